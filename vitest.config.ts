@@ -6,8 +6,8 @@ const LONG_ONLY = IS_LONG_RUN
   ? []
   : [
       'test/interop/{image,fakesnow,delivery,stages}.test.ts',
-      'test/iceberg/contract.test.ts',
-      'test/delivery/postgres.test.ts',
+      'test/targets/iceberg/contract.test.ts',
+      'test/targets/snowflake/ingest/postgres.test.ts',
     ];
 
 const shared = {

@@ -1,5 +1,5 @@
-import { copyBytes } from '../model/bytes.ts';
-import { type Cells, MISSING, VALUE, writeLength } from '../model/image.ts';
+import { copyBytes } from '../core/bytes.ts';
+import { type Cells, MISSING, VALUE, writeLength } from '../core/image.ts';
 
 const SLAB = 1024 * 1024;
 

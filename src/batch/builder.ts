@@ -1,9 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../model/batch.ts';
-import { asScratchError } from '../model/error.ts';
-import { Cells, imageOf } from '../model/image.ts';
-import type { ColumnType, Layout } from '../model/layout.ts';
+import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../core/batch.ts';
+import { asScratchError } from '../core/error.ts';
+import { Cells, imageOf } from '../core/image.ts';
+import type { ColumnType, Layout } from '../core/target-table.ts';
 import { Arena } from './arena.ts';
 import type { Codec } from './avro/codec.ts';
 import { type Fold, type SegmentFile, writeSegment } from './segment.ts';

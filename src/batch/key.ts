@@ -1,7 +1,7 @@
-import type { Bound } from '../model/batch.ts';
-import { copyBytes } from '../model/bytes.ts';
-import { type Cells, VALUE, writeLength } from '../model/image.ts';
-import type { ColumnType } from '../model/layout.ts';
+import type { Bound } from '../core/batch.ts';
+import { copyBytes } from '../core/bytes.ts';
+import { type Cells, VALUE, writeLength } from '../core/image.ts';
+import type { ColumnType } from '../core/target-table.ts';
 
 /**
  * A row's key, for a `Map`: its encoded cells, one character per byte. A key that is one plain whole number is that

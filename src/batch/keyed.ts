@@ -1,5 +1,5 @@
-import type { Op } from '../model/batch.ts';
-import { Cells } from '../model/image.ts';
+import type { Op } from '../core/batch.ts';
+import { Cells } from '../core/image.ts';
 import type { Arena } from './arena.ts';
 import { type Key, keyOf } from './key.ts';
 import type { Fold, Staged } from './segment.ts';

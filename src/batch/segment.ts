@@ -1,6 +1,6 @@
-import { fieldsOf, type Op, type Segment } from '../model/batch.ts';
-import { Cells, imageOf, MISSING } from '../model/image.ts';
-import type { ColumnType } from '../model/layout.ts';
+import { fieldsOf, type Op, type Segment } from '../core/batch.ts';
+import { Cells, imageOf, MISSING } from '../core/image.ts';
+import type { ColumnType } from '../core/target-table.ts';
 import type { Held } from './arena.ts';
 import type { Codec } from './avro/codec.ts';
 import { AvroWriter } from './avro/writer.ts';

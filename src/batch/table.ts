@@ -1,5 +1,5 @@
-import type { Action, Counts, Publish, Segment, Shadow, TableWork } from '../model/batch.ts';
-import type { Layout } from '../model/layout.ts';
+import type { Action, Counts, Publish, Segment, Shadow, TableWork } from '../core/batch.ts';
+import type { Layout } from '../core/target-table.ts';
 import type { Fold } from './segment.ts';
 import { CopiedRows } from './unkeyed.ts';
 

@@ -1,5 +1,5 @@
-import type { Segment } from '../model/batch.ts';
-import { Cells } from '../model/image.ts';
+import type { Segment } from '../core/batch.ts';
+import { Cells } from '../core/image.ts';
 import type { Arena, Held } from './arena.ts';
 import { type Fold, type SegmentFile, SegmentWriter, type Staged } from './segment.ts';
 

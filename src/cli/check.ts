@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
 import type { Notice } from '../config/reader.ts';
 import type { Settings } from '../config/settings.ts';
-import { asFirnError } from '../model/error.ts';
-import type { Finding } from '../model/finding.ts';
-import type { Log } from '../model/log.ts';
-import { scrub } from '../model/secrets.ts';
-import type { Source } from '../model/source.ts';
-import type { SourceName } from '../model/table.ts';
-import type { Target } from '../model/target.ts';
+import { asFirnError } from '../core/error.ts';
+import type { Finding } from '../core/finding.ts';
+import type { Log } from '../core/log.ts';
+import { scrub } from '../core/secrets.ts';
+import type { Source } from '../core/source.ts';
+import type { SourceName } from '../core/table.ts';
+import type { Target } from '../core/target.ts';
 import { type ConfigOption, configOption, print } from './shell.ts';
 
 type Stored = Parameters<Source['check']>[0];
@@ -88,7 +88,7 @@ async function examineLoads(settings: Settings, stored: Stored, log: Log): Promi
 async function examineCost({ delivery, snowflake }: Settings, target: Target): Promise<Finding[]> {
   // The other deliveries load without a warehouse.
   if (!snowflake || delivery.kind !== 'merge') return [];
-  const { rollFindings, warehouseFindings } = await import('../target/snowflake/warehouses.ts');
+  const { rollFindings, warehouseFindings } = await import('../targets/snowflake/warehouses.ts');
   const shown = await target.query('SHOW WAREHOUSES');
   return [
     ...rollFindings(delivery.rollInterval),
@@ -114,7 +114,7 @@ async function* examineSource(settings: Settings, log: Log, stored: Stored): Asy
     const source = await openSource(settings, { ...selection, table }, log);
     yield* await source.check(stored).finally(() => source.close());
     if (tables.length > 0 && ['postgres', 'mysql'].includes(settings.source.kind))
-      yield* (await import('../mapping/privacy.ts')).tablelessRules(settings.mapping, tables);
+      yield* (await import('../transform/privacy.ts')).tablelessRules(settings.mapping, tables);
   } catch (error) {
     yield fromError('source', error);
   }

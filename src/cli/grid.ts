@@ -1,6 +1,6 @@
 import Table from 'cli-table3';
-import type { SqlResult } from '../model/connection.ts';
-import { visible } from '../model/visible.ts';
+import type { SqlResult } from '../core/connection.ts';
+import { visible } from '../core/visible.ts';
 
 /** Rows as a table for people. Control characters are spelt out, so that a value cannot drive the terminal. */
 export function grid({ columns, rows }: Pick<SqlResult, 'columns' | 'rows'>): string {

@@ -1,7 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { SOURCES, type StarterChoice, starter, TARGETS } from '../config/starter.ts';
-import { FirnError, messageOf } from '../model/error.ts';
+import { FirnError, messageOf } from '../core/error.ts';
 import { print } from './shell.ts';
 
 export function addInitCommand(program: Command): void {

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
-import { asFirnError, FirnError } from '../model/error.ts';
+import { asFirnError, FirnError } from '../core/error.ts';
 import { createProgram } from './program.ts';
 
 /** Logs the one line that says why firn is ending, and returns the exit status. */

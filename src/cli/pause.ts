@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { FirnError } from '../model/error.ts';
-import type { Notes } from '../model/event.ts';
-import type { Sides } from '../verify/subject.ts';
+import { FirnError } from '../core/error.ts';
+import type { Notes } from '../core/event.ts';
+import type { Sides } from '../operations/verify/subject.ts';
 import { waitOption } from './numbers.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
@@ -39,9 +39,9 @@ async function pause(typed: string, flags: PauseFlags): Promise<void> {
 
 async function tableNamed(typed: string, notes: Notes, sides: Sides | undefined, { resume, force }: PauseFlags) {
   const [{ Pauses, pauseName }, { storedLayouts }, { chosen }] = await Promise.all([
-    import('../intervention/pauses.ts'),
-    import('../schema/layouts.ts'),
-    import('../verify/verification.ts'),
+    import('../transform/pauses.ts'),
+    import('../schema/schema-plan.ts'),
+    import('../operations/verify/verification.ts'),
   ]);
   if (resume && sides) {
     throw new FirnError('USAGE', 'the changes that were dropped would leave wrong rows', {

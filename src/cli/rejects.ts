@@ -1,10 +1,10 @@
 import { type Command, Option } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import type { Rejects } from '../intervention/rejects.ts';
-import { type Remedy, type Replayed, refusal, replay } from '../intervention/replay.ts';
-import { FirnError } from '../model/error.ts';
-import { displayName, type Layout } from '../model/layout.ts';
-import type { Warehouse } from '../verify/stored-table.ts';
+import { FirnError } from '../core/error.ts';
+import { displayName, type Layout } from '../core/target-table.ts';
+import type { Rejects } from '../operations/rejects/rejects.ts';
+import { type Remedy, type Replayed, refusal, replay } from '../operations/rejects/replay.ts';
+import type { Warehouse } from '../operations/verify/stored-table.ts';
 import { waitOption, wholeNumber } from './numbers.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
@@ -47,10 +47,10 @@ export function addRejectsCommand(program: Command): void {
 /** The rejects table, and those of the tables in it that the user named. */
 async function open(settings: Settings, { target, dialect }: Warehouse, names: readonly string[]) {
   const [{ Rejects }, { OwnTables }, { checkpointOf }, { storedLayouts }] = await Promise.all([
-    import('../intervention/rejects.ts'),
-    import('../target/own-tables.ts'),
-    import('../verify/recheck.ts'),
-    import('../schema/layouts.ts'),
+    import('../operations/rejects/rejects.ts'),
+    import('../sql/own-tables.ts'),
+    import('../operations/verify/recheck.ts'),
+    import('../schema/schema-plan.ts'),
   ]);
   const { notes, batches } = await checkpointOf(target);
   const [rejects, layouts] = [
@@ -116,10 +116,10 @@ async function replayAll(names: string[], flags: ReplayFlags): Promise<void> {
       return [];
     return withSides(settings, warehouse, async (sides) => {
       if (!sides) {
-        const { rewriting } = await import('../intervention/rewriting.ts');
+        const { rewriting } = await import('../operations/rejects/rewriting.ts');
         return each(async (layout, own) => (flags.force ? rewriting(warehouse, layout, own) : refusal(UNPROVEN)));
       }
-      const { rereading } = await import('../intervention/rereading.ts');
+      const { rereading } = await import('../operations/rejects/rereading.ts');
       const wishes = { names: [], limit: 0, repair: true, waitMs: flags.wait * 1000 };
       return withRechecks({ settings, log, sides }, wishes, (options) =>
         each((layout) => rereading(sides, layout, options)),

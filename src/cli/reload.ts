@@ -1,7 +1,7 @@
 import { isatty } from 'node:tty';
 import { isDeepStrictEqual } from 'node:util';
 import { loadSettings, type Settings } from '../config/settings.ts';
-import { asFirnError } from '../model/error.ts';
+import { asFirnError } from '../core/error.ts';
 import type { ProcessLog } from '../monitor/log.ts';
 
 type Adopt = (running: Settings, fresh: Settings) => 'same' | 'replaced' | 'elsewhere';

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import { type DatabaseSource, isDatabase } from '../model/database.ts';
-import { FirnError } from '../model/error.ts';
-import type { Log } from '../model/log.ts';
-import type { Source } from '../model/source.ts';
+import { type DatabaseSource, isDatabase } from '../core/database.ts';
+import { FirnError } from '../core/error.ts';
+import type { Log } from '../core/log.ts';
+import type { Source } from '../core/source.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
 export function addResyncCommand(program: Command): void {

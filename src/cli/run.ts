@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
-import { asFirnError, FirnError, messageOf } from '../model/error.ts';
-import type { Log } from '../model/log.ts';
+import { asFirnError, FirnError, messageOf } from '../core/error.ts';
+import type { Log } from '../core/log.ts';
 import { resyncHandler } from './resync.ts';
 import { type ConfigOption, configOption, openPipeline } from './shell.ts';
 import { type StartFlags, startOf } from './start.ts';

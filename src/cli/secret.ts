@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { EntryName, StorePaths } from '../config/secret-store.ts';
-import { FirnError } from '../model/error.ts';
+import { FirnError } from '../core/error.ts';
 import { type ConfigOption, configOption, print } from './shell.ts';
 
 interface EntryFlags extends ConfigOption {

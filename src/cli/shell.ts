@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import { visibleLines } from '../model/visible.ts';
+import { visibleLines } from '../core/visible.ts';
 import type { ProcessLog } from '../monitor/log.ts';
 
 export interface ConfigOption {

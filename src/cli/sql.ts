@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import type { SqlResult } from '../model/connection.ts';
-import { FirnError } from '../model/error.ts';
+import type { SqlResult } from '../core/connection.ts';
+import { FirnError } from '../core/error.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
 /** Laying out a table takes time that grows with the square of its rows. */

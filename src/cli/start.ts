@@ -1,5 +1,5 @@
-import { FirnError } from '../model/error.ts';
-import type { Start } from '../model/source.ts';
+import { FirnError } from '../core/error.ts';
+import type { Start } from '../core/source.ts';
 
 export interface StartFlags {
   readonly begin?: string;

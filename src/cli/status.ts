@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import type { Micros } from '../model/event.ts';
-import type { Log } from '../model/log.ts';
-import { scrub } from '../model/secrets.ts';
-import { HOUR, type ReplicatStatus } from '../model/status.ts';
+import type { Micros } from '../core/event.ts';
+import type { Log } from '../core/log.ts';
+import { scrub } from '../core/secrets.ts';
+import { HOUR, type ReplicatStatus } from '../core/status.ts';
 import { spanOf } from '../monitor/figures.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
@@ -53,7 +53,7 @@ async function fromTarget(settings: Settings, log: Log): Promise<Known> {
   const source = await openSource(settings, (await openMapping(settings, log)).selection, log);
   const position = source.describe(checkpoint.position);
   await source.close();
-  const { Pauses } = await import('../intervention/pauses.ts');
+  const { Pauses } = await import('../transform/pauses.ts');
   return { ...stored, state: 'stopped', position, paused: new Pauses(checkpoint.notes).names };
 }
 

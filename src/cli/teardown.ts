@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { isDatabase } from '../model/database.ts';
-import { FirnError } from '../model/error.ts';
+import { isDatabase } from '../core/database.ts';
+import { FirnError } from '../core/error.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
 const DAEMON_TIMEOUT = 10_000;

@@ -34,6 +34,6 @@ export function addTrailCommand(program: Command): void {
 }
 
 async function inspect(path: string, { charset, timeZone, unavailableValue }: TrailOptions) {
-  const { Inspection } = await import('../source/trail/inspection.ts');
+  const { Inspection } = await import('../sources/goldengate/trail/inspection.ts');
   return new Inspection(path, { charset, timeZone, placeholder: unavailableValue });
 }

@@ -1,11 +1,11 @@
 import { basename } from 'node:path';
 import { type Command, Option } from 'commander';
 import type { Settings } from '../config/settings.ts';
-import { systemClock as clock } from '../model/clock.ts';
-import { FirnError } from '../model/error.ts';
-import type { TableName, TargetRules } from '../model/layout.ts';
-import type { TableReport } from '../verify/comparison.ts';
-import type { Difference } from '../verify/differences.ts';
+import { systemClock as clock } from '../core/clock.ts';
+import { FirnError } from '../core/error.ts';
+import type { TableName, TargetRules } from '../core/target-table.ts';
+import type { TableReport } from '../operations/verify/comparison.ts';
+import type { Difference } from '../operations/verify/differences.ts';
 import { waitOption, wholeNumber } from './numbers.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
@@ -41,14 +41,14 @@ async function run(names: string[], flags: VerifyFlags): Promise<void> {
   const { limit, against } = flags;
   const reports = await wiring.withWarehouse(settings, log, async (warehouse) => {
     if (against !== undefined) {
-      const { verifyAgainst } = await import('../verify/against.ts');
+      const { verifyAgainst } = await import('../operations/verify/against.ts');
       const schema = schemaOf(against, settings, warehouse.target.rules);
       const patience = (await wiring.daemonOf(settings)) ? settings.pipeline.rollInterval + 5000 : 0;
       const settleMs = flags.settle === undefined ? patience : flags.settle * 1000;
       const options = { names, limit, schema, settleMs, clock, scratch: wiring.scratchOf(settings) };
       return show(verifyAgainst(warehouse, options), flags, true);
     }
-    const { verify } = await import('../verify/verification.ts');
+    const { verify } = await import('../operations/verify/verification.ts');
     return wiring.withSides(settings, warehouse, (given) => {
       const sides = wiring.queryable(settings, given);
       const wishes = { names, limit, repair: flags.repair === true, waitMs: flags.wait * 1000 };

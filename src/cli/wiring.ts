@@ -1,22 +1,23 @@
 import { tmpdir } from 'node:os';
 import { dirname } from 'node:path';
 import type { Settings } from '../config/settings.ts';
-import { Desk } from '../intervention/desk.ts';
-import { systemClock as clock } from '../model/clock.ts';
-import type { Log } from '../model/log.ts';
-import type { Mapping, Selection, Source, Start } from '../model/source.ts';
-import type { Target } from '../model/target.ts';
-import type { ReplicatOptions } from '../replicat/options.ts';
-import type { ReplicatStatus } from '../replicat/status.ts';
-import type { Engine } from '../target/engine.ts';
-import { deliver, deliverable } from './wiring/delivery.ts';
+import { systemClock as clock } from '../core/clock.ts';
+import type { Log } from '../core/log.ts';
+import type { Mapping, Selection, Source, Start } from '../core/source.ts';
+import type { Target } from '../core/target.ts';
+import { Desk } from '../pipeline/command-queue.ts';
+import type { ReplicatOptions } from '../pipeline/options.ts';
+import type { ReplicatStatus } from '../pipeline/status.ts';
+import type { Engine } from '../sql/engine.ts';
+import { deliver, deliverable } from '../targets/snowflake/ingest/open.ts';
 import { removeDeadMembersScratch, scratchOf } from './wiring/member.ts';
 
 // The one place that names concrete parts. Each is imported only when it is configured.
 
 export async function openTarget(settings: Settings, log: Log): Promise<Target> {
-  if (settings.catalog) return (await import('./wiring/iceberg.ts')).openIceberg(settings, settings.catalog, log);
-  const { SqlTarget } = await import('../target/sql-target.ts');
+  if (settings.catalog)
+    return (await import('../targets/iceberg/open.ts')).openIceberg(settings, settings.catalog, log);
+  const { SqlTarget } = await import('../sql/sql-target.ts');
   const engine = await openEngine(settings, log);
   const options = {
     name: settings.pipeline.name,
@@ -31,36 +32,36 @@ export async function openTarget(settings: Settings, log: Log): Promise<Target> 
 async function openEngine(settings: Settings, log: Log): Promise<Engine> {
   const { pipeline, duckdb, snowflake } = settings;
   if (!snowflake) {
-    const { duckdbEngine } = await import('../target/duckdb/engine.ts');
+    const { duckdbEngine } = await import('../targets/duckdb/engine.ts');
     return duckdbEngine({ ...duckdb, spill: scratchOf(settings, 'spill'), number: pipeline.number, clock, log });
   }
-  const { openSnowflake } = await import('./wiring/snowflake.ts');
+  const { openSnowflake } = await import('../targets/snowflake/open.ts');
   return openSnowflake(settings, snowflake, log);
 }
 
 export async function openMapping(settings: Settings, log: Log, acceptSchemaChange = false): Promise<Mapping> {
-  const { createMapping } = await import('../mapping/mapping.ts');
+  const { createMapping } = await import('../transform/mapping.ts');
   const marksEveryCopy = settings.delivery.kind !== 'merge';
   const mapping = createMapping({ ...settings.mapping, acceptSchemaChange, marksEveryCopy }, log);
   if (!settings.pipeline.shard) return deliverable(settings, mapping);
-  return deliverable(settings, (await import('../mapping/shard.ts')).withinRanges(mapping));
+  return deliverable(settings, (await import('../transform/shard.ts')).withinRanges(mapping));
 }
 
 /** `joins`: it takes its share of a group's partitions. Otherwise it reads them all. */
 export async function openSource(settings: Settings, selection: Selection, log: Log, joins = false): Promise<Source> {
   const { source, postgres, mysql, kafka } = settings;
-  if (mysql) return (await import('./wiring/mysql.ts')).openMysql(settings, mysql, selection, log);
-  if (kafka) return (await import('./wiring/kafka.ts')).openKafka(settings, kafka, selection, log, joins);
+  if (mysql) return (await import('../sources/mysql/open.ts')).openMysql(settings, mysql, selection, log);
+  if (kafka) return (await import('../sources/kafka/open.ts')).openKafka(settings, kafka, selection, log, joins);
   if (settings.datastream) {
-    const { DataStreamSource } = await import('../source/datastream/source.ts');
+    const { DataStreamSource } = await import('../sources/goldengate/datastream/source.ts');
     return new DataStreamSource({ stream: settings.datastream, selection, log, clock });
   }
   if (source.kind === 'trail') {
-    const { TrailSource } = await import('../source/trail/source.ts');
+    const { TrailSource } = await import('../sources/goldengate/trail/source.ts');
     return new TrailSource({ ...source, selection, log, clock });
   }
   if (!postgres) throw new Error('the source has no settings');
-  const { PostgresSource } = await import('../source/postgres/source.ts');
+  const { PostgresSource } = await import('../sources/postgres/source.ts');
   return new PostgresSource({
     // SIGHUP may give the URL another password.
     server: {
@@ -91,7 +92,7 @@ export interface Pipeline {
 }
 
 export async function openReplicat(settings: Settings, log: Log, choices: RunChoices): Promise<Pipeline> {
-  const { Replicat } = await import('../replicat/replicat.ts');
+  const { Replicat } = await import('../pipeline/pipeline.ts');
   const { pipeline, target: how } = settings;
   const mapping = await openMapping(settings, log, choices.acceptSchemaChange);
   // Only `firn run` has a start.
@@ -104,7 +105,7 @@ export async function openReplicat(settings: Settings, log: Log, choices: RunCho
     ? (await import('./wiring/instantiation.ts')).instantiating(ends, settings, log, choices)
     : ends;
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
-  const { heldBack } = await import('./wiring/failover.ts');
+  const { heldBack } = await import('../targets/snowflake/failover/open.ts');
   const desk = new Desk(heldBack(source, target, settings, log), mapping, clock);
   const replicat = new Replicat({
     ...pipeline,

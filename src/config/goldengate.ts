@@ -1,5 +1,5 @@
+import { STREAMING_TYPE } from '../targets/snowflake/streaming/config.ts';
 import { type Key, key, pattern, type Section } from './section.ts';
-import { STREAMING_TYPE } from './streaming.ts';
 import { HANDLER } from './target.ts';
 import { flag, integer, text } from './values.ts';
 

@@ -2,7 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync } from 'node:fs';
 import iconv from 'iconv-lite';
 import { Properties } from 'properties-file/parser';
-import { FirnError, messageOf } from '../model/error.ts';
+import { FirnError, messageOf } from '../core/error.ts';
 
 export interface Property {
   readonly key: string;

@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { keepSecret, scrub } from '../model/secrets.ts';
+import { keepSecret, scrub } from '../core/secrets.ts';
 import type { Property } from './properties.ts';
 import { expand, isLiteral, resolvePath, ValueProblem, type Wallet } from './reference.ts';
 import { secrets } from './secrets.ts';

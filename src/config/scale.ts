@@ -1,10 +1,10 @@
-import { delivery } from './delivery.ts';
-import { failover } from './failover.ts';
-import { instantiation } from './instantiation.ts';
-import { mapping } from './mapping.ts';
+import { instantiation } from '../operations/initial-load/config.ts';
+import { snowflake } from '../targets/snowflake/config.ts';
+import { failover } from '../targets/snowflake/failover/config.ts';
+import { delivery } from '../targets/snowflake/ingest/config.ts';
+import { mapping } from '../transform/config.ts';
 import { pipeline } from './pipeline.ts';
 import { key, section } from './section.ts';
-import { snowflake } from './snowflake.ts';
 import { source } from './source.ts';
 import { target } from './target.ts';
 import { flag } from './values.ts';

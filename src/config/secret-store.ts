@@ -2,8 +2,8 @@ import { createCipheriv, createDecipheriv, randomBytes, scryptSync } from 'node:
 import * as fs from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
-import { FirnError, messageOf } from '../model/error.ts';
-import { keepSecret } from '../model/secrets.ts';
+import { FirnError, messageOf } from '../core/error.ts';
+import { keepSecret } from '../core/secrets.ts';
 import { reasonOf } from './properties.ts';
 
 /** Version 1: scrypt with the cost below, then AES-256-GCM over the entries as JSON. Any change needs a new version. */

@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { FirnError } from '../model/error.ts';
-import { keepSecret } from '../model/secrets.ts';
+import { FirnError } from '../core/error.ts';
+import { keepSecret } from '../core/secrets.ts';
 import { ValueProblem, type Wallet } from './reference.ts';
 import { DEFAULT_DOMAIN, type Entry, isNamed, readEntries, type StorePaths } from './secret-store.ts';
 import { type Context, key, type Subject, section } from './section.ts';

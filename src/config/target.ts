@@ -1,6 +1,6 @@
 import zlib from 'node:zlib';
+import { streaming } from '../targets/snowflake/streaming/config.ts';
 import { type Context, key, pattern, section } from './section.ts';
-import { streaming } from './streaming.ts';
 import { choice, flag, integer, text } from './values.ts';
 
 export const HANDLER = 'gg.eventhandler.snowflake.';

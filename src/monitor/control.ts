@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { lstat, mkdir, rename, rm } from 'node:fs/promises';
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join } from 'node:path';
-import { digestOf } from '../model/digest.ts';
-import { asFirnError, FirnError, messageOf } from '../model/error.ts';
-import { ERRORS, type ErrorCode } from '../model/errors/table.ts';
-import { scrub } from '../model/secrets.ts';
+import { digestOf } from '../core/digest.ts';
+import { asFirnError, FirnError, messageOf } from '../core/error.ts';
+import { ERRORS, type ErrorCode } from '../core/errors/table.ts';
+import { scrub } from '../core/secrets.ts';
 
 export type Handlers = Readonly<Record<string, (args: unknown) => Promise<unknown>>>;
 

@@ -1,4 +1,4 @@
-import type { Activity, ReplicatStatus } from '../model/status.ts';
+import type { Activity, ReplicatStatus } from '../core/status.ts';
 
 /** Milliseconds. */
 export interface Patience {

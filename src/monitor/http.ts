@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage } from 'node:http';
 import { type AddressInfo, isIP } from 'node:net';
-import type { Clock } from '../model/clock.ts';
-import { FirnError, messageOf } from '../model/error.ts';
-import type { Log } from '../model/log.ts';
-import type { ReplicatStatus } from '../model/status.ts';
+import type { Clock } from '../core/clock.ts';
+import { FirnError, messageOf } from '../core/error.ts';
+import type { Log } from '../core/log.ts';
+import type { ReplicatStatus } from '../core/status.ts';
 import { type Patience, Watchdog } from './health.ts';
 import { Metrics, type Observation } from './metrics.ts';
 import { PAGE_POLICY, page } from './page/document.ts';

@@ -1,9 +1,9 @@
 import { createRequire } from 'node:module';
 import { type DestinationStream, destination, pino, stdTimeFunctions } from 'pino';
-import { FirnError } from '../model/error.ts';
-import type { Log } from '../model/log.ts';
-import { scrub } from '../model/secrets.ts';
-import { visibleLines } from '../model/visible.ts';
+import { FirnError } from '../core/error.ts';
+import type { Log } from '../core/log.ts';
+import { scrub } from '../core/secrets.ts';
+import { visibleLines } from '../core/visible.ts';
 
 export type LogLevel = keyof Log;
 

@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { ReplicatStatus } from '../model/status.ts';
+import type { ReplicatStatus } from '../core/status.ts';
 import type { Health } from './health.ts';
 
 /** The pipeline at one moment. */

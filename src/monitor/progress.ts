@@ -1,5 +1,5 @@
-import type { Log } from '../model/log.ts';
-import type { SourceStatus } from '../model/source.ts';
+import type { Log } from '../core/log.ts';
+import type { SourceStatus } from '../core/source.ts';
 
 type Copy = NonNullable<SourceStatus['copies']>[number];
 

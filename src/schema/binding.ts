@@ -1,7 +1,8 @@
-import type { Reject } from '../model/batch.ts';
-import { FirnError } from '../model/error.ts';
-import { type Change, placeOf } from '../model/event.ts';
-import { type Cell, Cells, type Image, ImageWriter, MISSING, VALUE } from '../model/image.ts';
+import type { Reject } from '../core/batch.ts';
+import { FirnError } from '../core/error.ts';
+import { type Change, placeOf } from '../core/event.ts';
+import { type Cell, Cells, type Image, ImageWriter, MISSING, VALUE } from '../core/image.ts';
+import { qualifiedName, type Table } from '../core/table.ts';
 import {
   type ColumnType,
   DELETED_COLUMN,
@@ -10,10 +11,9 @@ import {
   type Slot,
   type TargetRules,
   VALID_FROM_COLUMN,
-} from '../model/layout.ts';
-import { qualifiedName, type Table } from '../model/table.ts';
-import { fitterFor } from './fit/column.ts';
-import { bad, type Fitter, type Refit } from './fit/fitter.ts';
+} from '../core/target-table.ts';
+import { bad, type Fitter, type Refit } from './coerce/coercer.ts';
+import { fitterFor } from './coerce/column.ts';
 
 export interface BindingHooks {
   onBadValue(reject: Reject): void;

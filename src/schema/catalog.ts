@@ -1,13 +1,13 @@
-import type { Rekey } from '../model/batch.ts';
-import { FirnError } from '../model/error.ts';
-import type { Notes } from '../model/event.ts';
-import { displayName, type Layout, type Slot } from '../model/layout.ts';
-import type { Log } from '../model/log.ts';
-import { qualifiedName, type Table } from '../model/table.ts';
+import type { Rekey } from '../core/batch.ts';
+import { FirnError } from '../core/error.ts';
+import type { Notes } from '../core/event.ts';
+import type { Log } from '../core/log.ts';
+import { qualifiedName, type Table } from '../core/table.ts';
+import { displayName, type Layout, type Slot } from '../core/target-table.ts';
 import { Binding, type BindingHooks } from './binding.ts';
 import { planColumns } from './columns.ts';
-import { Layouts } from './layouts.ts';
 import { Placement, type TargetReader } from './placement.ts';
+import { Layouts } from './schema-plan.ts';
 import { requireFitToSplit } from './split.ts';
 
 export interface SchemaPolicy {

@@ -1,4 +1,5 @@
-import { FirnError } from '../model/error.ts';
+import { FirnError } from '../core/error.ts';
+import type { Column, Table, TableMode, ValueType } from '../core/table.ts';
 import {
   DELETED_COLUMN,
   displayName,
@@ -9,8 +10,7 @@ import {
   VALID_FROM_COLUMN,
   VALID_TO_COLUMN,
   widensInPlace,
-} from '../model/layout.ts';
-import type { Column, Table, TableMode, ValueType } from '../model/table.ts';
+} from '../core/target-table.ts';
 import { columnName, identity, substitute } from './names.ts';
 import { sameType, widen } from './widen.ts';
 

@@ -1,5 +1,5 @@
-import type { DdlStep } from '../model/batch.ts';
-import type { Layout, Slot, TableName, TargetColumn, TargetRules } from '../model/layout.ts';
+import type { DdlStep } from '../core/batch.ts';
+import type { Layout, Slot, TableName, TargetColumn, TargetRules } from '../core/target-table.ts';
 import { identity } from './names.ts';
 import { sameType } from './widen.ts';
 

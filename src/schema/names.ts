@@ -1,5 +1,5 @@
-import { digestOf } from '../model/digest.ts';
-import { OWN_SCHEMA, type TableName, type TargetRules } from '../model/layout.ts';
+import { digestOf } from '../core/digest.ts';
+import { OWN_SCHEMA, type TableName, type TargetRules } from '../core/target-table.ts';
 
 const MAX_LENGTH = 255;
 

@@ -1,10 +1,17 @@
-import { FirnError } from '../model/error.ts';
-import { displayName, type ExistingTable, type Feed, type Layout, type Slot, type TableName } from '../model/layout.ts';
-import type { Log } from '../model/log.ts';
-import { qualifiedName, type Table } from '../model/table.ts';
-import type { Target } from '../model/target.ts';
-import type { Layouts } from './layouts.ts';
+import { FirnError } from '../core/error.ts';
+import type { Log } from '../core/log.ts';
+import { qualifiedName, type Table } from '../core/table.ts';
+import type { Target } from '../core/target.ts';
+import {
+  displayName,
+  type ExistingTable,
+  type Feed,
+  type Layout,
+  type Slot,
+  type TableName,
+} from '../core/target-table.ts';
 import { digest, schemaName, substitute, targetName } from './names.ts';
+import type { Layouts } from './schema-plan.ts';
 import { sameType } from './widen.ts';
 
 export type TargetReader = Pick<Target, 'rules' | 'describe' | 'hasRows'>;

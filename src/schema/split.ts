@@ -1,6 +1,6 @@
-import { FirnError } from '../model/error.ts';
-import { displayName, type Layout } from '../model/layout.ts';
-import type { Table } from '../model/table.ts';
+import { FirnError } from '../core/error.ts';
+import type { Table } from '../core/table.ts';
+import { displayName, type Layout } from '../core/target-table.ts';
 import type { Placed } from './placement.ts';
 import { sameType } from './widen.ts';
 

@@ -1,4 +1,4 @@
-import type { ColumnType, TargetRules } from '../model/layout.ts';
+import type { ColumnType, TargetRules } from '../core/target-table.ts';
 
 const MAX_PRECISION = 38;
 const FLOAT_DIGITS = 15;

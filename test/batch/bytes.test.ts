@@ -6,12 +6,12 @@ import { readBlocks } from '../../src/batch/avro/reader.ts';
 import { KeyRange, keyOf } from '../../src/batch/key.ts';
 import { writeSegment } from '../../src/batch/segment.ts';
 import { AppendFold } from '../../src/batch/unkeyed.ts';
-import { Lens, viewOf } from '../../src/model/bytes.ts';
-import { Cells, cellsOf, ImageWriter, imageOf } from '../../src/model/image.ts';
-import { scaled } from '../../src/source/formats/spelling.ts';
-import { BIG } from '../../src/source/trail/binary/tokens.ts';
-import { readingOf } from '../../src/source/trail/binary/values.ts';
-import { parseType } from '../../src/target/duckdb/dialect.ts';
+import { Lens, viewOf } from '../../src/core/bytes.ts';
+import { Cells, cellsOf, ImageWriter, imageOf } from '../../src/core/image.ts';
+import { scaled } from '../../src/sources/formats/spelling.ts';
+import { BIG } from '../../src/sources/goldengate/trail/binary/tokens.ts';
+import { readingOf } from '../../src/sources/goldengate/trail/binary/values.ts';
+import { parseType } from '../../src/targets/duckdb/dialect.ts';
 import { Folder } from '../support/folder.ts';
 
 const row = (...cells: (string | null)[]) => new Cells().load(imageOf(cells));

@@ -2,8 +2,8 @@ import { Arena } from '../../src/batch/arena.ts';
 import type { Codec } from '../../src/batch/avro/codec.ts';
 import { KeyedFold } from '../../src/batch/keyed.ts';
 import { writeSegment } from '../../src/batch/segment.ts';
-import { type Cell, Cells, imageOf } from '../../src/model/image.ts';
-import { parseType } from '../../src/target/duckdb/dialect.ts';
+import { type Cell, Cells, imageOf } from '../../src/core/image.ts';
+import { parseType } from '../../src/targets/duckdb/dialect.ts';
 
 const row = (...cells: Cell[]) => new Cells().load(imageOf(cells));
 const LONG = 'é'.repeat(700_000);

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
-import type { Batch } from '../../src/model/batch.ts';
-import type { SourceEvent } from '../../src/model/event.ts';
-import { Lake } from '../iceberg/lake.ts';
+import type { Batch } from '../../src/core/batch.ts';
+import type { SourceEvent } from '../../src/core/event.ts';
 import { INT, insert, ROLL, TEXT, update } from '../support/events.ts';
 import { Rig } from '../support/rig.ts';
+import { Lake } from '../targets/iceberg/lake.ts';
 import { median, whole } from './measure.ts';
 
 const SIZES = (process.env.FIRN_BENCH_ROWS ?? '1000000,10000000').split(',').map(Number);

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
+import { keepWriting, tamper, verify } from '../operations/verify/reports.ts';
 import { eventually, FirnProcess, firn } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';
 import { PostgresServer } from '../support/postgres.ts';
-import { keepWriting, tamper, verify } from '../verify/reports.ts';
 
 const ROWS = Number(process.env.FIRN_BENCH_ROWS ?? 1_000_000);
 

@@ -1,5 +1,5 @@
 import { starter } from '../../src/config/starter.ts';
-import { ERRORS } from '../../src/model/errors/table.ts';
+import { ERRORS } from '../../src/core/errors/table.ts';
 import { publicNames, RELEASED, releasedNames } from './names.ts';
 
 const EXITS = {
@@ -18,7 +18,7 @@ function errorReference(): string {
     return `## Exit ${exit}: ${title}\n\n${lead}\n\n| Code | Cause | Fix |\n|---|---|---|\n${rows.join('')}`;
   });
   return [
-    '<!-- Written by `npm run docs` from src/model/errors. -->\n# Errors\n',
+    '<!-- Written by `npm run docs` from src/core/errors. -->\n# Errors\n',
     "firn's last log line gives a `code`, the `place` and a `fix`, which is often more exact than the one here.\n",
     ...sections,
   ].join('\n');

@@ -6,13 +6,13 @@ import { pipeline } from 'node:stream';
 import { createServer } from 'node:tls';
 import { ContainerSASPermissions } from '@azure/storage-blob';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { relayed, stageContract, staged } from '../stage/contract.ts';
 import { AZURE_KEY, addHierarchicalNamespace, startAzure } from '../support/azure.ts';
 import { INT, insert, ROLL } from '../support/events.ts';
 import { firn } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';
 import { Relay } from '../support/relay.ts';
 import { Rig } from '../support/rig.ts';
+import { relayed, stageContract, staged } from '../targets/snowflake/stage/contract.ts';
 
 let azure: Awaited<ReturnType<typeof startAzure>>;
 beforeAll(async () => {

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import type { SourceEvent } from '../../src/model/event.ts';
-import { DeliveryRig, login, propertiesOf, sharedStandin } from '../delivery/rig.ts';
+import type { SourceEvent } from '../../src/core/event.ts';
 import type { CloudBucket } from '../standin/external-stage.ts';
 import { integrationFor } from '../support/cloud.ts';
 import { copied, event, INT, insert, ROLL, TEXT, update } from '../support/events.ts';
 import { startS3 } from '../support/seaweedfs.ts';
+import { DeliveryRig, login, propertiesOf, sharedStandin } from '../targets/snowflake/ingest/rig.ts';
 import { parsesInSqlfluff } from './support/sqlfluff.ts';
 
 const buckets: CloudBucket[] = [];

@@ -1,6 +1,6 @@
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
-import { relayed, stageContract } from '../stage/contract.ts';
 import { GCS_TOKEN, startGcs } from '../support/gcs.ts';
+import { relayed, stageContract } from '../targets/snowflake/stage/contract.ts';
 
 let gcs: Awaited<ReturnType<typeof startGcs>>;
 beforeAll(async () => {

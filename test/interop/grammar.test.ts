@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { Table, ValueType } from '../../src/model/table.ts';
+import type { Table, ValueType } from '../../src/core/table.ts';
 import { startStandin } from '../standin/index.ts';
 import { copied, event, INT, insert, ROLL, remove, TEXT, truncate, update } from '../support/events.ts';
 import { Rig, snowflakeProperties } from '../support/rig.ts';

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { WHOLE_GROUP } from '../failover/pair.ts';
-import { staged } from '../stage/contract.ts';
-import { evolvingScript, ICEBERG, VOLUME } from '../stage/iceberg.ts';
 import { INT, insert } from '../support/events.ts';
 import { Rig, snowflakeProperties } from '../support/rig.ts';
 import { startS3 } from '../support/seaweedfs.ts';
+import { WHOLE_GROUP } from '../targets/snowflake/failover/pair.ts';
+import { staged } from '../targets/snowflake/stage/contract.ts';
+import { evolvingScript, ICEBERG, VOLUME } from '../targets/snowflake/stage/iceberg.ts';
 import { parsesInSqlfluff } from './support/sqlfluff.ts';
 
 const SHAPES = [

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { afterAll } from 'vitest';
 import { Rig } from '../support/rig.ts';
-import { targetContract } from '../target/contract.ts';
-import { equivalenceSuite } from '../target/equivalence.ts';
+import { targetContract } from '../targets/contract.ts';
+import { equivalenceSuite } from '../targets/equivalence.ts';
 
 const file = process.env.FIRN_LIVE_PROPERTIES;
 if (!file) {

@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, linkSync, mkdirSync, renameSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
-import { FirnError } from '../../src/model/error.ts';
+import { FirnError } from '../../src/core/error.ts';
 import { askDaemon, controlPath, serveControl } from '../../src/monitor/control.ts';
 import { Folder } from '../support/folder.ts';
 

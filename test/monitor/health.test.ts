@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { Activity, ReplicatStatus } from '../../src/model/status.ts';
+import type { Activity, ReplicatStatus } from '../../src/core/status.ts';
 import { Watchdog } from '../../src/monitor/health.ts';
 import { NOW, observationOf } from './observation.ts';
 

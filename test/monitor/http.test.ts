@@ -3,7 +3,7 @@ import { appendFileSync, readdirSync, statSync } from 'node:fs';
 import { get } from 'node:http';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { expect, test } from 'vitest';
-import { Daemon, Shop } from '../service/daemon.ts';
+import { Daemon, Shop } from '../cli/service/daemon.ts';
 import { eventually, firn, rowsOf } from '../support/firn.ts';
 
 test('metrics, firn status and the tables in the target tell the same story', async () => {

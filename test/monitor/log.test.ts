@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { FirnError } from '../../src/model/error.ts';
+import { FirnError } from '../../src/core/error.ts';
 import { createLog, type LogLevel } from '../../src/monitor/log.ts';
 import { load, TRAIL } from '../config/load.ts';
 

@@ -1,4 +1,4 @@
-import type { BatchReport, ReplicatStatus } from '../../src/model/status.ts';
+import type { BatchReport, ReplicatStatus } from '../../src/core/status.ts';
 import type { Observation } from '../../src/monitor/metrics.ts';
 
 export const NOW = Date.UTC(2026, 0, 1, 12);

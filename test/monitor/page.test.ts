@@ -1,9 +1,9 @@
 import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { systemClock } from '../../src/model/clock.ts';
-import { silentLog } from '../../src/model/log.ts';
+import { systemClock } from '../../src/core/clock.ts';
+import { silentLog } from '../../src/core/log.ts';
 import { serveHttp } from '../../src/monitor/http.ts';
-import { Daemon, Shop } from '../service/daemon.ts';
+import { Daemon, Shop } from '../cli/service/daemon.ts';
 import { eventually } from '../support/firn.ts';
 import { openBrowser } from './browser.ts';
 import { NOW, observationOf } from './observation.ts';

@@ -1,6 +1,6 @@
 // Takes docs/images/status.png of a real pipeline from PostgreSQL to DuckDB. Run it after npm run build.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Daemon } from '../service/daemon.ts';
+import { Daemon } from '../cli/service/daemon.ts';
 import { eventually } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';
 import { PostgresServer, Sql } from '../support/postgres.ts';

@@ -13,13 +13,13 @@ interface Break {
 }
 
 const SIMULATION = ['test/proof/simulation.test.ts', 'one writer'] as const;
-const INTAKE = 'src/replicat/intake.ts';
+const INTAKE = 'src/pipeline/batcher.ts';
 
 const BREAKS: Break[] = [
   {
     what: 'Exactly once: the rows commit before the checkpoint',
     edit: [
-      'src/target/sql-target.ts',
+      'src/sql/sql-target.ts',
       'yield* this.#fence.commit(new Map([',
       "yield 'COMMIT'; yield* this.#fence.commit(new Map([",
     ],
@@ -35,7 +35,7 @@ const BREAKS: Break[] = [
   {
     what: 'No gap: the source is acknowledged while the batch is applied',
     edit: [
-      'src/replicat/applier.ts',
+      'src/pipeline/applier.ts',
       'const applying =',
       'if (batch.position) await source.acknowledge(batch.position); const applying =',
     ],
@@ -44,18 +44,18 @@ const BREAKS: Break[] = [
   },
   {
     what: 'One writer: a replaced process claims again',
-    edit: ['src/target/checkpoint.ts', 'this.#owner, this.#held]', 'this.#owner, null]'],
+    edit: ['src/sql/checkpoint/fence.ts', 'this.#owner, this.#held]', 'this.#owner, null]'],
     test: SIMULATION,
     says: /seed \d+: p\d+ committed after it was replaced/,
   },
   {
     what: 'Exact values: decimals pass through a double',
     edit: [
-      'src/target/duckdb/dialect.ts',
+      'src/targets/duckdb/dialect.ts',
       "type.kind === 'text' ? text :",
       "type.kind === 'decimal' ? 'TRY_CAST(CAST(' + text + ' AS DOUBLE) AS ' + type.sql + ')' : type.kind === 'text' ? text :",
     ],
-    test: ['test/target/duckdb.test.ts', 'every type arrives exactly'],
+    test: ['test/targets/duckdb/contract.test.ts', 'every type arrives exactly'],
     says: /AssertionError/,
   },
   {
@@ -67,13 +67,13 @@ const BREAKS: Break[] = [
   {
     what: 'Idle is free: every interval commits a checkpoint',
     edit: [INTAKE, 'await this.#context.ship(', 'this.#dueAt = clock.now() + 100; await this.#context.ship('],
-    test: ['test/replicat/daemon.test.ts', 'an idle pipeline'],
+    test: ['test/pipeline/daemon.test.ts', 'an idle pipeline'],
     says: /to deeply equal \[\]/,
   },
   {
     what: 'Nothing unknown is skipped: a bad record is passed over',
     edit: [INTAKE, "=== 'stop') throw event.error", "=== 'stop') return"],
-    test: ['test/replicat/daemon.test.ts', 'a bad record stops firn'],
+    test: ['test/pipeline/daemon.test.ts', 'a bad record stops firn'],
     says: /expected \+?0 to be 3/,
   },
 ];

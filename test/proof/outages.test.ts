@@ -1,8 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Spool } from '../../src/source/copy/spool.ts';
-import { ending } from '../source/postgres/pipeline.ts';
+import { Spool } from '../../src/sources/database/spool.ts';
+import { ending } from '../sources/postgres/pipeline.ts';
 import { startStandin } from '../standin/index.ts';
 import type { FirnProcess } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { expect } from 'vitest';
-import { sorted } from '../source/postgres/pipeline.ts';
+import { sorted } from '../sources/postgres/pipeline.ts';
 import type { Standin } from '../standin/index.ts';
 import { eventually, FirnProcess } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';

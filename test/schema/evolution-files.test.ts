@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { openReplicat, openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
-import { silentLog } from '../../src/model/log.ts';
+import { silentLog } from '../../src/core/log.ts';
 import { type Standin, startStandin } from '../standin/index.ts';
 import { Folder } from '../support/folder.ts';
 import { snowflakeProperties } from '../support/rig.ts';

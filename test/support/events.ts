@@ -1,7 +1,7 @@
-import type { Change, Commit, Position, SourceEvent } from '../../src/model/event.ts';
-import { type Cell, imageOf } from '../../src/model/image.ts';
-import type { ReadRequest, Source } from '../../src/model/source.ts';
-import type { Table, ValueType } from '../../src/model/table.ts';
+import type { Change, Commit, Position, SourceEvent } from '../../src/core/event.ts';
+import { type Cell, imageOf } from '../../src/core/image.ts';
+import type { ReadRequest, Source } from '../../src/core/source.ts';
+import type { Table, ValueType } from '../../src/core/table.ts';
 
 export const INT: ValueType = { kind: 'integer', bits: 64 };
 export const TEXT: ValueType = { kind: 'text' };

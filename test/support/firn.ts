@@ -1,6 +1,6 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { silentLog } from '../../src/model/log.ts';
+import { silentLog } from '../../src/core/log.ts';
 
 export interface Outcome {
   readonly exit: number | null;

@@ -9,7 +9,7 @@ import { freePort } from './postgres.ts';
 
 const KAFKA = 'org.apache.kafka:kafka_2.13:4.1.2';
 const APICURIO = 'io.apicurio:apicurio-registry-utils-converter:2.6.13.Final';
-const javaFile = (name: string) => fileURLToPath(new URL(`../source/kafka/${name}.java`, import.meta.url));
+const javaFile = (name: string) => fileURLToPath(new URL(`../sources/kafka/${name}.java`, import.meta.url));
 
 export type JavaSettings = Record<string, string | number | boolean>;
 

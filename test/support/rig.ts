@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import { openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
-import { systemClock } from '../../src/model/clock.ts';
-import type { SourceEvent } from '../../src/model/event.ts';
-import { silentLog } from '../../src/model/log.ts';
-import type { Mapping } from '../../src/model/source.ts';
-import type { Table } from '../../src/model/table.ts';
-import type { Target } from '../../src/model/target.ts';
-import type { ReplicatOptions } from '../../src/replicat/options.ts';
-import { Replicat } from '../../src/replicat/replicat.ts';
-import type { BatchReport } from '../../src/replicat/status.ts';
+import { systemClock } from '../../src/core/clock.ts';
+import type { SourceEvent } from '../../src/core/event.ts';
+import { silentLog } from '../../src/core/log.ts';
+import type { Mapping } from '../../src/core/source.ts';
+import type { Table } from '../../src/core/table.ts';
+import type { Target } from '../../src/core/target.ts';
+import type { ReplicatOptions } from '../../src/pipeline/options.ts';
+import { Replicat } from '../../src/pipeline/pipeline.ts';
+import type { BatchReport } from '../../src/pipeline/status.ts';
 import { ScriptedSource, tableOf } from './events.ts';
 import { Folder } from './folder.ts';
 

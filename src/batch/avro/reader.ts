@@ -1,5 +1,5 @@
 import { type FileHandle, open } from 'node:fs/promises';
-import { FirnError } from '../../model/error.ts';
+import { FirnError } from '../../core/error.ts';
 import { CODECS, type Codec } from './codec.ts';
 import { MAGIC, SYNC_BYTES } from './writer.ts';
 

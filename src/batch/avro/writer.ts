@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { type FileHandle, open } from 'node:fs/promises';
-import { Lens, viewOf } from '../../model/bytes.ts';
-import { NULL, VALUE, writeLength } from '../../model/image.ts';
+import { Lens, viewOf } from '../../core/bytes.ts';
+import { NULL, VALUE, writeLength } from '../../core/image.ts';
 import { writeAll } from '../write.ts';
 import { CODECS, type Codec } from './codec.ts';
 

@@ -1,11 +1,11 @@
 import { pipeline } from 'node:stream/promises';
-import type { FirnError } from '../../model/error.ts';
-import { type Change, type SourceEvent, timestampOf } from '../../model/event.ts';
-import { cellsOf, type Image } from '../../model/image.ts';
-import { qualifiedName, type Table, type ValueType } from '../../model/table.ts';
-import { visible } from '../../model/visible.ts';
-import { describeBookmark, parseBookmark } from '../../source/trail/bookmark.ts';
-import type { Break, Inspection } from '../../source/trail/inspection.ts';
+import type { FirnError } from '../../core/error.ts';
+import { type Change, type SourceEvent, timestampOf } from '../../core/event.ts';
+import { cellsOf, type Image } from '../../core/image.ts';
+import { qualifiedName, type Table, type ValueType } from '../../core/table.ts';
+import { visible } from '../../core/visible.ts';
+import { describeBookmark, parseBookmark } from '../../sources/goldengate/trail/bookmark.ts';
+import type { Break, Inspection } from '../../sources/goldengate/trail/inspection.ts';
 
 /** What `--json` prints for an event, and its line of text. */
 type Entry = readonly [fields: object, text: () => string];

@@ -1,8 +1,8 @@
 import CliTable from 'cli-table3';
-import { FirnError } from '../../model/error.ts';
-import { visible } from '../../model/visible.ts';
-import type { Inspection } from '../../source/trail/inspection.ts';
-import { type Problem, statsOf, type TrailStats } from '../../source/trail/stats.ts';
+import { FirnError } from '../../core/error.ts';
+import { visible } from '../../core/visible.ts';
+import type { Inspection } from '../../sources/goldengate/trail/inspection.ts';
+import { type Problem, statsOf, type TrailStats } from '../../sources/goldengate/trail/stats.ts';
 
 const CONSEQUENCES: Record<Problem['scope'], string> = {
   file: 'firn stops',

@@ -1,7 +1,7 @@
 import type { Settings } from '../../config/settings.ts';
-import { systemClock as clock } from '../../model/clock.ts';
-import type { Log } from '../../model/log.ts';
-import type { ReplicatStatus } from '../../model/status.ts';
+import { systemClock as clock } from '../../core/clock.ts';
+import type { Log } from '../../core/log.ts';
+import type { ReplicatStatus } from '../../core/status.ts';
 
 /** DuckDB puts no deadline on a statement, so it is given as long as Snowflake is by default. */
 const STATEMENT_MS = 30 * 60_000;

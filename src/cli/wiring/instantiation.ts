@@ -1,17 +1,17 @@
 import type { Settings } from '../../config/settings.ts';
-import { Load } from '../../instantiation/load.ts';
-import { Register } from '../../instantiation/register.ts';
-import { afterLoads, hasTakenOver, legacyOf } from '../../instantiation/takeover.ts';
-import { systemClock as clock } from '../../model/clock.ts';
-import type { Finding } from '../../model/finding.ts';
-import type { Log } from '../../model/log.ts';
-import type { Source } from '../../model/source.ts';
-import type { Checkpoint, Target } from '../../model/target.ts';
-import type { TrailSource } from '../../source/trail/source.ts';
-import { duckdbDialect } from '../../target/duckdb/dialect.ts';
-import type { Dialect } from '../../target/engine.ts';
-import { OwnTables } from '../../target/own-tables.ts';
-import { snowflakeDialect } from '../../target/snowflake/dialect.ts';
+import { systemClock as clock } from '../../core/clock.ts';
+import type { Finding } from '../../core/finding.ts';
+import type { Log } from '../../core/log.ts';
+import type { Source } from '../../core/source.ts';
+import type { Checkpoint, Target } from '../../core/target.ts';
+import { Load } from '../../operations/initial-load/load.ts';
+import { Register } from '../../operations/initial-load/register.ts';
+import { afterLoads, hasTakenOver, legacyOf } from '../../operations/initial-load/takeover.ts';
+import type { TrailSource } from '../../sources/goldengate/trail/source.ts';
+import type { Dialect } from '../../sql/engine.ts';
+import { OwnTables } from '../../sql/own-tables.ts';
+import { duckdbDialect } from '../../targets/duckdb/dialect.ts';
+import { snowflakeDialect } from '../../targets/snowflake/dialect.ts';
 import { openTarget, type RunChoices } from '../wiring.ts';
 
 interface Ends {

@@ -1,7 +1,7 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isAlive } from '../../config/process.ts';
 import type { Settings } from '../../config/settings.ts';
-import { isAlive } from '../../model/process.ts';
 
 /** A scratch folder for this process alone. The members of a group may share `firn.dir`, so each has its own in it. */
 export function scratchOf({ pipeline: { dir, name }, scale }: Settings, use: 'batches' | 'spill'): string {

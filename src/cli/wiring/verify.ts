@@ -1,16 +1,14 @@
 import { dirname, join } from 'node:path';
 import type { Settings } from '../../config/settings.ts';
-import { systemClock as clock } from '../../model/clock.ts';
-import { FirnError } from '../../model/error.ts';
-import type { Inspector } from '../../model/inspector.ts';
-import { type Log, silentLog } from '../../model/log.ts';
-import type { Selection } from '../../model/source.ts';
-import type { Target } from '../../model/target.ts';
+import { systemClock as clock } from '../../core/clock.ts';
+import { FirnError } from '../../core/error.ts';
+import type { Inspector } from '../../core/inspector.ts';
+import { type Log, silentLog } from '../../core/log.ts';
+import type { Selection } from '../../core/source.ts';
+import type { Target } from '../../core/target.ts';
 import { askDaemon, controlPath, type Handlers } from '../../monitor/control.ts';
-import { duckdbDialect } from '../../target/duckdb/dialect.ts';
-import { snowflakeDialect } from '../../target/snowflake/dialect.ts';
-import { Backlog } from '../../verify/backlog.ts';
-import type { Findings } from '../../verify/differences.ts';
+import { Backlog } from '../../operations/verify/backlog.ts';
+import type { Findings } from '../../operations/verify/differences.ts';
 import {
   catchUp,
   checkpointOf,
@@ -18,10 +16,12 @@ import {
   type RecheckRequest,
   recheck,
   type Stream,
-} from '../../verify/recheck.ts';
-import type { Warehouse } from '../../verify/stored-table.ts';
-import type { Sides } from '../../verify/subject.ts';
-import type { VerifyOptions } from '../../verify/verification.ts';
+} from '../../operations/verify/recheck.ts';
+import type { Warehouse } from '../../operations/verify/stored-table.ts';
+import type { Sides } from '../../operations/verify/subject.ts';
+import type { VerifyOptions } from '../../operations/verify/verification.ts';
+import { duckdbDialect } from '../../targets/duckdb/dialect.ts';
+import { snowflakeDialect } from '../../targets/snowflake/dialect.ts';
 import { openMapping, openReplicat, openSource, openTarget, type Pipeline } from '../wiring.ts';
 
 /** Sends a command to the pipeline, wherever that runs. */
@@ -37,9 +37,9 @@ export interface PauseRequest {
 /** Undefined for a source that cannot be queried. It connects only when first asked something. */
 export async function openInspector(settings: Settings, selection: Selection): Promise<Inspector | undefined> {
   const { postgres, mysql } = settings;
-  if (mysql) return (await import('./mysql.ts')).openMysqlInspector(settings, mysql, selection);
+  if (mysql) return (await import('../../sources/mysql/open.ts')).openMysqlInspector(settings, mysql, selection);
   if (!postgres) return undefined;
-  const { PostgresInspector } = await import('../../source/postgres/inspector.ts');
+  const { PostgresInspector } = await import('../../sources/postgres/inspector.ts');
   return new PostgresInspector({ ...postgres, folder: dirname(settings.file) }, selection);
 }
 

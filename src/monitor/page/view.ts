@@ -1,4 +1,4 @@
-import type { ReplicatStatus } from '../../model/status.ts';
+import type { ReplicatStatus } from '../../core/status.ts';
 import { clockOf, countOf, sizeOf, spanOf } from '../figures.ts';
 import type { Observation } from '../metrics.ts';
 import { chart, type Point } from './chart.ts';

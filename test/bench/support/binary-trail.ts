@@ -1,6 +1,6 @@
 import { deepStrictEqual } from 'node:assert';
 import { appendFileSync, rmSync } from 'node:fs';
-import { BinaryWriter, type RecordPlan, type TablePlan } from '../../source/trail/binary-writer.ts';
+import { BinaryWriter, type RecordPlan, type TablePlan } from '../../sources/goldengate/trail/binary-writer.ts';
 import { rowsOf } from '../../support/firn.ts';
 import type { Folder } from '../../support/folder.ts';
 import { CHANGES, type Measured, measureFirn } from '../measure.ts';

@@ -2,8 +2,8 @@ import { mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { openReplicat } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
-import type { Batch } from '../../../src/model/batch.ts';
-import { silentLog } from '../../../src/model/log.ts';
+import type { Batch } from '../../../src/core/batch.ts';
+import { silentLog } from '../../../src/core/log.ts';
 
 // A program: `run --once` as far as the staged files. It prints what it has used by then, and only afterwards applies
 // the files to DuckDB, so that they can be checked.

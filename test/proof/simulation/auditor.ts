@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
-import type { FirnError } from '../../../src/model/error.ts';
-import { DATABASE } from '../../../src/target/duckdb/dialect.ts';
-import { sorted } from '../../target/history.ts';
+import type { FirnError } from '../../../src/core/error.ts';
+import { DATABASE } from '../../../src/targets/duckdb/dialect.ts';
+import { sorted } from '../../targets/history.ts';
 import { type Daemon, PIPELINE } from './daemon.ts';
 import { type Name, type Story, TABLES } from './story.ts';
 import type { Warehouse } from './warehouse.ts';

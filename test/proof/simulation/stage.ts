@@ -1,9 +1,9 @@
 import { cpSync, existsSync, mkdirSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { type Segment, segmentsOf } from '../../../src/model/batch.ts';
-import { asScratchError, FirnError } from '../../../src/model/error.ts';
-import { stageFolder } from '../../../src/model/stage.ts';
-import type { Loader } from '../../../src/target/engine.ts';
+import { type Segment, segmentsOf } from '../../../src/core/batch.ts';
+import { asScratchError, FirnError } from '../../../src/core/error.ts';
+import type { Loader } from '../../../src/sql/engine.ts';
+import { stageFolder } from '../../../src/targets/snowflake/stage/stage.ts';
 
 /**
  * DuckDB's loader behind a stage, whose files outlive the process that put them there. `loaded` stands for the

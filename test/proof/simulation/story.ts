@@ -1,8 +1,8 @@
-import type { SourceEvent } from '../../../src/model/event.ts';
-import type { Cell } from '../../../src/model/image.ts';
-import type { Table } from '../../../src/model/table.ts';
+import type { SourceEvent } from '../../../src/core/event.ts';
+import type { Cell } from '../../../src/core/image.ts';
+import type { Table } from '../../../src/core/table.ts';
 import { copied, event, INT, insert, remove, TEXT, tableOf, truncate, update } from '../../support/events.ts';
-import type { Row } from '../../target/history.ts';
+import type { Row } from '../../targets/history.ts';
 import { Dice } from '../dice.ts';
 
 export const TABLES = ['keyed', 'keyless', 'copied'] as const;

@@ -1,7 +1,7 @@
 import type { DuckDBConnection, DuckDBInstance } from '@duckdb/node-api';
-import type { SqlResult } from '../../../src/model/connection.ts';
-import { FirnError, messageOf } from '../../../src/model/error.ts';
-import { DATABASE } from '../../../src/target/duckdb/dialect.ts';
+import type { SqlResult } from '../../../src/core/connection.ts';
+import { FirnError, messageOf } from '../../../src/core/error.ts';
+import { DATABASE } from '../../../src/targets/duckdb/dialect.ts';
 
 const DONE: SqlResult = { columns: [], rows: [], changed: 0 };
 const DDL = /^(CREATE|ALTER|DROP) (?!OR REPLACE TEMP)/;

@@ -1,7 +1,7 @@
 import type { DuckDBInstance } from '@duckdb/node-api';
-import type { SqlResult } from '../../../src/model/connection.ts';
-import type { FirnError } from '../../../src/model/error.ts';
-import type { Account } from '../../../src/replicat/holdback.ts';
+import type { SqlResult } from '../../../src/core/connection.ts';
+import type { FirnError } from '../../../src/core/error.ts';
+import type { Account } from '../../../src/pipeline/delayed-acknowledger.ts';
 import { Folder } from '../../support/folder.ts';
 import { Dice } from '../dice.ts';
 import { Auditor } from './auditor.ts';

@@ -1,0 +1,205 @@
+import type { Micros, Position } from './event.ts';
+import { type ColumnType, displayName, type Layout, type TableName, type TargetColumn } from './target-table.ts';
+
+/**
+ * The fields that open every staged record. After them come `o0`.. (the origin's key) and `c0`.. (one per slot).
+ * Every field is a nullable string.
+ *
+ * - `seg`: the segment's id, so that one scratch table can hold a whole batch.
+ * - `op`: see `Op`.
+ * - `mask`: a character per slot, `1` where it is missing. Null if none is.
+ * - `n`: the record's order among versions, or how many copies to delete from a multiset.
+ * - `expect`: `r` if a row must have this key before the segment, `v` if none may; then the number of whole
+ *   transactions that came before the one that says so.
+ */
+export const HEADER_FIELDS = ['seg', 'op', 'mask', 'n', 'expect'] as const;
+
+/**
+ * - `n`: an insert whose key is known to be new. `i`: an insert that replaces any row with its key.
+ * - `u`: an update from a whole image, inserted if its origin has no row.
+ * - `p`: an update from a partial image, rejected if its origin has no row. `q`: the same, but dropped quietly.
+ * - `d`: a tombstone.
+ */
+export type Op = 'n' | 'i' | 'u' | 'p' | 'q' | 'd';
+
+/** The least and greatest value of one key column, in the order of the type it had. */
+export interface Bound {
+  readonly slot: number;
+  readonly kind: ColumnType['kind'];
+  readonly min: string;
+  readonly max: string;
+}
+
+/** One table's share of a batch, or part of it, as an Avro file. */
+export interface Segment {
+  readonly id: number;
+  readonly file: string;
+  /**
+   * `keyed`: one record per key. `versions`: several per key, in the order of `n`. `multiset`: rows to add, and counts
+   * of rows to delete. `append`: rows to add.
+   */
+  readonly form: 'keyed' | 'versions' | 'multiset' | 'append';
+  readonly rows: number;
+  readonly bytes: number;
+  /** The bytes of its records before compression. */
+  readonly rawBytes: number;
+  /** How many `o` and `c` fields it has. */
+  readonly origins: number;
+  readonly width: number;
+  /** The slots that identify a row. */
+  readonly key: readonly number[];
+  readonly ops: Readonly<Record<Op, number>>;
+  /** The slots that some record lacks. */
+  readonly holes: readonly number[];
+  readonly expects: boolean;
+  readonly nullKeys: boolean;
+  /** Of the keys that may have a row, and of the origins. */
+  readonly keyBounds: readonly Bound[];
+  readonly originBounds: readonly Bound[];
+}
+
+/** A copy in progress, whose rows wait in a shadow table. */
+export interface Shadow {
+  readonly id: string;
+  readonly width: number;
+}
+
+export type Action =
+  | { readonly kind: 'apply'; readonly segment: Segment }
+  | { readonly kind: 'truncate'; readonly time: Micros }
+  | { readonly kind: 'fill'; readonly slot: number; readonly value: string }
+  | Rekey
+  /** Adds copied rows to a shadow table. `first` makes the table anew. */
+  | { readonly kind: 'shadow'; readonly shadow: Shadow; readonly first: boolean; readonly segment: Segment }
+  | Publish;
+
+/** Checks that the rows already there suit a new key. */
+export interface Rekey {
+  readonly kind: 'rekey';
+  /** Slots that the key gains, in which every row must have a value. */
+  readonly filled: readonly number[];
+  /** The whole key, if rows that are marked as deleted might share it with others. */
+  readonly unique: readonly number[];
+  /** How many transactions of the batch came before. */
+  readonly sound: number;
+}
+
+/** Moves a finished copy into its table: the rows in the shadow, if it came to need one, then those of `segments`. */
+export interface Publish {
+  readonly kind: 'publish';
+  readonly shadow: Shadow | null;
+  readonly shadowRows: number;
+  readonly holes: readonly number[];
+  readonly segments: readonly Segment[];
+  readonly key: readonly number[];
+  /** The copy is the whole table. Otherwise other sources feed it too, and their rows stay. */
+  readonly replaces: boolean;
+  /** The source does not guarantee that the key is unique. */
+  readonly checksKey: boolean;
+  readonly time: Micros;
+}
+
+export interface Counts {
+  inserts: number;
+  updates: number;
+  deletes: number;
+  truncates: number;
+  copied: number;
+  rejects: number;
+}
+
+export interface TableWork {
+  /** The table as it stands after the batch's DDL. */
+  readonly layout: Layout;
+  readonly actions: readonly Action[];
+  readonly counts: Readonly<Counts>;
+}
+
+/** One change to the target's schema. Each can be repeated, so long as no later one has run. */
+export type DdlStep =
+  | { readonly kind: 'createTable'; readonly table: TableName; readonly columns: readonly TargetColumn[] }
+  | { readonly kind: 'addColumn'; readonly table: TableName; readonly column: TargetColumn }
+  | {
+      readonly kind: 'retypeColumn';
+      readonly table: TableName;
+      readonly column: string;
+      readonly from: ColumnType;
+      readonly to: ColumnType;
+      /** The column holds only NULLs. */
+      readonly empty: boolean;
+    }
+  | { readonly kind: 'renameColumn'; readonly table: TableName; readonly from: string; readonly to: string }
+  | { readonly kind: 'dropColumn'; readonly table: TableName; readonly column: string }
+  | { readonly kind: 'renameTable'; readonly table: TableName; readonly to: TableName }
+  | { readonly kind: 'dropTable'; readonly table: TableName };
+
+export type NoteChanges = ReadonlyMap<string, string | null>;
+
+export interface SchemaWork {
+  /** Runs before the rows, once `intent` has been committed. */
+  readonly before: readonly DdlStep[];
+  readonly intent: NoteChanges;
+  /** Drops, which run only after the batch has committed, since a replay would need what they remove. */
+  readonly after: readonly DdlStep[];
+}
+
+/** The columns of the rejects table that a batch stages, in order. */
+export const REJECT_FIELDS = ['KIND', 'TABLE_NAME', 'ROW_KEY', 'COLUMN_NAME', 'REASON', 'ORIGINAL', 'PLACE'] as const;
+
+export interface Reject {
+  /** A value that did not fit, a change that found no row, a record that could not be read, or a command's doing. */
+  readonly kind: 'value' | 'row' | 'record' | 'skip' | 'pause';
+  readonly table: string | null;
+  /** JSON. */
+  readonly key: string | null;
+  readonly column: string | null;
+  readonly reason: string;
+  readonly original: string;
+  readonly place: string | null;
+}
+
+/** Whole source transactions, ready to commit as one. */
+export interface Batch {
+  /** Unique for all time; names its folder here and on the stage. */
+  readonly id: string;
+  readonly folder: string;
+  readonly position: Position | null;
+  readonly sourceTime: Micros | null;
+  readonly changes: number;
+  /** It rolled at the size limit, as batches do while firn catches up. */
+  readonly full?: boolean;
+  /** Where its first change came from. */
+  readonly place: string | null;
+  readonly schema: SchemaWork;
+  readonly tables: readonly TableWork[];
+  readonly rejects: readonly Segment[];
+  readonly notes: NoteChanges;
+}
+
+export function segmentsOf(batch: Pick<Batch, 'tables' | 'rejects'>): Segment[] {
+  const ofAction = (action: Action) => {
+    if (action.kind === 'publish') return action.segments;
+    return 'segment' in action ? [action.segment] : [];
+  };
+  return [...batch.tables.flatMap((table) => table.actions.flatMap(ofAction)), ...batch.rejects];
+}
+
+/** What a batch came to. `orphans` is, by table, the changes that found no row. */
+export function totalsOf(batch: Pick<Batch, 'tables' | 'rejects'>, orphans: ReadonlyMap<string, number>) {
+  const sum = (numbers: readonly number[]) => numbers.reduce((total, number) => total + number, 0);
+  const segments = segmentsOf({ tables: batch.tables, rejects: [] });
+  return {
+    rows: sum(segments.map((segment) => segment.rows)),
+    bytes: sum(segments.map((segment) => segment.bytes)),
+    rejects: sum([...batch.rejects.map((segment) => segment.rows), ...orphans.values()]),
+    tables: batch.tables.map(({ layout, counts }): [string, Counts] => {
+      const name = displayName(layout.name);
+      return [name, { ...counts, rejects: counts.rejects + (orphans.get(name) ?? 0) }];
+    }),
+  };
+}
+
+export function fieldsOf(shape: Pick<Segment, 'origins' | 'width'>): string[] {
+  const numbered = (prefix: string, length: number) => Array.from({ length }, (_, index) => prefix + index);
+  return [...HEADER_FIELDS, ...numbered('o', shape.origins), ...numbered('c', shape.width)];
+}

@@ -1,0 +1,76 @@
+import type { Batch, Counts } from './batch.ts';
+import type { SqlResult } from './connection.ts';
+import type { Micros, Notes, Position } from './event.ts';
+import type { Finding } from './finding.ts';
+import type { Usage } from './status.ts';
+import type { ExistingTable, Layout, TableName, TargetRules } from './target-table.ts';
+
+/** What the target holds about a pipeline. */
+export interface Checkpoint {
+  readonly position: Position | null;
+  /** The source commit time of the last transaction applied. */
+  readonly sourceTime: Micros | null;
+  /** When the last batch was committed. */
+  readonly committedAt: Micros | null;
+  /** How many batches have been committed. */
+  readonly batches: number;
+  /** Rises whenever a process claims the pipeline or reconnects. */
+  readonly epoch: number;
+  readonly notes: Notes;
+}
+
+export interface TableStatus extends Readonly<Counts> {
+  readonly table: string;
+  readonly changedAt: Micros | null;
+}
+
+/** Milliseconds spent in each step of applying a batch. */
+export interface StepTimes {
+  ddl: number;
+  upload: number;
+  load: number;
+  merge: number;
+}
+
+export const noTimes = (): StepTimes => ({ ddl: 0, upload: 0, load: 0, merge: 0 });
+
+export interface Applied {
+  /** The batch's number, where other writers' batches may have come between. */
+  readonly number?: number;
+  readonly times: StepTimes;
+  readonly statements: number;
+  /** By table, the changes that found no row and went to the rejects table. */
+  readonly orphans: ReadonlyMap<string, number>;
+}
+
+export interface Target {
+  readonly rules: TargetRules;
+  /**
+   * Makes this process the pipeline's one writer, finishes any interrupted DDL, and returns the checkpoint. Called
+   * again after every failure, when it throws `REPLACED` if a later process has claimed the pipeline since.
+   */
+  claim(): Promise<Checkpoint>;
+  /** Of a shared pipeline: whether another writer has changed the notes since `claim`, which may explain a failure. */
+  isOutdated?(): Promise<boolean>;
+  /**
+   * Reads without claiming or creating anything. Null if the pipeline has never run. `isPending`: some tables may lack
+   * the checkpoint's batch until the next claim.
+   */
+  peek(): Promise<{ checkpoint: Checkpoint; tables: TableStatus[]; isPending?: boolean } | null>;
+  describe(table: TableName): Promise<ExistingTable | null>;
+  /** With `within`, in its key range if it has one. */
+  hasRows(table: TableName, within?: Layout): Promise<boolean>;
+  /** Commits the batch and its checkpoint together, or neither. If it throws, `claim` tells which. */
+  apply(batch: Batch): Promise<Applied>;
+  /** The statements that `apply` would run. */
+  explain(batch: Batch): string[];
+  query(sql: string): Promise<SqlResult>;
+  /** What the batches committed since then have cost, by the hour. The pipeline must have run. */
+  usage?(since: Micros): Promise<Usage[]>;
+  /** When the last statement began if it is still running, and otherwise when it ended, in milliseconds since 1970. */
+  lastStatement?(): { readonly running: boolean; readonly at: number };
+  check(): Promise<Finding[]>;
+  /** Drops firn's own objects for this pipeline, and returns their names. Replicated tables stay. */
+  teardown(): Promise<string[]>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,221 @@
+import type { Batch } from '../../core/batch.ts';
+import type { Clock } from '../../core/clock.ts';
+import { digestOf } from '../../core/digest.ts';
+import { FirnError } from '../../core/error.ts';
+import { type Change, type Notes, placeOf, type SourceEvent } from '../../core/event.ts';
+import type { Log } from '../../core/log.ts';
+import type { ReadRequest, Source } from '../../core/source.ts';
+import { qualifiedName, type Table } from '../../core/table.ts';
+import type { Applied, Checkpoint, Target } from '../../core/target.ts';
+import { displayName, type Layout } from '../../core/target-table.ts';
+import { overlay } from '../../pipeline/overlay.ts';
+import { storedLayouts } from '../../schema/schema-plan.ts';
+import type { Dialect } from '../../sql/engine.ts';
+import { assertUniqueKey, insertOnly } from './insert-only.ts';
+import { LOAD_NOTE, type LoadNote, loadNoteOf, notesSetBy, storeNotes } from './notes.ts';
+import type { Entry, Neighbour, Register } from './register.ts';
+
+const GUESSED = 'guessed';
+
+export interface LoadOptions {
+  readonly csn: string | null;
+  /** The user says that all the files are written, so their end is the end of the load. */
+  readonly completes: boolean;
+  readonly source: Source;
+  readonly target: Target;
+  /** Why the read that has just ended cannot have been of a whole load. */
+  shortfall(): string | undefined;
+  readonly register: Register;
+  readonly dialect: Dialect;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+const tableOf = (layout: Layout) => displayName(layout.name);
+const isRewrite = (event: SourceEvent): event is Change & { kind: 'update' | 'delete' | 'truncate' } =>
+  event.kind === 'update' || event.kind === 'delete' || event.kind === 'truncate';
+
+/** Makes a pipeline an initial load: it only inserts, shares its tables only with other loads, and comes to an end. */
+export class Load {
+  /** Give these two to the loop in place of the real ones. */
+  readonly source: Source;
+  readonly target: Target;
+  readonly #options: LoadOptions;
+  /** The source tables whose types come from their values. */
+  readonly #guessed = new Set<string>();
+  /** Since the last claim: the tables entered in the register, and whether it shows this load as under way. */
+  #entered = new Map<string, Entry['types']>();
+  #open = false;
+  /** The tables that had passed the checks when the checkpoint was claimed. */
+  #earlier: readonly string[] = [];
+
+  constructor(options: LoadOptions) {
+    const { source, target } = options;
+    this.#options = options;
+    this.source = overlay(source, { read: (request) => this.#read(request) });
+    this.target = overlay(target, {
+      claim: () => this.#claim(),
+      // Rows may be another load's, which `#admit` can tell.
+      hasRows: async () => false,
+      apply: (batch) => this.#apply(batch),
+      explain: (batch) => target.explain(insertOnly(batch)),
+    });
+  }
+
+  async #claim(): Promise<Checkpoint> {
+    const { target, register, clock } = this.#options;
+    const checkpoint = await target.claim();
+    this.#earlier = storedLayouts(checkpoint.notes).map(tableOf);
+    this.#entered = new Map();
+    this.#open = false;
+    if (loadNoteOf(checkpoint.notes)) return checkpoint;
+    if (this.#earlier.length > 0) {
+      const fix = 'Give the load a firn.name of its own.';
+      throw new FirnError('INITIAL_LOAD_MISMATCH', 'this pipeline has already run, and not as an initial load', {
+        fix,
+      });
+    }
+    await register.clear();
+    return storeNotes(target, checkpoint, this.#note(null), clock);
+  }
+
+  async *#read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+    let last: Table | undefined;
+    for await (const events of this.#options.source.read(request)) {
+      for (const [index, event] of events.entries()) {
+        if (isRewrite(event)) {
+          yield events.slice(0, index);
+          const message = `the initial load holds a change to ${qualifiedName(event.table)}: ${event.kind}`;
+          throw new FirnError('INITIAL_LOAD_NOT_AN_INSERT', message, { place: placeOf(event) });
+        }
+        if ((event.kind !== 'insert' && event.kind !== 'read') || event.table === last) continue;
+        last = event.table;
+        const { schema, name, columns } = last;
+        if (columns.some(({ inferred }) => inferred)) this.#guessed.add(qualifiedName({ schema, name }));
+      }
+      yield events;
+    }
+    if (this.#options.completes && !request.signal.aborted) yield* this.#finish(request.signal);
+  }
+
+  /** Each load looks for doubled keys after its own last commit, so the last one to commit sees every row. */
+  async *#finish(signal: AbortSignal): AsyncGenerator<readonly SourceEvent[]> {
+    const { csn, target, shortfall, register, dialect, clock, log } = this.#options;
+    const reason = shortfall();
+    if (reason) throw new FirnError('INITIAL_LOAD_CUT_SHORT', `the initial load is not complete: ${reason}`);
+    if (!(yield* committed(new Map(), signal))) return;
+    const found = await target.peek();
+    if (!found) throw new Error('a claimed pipeline has no checkpoint');
+    const [layouts, was] = [storedLayouts(found.checkpoint.notes), loadNoteOf(found.checkpoint.notes)];
+    let completedAt = was?.csn === csn ? was.completedAt : null;
+    if (completedAt === null) {
+      await this.#reopen();
+      await register.afresh(async (reader) => {
+        for (const layout of layouts) await assertUniqueKey(reader, dialect, layout);
+      });
+      completedAt = clock.now() * 1000;
+      if (!(yield* committed(this.#note(completedAt), signal))) return;
+    }
+    const counts = new Map(found.tables.map(({ table, inserts }) => [table, inserts]));
+    await register.complete(completedAt, new Map(layouts.map(tableOf).map((table) => [table, counts.get(table) ?? 0])));
+    log.info({ csn, tables: layouts.length }, 'the initial load is complete');
+  }
+
+  async #apply(batch: Batch): Promise<Applied> {
+    const { target } = this.#options;
+    const layouts = [...storedLayouts(notesSetBy(batch)), ...batch.tables.map(({ layout }) => layout)];
+    if (layouts.length === 0) return target.apply(batch);
+    await this.#reopen();
+    await this.#admit([...new Map(layouts.map((layout) => [layout.id, layout])).values()]);
+    return target.apply({ ...insertOnly(batch), notes: new Map([...batch.notes, ...this.#note(null)]) });
+  }
+
+  /** More rows may come to a complete load, but not once changes have been applied on top of it. */
+  async #reopen(): Promise<void> {
+    if (this.#open) return;
+    const { register, csn } = this.#options;
+    if (this.#earlier.length > 0) {
+      // Asked twice, so that the usual refusal leaves the register saying what the load held.
+      assertNoFollower(await register.neighbours(this.#earlier));
+      await register.reopen(csn);
+      assertNoFollower(await register.neighbours(this.#earlier));
+    }
+    this.#open = true;
+  }
+
+  /** Runs before anything is written to a table, and again before its types change. */
+  async #admit(layouts: readonly Layout[]): Promise<void> {
+    const { csn, target, register, clock } = this.#options;
+    const entries = layouts
+      .map((layout) => ({ name: layout.name, table: tableOf(layout), types: this.#typesOf(layout) }))
+      .filter(({ table, types }) => this.#entered.get(table) !== types);
+    if (entries.length === 0) return;
+    const fresh = entries.filter(({ table }) => !this.#entered.has(table) && !this.#earlier.includes(table));
+    // Asked before the register is read: if the rows are a load's, that load is then sure to be found there.
+    const filled = new Set<string>();
+    for (const { name, table } of fresh)
+      if ((await target.describe(name)) && (await target.hasRows(name))) filled.add(table);
+
+    await register.enter('load', csn, clock.now() * 1000, entries);
+    const neighbours = await register.neighbours(entries.map(({ table }) => table));
+    try {
+      assertNoFollower(neighbours);
+      for (const entry of entries) this.#assertSharable(entry, filled.has(entry.table), neighbours);
+    } catch (error) {
+      await register.withdraw(fresh.map(({ table }) => table));
+      throw error;
+    }
+    for (const { table, types } of entries) this.#entered.set(table, types);
+  }
+
+  #assertSharable({ table, types }: Entry, filled: boolean, neighbours: readonly Neighbour[]): void {
+    const { register } = this.#options;
+    const same = (name: string) => register.identity(name) === register.identity(table);
+    const others = neighbours.filter((other) => same(other.table));
+    const hasWritten = ({ checkpoint }: Neighbour) => storedLayouts(checkpoint.notes).map(tableOf).some(same);
+    if (filled && !others.some(hasWritten)) {
+      throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', `${table} has rows that no initial load wrote`);
+    }
+    // A column that one load retypes would lose what another writes to it meanwhile.
+    const rival = others.find(
+      (other) => [types, other.types].includes(GUESSED) || (types && other.types && types !== other.types),
+    );
+    if (!rival) return;
+    const why = [types, rival.types].includes(GUESSED)
+      ? 'its types are guessed from values'
+      : 'it has other columns there';
+    throw new FirnError('INITIAL_LOAD_TYPES_DIFFER', `${rival.pipeline} loads ${table} too, and ${why}`);
+  }
+
+  #typesOf({ slots, feeds }: Layout): Entry['types'] {
+    const chosen = slots.filter(({ owned, source }) => owned && source).map(({ name, type }) => [name, type.sql]);
+    if (chosen.length === 0) return null;
+    return feeds.some(({ name }) => this.#guessed.has(name)) ? GUESSED : digestOf(JSON.stringify(chosen), 16);
+  }
+
+  #note(completedAt: LoadNote['completedAt']): Notes {
+    return new Map([[LOAD_NOTE, JSON.stringify({ csn: this.#options.csn, completedAt } satisfies LoadNote)]]);
+  }
+}
+
+function assertNoFollower(neighbours: readonly Neighbour[]): void {
+  const follower = neighbours.find(({ kind }) => kind === 'changes');
+  if (!follower) return;
+  const message = `the load has more to store, but ${follower.pipeline} has already taken over ${follower.table}`;
+  throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', message);
+}
+
+/** Has the loop commit what it holds with these notes. False if the read is abandoned first. */
+async function* committed(notes: Notes, signal: AbortSignal): AsyncGenerator<readonly SourceEvent[], boolean> {
+  let settle = (_: boolean) => {};
+  const outcome = new Promise<boolean>((resolve) => {
+    settle = resolve;
+  });
+  signal.addEventListener('abort', () => settle(false), { once: true });
+  if (signal.aborted) return false;
+  yield [
+    ...[...notes].map(([key, value]) => ({ kind: 'note', key, value }) as const),
+    { kind: 'commit', position: null, time: null, urgent: true, onStored: () => settle(true) },
+  ];
+  return outcome;
+}

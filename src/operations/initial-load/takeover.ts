@@ -1,0 +1,213 @@
+import type { Batch } from '../../core/batch.ts';
+import type { Clock } from '../../core/clock.ts';
+import { FirnError } from '../../core/error.ts';
+import type { Notes } from '../../core/event.ts';
+import type { Log } from '../../core/log.ts';
+import type { Start } from '../../core/source.ts';
+import type { Checkpoint, Target } from '../../core/target.ts';
+import { displayName, type Layout } from '../../core/target-table.ts';
+import { overlay } from '../../pipeline/overlay.ts';
+import { originOf } from '../../pipeline/start.ts';
+import { storedLayouts } from '../../schema/schema-plan.ts';
+import { FOLLOWS_NOTE, loadNoteOf, notesSetBy, storeNotes } from './notes.ts';
+import type { Register } from './register.ts';
+
+/** Counters that must go on rising: the instant of the last version, and `_FIRN_SEQ`. */
+const COUNTERS = ['history', 'mapping:sequence'];
+/** Notes of what only an insert shows: a table's columns, and that it has no key. */
+const LEARNT = /^(mapping:|goldengate:keyless:)/;
+
+export interface TakeoverOptions {
+  /** The names of the initial loads. */
+  readonly loads: readonly string[];
+  readonly start: Start;
+  /** The source can begin at a CSN. */
+  readonly seeksCsn: boolean;
+  readonly force: boolean;
+  readonly register: Register;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+/** What complete loads hand to the pipeline that follows them. */
+export interface Legacy {
+  readonly csn: string | null;
+  readonly tables: readonly string[];
+  readonly notes: Notes;
+}
+
+/**
+ * A target whose first claim takes over from the initial loads. The pipeline gets their notes, and so treats their
+ * tables as its own: it widens the types that they chose, and numbers versions on from theirs.
+ */
+export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boolean): Target {
+  const { loads, register, clock, log } = options;
+  const notesOf = ({ csn, notes }: Legacy): Notes => {
+    const { newNotes } = originOf({ position: null, notes: new Map() }, startOf(csn, options), false);
+    return new Map([...notes, ...newNotes, [FOLLOWS_NOTE, JSON.stringify(loads)]]);
+  };
+
+  const tablesIn = (notes: Notes) => storedLayouts(notes).map(({ name }) => displayName(name));
+  let known = new Set<string>();
+
+  async function claim(): Promise<Checkpoint> {
+    const found = await target.claim();
+    const checkpoint = hasTakenOver(found, loads) ? found : await takeOver(found);
+    known = new Set(tablesIn(checkpoint.notes));
+    if (checkpoint.position !== null) return checkpoint;
+    // With no position the loop would take any start option.
+    const { start } = originOf(checkpoint, { kind: 'default' }, false);
+    if (start.kind === 'afterCsn') startOf(start.csn, options);
+    await register.confirm(clock.now() * 1000);
+    return checkpoint;
+  }
+
+  /** A table that is new to the pipeline may be that of a load which the list leaves out. */
+  async function apply(batch: Batch): ReturnType<Target['apply']> {
+    const fresh = tablesIn(notesSetBy(batch)).filter((table) => !known.has(table));
+    const stranger = fresh.length > 0 && (await register.neighbours(fresh)).find(({ kind }) => kind === 'load');
+    if (stranger) {
+      const message = `${stranger.table} is loaded by ${stranger.pipeline}, which this pipeline does not follow`;
+      const fix = `Exclude the table here, and follow ${stranger.pipeline} with a pipeline of its own.`;
+      throw new FirnError('INITIAL_LOAD_MISMATCH', message, { fix });
+    }
+    for (const table of fresh) known.add(table);
+    return target.apply(batch);
+  }
+
+  async function takeOver(checkpoint: Checkpoint): Promise<Checkpoint> {
+    const legacy = await legacyOf(loads, register);
+    const follower = await register.followerOf(loads);
+    if (follower && !(options.force && options.start.kind !== 'default')) {
+      const message = `${follower.pipeline} has already followed the load of ${follower.table}, so its changes would be applied twice`;
+      const fix = 'Load the tables again, or give --force with a start option that says where those changes ended.';
+      throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', message, { fix });
+    }
+    await register.clear();
+    const [{ csn, tables }, notes] = [legacy, notesOf(legacy)];
+    const entries = tables.map((table) => ({ table, types: null }));
+    await register.enter('changes', csn, clock.now() * 1000, entries);
+    try {
+      await assertSettled(legacy, loads, register);
+    } catch (error) {
+      await register.withdraw(tables);
+      throw error;
+    }
+    const stored = await storeNotes(target, checkpoint, notes, clock);
+    log.info({ loads, csn, tables: tables.length }, "took over the initial load's tables");
+    return stored;
+  }
+
+  async function peek(): ReturnType<Target['peek']> {
+    const found = await target.peek();
+    if (found && hasTakenOver(found.checkpoint, loads)) return found;
+    const notes = notesOf(await legacyOf(loads, register));
+    return {
+      checkpoint: { position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, notes },
+      tables: [],
+    };
+  }
+  return overlay(target, dryRun ? { peek } : { claim, apply });
+}
+
+/** After that the loads are never asked again, and may be torn down. */
+export function hasTakenOver(
+  { position, notes }: Pick<Checkpoint, 'position' | 'notes'>,
+  loads: readonly string[],
+): boolean {
+  const followed: string[] = JSON.parse(notes.get(FOLLOWS_NOTE) ?? '[]');
+  const stranger = loads.find((load) => !followed.includes(load));
+  if (stranger === undefined) return true;
+  if (position === null && followed.length + storedLayouts(notes).length === 0) return false;
+  const fix = `Follow ${stranger} with a pipeline of its own, which reads only that load's tables.`;
+  throw new FirnError('INITIAL_LOAD_MISMATCH', `this pipeline has already begun, and not after ${stranger}`, { fix });
+}
+
+/** Throws unless every load is complete, and they agree. */
+export async function legacyOf(loads: readonly string[], register: Register): Promise<Legacy> {
+  const csns = new Map<string | null, string>();
+  const layouts = new Map<string, Layout>();
+  const notes = new Map<string, string>();
+  for (const load of loads) {
+    const checkpoint = await register.checkpointOf(load);
+    const note = checkpoint && loadNoteOf(checkpoint.notes);
+    if (!checkpoint || !note) {
+      const fix = `Check firn.afterLoad, or run ${load} with firn.initialLoad=true against this target: on DuckDB, the same firn.duckdb.path.`;
+      throw new FirnError('INITIAL_LOAD_PENDING', `the target has no initial load named ${load}`, { fix });
+    }
+    if (note.completedAt === null) throw pending(load);
+    csns.set(note.csn, load);
+    for (const layout of storedLayouts(checkpoint.notes)) {
+      const table = register.identity(displayName(layout.name));
+      layouts.set(table, joined(layouts.get(table), layout));
+    }
+    for (const [key, value] of checkpoint.notes) {
+      if (COUNTERS.includes(key)) notes.set(key, String(Math.max(Number(value), Number(notes.get(key) ?? 0))));
+      else if (LEARNT.test(key)) notes.set(key, value);
+    }
+  }
+  if (csns.size > 1) {
+    const each = [...csns].map(([csn, load]) => `${load} has ${csn ?? 'none'}`).join(', ');
+    const fix = 'Load every table as of one CSN, or follow each CSN with a pipeline of its own.';
+    throw new FirnError('INITIAL_LOAD_MISMATCH', `the loads have different CSNs: ${each}`, { fix });
+  }
+  for (const layout of layouts.values()) notes.set(`layout:${layout.id}`, JSON.stringify(layout));
+  return {
+    csn: [...csns.keys()][0] ?? null,
+    tables: [...layouts.values()].map(({ name }) => displayName(name)),
+    notes,
+  };
+}
+
+/** Runs after this pipeline is in the register, so that no load can add rows from then on. */
+async function assertSettled(
+  { csn, tables, notes }: Legacy,
+  loads: readonly string[],
+  register: Register,
+): Promise<void> {
+  for (const { kind, pipeline, table, complete } of await register.neighbours(tables)) {
+    if (kind !== 'load') continue;
+    if (!complete) throw pending(pipeline);
+    if (loads.some((load) => load.toUpperCase() === pipeline.toUpperCase())) continue;
+    const fix = `Add ${pipeline} to firn.afterLoad.`;
+    throw new FirnError('INITIAL_LOAD_MISMATCH', `${pipeline} loaded ${table} too`, { fix });
+  }
+  const now = await legacyOf(loads, register);
+  if (now.csn === csn && JSON.stringify([...now.notes]) === JSON.stringify([...notes])) return;
+  throw new FirnError('INITIAL_LOAD_PENDING', 'an initial load ran again just now', {
+    fix: 'Start this pipeline again.',
+  });
+}
+
+/** Of two loads of one table, the one that created it knows which types firn chose. */
+function joined(earlier: Layout | undefined, layout: Layout): Layout {
+  if (!earlier) return layout;
+  if (earlier.wanted !== layout.wanted || earlier.mode !== layout.mode) {
+    const message = `two loads filled ${displayName(layout.name)} under different names or modes`;
+    throw new FirnError('INITIAL_LOAD_MISMATCH', message, {
+      fix: 'Give the loads the same mapping, and run them anew.',
+    });
+  }
+  const owned = ({ slots }: Layout) => slots.filter((slot) => slot.owned).length;
+  const feeds = new Map([...earlier.feeds, ...layout.feeds].map((feed) => [feed.name, feed]));
+  return { ...(owned(layout) > owned(earlier) ? layout : earlier), feeds: [...feeds.values()] };
+}
+
+function startOf(csn: string | null, { start, seeksCsn, force }: TakeoverOptions): Start {
+  if (csn === null || !seeksCsn) {
+    if (start.kind !== 'default') return start;
+    const why = csn === null ? 'the initial load has no firn.initialLoad.csn' : 'this source cannot begin at a CSN';
+    const fix = 'Say where the changes after the load begin, with --after-csn or --begin.';
+    throw new FirnError('START_REQUIRED', why, { fix });
+  }
+  if (start.kind === 'default' || (start.kind === 'afterCsn' && start.csn === csn)) return { kind: 'afterCsn', csn };
+  if (force) return start;
+  const fix = `Leave out the start option, or give --after-csn ${csn}. --force begins where the option says.`;
+  throw new FirnError('INITIAL_LOAD_MISMATCH', `the load was taken at CSN ${csn}, and the start option differs`, {
+    fix,
+  });
+}
+
+function pending(load: string): FirnError {
+  return new FirnError('INITIAL_LOAD_PENDING', `the initial load ${load} is not complete`);
+}

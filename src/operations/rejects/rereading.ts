@@ -1,0 +1,58 @@
+import type { Layout } from '../../core/target-table.ts';
+import { examine } from '../verify/comparison.ts';
+import { checkpointOf } from '../verify/recheck.ts';
+import { type Sides, Subject } from '../verify/subject.ts';
+import { isPaused, PAUSED, type VerifyOptions, verifyTable } from '../verify/verification.ts';
+import { type Remedy, refusal } from './replay.ts';
+
+const UNFIT = 'a value at the source still does not fit its column';
+const CHANGING = 'the row keeps changing; replay again later';
+
+/** Replays by repairing the rejects' rows from the source as it is now, which can never bring back an older value. */
+export async function rereading(sides: Sides, layout: Layout, options: VerifyOptions): Promise<Remedy> {
+  const { notes } = await checkpointOf(sides.target);
+  if (isPaused(layout, notes)) return refusal(PAUSED);
+  const { shape, exemption, uncompared } = await Subject.of(sides, notes, layout.id);
+  if (exemption) return refusal(exemption);
+  const identityOf = (key: string) => {
+    const values: Record<string, string | null> = JSON.parse(key);
+    const row = shape.columns.map(({ name }, index) => shape.spell(index, values[name]));
+    return shape.key.length > 0 && shape.key.every((index) => row[index] !== undefined)
+      ? shape.identity(row)
+      : undefined;
+  };
+  let whole: Promise<string | undefined> | undefined;
+  /** Rejects that name no row, or one by an earlier key, are settled by a repair of the whole table. */
+  const repairAll = () => {
+    whole ??= verifyTable(sides, layout, options).then(({ status, reason, badValues, inFlight }) => {
+      if (status !== 'equal' && status !== 'repaired') return reason ?? 'the table still differs; see firn verify';
+      return badValues > 0 ? UNFIT : inFlight > 0 ? CHANGING : undefined;
+    });
+    return whole;
+  };
+  return {
+    uncompared,
+    async keyed(keys) {
+      const identities = keys.map(identityOf);
+      const suspects = new Set(identities.filter((identity) => identity !== undefined));
+      const reasons = new Map<string, string>();
+      const look = (some: readonly string[]) =>
+        options.recheck({ layout: layout.id, suspects: some, repair: true, waitMs: options.waitMs });
+      for await (const { differences, inFlight, unfit } of examine(suspects, look, options.looks)) {
+        for (const identity of inFlight) reasons.set(identity, CHANGING);
+        for (const { identity, unrepairable } of differences) if (unrepairable) reasons.set(identity, unrepairable);
+        for (const identity of unfit) reasons.set(identity, UNFIT);
+      }
+      const obstacles = new Map<string, string>();
+      for (const [index, identity] of identities.entries()) {
+        const reason = identity === undefined ? await repairAll() : reasons.get(identity);
+        if (reason) obstacles.set(keys[index] as string, reason);
+      }
+      return obstacles;
+    },
+    async keyless() {
+      const reason = await repairAll();
+      return new Map(reason ? [[null, reason]] : []);
+    },
+  };
+}

@@ -1,0 +1,93 @@
+import type { Clock } from '../../core/clock.ts';
+import {
+  displayName,
+  type ExistingTable,
+  type Layout,
+  type TableName,
+  type TargetColumn,
+} from '../../core/target-table.ts';
+import { storedLayouts } from '../../schema/schema-plan.ts';
+import { spellerOf } from './canonical.ts';
+import { compare, reportOn, type TableReport } from './comparison.ts';
+import { Evidence, type Findings } from './differences.ts';
+import { checkpointOf } from './recheck.ts';
+import { digestOf, type Identity, Shape } from './shape.ts';
+import { StoredTable, type Warehouse } from './stored-table.ts';
+import { type Choices, chosen } from './verification.ts';
+
+export interface AgainstOptions extends Choices {
+  readonly schema: Omit<TableName, 'name'>;
+  /** How long a difference must stand still to count. The other copy has no position that firn could wait for. */
+  readonly settleMs: number;
+  readonly clock: Clock;
+}
+
+/** Compares each target table with its namesake in another schema, which takes the place of the source. */
+export async function* verifyAgainst(warehouse: Warehouse, options: AgainstOptions): AsyncGenerator<TableReport> {
+  const layouts = storedLayouts((await checkpointOf(warehouse.target)).notes)
+    .filter(({ displaced, feeds }) => !displaced && feeds.length > 0)
+    .sort((a, b) => (displayName(a.name) < displayName(b.name) ? -1 : 1));
+  const spellings = ({ name, feeds }: Layout) => [displayName(name), name.name, ...feeds.map((feed) => feed.name)];
+  for (const layout of chosen(layouts, options.names, spellings)) yield await verifyTable(warehouse, layout, options);
+}
+
+async function verifyTable(warehouse: Warehouse, layout: Layout, options: AgainstOptions): Promise<TableReport> {
+  const { target } = warehouse;
+  const [table, wanted] = [displayName(layout.name), { ...options.schema, name: layout.name.name }];
+  const ours = await target.describe(layout.name);
+  const theirs =
+    (await target.describe(wanted)) ?? (await target.describe({ ...wanted, name: wanted.name.toUpperCase() }));
+  if (!ours || !theirs) return reportOn(table, 'different', `${ours ? displayName(wanted) : table} does not exist`);
+  if (warehouse.dialect.table(ours.name) === warehouse.dialect.table(theirs.name))
+    return reportOn(table, 'unchecked', '--against names the schema that it is in');
+  if (layout.mode === 'append') return reportOn(table, 'exempt', "a change log has no equal in another tool's copy");
+
+  const fed = layout.slots.filter(({ source, state }) => source && !state).map(({ name }) => name);
+  const keyNames = layout.key.map((slot) => layout.slots[slot]?.name ?? '');
+  const shared = fed.filter((name) => {
+    const column = columnOf(ours, name);
+    return column && columnOf(theirs, name) && (spellerOf(column.type) || keyNames.includes(name));
+  });
+  const key = keyNames.map((name) => shared.indexOf(name));
+  if (key.includes(-1) || shared.length === 0)
+    return reportOn(table, 'different', `${displayName(theirs.name)} lacks the columns that identify a row`);
+
+  const columnsOf = (side: ExistingTable) => shared.map((name) => columnOf(side, name) as TargetColumn);
+  const shape = new Shape(columnsOf(ours), key);
+  const [mine, other] = [ours, theirs].map(
+    (side) =>
+      new StoredTable(warehouse, shape, { ...side, mode: layout.mode, columns: columnsOf(side), all: side.columns }),
+  ) as [StoredTable, StoredTable];
+
+  const gather = async (suspects: readonly Identity[]) => {
+    const evidence = new Evidence(shape, warehouse.pieceBytes / 2);
+    await evidence.addAll('source', other.rows(suspects));
+    await evidence.addAll('target', mine.rows(suspects));
+    return evidence;
+  };
+  const look = async (suspects: readonly Identity[]): Promise<Findings> => {
+    const first = await gather(suspects);
+    const open = suspects.filter((identity) => !first.deferred.has(identity) && first.differenceOf(identity));
+    if (open.length > 0) await options.clock.sleep(options.settleMs);
+    const second = await gather(open);
+    const [differences, inFlight] = [[] as Findings['differences'][number][], [] as Identity[]];
+    for (const identity of open) {
+      const difference = second.deferred.has(identity) ? undefined : second.differenceOf(identity);
+      if (difference && stateOf(first, identity) === stateOf(second, identity))
+        differences.push({ ...difference, identity });
+      else if (difference) inFlight.push(identity);
+    }
+    return { differences, inFlight, deferred: [...first.deferred, ...second.deferred], unfit: [] };
+  };
+  const report = { ...reportOn(table), uncompared: fed.filter((name) => !shared.includes(name)) };
+  return compare({ ...options, shape, source: other.rows(), target: mine.rows(), look, looks: 2 }, report);
+}
+
+function columnOf({ columns }: ExistingTable, wanted: string): TargetColumn | undefined {
+  const exact = columns.find(({ name }) => name === wanted);
+  return exact ?? columns.find(({ name }) => name.toUpperCase() === wanted.toUpperCase());
+}
+
+function stateOf({ source, target }: Evidence, identity: Identity): string {
+  return [source.get(identity), target.get(identity)].map((held) => held && held.copies + digestOf(held.row)).join();
+}

@@ -1,0 +1,55 @@
+import { FirnError } from '../../core/error.ts';
+import type { Mapping, Source } from '../../core/source.ts';
+import type { Target } from '../../core/target.ts';
+import type { Observer } from '../../core/task.ts';
+import { checkpointOf, type Stream } from './recheck.ts';
+
+/**
+ * Stands in for the stream while no daemon runs. It shows the changes that wait after the checkpoint, by a read that
+ * acknowledges nothing, so that rows which merely await their change are not taken for differences.
+ */
+export class Backlog implements Stream {
+  readonly #source: Source;
+  readonly #mapping: Mapping;
+  readonly #target: Target;
+  #observer: Observer | undefined;
+
+  constructor(source: Source, mapping: Mapping, target: Target) {
+    this.#source = source;
+    this.#mapping = mapping;
+    this.#target = target;
+  }
+
+  watch(observer: Observer): string[] {
+    this.#observer = observer;
+    return [];
+  }
+
+  unwatch(): void {
+    this.#observer = undefined;
+  }
+
+  async commit(): Promise<void> {
+    const observer = this.#observer;
+    if (!observer) return;
+    const stored = await this.#target.peek();
+    // Such a batch's changes are before the checkpoint, so no read would show them.
+    if (stored?.isPending)
+      throw new FirnError('BATCH_PENDING', `batch ${stored.checkpoint.batches} may not be in all its tables yet`);
+    const { position, notes } = stored?.checkpoint ?? (await checkpointOf(this.#target));
+    const map = this.#mapping.open(notes, (event) => observer.mapped(event));
+    const reading = new AbortController();
+    const request = { position, notes, start: { kind: 'default' }, once: true, dryRun: true } as const;
+    try {
+      for await (const events of this.#source.read({ ...request, signal: reading.signal })) {
+        for (const event of events) {
+          observer.read(event);
+          map(event);
+        }
+      }
+    } finally {
+      reading.abort();
+      await this.#source.close();
+    }
+  }
+}

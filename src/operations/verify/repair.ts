@@ -1,0 +1,96 @@
+import { FirnError } from '../../core/error.ts';
+import type { Change, SourceEvent, Transaction } from '../../core/event.ts';
+import { type Cell, imageOf } from '../../core/image.ts';
+import type { Table } from '../../core/table.ts';
+import type { Binding } from '../../schema/binding.ts';
+import type { Difference } from './differences.ts';
+import type { Row } from './shape.ts';
+import type { Expected, Subject } from './subject.ts';
+
+export interface Case {
+  readonly difference: Difference;
+  readonly expected: Expected | undefined;
+  readonly found: Row | undefined;
+}
+
+const FILE = 'firn verify --repair';
+
+/** Turns differences into the events that mend them. */
+export class Repair {
+  readonly #subject: Subject;
+  readonly #transaction: Transaction;
+  readonly #stopsOnBadValue: boolean;
+  /** Tables that are not `faithful`, so that the pipeline stops taking inserts into this one as new. */
+  readonly #tables = new Map<Table, Table>();
+  readonly #binding: Binding;
+
+  constructor(subject: Subject, now: number, stopsOnBadValue: boolean) {
+    this.#subject = subject;
+    this.#transaction = { time: now * 1000 };
+    this.#stopsOnBadValue = stopsOnBadValue;
+    for (const table of subject.bindings.keys())
+      this.#tables.set(table, { ...table, target: { ...table.target, faithful: false } });
+    this.#binding = subject.bindings.values().next().value as Binding;
+  }
+
+  /** Why a difference must be left as it is. A repair that the pipeline refused would stop it. */
+  obstacle({ difference: { copies }, expected, found }: Case): string | undefined {
+    const { layout, shape, uncompared } = this.#subject;
+    if (layout.mode === 'append') return 'a change log is never rewritten; run firn resync';
+    if (shape.key.length > 0 && copies.source > 1) return 'the source has several rows with this key';
+    if (expected?.hasBadValue && this.#stopsOnBadValue) return 'it has a bad value, and firn.onBadValue is stop';
+    if (!found || copies.target <= copies.source || (expected && shape.key.length > 0)) return undefined;
+    if (shape.key.length === 0 && uncompared.length > 0)
+      return 'with no key, it cannot be singled out; run firn resync';
+    try {
+      this.#binding.before(this.#removal(found), '');
+      return undefined;
+    } catch (error) {
+      if (!(error instanceof FirnError)) throw error;
+      return `${error.message}; delete it with firn sql`;
+    }
+  }
+
+  events(cases: readonly Case[]): SourceEvent[] {
+    const transaction = this.#transaction;
+    const keyed = this.#subject.shape.key.length > 0;
+    const requested = this.#subject.retyped;
+    const tables = cases.length > 0 ? [...this.#tables.values()] : [];
+    const events = tables.map((table): SourceEvent => ({ kind: 'define', table, transaction, requested }));
+    const replaced = new Map<Table, Change[]>();
+    for (const { difference, expected, found } of cases) {
+      const { source, target } = difference.copies;
+      const write = (kind: Change['kind']): Change => {
+        const { change } = expected as Expected;
+        return { ...change, kind, table: this.#tables.get(change.table) as Table, transaction, file: FILE };
+      };
+      if (!keyed) {
+        const change = source > target ? write('insert') : this.#removal(found as Row);
+        for (let copy = Math.abs(source - target); copy > 0; copy--) events.push(change);
+      } else if (source === 0) events.push(this.#removal(found as Row));
+      // An update keeps the columns that only the target has, which an insert would reset.
+      else if (target <= 1) events.push(write(target === 0 ? 'read' : 'update'));
+      else {
+        const copy = write('copy');
+        if (!replaced.get(copy.table)?.push(copy)) replaced.set(copy.table, [copy]);
+      }
+    }
+    // A merge would update every copy of a duplicated row. A partial publish deletes them all and inserts one.
+    return [
+      ...events,
+      ...[...replaced].flatMap(([table, rows]): SourceEvent[] => [
+        { kind: 'copyStart', table, transaction, requested: true },
+        ...rows,
+        { kind: 'publish', table, transaction, partial: true },
+      ]),
+    ];
+  }
+
+  #removal(found: Row): Change {
+    const { table, slotOf } = this.#binding;
+    const cells = slotOf.map((slot): Cell => found[this.#subject.slots.indexOf(slot)]);
+    const [before, transaction] = [imageOf(cells), this.#transaction];
+    const mine = this.#tables.get(table) as Table;
+    return { kind: 'delete', table: mine, before, after: null, transaction, file: FILE, offset: null };
+  }
+}

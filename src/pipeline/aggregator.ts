@@ -1,0 +1,286 @@
+import { basename } from 'node:path';
+import { BatchBuilder } from '../batch/builder.ts';
+import type { Copy } from '../batch/table.ts';
+import type { Batch, Reject } from '../core/batch.ts';
+import { FirnError } from '../core/error.ts';
+import {
+  type Abort,
+  type BadRecord,
+  type Change,
+  type Commit,
+  type Fill,
+  placeOf,
+  type SourceEvent,
+  type TableEvent,
+} from '../core/event.ts';
+import { qualifiedName, type Table } from '../core/table.ts';
+import { displayName } from '../core/target-table.ts';
+import type { Binding } from '../schema/binding.ts';
+import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
+import { digest } from '../schema/names.ts';
+import { Followed } from './followed.ts';
+import type { ReplicatOptions } from './options.ts';
+import { Route } from './route.ts';
+import type { SchemaGate } from './schema-gate.ts';
+import { meetRows, type Origin } from './start.ts';
+import { VersionClock } from './version-clock.ts';
+
+export type Content = Exclude<SourceEvent, Commit | Abort>;
+type OnTable = Change | TableEvent | Fill;
+
+/** Turns events into the content of one batch after another. It knows nothing of when a batch rolls. */
+export class Aggregator {
+  batch: BatchBuilder;
+  changes = 0;
+  /** Whole transactions in the batch, and the version being folded. */
+  readonly moment = { transactions: 0, version: 0 };
+  readonly #options: ReplicatOptions;
+  readonly #origin: Origin;
+  readonly #scratch: string;
+  readonly #catalog: Catalog;
+  readonly #followed: Followed;
+  readonly #versions: VersionClock;
+  readonly #routes = new WeakMap<Binding, Route>();
+  readonly #copies = new Map<string, Copy>();
+  /** Columns whose bad values have been logged in this batch. */
+  readonly #warned = new Set<string>();
+  #notes: Map<string, string | null>;
+  #place: string | null = null;
+  #current: Route | undefined;
+  /** Where the last copied row went. */
+  #copying: { readonly binding: Binding; readonly copy: Copy } | undefined;
+
+  constructor(options: ReplicatOptions, origin: Origin, scratch: string, gate: SchemaGate) {
+    this.#options = options;
+    this.#origin = origin;
+    this.#scratch = scratch;
+    this.#notes = new Map(origin.newNotes);
+    this.#followed = new Followed(origin.notes);
+    if (origin.newNotes.size > 0) this.#followed.clear();
+    this.#versions = new VersionClock(origin.notes, options.clock);
+    const hooks: CatalogHooks = {
+      onBadValue: (reject) => this.#badValue(reject),
+      onChange: (table, changes) => gate.pass(table, changes),
+      onRekey: (id, demands) =>
+        this.batch.table(id).act({ kind: 'rekey', ...demands, sound: this.moment.transactions }, false),
+    };
+    this.#catalog = new Catalog(origin.notes, options.target, options, hooks, options.log);
+    this.batch = this.#newBatch();
+  }
+
+  /** Returns a promise only when it has to ask the target about a table. */
+  take(event: Content): Promise<void> | undefined {
+    if (event.kind === 'note') this.#notes.set(event.key, event.value);
+    else if (event.kind === 'badRecord') this.#badRecord(event);
+    else if (event.kind === 'ddl') this.#options.log.debug({ place: event.place }, 'DDL at the source');
+    else if (event.kind === 'drop') this.#catalog.drop(event.table);
+    else {
+      if (event.kind === 'define' && event.requested) this.#catalog.doubt(event.table);
+      const binding = event.kind === 'copyStart' ? undefined : this.#catalog.bound(event.table);
+      if (!binding) return this.#meet(event);
+      this.#apply(event, binding);
+    }
+    return undefined;
+  }
+
+  commit(): void {
+    this.#versions.commit();
+  }
+
+  /** Ends the batch, and begins the next. */
+  async finish(): Promise<Omit<Batch, 'position' | 'sourceTime'>> {
+    const rows = await this.batch.finish();
+    const { schema, notes } = this.#catalog.layouts.drain();
+    this.#followed.note(notes);
+    this.#versions.note(notes);
+    const content = {
+      ...rows,
+      schema,
+      notes: new Map([...this.#notes, ...notes]),
+      changes: this.changes,
+      place: this.#place,
+    };
+    this.reset();
+    this.#notes = new Map();
+    return content;
+  }
+
+  /** Forgets the rows of the batch. What was planned for the schema stays, as it does no harm. */
+  reset(): void {
+    this.batch = this.#newBatch();
+    this.changes = 0;
+    this.moment.transactions = 0;
+    this.#place = null;
+    this.#warned.clear();
+  }
+
+  #newBatch(): BatchBuilder {
+    const { clock, codec } = this.#options;
+    return new BatchBuilder(clock.uniqueId(), this.#scratch, codec, (id) => this.#catalog.layouts.duringBatch(id));
+  }
+
+  async #meet(event: OnTable): Promise<void> {
+    const copying = event.kind === 'copyStart';
+    const binding = await this.#catalog.bind(event.table, copying).catch((error) => {
+      if (!(error instanceof FirnError && !error.place && 'file' in event)) throw error;
+      throw new FirnError(error.code, error.message, { place: placeOf(event), fix: error.fix, cause: error.cause });
+    });
+    if (!binding) return;
+    if (
+      this.#origin.start.kind === 'default' &&
+      !(copying && event.requested) &&
+      (await this.#catalog.hasForeignRows(binding.layout))
+    ) {
+      meetRows(binding, copying, this.#origin, this.#options.log);
+    }
+    this.#apply(event, binding);
+  }
+
+  #apply(event: OnTable, binding: Binding): void {
+    const route = this.#route(binding);
+    const { id, mode } = binding.layout;
+    const versions = this.#versions;
+    if (mode === 'history' && event.kind !== 'fill' && event.kind !== 'copy') versions.enter(event.transaction);
+    this.moment.version = mode === 'history' ? versions.version : this.changes;
+    if ('file' in event) {
+      this.changes++;
+      this.#place ??= placeOf(event);
+    }
+    const erases = mode === 'merge' || mode === 'append';
+
+    switch (event.kind) {
+      case 'insert':
+      case 'read':
+      case 'update':
+      case 'delete':
+        route.fold(event, this.batch, versions.text);
+        break;
+      case 'truncate':
+        requireSoleFeed(event, binding);
+        this.batch.table(id).counts.truncates++;
+        this.batch.table(id).act({ kind: 'truncate', time: versions.time }, erases);
+        break;
+      case 'fill':
+        this.#fill(event, binding);
+        break;
+      case 'copy':
+        this.#copyRow(event, binding);
+        break;
+      case 'copyStart':
+      case 'publish':
+        this.#copy(event, route);
+        break;
+    }
+  }
+
+  #route(binding: Binding): Route {
+    if (this.#current?.binding === binding) return this.#current;
+    this.#current =
+      this.#routes.get(binding) ??
+      new Route(binding, { options: this.#options, followed: this.#followed, moment: this.moment });
+    this.#routes.set(binding, this.#current);
+    return this.#current;
+  }
+
+  #copyRow(row: Change, binding: Binding): void {
+    if (this.#copying?.binding !== binding) {
+      const copy = this.#copies.get(copyName(binding.layout.id, row.table));
+      if (!copy) throw new Error(`copied rows of ${qualifiedName(row.table)} came with no copy begun`);
+      this.#copying = { binding, copy };
+    }
+    const table = this.batch.table(binding.layout.id);
+    table.counts.copied++;
+    const cells = binding.after(row, '');
+    this.batch.copied(table, this.#copying.copy).insert(cells);
+  }
+
+  #copy(event: TableEvent, { binding, faithful }: Route): void {
+    this.#copying = undefined;
+    const { layout, key } = binding;
+    const table = this.batch.table(layout.id);
+    const name = copyName(layout.id, event.table);
+    const copy = this.#copies.get(name);
+    if (event.kind === 'copyStart') {
+      if (copy) table.abandon(copy);
+      this.#copies.set(name, {
+        // Each read has names of its own, so that an earlier one's statement which arrives late cannot touch this table.
+        shadow: { id: digest(`${basename(this.#scratch)}:${name}`, 12), width: layout.slots.length },
+        shadowRows: 0,
+        holes: new Set(),
+      });
+    } else if (copy) {
+      const whole = !('partial' in event && event.partial);
+      const replaces = whole && layout.feeds.length === 1 && layout.mode !== 'append';
+      const how = { key, replaces, checksKey: whole && !event.table.keyEnforced, time: this.#versions.time };
+      table.publish(copy, how, replaces && layout.mode === 'merge' && layout.slots.every(({ state }) => !state));
+      this.#copies.delete(name);
+      this.#followed.set(layout.id, faithful);
+    }
+  }
+
+  #fill({ column, value }: Fill, binding: Binding): void {
+    const slot = binding.slotOf[column] as number;
+    const { text, reason } = binding.fit(column, value);
+    const { id, name, slots, feeds } = binding.layout;
+    if (feeds.length > 1) {
+      const fields = {
+        table: displayName(name),
+        column: slots[slot]?.name,
+        fix: `Run firn resync ${qualifiedName(binding.table)}.`,
+      };
+      this.#options.log.warn(fields, "old rows do not get this column's default, as other tables' rows are among them");
+      return;
+    }
+    if (reason) {
+      const place = 'the default of a new column';
+      this.#badValue({
+        kind: 'value',
+        table: displayName(name),
+        key: null,
+        column: slots[slot]?.name ?? null,
+        reason,
+        original: value,
+        place,
+      });
+    }
+    if (text !== null) this.batch.table(id).act({ kind: 'fill', slot, value: text }, false);
+  }
+
+  #badValue(reject: Reject): void {
+    const { table, column, reason, place } = reject;
+    if (this.#options.onBadValue === 'stop') {
+      throw new FirnError('BAD_VALUE', `a value of ${table}.${column} is bad: ${reason}`, {
+        place: place ?? undefined,
+      });
+    }
+    this.batch.reject(reject);
+    if (this.#current) this.batch.table(this.#current.binding.layout.id).counts.rejects++;
+    if (this.#warned.has(`${table}.${column}`)) return;
+    this.#warned.add(`${table}.${column}`);
+    this.#options.log.warn({ table, column, reason, place }, 'a bad value goes to the rejects table');
+  }
+
+  #badRecord({ error, raw, table, ordered }: BadRecord): void {
+    const place = error.place ?? null;
+    if (ordered !== 'pause') this.#followed.clear();
+    this.batch.reject({
+      kind: ordered ?? 'record',
+      table: table ? qualifiedName(table) : null,
+      key: null,
+      column: null,
+      reason: error.message,
+      original: raw,
+      place,
+    });
+    if (ordered) return;
+    this.#options.log.warn({ code: error.code, place }, `${error.message}; the record goes to the rejects table`);
+  }
+}
+
+const copyName = (layoutId: string, table: Table) => `${layoutId}:${table.id ?? qualifiedName(table)}`;
+
+function requireSoleFeed(truncate: Change, { layout }: Binding): void {
+  if (layout.feeds.length === 1) return;
+  const message = `${qualifiedName(truncate.table)} was truncated, and ${displayName(layout.name)} holds other tables' rows too`;
+  throw new FirnError('SHARED_TRUNCATE', message, { place: placeOf(truncate) });
+}

@@ -1,0 +1,116 @@
+import type { BatchBuilder } from '../batch/builder.ts';
+import { KeyedFold, type KeyedRules, type Moment } from '../batch/keyed.ts';
+import type { TableBuilder } from '../batch/table.ts';
+import { AppendFold, MultisetFold } from '../batch/unkeyed.ts';
+import { FirnError } from '../core/error.ts';
+import { type Change, placeOf } from '../core/event.ts';
+import type { Cells } from '../core/image.ts';
+import { displayName } from '../core/target-table.ts';
+import type { Binding } from '../schema/binding.ts';
+import type { Followed } from './followed.ts';
+import type { ReplicatOptions } from './options.ts';
+
+export interface RouteContext {
+  readonly options: ReplicatOptions;
+  readonly followed: Followed;
+  readonly moment: Moment;
+}
+
+/** Folds the row changes of one bound table, in the way that its key and its mode call for. */
+export class Route {
+  readonly binding: Binding;
+  /** The target holds a key exactly while the source does, so far as this table's changes go. */
+  readonly faithful: boolean;
+  readonly #context: RouteContext;
+  readonly #rules: Omit<KeyedRules, 'knownNew'>;
+  /** Routes with the same signature can share a fold. */
+  readonly #signature: string;
+  readonly #knownNewSignature: string;
+
+  constructor(binding: Binding, context: RouteContext) {
+    const { table, layout, key } = binding;
+    const { stopsOnMissingRow, foldsInSql } = context.options;
+    const choice = table.target;
+    this.binding = binding;
+    this.#context = context;
+    this.faithful =
+      table.keyEnforced &&
+      (!choice || choice.faithful === true) &&
+      layout.mode === 'merge' &&
+      layout.feeds.length === 1;
+    if (!this.faithful) context.followed.set(layout.id, false);
+    this.#rules = {
+      key,
+      onMissingRow: choice?.onMissingRow ?? (stopsOnMissingRow ? 'stop' : 'reject'),
+      checksCollisions: !(table.keyEnforced && layout.feeds.length === 1) && !choice?.overwriteOnCollision,
+      softDeletes: layout.mode === 'softDelete',
+      keepsVersions: layout.mode === 'history' || foldsInSql,
+    };
+    const identity = key.length ? key.map((slot) => layout.slots[slot]?.type.kind) : binding.slotOf.toSorted();
+    this.#signature = JSON.stringify([this.#rules, layout.mode, identity]);
+    this.#knownNewSignature = `${this.#signature} known new`;
+  }
+
+  /** `validFrom` is the start of the change's version, in `history` mode. */
+  fold(change: Change, batch: BatchBuilder, validFrom: string): void {
+    const { binding } = this;
+    const table = batch.table(binding.layout.id);
+    const { kind } = change;
+    // An update with no image before it keeps its key.
+    const staysPut = kind === 'update' && !change.before && binding.key.length > 0;
+    let old = kind === 'delete' || (kind === 'update' && !staysPut) ? binding.before(change, validFrom) : null;
+    const row = kind === 'delete' ? null : binding.after(change, validFrom);
+    if (staysPut) old = row;
+    if (!old) table.counts.inserts++;
+    else if (row) table.counts.updates++;
+    else table.counts.deletes++;
+
+    if (binding.key.length > 0) {
+      const fold = this.#keyed(table, batch);
+      const refusal =
+        old && row ? fold.update(old, row, binding.whole) : old ? fold.delete(old) : row && fold.insert(row);
+      if (refusal && row) this.#refuse(refusal, change, row, batch, table);
+    } else if (binding.layout.mode === 'append' && row && !old) {
+      table.fold('append', () => new AppendFold(batch.arena)).insert(row);
+    } else {
+      const fold = table.fold(this.#signature, () => new MultisetFold(batch.arena, binding.slotOf));
+      if (old) fold.add(old, -1);
+      if (row) fold.add(row, 1);
+    }
+  }
+
+  /** A table can stop being followed in mid-batch, and its open fold must end there. */
+  #keyed(table: TableBuilder, batch: BatchBuilder): KeyedFold {
+    const knownNew = this.faithful && this.#context.followed.has(this.binding.layout.id);
+    const create = () => new KeyedFold(batch.arena, { ...this.#rules, knownNew }, this.#context.moment);
+    return table.fold(knownNew ? this.#knownNewSignature : this.#signature, create);
+  }
+
+  #refuse(why: 'noRow' | 'collision', change: Change, row: Cells, batch: BatchBuilder, table: TableBuilder): void {
+    const { layout, key, slotOf } = this.binding;
+    const json = (slots: readonly number[]) =>
+      JSON.stringify(Object.fromEntries(slots.map((slot) => [layout.slots[slot]?.name, row.cell(slot)])));
+    const [name, place] = [displayName(layout.name), placeOf(change)];
+    if (why === 'collision') {
+      throw new FirnError(
+        'KEY_COLLISION',
+        `an update of ${name} moves a row onto the key ${json(key)}, which another row has`,
+        { place },
+      );
+    }
+    if (this.#rules.onMissingRow === 'stop') {
+      throw new FirnError('MISSING_ROW', `an update of ${name} found no row with the key ${json(key)}`, { place });
+    }
+    if (this.#rules.onMissingRow === 'ignore') return;
+    table.counts.rejects++;
+    batch.reject({
+      kind: 'row',
+      table: name,
+      key: json(key),
+      column: null,
+      reason: 'a partial update found no row',
+      original: json(slotOf),
+      place,
+    });
+  }
+}

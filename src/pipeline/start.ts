@@ -1,0 +1,57 @@
+import { FirnError } from '../core/error.ts';
+import type { Notes, Position } from '../core/event.ts';
+import type { Log } from '../core/log.ts';
+import type { Start } from '../core/source.ts';
+import { qualifiedName } from '../core/table.ts';
+import type { Checkpoint } from '../core/target.ts';
+import { displayName } from '../core/target-table.ts';
+import type { Binding } from '../schema/binding.ts';
+
+const NOTE = 'start';
+
+/** Where a read begins. */
+export interface Origin {
+  readonly position: Position | null;
+  readonly start: Start;
+  readonly notes: Notes;
+  /** To commit with the first batch. */
+  readonly newNotes: ReadonlyMap<string, string>;
+}
+
+/** Repeating the original start option resumes, so that it can stay in a unit file. Another one needs `force`. */
+export function originOf(checkpoint: Pick<Checkpoint, 'position' | 'notes'>, asked: Start, force: boolean): Origin {
+  const { position, notes } = checkpoint;
+  const stored: Start = JSON.parse(notes.get(NOTE) ?? '{"kind":"default"}');
+  if (asked.kind === 'default' || JSON.stringify(asked) === JSON.stringify(stored)) {
+    return { position, start: stored, notes, newNotes: new Map() };
+  }
+  if (position !== null && !force) {
+    throw new FirnError('START_DIFFERS', `this pipeline began with ${spell(stored)}, not with ${spell(asked)}`);
+  }
+  return { position: null, start: asked, notes, newNotes: new Map([[NOTE, JSON.stringify(asked)]]) };
+}
+
+/** What follows when a pipeline with no start option finds rows in a table that is new to it. */
+export function meetRows({ table, layout }: Binding, copying: boolean, { position }: Origin, log: Log): void {
+  const name = displayName(layout.name);
+  if (position === null) throw new FirnError('START_REQUIRED', `${name} already has rows`);
+  const fix = `Empty it, or replace its rows with firn resync ${qualifiedName(table)}.`;
+  if (copying) throw new FirnError('START_REQUIRED', `${name} already has rows`, { fix });
+  log.warn({ table: name }, 'this table already has rows; changes are applied on top of them');
+}
+
+function spell(start: Start): string {
+  switch (start.kind) {
+    case 'default':
+      return 'no start option';
+    case 'time':
+      return `--begin ${new Date(start.time / 1000).toISOString()}`;
+    case 'position':
+      return `--begin ${start.text}`;
+    case 'atCsn':
+    case 'afterCsn':
+      return `${start.kind === 'atCsn' ? '--at-csn' : '--after-csn'} ${start.csn}`;
+    default:
+      return `--begin ${start.kind}`;
+  }
+}

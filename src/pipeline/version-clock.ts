@@ -1,0 +1,43 @@
+import type { Clock } from '../core/clock.ts';
+import { type Micros, type Notes, type Transaction, timestampOf } from '../core/event.ts';
+
+const NOTE = 'history';
+
+/**
+ * Gives each transaction the instant at which its versions begin in `history` mode: its commit time, or a microsecond
+ * after the transaction before it if that is later. So one instant means one transaction, however coarse or unsteady
+ * the source's clock.
+ */
+export class VersionClock {
+  time: Micros;
+  text = '';
+  /** Rises with each new instant. */
+  version = 0;
+  readonly #clock: Clock;
+  #transaction: Transaction | null = null;
+  #noted: Micros;
+
+  constructor(notes: Notes, clock: Clock) {
+    this.time = Number(notes.get(NOTE) ?? 0);
+    this.#noted = this.time;
+    this.#clock = clock;
+  }
+
+  enter(transaction: Transaction): void {
+    const open = this.#transaction;
+    if (open && open.time === transaction.time && open.id === transaction.id && open.csn === transaction.csn) return;
+    this.#transaction = transaction;
+    this.time = Math.max(transaction.time ?? this.#clock.now() * 1000, this.time + 1);
+    this.text = timestampOf(this.time);
+    this.version++;
+  }
+
+  commit(): void {
+    this.#transaction = null;
+  }
+
+  note(notes: Map<string, string | null>): void {
+    if (this.time !== this.#noted) notes.set(NOTE, String(this.time));
+    this.#noted = this.time;
+  }
+}

@@ -1,0 +1,88 @@
+import { isUtf8 } from 'node:buffer';
+import { Lens } from '../../core/bytes.ts';
+import type { Column } from '../../core/table.ts';
+import type { ColumnType } from '../../core/target-table.ts';
+import { bad, type Fitter } from './coercer.ts';
+import { jsonFitter } from './json.ts';
+import { decimalFitter, floatFitter } from './number.ts';
+import { dateFitter, timeFitter, timestampFitter } from './time.ts';
+
+/** Judges one source column's values against its target column. With `canonical`, equal values come out as equal bytes. */
+export function fitterFor(column: Column, type: ColumnType, canonical: boolean): Fitter {
+  const from = column.type.kind;
+  switch (type.kind) {
+    case 'boolean':
+      return fitBoolean;
+    case 'decimal':
+      return decimalFitter(type, canonical);
+    case 'float':
+      return floatFitter(type, from === 'float', canonical);
+    case 'text':
+      return textFitter(type);
+    case 'binary':
+      return binaryFitter(type, from === 'binary' ? 'hex' : column.inferred ? 'base64' : 'utf8');
+    case 'date':
+      return dateFitter(type);
+    case 'time':
+      return timeFitter(type, canonical);
+    case 'timestamp':
+    case 'timestamptz':
+      return timestampFitter(type, canonical);
+    case 'json':
+    case 'array':
+    case 'object':
+      return jsonFitter(type, from !== 'json' && from !== 'array');
+    case 'other':
+      return textFitter({ ...type, kind: 'text', maxBytes: Number.POSITIVE_INFINITY });
+  }
+}
+
+const [TRUE, FALSE] = [Buffer.from('true'), Buffer.from('false')];
+/** Past this many bytes, a call into Node checks text sooner than a loop does. */
+const SHORT_TEXT = 256;
+const lens = new Lens();
+
+const fitBoolean: Fitter = (bytes, start, end) => {
+  const word = end - start === TRUE.length ? TRUE : FALSE;
+  let same = end - start === word.length;
+  for (let at = 0; same && at < word.length; at++) same = bytes[start + at] === word[at];
+  if (same) return undefined;
+  const text = bytes.toString('latin1', start, Math.min(end, start + 8));
+  if (/^(t|true|y|yes|on|1)$/i.test(text)) return { text: 'true' };
+  return /^(f|false|n|no|off|0)$/i.test(text) ? { text: 'false' } : bad('not a boolean');
+};
+
+function textFitter(type: Extract<ColumnType, { kind: 'text' }>): Fitter {
+  const maxCharacters = type.maxCharacters ?? Number.POSITIVE_INFINITY;
+  return (bytes, start, end) => {
+    const length = end - start;
+    if (length > type.maxBytes) return bad(`longer than the ${type.maxBytes} bytes that ${type.sql} holds`);
+    const isPlain = length < SHORT_TEXT && lens.isAscii(bytes, start, end);
+    if (!isPlain && !isUtf8(bytes.subarray(start, end))) return bad('not UTF-8');
+    if (length <= maxCharacters) return undefined;
+    let characters = 0;
+    for (let at = start; at < end; at++) if (((bytes[at] as number) & 0xc0) !== 0x80) characters++;
+    return characters > maxCharacters ? bad(`longer than ${type.sql}`) : undefined;
+  };
+}
+
+function binaryFitter(type: Extract<ColumnType, { kind: 'binary' }>, spelling: 'hex' | 'base64' | 'utf8'): Fitter {
+  const tooLong = bad(`longer than the ${type.maxBytes} bytes that ${type.sql} holds`);
+  return (bytes, start, end) => {
+    if (spelling === 'hex') {
+      if (end - start > type.maxBytes * 2) return tooLong;
+      for (let at = start; at < end; at++) {
+        const byte = bytes[at] as number;
+        if (!((byte >= 0x30 && byte <= 0x39) || (byte >= 0x61 && byte <= 0x66))) return bad('not hexadecimal');
+      }
+      return (end - start) % 2 === 0 ? undefined : bad('not hexadecimal');
+    }
+    let value = bytes.subarray(start, end);
+    if (spelling === 'base64') {
+      const text = value.toString('latin1').replace(/[\r\n]/g, '');
+      value = Buffer.from(text, 'base64');
+      if (value.toString('base64') !== text) return bad('not base64');
+    }
+    return value.length > type.maxBytes ? tooLong : { text: value.toString('hex') };
+  };
+}

@@ -1,0 +1,118 @@
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { type Column, qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import { type ConnectField, type ConnectType, connectTypeOf } from './connect-types.ts';
+import { RecordFault } from './fault.ts';
+import { sortOf, typeOfSorts } from './inference.ts';
+import type { Habits } from './inferred-rows.ts';
+import { ByteCache, Members, Names } from './members.ts';
+import type { Layout, RowReader, Rows } from './row.ts';
+import { OBJECT, type Tape, type Token } from './tape.ts';
+
+const Field: z.ZodType<ConnectField> = z.object({
+  type: z.string(),
+  field: z.string().optional(),
+  name: z.string().nullish(),
+  parameters: z.record(z.string(), z.union([z.string(), z.number()])).nullish(),
+  get fields() {
+    return z.array(Field).nullish();
+  },
+  get items() {
+    return Field.nullish();
+  },
+});
+
+/** What a Kafka Connect schema says of a change's rows. */
+export interface RowSchema {
+  /** The schema's own name, such as `server.inventory.orders.Envelope`. */
+  readonly name: string | undefined;
+  readonly columns: readonly (ConnectType & { readonly name: string })[];
+}
+
+/** Every record repeats its schema, so each is parsed once and then known by its bytes. */
+export class ConnectSchemas {
+  readonly #cache = new ByteCache(4096, (tape, token) => rowSchemaOf(JSON.parse(tape.text(token))));
+
+  /** Undefined if the record has no schema, or one that describes no row. */
+  get(tape: Tape, token: Token): RowSchema | undefined {
+    return tape.kind(token) === OBJECT ? this.#cache.get(tape, token) : undefined;
+  }
+}
+
+/** Takes the schema of a whole change record. */
+export function rowSchemaOf(json: Partial<ConnectField>): RowSchema | undefined {
+  if (json.fields === undefined) return undefined;
+  const { data, error } = Field.safeParse(json);
+  if (!data) throw new RecordFault(`"schema" is not a Kafka Connect schema, at ${error.issues[0]?.path.join('.')}`);
+  const image = (name: string) => data.fields?.find(({ field }) => field === name)?.fields;
+  const columns = (image('after') ?? image('before'))?.map((field) => {
+    if (field.field === undefined) throw new RecordFault('The schema has a column with no name');
+    return { name: field.field, ...connectTypeOf(field) };
+  });
+  return columns && { name: data.name ?? undefined, columns };
+}
+
+/** One table under one schema. */
+export class DeclaredRows implements RowReader {
+  readonly schema: RowSchema;
+  readonly #name: SourceName;
+  readonly #habits: Habits;
+  readonly #names: Names;
+  readonly #before: Members;
+  readonly #after: Members;
+  /** Of the columns that records hold and their schema does not list. They are typed by their values. */
+  readonly #unlistedSorts: number[] = [];
+  #keys: readonly string[] | undefined;
+  #table: Table | undefined;
+  #layout: Layout | undefined;
+
+  /** If the table is as it was under the `previous` schema, it stays the same object. */
+  constructor(name: SourceName, schema: RowSchema, habits: Habits, previous?: DeclaredRows) {
+    this.#names = new Names(schema.columns.map((column) => column.name));
+    if (this.#names.list.length < schema.columns.length) throw new RecordFault('The schema names a column twice');
+    this.schema = schema;
+    this.#name = name;
+    this.#habits = habits;
+    this.#before = new Members(this.#names);
+    this.#after = new Members(this.#names);
+    this.#keys = previous ? previous.#keys : undefined;
+    this.#table = previous ? previous.#table : undefined;
+  }
+
+  load(tape: Tape, rows: Rows): Layout {
+    this.#after.load(tape, rows.after);
+    this.#before.load(tape, rows.before);
+    const listed = this.schema.columns.length;
+    for (let id = listed; id < this.#names.list.length; id++) {
+      const known = this.#unlistedSorts[id - listed];
+      const sorts = (known ?? 0) | sortOf(tape, this.#after.get(id)) | sortOf(tape, this.#before.get(id));
+      this.#unlistedSorts[id - listed] = sorts;
+      if (sorts !== known) this.#layout = undefined;
+    }
+    const keys = rows.keys ?? this.#keys;
+    if (keys !== this.#keys || !this.#layout) this.#layout = this.#define(keys);
+    return this.#layout;
+  }
+
+  #define(keys: readonly string[] | undefined): Layout {
+    const listed = this.schema.columns;
+    const columns = this.#names.list.map((name, id): Column => {
+      const type = listed[id]?.type;
+      return type
+        ? { name, type }
+        : { name, type: typeOfSorts(this.#unlistedSorts[id - listed.length] ?? 0), inferred: true };
+    });
+    const key = keys?.map((name) => {
+      const index = this.#names.idOf(name);
+      if (index === undefined) throw new RecordFault(`The key ${name} is not a column of ${qualifiedName(this.#name)}`);
+      return index;
+    });
+    // GoldenGate calls every column a key when a table has none. Debezium, whose rows are whole, does not.
+    const keyless = !this.#habits.wholeRows && columns.length > 1 && key?.length === columns.length;
+    const table: Table = { ...this.#name, columns, key: keyless ? [] : key, keyEnforced: false, shape: 'declared' };
+    if (!this.#table || !isDeepStrictEqual(this.#table, table)) this.#table = table;
+    this.#keys = keys;
+    const converts = listed.map((column) => column.convert);
+    return { table: this.#table, ids: [...columns.keys()], converts, before: this.#before, after: this.#after };
+  }
+}

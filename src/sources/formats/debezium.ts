@@ -1,0 +1,196 @@
+import type { Change, Transaction } from '../../core/event.ts';
+import { cellsOf, type Image, imageOf } from '../../core/image.ts';
+import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import type { RowSchema } from './connect-schema.ts';
+import { digest } from './digest.ts';
+import { RecordFault } from './fault.ts';
+import { KnownTable } from './known-table.ts';
+import { idsOf, Members, Names } from './members.ts';
+import { Placeholder } from './placeholder.ts';
+import { type Decoded, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
+import { type Rows, RowWriter, rowsOf } from './row.ts';
+import { ABSENT, INTEGER, NULL, type Tape, type Token } from './tape.ts';
+
+const OPERATIONS = new Map<string, Change['kind']>([
+  ['r', 'read'],
+  ['c', 'insert'],
+  ['u', 'update'],
+  ['d', 'delete'],
+  ['t', 'truncate'],
+]);
+
+// biome-ignore format: names, then times, then places in the log
+const SOURCE_NAMES = [
+  'connector', 'db', 'schema', 'table',
+  'ts_ms', 'ts_us',
+  'txId', 'gtid', 'lsn', 'scn', 'commit_scn', 'commit_lsn', 'change_lsn', 'event_serial_no', 'file', 'pos', 'row', 'rs_id', 'ssn',
+] as const;
+const SOURCE = idsOf(SOURCE_NAMES);
+/** What names a change, and stays the same when it is sent again. PostgreSQL's `sequence` does not. */
+const IDENTITY = (['table', ...SOURCE_NAMES.slice(SOURCE.txId)] as const).map((name) => SOURCE[name]);
+
+/** What Debezium puts in a NOT NULL column that PostgreSQL left out of an old row. */
+const DUMMY = /^(|0|0\.0+|false|AA==|\[\]|\{\}|1970-01-01T00:00:00(\.0+)?Z|00:00:00Z|0{8}(-0{4}){3}-0{12})$/;
+
+/** Decodes Debezium's change and schema-change records. */
+export class DebeziumJson {
+  readonly #settings: DecoderSettings;
+  readonly #placeholder: Placeholder;
+  readonly #writer = new RowWriter();
+  readonly #source = new Members(new Names(SOURCE_NAMES));
+  readonly #block = new Members(new Names(['id', 'total_order']));
+  readonly #tables = new Map<string, KnownTable>();
+  readonly #warned = new Set<KnownTable>();
+
+  constructor(settings: DecoderSettings) {
+    this.#settings = settings;
+    this.#placeholder = new Placeholder(settings.placeholder);
+  }
+
+  change(tape: Tape, record: Members, schema: RowSchema | undefined, context: RecordContext, into: Decoded): void {
+    const op = tape.text(record.get(ENVELOPE.op));
+    const source = this.#source.load(tape, record.get(ENVELOPE.source));
+    const transaction = this.#transaction(tape, record);
+    into.transaction = transaction;
+    // A whole snapshot shares one transaction id, and need not be applied in one piece.
+    if (op !== 'r') into.group = transaction.id;
+    // A message that an application wrote to PostgreSQL's log belongs to no table.
+    if (op === 'm') return;
+    const name = this.#name(tape) ?? context.table ?? nameOfSchema(schema);
+    if (!name) throw new RecordFault('The record has no member "source.table" that names its table');
+    const known = this.#table(name);
+    into.table = known.name;
+    let kind = OPERATIONS.get(op);
+    if (!kind) throw new RecordFault(`op is ${JSON.stringify(op.slice(0, 40))}, not one of r, c, u, d, t`);
+    into.operation = kind;
+    if (!known.wanted) return;
+
+    const [beforeRow, afterRow] = [record.get(ENVELOPE.before), record.get(ENVELOPE.after)];
+    this.#placeholder.mark(tape, beforeRow);
+    const incomplete = this.#placeholder.mark(tape, afterRow);
+    const connector = tape.optional(source.get(SOURCE.connector));
+    const pairing = () => `${qualifiedName(name)} ${tape.text(source.get(SOURCE.lsn) || source.get(SOURCE.scn))}`;
+    // A key change arrives as a delete and a create. No real insert holds a placeholder, so this create needs the
+    // deleted row's values.
+    const held = context.heldDelete;
+    const joins = kind === 'insert' && incomplete && held?.pairing === pairing() && held.group === into.group;
+    if (joins) kind = 'update';
+
+    const rows = rowsOf(tape, kind, beforeRow, afterRow, known.keys ? undefined : context.keys);
+    if (rows.before && connector === 'postgresql') this.#hideDummies(tape, rows, known, context);
+    const layout = known.reader(schema).load(tape, rows);
+    const { table } = layout;
+    const before = joins ? beforeAs(table, held.event as Change) : this.#writer.before(tape, layout, rows);
+    const after = this.#writer.after(tape, layout, rows);
+    const { file, offset } = context;
+    into.event = {
+      kind,
+      table,
+      before,
+      after,
+      transaction,
+      file,
+      offset,
+      flaws: this.#writer.flaws,
+      tokens: undefined,
+    };
+    into.joined = joins;
+    into.orphaned = kind === 'insert' && incomplete;
+    if (this.#settings.stamps && op !== 'r') this.#stamp(tape, record, into);
+    // COPY logs a page of rows at one LSN. Any other change has its own.
+    into.alone = connector === 'postgresql' && op !== 'c';
+    if (kind === 'delete' && connector !== 'mysql' && connector !== 'mariadb') into.pairing = pairing();
+  }
+
+  schemaChange(tape: Tape, record: Members, context: RecordContext, into: Decoded): void {
+    this.#source.load(tape, record.get(ENVELOPE.source));
+    into.transaction = this.#transaction(tape, record);
+    const statement = tape.optional(record.get(ENVELOPE.ddl)) ?? '';
+    into.event = { kind: 'ddl', statement, object: this.#name(tape) ?? null, place: placeOfRecord(context) };
+  }
+
+  /** `transaction.id` comes last: PostgreSQL's ends in an LSN, which differs from one record to the next. */
+  #transaction(tape: Tape, record: Members): Transaction {
+    const text = (id: number) => tape.optional(this.#source.get(id)) || undefined;
+    const count = (token: Token) => (tape.kind(token) === INTEGER ? Number(tape.text(token)) : 0);
+    const millis = () => count(this.#source.get(SOURCE.ts_ms)) || count(record.get(ENVELOPE.ts_ms));
+    const time = count(this.#source.get(SOURCE.ts_us)) || millis() * 1000;
+    const csn = text(SOURCE.commit_scn) ?? text(SOURCE.commit_lsn) ?? text(SOURCE.gtid);
+    const block = this.#block.load(tape, record.get(ENVELOPE.transaction));
+    const id = text(SOURCE.txId) ?? csn ?? tape.optional(block.get(0));
+    return { time: time > 0 && Number.isSafeInteger(time) ? time : null, id, csn };
+  }
+
+  #stamp(tape: Tape, record: Members, into: Decoded): void {
+    const source = this.#source;
+    const text = (id: number) => tape.optional(source.get(id));
+    const place = text(SOURCE.lsn) ?? text(SOURCE.pos) ?? text(SOURCE.scn) ?? text(SOURCE.change_lsn);
+    if (place === undefined) return;
+    const file = Number(/\d+$/.exec(text(SOURCE.file) ?? '')?.[0] ?? 0);
+    into.sequence = /^\d{1,20}$/.test(place) ? file * 2 ** 32 + Number(place) : 0;
+    const add = (sum: number, token: Token) => digest(tape.view, tape.start(token), tape.end(token), sum);
+    const members = [
+      record.get(ENVELOPE.op),
+      record.get(ENVELOPE.before),
+      record.get(ENVELOPE.after),
+      this.#block.get(1),
+    ];
+    into.digest = IDENTITY.reduce((sum, id) => add(sum, source.get(id)), members.reduce(add, 0));
+  }
+
+  #name(tape: Tape): SourceName | undefined {
+    const text = (id: number) => tape.optional(this.#source.get(id)) || undefined;
+    const [database, schema, name] = [text(SOURCE.db), text(SOURCE.schema), text(SOURCE.table)];
+    if (name === undefined) return undefined;
+    if (schema && database) return { catalog: database, schema, name };
+    return schema || database ? { schema: schema ?? database, name } : { name };
+  }
+
+  #table(name: SourceName): KnownTable {
+    const key = `${name.catalog}\0${name.schema}\0${name.name}`;
+    let known = this.#tables.get(key);
+    if (!known) {
+      known = new KnownTable(name, this.#settings, { wholeRows: true });
+      this.#tables.set(key, known);
+    }
+    return known;
+  }
+
+  /**
+   * Under the default replica identity PostgreSQL logs only the key of an old row, and Debezium pads the rest with
+   * nulls, zeros and empty strings. They are missing values, which only the key can tell from real ones.
+   */
+  #hideDummies(tape: Tape, { before, keys: given }: Rows, known: KnownTable, context: RecordContext): void {
+    const keys = (known.keys ?? given)?.map((key) => key.toLowerCase());
+    if (keys ? keys.length === 0 : this.#warned.has(known)) return;
+    const others: Token[] = [];
+    for (let member = tape.first(before); member < tape.next(before); member = tape.next(member)) {
+      if (!keys?.includes(tape.name(member).toLowerCase())) others.push(member);
+    }
+    const isDummy = (token: Token) =>
+      tape.kind(token) === NULL || (tape.end(token) - tape.start(token) < 40 && DUMMY.test(tape.text(token)));
+    if (keys) {
+      if (others.every(isDummy)) for (const token of others) tape.setKind(token, ABSENT);
+    } else if (others.some(isDummy)) {
+      this.#warned.add(known);
+      const { schema, name } = known.name;
+      this.#settings.log.warn(
+        { place: placeOfRecord(context), fix: `Set firn.table.${schema}.${name}.keys.` },
+        `No key is declared for ${qualifiedName(known.name)}, and without REPLICA IDENTITY FULL its old rows hold only the key`,
+      );
+    }
+  }
+}
+
+/** A schema is named after its topic: `prefix.schema.table.Envelope`. */
+function nameOfSchema(schema: RowSchema | undefined): SourceName | undefined {
+  const [, owner, name] = /^.+\.([^.]+)\.([^.]+)\.Envelope$/.exec(schema?.name?.slice(0, 1024) ?? '') ?? [];
+  return name === undefined ? undefined : { schema: owner, name };
+}
+
+/** A delete's image, in the columns of a definition that may be newer. */
+function beforeAs(table: Table, deleted: Change): Image | null {
+  if (table === deleted.table || !deleted.before) return deleted.before;
+  const cells = cellsOf(deleted.before);
+  return imageOf(table.columns.map(({ name }) => cells[deleted.table.columns.findIndex((old) => old.name === name)]));
+}

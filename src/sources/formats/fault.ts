@@ -1,0 +1,30 @@
+import type { ErrorCode } from '../../core/errors/table.ts';
+
+/** What is wrong with a record. Whoever knows the record's place turns it into a `FirnError`. */
+export class RecordFault extends Error {
+  readonly code: ErrorCode;
+  readonly fix: string | undefined;
+
+  constructor(message: string, code: ErrorCode = 'RECORD_INVALID', fix?: string) {
+    super(message);
+    this.code = code;
+    this.fix = fix;
+  }
+}
+
+export class JsonSyntaxFault extends RecordFault {
+  readonly at: number;
+  /** Nothing was wrong until the bytes ran out, so more bytes may complete it. */
+  readonly unfinished: boolean;
+
+  constructor(reason: string, at: number, unfinished: boolean) {
+    super(`The record is not valid JSON: ${unfinished ? 'it ends too soon' : reason}`);
+    this.at = at;
+    this.unfinished = unfinished;
+  }
+}
+
+/** What is wrong with one value. The rest of its row can still be applied. */
+export class ValueFault extends Error {}
+
+export const CHARSET_FIX = 'Set firn.source.charset to the character set of the source, such as windows-1252.';

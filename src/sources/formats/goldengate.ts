@@ -1,0 +1,171 @@
+import { qualifiedName, type SourceName } from '../../core/table.ts';
+import { CommitTimes } from './commit-time.ts';
+import type { RowSchema } from './connect-schema.ts';
+import { effectOf, ROWS_MOVED } from './ddl-effect.ts';
+import { digest } from './digest.ts';
+import { RecordFault } from './fault.ts';
+import { KnownTable } from './known-table.ts';
+import { ByteCache, type Members } from './members.ts';
+import { type Decoded, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
+import { RowWriter, rowsOf } from './row.ts';
+import { parseTableName } from './table-name.ts';
+import { NULL, OBJECT, STRING, type Tape, type Token } from './tape.ts';
+
+const OPERATIONS = spellings<'insert' | 'update' | 'delete' | 'truncate' | 'ddl'>({
+  insert: ['I', 'INSERT'],
+  update: ['U', 'UPDATE'],
+  delete: ['D', 'DELETE'],
+  truncate: ['T', 'TRUNCATE'],
+  ddl: ['DDL'],
+});
+
+export const BOUNDARIES = spellings<NonNullable<Decoded['boundary']>>({
+  first: ['0', 'B', 'BEGIN', 'FIRST'],
+  middle: ['1', 'M', 'MIDDLE'],
+  last: ['2', 'E', 'END', 'LAST'],
+  only: ['3', 'W', 'WHOLE', 'ONLY'],
+});
+
+/** Decodes the records of GoldenGate's JSON formatter. */
+export class GoldenGateJson {
+  readonly #settings: DecoderSettings;
+  readonly #times: CommitTimes;
+  readonly #writer = new RowWriter();
+  readonly #tables = new Map<string, KnownTable>();
+  readonly #noted = new Set<KnownTable>();
+  readonly #tableNames = new ByteCache(65_536, (tape, token) => this.#table(parseTableName(tape.text(token))));
+  readonly #operations = new ByteCache(64, (tape, token) => lookUp(OPERATIONS, 'op_type', tape.text(token)));
+  readonly #boundaries = new ByteCache(64, (tape, token) => lookUp(BOUNDARIES, 'txind', tape.text(token)));
+  readonly #keys = new ByteCache(65_536, keysOf);
+  #warnedOfTime = false;
+
+  constructor(settings: DecoderSettings) {
+    this.#settings = settings;
+    this.#times = new CommitTimes(settings.timeZone);
+  }
+
+  decode(tape: Tape, record: Members, schema: RowSchema | undefined, context: RecordContext, into: Decoded): void {
+    const tokens = tokensOf(tape, record.get(ENVELOPE.tokens));
+    const xid = tape.optional(record.get(ENVELOPE.xid)) || undefined;
+    const csn = tape.optional(record.get(ENVELOPE.csn)) || undefined;
+    const time = this.#time(tape, record.get(ENVELOPE.op_ts), context);
+    const transaction = { time, id: xid ?? tokens?.get('6'), csn: csn ?? tokens?.get('L') };
+    into.transaction = transaction;
+    into.group = xid ?? csn;
+    const boundary = record.get(ENVELOPE.txind) || record.get(ENVELOPE.transInd);
+    if (tape.kind(boundary) > NULL) into.boundary = this.#boundaries.get(tape, boundary);
+    into.pos = posOf(tape, record.get(ENVELOPE.pos));
+    if (into.pos > 0) into.digest = digestOfRecord(tape, record, time);
+
+    const name = record.get(ENVELOPE.table);
+    const known = tape.isString(name) ? this.#tableNames.get(tape, name) : context.table && this.#table(context.table);
+    into.table = known?.name;
+    let kind = this.#operations.get(tape, record.get(ENVELOPE.op_type));
+    if (kind === 'ddl') {
+      const statement = tape.optional(record.get(ENVELOPE.ddl)) ?? '';
+      const effect = effectOf(statement);
+      if (!effect || known?.wanted === false) {
+        into.event = { kind, statement, object: known?.name ?? null, place: placeOfRecord(context) };
+        return;
+      }
+      if (effect === 'partition') throw new RecordFault(ROWS_MOVED);
+      kind = 'truncate';
+    }
+    if (!known) throw new RecordFault('The record has no member "table" that names its table');
+    into.operation = kind;
+    if (!known.wanted) return;
+
+    const keyList = record.get(ENVELOPE.primary_keys);
+    const keys = tape.kind(keyList) > NULL ? this.#keys.get(tape, keyList) : context.keys;
+    const rows = rowsOf(tape, kind, record.get(ENVELOPE.before), record.get(ENVELOPE.after), keys);
+    const layout = known.reader(schema).load(tape, rows);
+    const { table } = layout;
+    const before = this.#writer.before(tape, layout, rows);
+    const after = this.#writer.after(tape, layout, rows);
+    const { file, offset } = context;
+    into.event = { kind, table, before, after, transaction, file, offset, flaws: this.#writer.flaws, tokens };
+    // After a restart the first record may be a delete, which cannot show that the table has no real key.
+    if (table.key?.length === 0 && keys?.length && !this.#noted.has(known)) {
+      this.#noted.add(known);
+      into.note = { kind: 'note', key: keylessNote(known.name), value: 'true' };
+    }
+  }
+
+  noteAgain(): void {
+    this.#noted.clear();
+  }
+
+  #table(name: SourceName): KnownTable {
+    const key = JSON.stringify([name.catalog, name.schema, name.name]);
+    const habits = { wholeRows: false, keyless: this.#settings.notes?.has(keylessNote(name)) };
+    const known = this.#tables.get(key) ?? new KnownTable(name, this.#settings, habits);
+    this.#tables.set(key, known);
+    return known;
+  }
+
+  #time(tape: Tape, token: Token, context: RecordContext): number | null {
+    if (tape.kind(token) <= NULL) return null;
+    const time = this.#times.read(tape, token);
+    if (time === null && !this.#warnedOfTime) {
+      this.#warnedOfTime = true;
+      const message = 'op_ts is not written as YYYY-MM-DD HH:MM:SS, so commit times and lag are unknown';
+      this.#settings.log.warn({ place: placeOfRecord(context) }, message);
+    }
+    return time;
+  }
+}
+
+function keylessNote(table: SourceName): string {
+  return `goldengate:keyless:${qualifiedName(table)}`;
+}
+
+export function spellings<T extends string>(lists: Record<T, string[]>): Map<string, T> {
+  return new Map(Object.entries<string[]>(lists).flatMap(([value, list]) => list.map((text) => [text, value as T])));
+}
+
+export function lookUp<T>(values: Map<string, T>, member: string, text: string): T {
+  const value = values.get(text.toUpperCase());
+  if (value !== undefined) return value;
+  throw new RecordFault(
+    `${member} is ${JSON.stringify(text.slice(0, 40))}, not one of ${[...values.keys()].join(', ')}`,
+  );
+}
+
+export function keysOf(tape: Tape, token: Token): readonly string[] {
+  const keys: unknown = tape.isString(token) ? undefined : JSON.parse(tape.text(token));
+  if (Array.isArray(keys) && keys.every((key) => typeof key === 'string')) return [...new Set(keys)];
+  throw new RecordFault('primary_keys is not a list of column names');
+}
+
+export function tokensOf(tape: Tape, object: Token): Map<string, string> | undefined {
+  if (tape.kind(object) !== OBJECT) return undefined;
+  const tokens = new Map<string, string>();
+  for (let member = tape.first(object); member < tape.next(object); member = tape.next(member)) {
+    if (tape.kind(member) !== NULL) tokens.set(tape.name(member), tape.text(member));
+  }
+  return tokens;
+}
+
+/** Ten digits of file sequence and ten of offset. Rounding keeps their order, and the digest tells equal ones apart. */
+function posOf(tape: Tape, token: Token): number {
+  if (tape.kind(token) !== STRING || tape.end(token) - tape.start(token) !== 20) return 0;
+  let pos = 0;
+  for (let at = tape.start(token), end = at + 20; at < end; at++) {
+    const digit = (tape.bytes[at] as number) - 0x30;
+    if (digit < 0 || digit > 9) return 0;
+    pos = pos * 10 + digit;
+  }
+  return pos;
+}
+
+/** `current_ts` is left out: it is the time of writing, which differs in a repeat. */
+function digestOfRecord(tape: Tape, record: Members, time: number | null): number {
+  let sum = (time ?? 0) ^ (tape.bytes[tape.start(record.get(ENVELOPE.op_type))] as number);
+  sum = digestOfValue(tape, record.get(ENVELOPE.table), sum);
+  sum = digestOfValue(tape, record.get(ENVELOPE.before), sum);
+  return digestOfValue(tape, record.get(ENVELOPE.after), sum);
+}
+
+function digestOfValue(tape: Tape, token: Token, seed: number): number {
+  return digest(tape.view, tape.start(token), tape.end(token), seed);
+}

@@ -1,0 +1,136 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Column, SourceName, Table } from '../../core/table.ts';
+import { RecordFault } from './fault.ts';
+import { sortOf, typeOfSorts } from './inference.ts';
+import { Members, Names } from './members.ts';
+import type { Layout, RowReader, Rows } from './row.ts';
+import { ABSENT, BOOLEAN, NONE, type Tape } from './tape.ts';
+
+const MISSING_FLAG = '_isMissing';
+
+export interface Habits {
+  /** An `after` lists every column, as Debezium's does. Otherwise a column that is left out is only missing. */
+  readonly wholeRows: boolean;
+  /** An earlier run saw an insert in which every column was in the key. */
+  readonly keyless?: boolean;
+}
+
+/** One table of a source that sends no types. Its definition grows with what its records hold. */
+export class InferredRows implements RowReader {
+  readonly #name: SourceName;
+  readonly #habits: Habits;
+  readonly #names = new Names();
+  readonly #before = new Members(this.#names);
+  readonly #after = new Members(this.#names);
+  /** By name id. */
+  readonly #sorts: number[] = [];
+  readonly #isColumn: boolean[] = [];
+  readonly #flags: number[] = [];
+  #keys: readonly string[] | undefined;
+  #shape: Table['shape'] = 'fragment';
+  #layout: Layout | undefined;
+  #stale = true;
+
+  constructor(name: SourceName, habits: Habits) {
+    this.#name = name;
+    this.#habits = habits;
+  }
+
+  load(tape: Tape, rows: Rows): Layout {
+    const { wholeRows } = this.#habits;
+    this.#after.load(tape, rows.after);
+    this.#before.load(tape, rows.before);
+    if (rows.keys && rows.keys !== this.#keys) {
+      if (
+        rows.kind === 'insert' &&
+        rows.keys.length > 0 &&
+        rows.keys.every((key) => this.#names.idOf(key) === undefined)
+      ) {
+        throw new RecordFault(`The key ${JSON.stringify(rows.keys)} names no column of the inserted row`);
+      }
+      for (const key of rows.keys) this.#names.add(key);
+      this.#keys = rows.keys;
+      this.#stale = true;
+    }
+    this.#meetNewNames();
+    if (rows.before) this.#observe(tape, this.#before, false);
+    if (rows.after) this.#observe(tape, this.#after, wholeRows);
+    if (this.#shape === 'fragment' && (wholeRows ? rows.after : rows.kind === 'insert')) {
+      this.#shape = wholeRows ? 'declared' : 'inserted';
+      this.#stale = true;
+    }
+    if (this.#stale || !this.#layout) this.#layout = this.#define();
+    return this.#layout;
+  }
+
+  #meetNewNames(): void {
+    const { list } = this.#names;
+    for (let id = this.#sorts.length; id < list.length; id++) {
+      this.#sorts.push(0);
+      this.#isColumn.push(false);
+      if (!this.#habits.wholeRows && list[id]?.endsWith(MISSING_FLAG)) this.#flags.push(id);
+    }
+  }
+
+  #observe(tape: Tape, members: Members, whole: boolean): void {
+    if (this.#flags.length > 0) this.#applyFlags(tape, members);
+    const sorts = this.#sorts;
+    for (let id = 0; id < sorts.length; id++) {
+      const token = members.get(id);
+      const present = token !== NONE;
+      if (present !== this.#isColumn[id] && (present || whole)) {
+        this.#isColumn[id] = present;
+        this.#stale = true;
+      }
+      if (!present) continue;
+      const widened = (sorts[id] as number) | sortOf(tape, token);
+      if (widened !== sorts[id]) {
+        sorts[id] = widened;
+        this.#stale = true;
+      }
+    }
+  }
+
+  /** Early GoldenGate formatters write a missing column as null, beside `COLUMN_isMissing: true`. */
+  #applyFlags(tape: Tape, members: Members): void {
+    for (const id of this.#flags) {
+      const flag = members.get(id);
+      if (tape.kind(flag) !== BOOLEAN) continue;
+      const column = this.#names.idOf((this.#names.list[id] as string).slice(0, -MISSING_FLAG.length));
+      if (column !== undefined && tape.text(flag) === 'true') tape.setKind(members.get(column), ABSENT);
+      members.remove(id);
+    }
+  }
+
+  #define(): Layout {
+    this.#stale = false;
+    const { list } = this.#names;
+    const old = this.#layout;
+    const wanted = new Set([...list.keys()].filter((id) => this.#isColumn[id] || this.#keys?.includes(list[id] ?? '')));
+    const ids = [...new Set([...(old?.ids ?? []).filter((id) => wanted.has(id)), ...wanted])];
+    const columns = ids.map(
+      (id): Column => ({ name: list[id] as string, type: typeOfSorts(this.#sorts[id] ?? 0), inferred: true }),
+    );
+    const table: Table = { ...this.#name, columns, key: this.#key(columns), keyEnforced: false, shape: this.#shape };
+    if (old && isDeepStrictEqual(old.table, table)) return old;
+    return { table, ids, converts: null, before: this.#before, after: this.#after };
+  }
+
+  /**
+   * GoldenGate calls every column a key when a table has none, and such a table may hold equal rows. A delete lists
+   * only the key in any case, so it takes an insert to tell.
+   */
+  #key(columns: readonly Column[]): Table['key'] {
+    const key = this.#keys?.map((name) => columns.findIndex((column) => column.name === name));
+    const allKnown = this.#shape === 'inserted' || this.#habits.keyless;
+    return (allKnown && columns.length > 1 && key?.length === columns.length) || this.#staysKeyless() ? [] : key;
+  }
+
+  /** A dropped column leaves the key and the records, but is still among the table's columns. */
+  #staysKeyless(): boolean {
+    const keys = this.#keys ?? [];
+    if (this.#layout?.table.key?.length !== 0 || keys.length < 2) return false;
+    const absent = (id: number) => this.#after.get(id) === NONE && this.#before.get(id) === NONE;
+    return this.#names.list.every((name, id) => keys.includes(name) || absent(id));
+  }
+}

@@ -1,0 +1,76 @@
+import type { BadRecord, Change, Ddl, Note, Notes, Transaction } from '../../core/event.ts';
+import type { Log } from '../../core/log.ts';
+import type { Selection } from '../../core/source.ts';
+import type { SourceName } from '../../core/table.ts';
+import type { RowSchema } from './connect-schema.ts';
+import { idsOf } from './members.ts';
+
+export interface DecoderSettings {
+  readonly selection: Selection;
+  readonly log: Log;
+  /** The zone of a GoldenGate `op_ts` that names none. */
+  readonly timeZone?: string;
+  /** Debezium's `unavailable.value.placeholder`. */
+  readonly placeholder?: string;
+  /** The notes that an earlier run stored. */
+  readonly notes?: Notes;
+  /** Give Debezium's changes a `sequence` and a `digest` too. */
+  readonly stamps?: boolean;
+}
+
+/** What the carrier of a record knows about it. */
+export interface RecordContext {
+  readonly file: string;
+  readonly offset: number | null;
+  readonly line?: number;
+  /** Key columns from outside the record, such as a Kafka message key. Pass the same array while they stay the same. */
+  readonly keys?: readonly string[];
+  /** The table, for a record that names none. */
+  readonly table?: SourceName;
+  /** The schema of a record that was not written as JSON. */
+  readonly schema?: RowSchema;
+  /** The previous change, if it had `pairing` and has not been passed on yet. */
+  readonly heldDelete?: Decoded;
+}
+
+/** One record. Tombstones, heartbeats, transaction markers and changes of unwanted tables have no event. */
+export class Decoded {
+  event: Change | Ddl | BadRecord | undefined;
+  /** To be emitted with the event. */
+  note: Note | undefined;
+  table: SourceName | undefined;
+  /** Undefined if the record does not say, or could not be read that far. */
+  transaction: Transaction | undefined;
+  /** The record's place in its transaction, if it states one. */
+  boundary: 'first' | 'middle' | 'last' | 'only' | undefined;
+  /** Neighbouring records of one group are one transaction. */
+  group: string | undefined;
+  operation: Change['kind'] | undefined;
+  /** GoldenGate's `pos`, rounded to a double; 0 if it is absent or not in GoldenGate's form. */
+  pos = 0;
+  /** Debezium's place in the source's log, rounded to a double; 0 if that place is not a number. */
+  sequence: number | undefined;
+  /** No other change to the table has this `sequence`. */
+  alone = false;
+  /** With `pos` or `sequence`: a checksum of all that a repeat of the record would repeat. */
+  digest = 0;
+  /** Set on a delete that may be the first half of a key change. Hold it back, and pass it in with the next record. */
+  pairing: string | undefined;
+  /** The event is an update that stands for `heldDelete` too. */
+  joined = false;
+  /** The event is the second half of a key change, and lacks values that only the old row has. */
+  orphaned = false;
+}
+
+export function placeOfRecord({ file, line, offset }: RecordContext): string {
+  return `${file}${line ? `, line ${line}` : ''}${offset === null ? '' : `, offset ${offset}`}`;
+}
+
+// biome-ignore format: a line for each producer
+export const ENVELOPE_NAMES = [
+  'schema', 'payload', 'before', 'after', 'ddl',
+  'table', 'op_type', 'op_ts', 'pos', 'primary_keys', 'tokens', 'xid', 'csn', 'txind', 'transInd',
+  'op', 'source', 'ts_ms', 'transaction', 'status', 'id', 'tableChanges',
+] as const;
+
+export const ENVELOPE = idsOf(ENVELOPE_NAMES);

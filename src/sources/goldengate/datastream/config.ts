@@ -1,0 +1,68 @@
+import { percentDecoded } from '../../../config/reader.ts';
+import { warnIfOpen } from '../../../config/secrets.ts';
+import { type Context, key, section, when } from '../../../config/section.ts';
+import { source } from '../../../config/source.ts';
+import { duration, flag, integer, text } from '../../../config/values.ts';
+import type { Login } from '../../../core/login.ts';
+import type { DataStreamSettings } from './settings.ts';
+
+const URL_KEY = 'firn.source.url';
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+
+const KEYS = {
+  user: key('firn.datastream.user', text),
+  password: key('firn.datastream.password', text, { secret: true }),
+  token: key('firn.datastream.token', text, { secret: true }),
+  tokenFile: key('firn.datastream.tokenFile', text, { path: true }),
+  certFile: key('firn.datastream.certFile', text, { path: true }),
+  keyFile: key('firn.datastream.keyFile', text, { path: true }),
+  keyPassword: key('firn.datastream.keyPassword', text, { secret: true }),
+  caFile: key('firn.datastream.caFile', text, { path: true }),
+  allowGaps: key('firn.datastream.allowGaps', flag, { default: 'false' }),
+  maxLobSize: key('firn.datastream.maxLobSize', integer(1), { default: '64000' }),
+  quietMs: key('firn.datastream.quietTime', duration, { default: '2s' }),
+  timeoutMs: key('firn.datastream.timeout', duration, { default: '1m' }),
+};
+
+export const datastream = when(
+  (context) => context.section(source).kind === 'datastream',
+  section(KEYS, ({ caFile, allowGaps, maxLobSize, quietMs, timeoutMs, ...given }, context): DataStreamSettings => {
+    const url = urlOf(context);
+    const login = {
+      ...given,
+      user: given.user ?? (percentDecoded(url?.username ?? '') || undefined),
+      password: given.password ?? (percentDecoded(url?.password ?? '') || undefined),
+    };
+    checkLogin(login, context);
+    if (url) url.username = url.password = '';
+    if (url?.protocol === 'ws:') {
+      for (const each of [KEYS.caFile, KEYS.certFile]) {
+        if (context.has(each)) context.problem(each, 'needs TLS', `Begin ${URL_KEY} with wss://.`);
+      }
+      if (!LOOPBACK.test(url.hostname)) context.warn(URL_KEY, 'sends credentials and rows unencrypted', 'Use wss://.');
+    }
+    return { url: url?.href ?? '', login, caFile, allowGaps, maxLobSize, quietMs, timeoutMs };
+  }),
+);
+
+function urlOf(context: Context): URL | undefined {
+  const given = context.section(source);
+  if (!('url' in given) || !given.url) return undefined;
+  if (/^wss?:\/\/[^#]+$/i.test(given.url) && URL.canParse(given.url)) return new URL(given.url);
+  context.problem(URL_KEY, 'is not a WebSocket URL', 'Write it as wss://host:port/services/v2/stream/NAME.');
+  return undefined;
+}
+
+function checkLogin({ user, password, token, tokenFile, certFile, keyFile }: Login, context: Context): void {
+  if (user && !password) context.require(KEYS.password, 'Basic authentication needs it beside the user.');
+  if (password && !user) context.require(KEYS.user, 'Basic authentication needs it beside the password.');
+  if (user?.includes(':')) context.problem(KEYS.user, 'has a colon', 'Basic authentication cannot carry one.');
+  if ([user, token, tokenFile].filter(Boolean).length > 1) {
+    const second = tokenFile ? KEYS.tokenFile : KEYS.token;
+    context.problem(second, 'is a second login', 'Give one of a user, a token and a token file.');
+  }
+  if (certFile) context.require(KEYS.keyFile, 'Name the private key of the client certificate.');
+  if (keyFile) context.require(KEYS.certFile, 'Name the client certificate of this key.');
+  if (tokenFile) warnIfOpen(context, KEYS.tokenFile, tokenFile);
+  if (keyFile) warnIfOpen(context, KEYS.keyFile, keyFile);
+}

@@ -1,0 +1,103 @@
+import type { Clock } from '../../../core/clock.ts';
+import type { Notes, Position, SourceEvent } from '../../../core/event.ts';
+import { type Finding, Findings } from '../../../core/finding.ts';
+import type { Log } from '../../../core/log.ts';
+import type { ReadRequest, Selection, Source, SourceStatus } from '../../../core/source.ts';
+import { DataStreamJson } from '../../formats/datastream.ts';
+import { beginIn, nameOf } from './address.ts';
+import { beginOf, describePosition, parsePosition } from './bookmark.ts';
+import { Feed, type FeedContext } from './feed.ts';
+import { Reader } from './reader.ts';
+import { resume } from './resume.ts';
+import type { DataStreamSettings } from './settings.ts';
+
+export interface DataStreamOptions {
+  readonly stream: DataStreamSettings;
+  readonly selection: Selection;
+  readonly log: Log;
+  readonly clock: Clock;
+}
+
+/** Follows a GoldenGate Data Stream. */
+export class DataStreamSource implements Source {
+  readonly #options: DataStreamOptions;
+  #lastHeardAt: number | undefined;
+
+  constructor(options: DataStreamOptions) {
+    this.#options = options;
+  }
+
+  async *read({ position, start, notes, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+    const from = position === null ? beginOf(start, beginIn(this.#options.stream)) : parsePosition(position);
+    try {
+      yield* new Reader(this.#context(notes, signal), from, once).events(position === null);
+    } catch (error) {
+      if (!signal.aborted) throw error;
+    }
+  }
+
+  /** The protocol has no acknowledgement: the server purges by its own rules. */
+  async acknowledge(): Promise<void> {}
+
+  describe(position: Position): string {
+    return describePosition(position);
+  }
+
+  async check({ position, notes }: Parameters<Source['check']>[0]): Promise<Finding[]> {
+    const { stream } = this.#options;
+    const findings = new Findings('source');
+    const log = {
+      ...this.#options.log,
+      info() {},
+      debug() {},
+      warn: (_: unknown, text: string) => findings.add('warning', text),
+    };
+    const context = { ...this.#context(notes, new AbortController().signal), log };
+    let feed: Feed | undefined;
+    try {
+      const stored = position === null ? undefined : parsePosition(position);
+      const resumes = stored && 'last' in stored;
+      feed = await (resumes ? resume(context, stored) : Feed.open(context, stored ?? 'earliest'));
+      const head = await feed.stamped(stream.quietMs);
+      const facts = [
+        context.decoder.producer ?? 'connected',
+        resumes && findings.all.length === 0 && "it holds the checkpoint's record",
+        head ? 'there are changes to read' : 'no new changes yet',
+      ];
+      findings.add('ok', `${nameOf(stream)}: ${facts.filter(Boolean).join(', ')}`);
+      const events: SourceEvent[] = [];
+      if (head) context.decoder.decode(head, events);
+      for (const event of events) if (event.kind === 'badRecord') findings.report(event.error);
+      if (head && !head.boundary) {
+        const message = 'The records have no transaction markers, so a pause inside a transaction splits it';
+        findings.add('warning', message, "Add transInd to the stream's metaFields.");
+      }
+    } catch (error) {
+      findings.report(error);
+    } finally {
+      feed?.close();
+    }
+    return findings.all;
+  }
+
+  status(): SourceStatus {
+    return { lastHeardAt: this.#lastHeardAt };
+  }
+
+  async close(): Promise<void> {}
+
+  #context(notes: Notes, signal: AbortSignal): FeedContext {
+    const { stream, selection, log, clock } = this.#options;
+    const decoder = new DataStreamJson({
+      selection,
+      log,
+      notes,
+      stream: nameOf(stream),
+      maxLobSize: stream.maxLobSize,
+    });
+    const onHeard = () => {
+      this.#lastHeardAt = clock.now();
+    };
+    return { stream, log, clock, signal, decoder, onHeard };
+  }
+}

@@ -1,0 +1,179 @@
+import { isUtf8 } from 'node:buffer';
+import type { Selection } from '../../../../core/source.ts';
+import { qualifiedName, type SourceName, type Table } from '../../../../core/table.ts';
+import { RecordFault } from '../../../formats/fault.ts';
+import { MAX_COLUMNS, tooManyColumns } from '../../../formats/members.ts';
+import { parseTableName } from '../../../formats/table-name.ts';
+import type { FileHeader } from './file-header.ts';
+import type { TrailRecord } from './record.ts';
+import { type ByteOrder, damaged, inEitherOrder, tokensOf, unsupported } from './tokens.ts';
+import { type ColumnSpec, decodeText, readingOf, type ValueReader } from './values.ts';
+
+const KIND = { database: 1, table: 2, reference: 3 };
+const DATABASE_DEFAULT = 0xffffffff;
+const ATTRIBUTES = 44;
+
+export interface Definition {
+  readonly table: Table;
+  readonly wanted: boolean;
+  readonly readers: readonly ValueReader[];
+  readonly columns: readonly KeyedColumn[];
+}
+
+type KeyedColumn = ColumnSpec & { readonly key: boolean };
+
+/** The database and table definitions of the file being read. Each file repeats those it needs, under its own indexes. */
+export class Definitions {
+  readonly #selection: Selection;
+  readonly #override: string | undefined;
+  readonly #charsets = new Map<number, number>();
+  readonly #byIndex = new Map<number, Definition>();
+  /** Outlives a file, so that a table stays the same object until it changes. */
+  readonly #byName = new Map<string, { text: string; definition: Definition }>();
+  #fileCharset: number | undefined;
+  #highestIndex = 0;
+
+  constructor(selection: Selection, charset: string | undefined) {
+    this.#selection = selection;
+    this.#override = charset;
+  }
+
+  /** Of text that belongs to no column. */
+  get encoding(): string | undefined {
+    return this.#override ?? encodingOfId(this.#fileCharset);
+  }
+
+  enter(header: FileHeader): void {
+    this.#charsets.clear();
+    this.#byIndex.clear();
+    this.#highestIndex = 0;
+    this.#fileCharset = header.charset;
+  }
+
+  at(index: number): Definition {
+    const definition = this.#byIndex.get(index);
+    if (definition) return definition;
+    throw new RecordFault(`The file does not define table number ${index} before it uses it`, 'TRAIL_DAMAGED');
+  }
+
+  named({ schema, name }: SourceName): Table[] {
+    const tables = [...this.#byName.values()].map(({ definition }) => definition.table);
+    return tables.filter((table) => table.schema === schema && table.name === name);
+  }
+
+  add(record: TrailRecord): void {
+    const { header, order, data } = record;
+    const [database, index] = [order.u16(header, 24), order.u16(header, 26)];
+    if (record.oddity) throw unsupported(`${record.oddity}, in a definition`);
+    if (header[7] === KIND.database) {
+      const charset = inEitherOrder(order, (inner) => charsetOf(data, inner));
+      if (charset !== undefined) this.#charsets.set(database, charset);
+    } else if (header[7] === KIND.table) {
+      const charset = this.#charsets.get(database) ?? this.#fileCharset;
+      this.#define(
+        index,
+        record,
+        inEitherOrder(order, (inner) => this.#columns(data, inner, charset)),
+      );
+    } else if (header[7] === KIND.reference) {
+      // It carries the index of the table whose columns it borrows, and takes the next free one itself.
+      this.#define(this.#highestIndex + 1, record, this.at(index).columns);
+    } else throw unsupported(`a definition of kind ${header[7]}`);
+  }
+
+  #define(index: number, record: TrailRecord, columns: readonly KeyedColumn[]): void {
+    const name = parseTableName(this.#name(record.name));
+    const text = JSON.stringify(columns);
+    let known = this.#byName.get(qualifiedName(name));
+    if (known?.text !== text) known = { text, definition: this.#definition(name, columns) };
+    this.#byName.set(qualifiedName(name), known);
+    this.#byIndex.set(index, known.definition);
+    this.#highestIndex = Math.max(this.#highestIndex, index);
+  }
+
+  #definition(name: SourceName, specs: readonly KeyedColumn[]): Definition {
+    const readings = specs.map((spec) => ({ name: spec.name, ...readingOf(spec) }));
+    const key = specs.flatMap((spec, index) => (spec.key ? [index] : []));
+    const table: Table = {
+      ...name,
+      columns: readings.map((column) => ({ name: column.name, type: column.type })),
+      // GoldenGate calls every column a key when a table has none, and such a table may hold equal rows.
+      key: key.length === specs.length ? [] : key,
+      keyEnforced: false,
+      shape: 'declared',
+    };
+    const omit: ValueReader = (_data, _start, _end, _order, writer) => writer.missing();
+    const readers = readings.map((column) =>
+      column.unsupported && !this.#selection.column(name, column.name) ? omit : column.read,
+    );
+    return { table, wanted: this.#selection.table(name), readers, columns: specs };
+  }
+
+  #columns(data: Buffer, order: ByteOrder, databaseCharset: number | undefined): KeyedColumn[] {
+    const body = bodyOf(data, order);
+    const block = body.get(3);
+    if (!block) throw damaged('a table definition has no columns');
+    const keyCount = tokensOf(tokensOf(body.get(2), order, true).get(1), order, true).get(1);
+    return inEitherOrder(order, (inner) => {
+      const columns = entriesOf(block, inner).map(({ name, attributes }): KeyedColumn => {
+        const charset = inner.u32(attributes, 26);
+        const id = charset === DATABASE_DEFAULT ? databaseCharset : charset;
+        const known = encodingOfId(id, inner);
+        return {
+          name: this.#name(name),
+          code: inner.u16(attributes, 0),
+          nativeType: inner.u16(attributes, 30),
+          subtype: inner.u16(attributes, 32),
+          scale: inner.u16(attributes, 38),
+          key: (inner.u16(attributes, 42) & 1) === 1,
+          encoding: id === databaseCharset ? (this.#override ?? known) : known,
+        };
+      });
+      const keys = columns.filter((column) => column.key).length;
+      if (keyCount && ![inner.u16(keyCount, 0), order.u16(keyCount, 0)].includes(keys)) {
+        throw unsupported('a table definition whose count of key columns disagrees with their flags');
+      }
+      if (new Set(columns.map((column) => column.name)).size < columns.length)
+        throw damaged('a column is defined twice');
+      return columns;
+    });
+  }
+
+  /** Names are UTF-8 where they can be read so, and otherwise in the database's character set. */
+  #name(bytes: Buffer): string {
+    return decodeText(bytes, isUtf8(bytes) ? 'utf8' : this.encoding, 'A name');
+  }
+}
+
+/** Only two ids are known. UTF-16's byte order in a little-endian trail is not. */
+function encodingOfId(id: number | undefined, order?: ByteOrder): string | undefined {
+  if (id === 1 && order?.little === false) return 'utf16be';
+  return id === 0 ? 'utf8' : undefined;
+}
+
+function bodyOf(data: Buffer, order: ByteOrder): Map<number, Buffer> {
+  const body = tokensOf(data, order, true).get(0x30);
+  if (!body) throw damaged('a definition is empty');
+  return tokensOf(body, order, true);
+}
+
+function charsetOf(data: Buffer, order: ByteOrder): number | undefined {
+  const charset = tokensOf(bodyOf(data, order).get(2), order, true).get(1);
+  return charset && order.u32(charset, 0);
+}
+
+/** Later releases drop the extension that follows the attributes, so entries are stepped over by their lengths. */
+function entriesOf(block: Buffer, order: ByteOrder): { name: Buffer; attributes: Buffer }[] {
+  const entries = [];
+  let at = 2;
+  for (let count = order.u16(block, 0); count > 0; count--) {
+    const end = at + 2 + order.u16(block, at);
+    const nameEnd = at + 6 + order.u16(block, at + 4);
+    if (nameEnd === at + 6 || nameEnd + ATTRIBUTES > end || end > block.length) throw damaged('a column does not fit');
+    entries.push({ name: block.subarray(at + 6, nameEnd), attributes: block.subarray(nameEnd, nameEnd + ATTRIBUTES) });
+    at = end;
+  }
+  if (at !== block.length || entries.length === 0) throw damaged('the columns do not add up to their definition');
+  if (entries.length > MAX_COLUMNS) throw tooManyColumns();
+  return entries;
+}

@@ -1,0 +1,204 @@
+import { FirnError } from '../../../../core/error.ts';
+import { placeOf, type Transaction } from '../../../../core/event.ts';
+import { RecordFault } from '../../../formats/fault.ts';
+import type { Bookmark, FileMark } from '../bookmark.ts';
+import { type OpenFile, type Reader, replaced, shortened } from '../reader.ts';
+import type { Transactions } from '../transactions.ts';
+import type { WalkPlan } from '../walk.ts';
+import { ChangeDecoder, type Origin } from './changes.ts';
+import { Definitions } from './definitions.ts';
+import { type FileHeader, parseFileHeader } from './file-header.ts';
+import { OPERATION, recordLength, TrailRecord } from './record.ts';
+import { damaged, unsupported } from './tokens.ts';
+
+const PLACE = { first: 0, middle: 1, last: 2, only: 3 };
+const KNOWN = new Set<number>(Object.values(OPERATION));
+
+type Plan = Pick<WalkPlan, 'selection' | 'charset' | 'midTransaction' | 'log'>;
+
+/** Reads GoldenGate's binary trail files. */
+export class BinaryReader implements Reader {
+  readonly formats = new Set<string>();
+  readonly #transactions: Transactions;
+  readonly #plan: Plan;
+  readonly #definitions: Definitions;
+  readonly #changes: ChangeDecoder;
+  #file!: OpenFile;
+  #opened: { readonly header: FileHeader; readonly mark: FileMark } | undefined;
+  #sequence: number | undefined;
+  #transaction: Transaction | undefined;
+  #onlyDdl = false;
+
+  constructor(transactions: Transactions, plan: Plan) {
+    this.#transactions = transactions;
+    this.#plan = plan;
+    this.#definitions = new Definitions(plan.selection, plan.charset);
+    this.#changes = new ChangeDecoder(this.#definitions, plan.selection);
+  }
+
+  enter(file: OpenFile): void {
+    this.#file = file;
+    this.#opened = undefined;
+  }
+
+  /** The changes after the bookmark need the definitions before it. */
+  async resume({ head, at: [offset, tail] }: Bookmark): Promise<void> {
+    const { window, path } = this.#file;
+    for (;;) {
+      this.#placed(() => {
+        if (this.#readHeader() && this.#opened?.header.identity !== head) throw replaced(path, offset);
+        while (this.#opened && window.offset < offset) {
+          const record = this.#nextRecord();
+          if (!record) return;
+          if (record.operation === OPERATION.metadata) this.#definitions.add(record);
+          window.at += record.length;
+        }
+      });
+      if (window.offset >= offset) break;
+      if (!(await window.fill())) throw shortened(path, offset);
+    }
+    if (window.offset > offset || window.tailDigest(this.#opened?.header.length ?? 0) !== tail) {
+      throw replaced(path, offset);
+    }
+  }
+
+  read(final: boolean): void {
+    const { window, path } = this.#file;
+    this.#placed(() => {
+      if (!this.#readHeader()) return;
+      for (let record = this.#nextRecord(); record; record = this.#nextRecord()) this.#apply(record);
+      this.#pass(0);
+    });
+    const size = this.#opened?.header.size ?? 0;
+    if (final && window.limit === Number.POSITIVE_INFINITY && window.offset + window.pending < size) {
+      throw new FirnError('TRAIL_GAP', `The file has been shortened: its header says ${size} bytes`, { place: path });
+    }
+  }
+
+  /** Every transaction ends with a marker. */
+  settle(): void {}
+
+  #readHeader(): boolean {
+    if (this.#opened) return true;
+    const { window, name, rolledOver } = this.#file;
+    const header = parseFileHeader(window.bytes.subarray(window.at, window.end));
+    if (!header) return false;
+    if (this.#sequence !== undefined && header.sequence !== this.#sequence + 1) {
+      const message = `The file's header gives the sequence number ${header.sequence}, and ${this.#sequence + 1} is next`;
+      throw new RecordFault(message, 'TRAIL_GAP');
+    }
+    this.#sequence = header.sequence;
+    this.#opened = { header, mark: { file: name, sequence: header.sequence, head: header.identity } };
+    this.formats.add('GoldenGate binary');
+    this.#definitions.enter(header);
+    this.#changes.images.enterFile();
+    this.#pass(header.length);
+    if (rolledOver && !this.#transactions.open) this.#transactions.commit();
+    return true;
+  }
+
+  #nextRecord(): TrailRecord | undefined {
+    const { bytes, at, end } = this.#file.window;
+    const length = recordLength(bytes, at, end);
+    return length === 0 ? undefined : new TrailRecord(bytes, at, length);
+  }
+
+  /** Definitions and restart markers lie inside transactions, and their place in one means nothing. */
+  #apply(record: TrailRecord): void {
+    const { operation, place } = record;
+    const transactions = this.#transactions;
+    if (operation === OPERATION.metadata) this.#definitions.add(record);
+    else if (operation === OPERATION.restartAbend) transactions.abort();
+    else if (operation !== OPERATION.restartOk) {
+      const origin = { transaction: this.#join(record), file: this.#file.path, offset: this.#file.window.offset };
+      this.#emit(record, origin);
+      this.#file.window.at += record.length;
+      if (place === PLACE.last || place === PLACE.only) this.#commit();
+      return;
+    }
+    this.#pass(record.length);
+  }
+
+  /** The transaction that a record belongs to, which it may begin. */
+  #join(record: TrailRecord): Transaction {
+    const transactions = this.#transactions;
+    const isDdl = record.operation === OPERATION.ddl;
+    if (record.place > PLACE.only) throw damaged(`its place in its transaction is ${record.place}`);
+    const begins = record.place === PLACE.first || record.place === PLACE.only;
+    if (transactions.open && this.#transaction && !begins) {
+      this.#onlyDdl &&= isDdl;
+      return this.#transaction;
+    }
+    if (transactions.open) {
+      if (!this.#onlyDdl) throw new RecordFault('A transaction begins before the one before it ends', 'TRAIL_DAMAGED');
+      this.#commit();
+    }
+    const transaction = { time: record.time, ...record.identifiers };
+    if (!begins && !isDdl) this.#joinMidway(transaction);
+    else if (transactions.until) transactions.judge(transaction, this.#place());
+    transactions.open = 'marked';
+    transactions.time = transaction.time;
+    this.#onlyDdl = isDdl;
+    this.#transaction = transaction;
+    return transaction;
+  }
+
+  #joinMidway({ time }: Transaction): void {
+    const { midTransaction, log } = this.#plan;
+    const { until } = this.#transactions;
+    if (midTransaction === 'accept') return;
+    if (until && !this.#transaction && (until.kind !== 'time' || (time !== null && time < until.time))) {
+      const message = 'The trail begins in the middle of a transaction, which is taken to be before the start';
+      if (until.kind !== 'time') log.warn({ place: this.#place() }, message);
+      this.#transactions.passOver();
+      return;
+    }
+    const fix = 'Restore the file in which it begins, or use --begin with a position that `firn trail dump` shows.';
+    throw new RecordFault('The record is in the middle of a transaction whose start is missing', midTransaction, fix);
+  }
+
+  #emit(record: TrailRecord, origin: Origin): void {
+    const isDdl = record.operation === OPERATION.ddl;
+    // Without its definition no later record of the table can be read either, so that is not just a bad record.
+    const definition = !isDdl && KNOWN.has(record.operation) ? this.#definitions.at(record.tableIndex) : undefined;
+    try {
+      if (!isDdl && !definition) throw unsupported(`a record of type ${record.operation}`);
+      const events = definition ? this.#changes.change(record, definition, origin) : this.#changes.ddl(record, origin);
+      for (const event of events) this.#transactions.add(event);
+    } catch (fault) {
+      if (!(fault instanceof RecordFault)) throw fault;
+      const raw = record.bytes.toString('hex');
+      this.#transactions.add({ kind: 'badRecord', error: this.#coded(fault), raw, table: definition?.table });
+    }
+  }
+
+  /** The mark takes a checksum of many bytes, so the records within a transaction leave it to its end. */
+  #commit(): void {
+    this.#pass(0);
+    this.#transactions.commit();
+  }
+
+  #pass(length: number): void {
+    const { window } = this.#file;
+    window.at += length;
+    if (!this.#opened) return;
+    this.#transactions.mark(this.#opened.mark, window.offset, window.tailDigest(this.#opened.header.length), 0, 0);
+  }
+
+  /** The window stays at a record until the record has been used, so a fault gets that record's offset. */
+  #placed(work: () => void): void {
+    try {
+      work();
+    } catch (fault) {
+      throw fault instanceof RecordFault ? this.#coded(fault) : fault;
+    }
+  }
+
+  #coded({ code, message, fix }: RecordFault): FirnError {
+    return new FirnError(code, message, { place: this.#place(), fix });
+  }
+
+  #place(): string {
+    return placeOf({ file: this.#file.path, offset: this.#file.window.offset });
+  }
+}

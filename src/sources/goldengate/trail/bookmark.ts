@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { FirnError } from '../../../core/error.ts';
+import type { Position } from '../../../core/event.ts';
+
+const count = z.number().nonnegative();
+
+const StartFilter = z.union([
+  z.object({ kind: z.literal('time'), time: z.number() }),
+  z.object({ kind: z.enum(['atCsn', 'afterCsn']), csn: z.string() }),
+]);
+
+const Bookmark = z.object({
+  trail: z.literal(1),
+  /** The requested start, while it has not been reached. */
+  until: StartFilter.optional(),
+  /** Without its folder or `.gz`. Empty: before the first file. */
+  file: z.string(),
+  /** Of a binary file. */
+  sequence: count.optional(),
+  /** A checksum that identifies the file. */
+  head: count.optional(),
+  /** How many JSON files sorted before this one, and their bytes. */
+  earlier: z.tuple([count, count]).optional(),
+  /** The offset, a checksum of the bytes before it, its line, and the last GoldenGate `pos`. */
+  at: z.tuple([count, count, count, count]),
+});
+
+export type StartFilter = z.infer<typeof StartFilter>;
+/** A trail's `Position`, parsed. */
+export type Bookmark = z.infer<typeof Bookmark>;
+export type FileMark = Pick<Bookmark, 'file' | 'sequence' | 'head' | 'earlier'>;
+
+export function startOf(file: string, until?: StartFilter): Bookmark {
+  return { trail: 1, until, file, at: [0, 0, 1, 0] };
+}
+
+export function parseBookmark(position: Position): Bookmark {
+  try {
+    return Bookmark.parse(JSON.parse(position));
+  } catch (cause) {
+    const message = `The checkpoint ${position.slice(0, 200)} is not a trail position that this firn can read`;
+    throw new FirnError('TRAIL_CHECKPOINT', message, { cause });
+  }
+}
+
+/** A position up to its numbers. There is a position for every transaction, and this part seldom changes. */
+export function prefixOf(file: FileMark, until: StartFilter | undefined): string {
+  return `${JSON.stringify({ trail: 1, until, ...file }).slice(0, -1)},"at":[`;
+}
+
+const scratch = Buffer.alloc(128, ']}');
+
+/** The rest of a position. Written digit by digit, it costs less than four conversions to a string. */
+export function suffixOf(offset: number, tail: number, line: number, pos: number): string {
+  if (pos > Number.MAX_SAFE_INTEGER) return `${offset},${tail},${line},${pos}]}`;
+  const start = prepend(offset, prepend(tail, prepend(line, prepend(pos, scratch.length - 2))));
+  return scratch.toString('latin1', start + 1);
+}
+
+/** Writes a comma and a whole number so that they end at `end`, and returns where they begin. */
+function prepend(value: number, end: number): number {
+  let at = end;
+  let rest = value;
+  for (; rest > 0x7fffffff; rest = Math.floor(rest / 10)) scratch[--at] = 0x30 + (rest - Math.floor(rest / 10) * 10);
+  for (let small = rest | 0; small > 0 || at === end; small = (small / 10) | 0) scratch[--at] = 0x30 + (small % 10);
+  scratch[--at] = 0x2c;
+  return at;
+}
+
+export function describeBookmark({ file, sequence, at: [offset] }: Bookmark): string {
+  return file === '' ? 'earliest' : `${sequence ?? file}:${offset}`;
+}

@@ -1,0 +1,66 @@
+import type { Decoded } from '../../formats/record.ts';
+import { Reread } from './file-bytes.ts';
+
+/** How many records are remembered. */
+const MEMORY = 1 << 20;
+
+/** A `pos` went backward, and the records that it may repeat were read by an earlier run. */
+export class RecallNeeded extends Reread {}
+
+/**
+ * Finds the records that GoldenGate wrote again after a restart.
+ *
+ * A lower `pos` alone proves nothing: it also follows an initial load, a new trail, a change of file where each table
+ * has its own, or a record written by hand. So a record is a repeat only if the same `pos` had the same content.
+ */
+export class Repeats {
+  /** The highest `pos` of the current ascending run. */
+  last: number;
+  readonly #complete: boolean;
+  readonly #positions = new Float64Array(MEMORY);
+  readonly #digests = new Int32Array(MEMORY);
+  #first = 0;
+  #end = 0;
+  #lastOperation: Decoded['operation'];
+
+  /** `last` comes from a checkpoint, when the records up to it have not been seen. */
+  constructor(last = 0) {
+    this.last = last;
+    this.#complete = last === 0;
+  }
+
+  /** `backward`: `pos` did not rise, yet the record is not known to be a repeat. */
+  judge({ pos, digest, operation, event }: Decoded): 'new' | 'repeat' | 'backward' {
+    let verdict: 'new' | 'backward' = 'new';
+    if (pos <= this.last) {
+      if (!this.#complete) throw new RecallNeeded();
+      const rose = this.#end - this.#first > 1;
+      // Where `pos` has never risen it may be a constant, and a table with no key may hold the same row twice.
+      const keyed = event !== undefined && 'after' in event && Boolean(event.table.key?.length);
+      if ((rose || keyed) && this.#has(pos, digest)) return 'repeat';
+      // A key change can be written as a delete and an insert that share one `pos`.
+      const secondHalf = rose && pos === this.last && this.#lastOperation === 'delete' && operation === 'insert';
+      if (!secondHalf) this.#first = this.#end;
+      if (pos < this.last) verdict = 'backward';
+    }
+    this.#positions[this.#end % MEMORY] = pos;
+    this.#digests[this.#end++ % MEMORY] = digest;
+    this.#first = Math.max(this.#first, this.#end - MEMORY);
+    this.#lastOperation = operation;
+    this.last = pos;
+    return verdict;
+  }
+
+  #has(pos: number, digest: number): boolean {
+    let low = this.#first;
+    for (let high = this.#end; low < high; ) {
+      const middle = Math.floor((low + high) / 2);
+      if ((this.#positions[middle % MEMORY] as number) < pos) low = middle + 1;
+      else high = middle;
+    }
+    for (; low < this.#end && this.#positions[low % MEMORY] === pos; low++) {
+      if (this.#digests[low % MEMORY] === digest) return true;
+    }
+    return false;
+  }
+}

@@ -1,0 +1,176 @@
+import { existsSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import type { Clock } from '../../../core/clock.ts';
+import { FirnError } from '../../../core/error.ts';
+import type { Position, SourceEvent } from '../../../core/event.ts';
+import { type Finding, Findings } from '../../../core/finding.ts';
+import type { ReadRequest, Source, SourceStatus } from '../../../core/source.ts';
+import { CommitTimes } from '../../formats/commit-time.ts';
+import { JsonDecoder } from '../../formats/json-decoder.ts';
+import type { DecoderSettings } from '../../formats/record.ts';
+import { type Bookmark, describeBookmark, parseBookmark, startOf } from './bookmark.ts';
+import { encodingOf } from './charset.ts';
+import { Reread } from './file-bytes.ts';
+import { RecallNeeded, type Repeats } from './repeats.ts';
+import { locate, recall } from './start.ts';
+import { TrailFiles } from './trail-files.ts';
+import { Walk } from './walk.ts';
+
+export interface TrailSettings extends Omit<DecoderSettings, 'notes'> {
+  /** A file, a folder, or a prefix such as `dirdat/tr`. */
+  readonly path: string;
+  readonly clock: Clock;
+  /** Of JSON files, and of text that a binary trail holds in its database's character set. */
+  readonly charset?: string;
+  readonly pollMs?: number;
+}
+
+/** Follows GoldenGate binary trails, and files of GoldenGate or Debezium JSON. */
+export class TrailSource implements Source {
+  readonly #settings: TrailSettings;
+  readonly #charset: string | undefined;
+  readonly #files: TrailFiles;
+  #walk: Walk | undefined;
+  #storedFile = '';
+
+  constructor(settings: TrailSettings) {
+    this.#settings = settings;
+    this.#charset = settings.charset === undefined ? undefined : encodingOf(settings.charset);
+    this.#files = new TrailFiles(settings.path);
+    // Refuses an unknown zone now, not at the first record.
+    new CommitTimes(settings.timeZone);
+  }
+
+  async *read({ position, start, notes, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+    const { clock, selection, log, pollMs = 100 } = this.#settings;
+    const lookout = { files: this.#files, clock, signal, charset: this.#charset };
+    const stored = position === null ? undefined : parseBookmark(position);
+    this.#storedFile = stored?.file ?? '';
+    if (!stored?.file) await this.#warnIfEmpty(once);
+    let { from, store } = stored ? { from: stored, store: false } : await locate(start, lookout);
+    if (signal.aborted) return;
+    if (store) yield [{ kind: 'commit', position: JSON.stringify(from), time: null, urgent: true }];
+    const successor = this.#unreadSuccessor();
+    if (successor) log.warn({ fix: successor.fix }, successor.message);
+
+    const decoder = new JsonDecoder({ ...this.#settings, notes });
+    const midTransaction = !stored && start.kind === 'position' ? 'TRAIL_START' : 'TRAIL_GAP';
+    const plan = { ...lookout, selection, log, decoder, pollMs: once ? undefined : pollMs, midTransaction } as const;
+    for (let repeats: Repeats | undefined; !signal.aborted; ) {
+      const walk = new Walk({ ...plan, from, repeats });
+      this.#walk = walk;
+      try {
+        yield* walk.events();
+        if (!signal.aborted) this.#warnOfRest(walk);
+        return;
+      } catch (error) {
+        if (!(error instanceof Reread)) throw error;
+        if (walk.transactions.open) yield [{ kind: 'abort' }];
+        decoder.noteAgain();
+        if (walk.transactions.position) from = parseBookmark(walk.transactions.position);
+        repeats = error instanceof RecallNeeded ? await recall(from, lookout) : undefined;
+      }
+    }
+  }
+
+  async acknowledge(position: Position): Promise<void> {
+    this.#storedFile = parseBookmark(position).file;
+  }
+
+  describe(position: Position): string {
+    return describeBookmark(parseBookmark(position));
+  }
+
+  async check({ position }: { readonly position: Position | null }): Promise<Finding[]> {
+    const findings = new Findings('source');
+    try {
+      const files = this.#files;
+      const from = position === null ? startOf('') : parseBookmark(position);
+      await files.refresh(from.file ? 'TRAIL_GAP' : 'TRAIL_NOT_FOUND');
+      const ahead = files.names.slice(from.file ? files.before(from.file).length : 0);
+      for (const [index, next] of ahead.slice(1).entries()) {
+        const missing = files.missingBetween(ahead[index] as string, next);
+        if (missing) findings.report(new FirnError('TRAIL_GAP', `${missing} is missing from ${files.path}`));
+      }
+      const successor = this.#unreadSuccessor();
+      if (successor) findings.add('warning', successor.message, successor.fix);
+      if (ahead.length === 0 && !from.file) findings.add('warning', ...this.#noFiles());
+      else findings.add('ok', `${files.path}: ${ahead.length} file(s) to read, ${await this.#sample(from, findings)}`);
+    } catch (error) {
+      findings.report(error);
+    }
+    return findings.all;
+  }
+
+  status(): SourceStatus {
+    return {
+      lastHeardAt: this.#walk?.lastHeardAt,
+      backlogBytes: this.#walk?.backlogBytes,
+      oldestFileNeeded: this.#storedFile || this.#files.names[0],
+    };
+  }
+
+  async close(): Promise<void> {}
+
+  /** Why the read that has just ended cannot have been of a finished set of files. */
+  shortfall(): string | undefined {
+    const walk = this.#walk;
+    if (!walk?.file) return this.#noFiles()[0];
+    const { path, window } = walk.file;
+    if (walk.unfinished) return `${path} ends in the middle of the record at offset ${window.offset}`;
+    if (walk.transactions.open) return `${path} ends in the middle of a transaction`;
+    return this.#unreadSuccessor()?.message;
+  }
+
+  /** Reads the first records after a bookmark, reports the first bad one, and names their format. */
+  async #sample(from: Bookmark, findings: Findings): Promise<string> {
+    const decoder = new JsonDecoder(this.#settings);
+    const plan = { files: this.#files, charset: this.#charset, signal: new AbortController().signal };
+    const walk = new Walk({ ...this.#settings, ...plan, from, decoder, pollMs: undefined, midTransaction: 'accept' });
+    try {
+      for await (const events of walk.events()) {
+        const bad = events.find((event) => event.kind === 'badRecord');
+        if (bad) findings.report(bad.error);
+        break;
+      }
+    } catch (error) {
+      if (!(error instanceof Reread)) throw error;
+    }
+    return [...walk.binary.formats, ...decoder.formats].join(' and ') || 'no new changes yet';
+  }
+
+  #noFiles(): [message: string, fix: string] {
+    return [
+      `There is no trail file at ${this.#files.path}`,
+      'Check firn.source.path, or start whatever writes the trail.',
+    ];
+  }
+
+  /** A daemon may start before the trail's writer does, but a single run over nothing is a mistyped path. */
+  async #warnIfEmpty(once: boolean): Promise<void> {
+    await this.#files.refresh();
+    if (this.#files.names.length > 0) return;
+    const [message, fix] = this.#noFiles();
+    if (once && !existsSync(this.#files.path)) throw new FirnError('TRAIL_NOT_FOUND', message);
+    this.#settings.log.warn({ fix }, message);
+  }
+
+  #unreadSuccessor(): { message: string; fix: string } | undefined {
+    const { path } = this.#files;
+    const [, prefix, digits] = /^(\w\w)(\d{6}|\d{9})$/.exec(basename(path)) ?? [];
+    if (!prefix || !digits) return undefined;
+    const next = prefix + String(Number(digits) + 1).padStart(digits.length, '0');
+    if (!existsSync(join(dirname(path), next))) return undefined;
+    const fix = `To follow the whole trail, set firn.source.path to ${join(dirname(path), prefix)}.`;
+    return { message: `The path names one file, so ${next} will not be read`, fix };
+  }
+
+  #warnOfRest({ unfinished, transactions, file }: Walk): void {
+    const { log } = this.#settings;
+    const place = `${file?.path}, offset ${file?.window.offset}`;
+    if (unfinished) log.warn({ place }, 'The last record is unfinished, so its transaction is left for the next run');
+    else if (transactions.open)
+      log.warn({ place }, 'The last transaction is unfinished, so it is left for the next run');
+    if (transactions.until) log.warn({ place }, 'The trail ends before the requested start');
+  }
+}

@@ -1,0 +1,98 @@
+import { crc32c } from '@platformatic/kafka';
+import { FirnError, messageOf } from '../../core/error.ts';
+import { CODECS } from './compression.ts';
+import type { Fetched } from './fetch.ts';
+import { Varints } from './varints.ts';
+
+/** Where the fields of a batch's header begin. The length counts from `epoch`, and the checksum from `attributes`. */
+const AT = {
+  length: 8,
+  epoch: 12,
+  magic: 16,
+  crc: 17,
+  attributes: 21,
+  lastDelta: 23,
+  producer: 43,
+  count: 57,
+  records: 61,
+};
+const [CODEC, TRANSACTIONAL, CONTROL] = [0x07, 0x10, 0x20];
+const ABORT_MARKER = 0;
+
+export interface Message {
+  readonly offset: number;
+  readonly key: Buffer | null;
+  readonly value: Buffer | null;
+}
+
+export interface Batch {
+  /** None if it is a transaction's marker, was aborted, or has been emptied by compaction. */
+  readonly messages: readonly Message[];
+  /** The offset after it, which compaction leaves as it was. */
+  readonly end: number;
+  readonly epoch: number;
+  /** One run of one producer. Undefined if that is not idempotent. */
+  readonly producer: string | undefined;
+}
+
+/** The committed messages of a partition's answer, from `from` on. An answer may end in part of a batch. */
+export function* batchesOf({ bytes, aborted }: Fetched, from: number, partition: string): Generator<Batch> {
+  const toCome = aborted.toSorted((a, b) => b.offset - a.offset);
+  /** The producers whose transaction, as far as it has been read, will be aborted. */
+  const doomed = new Set<bigint>();
+  for (let at = 0; at + AT.epoch <= bytes.length; ) {
+    const size = AT.epoch + bytes.readUInt32BE(at + AT.length);
+    if (at + size > bytes.length) return;
+    const batch = bytes.subarray(at, at + size);
+    at += size;
+    const first = Number(batch.readBigInt64BE(0));
+    const fault = (reason: string) =>
+      new FirnError('KAFKA_PROTOCOL', `A batch of records ${reason}`, { place: `${partition}, offset ${first}` });
+    if (batch[AT.magic] !== 2) throw fault(`has the format version ${batch[AT.magic]}`);
+    if (size < AT.records || crc32c(batch.subarray(AT.attributes)) !== batch.readUInt32BE(AT.crc))
+      throw fault('fails its checksum');
+
+    const attributes = batch.readInt16BE(AT.attributes);
+    const end = first + batch.readInt32BE(AT.lastDelta) + 1;
+    const id = batch.readBigInt64BE(AT.producer);
+    for (let next = toCome.at(-1); next && next.offset < end; next = toCome.at(-1)) {
+      doomed.add(next.producer);
+      toCome.pop();
+    }
+    let messages: Message[] = [];
+    try {
+      if (attributes & CONTROL) {
+        if (messagesOf(batch, first, 0)[0]?.key?.readInt16BE(2) === ABORT_MARKER) doomed.delete(id);
+      } else if (!(attributes & TRANSACTIONAL && doomed.has(id))) messages = messagesOf(batch, first, from);
+    } catch (error) {
+      throw fault(`cannot be unpacked: ${messageOf(error)}`);
+    }
+    // A transactional producer's id can change in mid-run, and it sends nothing twice.
+    const producer = id < 0n ? undefined : attributes & TRANSACTIONAL ? 'transactional' : String(id);
+    if (end > from) yield { messages, end, epoch: batch.readInt32BE(AT.epoch), producer };
+  }
+}
+
+function messagesOf(batch: Buffer, first: number, from: number): Message[] {
+  const count = batch.readInt32BE(AT.count);
+  if (count === 0) return [];
+  const unpack = CODECS[batch.readInt16BE(AT.attributes) & CODEC];
+  if (!unpack) throw new Error('its compression is not known');
+  const reader = new Varints(unpack(batch.subarray(AT.records)));
+  const field = () => {
+    const length = reader.number();
+    return length < 0 ? null : reader.take(length);
+  };
+  const messages: Message[] = [];
+  for (let left = count; left > 0; left--) {
+    const end = reader.number() + reader.at;
+    // Past the attributes and the time. The headers, at the end, are not needed either.
+    reader.at++;
+    reader.skipNumber();
+    const message = { offset: first + reader.number(), key: field(), value: field() };
+    if (message.offset >= from) messages.push(message);
+    reader.at = end;
+  }
+  if (reader.at !== reader.bytes.length) throw new Error('its length is not that of its records');
+  return messages;
+}

@@ -1,0 +1,65 @@
+import type { Change } from '../../core/event.ts';
+import { Cells } from '../../core/image.ts';
+import type { Selection } from '../../core/source.ts';
+import { qualifiedName, type Table } from '../../core/table.ts';
+import { RecordFault } from '../formats/fault.ts';
+import type { Decoded } from '../formats/record.ts';
+
+const ONE_PARTITION = 'Keep each table in one partition. If the topic has others, set firn.kafka.partitionedBy=table.';
+const [before, after] = [new Cells(), new Cells()];
+
+/** Partitions keep an order only among the messages of one key. This finds the changes that need more. */
+export class Disorder {
+  readonly #selection: Selection;
+  readonly #keys = new WeakMap<Table, readonly number[]>();
+
+  constructor(selection: Selection) {
+    this.#selection = selection;
+  }
+
+  /** For a change in a topic of several partitions. */
+  of(change: Change, { orphaned, joined }: Decoded, hasKey: boolean): RecordFault | undefined {
+    const { kind } = change;
+    const fault = (what: string, why: string, fix: string) =>
+      new RecordFault(`${what} ${qualifiedName(change.table)} ${why}`, 'KAFKA_UNORDERED', fix);
+    const unordered = 'has no order among the partitions of its topic';
+    if (kind === 'truncate') {
+      const fix = 'Set it aside with firn skip, empty the table in the target, and have the connector take a snapshot.';
+      return fault('A truncate of', unordered, fix);
+    }
+    if (orphaned) {
+      const fix = 'Set REPLICA IDENTITY FULL, set the change aside with firn skip, and take a snapshot of the table.';
+      return fault('A key change in', 'lacks large values of its old row, which is in another partition', fix);
+    }
+    if (!hasKey && (kind === 'update' || kind === 'delete')) {
+      return fault('A change to a row of', `has no message key, so it ${unordered}`, ONE_PARTITION);
+    }
+    // It belongs in the partitions of two keys, and is in one. A joined one was written to both, and they are the same.
+    if (kind === 'update' && !joined && this.#movesKey(change))
+      return fault('A key change in', unordered, ONE_PARTITION);
+    return undefined;
+  }
+
+  #movesKey(change: Change): boolean {
+    if (!change.before || !change.after) return false;
+    before.load(change.before);
+    after.load(change.after);
+    return this.#keyOf(change.table).some((column) => {
+      const [was, is] = [before.cell(column), after.cell(column)];
+      return was !== undefined && is !== undefined && was !== is;
+    });
+  }
+
+  /** With no key, the whole row is the key. */
+  #keyOf(table: Table): readonly number[] {
+    let key = this.#keys.get(table);
+    if (!key) {
+      const all = [...table.columns.keys()];
+      const declared = this.#selection.keys?.(table)?.map((name) => name.toUpperCase());
+      key = declared ? all.filter((at) => declared.includes(table.columns[at]?.name.toUpperCase() ?? '')) : table.key;
+      if (!key?.length) key = all;
+      this.#keys.set(table, key);
+    }
+    return key;
+  }
+}

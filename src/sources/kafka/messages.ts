@@ -1,0 +1,129 @@
+import type { Note } from '../../core/event.ts';
+import type { Table } from '../../core/table.ts';
+import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
+import { RecordFault } from '../formats/fault.ts';
+import { badRecordOf, JsonDecoder } from '../formats/json-decoder.ts';
+import { Decoded, type DecoderSettings, placeOfRecord, type RecordContext } from '../formats/record.ts';
+import type { AvroSchema } from './avro.ts';
+import type { Message } from './batches.ts';
+import type { Partition } from './cluster.ts';
+import { Disorder } from './disorder.ts';
+import { type KeyShape, Keys } from './keys.ts';
+import { FRAME_BYTES, type Registry, schemaIdOf } from './registry.ts';
+import { Tombstones } from './tombstones.ts';
+
+const NOTHING = Buffer.alloc(0);
+
+export interface MessageSettings extends DecoderSettings {
+  readonly partitionedBy: 'key' | 'table';
+  /** The target may hold rows that did not come through this pipeline. */
+  readonly mayHaveRows: boolean;
+}
+
+/** Turns messages into changes: JSON or Avro, with the key columns that the message key names. */
+export class Messages {
+  /** They describe topics, not transactions, so they go with whichever commit comes next. */
+  readonly unsent: Note[] = [];
+  readonly #settings: MessageSettings;
+  readonly #registry: Registry | undefined;
+  readonly #disorder: Disorder;
+  readonly #decoder: JsonDecoder;
+  readonly #keys = new Keys();
+  readonly #tombstones: Tombstones;
+  readonly #rowSchemas = new WeakMap<AvroSchema, RowSchema | undefined>();
+  readonly #interleaved = new WeakMap<Table, Table>();
+  readonly #warned = new Set<string>();
+
+  constructor(settings: MessageSettings, registry: Registry | undefined) {
+    this.#settings = settings;
+    this.#registry = registry;
+    this.#disorder = new Disorder(settings.selection);
+    this.#decoder = new JsonDecoder({ ...settings, stamps: true });
+    this.#tombstones = new Tombstones(settings, this.unsent);
+  }
+
+  get formats(): ReadonlySet<string> {
+    return this.#decoder.formats;
+  }
+
+  /** Fetches the schemas that `decode` will need. */
+  async prepare(messages: readonly Message[]): Promise<void> {
+    const registry = this.#registry;
+    if (!registry) return;
+    for (const { key, value } of messages) {
+      for (const id of [schemaIdOf(key), schemaIdOf(value)])
+        if (id !== undefined && !registry.has(id)) await registry.load(id);
+    }
+  }
+
+  /** A message with no value is taken for a tombstone that follows no delete. */
+  decode({ topic, name }: Partition, message: Message, heldDelete?: Decoded): Decoded {
+    const { key, value, offset } = message;
+    const place = { file: name, offset };
+    try {
+      const shape = key ? this.#shapeOf(key) : undefined;
+      if (!value?.length) return key ? this.#tombstone(topic.name, shape, place) : new Decoded();
+      const avro = this.#schemaOf(value);
+      const context = { ...place, keys: shape?.columns, heldDelete, schema: avro && this.#rowSchemaOf(avro) };
+      const json = avro ? avro.json(value, FRAME_BYTES) : value;
+      const decoded = this.#decoder.decode(json, context);
+      const change = decoded.event && 'after' in decoded.event ? decoded.event : undefined;
+      if (decoded.note) this.unsent.push(decoded.note);
+      if (shape && decoded.table && (change || (decoded.operation && !decoded.event))) {
+        this.#tombstones.learn(topic.name, shape, decoded.table, change?.table);
+      }
+      if (change && topic.width > 1 && this.#settings.partitionedBy === 'key') {
+        const fault = this.#disorder.of(change, decoded, key !== null);
+        decoded.event = fault
+          ? { ...badRecordOf(fault, json, place), table: decoded.table }
+          : { ...change, table: this.#spread(change.table) };
+        if (fault) [decoded.pairing, decoded.joined] = [undefined, false];
+      }
+      return decoded;
+    } catch (fault) {
+      if (!(fault instanceof RecordFault)) throw fault;
+      return Object.assign(new Decoded(), {
+        event: badRecordOf(fault, value?.length ? value : (key ?? NOTHING), place),
+      });
+    }
+  }
+
+  #tombstone(topic: string, shape: KeyShape | undefined, place: RecordContext): Decoded {
+    const decoded = this.#tombstones.decode(topic, shape, () => this.#keys.row(), place);
+    if (!decoded && this.#settings.mayHaveRows && !this.#warned.has(topic)) {
+      this.#warned.add(topic);
+      const fix = 'If the table was loaded by other means, check it for rows that the source has deleted.';
+      this.#settings.log.warn(
+        { place: placeOfRecord(place), fix },
+        'Tombstones that come before any change of their topic name no table, and delete nothing',
+      );
+    }
+    return decoded ?? new Decoded();
+  }
+
+  #shapeOf(key: Buffer): KeyShape | undefined {
+    const avro = this.#registry && this.#schemaOf(key);
+    return this.#keys.read(avro ? avro.json(key, FRAME_BYTES) : key, avro?.field);
+  }
+
+  #schemaOf(bytes: Buffer): AvroSchema | undefined {
+    const id = schemaIdOf(bytes);
+    if (id === undefined) return undefined;
+    if (this.#registry) return this.#registry.schema(id);
+    throw new RecordFault(
+      'The record begins as Avro does, and no Schema Registry is set',
+      undefined,
+      'Set firn.kafka.registry.url.',
+    );
+  }
+
+  #rowSchemaOf(avro: AvroSchema): RowSchema | undefined {
+    if (!this.#rowSchemas.has(avro)) this.#rowSchemas.set(avro, rowSchemaOf(avro.field));
+    return this.#rowSchemas.get(avro);
+  }
+
+  #spread(table: Table): Table {
+    if (!this.#interleaved.has(table)) this.#interleaved.set(table, { ...table, interleaved: true });
+    return this.#interleaved.get(table) as Table;
+  }
+}

@@ -1,0 +1,119 @@
+import { readFileSync } from 'node:fs';
+import { Agent } from 'node:https';
+import { z } from 'zod';
+import { FirnError, messageOf } from '../../core/error.ts';
+import { RecordFault } from '../formats/fault.ts';
+import { AvroSchema } from './avro.ts';
+import type { KafkaSettings } from './settings.ts';
+
+/** Confluent's framing: a zero byte and the schema's id. */
+export const FRAME_BYTES = 5;
+const SCHEMA_NOT_FOUND = 40403;
+const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|wrong version number|packet length too long/;
+
+const ANSWER = z.object({
+  schema: z.string(),
+  schemaType: z.string().nullish(),
+  references: z.array(z.object({ subject: z.string(), version: z.number() })).nullish(),
+});
+
+export const schemaIdOf = (bytes: Buffer | null) =>
+  bytes && bytes[0] === 0 && bytes.length >= FRAME_BYTES ? bytes.readUInt32BE(1) : undefined;
+
+/** A Schema Registry with Confluent's API. An id means one schema for ever, so each is fetched once. */
+export class Registry {
+  readonly #kafka: KafkaSettings;
+  readonly #url: string;
+  readonly #signal: AbortSignal | undefined;
+  readonly #schemas = new Map<number, AvroSchema | RecordFault>();
+
+  constructor(kafka: KafkaSettings, url: string, signal?: AbortSignal) {
+    this.#kafka = kafka;
+    this.#url = url;
+    this.#signal = signal;
+  }
+
+  has(id: number): boolean {
+    return this.#schemas.has(id);
+  }
+
+  /** For an id that has been loaded. It throws what is wrong with a record that has this id. */
+  schema(id: number): AvroSchema {
+    const schema = this.#schemas.get(id);
+    if (schema instanceof AvroSchema) return schema;
+    throw schema;
+  }
+
+  async load(id: number): Promise<void> {
+    try {
+      this.#schemas.set(id, new AvroSchema(await this.#texts(`/schemas/ids/${id}`, new Set())));
+    } catch (fault) {
+      if (!(fault instanceof RecordFault)) throw fault;
+      this.#schemas.set(id, fault);
+    }
+  }
+
+  /** Proves the address and the login. */
+  async check(): Promise<void> {
+    if (!Array.isArray(await this.#get('/schemas/types'))) throw this.#notOne();
+  }
+
+  async #texts(path: string, seen: Set<string>): Promise<string[]> {
+    if (seen.has(path)) return [];
+    seen.add(path);
+    const { data } = ANSWER.safeParse(await this.#get(path));
+    if (!data) throw this.#notOne();
+    if ((data.schemaType ?? 'AVRO') !== 'AVRO') {
+      throw new RecordFault(
+        `The record's schema is ${data.schemaType}`,
+        undefined,
+        'Have the connector write Avro or plain JSON.',
+      );
+    }
+    const texts: string[] = [];
+    for (const { subject, version } of data.references ?? []) {
+      texts.push(
+        ...(await this.#texts(`/subjects/${encodeURIComponent(subject)}/versions/${version}?deleted=true`, seen)),
+      );
+    }
+    return [...texts, data.schema];
+  }
+
+  async #get(path: string): Promise<unknown> {
+    const { default: axios } = await import('axios');
+    const { registry, registryLogin, timeoutMs } = this.#kafka;
+    const { user: username, password = '', token } = registryLogin;
+    const place = this.#url;
+    const request = async () =>
+      axios.get(this.#url + path, {
+        auth: username === undefined ? undefined : { username, password },
+        headers: {
+          Accept: 'application/vnd.schemaregistry.v1+json, application/json',
+          ...(token && { Authorization: `Bearer ${token}` }),
+        },
+        httpsAgent: registry?.caFile ? new Agent({ ca: readFileSync(registry.caFile) }) : undefined,
+        timeout: timeoutMs,
+        signal: this.#signal,
+        maxRedirects: 0,
+        validateStatus: null,
+      });
+    // The library's error holds the request's headers, so it is not kept as a cause.
+    const { status, data } = await request().catch((error) => {
+      const lasts = UNTRUSTED.test(`${error.code} ${error.message}`) || error.syscall === 'open';
+      const code = lasts ? 'KAFKA_REGISTRY_REFUSED' : 'KAFKA_REGISTRY_UNAVAILABLE';
+      throw new FirnError(code, `The Schema Registry cannot be reached: ${messageOf(error) || error.code}`, { place });
+    });
+    if (status === 200) return data;
+    if (status === 404 && data?.error_code === SCHEMA_NOT_FOUND) {
+      const fix = 'Set firn.kafka.registry.url to the registry that the connector writes to.';
+      throw new RecordFault(`The Schema Registry has no ${path.slice(1)}`, undefined, fix);
+    }
+    const code =
+      status >= 500 || status === 408 || status === 429 ? 'KAFKA_REGISTRY_UNAVAILABLE' : 'KAFKA_REGISTRY_REFUSED';
+    throw new FirnError(code, `The Schema Registry answered ${path} with status ${status}`, { place });
+  }
+
+  #notOne(): FirnError {
+    return new FirnError('KAFKA_REGISTRY_REFUSED', 'The answer is not that of a Schema Registry', { place: this.#url });
+  }
+}

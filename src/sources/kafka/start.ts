@@ -1,0 +1,102 @@
+import { FirnError } from '../../core/error.ts';
+import type { Log } from '../../core/log.ts';
+import type { Start } from '../../core/source.ts';
+import type { Cluster, Partition } from './cluster.ts';
+import type { Mark } from './position.ts';
+import type { KafkaSettings } from './settings.ts';
+
+export interface StartContext {
+  readonly cluster: Cluster;
+  readonly kafka: KafkaSettings;
+  readonly log: Log;
+}
+
+export function markAt({ topic }: Partition, offset: number): Mark {
+  return { offset, topicId: topic.id, epoch: -1, width: topic.width, time: 0 };
+}
+
+/** Stops firn, unless the user has accepted gaps. */
+export function meetGap({ kafka, log }: Omit<StartContext, 'cluster'>, { name }: Partition, message: string): void {
+  if (!kafka.allowGaps) throw new FirnError('KAFKA_GAP', message, { place: name });
+  log.warn({ code: 'KAFKA_GAP', place: name }, `${message}; going on, as firn.kafka.allowGaps is true`);
+}
+
+export function outOfRange(offset: number, first: number, end: number): string {
+  return offset < first
+    ? `The records from offset ${offset} to ${first - 1} were removed before firn read them`
+    : `The checkpoint is at offset ${offset}, but the log that had it has been cut back to ${end}`;
+}
+
+/** Where a start option puts the partitions that exist now. It is stored at once, so it means the same ever after. */
+export async function firstMarks(
+  { cluster, log }: StartContext,
+  partitions: readonly Partition[],
+  start: Start,
+  now: number,
+): Promise<Map<string, Mark>> {
+  if (start.kind === 'atCsn' || start.kind === 'afterCsn')
+    throw new FirnError('KAFKA_START', 'Kafka cannot be asked for a CSN');
+  if (start.kind === 'time' && start.time > now * 1000)
+    throw new FirnError('KAFKA_START', 'The time to begin at has not come yet');
+  // The ends come first: a record that arrives between the two questions is then after its partition's start.
+  const ends = await cluster.offsets(partitions, 'latest');
+  const firsts = await cluster.offsets(partitions, 'earliest');
+  let offsets = start.kind === 'now' ? ends : firsts;
+  if (start.kind === 'position') offsets = new Map([...firsts, ...namedOffsets(start.text, firsts, ends)]);
+  if (start.kind === 'time') {
+    offsets = await cluster.offsets(partitions, Math.max(0, Math.floor(start.time / 1000)));
+    for (const [name, offset] of offsets) {
+      if (offset < 0) offsets.set(name, ends.get(name) as number);
+      else if (offset > 0 && offset === firsts.get(name)) {
+        log.warn(
+          { place: name },
+          'The oldest record is later than the time to begin at, and earlier ones have been removed',
+        );
+      }
+    }
+  }
+  return new Map(partitions.map((each) => [each.name, markAt(each, offsets.get(each.name) as number)]));
+}
+
+function namedOffsets(text: string, firsts: Map<string, number>, ends: Map<string, number>): [string, number][] {
+  return text.split(',').map((item) => {
+    const [, name = '', digits] = /^([\w.-]+:\d+):(\d{1,15})$/.exec(item.trim()) ?? [];
+    const [offset, first, end] = [Number(digits), firsts.get(name), ends.get(name)];
+    if (digits === undefined) throw new FirnError('KAFKA_START', `${item.slice(0, 300)} is not topic:partition:offset`);
+    if (first === undefined || end === undefined)
+      throw new FirnError('KAFKA_START', `${name} is not among the partitions to read`);
+    if (offset < first || offset > end)
+      throw new FirnError('KAFKA_START', `${name} can begin from offset ${first} to ${end}, not at ${offset}`);
+    return [name, offset];
+  });
+}
+
+/** Where these partitions go on. One that the checkpoint lacks is new to the pipeline, and is read whole. */
+export async function resumedMarks(
+  context: StartContext,
+  partitions: readonly Partition[],
+  stored: ReadonlyMap<string, Mark>,
+): Promise<Map<string, Mark>> {
+  const { cluster, log } = context;
+  const marks = new Map<string, Mark>();
+  const grown = new Set<string>();
+  for (const partition of partitions) {
+    const [mark, { topic }] = [stored.get(partition.name), partition];
+    if (mark?.topicId === topic.id) marks.set(partition.name, { ...mark, width: topic.width });
+    else if (mark) meetGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
+    if (mark?.topicId === topic.id && mark.width < topic.width) grown.add(topic.name);
+  }
+  for (const place of grown) {
+    const fix = 'If firn was behind when they were added, have the connector take a snapshot of the table.';
+    log.warn({ place, fix }, 'The topic has gained partitions, so the changes to one key may be spread over two');
+  }
+  const fresh = partitions.filter(({ name }) => !marks.has(name));
+  const firsts = await cluster.offsets(fresh, 'earliest');
+  for (const partition of fresh) {
+    const first = firsts.get(partition.name) as number;
+    if (first > 0)
+      log.warn({ place: partition.name }, `Beginning at offset ${first}, as earlier records have been removed`);
+    marks.set(partition.name, markAt(partition, first));
+  }
+  return marks;
+}

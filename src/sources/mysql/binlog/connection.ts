@@ -1,0 +1,161 @@
+import { connect, type Socket } from 'node:net';
+import type { Connection as Driver } from 'mysql2';
+import { FirnError } from '../../../core/error.ts';
+import { Bell } from '../../database/bell.ts';
+import { type Address, addressOf } from './address.ts';
+import type { CopiedRow, CopyReader } from './copy.ts';
+import type { Flavour } from './events.ts';
+import { failureOf } from './failure.ts';
+import { Wire } from './wire.ts';
+
+export interface Server {
+  readonly url: string;
+  /** Where relative paths in the URL start. */
+  readonly folder: string;
+  /** How many milliseconds of silence mean that the server is gone. */
+  readonly timeout: number;
+}
+
+export type TextRow = Record<string, string | null>;
+
+const COM_QUERY = '\x03';
+/** A scan yields once it holds this many bytes of rows. */
+const CHUNK = 256 * 1024;
+
+/**
+ * Whatever the server's defaults, values are spelled one way, no row is left out, and a slow reader is waited for. So is
+ * a session that stands idle while another reads a large table, or while the stream catches up with its snapshot.
+ */
+const SESSION = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, sql_auto_is_null = 0,
+  sql_select_limit = 18446744073709551615, sql_big_selects = 1, net_write_timeout = 86400, wait_timeout = 86400`;
+
+export const quoteName = (name: string): string => `\`${name.replaceAll('`', '``')}\``;
+export const quoteText = (text: string): string => `'${text.replace(/['\\]/g, '$&$&').replaceAll('\0', '\\0')}'`;
+
+/** One session. It runs one query, scan or dump at a time. */
+export class Connection {
+  flavour: Flavour = 'mysql';
+  version = '';
+  readonly #driver: Driver;
+  readonly #timeout: number;
+
+  private constructor(driver: Driver, timeout: number) {
+    this.#driver = driver;
+    this.#timeout = timeout;
+  }
+
+  static async open({ url, folder, timeout }: Server): Promise<Connection> {
+    const address = addressOf(url, folder);
+    const driver = await logIn(address, timeout)
+      .catch((error: NodeJS.ErrnoException) => {
+        if (!address.tlsOptional || error.code !== 'HANDSHAKE_NO_SSL_SUPPORT') throw error;
+        return logIn({ ...address, ssl: undefined }, timeout);
+      })
+      .catch((error) => Promise.reject(failureOf(error)));
+    const connection = new Connection(driver, timeout);
+    try {
+      const [row] = await connection.query('SELECT VERSION() AS version LIMIT 1');
+      connection.version = row?.version ?? '';
+      if (/mariadb/i.test(connection.version)) connection.flavour = 'mariadb';
+      await connection.query(`${SESSION}, max_${connection.flavour === 'mysql' ? 'execution' : 'statement'}_time = 0`);
+      return connection;
+    } catch (error) {
+      connection.close();
+      throw error;
+    }
+  }
+
+  /** Every value comes as text. */
+  query<Row = TextRow>(sql: string, timeout = this.#timeout): Promise<Row[]> {
+    return new Promise((resolve, reject) => {
+      let answered = false;
+      const giveUp = () => {
+        if (answered) return;
+        reject(failureOf(`silent for ${timeout / 1000} s`));
+        this.close();
+      };
+      // Timers run before sockets are read, so after a long stall the answer may be waiting unread.
+      const silent = setTimeout(() => setImmediate(giveUp), timeout);
+      this.#driver.query(sql, (error, rows) => {
+        answered = true;
+        clearTimeout(silent);
+        if (error) reject(failureOf(error));
+        else resolve(Array.isArray(rows) ? (rows as Row[]) : []);
+      });
+    });
+  }
+
+  /**
+   * Streams the rows of a SELECT of `reader.select`. The connection is closed unless they are read to the end. A
+   * server may search for long before it finds a row, hence the longer timeout.
+   */
+  async *scan(sql: string, reader: CopyReader, timeout = 10 * this.#timeout): AsyncGenerator<CopiedRow[]> {
+    // Text then comes in its column's own character set, as it does in the log.
+    await this.query('SET character_set_results = binary');
+    const bell = new Bell();
+    const wire = this.borrow(Buffer.from(COM_QUERY + sql), timeout, bell.ring);
+    let finished = false;
+    try {
+      do {
+        while (!wire.next()) await bell.wait(timeout);
+        if (wire.data[wire.start] === 0) throw new FirnError('MYSQL_REFUSED', 'MySQL answered a SELECT with no result');
+      } while (!wire.isLast);
+      while (!finished) {
+        const rows: CopiedRow[] = [];
+        for (let bytes = 0; bytes < CHUNK && !finished && wire.next(); bytes += wire.end - wire.start + 32) {
+          if (wire.isLast) finished = true;
+          else rows.push(reader.read(wire.data, wire.start, wire.end));
+        }
+        if (rows.length > 0) yield rows;
+        else if (!finished) await bell.wait(timeout);
+      }
+    } finally {
+      if (!finished) this.close();
+      wire.release();
+      if (finished) await this.query('SET character_set_results = utf8mb4');
+    }
+  }
+
+  /** Sends a command, and reads the answer without the driver. */
+  borrow(command: Buffer, timeout: number, wake: () => void): Wire {
+    return new Wire(socketOf(this.#driver), command, timeout, wake);
+  }
+
+  /** Whatever is in flight fails. */
+  close(): void {
+    socketOf(this.#driver).destroy();
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+}
+
+/** The driver replaces it when it turns to TLS. */
+const socketOf = (driver: Driver): Socket => Reflect.get(driver, 'stream');
+
+async function logIn({ tlsOptional: _, database: __, ...address }: Address, timeout: number): Promise<Driver> {
+  const { createConnection } = (await import('mysql2')).default;
+  const { host, port, socketPath } = address;
+  const stream = socketPath ? connect(socketPath) : connect({ host, port, noDelay: true });
+  stream.setKeepAlive(true, 10_000);
+  // The driver gives TLS no name for an IP address, and Node would then check the certificate against "localhost".
+  Reflect.set(stream, '_host', host);
+  try {
+    const driver = createConnection({
+      ...address,
+      stream,
+      connectTimeout: timeout,
+      charset: 'utf8mb4_general_ci',
+      flags: ['-LOCAL_FILES', '-CLIENT_QUERY_ATTRIBUTES', '-IGNORE_SPACE'],
+      connectAttributes: { program_name: 'firn' },
+      disableEval: true,
+      typeCast: (field) => field.string('utf8'),
+    });
+    await new Promise((resolve, reject) => driver.on('connect', resolve).on('error', reject));
+    return driver;
+  } catch (error) {
+    stream.on('error', () => {}).destroy();
+    throw error;
+  }
+}

@@ -1,0 +1,138 @@
+import type { Socket } from 'node:net';
+import type { FirnError } from '../../../core/error.ts';
+import { failureOf, serverError } from './failure.ts';
+
+/** A packet's length in three bytes, and its sequence number. */
+const HEADER = 4;
+/** A packet of this length goes on in the next. */
+const LONGEST = 0xffffff;
+/** Bytes read ahead of the consumer. */
+const READ_AHEAD = 1024 * 1024;
+
+/**
+ * Borrows a connection's socket for one command. The driver would make an object and an event of every packet; this
+ * points into the buffers as they came, and stops reading when nobody takes them.
+ */
+export class Wire {
+  /** After `next`, the packet is `data[start, end)`. Those bytes are never overwritten. */
+  data: Buffer = Buffer.alloc(0);
+  start = 0;
+  end = 0;
+  readonly #socket: Socket;
+  readonly #driver: ((data: Buffer) => void)[];
+  readonly #wake: () => void;
+  readonly #timer: NodeJS.Timeout;
+  #buffer: Buffer = Buffer.alloc(0);
+  #at = 0;
+  #pieces: Buffer[] = [];
+  #queued = 0;
+  /** How much must be queued to complete a packet. A long one is thus joined once, not once per piece. */
+  #needed = HEADER;
+  #parts: Buffer[] = [];
+  #heardAt = Date.now();
+  #paused = false;
+  #failure: FirnError | undefined;
+
+  /** `wake` is called whenever `next` may have something new. It fails after `timeout` ms of listening in vain. */
+  constructor(socket: Socket, command: Buffer, timeout: number, wake: () => void) {
+    this.#socket = socket;
+    this.#wake = wake;
+    this.#driver = socket.listeners('data') as ((data: Buffer) => void)[];
+    socket.removeAllListeners('data').on('data', this.#receive).on('error', this.#fail).on('close', this.#closed);
+    // Timers run before sockets are read, so after a long stall the answer may be waiting unread.
+    this.#timer = setInterval(() => setImmediate(() => this.#expectSound(timeout)), timeout / 4);
+    if (socket.destroyed) this.#closed();
+    else this.#send(command);
+  }
+
+  /** Whether the packet ends a result or a dump. A longer one that begins with the same byte is a row. */
+  get isLast(): boolean {
+    return this.data[this.start] === 0xfe && this.end - this.start < 9;
+  }
+
+  /** Moves to the next packet, if it has come. It throws only once all that came before a fault has been taken. */
+  next(): boolean {
+    for (;;) {
+      const buffer = this.#buffer;
+      const at = this.#at;
+      const held = buffer.length - at;
+      const length =
+        held < HEADER
+          ? 0
+          : (buffer[at] as number) | ((buffer[at + 1] as number) << 8) | ((buffer[at + 2] as number) << 16);
+      if (held < HEADER + length) {
+        if (this.#refill(HEADER + length - held)) continue;
+        if (this.#failure) throw this.#failure;
+        return false;
+      }
+      this.data = buffer;
+      this.start = at + HEADER;
+      this.end = this.#at = at + HEADER + length;
+      if (length === LONGEST || this.#parts.length > 0) {
+        this.#parts.push(buffer.subarray(this.start, this.end));
+        if (length === LONGEST) continue;
+        this.data = Buffer.concat(this.#parts.splice(0));
+        this.start = 0;
+        this.end = this.data.length;
+      }
+      if (this.data[this.start] === 0xff) throw serverError(this.data.subarray(this.start, this.end));
+      return true;
+    }
+  }
+
+  /** Gives the socket back to the driver, which can use it only if the command is over. */
+  release(): void {
+    clearInterval(this.#timer);
+    this.#socket.off('data', this.#receive).off('error', this.#fail).off('close', this.#closed);
+    for (const listener of this.#driver.splice(0)) this.#socket.on('data', listener);
+    this.#socket.resume();
+  }
+
+  #send(command: Buffer): void {
+    for (let at = 0, sequence = 0; at <= command.length; at += LONGEST, sequence++) {
+      const part = command.subarray(at, at + LONGEST);
+      const header = Buffer.alloc(HEADER, sequence);
+      header.writeUIntLE(part.length, 0, 3);
+      this.#socket.write(Buffer.concat([header, part]));
+    }
+  }
+
+  #refill(needed: number): boolean {
+    const enough = this.#queued >= needed;
+    if (enough) {
+      if (this.#at < this.#buffer.length) this.#pieces.unshift(this.#buffer.subarray(this.#at));
+      this.#buffer = this.#pieces.length === 1 ? (this.#pieces[0] as Buffer) : Buffer.concat(this.#pieces);
+      this.#pieces = [];
+      this.#at = this.#queued = 0;
+    }
+    this.#needed = enough ? 0 : needed;
+    if (this.#paused) {
+      this.#paused = false;
+      this.#heardAt = Date.now();
+      this.#socket.resume();
+    }
+    return enough;
+  }
+
+  #expectSound(timeout: number): void {
+    if (!this.#paused && Date.now() - this.#heardAt > timeout) this.#fail(`silent for ${timeout / 1000} s`);
+  }
+
+  readonly #receive = (piece: Buffer): void => {
+    this.#heardAt = Date.now();
+    this.#pieces.push(piece);
+    this.#queued += piece.length;
+    if (this.#queued >= this.#needed + READ_AHEAD) {
+      this.#paused = true;
+      this.#socket.pause();
+    }
+    this.#wake();
+  };
+
+  readonly #fail = (error: unknown): void => {
+    this.#failure ??= failureOf(error);
+    this.#wake();
+  };
+
+  readonly #closed = (): void => this.#fail('the connection was closed');
+}

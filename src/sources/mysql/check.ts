@@ -1,0 +1,135 @@
+import { FirnError } from '../../core/error.ts';
+import type { Position } from '../../core/event.ts';
+import { type Finding, Findings } from '../../core/finding.ts';
+import { qualifiedName } from '../../core/table.ts';
+import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
+import { errnoOf } from './binlog/failure.ts';
+import { Catalog, type Choice, type Listed } from './catalog.ts';
+import { Cursor } from './cursor.ts';
+import { eventsBetween, locate } from './history.ts';
+import { sqlName } from './names.ts';
+import { filteredLog, setGlobal, workingTable } from './obstacles.ts';
+import { parsePosition } from './position.ts';
+import { serverObstacles } from './preflight.ts';
+import { connect, evaluate, type Facts, readFacts, readFiles, readHead, type Server } from './server.ts';
+import { survey } from './surveyor.ts';
+
+const DAY = 86_400;
+
+/** Everything that `firn run` would meet, found without changing anything. */
+export async function check(server: Server, choice: Choice, position: Position | null): Promise<Finding[]> {
+  const found = new Findings('source');
+  const ending = new AbortController();
+  try {
+    const connection = await connect(server, ending.signal);
+    const facts = await readFacts(connection);
+    const account = await evaluate(connection, 'CURRENT_USER()');
+    const user = account
+      .split(/@(?=[^@]*$)/)
+      .map(quoteText)
+      .join('@');
+    /** Reports a failure, and for a missing privilege the GRANT. */
+    const attempt = <T>(privilege: string, step: () => Promise<T>) =>
+      step().catch((error) => {
+        const isDenied =
+          error instanceof FirnError &&
+          (error.code === 'MYSQL_PRIVILEGE' || errnoOf(error) === 1045 || errnoOf(error) === 1044);
+        if (isDenied) found.add('error', `the user lacks ${privilege}`, `GRANT ${privilege} TO ${user};`);
+        else found.report(error);
+        return undefined;
+      });
+    const product = facts.flavour === 'mysql' ? 'MySQL' : 'MariaDB';
+    found.add('ok', `connected to ${product} ${facts.version} as ${account}`);
+    const watch = 'REPLICATION CLIENT ON *.*';
+    for (const { message, fix } of (await attempt(watch, () => serverObstacles(connection, facts))) ?? [])
+      found.add('error', message, fix);
+    adviseOnSettings(facts, found);
+
+    const catalog = new Catalog(connection, facts, choice);
+    const isLogging = facts.variables.log_bin === 'ON';
+    const head = isLogging ? await attempt(watch, () => readHead(connection)) : undefined;
+    const filter = head && filteredLog(head);
+    if (filter) found.add('warning', filter.message, filter.fix);
+    await attempt('REPLICATION SLAVE ON *.*', async () => {
+      if (!isLogging) return;
+      const opening = head && position !== null ? await locate(catalog, parsePosition(position)) : undefined;
+      // With no file named, the server begins at its first.
+      const from = opening?.from ?? { file: head?.file ?? '', offset: 4 };
+      const cursor = opening && new Cursor(opening, facts);
+      for await (const event of eventsBetween(server, facts, from, { file: '', offset: 0 }, ending.signal)) {
+        if (event.kind === 'format') cursor?.pass(event);
+      }
+      if (head) found.add('ok', `the binary log has ${(await readFiles(connection)).length} files, and can be read`);
+    });
+
+    const surveyed = head && (await attempt('SELECT ON *.*', () => survey(catalog)));
+    const { tables, working } = surveyed ?? (await catalog.list());
+    for (const { message, fix } of surveyed?.obstacles.values() ?? []) found.add('error', message, fix);
+    for (const { message, fix } of working.map(workingTable)) found.add('warning', message, fix);
+    if (tables.length > 0) found.add('ok', `tables selected: ${tables.length}`);
+    else
+      found.add(
+        'warning',
+        'no table is selected',
+        `Check firn.source.tables, and GRANT SELECT, LOCK TABLES ON <database>.* TO ${user};`,
+      );
+    for (const schema of new Set(tables.map((table) => table.schema))) {
+      const own = tables.filter((table) => table.schema === schema);
+      await attempt(`SELECT ON ${quoteName(schema)}.*`, async () => {
+        for (const table of own) await connection.query(`SELECT * FROM ${sqlName(table)} LIMIT 0`);
+      });
+      await attempt(`LOCK TABLES ON ${quoteName(schema)}.*`, () => tryLock(connection, schema));
+    }
+    await adviseOnTables(catalog, tables, found);
+  } catch (error) {
+    found.report(error);
+  }
+  ending.abort();
+  return found.all;
+}
+
+/** The server checks the privilege before it looks for the table, so nothing is locked. */
+async function tryLock(connection: Connection, schema: string): Promise<void> {
+  const NO_SUCH_TABLE = 1146;
+  const NO_SELECT = 1142;
+  await connection
+    .query(`LOCK TABLES ${sqlName({ schema, name: `firn_${crypto.randomUUID()}` })} READ`)
+    .catch((error) => {
+      if (errnoOf(error) !== NO_SUCH_TABLE && errnoOf(error) !== NO_SELECT) throw error;
+    });
+}
+
+function adviseOnSettings({ flavour, hasGtids, variables }: Facts, found: Findings): void {
+  if (!hasGtids) {
+    const fix = "Put gtid_mode=ON and enforce_gtid_consistency=ON in the server's options, and restart it.";
+    found.add('warning', 'the server has no GTIDs, so firn cannot go on from one of its replicas', fix);
+  }
+  if (variables.binlog_row_image !== 'FULL') {
+    const message = `binlog_row_image is ${variables.binlog_row_image}, so filters and logs of changes see partial rows`;
+    found.add('warning', message, setGlobal(flavour, 'binlog_row_image', 'FULL'));
+  }
+  const kept = Number(variables.binlog_expire_logs_seconds ?? 0);
+  if (kept > 0 && kept < DAY) {
+    const message = `the server keeps its log for ${kept} s, and a longer stop of firn would need a new copy`;
+    found.add('warning', message, setGlobal(flavour, 'binlog_expire_logs_seconds', String(7 * DAY)));
+  }
+}
+
+async function adviseOnTables(catalog: Catalog, tables: readonly Listed[], found: Findings): Promise<void> {
+  for (const table of tables) {
+    const [name, id] = [qualifiedName(table), sqlName(table)];
+    if (table.engine !== 'InnoDB') {
+      const message = `${name} has the engine ${table.engine}, so its writers wait for as long as it is being copied`;
+      found.add('warning', message, `ALTER TABLE ${id} ENGINE = InnoDB;`);
+    }
+    // A failure here is a missing grant, which has been reported.
+    for (const constraint of await catalog.unloggedCascades(table).catch(() => [])) {
+      const message = `the foreign key ${constraint} of ${name} cascades, and the log does not hold the rows that it changes`;
+      found.add(
+        'warning',
+        message,
+        `Change those rows in the application, or run firn verify --repair ${name} regularly.`,
+      );
+    }
+  }
+}

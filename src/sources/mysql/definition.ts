@@ -1,0 +1,86 @@
+import type { Notes } from '../../core/event.ts';
+import type { Selection } from '../../core/source.ts';
+import type { Table } from '../../core/table.ts';
+import { isKnownType, valueTypeOf } from './binlog/columns.ts';
+import type { LiveColumn, LiveTable } from './catalog.ts';
+import type { Name } from './names.ts';
+import { asCatalogShows, partsOf } from './types.ts';
+
+export interface DefinedColumn extends LiveColumn {
+  /** The server numbers nothing for good, so firn does. */
+  readonly id: number;
+}
+
+/** A table as it stands at the stream's position. It is kept in the target, as a note. */
+export interface Definition extends LiveTable {
+  /** The name under which firn first met it. */
+  readonly id: string;
+  readonly columns: readonly DefinedColumn[];
+  /** The highest column id so far. */
+  readonly width: number;
+}
+
+export interface Noted extends Definition {
+  /** Why the replica has stopped following the stream. Only a new copy mends that. */
+  readonly stale?: string;
+  /** The `Selection.fingerprint` under which its rows were written, and the columns that they lack. */
+  readonly mapping?: string;
+  readonly unread: readonly string[];
+}
+
+export const NOTE_PREFIX = 'mysql:table:';
+
+export function notedTables(notes: Notes): Noted[] {
+  return [...notes].flatMap(([key, value]) => (key.startsWith(NOTE_PREFIX) ? [JSON.parse(value)] : []));
+}
+
+/** Columns keep the ids that they have in `known`, by name. */
+export function define(live: LiveTable, id: string, known?: Definition): Definition {
+  let width = known?.width ?? 0;
+  const ids = new Map(known?.columns.map((column) => [column.name.toLowerCase(), column.id]));
+  const columns = live.columns.map((column) => ({ ...column, id: ids.get(column.name.toLowerCase()) ?? ++width }));
+  return { ...live, id, columns, width };
+}
+
+export function isWanted({ schema, name }: Name, column: LiveColumn, selection: Selection): boolean {
+  return column.key || selection.column({ schema, name }, column.name);
+}
+
+export function tableOf(definition: Definition, selection: Selection): Table {
+  const { id, schema, name, columns } = definition;
+  const wanted = columns.filter((column) => isWanted(definition, column, selection));
+  const unread = columns.filter((column) => !wanted.includes(column)).map(({ id, name }) => ({ id: String(id), name }));
+  return {
+    id,
+    schema,
+    name,
+    columns: wanted.map((column) => {
+      // A table with such a column is never read, but its definition is still followed.
+      const type = isKnownType(column) ? valueTypeOf(column) : ({ kind: 'unknown' } as const);
+      return { id: String(column.id), name: column.name, type };
+    }),
+    key: wanted.flatMap(({ key }, index) => (key ? [index] : [])),
+    keyEnforced: true,
+    shape: 'declared',
+    ...(unread.length > 0 && { unread }),
+    // The target may still have a key that a cascade has deleted, so no insert can be taken as new.
+    ...(definition.cascades && { doubted: true }),
+  };
+}
+
+/** How the catalog differs from what firn has made of the log. */
+export function driftOf(known: LiveTable, live: LiveTable): string | undefined {
+  if (known.columns.length !== live.columns.length || known.transactional !== live.transactional) {
+    return 'the catalog shows a change that the log did not';
+  }
+  const outline = (column: LiveColumn) =>
+    asCatalogShows(
+      JSON.stringify([column.name.toLowerCase(), partsOf(column), column.charset, column.nullable, column.key]),
+    );
+  const odd = known.columns.find((column, index) => {
+    const other = live.columns[index] as LiveColumn;
+    const defaults = new Set([column.default, other.default]);
+    return outline(column) !== outline(other) || (defaults.size > 1 && !defaults.has(undefined));
+  });
+  return odd && `its column ${odd.name} is not in the catalog as the log left it`;
+}

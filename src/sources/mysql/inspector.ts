@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FirnError } from '../../core/error.ts';
+import type { Change, Notes, Position } from '../../core/event.ts';
+import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
+import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import { Charsets } from './binlog/charsets.ts';
+import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
+import { GtidSet } from './binlog/gtid.ts';
+import { literalOf } from './binlog/literals.ts';
+import { Catalog, type Choice, type Listed, type LiveTable } from './catalog.ts';
+import { define, type Noted, notedTables, tableOf } from './definition.ts';
+import { type Name, sqlName } from './names.ts';
+import { isAtOrPast, type Point, parsePosition } from './position.ts';
+import { connect, evaluate, readFacts, readGtids, readHead, type Server } from './server.ts';
+import { Snapshots } from './snapshot.ts';
+import { isShortString, partsOf } from './types.ts';
+
+/** Past this many bytes of keys, one pass over the table is the better way. */
+const LONGEST_LOOKUP = 2 ** 20;
+
+const changed = (table: SourceName) =>
+  new FirnError('VERIFY_INCOMPLETE', `${qualifiedName(table)} was altered, dropped or locked as it was being read`);
+
+/** Reads tables in plain snapshots, on one connection. */
+export class MysqlInspector implements Inspector {
+  readonly #server: Server;
+  readonly #choice: Choice;
+  readonly #ending = new AbortController();
+  #opened: Promise<{ catalog: Catalog; charsets: Charsets }> | undefined;
+  /** By `sqlName`. Only the notes know the ids of tables and columns. */
+  #noted = new Map<string, Noted>();
+
+  constructor(server: Server, choice: Choice) {
+    this.#server = { ...server, copyConnections: 1 };
+    this.#choice = choice;
+  }
+
+  async tables(notes: Notes): Promise<InspectedTable[]> {
+    const { catalog } = await this.#open();
+    this.#noted = new Map(notedTables(notes).map((noted) => [sqlName(noted), noted]));
+    const { tables } = await catalog.list((name) => this.#noted.has(sqlName(name)));
+    return tables.map(({ schema, name }) => {
+      const noted = this.#noted.get(sqlName({ schema, name }));
+      return {
+        schema,
+        name,
+        behind: noted ? noted.stale && `it awaits a new copy: ${noted.stale}` : 'it has not been copied yet',
+      };
+    });
+  }
+
+  async describe(name: SourceName): Promise<Table> {
+    const listed = await this.#find(name);
+    const live = await (await this.#open()).catalog.describeOne(listed);
+    if (!live) throw changed(name);
+    return this.#tableOf(live);
+  }
+
+  async *scan(table: Table, { only, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
+    const { catalog, charsets } = await this.#open();
+    const { connection, facts } = catalog;
+    // With no GTIDs, only the table's lock shows that its logged commits have become visible.
+    const locks = after.length > 0 && !facts.hasGtids;
+    if (after.length > 0 && facts.hasGtids) await this.#awaitVisible(connection, after);
+    const snapshots = new Snapshots(this.#server, catalog, charsets, this.#ending.signal);
+    try {
+      const snapshot = await snapshots.take(await this.#find(table), locks);
+      if (!snapshot || JSON.stringify(this.#tableOf(snapshot.live)) !== JSON.stringify(table)) throw changed(table);
+      for (const reader of await snapshots.readers(snapshot, table, only && [lookup(snapshot.live, table, only)]))
+        yield* reader;
+    } finally {
+      snapshots.close();
+    }
+  }
+
+  async mark(): Promise<string> {
+    const { connection, facts } = (await this.#open()).catalog;
+    const { file, offset } = await readHead(connection);
+    return JSON.stringify({ file, offset, server: facts.identity } satisfies Point);
+  }
+
+  reached(position: Position, mark: string): boolean {
+    const [point, wanted] = [parsePosition(position), parsePosition(mark)];
+    return point.server === wanted.server && isAtOrPast(point, wanted);
+  }
+
+  async close(): Promise<void> {
+    this.#ending.abort();
+  }
+
+  #open(): Promise<{ catalog: Catalog; charsets: Charsets }> {
+    this.#opened ??= connect(this.#server, this.#ending.signal).then(async (connection) => ({
+      catalog: new Catalog(connection, await readFacts(connection), this.#choice),
+      charsets: new Charsets((sql) => connection.query(sql)),
+    }));
+    return this.#opened;
+  }
+
+  async #find({ schema = '', name }: SourceName): Promise<Listed> {
+    const listed = await (await this.#open()).catalog.find({ schema, name } satisfies Name);
+    if (!listed) throw changed({ schema, name });
+    return listed;
+  }
+
+  #tableOf(live: LiveTable): Table {
+    const noted = this.#noted.get(sqlName(live));
+    return tableOf(define(live, noted?.id ?? qualifiedName(live), noted), this.#choice.selection);
+  }
+
+  /** A commit that waits for a semi-synchronous replica is in the stream already, and in no snapshot yet. */
+  async #awaitVisible(connection: Connection, after: readonly string[]): Promise<void> {
+    const gtids = after.filter((id) => !/^.+\.\d+:\d+$/.test(id));
+    for (const deadline = Date.now() + this.#server.timeout; ; await sleep(50)) {
+      const visible = GtidSet.parse(connection.flavour, await visibleGtids(connection));
+      if (gtids.every((gtid) => visible.has(gtid))) return;
+      if (Date.now() < deadline) continue;
+      throw new FirnError('VERIFY_INCOMPLETE', 'a replicated transaction is not yet visible at the source', {
+        fix: "Check the source's semi-synchronous replica, then verify again.",
+      });
+    }
+  }
+}
+
+async function visibleGtids(connection: Connection): Promise<string> {
+  if (connection.flavour === 'mysql') return readGtids(connection);
+  const rows = await connection.query("SHOW STATUS LIKE 'binlog\\_snapshot\\_%'");
+  const [file, offset] = ['file', 'position'].map((end) => rows.find((row) => row.Variable_name?.endsWith(end))?.Value);
+  return evaluate(connection, `BINLOG_GTID_POS(${quoteText(file ?? '')}, ${Number(offset)})`);
+}
+
+/** One condition, so that no row comes twice. It may let other rows through. */
+function lookup(live: LiveTable, table: Table, only: NonNullable<ScanRequest['only']>): string {
+  // Values of other types are not always compared as firn spells them.
+  const usable = only.columns.flatMap((index, at) => {
+    const column = live.columns.find(({ name }) => name === table.columns[index]?.name);
+    const parts = column && partsOf(column);
+    // The server refuses to compare a column with text that its character set cannot hold.
+    const takesText = column?.charset === null || column?.charset === 'utf8mb4';
+    return parts && (parts.family === 'integer' || (isShortString(parts) && takesText)) ? { column, at } : [];
+  });
+  if (usable.length === 0) return 'TRUE';
+  const tuples = only.values.flatMap((values) => {
+    const literals = usable.map(({ column, at }) => literalOf(column, values[at] ?? ''));
+    return literals.includes(undefined) ? [] : `(${literals})`;
+  });
+  const condition = `(${usable.map(({ column }) => quoteName(column.name))}) IN (${tuples})`;
+  return tuples.length === 0 ? 'FALSE' : condition.length > LONGEST_LOOKUP ? 'TRUE' : condition;
+}

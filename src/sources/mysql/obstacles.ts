@@ -1,0 +1,62 @@
+import { qualifiedName } from '../../core/table.ts';
+import { isKnownType } from './binlog/columns.ts';
+import type { Catalog, Listed, LiveTable } from './catalog.ts';
+import { isWanted } from './definition.ts';
+import type { Name } from './names.ts';
+import type { Head } from './server.ts';
+import { hasDoubtfulLabel } from './types.ts';
+
+export interface Obstacle {
+  readonly message: string;
+  readonly fix: string;
+}
+
+const LEAVE_OUT = 'leave it out with firn.source.excludeTables.';
+/** Engines whose rows live elsewhere, and can change with no word in this server's log. */
+const FOREIGN = /^(FEDERATED|MRG_MYISAM|CONNECT|SPIDER|BLACKHOLE)$/i;
+
+/** Why a table cannot be replicated. */
+export function obstacleOf(listed: Listed, live: LiveTable, head: Head, catalog: Catalog): Obstacle | undefined {
+  const name = qualifiedName(listed);
+  if (head.only.length > 0 ? !head.only.includes(listed.schema) : head.ignored.includes(listed.schema)) {
+    const fix = `Remove binlog-do-db and binlog-ignore-db from the server's options and restart it, or ${LEAVE_OUT}`;
+    return { message: `the server does not log changes to ${name}`, fix };
+  }
+  if (listed.versioned) return { message: `${name} is system-versioned`, fix: `Drop its versioning, or ${LEAVE_OUT}` };
+  if (FOREIGN.test(listed.engine)) {
+    return { message: `${name} has the engine ${listed.engine}`, fix: `Make it an InnoDB table, or ${LEAVE_OUT}` };
+  }
+  for (const column of live.columns.filter((each) => isWanted(live, each, catalog.selection))) {
+    if (!isKnownType(column)) {
+      const fix = 'Leave the column out with firn.source.excludeColumns.';
+      return { message: `${name}.${column.name} has the type ${column.type}, which firn cannot read`, fix };
+    }
+    if (hasDoubtfulLabel(column) && catalog.facts.variables.binlog_row_metadata !== 'FULL') {
+      const message = `a label of ${name}.${column.name} shows a ? in the catalog, which may stand for another character`;
+      return { message, fix: setGlobal(catalog.facts.flavour, 'binlog_row_metadata', 'FULL') };
+    }
+  }
+  return undefined;
+}
+
+/** The server filters rows by their table's database, but statements by the session's default one. */
+export function filteredLog({ only, ignored }: Head): Obstacle | undefined {
+  if (only.length + ignored.length === 0) return undefined;
+  const session = only.length > 0 ? `is not ${only.join(' or ')}` : `is ${ignored.join(' or ')}`;
+  return {
+    message: `the server's log leaves out a TRUNCATE or other DDL on any table if the session's default database ${session}`,
+    fix: "Remove binlog-do-db and binlog-ignore-db from the server's options and restart it, or USE a table's database before such a statement.",
+  };
+}
+
+export function setGlobal(flavour: string, variable: string, value: string): string {
+  if (flavour === 'mysql') return `SET PERSIST ${variable} = ${value};`;
+  return `SET GLOBAL ${variable} = ${value}; and put ${variable}=${value} in the server's options.`;
+}
+
+export function workingTable(table: Name): Obstacle {
+  return {
+    message: `${qualifiedName(table)} is named as the working table of an online schema change, and is left out`,
+    fix: 'If it is a table of your own, rename it.',
+  };
+}

@@ -1,0 +1,48 @@
+import { FirnError } from '../../core/error.ts';
+import type { Connection } from './binlog/connection.ts';
+import { type Obstacle, setGlobal } from './obstacles.ts';
+import type { Facts } from './server.ts';
+
+/** What keeps the server from being read at all. */
+export async function serverObstacles(
+  connection: Connection,
+  { flavour, version, variables }: Facts,
+): Promise<Obstacle[]> {
+  const found: Obstacle[] = [];
+  const [major = 0, minor = 0] = version
+    .replace(/^5\.5\.5-/, '')
+    .split('.')
+    .map(Number);
+  if (flavour === 'mysql' ? major < 8 : major * 100 + minor < 1011) {
+    found.push({ message: `the server has version ${version}`, fix: 'Upgrade to MySQL 8 or MariaDB 10.11, or later.' });
+  }
+  if (variables.log_bin !== 'ON') {
+    const fix = "Put log_bin=binlog in the server's options, remove any skip-log-bin, and restart it.";
+    found.push({ message: 'the server keeps no binary log', fix });
+  }
+  if ((variables.binlog_format ?? 'ROW') !== 'ROW') {
+    const fix = `${setGlobal(flavour, 'binlog_format', 'ROW')} Sessions that are open keep the old format until they reconnect.`;
+    found.push({ message: `binlog_format is ${variables.binlog_format}`, fix });
+  }
+  if ((variables.log_replica_updates ?? variables.log_slave_updates) === 'OFF' && (await isReplica(connection))) {
+    const option = flavour === 'mysql' ? 'log_replica_updates' : 'log_slave_updates';
+    const fix = `Put ${option}=ON in the server's options, and restart it.`;
+    found.push({ message: 'the server is a replica, and does not log what it applies', fix });
+  }
+  return found;
+}
+
+export async function requireFit(connection: Connection, facts: Facts): Promise<void> {
+  const obstacles = await serverObstacles(connection, facts);
+  if (obstacles.length === 0) return;
+  const [messages, fixes] = [obstacles.map(({ message }) => message), obstacles.map(({ fix }) => fix)];
+  throw new FirnError('MYSQL_SETUP', messages.join('; '), { fix: fixes.join(' ') });
+}
+
+/** MariaDB shows its replication only under a privilege of its own, but anyone may count the threads that apply it. */
+async function isReplica(connection: Connection): Promise<boolean> {
+  if (connection.flavour === 'mariadb') {
+    return Number((await connection.query("SHOW GLOBAL STATUS LIKE 'Slaves_running'"))[0]?.Value ?? 0) > 0;
+  }
+  return (await connection.query('SHOW REPLICA STATUS')).some((row) => row.Replica_SQL_Running === 'Yes');
+}

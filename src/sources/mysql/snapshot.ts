@@ -1,0 +1,169 @@
+import type { Change, Transaction } from '../../core/event.ts';
+import { qualifiedName, type Table } from '../../core/table.ts';
+import type { Charsets } from './binlog/charsets.ts';
+import { type Connection, quoteName } from './binlog/connection.ts';
+import { CopyReader } from './binlog/copy.ts';
+import { errnoOf } from './binlog/failure.ts';
+import { type Catalog, isOf, type Listed, type LiveTable } from './catalog.ts';
+import { sqlName } from './names.ts';
+import type { Place } from './position.ts';
+import { connect, readHead, type Server } from './server.ts';
+import { isShortString, partsOf } from './types.ts';
+
+/** The fewest rows that are worth a connection of their own. */
+const ROWS_PER_READER = 10_000;
+const RANGES_PER_READER = 4;
+/** Milliseconds. The server walks a whole range in silence to find its end. */
+const EDGE_TIMEOUT = 6 * 3_600_000;
+/** A lock wait that timed out or deadlocked, and a table that is gone or has changed since the snapshot. */
+const SETBACKS = [1205, 1213, 1146, 1049, 1412];
+
+/** One table as it stood at one place in the log. */
+export interface Snapshot {
+  readonly live: LiveTable;
+  readonly place: Place;
+  readonly transaction: Transaction;
+  readonly estimate: number;
+  /** Each sees the same rows, and keeps DDL off the table until it is released. */
+  readonly connections: readonly Connection[];
+}
+
+/** Takes snapshots of one table after another, on connections that it keeps between them. */
+export class Snapshots {
+  readonly #server: Server;
+  readonly #catalog: Catalog;
+  readonly #charsets: Charsets;
+  readonly #ending = new AbortController();
+  readonly #signal: AbortSignal;
+  readonly #pool: Connection[] = [];
+
+  constructor(server: Server, catalog: Catalog, charsets: Charsets, signal: AbortSignal) {
+    this.#server = server;
+    this.#catalog = catalog;
+    this.#charsets = charsets;
+    this.#signal = signal;
+    signal.addEventListener('abort', this.close);
+    if (signal.aborted) this.close();
+  }
+
+  /**
+   * While a table is locked, no write to it is in the log and not yet visible, or the other way round. So the lock is
+   * held just while the readers begin and the end of the log is read. `onTaken` runs before the table can change again.
+   * Without `locks` the place is only approximate. Undefined if the table is busy or gone.
+   */
+  async take(listed: Listed, locks: boolean, onTaken?: (snapshot: Snapshot) => void): Promise<Snapshot | undefined> {
+    const [locker, table] = [await this.#connection(0), sqlName(listed)];
+    const [size] = await locker.query(`SELECT TABLE_ROWS AS n FROM information_schema.TABLES WHERE ${isOf(listed)}`);
+    const estimate = Number(size?.n ?? 0);
+    const count = Math.max(Math.min(Math.floor(estimate / ROWS_PER_READER), this.#server.copyConnections), 1);
+    // An engine with no transactions has no snapshots either, so its table stays locked until it has been read.
+    const connections = listed.engine === 'InnoDB' ? [] : [locker];
+    while (connections.length < count && connections[0] !== locker)
+      connections.push(await this.#connection(connections.length + 1));
+    await locker.query('ROLLBACK');
+    let snapshot: Snapshot | undefined;
+    try {
+      if (locks) await locker.query(`LOCK TABLES ${table} READ`);
+      const begun = await Promise.allSettled(connections.map((each) => each !== locker && begin(each, table)));
+      for (const outcome of begun) if (outcome.status === 'rejected') throw outcome.reason;
+      const place = await readHead(locker);
+      const reader = connections[0] as Connection;
+      const now = await this.#catalog.find(listed, reader);
+      const live = now?.engine === listed.engine ? await this.#catalog.describeOne(now, reader) : undefined;
+      snapshot = live && { live, place, transaction: { time: Date.now() * 1000 }, estimate, connections };
+      if (snapshot) onTaken?.(snapshot);
+    } catch (error) {
+      if (!SETBACKS.includes(errnoOf(error) ?? 0)) throw error;
+    }
+    for (const each of snapshot ? [locker].filter((one) => one !== connections[0]) : [locker, ...connections])
+      await release(each);
+    return snapshot;
+  }
+
+  /** Readers that together yield each row once, or each that meets one of `conditions`. Each releases its connection. */
+  async readers(snapshot: Snapshot, table: Table, conditions?: string[]): Promise<AsyncIterable<Change[]>[]> {
+    const { live, connections, transaction } = snapshot;
+    const wanted = live.columns.filter(({ name }) => table.columns.some((column) => column.name === name));
+    const reader = await CopyReader.open(wanted, this.#charsets);
+    const waiting = conditions ?? (await rangesOf(snapshot));
+    const file = `the copy of ${qualifiedName(table)}`;
+    return connections.map(async function* (connection) {
+      for (let where = waiting.shift(); where; where = waiting.shift()) {
+        for await (const rows of connection.scan(
+          `SELECT ${reader.select} FROM ${sqlName(live)} WHERE ${where}`,
+          reader,
+        )) {
+          yield rows.map(({ image, flaws }): Change => {
+            const row = { kind: 'copy', table, before: null, after: image, transaction, file, offset: null } as const;
+            return flaws ? { ...row, flaws } : row;
+          });
+        }
+      }
+      await release(connection);
+    });
+  }
+
+  readonly close = (): void => {
+    this.#signal.removeEventListener('abort', this.close);
+    this.#ending.abort();
+  };
+
+  async #connection(index: number): Promise<Connection> {
+    const known = this.#pool[index];
+    if (known) return known;
+    const connection = await connect(this.#server, this.#ending.signal, this.#catalog.facts);
+    const seconds = Math.max(Math.ceil(this.#server.lockTimeout / 1000), 1);
+    // Only with autocommit off does LOCK TABLES wait for the transactions that InnoDB knows to have written.
+    const settings = `autocommit = 0, innodb_table_locks = 1, lock_wait_timeout = ${seconds}, innodb_lock_wait_timeout = ${seconds}`;
+    await connection.query(
+      `SET SESSION ${settings}${connection.flavour === 'mysql' ? ', information_schema_stats_expiry = 0' : ''}`,
+    );
+    await connection.query('SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ');
+    this.#pool[index] = connection;
+    return connection;
+  }
+}
+
+async function begin(connection: Connection, table: string): Promise<void> {
+  await connection.query('START TRANSACTION WITH CONSISTENT SNAPSHOT');
+  await connection.query(`SELECT 1 FROM ${table} LIMIT 0`);
+}
+
+async function release(connection: Connection): Promise<void> {
+  await connection.query('ROLLBACK');
+  await connection.query('UNLOCK TABLES');
+}
+
+/** Conditions that cut a table by the first column of its primary key. The first and the last are open. */
+async function rangesOf({ live, connections, estimate }: Snapshot): Promise<string[]> {
+  const connection = connections[0] as Connection;
+  if (connections.length === 1) return ['TRUE'];
+  const [first] = await connection.query(`SELECT COLUMN_NAME AS name FROM information_schema.STATISTICS
+    WHERE ${isOf(live)} AND INDEX_NAME = 'PRIMARY' AND SEQ_IN_INDEX = 1 AND SUB_PART IS NULL`);
+  const column = live.columns.find(({ name, key }) => key && name === first?.name);
+  if (!column) return ['TRUE'];
+  const [key, table, parts] = [quoteName(column.name), sqlName(live), partsOf(column)];
+  const count = connections.length * RANGES_PER_READER;
+  const edges: string[] = [];
+  if (parts?.family === 'integer') {
+    const [span] = await connection.query(`SELECT MIN(${key}) AS low, MAX(${key}) AS high FROM ${table}`);
+    const [low, high] = [BigInt(span?.low ?? 0), BigInt(span?.high ?? 0)];
+    for (let index = 1; index < count; index++)
+      edges.push(String(low + ((high - low) * BigInt(index)) / BigInt(count)));
+  } else if (parts && isShortString(parts)) {
+    // The server picks each edge, so they rise in the column's own collation.
+    while (edges.length < count - 1) {
+      const after = edges.length > 0 ? `WHERE ${key} > ${edges.at(-1)}` : '';
+      const [edge] = await connection.query(
+        `SELECT HEX(${key}) AS bytes FROM ${table} ${after} ORDER BY ${key} LIMIT 1 OFFSET ${Math.floor(estimate / count)}`,
+        EDGE_TIMEOUT,
+      );
+      if (!edge) break;
+      edges.push(`_${column.charset ?? 'binary'} X'${edge.bytes}'`);
+    }
+  }
+  return [undefined, ...edges].map((from, index) => {
+    const bounds = [from && `${key} >= ${from}`, edges[index] && `${key} < ${edges[index]}`];
+    return bounds.filter(Boolean).join(' AND ') || 'TRUE';
+  });
+}

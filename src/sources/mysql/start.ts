@@ -1,0 +1,104 @@
+import { FirnError } from '../../core/error.ts';
+import type { SourceEvent } from '../../core/event.ts';
+import type { Start } from '../../core/source.ts';
+import { outside } from '../database/rounds.ts';
+import { GtidSet } from './binlog/gtid.ts';
+import type { Opening } from './cursor.ts';
+import { namesIn } from './evolution.ts';
+import { eventsBetween, locate } from './history.ts';
+import { sqlName } from './names.ts';
+import { type Checkpoint, type Place, placeText } from './position.ts';
+import type { Roster } from './roster.ts';
+import type { Scope } from './scope.ts';
+import { readFiles, readGtids, readHead } from './server.ts';
+import { statementOf } from './sql/statement.ts';
+import { type Survey, survey } from './surveyor.ts';
+
+/** Opens a pipeline that has no checkpoint. Unless it is to copy its tables, it adds their definitions to `events`. */
+export async function begin(scope: Scope, roster: Roster, start: Start, events: SourceEvent[]): Promise<Opening> {
+  const { catalog, log } = scope;
+  const checkpoint = await checkpointOf(scope, start);
+  const opening = await locate(catalog, checkpoint);
+  const found = await survey(catalog);
+  for (const { message, fix } of found.obstacles.values()) throw new FirnError('MYSQL_SETUP', message, { fix });
+  if (found.tables.length === 0) log.warn({ fix: 'Check firn.source.tables and the grants.' }, 'no table is selected');
+  // What an earlier start left behind says nothing about this one.
+  for (const replica of roster.all) replica.freeze('the pipeline was started anew');
+  if (start.kind === 'default' || start.kind === 'earliest') return opening;
+
+  const altered = await alteredSince(scope, opening, found);
+  for (const live of found.live.values()) {
+    if (altered.has(sqlName(live)) || altered.has(sqlName({ ...live, name: '' }))) {
+      roster.adopt(live).freeze('it has been altered since the start, so its columns at that point are not known');
+      continue;
+    }
+    const replica = roster.adopt(live);
+    replica.hold(undefined);
+    events.push({ kind: 'define', table: replica.table, transaction: outside() });
+  }
+  return opening;
+}
+
+async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
+  const { connection, facts } = scope.catalog;
+  const { file, offset } = await readHead(connection);
+  if (start.kind === 'time' || start.kind === 'atCsn') {
+    throw new FirnError('MYSQL_START', `a binary log cannot be started at a ${start.kind === 'time' ? 'time' : 'CSN'}`);
+  }
+  const text = start.kind === 'position' ? start.text : start.kind === 'afterCsn' ? start.csn : undefined;
+  // The server reads its file and its GTIDs at two moments, so only one of them can be the start.
+  if (text === undefined) {
+    return facts.hasGtids
+      ? { file, offset, gtids: await readGtids(connection) }
+      : { file, offset, server: facts.identity };
+  }
+  const [, givenFile, givenOffset] = /^(.+\.\d+):(\d+)$/.exec(text) ?? [];
+  if (givenFile) return pointAt(scope, { file: givenFile, offset: Number(givenOffset) });
+  if (!facts.hasGtids) throw new FirnError('MYSQL_START', `${text} is not FILE:OFFSET, and the server has no GTIDs`);
+  try {
+    return { file, offset, gtids: GtidSet.parse(facts.flavour, text).toString() };
+  } catch (cause) {
+    throw new FirnError('MYSQL_START', `${text} is neither FILE:OFFSET nor a GTID set`, { cause });
+  }
+}
+
+/** Reads a file from its start, to see that a place is between transactions and to learn the GTIDs before it. */
+async function pointAt({ server, catalog, signal }: Scope, place: Place): Promise<Checkpoint> {
+  const { connection, facts } = catalog;
+  const end = (await readFiles(connection)).find(({ file }) => file === place.file);
+  if (!end || end.offset < place.offset)
+    throw new FirnError('MYSQL_START', `the server's log has no ${placeText(place)}`);
+  let gtids: GtidSet | undefined;
+  let isBoundary = place.offset === end.offset || place.offset === 4;
+  for await (const event of eventsBetween(server, facts, { file: place.file, offset: 4 }, end, signal)) {
+    if (event.file !== place.file) break;
+    if (event.kind === 'previousGtids' && facts.hasGtids) gtids ??= GtidSet.parse(facts.flavour, event.gtids);
+    if (event.kind === 'rows' || event.kind === 'query' || event.kind === 'commit' || event.kind === 'xaPrepare') {
+      isBoundary = place.offset === end.offset;
+    } else if (event.offset === place.offset) isBoundary = true;
+    if (event.kind !== 'gtid') continue;
+    if (event.offset >= place.offset) break;
+    if (event.gtid === null) gtids = undefined;
+    else gtids?.add(event.gtid);
+  }
+  if (!isBoundary) throw new FirnError('MYSQL_START', `${placeText(place)} is not between two transactions`);
+  return { ...place, server: facts.identity, gtids: gtids?.toString() };
+}
+
+/** The tables whose definition at the start is not the one in the survey. */
+async function alteredSince(
+  { server, catalog, charsets, signal }: Scope,
+  { from }: Opening,
+  { head }: Survey,
+): Promise<Set<string>> {
+  const altered = new Set<string>();
+  for await (const event of eventsBetween(server, catalog.facts, from, head, signal)) {
+    if (event.kind !== 'query' || event.sql === 'BEGIN') continue;
+    const dialect = { ...event, mariadb: catalog.facts.flavour === 'mariadb' };
+    const statement = statementOf(await charsets.statement(event), event.database, dialect);
+    if (statement.kind === 'truncate' || (statement.kind === 'create' && statement.ifAbsent)) continue;
+    if (!('table' in statement || 'tables' in statement || 'moves' in statement || 'schema' in statement)) continue;
+    for (const name of namesIn(statement)) altered.add(sqlName(catalog.fold(name)));
+  }
+  return altered;
+}

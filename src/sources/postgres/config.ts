@@ -1,0 +1,43 @@
+import { pipeline } from '../../config/pipeline.ts';
+import { type Key, key, section, when } from '../../config/section.ts';
+import { source } from '../../config/source.ts';
+import { duration, integer, parsed, size } from '../../config/values.ts';
+import type { PostgresSettings } from '../../core/database.ts';
+import { digestOf } from '../../core/digest.ts';
+
+const slotName = parsed('up to 63 lower-case letters, digits and underscores', (given) =>
+  /^[a-z0-9_]{1,63}$/.test(given) ? given : undefined,
+);
+const identifier = parsed('a name of up to 63 bytes', (given) => (Buffer.byteLength(given) <= 63 ? given : undefined));
+
+const KEYS = {
+  slot: key('firn.postgres.slot', slotName),
+  publication: key('firn.postgres.publication', identifier),
+  copyConnections: key('firn.postgres.copyConnections', integer(1, 32), { default: '4' }),
+  schemaInterval: key('firn.postgres.schemaInterval', duration, { default: '10s' }),
+  timeout: key('firn.postgres.timeout', duration, { default: '2m' }),
+  idleLogLimit: key('firn.postgres.idleLogLimit', size, { default: '1g' }),
+};
+
+/** A name that a slot cannot take is changed, and gets a digest so that two such names stay apart. */
+function objectName(pipelineName: string): string {
+  const safe = pipelineName.toLowerCase().replace(/\W/g, '_');
+  if (safe === pipelineName && safe.length <= 58) return `firn_${safe}`;
+  return `firn_${safe.slice(0, 49)}_${digestOf(pipelineName, 8)}`;
+}
+
+export const postgres = when(
+  (context) => context.section(source).kind === 'postgres',
+  section(KEYS, ({ slot, publication, ...rest }, context): PostgresSettings => {
+    const given = context.section(source);
+    const { name, family } = context.section(pipeline);
+    // Shards that shared a publication would take each other's tables out of it.
+    const own = (property: Key<unknown>, named: string | undefined) => {
+      const full = named === undefined ? objectName(name) : named + name.slice(family.length);
+      if (Buffer.byteLength(full) > 63) context.problem(property, `becomes ${full}, which is too long`, 'Shorten it.');
+      return full;
+    };
+    const url = 'url' in given ? given.url : '';
+    return { ...rest, url, slot: own(KEYS.slot, slot), publication: own(KEYS.publication, publication) };
+  }),
+);

@@ -1,0 +1,172 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { FirnError } from '../../core/error.ts';
+import type { Change, Notes, Position } from '../../core/event.ts';
+import { ImageWriter } from '../../core/image.ts';
+import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
+import type { Selection } from '../../core/source.ts';
+import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import { Catalog, type LiveTable, sqlName } from './catalog.ts';
+import { type Definition, define, layoutOf, NOTE_PREFIX, storageOf, tableOf } from './definition.ts';
+import { stateOf } from './failure.ts';
+import type { RowLayout } from './pgoutput.ts';
+import { lsnOf, parsePosition, sees } from './position.ts';
+import { quoteName, quoteText, type Server, Session } from './session.ts';
+import { Snapshot } from './snapshot.ts';
+import { OID } from './types.ts';
+
+const KEYS_PER_QUERY = 250;
+
+/** Reads tables in plain snapshots, which wait for no open transaction and need no slot. */
+export class PostgresInspector implements Inspector {
+  readonly #server: Server;
+  readonly #selection: Selection;
+  readonly #ending = new AbortController();
+  #opened: Promise<Catalog> | undefined;
+
+  constructor(server: Server, selection: Selection) {
+    // One reader keeps the load on the source low, and is already faster than the comparison.
+    this.#server = { ...server, copyConnections: 1 };
+    this.#selection = selection;
+  }
+
+  async tables(notes: Notes): Promise<InspectedTable[]> {
+    return (await (await this.#catalog()).selected()).map(({ id, schema, name }) => {
+      const note = notes.get(NOTE_PREFIX + id);
+      const known: Partial<Definition> = JSON.parse(note ?? '{}');
+      const stale = known.stale ?? known.doubt;
+      return { schema, name, behind: note ? stale && `it awaits a new copy: ${stale}` : 'it has not been copied yet' };
+    });
+  }
+
+  async describe(name: SourceName): Promise<Table> {
+    const catalog = await this.#catalog();
+    const id = (await catalog.selected()).find((table) => qualifiedName(table) === qualifiedName(name))?.id ?? 0;
+    const survey = await catalog.survey([id]);
+    const live = survey.tables.get(id);
+    if (!live) throw changed(name);
+    return tableOf(define(live, survey, this.#selection, '0/0'));
+  }
+
+  async *scan(table: Table, { only, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
+    const [catalog, id] = [await this.#catalog(), Number(table.id)];
+    const snapshot = await this.#snapshot(after);
+    try {
+      const survey = await catalog.survey([id], snapshot.holder);
+      const live = survey.tables.get(id);
+      if (!live) throw changed(table);
+      const definition = define(live, survey, this.#selection, '0/0');
+      const session = await snapshot.lock(live);
+      // A table that was rewritten between the snapshot and the lock would look empty.
+      const now = (await catalog.survey([id])).tables.get(id);
+      const same = now && outline(now) === outline(live);
+      if (!same || JSON.stringify(tableOf(definition)) !== JSON.stringify(table)) throw changed(table);
+
+      const layout = layoutOf(definition, table, survey.anyBytes);
+      const queries = only && !survey.anyBytes ? await lookups(session, live, definition, only) : undefined;
+      if (queries) yield* fetch(session, queries, layout, snapshot);
+      else for (const reader of (await snapshot.readers(session, live, definition, layout)).readers) yield* reader;
+    } finally {
+      snapshot.close();
+    }
+  }
+
+  /** A commit of firn's own comes after every earlier one, and flushes them. */
+  async mark(): Promise<string> {
+    const { session } = await this.#catalog();
+    return (await session.row<{ lsn: string }>("SELECT pg_logical_emit_message(true, 'firn', '') AS lsn")).lsn;
+  }
+
+  reached(position: Position, mark: string): boolean {
+    return parsePosition(position).lsn >= lsnOf(mark);
+  }
+
+  async close(): Promise<void> {
+    this.#ending.abort();
+  }
+
+  #catalog(): Promise<Catalog> {
+    this.#opened ??= Session.open(this.#server, this.#ending.signal).then(
+      (session) => new Catalog(session, this.#server.publication, this.#selection),
+    );
+    return this.#opened;
+  }
+
+  /** A commit that waits for a synchronous standby is in the stream already, and in no snapshot yet. */
+  async #snapshot(after: readonly string[]): Promise<Snapshot> {
+    const { session } = await this.#catalog();
+    for (const deadline = Date.now() + this.#server.timeout; ; await sleep(50)) {
+      const { now } = await session.row<{ now: string }>('SELECT pg_current_snapshot()::text AS now');
+      if (after.every((xid) => sees(now, Number(xid)))) return Snapshot.hold(this.#server, this.#ending.signal);
+      if (Date.now() > deadline) {
+        throw new FirnError('VERIFY_INCOMPLETE', 'a replicated transaction is not yet visible at the source', {
+          fix: "Check the source's synchronous standby, then verify again.",
+        });
+      }
+    }
+  }
+}
+
+const outline = ({ schema, name, columns, leaves }: LiveTable) =>
+  JSON.stringify([schema, name, columns.map((column) => [column.name, column.type]), leaves.map(storageOf)]);
+
+const changed = (table: SourceName) =>
+  new FirnError('VERIFY_INCOMPLETE', `${qualifiedName(table)} was altered, truncated or dropped as it was being read`);
+
+/** Queries for the rows with some keys. Undefined if the server cannot take a value as its column's type. */
+async function lookups(
+  session: Session,
+  live: LiveTable,
+  definition: Definition,
+  only: NonNullable<ScanRequest['only']>,
+): Promise<string[] | undefined> {
+  const columns = definition.columns.filter(({ wanted }) => wanted);
+  const key = only.columns.flatMap((index) => columns[index] ?? []);
+  // Neither is read as firn spells it.
+  if (key.some(({ format }) => format.type === OID.money || format.type === OID.bytea)) return undefined;
+  // format() spells a value as COPY does, which a cast to text does not.
+  const texts = columns.map(({ name }, index) => {
+    return `CASE WHEN num_nulls(${quoteName(name)}) = 0 THEN format('%s', ${quoteName(name)}) END AS c${index}`;
+  });
+  const select = `SELECT tableoid::text || ctid::text AS place, ${texts} FROM ${live.partitioned ? '' : 'ONLY '}${sqlName(live)}`;
+  const tuples = only.values.filter((values) => !values.join().includes('\0')).map((row) => `(${row.map(quoteText)})`);
+  const queries: string[] = [];
+  for (let at = 0; at < tuples.length; at += KEYS_PER_QUERY) {
+    const names = key.map(({ name }) => quoteName(name));
+    queries.push(`${select} WHERE (${names}) IN (${tuples.slice(at, at + KEYS_PER_QUERY)})`);
+  }
+  await session.query('SAVEPOINT lookups');
+  try {
+    for (const query of queries) await session.query(`${query} LIMIT 0`);
+    return queries;
+  } catch (error) {
+    if (!/^(22|42)/.test(stateOf(error) ?? '')) throw error;
+    await session.query('ROLLBACK TO lookups');
+    return undefined;
+  }
+}
+
+async function* fetch(
+  session: Session,
+  queries: readonly string[],
+  { table, codecs }: RowLayout,
+  { transaction }: Snapshot,
+): AsyncGenerator<Change[]> {
+  const [writer, places] = [new ImageWriter(), new Set<unknown>()];
+  const file = `a query of ${qualifiedName(table)}`;
+  const wanted = codecs.filter((codec) => codec !== null);
+  for (const query of queries) {
+    const changes: Change[] = [];
+    for (const row of await session.query<Record<string, string | null>>(query, 'patient')) {
+      // Two spellings of a key, as of a padded char(n), can find one row.
+      if (places.has(row.place)) continue;
+      places.add(row.place);
+      for (const [index, codec] of wanted.entries()) {
+        const text = row[`c${index}`];
+        if (typeof text === 'string') codec(writer, Buffer.from(text), 0, Buffer.byteLength(text));
+        else writer.null();
+      }
+      changes.push({ kind: 'copy', table, before: null, after: writer.finish(), transaction, file, offset: null });
+    }
+    yield changes;
+  }
+}

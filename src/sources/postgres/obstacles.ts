@@ -1,0 +1,109 @@
+import type { Selection } from '../../core/source.ts';
+import { qualifiedName } from '../../core/table.ts';
+import { type LiveTable, type Survey, sqlName } from './catalog.ts';
+import { identityOf, publishedColumns } from './definition.ts';
+import { quoteName } from './session.ts';
+
+export interface Obstacle {
+  /**
+   * - `unfit`: the stream cannot describe its changes, and publishing it could make the application's writes fail.
+   * - `absent`: it is not the kind of table that can be replicated, or a publication that firn did not make omits it.
+   * - `access`: it cannot be published or copied, though a replica that exists can follow.
+   * - `remark`: it is replicated, in part.
+   */
+  readonly kind: 'unfit' | 'absent' | 'access' | 'remark';
+  readonly message: string;
+  readonly fix: string;
+}
+
+export interface Chosen {
+  readonly publication: string;
+  readonly selection: Selection;
+}
+
+const OR_EXCLUDE = '-- or list it in firn.source.excludeTables';
+
+/** All that stands in the way of replicating a table. */
+export function obstaclesOf(table: LiveTable, survey: Survey, chosen: Chosen): Obstacle[] {
+  const found: Obstacle[] = [];
+  const add = (kind: Obstacle['kind'], message: string, fix: string) =>
+    void found.push({ kind, message: `${qualifiedName(table)} ${message}`, fix });
+  const [name, user, publication] = [sqlName(table), quoteName(survey.user), quoteName(chosen.publication)];
+  const theirs = survey.publication?.madeByFirn === false;
+  const published = publishedColumns(table, survey);
+  const { key, full } = identityOf(table, survey);
+  const wanted = published.filter((column) => chosen.selection.column(table, column.name) || key.includes(column.num));
+
+  const unlogged = table.leaves.filter((leaf) => !leaf.logged);
+  if (unlogged.length > 0) {
+    const fix = unlogged.map((leaf) => `ALTER TABLE ${sqlName(leaf)} SET LOGGED;`).join(' ');
+    add('absent', 'keeps rows in an unlogged or foreign table, which the log does not cover', `${fix} ${OR_EXCLUDE}`);
+  } else if (theirs && !table.member) {
+    const fix = `ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name}; ${OR_EXCLUDE}`;
+    add('absent', `is not in the publication ${chosen.publication}`, fix);
+  } else if (survey.anyBytes && [name, ...wanted.map((column) => column.name)].join().includes('\ufffd')) {
+    add('absent', 'has a name, or a column with a name, that is not UTF-8', 'Rename it.');
+  } else if (wanted.length === 0) {
+    add('absent', 'has no column to replicate', 'List it in firn.source.excludeTables.');
+  }
+  if (found.length > 0) return found;
+
+  const keyNames = key.map((num) => table.columns[num - 1]?.name ?? '');
+  const lacking = table.leaves.filter(
+    (leaf) => !leaf.full && !(key.length > 0 && keyNames.every((column) => leaf.identity?.includes(column))),
+  );
+  if (table.partitioned && !theirs && (key.length === 0 || table.primaryKey === 0)) {
+    const message =
+      'is partitioned and has no usable primary key, so once published a new partition would refuse updates';
+    const fix = `ALTER TABLE ${name} ADD PRIMARY KEY (...); -- or name a DBA's publication in firn.postgres.publication, and give each partition REPLICA IDENTITY FULL`;
+    add('unfit', message, `${fix} ${OR_EXCLUDE}`);
+  } else if (!full && lacking.length > 0) {
+    const fix = lacking.map((leaf) => `ALTER TABLE ${sqlName(leaf)} REPLICA IDENTITY FULL;`).join(' ');
+    const message = 'has no usable replica identity: a key that is not deferrable, or FULL';
+    add('unfit', message, `${fix} ${OR_EXCLUDE}`);
+  }
+  const generated = table.columns.filter(
+    (column) => column.generated && !column.dropped && !published.includes(column) && !table.member?.columns,
+  );
+  if (generated.length > 0 && survey.version >= 180000 && table.leaves.some((leaf) => leaf.full)) {
+    const fix = `Give it a primary key, then ALTER TABLE ${name} REPLICA IDENTITY DEFAULT; ${OR_EXCLUDE}`;
+    add('unfit', 'has replica identity FULL and a generated column that cannot be published', fix);
+  }
+  for (const column of generated.filter((each) => chosen.selection.column(table, each.name))) {
+    const message = `is replicated without its generated column ${column.name}, which the stream does not carry`;
+    const fix = 'Compute it on the target. Only stored columns on PostgreSQL 18, with publish_generated_columns, come.';
+    add('remark', message, fix);
+  }
+  if (table.member?.filtered) {
+    const fix = `ALTER PUBLICATION ${publication} DROP TABLE ONLY ${name}; ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name};`;
+    add('unfit', 'has a row filter in the publication, under which a row can arrive without its large values', fix);
+  }
+  if (table.partitioned && survey.publication?.viaRoot === false) {
+    const fix = `ALTER PUBLICATION ${publication} SET (publish_via_partition_root = true);`;
+    add('unfit', 'is partitioned, and the publication does not publish it as one table', fix);
+  }
+
+  if (!table.member && !table.owned) {
+    const fix = `ALTER TABLE ${name} OWNER TO ${user}; -- or grant the owner's role, or name a DBA's publication in firn.postgres.publication`;
+    add('access', 'can be published only by its owner', fix);
+  }
+  if (!table.schemaUsable) {
+    add(
+      'access',
+      'is in a schema that firn may not use',
+      `GRANT USAGE ON SCHEMA ${quoteName(table.schema)} TO ${user};`,
+    );
+  }
+  if (wanted.some((column) => !column.readable))
+    add('access', 'may not be read', `GRANT SELECT ON ${name} TO ${user};`);
+  if (table.rowSecurity) add('access', 'hides rows by a security policy', `ALTER ROLE ${user} BYPASSRLS;`);
+  return found;
+}
+
+export function stopsStream(obstacle: Obstacle): boolean {
+  return obstacle.kind === 'unfit' || obstacle.kind === 'absent';
+}
+
+export function stopsCopy(obstacle: Obstacle): boolean {
+  return obstacle.kind !== 'remark';
+}

@@ -1,0 +1,107 @@
+import type { Flaw } from '../../core/event.ts';
+import { Cells, type Image, ImageWriter } from '../../core/image.ts';
+import type { Table } from '../../core/table.ts';
+import { unknownInput } from './failure.ts';
+import { int32 } from './frames.ts';
+import type { Codec } from './values.ts';
+
+/** A table as it stood when the changes that follow were made. It names no attribute numbers. */
+export interface Relation {
+  readonly id: number;
+  readonly schema: string;
+  readonly name: string;
+  /** REPLICA IDENTITY FULL, under which every column counts as `identity`. */
+  readonly full: boolean;
+  readonly columns: readonly RelationColumn[];
+}
+
+export interface RelationColumn {
+  readonly name: string;
+  readonly type: number;
+  readonly modifier: number;
+  readonly identity: boolean;
+}
+
+/** How to turn one table's rows into images. */
+export interface RowLayout {
+  readonly table: Table;
+  /** One for each column that the server sends; null for one that is left out. */
+  readonly codecs: readonly (Codec | null)[];
+  /** For each column that the server sends, whether an old row holds its value rather than a stand-in NULL. */
+  readonly inOldRow: readonly boolean[];
+  /** Where the codecs put the flaws of the row in hand. */
+  readonly flaws: Flaw[];
+}
+
+/** Parses the body of a Relation message, after its type byte. */
+export function parseRelation(body: Buffer): Relation {
+  let at = 0;
+  const take = (bytes: number) => {
+    at += bytes;
+    if (bytes < 1 || at > body.length) throw unknownInput('a Relation message that is cut short');
+    return at - bytes;
+  };
+  const text = () => body.toString('utf8', take(body.indexOf(0, at) - at + 1), at - 1);
+  const [id, schema, name, identity] = [body.readUInt32BE(take(4)), text(), text(), body[take(1)]];
+  const columns = Array.from({ length: body.readUInt16BE(take(2)) }, () => ({
+    identity: body[take(1)] === 1,
+    name: text(),
+    type: body.readUInt32BE(take(4)),
+    modifier: body.readInt32BE(take(4)),
+  }));
+  if (at !== body.length) throw unknownInput('a Relation message that is too long');
+  return { id, schema, name, full: identity === 0x66, columns };
+}
+
+const [TEXT, NULL, UNCHANGED] = [0x74, 0x6e, 0x75];
+const [NEW, KEY, OLD] = [0x4e, 0x4b, 0x4f];
+
+/** Reads the rows of Insert, Update and Delete messages. */
+export class RowReader {
+  before: Image | null = null;
+  after: Image | null = null;
+  readonly #writer = new ImageWriter();
+  readonly #old = new Cells();
+  #at = 0;
+
+  /** Sets `before` and `after` from `data[start, end)`, which is a message after its relation's id. */
+  read(layout: RowLayout, data: Buffer, start: number, end: number): void {
+    this.#at = start;
+    this.before = null;
+    this.after = null;
+    if (data[start] === KEY || data[start] === OLD) {
+      this.before = this.#tuple(layout, data, end, true);
+      if (layout.flaws.length > 0) layout.flaws.length = 0;
+    }
+    if (this.#at < end && data[this.#at] === NEW) this.after = this.#tuple(layout, data, end, false);
+    if (this.#at !== end) throw unknownInput('a row that does not fill its message');
+  }
+
+  #tuple({ codecs, inOldRow }: RowLayout, data: Buffer, end: number, isOld: boolean): Image {
+    const writer = this.#writer;
+    let at = this.#at + 3;
+    if (at > end || (((data[at - 2] as number) << 8) | (data[at - 1] as number)) !== codecs.length) {
+      throw unknownInput('a row with the wrong number of columns');
+    }
+    for (let index = 0, column = 0; index < codecs.length; index++) {
+      const codec = codecs[index];
+      const tag = at < end ? data[at++] : undefined;
+      const start = at + 4;
+      if (tag === TEXT) at = start + (int32(data, at) >>> 0);
+      if (at > end || (tag !== TEXT && tag !== NULL && tag !== UNCHANGED)) {
+        writer.discard();
+        throw unknownInput('a row with a cell that is cut short or of an unknown kind');
+      }
+      if (!codec) continue;
+      if (isOld && !inOldRow[index]) writer.missing();
+      else if (tag === TEXT) codec(writer, data, start, at);
+      else if (tag === NULL) writer.null();
+      else if (this.before)
+        writer.copy(this.#old.image === this.before ? this.#old : this.#old.load(this.before), column);
+      else writer.missing();
+      column++;
+    }
+    this.#at = at;
+    return writer.finish();
+  }
+}

@@ -1,0 +1,164 @@
+import { randomBytes } from 'node:crypto';
+import type { Change, Transaction } from '../../core/event.ts';
+import { qualifiedName } from '../../core/table.ts';
+import { Bell } from '../database/bell.ts';
+import { type LiveTable, sqlName } from './catalog.ts';
+import { imageOfLine } from './copy-text.ts';
+import type { Definition } from './definition.ts';
+import { frameEnd, HEADER } from './frames.ts';
+import type { RowLayout } from './pgoutput.ts';
+import { type Lsn, lsnOf } from './position.ts';
+import { quoteName, quoteText, type Server, Session } from './session.ts';
+import { createSlot, type Export } from './slot.ts';
+import { COPY_DATA, endsCommand, Wire } from './wire.ts';
+
+const BEGIN = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
+const CHUNK = 4000;
+/** The least and the most pages that one COPY reads. */
+const [FEW_PAGES, MANY_PAGES] = [512, 16_384];
+
+/** Conditions that cut a table into ranges of pages. The last is open, as the table may have grown. */
+export function pageRanges(longestLeaf: number, total: number, connections: number): string[] {
+  const count = Math.max(Math.min(Math.ceil(total / FEW_PAGES), connections * 4), Math.ceil(total / MANY_PAGES), 1);
+  const edge = (index: number) => `'(${Math.floor((longestLeaf * index) / count)},0)'`;
+  if (count === 1) return ['true'];
+  return Array.from({ length: count }, (_, index) =>
+    index === count - 1 ? `ctid >= ${edge(index)}` : `ctid >= ${edge(index)} AND ctid < ${edge(index + 1)}`,
+  );
+}
+
+/** The database as it stood at one point in the log, held open for as many connections as care to read it. */
+export class Snapshot {
+  readonly lsn: Lsn;
+  /** Its transaction keeps the snapshot alive, and sees the catalog as it stood. */
+  readonly holder: Session;
+  readonly transaction: Transaction;
+  readonly #name: string;
+  readonly #server: Server;
+  readonly #signal: AbortSignal;
+  readonly #workers: Promise<Session>[] = [];
+
+  private constructor(holder: Session, row: Record<string, string>, lsn: Lsn, server: Server, signal: AbortSignal) {
+    this.holder = holder;
+    this.lsn = lsn;
+    this.transaction = { time: Number(row.time) };
+    this.#name = row.name as string;
+    this.#server = server;
+    this.#signal = signal;
+  }
+
+  /** Takes over a slot's snapshot. Without one, as in a dry run, its point in the log is only approximate. */
+  static async hold(server: Server, signal: AbortSignal, exported?: Export): Promise<Snapshot> {
+    const holder = await Session.open(server, signal);
+    const row = await holder.row(`
+      ${BEGIN}; ${exported ? `SET TRANSACTION SNAPSHOT ${quoteText(exported.snapshot)};` : ''}
+      SELECT pg_export_snapshot() AS name, pg_current_wal_flush_lsn() AS lsn,
+        (extract(epoch FROM now()) * 1e6)::int8 AS time`);
+    return new Snapshot(holder, row, exported?.lsn ?? lsnOf(row.lsn), server, signal);
+  }
+
+  /** Through a temporary slot, as a plain snapshot can miss a write that began before its table was published. */
+  static async take(server: Server, signal: AbortSignal): Promise<Snapshot> {
+    const session = await Session.open(server, signal, 'replication');
+    try {
+      const name = `${server.slot.slice(0, 49)}_copy_${randomBytes(4).toString('hex')}`;
+      return await Snapshot.hold(server, signal, await createSlot(session, name, 'temporary'));
+    } finally {
+      session.close();
+    }
+  }
+
+  /** Locks a table against DDL until its readers end, or `unlock`. */
+  async lock(table: LiveTable, worker = 0): Promise<Session> {
+    this.#workers[worker] ??= Session.open(this.#server, this.#signal);
+    const session = await this.#workers[worker];
+    await session.query(
+      `${BEGIN}; SET TRANSACTION SNAPSHOT ${quoteText(this.#name)};
+      SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL enable_seqscan = off;
+      SELECT FROM ${fromClause(table)} LIMIT 0`,
+      'patient',
+    );
+    return session;
+  }
+
+  async unlock(worker = 0): Promise<void> {
+    await (await this.#workers[worker])?.query('ROLLBACK');
+  }
+
+  /** Readers that share out a table which `lock` has locked. */
+  async readers(locked: Session, table: LiveTable, definition: Definition, layout: RowLayout) {
+    const size = await locked.row<{ longest: number; total: number; rows: number | null; divisible: boolean }>(`
+      SELECT coalesce(max(pages), 0) AS longest, coalesce(sum(pages), 0) AS total,
+        round(sum(CASE WHEN relpages > 0 THEN reltuples / relpages * pages END)) AS rows,
+        has_column_privilege(${table.id}::oid, 'ctid', 'SELECT') AS divisible
+      FROM pg_class, LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::float8) size(pages)
+      WHERE oid = ANY('{${table.leaves.map(({ id }) => id)}}')`);
+    // A grant of some columns leaves out ctid.
+    const ranges = size.divisible ? pageRanges(size.longest, size.total, this.#server.copyConnections) : ['true'];
+    const columns = definition.columns.filter(({ wanted }) => wanted).map(({ name }) => quoteName(name));
+    const commands = ranges.map(
+      (range) => `COPY (SELECT ${columns} FROM ${fromClause(table)} WHERE ${range}) TO STDOUT`,
+    );
+    const count = Math.min(ranges.length, this.#server.copyConnections);
+    const readers = Array.from({ length: count }, (_, worker) => this.#read(worker, table, layout, commands));
+    return { readers, estimate: size.rows };
+  }
+
+  close(): void {
+    this.holder.close();
+    for (const worker of this.#workers) worker.then((session) => session.close()).catch(() => {});
+  }
+
+  /**
+   * DDL that queues behind the first worker's lock blocks the others. So a worker takes a range only once it holds its
+   * own lock, and lets go without waiting for anyone: at worst the first reads the whole table.
+   */
+  async *#read(worker: number, table: LiveTable, layout: RowLayout, commands: string[]): AsyncGenerator<Change[]> {
+    if (worker > 0) {
+      await this.lock(table, worker).catch((error) => {
+        if (commands.length > 0) throw error;
+      });
+    }
+    const session = (await this.#workers[worker]) as Session;
+    for (let command = commands.shift(); command; command = commands.shift())
+      yield* this.#copy(session, command, layout);
+    await this.unlock(worker);
+  }
+
+  async *#copy(session: Session, command: string, layout: RowLayout): AsyncGenerator<Change[]> {
+    const { table, flaws } = layout;
+    const { transaction } = this;
+    const codecs = layout.codecs.filter((codec) => codec !== null);
+    const file = `the copy of ${qualifiedName(table)}`;
+    const bell = new Bell();
+    const wire = new Wire(session, command, bell.ring);
+    for (let done = false; !done; ) {
+      const data = wire.take();
+      if (!data) {
+        await bell.wait(1000);
+        wire.expectSound(this.#server.timeout);
+        continue;
+      }
+      let rows: Change[] = [];
+      for (let at = 0, end = 0; at < data.length; at = end) {
+        end = frameEnd(data, at);
+        if (data[at] !== COPY_DATA) {
+          done ||= endsCommand(data, at);
+          continue;
+        }
+        const after = imageOfLine(codecs, data, at + HEADER, end - 1);
+        const row: Change = { kind: 'copy', table, before: null, after, transaction, file, offset: null };
+        if (rows.push(flaws.length > 0 ? { ...row, flaws: flaws.splice(0) } : row) < CHUNK) continue;
+        yield rows;
+        rows = [];
+      }
+      if (rows.length > 0) yield rows;
+    }
+    wire.release();
+  }
+}
+
+/** A table that inherits from another is a table of its own. */
+function fromClause(table: LiveTable): string {
+  return `${table.partitioned ? '' : 'ONLY '}${sqlName(table)}`;
+}

@@ -1,0 +1,144 @@
+import type { ValueType } from '../../core/table.ts';
+import type { Session } from './session.ts';
+
+/** A column's type with its domains unwrapped: all that decides how its values are spelled. */
+export interface Format {
+  readonly type: number;
+  /** The type modifier; for money, the digits after the point. */
+  readonly modifier: number;
+  readonly enum?: true;
+  readonly element?: Format;
+  readonly delimiter?: string;
+}
+
+export const OID = {
+  bool: 16,
+  bytea: 17,
+  int8: 20,
+  int2: 21,
+  int4: 23,
+  text: 25,
+  oid: 26,
+  json: 114,
+  xml: 142,
+  float4: 700,
+  float8: 701,
+  money: 790,
+  varchar: 1043,
+  date: 1082,
+  time: 1083,
+  timestamp: 1114,
+  timestamptz: 1184,
+  numeric: 1700,
+  jsonb: 3802,
+} as const;
+
+const PLAIN = new Map<number, ValueType>([
+  [OID.bool, { kind: 'boolean' }],
+  [OID.bytea, { kind: 'binary' }],
+  [OID.int2, { kind: 'integer', bits: 16 }],
+  [OID.int4, { kind: 'integer', bits: 32 }],
+  [OID.int8, { kind: 'integer', bits: 64 }],
+  [OID.oid, { kind: 'integer', bits: 64 }],
+  [OID.float4, { kind: 'float' }],
+  [OID.float8, { kind: 'float' }],
+  [OID.date, { kind: 'date' }],
+  [OID.time, { kind: 'time' }],
+  [OID.timestamp, { kind: 'timestamp' }],
+  [OID.timestamptz, { kind: 'timestamptz' }],
+  [OID.json, { kind: 'json' }],
+  [OID.jsonb, { kind: 'json' }],
+  [OID.text, { kind: 'text', lob: true }],
+  [OID.xml, { kind: 'text', lob: true }],
+]);
+
+export function valueTypeOf({ type, modifier, element }: Format): ValueType {
+  if (element) return { kind: 'array' };
+  if (type === OID.money) return { kind: 'decimal', precision: 19, scale: modifier };
+  if (type === OID.varchar && (modifier < 0 || modifier > 4_000_000)) return { kind: 'text', lob: true };
+  if (type !== OID.numeric) return PLAIN.get(type) ?? { kind: 'text' };
+  if (modifier < 0) return { kind: 'number' };
+  // The scale is 11 signed bits. It may be negative, or exceed the precision.
+  const [precision, scale] = [(modifier - 4) >> 16, ((modifier - 4) << 21) >> 21];
+  return { kind: 'decimal', precision: Math.max(precision - Math.min(scale, 0), scale), scale: Math.max(scale, 0) };
+}
+
+/** Whether a value that was not rewritten reads the same after a change from one format to the other. */
+export function readsAlike(from: Format, to: Format): boolean {
+  if (from.element && to.element) return readsAlike(from.element, to.element);
+  return from.type === to.type || [from, to].every(({ type }) => type === OID.text || type === OID.varchar);
+}
+
+export function labelSpelling(type: number, label: string): string {
+  return `${type}=${label}`;
+}
+
+interface TypeRow {
+  readonly id: number;
+  readonly base: number;
+  readonly modifier: number;
+  readonly element: number;
+  readonly delimiter: string;
+  readonly labels: readonly (readonly [label: string, version: string])[] | null;
+  readonly fields: string | null;
+  readonly parts: readonly number[];
+}
+
+const PARTS = `
+  SELECT t.typbasetype WHERE t.typbasetype <> 0
+  UNION SELECT t.typelem WHERE t.typelem <> 0
+  UNION SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)
+  UNION SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped`;
+
+/** Some types and all that they are made of, as the catalog held them at one moment. */
+export class Types {
+  readonly #rows: ReadonlyMap<number, TypeRow>;
+
+  private constructor(rows: readonly TypeRow[]) {
+    this.#rows = new Map(rows.map((row) => [row.id, row]));
+  }
+
+  static async read(session: Session, ids: Iterable<number>): Promise<Types> {
+    const rows = await session.query<TypeRow>(`
+      WITH RECURSIVE used(id) AS (
+        SELECT unnest('{${[...new Set(ids)]}}'::oid[])
+        UNION SELECT part.id FROM used JOIN pg_type t ON t.oid = used.id, LATERAL (${PARTS}) part(id))
+      SELECT t.oid AS id, typbasetype AS base, typdelim AS delimiter,
+        CASE t.oid WHEN ${OID.money} THEN scale(0::money::numeric) ELSE typtypmod END AS modifier,
+        CASE WHEN typoutput = 'array_out'::regproc THEN typelem ELSE 0 END AS element,
+        CASE typtype WHEN 'e' THEN (SELECT coalesce(json_agg(json_build_array(enumlabel, e.oid || '@' || e.xmin)
+          ORDER BY e.oid), '[]')
+          FROM pg_enum e WHERE enumtypid = t.oid) END AS labels,
+        (SELECT string_agg(attnum::text, ',' ORDER BY attnum) FROM pg_attribute
+          WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) AS fields,
+        ARRAY(${PARTS}) AS parts
+      FROM used JOIN pg_type t ON t.oid = used.id ORDER BY t.oid`);
+    return new Types(rows);
+  }
+
+  toJSON(): unknown {
+    return [...this.#rows.values()];
+  }
+
+  format(type: number, modifier: number): Format {
+    const row = this.#rows.get(type);
+    if (row?.base) return this.format(row.base, row.modifier);
+    if (row?.element) {
+      const element = this.format(row.element, modifier);
+      return { type, modifier, element, delimiter: this.#rows.get(row.element)?.delimiter };
+    }
+    if (row?.labels) return { type, modifier, enum: true };
+    return { type, modifier: type === OID.money && row ? row.modifier : modifier };
+  }
+
+  /** The enum labels and composite fields that a type's text is made from. Lose one, and stored values read anew. */
+  spellings(type: number): string[] {
+    const row = this.#rows.get(type);
+    if (!row) return [];
+    return [
+      ...(row.labels ?? []).flatMap(([label, version]) => [labelSpelling(type, label), version]),
+      ...(row.fields ? [`${type}(${row.fields})`] : []),
+      ...row.parts.flatMap((part) => this.spellings(part)),
+    ];
+  }
+}

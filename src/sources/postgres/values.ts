@@ -1,0 +1,69 @@
+import { isUtf8 } from 'node:buffer';
+import type { Flaw } from '../../core/event.ts';
+import type { ImageWriter } from '../../core/image.ts';
+import { arrayToJson } from './arrays.ts';
+import { type Format, OID, valueTypeOf } from './types.ts';
+
+/** Adds the value whose PostgreSQL text is `data[start, end)` to an image. The copy and the stream share these. */
+export type Codec = (writer: ImageWriter, data: Buffer, start: number, end: number) => void;
+
+/** Told of each enum label that a value holds. */
+export type LabelWatch = (type: number, label: string) => void;
+
+const BOOLEANS = Buffer.from('truefalse');
+const JSON_NUMBER = /^-?\d/;
+
+const verbatim: Codec = (writer, data, start, end) => writer.bytes(data, start, end);
+const binary: Codec = (writer, data, start, end) => writer.bytes(data, start + 2, end);
+const boolean: Codec = (writer, data, start) =>
+  data[start] === 0x74 ? writer.bytes(BOOLEANS, 0, 4) : writer.bytes(BOOLEANS, 4, 9);
+
+export function codecOf(format: Format, watch?: LabelWatch): Codec {
+  if (format.type === OID.bool) return boolean;
+  if (format.type === OID.bytea) return binary;
+  if (!format.element && format.type !== OID.money && !(format.enum && watch)) return verbatim;
+  const convert = canonical(format, watch);
+  return (writer, data, start, end) => writer.text(convert(data.toString('utf8', start, end)));
+}
+
+/** From PostgreSQL's text of a value to firn's. */
+export function canonical(format: Format, watch?: LabelWatch): (text: string) => string {
+  if (format.element) {
+    const element = jsonOf(format.element, watch);
+    return (text) => arrayToJson(text, format.delimiter ?? ',', element);
+  }
+  if (format.type === OID.bool) return (text) => String(text === 't');
+  if (format.type === OID.bytea) return (text) => text.slice(2);
+  if (format.type === OID.money) return (text) => amountOf(text, format.modifier);
+  return (text) => {
+    if (format.enum) watch?.(format.type, text);
+    return text;
+  };
+}
+
+function jsonOf(format: Format, watch?: LabelWatch): (text: string) => string {
+  const convert = canonical(format, watch);
+  const { kind } = valueTypeOf(format);
+  if (kind === 'boolean' || kind === 'json' || kind === 'array') return convert;
+  const isNumber = kind === 'integer' || kind === 'decimal' || kind === 'number' || kind === 'float';
+  return (text) => {
+    const value = convert(text);
+    return isNumber && JSON_NUMBER.test(value) ? value : JSON.stringify(value);
+  };
+}
+
+/** Money is spelled by the server's locale, which also decides what its digits are worth, so it is not pinned. */
+function amountOf(text: string, scale: number): string {
+  const digits = text.replace(/\D/g, '').padStart(scale + 1, '0');
+  const amount = scale > 0 ? `${digits.slice(0, -scale)}.${digits.slice(-scale)}` : digits;
+  return /[-(]/.test(text) ? `-${amount}` : amount;
+}
+
+/** For a SQL_ASCII database, which vouches for nothing: a value that is not UTF-8 becomes NULL and a flaw. */
+export function guarded(codec: Codec, column: number, flaws: Flaw[]): Codec {
+  return (writer, data, start, end) => {
+    if (isUtf8(data.subarray(start, end))) return codec(writer, data, start, end);
+    writer.null();
+    flaws.push({ column, reason: 'is not valid UTF-8', original: data.toString('hex', start, end) });
+  };
+}

@@ -1,0 +1,152 @@
+import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
+import type { NoteChanges } from '../../core/batch.ts';
+import { FirnError } from '../../core/error.ts';
+import type { Checkpoint } from '../../core/target.ts';
+import { displayName } from '../../core/target-table.ts';
+import type { OwnTables } from '../own-tables.ts';
+import { chunked, each, type Script } from '../script.ts';
+
+export type Progress = Pick<Checkpoint, 'position' | 'sourceTime' | 'committedAt' | 'batches'>;
+
+export interface Row extends Progress {
+  readonly epoch: number;
+  readonly owner: string | null;
+  /** Rises with every fenced transaction, also those that leave the position as it is. */
+  readonly revision: number;
+}
+
+/** What a dry run, which claims nothing, takes the row to be. */
+export const UNCLAIMED: Row = {
+  epoch: 0,
+  owner: null,
+  revision: 0,
+  position: null,
+  sourceTime: null,
+  committedAt: null,
+  batches: 0,
+};
+
+/** Conditions are on the row as it is, `t`. */
+interface Claim {
+  readonly transaction: string;
+  readonly owner: string;
+  /** The epoch rises past this one too, which the row may be below after a failover. */
+  readonly above: number;
+  readonly only?: string;
+  /** Where this holds, the epoch stays. */
+  readonly joins?: string;
+}
+
+/** The statements on a pipeline's checkpoint row and on its notes. */
+export class CheckpointTable {
+  readonly own: OwnTables;
+
+  constructor(own: OwnTables) {
+    this.own = own;
+  }
+
+  /** The stored checkpoint, or null before the first claim. */
+  *read(): Script<(Checkpoint & Row) | null> {
+    const row = yield* this.row();
+    if (!row) return null;
+    const notes = yield `SELECT "NAME", "CONTENT" FROM ${this.own.sql('STATE')}`;
+    return { ...row, notes: new Map((notes?.rows ?? []).map(([key, value]) => [key, value] as [string, string])) };
+  }
+
+  *row(): Script<Row | null> {
+    const { toMicros } = this.own.dialect;
+    const table = this.own.sql('CHECKPOINT');
+    // Asked alone, since a later format may have none of the other columns.
+    const versions = (yield `SELECT "FORMAT_VERSION" FROM ${table}`)?.rows ?? [];
+    for (const [version] of versions) assertReadable(Number(version));
+    if (versions.length > 1) throw this.#damaged(versions.length);
+    const result =
+      yield `SELECT "EPOCH", "OWNER_ID", "BATCHES", "REVISION", "SOURCE_POSITION", ${toMicros('"SOURCE_TIME"')} AS "S", ${toMicros('"COMMITTED_AT"')} AS "C" FROM ${table}`;
+    const [epoch, owner = null, batches, revision, position = null, sourceTime, committedAt] = result?.rows[0] ?? [];
+    if (epoch === undefined) return null;
+    const time = (text: string | null | undefined) => (text ? Number(text) : null);
+    return {
+      epoch: Number(epoch),
+      owner,
+      batches: Number(batches),
+      revision: Number(revision),
+      position,
+      sourceTime: time(sourceTime),
+      committedAt: time(committedAt),
+    };
+  }
+
+  /** Takes the row, or makes it. Throws `REPLACED` if it does not meet the claim's condition. */
+  *claim({ transaction, owner, above, only = 'TRUE', joins }: Claim): Script<Checkpoint & Row> {
+    const { own } = this;
+    const raised = `GREATEST(t."EPOCH", ${above}) + 1`;
+    const epoch = joins ? `CASE WHEN ${joins} THEN t."EPOCH" ELSE ${raised} END` : raised;
+    yield* each(own.dialect.begin(transaction));
+    // A MERGE takes the table's lock, so two first starts cannot both insert the row.
+    const claimed = yield [
+      `MERGE INTO ${own.sql('CHECKPOINT')} AS t USING (SELECT ${FORMAT_VERSION} AS "V") AS s ON t."FORMAT_VERSION" = s."V"`,
+      `WHEN MATCHED AND (${only}) THEN UPDATE SET "OWNER_ID" = ${own.text(owner)}, "EPOCH" = ${epoch}`,
+      `WHEN NOT MATCHED THEN INSERT ("FORMAT_VERSION", "EPOCH", "OWNER_ID", "BATCHES", "REVISION")`,
+      `VALUES (s."V", ${above + 1}, ${own.text(owner)}, 0, 0)`,
+    ].join(' ');
+    if (claimed?.changed === 0) throw this.replaced();
+    const checkpoint = yield* this.read();
+    // Another first start has aborted this transaction, and the new row with it.
+    if (!checkpoint) throw this.moved();
+    yield* this.commit(
+      joins ? `"EPOCH" = ${checkpoint.epoch}` : `"OWNER_ID" = ${own.text(owner)} AND "EPOCH" = ${checkpoint.epoch}`,
+    );
+    return checkpoint;
+  }
+
+  /**
+   * A COMMIT also succeeds when its transaction was aborted while it waited, as by a successor. So the row must then
+   * meet `proof`, before anything is acknowledged or any DDL is run. Returns false in a dry run.
+   */
+  *commit(proof: string): Script<boolean> {
+    if (!(yield 'COMMIT')) return false;
+    const result = yield `SELECT "REVISION" FROM ${this.own.sql('CHECKPOINT')} WHERE ${proof}`;
+    yield* each(this.own.dialect.settle);
+    if (result?.rows.length !== 1) throw this.moved();
+    return true;
+  }
+
+  /** Returns whether the row met the condition. */
+  *update(assignments: string, condition: string): Script<boolean> {
+    const result = yield `UPDATE ${this.own.sql('CHECKPOINT')} SET ${assignments} WHERE ${condition}`;
+    return !result || result.changed === 1;
+  }
+
+  assignments({ position, sourceTime, committedAt, batches }: Progress): string {
+    const { own } = this;
+    return `"SOURCE_POSITION" = ${own.text(position)}, "SOURCE_TIME" = ${own.instant(sourceTime)}, "COMMITTED_AT" = ${own.instant(committedAt)}, "BATCHES" = ${batches}`;
+  }
+
+  *writeNotes(notes: NoteChanges): Script {
+    const { own } = this;
+    const rows = [...notes].map(([key, value]) => `(${own.text(key)}, ${own.text(value ?? '')}, ${value === null})`);
+    for (const values of chunked(rows)) {
+      yield [
+        `MERGE INTO ${own.sql('STATE')} AS t USING (SELECT * FROM (VALUES ${values}) AS v ("NAME", "CONTENT", "GONE")) AS s ON t."NAME" = s."NAME"`,
+        `WHEN MATCHED AND s."GONE" THEN DELETE WHEN MATCHED THEN UPDATE SET "CONTENT" = s."CONTENT"`,
+        `WHEN NOT MATCHED AND NOT s."GONE" THEN INSERT ("NAME", "CONTENT") VALUES (s."NAME", s."CONTENT")`,
+      ].join(' ');
+    }
+  }
+
+  replaced(): FirnError {
+    return new FirnError('REPLACED', 'another process has claimed this pipeline', { place: this.#place });
+  }
+
+  moved(): FirnError {
+    return new FirnError('CHECKPOINT_MOVED', 'the checkpoint is not as this process left it');
+  }
+
+  #damaged(rows: number): FirnError {
+    return new FirnError('CHECKPOINT_DAMAGED', `the checkpoint table has ${rows} rows`, { place: this.#place });
+  }
+
+  get #place(): string {
+    return displayName(this.own.name('CHECKPOINT'));
+  }
+}

@@ -1,0 +1,138 @@
+import type { Layout, Slot } from '../../core/target-table.ts';
+import { type Dialect, quote } from '../engine.ts';
+import type { LogColumns } from '../log-columns.ts';
+import { list } from '../plan/table-sql.ts';
+
+/** How many key changes in a row a query without recursion follows back for a value that they all left out. */
+export const MAX_HOPS = 8;
+
+/** What the two engines spell differently. `partial` is a `_FIRN_PARTIAL` value. */
+export interface Idioms {
+  lists(partial: string, member: 'present' | 'ids', literal: string): string;
+  origin(partial: string): string;
+  lastNotNull(value: string): string;
+}
+
+export const SNOWFLAKE_IDIOMS: Idioms = {
+  lists: (partial, member, literal) => `ARRAY_CONTAINS(TO_VARIANT(${literal}), CAST(${partial}:${member} AS ARRAY))`,
+  origin: (partial) => `CAST(${partial}:origin AS BIGINT)`,
+  lastNotNull: (value) => `LAST_VALUE(${value}) IGNORE NULLS`,
+};
+
+export const DUCKDB_IDIOMS: Idioms = {
+  lists: (partial, member, literal) => `list_contains(json_extract_string(${partial}, '$.${member}[*]'), ${literal})`,
+  origin: (partial) => `CAST(json_extract_string(${partial}, '$.origin') AS BIGINT)`,
+  lastNotNull: (value) => `LAST_VALUE(${value} IGNORE NULLS)`,
+};
+
+/** A change log whose key is known, if only to be empty. */
+export interface ChangeLog {
+  readonly layout: Layout;
+  readonly columns: LogColumns;
+  readonly key: readonly number[];
+}
+
+export interface CurrentQuery {
+  readonly sql: string;
+  /** Names and types, in the query's order. */
+  readonly columns: readonly { readonly name: string; readonly type: string }[];
+  /** The column that holds the number of the log row behind each row. */
+  readonly sequence: string;
+}
+
+const alias = (slot: number) => `"x${slot}"`;
+
+/**
+ * The source table as a log's rows leave it. They may be there twice, and in any order. With `recursive` off it uses
+ * only what a dynamic table refreshes incrementally: joins, UNION ALL, aggregates and window functions.
+ */
+export function currentQuery(log: ChangeLog, dialect: Dialect, idioms: Idioms, recursive: boolean): CurrentQuery {
+  const { layout, columns: own, key } = log;
+  const at = (slot: number) => layout.slots[slot] as Slot;
+  const name = (slot: number) => quote(at(slot).name);
+  const values = [...layout.slots.keys()].filter((slot) => !at(slot).state && !Object.values(own).includes(slot));
+  const shown = [...values, own.sequence, own.committedAt];
+  const [table, seq] = [dialect.table(layout.name), alias(own.sequence)];
+  const isPartial = own.partial !== undefined && key.length > 0;
+
+  const read = [...new Set([...shown, ...key])].map((slot) => `l.${name(slot)} AS ${alias(slot)}`);
+  read.push(`l.${name(own.operation)} AS "op"`);
+  if (isPartial) read.push(`l.${name(own.partial as number)} AS "partial"`);
+  const cut = `SELECT COALESCE(MAX(t.${name(own.sequence)}), 0) AS "seq" FROM ${table} AS t WHERE t.${name(own.operation)} = 't'`;
+  const parts = [
+    `"log" AS (SELECT ${list(read)} FROM ${table} AS l CROSS JOIN (${cut}) AS z WHERE l.${name(own.sequence)} > z."seq")`,
+  ];
+  const columns = shown.map((slot) => ({ name: name(slot), type: at(slot).type.sql }));
+  const select = shown.map(alias);
+  let from: string;
+
+  if (key.length === 0) {
+    // Of each distinct row, as many copies stay as were added and not deleted.
+    const same = `PARTITION BY ${list(values.map(alias))}`;
+    const sign = `CASE WHEN "op" = 'd' THEN -1 ELSE 1 END`;
+    parts.push(
+      `"once" AS (SELECT * FROM "log" WHERE "op" <> 'u' QUALIFY ROW_NUMBER() OVER (PARTITION BY ${seq} ORDER BY ${seq}) = 1)`,
+    );
+    from = `"once" QUALIFY ROW_NUMBER() OVER (${same} ORDER BY ${sign} DESC, ${seq} DESC) <= SUM(${sign}) OVER (${same})`;
+  } else if (!isPartial) {
+    from = `"log" QUALIFY ${newest(list(key.map(alias)), seq)} AND "op" <> 'd'`;
+  } else {
+    const sets = (slot: number) => {
+      const { source } = at(slot);
+      const byId = source?.id !== undefined && layout.feeds.length <= 1;
+      const text = dialect.literal((byId ? source.id : source?.name) ?? '');
+      return `"whole" OR ${idioms.lists('"partial"', byId ? 'ids' : 'present', text)}`;
+    };
+    const inherited = values.filter((slot) => !key.includes(slot));
+    const setters = inherited.map(
+      (slot) => `MAX(CASE WHEN ${sets(slot)} THEN ${seq} END) OVER (PARTITION BY "head") AS "s${slot}"`,
+    );
+    parts.push(
+      ...lineage(list(key.map(alias)), seq, idioms, recursive),
+      `"line" AS (SELECT r.*, h."head" FROM "runs" AS r JOIN "chain" AS h ON h."run" = r."run" WHERE r."op" <> 'd')`,
+      `"set" AS (SELECT ${list(['*', ...setters])} FROM "line")`,
+    );
+    const frame = `PARTITION BY "head" ORDER BY ${seq} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING`;
+    for (const slot of inherited) {
+      const value = idioms.lastNotNull(`CASE WHEN ${seq} = "s${slot}" THEN ${alias(slot)} END`);
+      select[shown.indexOf(slot)] = `${value} OVER (${frame})`;
+    }
+    select.push(`(${inherited.map((slot) => `"s${slot}" IS NULL`).join(' OR ') || 'FALSE'})`);
+    columns.push({ name: '"_FIRN_INCOMPLETE"', type: 'BOOLEAN' });
+    from = `"set" QUALIFY ${newest('"head"', seq)}`;
+  }
+  // The user's names come last, where none of them can be taken for one of the query's own.
+  parts.push(`"now" AS (SELECT ${list(select.map((value, index) => `${value} AS "v${index}"`))} FROM ${from})`);
+  const named = list(columns.map((column, index) => `q."v${index}" AS ${column.name}`));
+  const sql = `WITH ${isPartial && recursive ? 'RECURSIVE ' : ''}${list(parts)} SELECT ${named} FROM "now" AS q`;
+  return { sql, columns, sequence: name(own.sequence) };
+}
+
+const newest = (group: string, seq: string) => `ROW_NUMBER() OVER (PARTITION BY ${group} ORDER BY ${seq} DESC) = 1`;
+
+/**
+ * A run is the rows of one key from one insert on, and goes by the number of its first. A key change that left values
+ * out links its run to the one that it ended. `chain` pairs each live run, its `head`, with itself and all behind it.
+ */
+function lineage(key: string, seq: string, idioms: Idioms, recursive: boolean): string[] {
+  const origin = idioms.origin('"partial"');
+  const start = `MAX(CASE WHEN "op" IN ('c', 'r') THEN ${seq} END) OVER (PARTITION BY ${key} ORDER BY ${seq})`;
+  const run = `COALESCE(${start}, MIN(${seq}) OVER (PARTITION BY ${key}))`;
+  const whole = `("partial" IS NULL OR ("op" <> 'u' AND ${origin} IS NULL))`;
+  const heads = `SELECT "run" AS "head", "run" FROM "runs" QUALIFY ${newest(key, seq)} AND "op" <> 'd'`;
+  const back = (from: string) =>
+    `SELECT h."head", k."parent" AS "run" FROM ${from} AS h JOIN "links" AS k ON k."run" = h."run"`;
+  const parts = [
+    `"runs" AS (SELECT *, ${run} AS "run", ${origin} AS "origin", ${whole} AS "whole" FROM "log")`,
+    `"links" AS (SELECT DISTINCT c."run", d."run" AS "parent" FROM "runs" AS c JOIN "runs" AS d ON d.${seq} = c."origin")`,
+    `"hop0" AS (${heads})`,
+  ];
+  if (recursive)
+    return [...parts, `"chain" ("head", "run") AS (SELECT "head", "run" FROM "hop0" UNION ALL ${back('"chain"')})`];
+  const hops = Array.from({ length: MAX_HOPS + 1 }, (_, hop) => `"hop${hop}"`);
+  return [
+    ...parts,
+    ...hops.slice(1).map((hop, before) => `${hop} AS (${back(`"hop${before}"`)})`),
+    `"chain" AS (${hops.map((hop) => `SELECT "head", "run" FROM ${hop}`).join(' UNION ALL ')})`,
+  ];
+}

@@ -1,0 +1,186 @@
+import type { Batch, NoteChanges } from '../../core/batch.ts';
+import { FirnError } from '../../core/error.ts';
+import type { Log } from '../../core/log.ts';
+import type { Target } from '../../core/target.ts';
+import { displayName, type Layout, type TableName } from '../../core/target-table.ts';
+import { digest, identity, substitute } from '../../schema/names.ts';
+import { storedLayouts } from '../../schema/schema-plan.ts';
+import { logColumnsOf } from '../log-columns.ts';
+import { recordsOf } from '../script.ts';
+import type { CurrentKind, CurrentSettings, CurrentSql } from './objects.ts';
+import type { ChangeLog } from './query.ts';
+
+/** The last batch that made a log, or filled one of its columns in place. A stream follows neither. */
+const FILLED = 'current:filled:';
+/** Leaves room in a name of 255 for the endings of a task and its stream. */
+const LONGEST_NAME = 240;
+
+export interface KeeperOptions extends Pick<CurrentSettings, 'kind' | 'suffix'> {
+  /** The pipeline's name. */
+  readonly name: string;
+  readonly sql: CurrentSql;
+  readonly log: Log;
+}
+
+interface Wanted {
+  readonly name: TableName;
+  /** The name of its log. */
+  readonly source: string;
+  readonly comment: string;
+  readonly statements: readonly string[];
+}
+
+/** The same target, which also keeps an object with the current state beside each change log. */
+export function withCurrentState(target: Target, options: KeeperOptions): Target {
+  const keeper = new Keeper(target, options);
+  const overrides: Partial<Target> = {
+    async claim() {
+      const checkpoint = await target.claim();
+      await keeper.follow(checkpoint.notes, true);
+      return checkpoint;
+    },
+    async apply(batch) {
+      const created = batch.schema.before.flatMap(({ kind, table }) =>
+        kind === 'createTable' ? displayName(table) : [],
+      );
+      const fills = batch.tables.filter(
+        ({ layout, actions }) =>
+          created.includes(displayName(layout.name)) || actions.some(({ kind }) => kind === 'fill'),
+      );
+      const notes = new Map([...batch.notes, ...fills.map(({ layout }) => [FILLED + layout.id, batch.id] as const)]);
+      const applied = await target.apply({ ...batch, notes });
+      await keeper.follow(new Map([...batch.schema.intent, ...notes]), false);
+      return applied;
+    },
+    explain: (batch) => [...target.explain(batch), ...keeper.explain(batch)],
+  };
+  return new Proxy(target, {
+    get(inner, key) {
+      const member = Reflect.get(overrides, key) ?? Reflect.get(inner, key);
+      return typeof member === 'function' ? member.bind(inner) : member;
+    },
+  });
+}
+
+/** Each object's comment says whose it is and what it was made from, so a crash at any point is mended at the next claim. */
+class Keeper {
+  readonly #target: Target;
+  readonly #options: KeeperOptions;
+  readonly #mark: string;
+  readonly #notes = new Map<string, string>();
+  readonly #warned = new Set<string>();
+  #layouts: Layout[] = [];
+  /** What was last found or made in each schema. */
+  #settled = new Map<string, string>();
+
+  constructor(target: Target, options: KeeperOptions) {
+    this.#target = target;
+    this.#options = options;
+    this.#mark = `Kept by firn for ${options.name}: `;
+  }
+
+  async follow(changes: NoteChanges, afresh: boolean): Promise<void> {
+    const relevant = [...changes].filter(([key]) => key.startsWith('layout:') || key.startsWith(FILLED));
+    if (afresh) {
+      this.#notes.clear();
+      this.#settled.clear();
+    } else if (relevant.length === 0) return;
+    for (const [key, value] of relevant) {
+      if (value === null) this.#notes.delete(key);
+      else this.#notes.set(key, value);
+    }
+    const [before, layouts] = [this.#layouts, storedLayouts(this.#notes)];
+    const schemaOf = ({ database, schema }: TableName) => JSON.stringify([database, schema]);
+    const logs = [...before, ...layouts].filter(logColumnsOf);
+    const wanted = layouts.flatMap((layout) => this.#wanted(layout));
+    this.#warnOfNewKeys(before, layouts);
+    for (const [key, schema] of new Map(logs.map(({ name }) => [schemaOf(name), name]))) {
+      const here = wanted.filter(({ name }) => schemaOf(name) === key);
+      const state = JSON.stringify(here.map(({ comment }) => comment));
+      if (this.#settled.get(key) !== state) await this.#reconcile(schema, here);
+      this.#settled.set(key, state);
+    }
+    this.#layouts = layouts;
+  }
+
+  explain({ tables, schema }: Batch): string[] {
+    const changed = new Set(schema.before.map((step) => displayName(step.table)));
+    const layouts = tables.map(({ layout }) => layout).filter(({ name }) => changed.has(displayName(name)));
+    return layouts.flatMap((layout) => this.#wanted(layout)).flatMap(({ statements }) => statements);
+  }
+
+  async #reconcile(schema: TableName, wanted: readonly Wanted[]): Promise<void> {
+    const { sql, kind, log } = this.#options;
+    const { rules } = this.#target;
+    const listed = await this.#target.query(sql.list(schema)).then(recordsOf, (error) => {
+      if (error instanceof FirnError && error.code === 'SNOWFLAKE_NOT_FOUND') return [];
+      throw error;
+    });
+    const missing = new Map(wanted.map((each) => [identity(each.name.name, rules), each]));
+    for (const { name: found, comment } of listed) {
+      const [name, key] = [{ ...schema, name: found ?? '' }, identity(found ?? '', rules)];
+      const made = comment?.startsWith(this.#mark) ? comment.slice(this.#mark.length).split(' ')[0] : undefined;
+      if (made && missing.get(key)?.comment === comment) missing.delete(key);
+      else if (made && (made !== kind || !missing.has(key))) await this.#run(sql.drop(made as CurrentKind, name));
+      else if (!made && missing.has(key))
+        throw new FirnError('CURRENT_STATE_TAKEN', `${displayName(name)} exists, and is not this pipeline's`);
+    }
+    const present = new Set(listed.map(({ name }) => identity(name ?? '', rules)));
+    for (const { name, source, statements } of missing.values()) {
+      // A log that was dropped by hand must not keep a resync from making it again.
+      if (!present.has(identity(source, rules))) continue;
+      await this.#run(statements);
+      log.info({ table: displayName(name), kind }, 'the current state is defined');
+    }
+  }
+
+  #wanted(layout: Layout): Wanted[] {
+    const { sql, kind, suffix } = this.#options;
+    const columns = logColumnsOf(layout);
+    if (!columns || layout.feeds.length === 0) return [];
+    if (!layout.logKey) {
+      const fix = 'Declare its key with firn.table.<schema>.<table>.keys.';
+      this.#warn(layout, fix, 'no key is known, so this change log gets no current state');
+      return [];
+    }
+    if (layout.feeds.length > 1) {
+      const message = 'several source tables feed this log, so a truncate or new copy of one hides the rows of all';
+      this.#warn(layout, 'Give each source table a change log of its own.', message);
+    }
+    const log: ChangeLog = { layout, columns, key: layout.logKey };
+    const full = layout.name.name + this.#target.rules.foldName(suffix);
+    const name = { ...layout.name, name: full.length > LONGEST_NAME ? substitute(full.slice(0, 200), full) : full };
+    const version = [
+      sql.create(log, name, '', ''),
+      layout.slots.map(({ type }) => type.sql),
+      this.#notes.get(FILLED + layout.id),
+    ];
+    const comment = `${this.#mark}${kind} ${digest(JSON.stringify(version), 16)}`;
+    return [
+      {
+        name,
+        source: layout.name.name,
+        comment,
+        statements: sql.create(log, name, comment, `${this.#mark}${kind} unfinished`),
+      },
+    ];
+  }
+
+  #warnOfNewKeys(before: readonly Layout[], now: readonly Layout[]): void {
+    const keys = new Map(before.map(({ id, logKey }) => [id, logKey]));
+    for (const layout of now) {
+      if (!keys.get(layout.id) || String(keys.get(layout.id)) === String(layout.logKey)) continue;
+      const message = 'the key has changed, so the current state is right only from the next copy or truncate on';
+      this.#warn(layout, 'Run firn resync on the table, unless it is being copied already.', message);
+    }
+  }
+
+  #warn({ id, name }: Layout, fix: string, message: string): void {
+    if (!this.#warned.has(id + message)) this.#options.log.warn({ table: displayName(name), fix }, message);
+    this.#warned.add(id + message);
+  }
+
+  async #run(statements: readonly string[]): Promise<void> {
+    for (const statement of statements) await this.#target.query(statement);
+  }
+}

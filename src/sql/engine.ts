@@ -1,0 +1,87 @@
+import type { Batch, DdlStep, Segment } from '../core/batch.ts';
+import type { Connection } from '../core/connection.ts';
+import type { Finding } from '../core/finding.ts';
+import type { StepTimes } from '../core/target.ts';
+import type { ColumnType, ExistingTable, TableName, TargetRules } from '../core/target-table.ts';
+
+export const quote = (name: string): string => `"${name.replaceAll('"', '""')}"`;
+
+export type Retype = Extract<DdlStep, { kind: 'retypeColumn' }>;
+
+/** What one engine's SQL spells in its own way. */
+export interface Dialect {
+  readonly rules: TargetRules;
+  table(name: TableName): string;
+  /** A table that lasts as long as the session. */
+  temporary(name: string): string;
+  literal(text: string): string;
+  /** From canonical text. */
+  cast(text: string, type: ColumnType): string;
+  /** Text as a JSON string. */
+  toJson(text: string): string;
+  /** Microseconds since 1970. */
+  toMicros(timestamp: string): string;
+  /** Follows the column list of CREATE TABLE. */
+  readonly tableOptions: string;
+  begin(name: string): string[];
+  /** Ends a transaction that a statement began by itself. */
+  readonly settle: string[];
+  renameTable(from: TableName, to: TableName): string[];
+  /** `columns` is what the table has now, if that is known: an interrupted retype goes on from there. */
+  retype(step: Retype, columns: readonly string[] | undefined): string[];
+  /** Changes a step's statements, for a kind of table whose DDL is spelt in its own way. */
+  respell?(step: DdlStep, statements: string[]): string[];
+  /** Whether `ColumnType.collated` can be trusted. Without that, text keys get no bounds. */
+  readonly tellsCollation: boolean;
+}
+
+export interface Loading {
+  /** Names the batch's folder on the stage. */
+  readonly number: number;
+  /** Use no other connection, as others are loading too. */
+  readonly alone?: boolean;
+  /** An earlier writer has uploaded the files. */
+  readonly staged?: boolean;
+}
+
+/** Brings a batch's segments to where SQL can read them. */
+export interface Loader {
+  /** Run by the pipeline's one writer after each claim, with the number of the last batch committed. */
+  prepare(session: Connection, committed: number): Promise<void>;
+  load(session: Connection, batch: Batch, times: StepTimes, how: Loading): Promise<void>;
+  explain(batch: Batch): string[];
+  /** A relation with the segment's fields as text columns. */
+  relation(segment: Segment): string;
+  /** After the commit. */
+  clean(session: Connection, batch: Batch, number: number): Promise<void>;
+}
+
+/** All that `SqlTarget` needs of Snowflake or DuckDB. */
+export interface Engine {
+  readonly dialect: Dialect;
+  readonly loader: Loader;
+  /** A session keeps others out, so it is closed whenever there is no work. */
+  readonly exclusive: boolean;
+  /** Otherwise the segment is applied by delete and insert. `readsTable`: its rows are completed from the table. */
+  suitsMerge(segment: Segment, readsTable: boolean): boolean;
+  /** Runs `apply` on the compute that suits the batch, where there is a choice. `stays`: the session is left there. */
+  provide?<T>(session: Connection, batch: Batch, apply: () => Promise<T>, stays?: boolean): Promise<T>;
+  connect(access: 'read' | 'write'): Promise<Connection>;
+  /** Throws if the settings contradict what the pipeline has already made. Run before each claim. */
+  admit?(session: Connection): Promise<void>;
+  describe(session: Connection, table: TableName): Promise<ExistingTable | null>;
+  /** The tables in a schema, or null if there is no such schema. */
+  listTables(session: Connection, schema: Omit<TableName, 'name'>): Promise<string[] | null>;
+  /** Ends any open transaction whose name begins with this one, whose locks would keep a new writer waiting. */
+  abortTransactions(session: Connection, name: string): Promise<void>;
+  /** Absent where a statement cannot outlive the process that sent it. */
+  readonly sessions?: {
+    idOf(session: Connection): Promise<string>;
+    /** Stops what another session is running, and what it may yet be sent. It may be long gone. */
+    abort(session: Connection, id: string): Promise<void>;
+  };
+  check(session: Connection): Promise<Finding[]>;
+  /** Drops what the engine itself made for the pipeline, and returns its names. */
+  teardown(session: Connection): Promise<string[]>;
+  close(): Promise<void>;
+}

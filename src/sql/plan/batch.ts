@@ -1,0 +1,111 @@
+import { type Batch, REJECT_FIELDS, type Segment, type TableWork } from '../../core/batch.ts';
+import { digestOf } from '../../core/digest.ts';
+import type { Micros } from '../../core/event.ts';
+import { displayName } from '../../core/target-table.ts';
+import { type Engine, quote } from '../engine.ts';
+import type { OwnTables } from '../own-tables.ts';
+import type { Script } from '../script.ts';
+import type { PlanContext } from './context.ts';
+import { readsOrigins } from './keyed.ts';
+import { applyAction, needsScratch, shadowFields } from './table.ts';
+import { list, TableSql } from './table-sql.ts';
+
+export interface PlanOptions {
+  readonly engine: Engine;
+  readonly own: OwnTables;
+  readonly deleteInsert: boolean;
+  /** When the batch is applied. */
+  readonly now: Micros;
+}
+
+/** The statements that apply one batch's rows. */
+export class BatchPlan {
+  /** By table, how many changes found no row. Filled as `apply` runs. */
+  readonly orphans = new Map<string, number>();
+  readonly #batch: Batch;
+  readonly #options: PlanOptions;
+  #number = 0;
+  readonly #tables: readonly { work: TableWork; context: PlanContext }[];
+
+  constructor(batch: Batch, options: PlanOptions) {
+    this.#batch = batch;
+    this.#options = options;
+    // Every writer takes its table locks in the order of their names, so that no two deadlock.
+    const name = (work: TableWork) => displayName(work.layout.name);
+    const ordered = batch.tables.toSorted((a, b) => (name(a) < name(b) ? -1 : 1));
+    this.#tables = ordered.map((work) => ({ work, context: this.#context(work) }));
+  }
+
+  /** The DDL of scratch and shadow tables. `made` is the scratch tables that this session has, and gains the new ones. */
+  *prepare(made: Set<string>): Script {
+    const { dialect } = this.#options.engine;
+    const text = dialect.rules.typeFor({ kind: 'text', lob: true }).sql;
+    for (const { work, context } of this.#tables) {
+      if (!made.has(context.scratch) && work.actions.some((action) => needsScratch(context, action))) {
+        yield `CREATE OR REPLACE TEMPORARY TABLE ${context.scratch} (${scratchColumns(context.table)})${dialect.tableOptions}`;
+        made.add(context.scratch);
+      }
+      for (const action of work.actions) {
+        if (action.kind !== 'shadow' || !action.first) continue;
+        const columns = shadowFields(action.shadow).map((field) => `${quote(field)} ${text}`);
+        yield `CREATE OR REPLACE TABLE ${context.shadow(action.shadow.id)} (${list(columns)})${dialect.tableOptions}`;
+      }
+    }
+  }
+
+  /** Runs inside the transaction, which gives the batch its number. */
+  *apply(number: number): Script {
+    this.#number = number;
+    for (const { work, context } of this.#tables) {
+      for (const action of work.actions) yield* applyAction(context, action);
+    }
+    for (const segment of this.#batch.rejects) {
+      const fields = REJECT_FIELDS.map((_, slot) => `s."c${slot}"`);
+      yield this.#insertRejects(fields, `${this.#options.engine.loader.relation(segment)} AS s`);
+    }
+  }
+
+  /** Runs after the commit. */
+  *clean(): Script {
+    for (const { work, context } of this.#tables) {
+      const refilled = new Set(work.actions.map((action) => action.kind === 'shadow' && action.shadow.id));
+      for (const action of work.actions) {
+        if (action.kind !== 'publish' || !action.shadow || refilled.has(action.shadow.id)) continue;
+        yield `DROP TABLE IF EXISTS ${context.shadow(action.shadow.id)}`;
+      }
+    }
+  }
+
+  #insertRejects(values: readonly string[], from: string): string {
+    const { own, now } = this.#options;
+    const columns = list(['BATCH', 'REJECTED_AT', ...REJECT_FIELDS].map(quote));
+    return `INSERT INTO ${own.sql('REJECTS')} (${columns}) SELECT ${list([String(this.#number), own.instant(now), ...values])} FROM ${from}`;
+  }
+
+  #context(work: TableWork): PlanContext {
+    const { engine, own, deleteInsert } = this.#options;
+    const table = new TableSql(engine.dialect, work.layout);
+    const name = displayName(work.layout.name);
+    const { literal } = engine.dialect;
+    const plan = this;
+    return {
+      table,
+      scratch: engine.dialect.temporary(`_FIRN_ROWS_${digestOf(scratchColumns(table), 16)}`),
+      place: this.#batch.place,
+      rows: (segment: Segment) => ({ ...segment, relation: engine.loader.relation(segment) }),
+      shadow: (id) => own.sql(`COPY_${id}`),
+      deletesAndInserts: (segment) => deleteInsert || !engine.suitsMerge(segment, readsOrigins(table, segment)),
+      *reject(reason, key, original, from) {
+        const result = yield plan.#insertRejects(
+          ["'row'", literal(name), key, 'NULL', literal(reason), original, 'NULL'],
+          from,
+        );
+        if (result?.changed) plan.orphans.set(name, (plan.orphans.get(name) ?? 0) + result.changed);
+      },
+    };
+  }
+}
+
+function scratchColumns(table: TableSql): string {
+  return list(['"op" VARCHAR', ...table.columns.map(({ alias, column }) => `${alias} ${column.type.sql}`)]);
+}

@@ -1,0 +1,17 @@
+import type { Segment } from '../../core/batch.ts';
+import type { Script } from '../script.ts';
+import type { Staged, TableSql } from './table-sql.ts';
+
+/** What the statements of one table need from the batch around them. */
+export interface PlanContext {
+  readonly table: TableSql;
+  /** An empty temporary table with `op` and the table's columns under their aliases. See `needsScratch`. */
+  readonly scratch: string;
+  /** Where the batch's first change came from. */
+  readonly place: string | null;
+  rows(segment: Segment): Staged;
+  shadow(id: string): string;
+  deletesAndInserts(segment: Segment): boolean;
+  /** Records a reject for each row of `from`. `key` and `original` are expressions. */
+  reject(reason: string, key: string, original: string, from: string): Script;
+}

@@ -1,0 +1,128 @@
+import type { Segment } from '../../core/batch.ts';
+import { FirnError, UnsoundBatch } from '../../core/error.ts';
+import { DELETED_COLUMN, displayName, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
+import type { Script } from '../script.ts';
+import type { PlanContext } from './context.ts';
+import { all, list, type Staged, type TableSql } from './table-sql.ts';
+
+const IS_UPDATE = `s."op" IN ('u', 'p', 'q')`;
+const originField = (_: number, index: number) => `o${index}`;
+
+/** Applies a segment of a table that has a key. */
+export function* applyKeyed(context: PlanContext, segment: Segment): Script {
+  const { table } = context;
+  const history = table.layout.mode === 'history';
+  const staged = context.rows(segment);
+  const rows = segment.form === 'versions' && !history ? lastVersions(staged) : staged;
+
+  if (segment.expects) yield* checkExpectations(context, segment, rows);
+  if (segment.ops.p > 0) yield* rejectOrphans(context, segment, rows);
+  if (history) yield mergeVersions(table, segment, rows);
+  else if (segment.ops.n === segment.rows) yield table.insert(rows);
+  else if (context.deletesAndInserts(segment)) yield* deleteAndInsert(context, segment, rows);
+  else yield merge(table, segment, rows);
+}
+
+/** Whether the new rows depend on what the table holds. */
+export function readsOrigins(table: TableSql, segment: Segment): boolean {
+  const { u, p, q } = segment.ops;
+  return p + q > 0 || (u > 0 && table.lacking({ ...segment, relation: '' }).length > 0);
+}
+
+function lastVersions(rows: Staged): Staged {
+  const window = `PARTITION BY ${list(rows.key.map((slot) => `v."c${slot}"`))} ORDER BY CAST(v."n" AS BIGINT) DESC`;
+  return { ...rows, relation: `(SELECT * FROM ${rows.relation} AS v QUALIFY ROW_NUMBER() OVER (${window}) = 1)` };
+}
+
+/** Each staged row made whole from its origin. A partial update whose origin has no row leaves none at its key. */
+function resolve(table: TableSql, segment: Segment, rows: Staged, more: readonly string[] = []): string {
+  const joins = readsOrigins(table, segment);
+  const op = joins ? `CASE WHEN s."op" IN ('p', 'q') AND o."found" IS NULL THEN 'd' ELSE s."op" END` : 's."op"';
+  const values = table.columns.map((column) => `${table.value(column, rows, joins)} AS ${column.alias}`);
+  const join = joins ? ` ${table.join(rows, originField, segment.originBounds, table.lacking(rows), IS_UPDATE)}` : '';
+  return `SELECT ${list([`${op} AS "op"`, ...values, ...more])} FROM ${rows.relation} AS s${join}`;
+}
+
+/** In `softDelete` mode, what takes the place of deleting a row. */
+const markOf = (table: TableSql) => table.layout.mode === 'softDelete' && `${table.own(DELETED_COLUMN).name} = TRUE`;
+
+function merge(table: TableSql, segment: Segment, rows: Staged): string {
+  const changed = table.columns.filter(({ slot }) => !rows.key.includes(slot));
+  const updates = changed.map(({ name, alias }) => `${name} = s.${alias}`);
+  return [
+    `MERGE INTO ${table.name} AS t USING (${resolve(table, segment, rows)}) AS s`,
+    `ON ${all([...table.matches(rows), ...table.within(segment.keyBounds)])}`,
+    `WHEN MATCHED AND s."op" = 'd' THEN ${markOf(table) ? `UPDATE SET ${markOf(table)}` : 'DELETE'}`,
+    ...(updates.length ? [`WHEN MATCHED THEN UPDATE SET ${list(updates)}`] : []),
+    `WHEN NOT MATCHED AND s."op" <> 'd' THEN INSERT (${list(table.columns.map(({ name }) => name))})`,
+    `VALUES (${list(table.columns.map(({ alias }) => `s.${alias}`))})`,
+  ].join(' ');
+}
+
+/** Origins are resolved into a scratch table first, since the delete takes them away. */
+function* deleteAndInsert(context: PlanContext, segment: Segment, rows: Staged): Script {
+  const { table, scratch } = context;
+  const viaScratch = readsOrigins(table, segment);
+  const resolved = viaScratch ? scratch : `(${resolve(table, segment, rows)})`;
+  if (viaScratch) yield `INSERT INTO ${scratch} ${resolve(table, segment, rows)}`;
+  const matches = all([...table.matches(rows), ...table.within(segment.keyBounds)]);
+  const mark = markOf(table);
+  if (mark && viaScratch)
+    yield `UPDATE ${table.name} AS t SET ${mark} FROM ${resolved} AS s WHERE s."op" = 'd' AND ${matches}`;
+  yield `DELETE FROM ${table.name} AS t USING ${resolved} AS s WHERE s."op" <> '${mark ? 'd' : 'n'}' AND ${matches}`;
+  yield table.insertResolved(resolved, [`s."op" <> 'd'`]);
+  if (viaScratch) yield `DELETE FROM ${scratch}`;
+}
+
+/**
+ * Each key's first record closes its current version, and each record but a tombstone adds one. A version that began
+ * at the same instant is from an earlier segment of the same transaction, and so was never committed: it is removed.
+ */
+function mergeVersions(table: TableSql, segment: Segment, rows: Staged): string {
+  const [from, to] = [table.own(VALID_FROM_COLUMN), table.own(VALID_TO_COLUMN)];
+  const window = `PARTITION BY ${list(rows.key.map((slot) => `s."c${slot}"`))} ORDER BY CAST(s."n" AS BIGINT)`;
+  const versions = resolve(table, segment, rows, [
+    `ROW_NUMBER() OVER (${window}) AS "nth"`,
+    `LEAD(${table.staged(from)}) OVER (${window}) AS "until"`,
+  ]);
+  const values = table.columns.map(({ slot, alias }) => (slot === to.slot ? 's."until"' : `s.${alias}`));
+  return [
+    `MERGE INTO ${table.name} AS t USING (SELECT v.*, r."closes" FROM (${versions}) AS v`,
+    `CROSS JOIN (SELECT TRUE AS "closes" UNION ALL SELECT FALSE AS "closes") AS r`,
+    `WHERE CASE WHEN r."closes" THEN v."nth" = 1 ELSE v."op" <> 'd' END) AS s`,
+    `ON ${all(['s."closes"', ...table.matches(rows), ...table.current, ...table.within(segment.keyBounds)])}`,
+    `WHEN MATCHED AND t.${from.name} = s.${from.alias} THEN DELETE`,
+    `WHEN MATCHED THEN UPDATE SET ${to.name} = s.${from.alias}`,
+    `WHEN NOT MATCHED AND NOT s."closes" THEN INSERT (${list(table.columns.map(({ name }) => name))}) VALUES (${list(values)})`,
+  ].join(' ');
+}
+
+function* rejectOrphans(context: PlanContext, segment: Segment, rows: Staged): Script {
+  const { table } = context;
+  const fed = table.columns.filter(({ slot }) => slot < rows.width && table.layout.slots[slot]?.source);
+  const slots = [...new Set([...rows.key, ...fed.map(({ slot }) => slot)])];
+  const join = table.join(rows, originField, segment.originBounds, [], IS_UPDATE);
+  const from = `${rows.relation} AS s ${join} WHERE s."op" = 'p' AND o."found" IS NULL`;
+  yield* context.reject('a partial update found no row', table.json(rows.key, []), table.json(slots, rows.holes), from);
+}
+
+function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged): Script {
+  const { table } = context;
+  const join = table.join(rows, (slot) => `c${slot}`, segment.keyBounds, [], 's."expect" IS NOT NULL');
+  const result = yield [
+    `SELECT s."expect", ${table.json(rows.key, [])} AS "key" FROM ${rows.relation} AS s ${join}`,
+    `WHERE SUBSTR(s."expect", 1, 1) = CASE WHEN o."found" THEN 'v' ELSE 'r' END`,
+    `ORDER BY CAST(SUBSTR(s."expect", 2) AS BIGINT) LIMIT 1`,
+  ].join(' ');
+  const [expect, key] = result?.rows[0] ?? [];
+  if (!expect) return;
+  const [name, details] = [displayName(table.layout.name), { place: context.place ?? undefined }];
+  const error = expect.startsWith('r')
+    ? new FirnError('MISSING_ROW', `an update of ${name} found no row with the key ${key}`, details)
+    : new FirnError(
+        'KEY_COLLISION',
+        `an update of ${name} moves a row onto the key ${key}, which another row has`,
+        details,
+      );
+  throw new UnsoundBatch(error, Number(expect.slice(1)));
+}

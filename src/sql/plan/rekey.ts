@@ -1,0 +1,37 @@
+import type { Rekey } from '../../core/batch.ts';
+import { FirnError, UnsoundBatch } from '../../core/error.ts';
+import { displayName } from '../../core/target-table.ts';
+import type { Script } from '../script.ts';
+import type { PlanContext } from './context.ts';
+import { list, where } from './table-sql.ts';
+
+export function* checkRekey({ table, place }: PlanContext, { filled, unique, sound }: Rekey): Script {
+  const columns = (slots: readonly number[]) => slots.map((slot) => `t.${table.at(slot).name}`);
+  function* refuseAny(rows: string, slots: readonly number[], problem: string, fix: string): Script {
+    const result = yield `SELECT 1 AS "ONE" FROM ${table.name} AS t${rows} LIMIT 1`;
+    if (!result?.rows.length) return;
+    const names = list(slots.map((slot) => table.at(slot).column.name));
+    const message = `the key of ${displayName(table.layout.name)} now includes ${names}, ${problem}`;
+    throw new UnsoundBatch(new FirnError('SCHEMA_CONFLICT', message, { place: place ?? undefined, fix }), sound);
+  }
+
+  // A source that adds a column with a default may log nothing for the old rows, which no change would then find.
+  if (filled.length > 0) {
+    const anyNull = `(${columns(filled)
+      .map((column) => `${column} IS NULL`)
+      .join(' OR ')})`;
+    const fix =
+      "Set the source's values in those rows of the target, or keep the old key with firn.table.<schema>.<table>.keys.";
+    yield* refuseAny(where([anyNull, ...table.current]), filled, 'where some rows have no value', fix);
+  }
+  // A change to such a key would bring all of its rows back to life.
+  if (unique.length > 0) {
+    const twins = `${where(columns(unique).map((column) => `${column} IS NOT NULL`))} GROUP BY ${list(columns(unique))} HAVING COUNT(*) > 1`;
+    yield* refuseAny(
+      twins,
+      unique,
+      'which rows marked as deleted share with others',
+      'Move those deleted rows out of the target table, until each key has one row.',
+    );
+  }
+}

@@ -1,0 +1,52 @@
+import { type Action, fieldsOf, type Segment, type Shadow } from '../../core/batch.ts';
+import { quote } from '../engine.ts';
+import type { Script } from '../script.ts';
+import type { PlanContext } from './context.ts';
+import { applyKeyed, readsOrigins } from './keyed.ts';
+import { applyMultiset } from './multiset.ts';
+import { checkRekey } from './rekey.ts';
+import { keptThrough, publish, truncate } from './replace.ts';
+import { list, where } from './table-sql.ts';
+
+/** A shadow table holds copied rows as they were staged, so that no DDL on their table concerns it. */
+export const shadowFields = (shadow: Shadow): string[] =>
+  fieldsOf({ origins: 0, width: shadow.width }).filter((field) => field === 'mask' || /^c\d/.test(field));
+
+export function* applyAction(context: PlanContext, action: Action): Script {
+  const { table } = context;
+  switch (action.kind) {
+    case 'apply':
+      return yield* applySegment(context, action.segment);
+    case 'truncate':
+      return yield* truncate(table, action.time);
+    case 'fill': {
+      const { name, column } = table.at(action.slot);
+      yield `UPDATE ${table.name} SET ${name} = ${table.constant(action.value, column)}${where(table.mine)}`;
+      return;
+    }
+    case 'rekey':
+      return yield* checkRekey(context, action);
+    case 'shadow': {
+      const fields = list(shadowFields(action.shadow).map(quote));
+      yield `INSERT INTO ${context.shadow(action.shadow.id)} (${fields}) SELECT ${fields} FROM ${context.rows(action.segment).relation} AS s`;
+      return;
+    }
+    case 'publish':
+      return yield* publish(context, action);
+  }
+}
+
+/** Whether the action may use `PlanContext.scratch`, which has to be made before the transaction begins. */
+export function needsScratch(context: PlanContext, action: Action): boolean {
+  if (action.kind === 'publish') return keptThrough(context.table, action).length > 0;
+  if (action.kind !== 'apply' || context.table.layout.mode === 'history') return false;
+  const { segment } = action;
+  if (segment.form === 'multiset') return segment.ops.d > 0;
+  return context.deletesAndInserts(segment) && readsOrigins(context.table, segment);
+}
+
+function* applySegment(context: PlanContext, segment: Segment): Script {
+  if (segment.form === 'append') yield context.table.insert(context.rows(segment));
+  else if (segment.form === 'multiset') yield* applyMultiset(context, segment);
+  else yield* applyKeyed(context, segment);
+}

@@ -1,0 +1,37 @@
+import type { Connection, SqlResult } from '../core/connection.ts';
+
+/** Snowflake cannot retry a statement of more than 1 MB. */
+const STATEMENT_BYTES = 500_000;
+
+/**
+ * Statements in order, each yielded for its result. A dry run answers `undefined`, so that the same code gives both
+ * what runs and what is printed.
+ */
+export type Script<T = void> = Generator<string, T, SqlResult | undefined>;
+
+export async function perform<T>(session: Connection, script: Script<T>): Promise<T> {
+  let step = script.next();
+  while (!step.done) step = script.next(await session.run(step.value));
+  return step.value;
+}
+
+export function* each(statements: readonly string[]): Script {
+  for (const sql of statements) yield sql;
+}
+
+/** A result's rows as objects, by lower-case column name. */
+export function recordsOf(result: SqlResult): Record<string, string | null | undefined>[] {
+  const names = result.columns.map((name) => name.toLowerCase());
+  return result.rows.map((row) => Object.fromEntries(names.map((name, index) => [name, row[index]])));
+}
+
+/** Joins the rows of a VALUES list into as few lists as stay within a statement's size. */
+export function chunked(rows: readonly string[]): string[] {
+  const lists: string[] = [];
+  for (const row of rows) {
+    const last = lists.at(-1);
+    if (last === undefined || last.length + row.length > STATEMENT_BYTES) lists.push(row);
+    else lists[lists.length - 1] = `${last}, ${row}`;
+  }
+  return lists;
+}

@@ -1,0 +1,288 @@
+import type { Batch, NoteChanges } from '../core/batch.ts';
+import type { Clock } from '../core/clock.ts';
+import type { Connection, SqlResult } from '../core/connection.ts';
+import { asFirnError } from '../core/error.ts';
+import type { Micros } from '../core/event.ts';
+import type { Finding } from '../core/finding.ts';
+import type { Usage } from '../core/status.ts';
+import { type Applied, type Checkpoint, noTimes, type Target } from '../core/target.ts';
+import {
+  displayName,
+  type ExistingTable,
+  type Layout,
+  OWN_SCHEMA,
+  type TableName,
+  type TargetRules,
+} from '../core/target-table.ts';
+import { CheckpointTable } from './checkpoint/checkpoint-table.ts';
+import { checkpointOf, type Fence, SoleFence } from './checkpoint/fence.ts';
+import { GroupFence } from './checkpoint/group-fence.ts';
+import type { Engine } from './engine.ts';
+import { type LedgerEntry, readTables, readUsage, record } from './ledger.ts';
+import { explainDdl, Migration, pendingDdl } from './migration.ts';
+import { OwnTables } from './own-tables.ts';
+import { Lanes, type Shares, sharesOf } from './parallel-apply.ts';
+import { BatchPlan } from './plan/batch.ts';
+import { TableSql, where } from './plan/table-sql.ts';
+import { each, perform, type Script } from './script.ts';
+import { type Session, Sessions } from './sessions.ts';
+
+export interface SqlTargetOptions {
+  /** The pipeline's name. */
+  readonly name: string;
+  readonly deleteInsert: boolean;
+  /** How many milliseconds a batch stays in the table of batches. */
+  readonly retention?: number;
+  /** Other processes write this pipeline too, each from its own parts of the source. */
+  readonly shared?: boolean;
+  /** Above 1, a batch's tables are merged on this many connections, and do not commit together. Not with `shared`. */
+  readonly connections?: number;
+  readonly clock: Clock;
+}
+
+/** Stage and merge, on any engine: each batch commits with its checkpoint in one fenced transaction. */
+export class SqlTarget implements Target {
+  readonly rules: TargetRules;
+  readonly #engine: Engine;
+  readonly #options: SqlTargetOptions;
+  readonly #sessions: Sessions;
+  readonly #own: OwnTables;
+  readonly #table: CheckpointTable;
+  readonly #fence: Fence;
+  readonly #lanes: Lanes;
+  readonly #migration: Migration;
+
+  constructor(engine: Engine, options: SqlTargetOptions) {
+    this.rules = engine.dialect.rules;
+    this.#engine = engine;
+    this.#options = options;
+    this.#sessions = new Sessions(engine, options.clock);
+    this.#own = new OwnTables(engine.dialect, options.name);
+    this.#table = new CheckpointTable(this.#own);
+    const { shared, clock } = options;
+    this.#fence = shared ? new GroupFence(this.#table, clock) : new SoleFence(this.#table, clock.uniqueId());
+    this.#lanes = new Lanes({ engine, own: this.#own, clock, plan: (batch) => this.#plan(batch) });
+    this.#migration = new Migration(engine, this.#fence);
+  }
+
+  async claim(): Promise<Checkpoint> {
+    await this.#endSessions();
+    return this.#sessions.use('write', async (session) => {
+      await this.#engine.admit?.(session);
+      const existing = await this.#ownTables(session);
+      const schemas = new Set<string>();
+      const missing = this.#own.definitions().filter(({ table }) => !this.#among(existing, table));
+      // A later format may do without one of them, and must be refused before anything is written.
+      if (missing.length > 0 && this.#among(existing, this.#own.name('CHECKPOINT')))
+        await perform(session, this.#table.row());
+      for (const definition of missing)
+        await this.#migration.run(session, { kind: 'createTable', ...definition }, schemas);
+      const checkpoint = await this.#fence.claim(session, this.#engine);
+      const settled = await this.#lanes.finish(session, checkpoint.notes);
+      if (settled.size > 0) await perform(session, this.#fence.fenced(settled));
+      await this.#migration.resume(session, checkpoint.notes);
+      await this.#drop(
+        session,
+        existing.filter((name) => this.#own.isShadow(name)),
+      );
+      // A lane's table that is older than the checkpoint would take a new batch for one that it has had.
+      const stale = existing.filter((name) => checkpoint.batches === 0 && this.#own.isLane(name));
+      if (stale.length > 0) await perform(session, this.#empty(stale));
+      await this.#engine.loader.prepare(session, checkpoint.batches);
+      return checkpoint;
+    });
+  }
+
+  async isOutdated(): Promise<boolean> {
+    const script = this.#fence.isOutdated?.();
+    return script !== undefined && (await this.#read((session) => perform(session, script)));
+  }
+
+  async apply(batch: Batch): Promise<Applied> {
+    const shares = sharesOf(batch, this.#options.connections ?? 1);
+    try {
+      return await this.#sessions.use('write', (session) => {
+        const apply = () => this.#apply(session, batch, shares);
+        return this.#engine.provide?.(session, batch, apply) ?? apply();
+      });
+    } finally {
+      // The next batch may give a table to another connection, which must see this one's commits.
+      if (shares.length > 1) await this.#endSessions();
+    }
+  }
+
+  explain(batch: Batch): string[] {
+    const plan = this.#plan(batch);
+    const { dialect, loader } = this.#engine;
+    const [now, times] = [this.#options.clock.now() * 1000, noTimes()];
+    return [
+      ...explainDdl(dialect, batch.schema.before),
+      ...plan.prepare(new Set()),
+      ...loader.explain(batch),
+      ...this.#begin(batch, plan, now),
+      ...this.#commit(batch, new Map(), {
+        number: this.#fence.batches + 1,
+        now,
+        orphans: new Map(),
+        statements: 0,
+        times,
+      }),
+      ...explainDdl(dialect, batch.schema.after),
+    ];
+  }
+
+  peek(): ReturnType<Target['peek']> {
+    return this.#read(async (session) => {
+      if (!this.#among(await this.#ownTables(session), this.#own.name('CHECKPOINT'))) return null;
+      const stored = await perform(session, this.#table.read());
+      if (!stored) return null;
+      const tables = await perform(session, readTables(this.#own));
+      const isPending = await perform(session, this.#lanes.isOwing(stored.notes));
+      return { checkpoint: checkpointOf(stored), tables, isPending };
+    });
+  }
+
+  usage(since: Micros): Promise<Usage[]> {
+    return this.#read((session) => perform(session, readUsage(this.#own, since)));
+  }
+
+  lastStatement(): { running: boolean; at: number } {
+    return this.#sessions.lastStatement;
+  }
+
+  describe(table: TableName): Promise<ExistingTable | null> {
+    return this.#sessions.use('read', (session) => this.#engine.describe(session, table));
+  }
+
+  hasRows(table: TableName, within?: Layout): Promise<boolean> {
+    const { dialect } = this.#engine;
+    const sql = `SELECT 1 AS "ONE" FROM ${dialect.table(table)}${where(within ? new TableSql(dialect, within).mine : [])} LIMIT 1`;
+    return this.#read(async (session) => (await session.run(sql)).rows.length > 0);
+  }
+
+  query(sql: string): Promise<SqlResult> {
+    const reads = /^\s*(select|from|describe|show|summarize)\b[^;]*;?\s*$/i.test(sql);
+    return this.#read((session) => session.run(sql), reads ? 'read' : 'write');
+  }
+
+  async check(): Promise<Finding[]> {
+    try {
+      const findings = await this.#read((session) => this.#engine.check(session));
+      if (findings.every(({ level }) => level !== 'error')) await this.peek();
+      return findings;
+    } catch (thrown) {
+      const { message, fix } = asFirnError(thrown);
+      return [{ level: 'error', subject: 'target', message, fix }];
+    }
+  }
+
+  teardown(): Promise<string[]> {
+    return this.#sessions.use('write', async (session) => {
+      const existing = await this.#ownTables(session);
+      // The checkpoint goes first, so that an interrupted teardown leaves a pipeline that has never run.
+      const tables = this.#own
+        .definitions()
+        .map(({ table }) => table)
+        .reverse();
+      const own = tables.filter((table) => this.#among(existing, table)).map((table) => table.name);
+      const names = [...own, ...existing.filter((name) => this.#own.isShadow(name) || this.#own.isLane(name))];
+      await this.#drop(session, names);
+      const others = names.length ? await this.#engine.teardown(session) : [];
+      return [...names.map((name) => displayName({ schema: OWN_SCHEMA, name })), ...others];
+    });
+  }
+
+  async close(): Promise<void> {
+    await this.#engine.close();
+    await this.#endSessions();
+  }
+
+  /** Only a session that begins after another's commit is sure to see it. */
+  async #endSessions(): Promise<void> {
+    await Promise.all([this.#sessions.close(), this.#lanes.close()]);
+  }
+
+  async #apply(session: Session, batch: Batch, [first, ...others]: Shares): Promise<Applied> {
+    const { clock } = this.#options;
+    const { loader } = this.#engine;
+    const times = noTimes();
+    const [started, before] = [clock.now(), session.statements];
+    const plan = this.#plan(first);
+    const expected = this.#fence.batches + 1;
+
+    await this.#migration.begin(session, batch.schema.before, batch.schema.intent);
+    const beside = this.#lanes.begin(others, expected);
+    beside.catch(() => {});
+    await perform(session, plan.prepare(session.scratch));
+    times.ddl = clock.now() - started;
+    await loader.load(session, first, times, { number: expected, alone: others.length > 0 });
+
+    const [merging, now] = [clock.now(), clock.now() * 1000];
+    const number = await perform(session, this.#begin(batch, plan, now));
+    const lanes = await beside;
+    const orphans = new Map([...plan.orphans, ...lanes.orphans]);
+    const statements = () => session.statements - before + lanes.statements;
+    times.merge = clock.now() - merging;
+    await perform(session, this.#commit(batch, lanes.notes, { number, now, orphans, statements: statements(), times }));
+    const ending = await this.#lanes.commit(others, number);
+    times.merge = clock.now() - merging;
+
+    await this.#migration.finish(session, batch.schema.after);
+    await perform(session, plan.clean());
+    await loader.clean(session, first, expected);
+    return { number, times, statements: statements() + ending, orphans };
+  }
+
+  #plan(batch: Batch): BatchPlan {
+    const { deleteInsert, clock } = this.#options;
+    return new BatchPlan(batch, { engine: this.#engine, own: this.#own, deleteInsert, now: clock.now() * 1000 });
+  }
+
+  /** Returns the batch's number. */
+  *#begin({ position, sourceTime }: Batch, plan: BatchPlan, now: Micros): Script<number> {
+    const number = yield* this.#fence.lock({ position, sourceTime, committedAt: now });
+    try {
+      yield* plan.apply(number);
+    } catch (refusal) {
+      // What the plan found wrong with the rows says nothing, if its transaction was aborted under it.
+      yield* this.#fence.prove();
+      throw refusal;
+    }
+    return number;
+  }
+
+  *#commit(batch: Batch, promised: NoteChanges, entry: LedgerEntry): Script {
+    const { after } = batch.schema;
+    yield* record(this.#own, batch, { ...entry, retention: this.#options.retention });
+    yield* this.#fence.commit(new Map([...batch.notes, ...promised, ...(after.length ? [pendingDdl(after)] : [])]));
+  }
+
+  /** Behind the fence, which a DROP would pass. */
+  *#empty(names: readonly string[]): Script {
+    yield* this.#fence.lock();
+    for (const name of names) yield `DELETE FROM ${this.#engine.dialect.table({ schema: OWN_SCHEMA, name })}`;
+    yield* this.#fence.commit(new Map());
+  }
+
+  #read<T>(work: (session: Connection) => Promise<T>, access: 'read' | 'write' = 'read'): Promise<T> {
+    return this.#sessions.use(access, async (session) => {
+      const result = await work(session);
+      await perform(session, each(this.#engine.dialect.settle));
+      return result;
+    });
+  }
+
+  async #ownTables(session: Connection): Promise<string[]> {
+    return (await this.#engine.listTables(session, { schema: OWN_SCHEMA })) ?? [];
+  }
+
+  #among(names: readonly string[], table: TableName): boolean {
+    const fold = (name: string) => (this.rules.ignoresCase ? name.toLowerCase() : name);
+    return names.some((name) => fold(name) === fold(table.name));
+  }
+
+  async #drop(session: Connection, names: readonly string[]): Promise<void> {
+    for (const name of names)
+      await session.run(`DROP TABLE IF EXISTS ${this.#engine.dialect.table({ schema: OWN_SCHEMA, name })}`);
+  }
+}

@@ -1,0 +1,165 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync } from 'node:fs';
+import { link, mkdir, rm } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  DuckDBBlobValue,
+  type DuckDBConnection,
+  DuckDBInstance,
+  DuckDBTimestampTZValue,
+  type DuckDBValue,
+} from '@duckdb/node-api';
+import type { Connection, SqlResult } from '../../core/connection.ts';
+import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
+import type { Log } from '../../core/log.ts';
+import { quote } from '../../sql/engine.ts';
+import { DATABASE, literal } from './dialect.ts';
+
+export interface DuckDbFileOptions {
+  readonly path: string;
+  /** Bytes. */
+  readonly memory: number;
+  /** Where DuckDB spills what passes `memory`. */
+  readonly spill: string;
+  readonly log: Log;
+}
+
+/** Of a file that firn makes. Later formats compress text in a way that takes up to four times as long. */
+const NEW_FILE = "STORAGE_VERSION 'v1.2.0'";
+const POLL_MS = 20;
+const QUIET_WAIT_MS = 2000;
+/** The operating system's file lock does not keep out another user in the same process. */
+const attached = new Set<string>();
+
+DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
+
+/** A DuckDB file that is attached, and so locked, only while a connection to it is open. */
+export class DuckDbFile {
+  readonly #options: DuckDbFileOptions;
+  #instance: DuckDBInstance | undefined;
+  #closed = false;
+
+  constructor(options: DuckDbFileOptions) {
+    this.#options = options;
+  }
+
+  /** Waits for as long as another process holds the file. To a reader, a file that does not exist is an empty database. */
+  async connect(access: 'read' | 'write'): Promise<Connection> {
+    const { path, log } = this.#options;
+    for (let waited = 0; ; waited += POLL_MS) {
+      const connection = attached.has(path) ? null : await this.#attach(access);
+      if (connection) return connection;
+      if (this.#closed) throw new FirnError('DUCKDB_UNAVAILABLE', 'another process holds the file', { place: path });
+      if (waited === QUIET_WAIT_MS) log.warn({ path }, 'waiting for another process to release the DuckDB file');
+      await sleep(POLL_MS);
+    }
+  }
+
+  /** Ends any wait for the file. */
+  close(): void {
+    this.#closed = true;
+    if (!attached.has(this.#options.path)) this.#release();
+  }
+
+  async #attach(access: 'read' | 'write'): Promise<Connection | null> {
+    const { path, spill } = this.#options;
+    attached.add(path);
+    let native: DuckDBConnection | undefined;
+    try {
+      this.#instance ??= await this.#start();
+      native = await this.#instance.connect();
+      if (access === 'write') {
+        await mkdir(dirname(path), { recursive: true });
+        // DuckDB would make it readable by everyone.
+        await mkdir(spill, { recursive: true, mode: 0o700 }).catch((error) =>
+          Promise.reject(asScratchError(error, spill)),
+        );
+        if (!existsSync(path)) await create(native, path);
+      }
+      const isNew = !existsSync(path);
+      const absent = access === 'read' && isNew;
+      const options = ['TYPE duckdb'];
+      if (access === 'read' && !isNew) options.push('READ_ONLY');
+      if (access === 'write' && isNew) options.push(NEW_FILE);
+      await native.run(`ATTACH ${literal(absent ? ':memory:' : path)} AS ${quote(DATABASE)} (${options})`);
+      await native.run(`USE ${quote(DATABASE)}; SET TimeZone = 'UTC'`);
+      return this.#wrap(native);
+    } catch (error) {
+      native?.closeSync();
+      attached.delete(path);
+      if (/Could not set lock|being used by another process/i.test(messageOf(error))) return null;
+      if (error instanceof FirnError) throw error;
+      const isFull = /No space left|quota exceeded|File too large|not enough space/i.test(messageOf(error));
+      throw new FirnError(isFull ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_FILE', messageOf(error), {
+        place: path,
+        cause: error,
+      });
+    }
+  }
+
+  #start(): Promise<DuckDBInstance> {
+    return DuckDBInstance.create(':memory:', {
+      memory_limit: `${this.#options.memory}B`,
+      temp_directory: this.#options.spill,
+      autoinstall_known_extensions: 'false',
+      preserve_insertion_order: 'false',
+    });
+  }
+
+  #wrap(native: DuckDBConnection): Connection {
+    return {
+      run: (sql) => run(native, sql).catch((error) => Promise.reject(classify(error, this.#options.path))),
+      close: async () => {
+        await native.run('ROLLBACK').catch(() => {});
+        const detached = await native.run(`USE memory; DETACH ${quote(DATABASE)}`).catch(() => null);
+        native.closeSync();
+        // After a fatal error the instance is of no further use, and only closing it unlocks the file.
+        if (!detached || this.#closed) this.#release();
+        attached.delete(this.#options.path);
+      },
+    };
+  }
+
+  #release(): void {
+    this.#instance?.closeSync();
+    this.#instance = undefined;
+  }
+}
+
+/**
+ * DuckDB makes a file empty, then locks and fills it. Another process that opened it meanwhile, or a start after a crash,
+ * would take it for a damaged one. So it is made under another name, and linked into place unless one is there by then.
+ */
+async function create(native: DuckDBConnection, path: string): Promise<void> {
+  const draft = `${path}.${randomBytes(4).toString('hex')}`;
+  try {
+    await native.run(`ATTACH ${literal(draft)} AS draft (TYPE duckdb, ${NEW_FILE}); DETACH draft`);
+    // Where the file system has no hard links, attaching the path makes the file.
+    await link(draft, path).catch(() => {});
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+async function run(native: DuckDBConnection, sql: string): Promise<SqlResult> {
+  const result = await native.runAndReadAll(sql);
+  return {
+    columns: result.columnNames(),
+    rows: result.getRows().map((row) => row.map(textOf)),
+    changed: result.rowsChanged,
+  };
+}
+
+function textOf(value: DuckDBValue): string | null {
+  if (value instanceof DuckDBBlobValue) return Buffer.from(value.bytes).toString('hex');
+  return value === null ? null : Object.is(value, -0) ? '-0' : String(value);
+}
+
+function classify(error: unknown, path: string): FirnError {
+  const message = messageOf(error).replace(/\n+LINE \d+:[\s\S]*/, '');
+  const outage = /^(IO|Out of Memory|FATAL|TransactionContext) Error/.test(
+    message.replace(/^Failed to extract statements: /, ''),
+  );
+  return new FirnError(outage ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_STATEMENT', message, { place: path, cause: error });
+}

@@ -1,0 +1,133 @@
+import { access, constants } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { readBlocks } from '../../batch/avro/reader.ts';
+import { fieldsOf, type Segment, segmentsOf } from '../../core/batch.ts';
+import type { Clock } from '../../core/clock.ts';
+import type { Connection } from '../../core/connection.ts';
+import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
+import type { Finding } from '../../core/finding.ts';
+import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
+import { type Engine, type Loader, quote } from '../../sql/engine.ts';
+import type { NumberBounds } from '../../sql/types.ts';
+import { DuckDbFile, type DuckDbFileOptions } from './connection.ts';
+import { DATABASE, duckdbDialect, literal, parseType } from './dialect.ts';
+import { writeParquet } from './parquet.ts';
+
+export interface DuckDbOptions extends DuckDbFileOptions {
+  readonly number: NumberBounds;
+  readonly clock: Clock;
+}
+
+/** DuckDB's MERGE keeps the old values of every updated row in memory, outside its limit. */
+const MERGE_BYTES = 1024 * 1024;
+/** Past this many rows that may be there already, it is several times sooner to delete and insert them than to update. */
+const MERGE_ROWS = 250;
+
+export function duckdbEngine(options: DuckDbOptions): Engine {
+  const file = new DuckDbFile(options);
+  return {
+    dialect: duckdbDialect(options.number),
+    loader: parquetLoader(options.clock),
+    exclusive: true,
+    // A DuckDB statement that streams from the table it writes can see its own changes.
+    suitsMerge: ({ rawBytes, rows, ops }, readsTable) =>
+      !readsTable && rawBytes <= MERGE_BYTES && rows - ops.n <= MERGE_ROWS,
+    connect: (access) => file.connect(access),
+    describe,
+    async listTables(session, name) {
+      const schemas = await session.run(`SELECT 1 FROM duckdb_schemas() WHERE ${inSchema(name.schema)}`);
+      if (schemas.rows.length === 0) return null;
+      const tables = await session.run(`SELECT table_name FROM duckdb_tables() WHERE ${inSchema(name.schema)}`);
+      return tables.rows.map(([table]) => table ?? '');
+    },
+    // The file's lock goes with the process that held it, and its transaction too.
+    async abortTransactions() {},
+    check: () => checkWritable(options.path),
+    teardown: async () => [],
+    close: async () => file.close(),
+  };
+}
+
+const inSchema = (schema: string) =>
+  `database_name = ${literal(DATABASE)} AND lower(schema_name) = lower(${literal(schema)})`;
+
+/** Not in a transaction, which a missing table would abort. The catalog's views read every table, so they come last. */
+async function describe(session: Connection, name: TableName): Promise<ExistingTable | null> {
+  const path = literal([DATABASE, name.schema, name.name].map(quote).join('.'));
+  const found = await session
+    .run(`SELECT name, type, dflt_value, pk FROM pragma_table_info(${path})`)
+    .catch((error) => {
+      if (!/^Catalog Error: Table with name [\s\S]* does not exist/.test(messageOf(error))) throw error;
+    });
+  if (!found) return null;
+  const { rows } = found;
+  const names = async (sql: string) => (await session.run(sql)).rows.map(([column]) => column ?? '');
+  const inTable = `${inSchema(name.schema)} AND lower(table_name) = lower(${literal(name.name)})`;
+  // A generated column shows its expression as a default.
+  const generated = rows.some(([, , fallback]) => fallback !== null)
+    ? await names(`SELECT column_name FROM duckdb_columns() WHERE ${inTable} AND is_generated`)
+    : [];
+  const columns = rows.map(
+    ([column, type, fallback]): TargetColumn => ({
+      name: column ?? '',
+      type: parseType(type ?? ''),
+      default: fallback ?? undefined,
+      generated: generated.includes(column ?? '') ? 'virtual' : undefined,
+    }),
+  );
+  const key = rows.filter(([, , , pk]) => pk === 'true').map(([column]) => column ?? '');
+  const inOrder = `SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE ${inTable} AND constraint_type = 'PRIMARY KEY'`;
+  return { name, columns, primaryKey: key.length > 1 ? await names(inOrder) : key };
+}
+
+function parquetLoader(clock: Clock): Loader {
+  const parquetOf = (segment: Segment) => segment.file.replace(/\.avro$/, '.parquet');
+  return {
+    async prepare() {},
+    async load(_, batch, times) {
+      const started = clock.now();
+      for (const segment of segmentsOf(batch)) {
+        const rows = await writeParquet(readBlocks(segment.file), fieldsOf(segment), parquetOf(segment)).catch(
+          (error) => Promise.reject(asScratchError(error, batch.folder)),
+        );
+        if (rows !== segment.rows) {
+          throw new FirnError('LOAD_INCOMPLETE', `a staged file has ${rows} rows in place of ${segment.rows}`, {
+            place: segment.file,
+          });
+        }
+      }
+      times.load = clock.now() - started;
+    },
+    explain: () => [],
+    // DuckDB takes the path for a pattern, and a folder named like `c0=1` for a column.
+    relation: (segment) =>
+      `read_parquet(${literal(parquetOf(segment).replace(/[[*?]/g, '[$&]'))}, hive_partitioning = false)`,
+    async clean() {},
+  };
+}
+
+async function checkWritable(path: string): Promise<Finding[]> {
+  for (let nearest = path; ; nearest = dirname(nearest)) {
+    const error = await access(nearest, constants.W_OK).then(
+      () => null,
+      (failure: NodeJS.ErrnoException) => failure,
+    );
+    if (error?.code === 'ENOENT') continue;
+    if (error)
+      return [
+        {
+          level: 'error',
+          subject: 'target',
+          message: error.message,
+          fix: 'Point firn.duckdb.path at a writable place.',
+        },
+      ];
+    return [
+      {
+        level: 'ok',
+        subject: 'target',
+        message: `DuckDB file ${path} ${nearest === path ? 'opens' : 'will be created'}`,
+      },
+    ];
+  }
+}

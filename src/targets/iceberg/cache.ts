@@ -1,0 +1,126 @@
+import { mkdir, readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { isAlive } from '../../config/process.ts';
+import { inLanes } from '../../core/concurrency.ts';
+import { asScratchError } from '../../core/error.ts';
+import { damaged, LANES } from './failure.ts';
+import type { TableFile } from './manifest.ts';
+import type { Storage } from './storage.ts';
+
+/** The folders that this process is using. In a container, one that died had the same process id. */
+const inUse = new Set<string>();
+
+const isRunning = (pid: number) => pid !== process.pid && isAlive(pid);
+
+/** Local copies of table files, which never change. Each cache has a folder of its own, since DuckDB reads by path. */
+export class FileCache {
+  readonly folder: string;
+  readonly #root: string;
+  readonly #limit: number;
+  /** By URI, the least recently used first. */
+  readonly #held = new Map<string, { readonly path: string; readonly bytes: number }>();
+  /** Files that were written here and may be nowhere else. */
+  readonly #drafts = new Map<string, string>();
+  #count = 0;
+
+  constructor(root: string, id: string, limit: number) {
+    this.#root = root;
+    this.#limit = limit;
+    this.folder = join(root, `${process.pid}-${id}`);
+  }
+
+  /** Makes the folder, and removes those of processes that have died. */
+  async open(): Promise<void> {
+    if (inUse.has(this.folder)) return;
+    inUse.add(this.folder);
+    try {
+      await mkdir(this.folder, { recursive: true, mode: 0o700 });
+      for (const name of await readdir(this.#root)) {
+        const [folder, pid] = [join(this.#root, name), /^(\d+)-/.exec(name)?.[1]];
+        if (pid && !inUse.has(folder) && !isRunning(Number(pid))) await rm(folder, { recursive: true, force: true });
+      }
+    } catch (error) {
+      inUse.delete(this.folder);
+      throw asScratchError(error, this.#root);
+    }
+  }
+
+  /** Where to write the file that will be `uri`. It stays until it is uploaded, or the work in hand ends. */
+  draft(uri: string): string {
+    const path = this.#newPath();
+    this.#drafts.set(uri, path);
+    return path;
+  }
+
+  isDraft(uri: string): boolean {
+    return this.#drafts.has(uri);
+  }
+
+  /** Passes over files that are in the storage already. */
+  async upload(storage: Storage, files: readonly TableFile[]): Promise<void> {
+    await inLanes(files, LANES, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
+      const path = this.#drafts.get(uri);
+      if (!path) return;
+      await storage.write(uri, path);
+      this.#drafts.delete(uri);
+      this.#held.set(uri, { path, bytes });
+    });
+  }
+
+  /** The files' local paths, good until the next `trim`. `examine` sees each download before anything else can. */
+  fetch(storage: Storage, files: readonly TableFile[], examine: (path: string, file: TableFile) => Promise<void>) {
+    return inLanes(files, LANES, async (file) => {
+      const { file_path: uri, file_size_in_bytes: bytes } = file;
+      const [draft, held] = [this.#drafts.get(uri), this.#held.get(uri)];
+      if (draft) return draft;
+      const path = held?.path ?? this.#newPath();
+      this.#held.delete(uri);
+      this.#held.set(uri, { path, bytes });
+      if (held) return path;
+      try {
+        await storage.download(uri, path);
+        const { size } = await stat(path);
+        if (size !== bytes) throw damaged(uri, `has ${size} bytes in place of ${bytes}`);
+        await examine(path, file);
+        return path;
+      } catch (error) {
+        await this.forget([file]);
+        throw error;
+      }
+    });
+  }
+
+  async dropDrafts(): Promise<void> {
+    for (const path of this.#drafts.values()) await rm(path, { force: true });
+    this.#drafts.clear();
+  }
+
+  async forget(files: readonly Pick<TableFile, 'file_path'>[]): Promise<void> {
+    for (const { file_path: uri } of files) {
+      const path = this.#held.get(uri)?.path;
+      this.#held.delete(uri);
+      if (path) await rm(path, { force: true });
+    }
+  }
+
+  /** Gets back under the limit, with room for `wanted`, as far as that can be done without losing any of those. */
+  async trim(wanted: readonly TableFile[] = []): Promise<void> {
+    const sizes = new Map(wanted.map((file) => [file.file_path, file.file_size_in_bytes]));
+    const others = [...this.#held].filter(([uri]) => !sizes.has(uri));
+    let total = [...sizes.values(), ...others.map(([, { bytes }]) => bytes)].reduce((sum, bytes) => sum + bytes, 0);
+    for (const [uri, { bytes }] of others) {
+      if (total <= this.#limit) return;
+      await this.forget([{ file_path: uri }]);
+      total -= bytes;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#held.clear();
+    if (inUse.delete(this.folder)) await rm(this.folder, { recursive: true, force: true });
+  }
+
+  #newPath(): string {
+    return join(this.folder, `${this.#count++}.parquet`);
+  }
+}

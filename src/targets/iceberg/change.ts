@@ -1,0 +1,99 @@
+import type { TableName } from '../../core/target-table.ts';
+import { all, list } from '../../sql/plan/table-sql.ts';
+import { fileFromText, fileToText, type TableFile } from './manifest.ts';
+import { Scan } from './scan.ts';
+import type { Edit } from './snapshot.ts';
+import type { Column, IcebergTable } from './table.ts';
+import { aliases, type Bench } from './workshop.ts';
+import { writeDeletes } from './writer.ts';
+
+/** What a batch does to one table's rows, in a form that outlasts another writer's commit. */
+export interface Change<File = TableFile> {
+  readonly table: TableName;
+  readonly uuid: string;
+  /** The `IcebergTable.version` that `deletes` is good for. */
+  readonly base: string;
+  /** Every row that the table has goes. */
+  readonly clears: boolean;
+  readonly adds: readonly File[];
+  /** The rows that go, by their positions and by their values. A compactor changes the one and not the other. */
+  readonly deletes: readonly File[];
+  readonly victims: readonly File[];
+  /** The ids of the columns that identify a row, if any do. */
+  readonly key: readonly number[];
+  /** No two rows may be equal in `key`. */
+  readonly isUnique?: boolean;
+}
+
+function mapFiles<A, B>(change: Change<A>, map: (file: A) => B): Change<B> {
+  const { adds, deletes, victims } = change;
+  return { ...change, adds: adds.map(map), deletes: deletes.map(map), victims: victims.map(map) };
+}
+
+export const storedChange = (change: Change): Change<string> => mapFiles(change, fileToText);
+export const changeFrom = (stored: Change<string>): Change => mapFiles(stored, fileFromText);
+
+export const editOf = ({ clears, adds, deletes }: Change): Edit => ({
+  adds: [...adds, ...deletes],
+  removes: clears ? 'all' : [],
+});
+
+/**
+ * Pairs off the rows of `rows` with those of `others` that are equal in `columns`, one for one, and gives either those
+ * that found a partner or the rest.
+ */
+export function paired(rows: string, others: string, columns: readonly Column[], which: 'with' | 'without'): string {
+  // As numbers, 0 and -0 would be equal.
+  const values = (from: string) =>
+    columns.map(({ alias, type }) =>
+      type.kind === 'float' ? `CAST(${from}.${alias} AS VARCHAR)` : `${from}.${alias}`,
+    );
+  const counted = `(SELECT ${list(values('o').map((value, at) => `${value} AS g${at}`))}, COUNT(*) AS n FROM ${others} AS o GROUP BY ALL)`;
+  const on = all(values('r').map((value, at) => `${value} IS NOT DISTINCT FROM g.g${at}`));
+  const rank = `ROW_NUMBER() OVER (PARTITION BY ${list(values('r'))})`;
+  return `SELECT r.* FROM ${rows} AS r LEFT JOIN ${counted} AS g ON ${on} QUALIFY ${rank} ${which === 'with' ? '<=' : '>'} COALESCE(g.n, 0)`;
+}
+
+/** A draft of the delete file for some rows of a scan. */
+export async function deletesOf(bench: Bench, scan: Scan, rows: string): Promise<TableFile[]> {
+  if (scan.files.data.length === 0) return [];
+  const positions = `(SELECT f.file_path, r.pos FROM ${rows} AS r JOIN ${scan.paths()} AS f USING (file))`;
+  const file = await writeDeletes(bench, scan.table, positions);
+  return file ? [file] : [];
+}
+
+/**
+ * Finds the rows that a change takes away in the table as it is now. `isWhole` is false if another writer has changed
+ * or deleted some of them. They are then found by their key, so that no key comes to have two rows. For the same reason
+ * it takes away rows that have been inserted with a key that it adds, and `displaces` says that there are some.
+ */
+export async function rebase(
+  bench: Bench,
+  change: Change,
+  table: IcebergTable,
+): Promise<{ change: Change; isWhole: boolean; displaces: boolean }> {
+  const moved = { ...change, base: table.version };
+  const key = table.columns.filter(({ id }) => change.key.includes(id));
+  const hasKey = key.length > 0 && key.length === change.key.length;
+  const adds = hasKey && change.isUnique && !change.clears ? change.adds : [];
+  if (change.base === table.version || change.victims.length + adds.length === 0)
+    return { change: moved, isWhole: true, displaces: false };
+  const scan = await Scan.of(bench, table);
+  const identity = hasKey ? key : table.columns;
+  const keep = async (files: readonly TableFile[], columns: readonly Column[]) =>
+    bench.keep(`SELECT ${aliases(columns)} FROM ${files.length > 0 ? await scan.parquet(files) : scan.none}`);
+  const [victims, added] = [await keep(change.victims, table.columns), await keep(adds, identity)];
+  const keys = await bench.keep(`SELECT ${aliases(identity)} FROM ${victims} UNION ALL SELECT * FROM ${added}`);
+  const candidates = await bench.keep(`SELECT * FROM ${scan.none}`);
+  await scan.gather(candidates, { keys, columns: identity });
+  let found = await bench.keep(paired(candidates, victims, table.columns, 'with'));
+  const isWhole = (await bench.count(found)) === (await bench.count(victims));
+  if (!isWhole) found = await bench.keep(paired(candidates, victims, identity, 'with'));
+
+  const on = all(identity.map(({ alias }) => `r.${alias} IS NOT DISTINCT FROM k.${alias}`));
+  const theirs = await bench.keep(
+    `SELECT r.* FROM ${candidates} AS r SEMI JOIN ${added} AS k ON ${on} ANTI JOIN ${found} AS f ON r.file = f.file AND r.pos = f.pos`,
+  );
+  const deletes = await deletesOf(bench, scan, `(SELECT * FROM ${found} UNION ALL SELECT * FROM ${theirs})`);
+  return { change: { ...moved, deletes }, isWhole, displaces: (await bench.count(theirs)) > 0 };
+}

@@ -1,0 +1,219 @@
+import { inLanes } from '../../core/concurrency.ts';
+import { FirnError } from '../../core/error.ts';
+import { displayName } from '../../core/target-table.ts';
+import type { Catalog } from './catalog.ts';
+import { type Change, changeFrom, editOf, rebase, storedChange } from './change.ts';
+import type { Advance, CheckpointTable } from './checkpoint.ts';
+import { ATTEMPTS, contended, LANES } from './failure.ts';
+import type { IcebergOptions } from './options.ts';
+import { Scan } from './scan.ts';
+import { nextSequence, type Proposal } from './snapshot.ts';
+import type { IcebergTable } from './table.ts';
+import { Uploads } from './uploads.ts';
+import type { Bench } from './workshop.ts';
+
+/** A change, and the table whose snapshot it is good for. */
+export interface Part {
+  readonly change: Change;
+  readonly table: IcebergTable;
+}
+
+/**
+ * Gets each of a batch's changes into its table exactly once. The checkpoint lists them: that is the batch's commit, and
+ * whoever holds the pipeline finishes it. The tables commit with the checkpoint where the catalog can do that, which is
+ * not taken on trust. A property that commits with each table's snapshot tells whether that table has the batch.
+ */
+export class Committer {
+  readonly #catalog: Catalog;
+  readonly #checkpoint: CheckpointTable;
+  readonly #options: IcebergOptions;
+  readonly #marker: string;
+  #hasToldMode = false;
+
+  constructor(catalog: Catalog, checkpoint: CheckpointTable, options: IcebergOptions) {
+    this.#catalog = catalog;
+    this.#checkpoint = checkpoint;
+    this.#options = options;
+    this.#marker = `firn.${options.name}.batch`;
+  }
+
+  /** Returns the tables as they are afterwards. */
+  async commit(bench: Bench, batch: string, given: readonly Part[], advance: Advance): Promise<IcebergTable[]> {
+    if (given.length === 0) return this.#checkpoint.advance(bench, advance).then(() => []);
+    return Uploads.during(bench.cache, async (uploads) => {
+      for (let [parts, attempt] = [given, 1]; attempt <= ATTEMPTS; attempt++) {
+        parts = await this.#refresh(bench, parts);
+        const tables = await this.#attempt(bench, uploads, batch, parts, advance);
+        if (tables) return tables;
+      }
+      throw contended(given[0]?.table.name ?? this.#checkpoint.name);
+    });
+  }
+
+  /** Finishes the batch that the checkpoint lists, if it lists one. */
+  async recover(bench: Bench): Promise<void> {
+    const { pending } = this.#checkpoint.state;
+    if (!pending) return;
+    const parts = await this.#outstanding(bench, pending.batch, pending.changes.map(changeFrom));
+    for (const { change, table } of parts) {
+      // A tool that removes orphan files may have taken them for some.
+      const scan = await Scan.of(bench, table);
+      for await (const files of scan.groups([...change.adds, ...change.deletes])) await scan.parquet(files);
+    }
+    await Uploads.during(bench.cache, (uploads) => this.#settle(bench, uploads, pending.batch, parts));
+  }
+
+  /** The checkpoint's table can be rolled back by itself, and the changes since would then be applied twice. */
+  async refuseAhead(bench: Bench, table: IcebergTable, next: number): Promise<void> {
+    const { number } = this.#markerOf(table);
+    if (number < next) return;
+    await this.#checkpoint.assertHeld(bench);
+    throw this.#checkpoint.damaged(`is behind ${displayName(table.name)}, which has batch ${number}`);
+  }
+
+  /** A data table can be rolled back too. That takes batches out of it, and leaves its properties as they are. */
+  refuseRolledBack(table: IcebergTable): void {
+    const { number, sequence } = this.#markerOf(table);
+    if (!sequence || !table.lacks(sequence)) return;
+    const message = `${displayName(table.name)} was rolled back to before batch ${number}, which has sequence number ${sequence}`;
+    throw new FirnError('CATALOG_TABLE_ROLLED_BACK', message);
+  }
+
+  /** Null if the catalog changed nothing. */
+  async #attempt(bench: Bench, uploads: Uploads, batch: string, parts: readonly Part[], advance: Advance) {
+    const filesOf = ({ change }: Part) => [...change.adds, ...change.deletes, ...change.victims];
+    await inLanes(parts, LANES, (part) => uploads.add(part.table, filesOf(part)));
+    const pending = { batch, changes: parts.map(({ change }) => storedChange(change)) };
+    const own = await this.#checkpoint.propose(bench, uploads, { ...advance, pending });
+    const together = this.#catalog.mayTransact;
+    const proposals = await inLanes(together ? parts : [], LANES, (part) =>
+      this.#propose(uploads, part, batch, own.state),
+    );
+    const listed = parts.flatMap(filesOf).map((file) => file.file_path);
+    const outcome = await uploads.send([...listed, ...[own, ...proposals].flatMap(({ uris }) => uris)], () =>
+      together
+        ? this.#catalog.transact([own, ...proposals])
+        : this.#catalog.commit(own.table, own).then((table) => table && [table]),
+    );
+    if (!outcome) return null;
+    const [checkpoint, ...tables] = outcome;
+    this.#checkpoint.accept(own, checkpoint as IcebergTable);
+    this.#tellMode(together);
+    if (!together) return this.#settle(bench, uploads, batch, parts);
+
+    const done = tables.filter((table, at) => table.has(proposals[at]?.version));
+    const isDone = ({ change }: Part) => done.some(({ uuid }) => uuid === change.uuid);
+    await inLanes(parts.filter(isDone), LANES, (part) => release(bench, part));
+    const left = await this.#outstanding(
+      bench,
+      batch,
+      parts.flatMap((part) => (isDone(part) ? [] : part.change)),
+    );
+    return [...done, ...(await this.#settle(bench, uploads, batch, left))];
+  }
+
+  #tellMode(together: boolean): void {
+    if (this.#hasToldMode) return;
+    this.#hasToldMode = true;
+    const message = together
+      ? "a batch's tables commit together"
+      : "a batch's tables commit one at a time, so one can be a batch ahead of another";
+    this.#options.log.info({ multiTableCommit: together }, message);
+  }
+
+  /** The tables of `parts` must have been loaded before this process was last seen to hold the checkpoint. */
+  async #settle(bench: Bench, uploads: Uploads, batch: string, parts: readonly Part[]): Promise<IcebergTable[]> {
+    const done: IcebergTable[] = [];
+    for (let [left, attempt] = [parts, 1]; left[0]; attempt++) {
+      if (attempt > ATTEMPTS) throw contended(left[0].table.name);
+      const beaten = await inLanes(left, LANES, async (part) => {
+        const proposal = await this.#propose(uploads, part, batch, this.#checkpoint.state);
+        const table = await uploads.send(proposal.uris, () => this.#catalog.commit(part.table, proposal));
+        if (!table) return [part.change];
+        done.push(table);
+        await release(bench, part);
+        return [];
+      });
+      left = await this.#outstanding(bench, batch, beaten.flat());
+    }
+    await this.#checkpoint.settled(batch);
+    return done;
+  }
+
+  /** Before the commit. If another writer has changed rows that the batch read, the batch has to be made again. */
+  async #refresh(bench: Bench, parts: readonly Part[]): Promise<Part[]> {
+    const tables = await inLanes(parts, LANES, ({ table }) => this.#catalog.existing(table.name));
+    const fresh = [];
+    for (const [at, part] of parts.entries()) {
+      const table = tables[at] as IcebergTable;
+      if (table.uuid !== part.change.uuid) throw vanished(part.change);
+      this.refuseRolledBack(table);
+      fresh.push({ ...(await rebase(bench, part.change, table)), table });
+    }
+    const changed = fresh.find(({ isWhole }) => !isWhole);
+    // Made again, it would add keys that are known to be new without looking for them.
+    if (changed && !fresh.some(({ displaces }) => displaces)) throw contended(changed.table.name);
+    for (const { table, isWhole, displaces } of fresh) if (!isWhole || displaces) this.#warnOverruled(table);
+    return fresh;
+  }
+
+  /** After the commit: the changes that their tables still lack. */
+  async #outstanding(bench: Bench, batch: string, changes: readonly Change[]): Promise<Part[]> {
+    if (changes.length === 0) return [];
+    const tables = await inLanes(changes, LANES, (change) => this.#catalog.load(change.table));
+    // In this order. A successor's later batch would replace the marker, and make this one look missing.
+    await this.#checkpoint.assertHeld(bench);
+    const parts: Part[] = [];
+    for (const [at, given] of changes.entries()) {
+      const table = tables[at];
+      if (table?.uuid !== given.uuid) throw vanished(given, 'Restore it. Or run firn teardown, and start again.');
+      this.refuseRolledBack(table);
+      if (this.#markerOf(table).batch === batch) {
+        await release(bench, { change: given, table });
+        continue;
+      }
+      await this.refuseAhead(bench, table, this.#checkpoint.state.batches);
+      const { change, isWhole, displaces } = await rebase(bench, given, table);
+      if (!isWhole || displaces) this.#warnOverruled(table);
+      parts.push({ change, table });
+    }
+    return parts;
+  }
+
+  #warnOverruled({ name }: IcebergTable): void {
+    const fields = { table: displayName(name), fix: 'Run firn verify.' };
+    this.#options.log.warn(fields, "another writer changed rows of a batch; the batch's values stand");
+  }
+
+  #markerOf({ metadata }: IcebergTable): { number: number; batch?: string; sequence?: number } {
+    const [checkpoint, number, batch, sequence = 0] = metadata.properties[this.#marker]?.split(' ') ?? [];
+    if (checkpoint !== this.#checkpoint.table.uuid) return { number: 0 };
+    return { number: Number(number), batch, sequence: Number(sequence) };
+  }
+
+  #propose(
+    uploads: Uploads,
+    { change, table }: Part,
+    batch: string,
+    state: CheckpointTable['state'],
+  ): Promise<Proposal> {
+    const summary = {
+      'firn.pipeline': this.#options.name,
+      'firn.batch': String(state.batches),
+      'firn.epoch': String(state.epoch),
+      ...(state.position !== null && { 'firn.position': state.position }),
+    };
+    const marker = [this.#checkpoint.table.uuid, state.batches, batch, nextSequence(table)].join(' ');
+    const edit = { ...editOf(change), summary, properties: { [this.#marker]: marker } };
+    return uploads.propose(table, edit, this.#options.clock.now());
+  }
+}
+
+/** Once a table has its change, nothing has to find the old rows again. */
+async function release(bench: Bench, { change, table }: Part): Promise<void> {
+  await table.storage.remove(change.victims.map((file) => file.file_path));
+  await bench.cache.forget(change.victims);
+}
+
+const vanished = ({ table }: Change, fix?: string) =>
+  new FirnError('TABLE_VANISHED', `${displayName(table)} was dropped while a batch was on its way to it`, { fix });

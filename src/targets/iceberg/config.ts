@@ -1,0 +1,120 @@
+import { dirname } from 'node:path';
+import { readProperties } from '../../config/properties.ts';
+import { expand, ValueProblem } from '../../config/reference.ts';
+import { secrets, warnIfOpen } from '../../config/secrets.ts';
+import { type Context, key, type Section, section } from '../../config/section.ts';
+import { target } from '../../config/target.ts';
+import { choice, duration, flag, integer, parsed, size, text } from '../../config/values.ts';
+import { FirnError } from '../../core/error.ts';
+import { keepSecret } from '../../core/secrets.ts';
+import { type CatalogLogin, type CatalogSettings, isSecretProperty } from './settings.ts';
+
+const HANDLER = 'gg.eventhandler.iceberg.';
+const ADDRESS = 'an http:// or https:// address with no user, password or query';
+
+function addressOf(given: string): string | undefined {
+  const url = URL.canParse(given) ? new URL(given) : undefined;
+  const isPlain = url && /^https?:$/.test(url.protocol) && !url.username && !url.password && !url.search;
+  return isPlain ? url.href.replace(/\/+$/, '') : undefined;
+}
+
+const KEYS = {
+  uri: key(`${HANDLER}restCatalogUri`, parsed(ADDRESS, addressOf), { secret: 'url' }),
+  file: key(`${HANDLER}restCatalogProperties`, text, { path: true }),
+  handler: key(`${HANDLER}type`, choice('iceberg')),
+  catalogType: key(`${HANDLER}catalogType`, choice('rest', 'polaris')),
+  multiTableCommit: key('firn.iceberg.multiTableCommit', flag, { default: 'true' }),
+  snapshots: key('firn.iceberg.snapshots', integer(2, 100_000), { default: '100' }),
+  cache: key('firn.iceberg.cache', size, { default: '2g' }),
+  timeout: key('firn.iceberg.timeout', duration, { default: '5m' }),
+};
+
+const READ = [
+  ...['type', 'warehouse', 'prefix', 'credential', 'scope', 'token', 'oauth2-server-uri', 'client.region'],
+  ...['endpoint', 'region', 'path-style-access', 'access-key-id', 'secret-access-key', 'session-token'].map(
+    (name) => `s3.${name}`,
+  ),
+];
+/** They choose Java classes, name what firn always does, or repeat restCatalogUri. */
+const NOT_NEEDED = /^(uri|io-impl|catalog-impl|token-refresh-enabled|header\.X-Iceberg-Access-Delegation)$/i;
+const HEADER = /^header\.([\w-]+)$/;
+
+const inner = section(KEYS, ({ uri: given, file, handler: _, catalogType: __, ...rest }, context): CatalogSettings => {
+  context.require(KEYS.uri, 'Give the address of the catalog, such as https://HOST/polaris/api/catalog.');
+  const uri = (given ?? '').replace(/\/v1$/, '');
+  const all = file ? readCatalogProperties(file, context) : {};
+  const { type = 'rest', credential, token, scope = 'catalog', 'oauth2-server-uri': server, ...others } = all;
+  const problem = (message: string, fix: string) => context.problem(KEYS.file, `names ${file}, ${message}`, fix);
+  if (type.toLowerCase() !== 'rest') problem('whose type is not rest', 'firn writes only through a REST catalog.');
+  if (credential && token) problem('which has both credential and token', 'Remove one of the two.');
+  if (server && !addressOf(server)) problem('whose oauth2-server-uri cannot be used', `It must be ${ADDRESS}.`);
+  if (!others['s3.access-key-id'] !== !others['s3.secret-access-key'])
+    problem('which has only one of s3.access-key-id and s3.secret-access-key', 'Give both, or neither.');
+  if ((credential || token) && /^http:\/\/(?!(localhost|127\.[\d.]+|\[::1\])(:|\/|$))/.test(uri))
+    context.warn(KEYS.uri, 'sends the credentials unencrypted', 'Use https://.');
+
+  const entries = Object.entries(others);
+  return {
+    ...rest,
+    uri,
+    tokenUri: server ?? `${uri}/v1/oauth/tokens`,
+    login: credential ? clientOf(credential, scope) : token ? { kind: 'token', token } : { kind: 'none' },
+    headers: Object.fromEntries(
+      entries.flatMap(([name, value]) => (HEADER.test(name) ? [[name.slice(7), value]] : [])),
+    ),
+    properties: Object.fromEntries(entries.filter(([name]) => !HEADER.test(name))),
+  };
+});
+
+/** Defined exactly when an Iceberg catalog is the target. */
+export const catalog: Section<CatalogSettings | undefined> = {
+  keys: KEYS,
+  read(get, context) {
+    const kind: string = context.section(target).kind;
+    if (kind === 'iceberg') return inner.read(get, context);
+    for (const each of Object.values(KEYS))
+      if (context.has(each)) context.problem(each, 'is for an Iceberg catalog', 'Set gg.target=iceberg, or remove it.');
+    return undefined;
+  },
+};
+
+function clientOf(credential: string, scope: string): CatalogLogin {
+  const colon = credential.indexOf(':');
+  const secret = credential.slice(colon + 1);
+  keepSecret(secret);
+  return { kind: 'client', id: colon > 0 ? credential.slice(0, colon) : undefined, secret, scope };
+}
+
+function readCatalogProperties(file: string, context: Context): Record<string, string> {
+  const values: Record<string, string> = {};
+  let properties: ReturnType<typeof readProperties> = [];
+  try {
+    properties = readProperties(file);
+  } catch (error) {
+    if (!(error instanceof FirnError)) throw error;
+    context.problem(KEYS.file, `names ${file}. ${error.message}`, error.fix);
+  }
+  for (const { key: typed, value, line, flaw } of properties) {
+    const name = READ.find((known) => known === typed.toLowerCase()) ?? typed;
+    // Only a known key is repeated: other text on the left of a line may be a piece of a pasted secret.
+    const place = `names ${file}, where line ${line}`;
+    if (flaw) context.problem(KEYS.file, `${place} cannot be read: ${flaw.message}`, flaw.fix);
+    else if (NOT_NEEDED.test(name) || value === '') continue;
+    else if (/^rest\.sigv4-enabled$/i.test(name) && value.toLowerCase() === 'true')
+      context.problem(KEYS.file, `${place} asks for SigV4, which firn cannot sign`, 'Use OAuth or a token.');
+    else if (!READ.includes(name) && !HEADER.test(name))
+      context.warn(KEYS.file, `${place} has a key that firn does not read`, 'Remove it, or see docs/iceberg.md.');
+    else {
+      try {
+        const isSecret = isSecretProperty(name);
+        values[name] = expand(value, dirname(file), isSecret, context.section(secrets));
+        if (isSecret) keepSecret(values[name]);
+      } catch (error) {
+        if (!(error instanceof ValueProblem)) throw error;
+        context.problem(KEYS.file, `${place}, ${name}, ${error.message}`, error.fix);
+      }
+    }
+  }
+  if (Object.keys(values).some(isSecretProperty)) warnIfOpen(context, KEYS.file, file);
+  return values;
+}

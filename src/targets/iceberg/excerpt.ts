@@ -1,0 +1,140 @@
+import type { Action, Segment, TableWork } from '../../core/batch.ts';
+import { VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
+import { keptThrough } from '../../sql/plan/replace.ts';
+import { list, TableSql } from '../../sql/plan/table-sql.ts';
+import { type Change, deletesOf, paired } from './change.ts';
+import { unfit } from './failure.ts';
+import { Scan } from './scan.ts';
+import type { Column, IcebergTable } from './table.ts';
+import type { Bench } from './workshop.ts';
+import { writeData } from './writer.ts';
+
+/** Which rows of a table some statements may read or change. */
+export interface Reach {
+  /** Every row; or those that equal one of `keys`, a query, in `columns`. */
+  readonly rows: 'all' | readonly { readonly keys: string; readonly columns: readonly Column[] }[];
+  readonly condition?: string;
+  /** The statements delete every row, also those outside `rows`. */
+  readonly clears?: boolean;
+  /** The order of new files. */
+  readonly order?: readonly Column[];
+  /** The columns that identify a row, both before the statements and after. */
+  readonly key?: readonly Column[];
+  /** No two rows may be equal in `key`. */
+  readonly isUnique?: boolean;
+}
+
+/**
+ * The rows of an Iceberg table that some statements can reach, as a DuckDB table of the same name. The statements run
+ * on that as they would on the whole. The rows that were taken are then deleted, and those that are there now added.
+ */
+export class Excerpt {
+  readonly #bench: Bench;
+  readonly #scan: Scan;
+  readonly #reach: Reach;
+  readonly #taken: string;
+
+  static async take(bench: Bench, table: IcebergTable, reach: Reach): Promise<Excerpt> {
+    const scan = await Scan.of(bench, table);
+    const taken = await bench.keep(`SELECT * FROM ${scan.none}`);
+    if (reach.rows === 'all') await scan.gather(taken, undefined, reach.condition);
+    else if (scan.files.data.length > 0) {
+      for (const { keys, columns } of reach.rows)
+        await scan.gather(taken, { keys: await bench.keep(keys), columns }, reach.condition);
+    }
+    await bench.standIn(table, taken);
+    return new Excerpt(bench, scan, reach, taken);
+  }
+
+  private constructor(bench: Bench, scan: Scan, reach: Reach, taken: string) {
+    this.#bench = bench;
+    this.#scan = scan;
+    this.#reach = reach;
+    this.#taken = taken;
+  }
+
+  get table(): IcebergTable {
+    return this.#scan.table;
+  }
+
+  /** What has become of the rows, as drafts of files. Null if nothing has. */
+  async change(): Promise<Change | null> {
+    const [bench, scan, table] = [this.#bench, this.#scan, this.table];
+    const { rows, clears = false, order = [], key = [], isUnique = false } = this.#reach;
+    let [gone, come] = [this.#taken, bench.rowsOf(table)];
+    const takes = !clears && (await bench.count(gone)) > 0;
+    // A row that was found by its key has almost always changed. Of the others, most have not.
+    if (takes && (rows === 'all' || key.length === 0)) {
+      [gone, come] = [
+        await bench.keep(paired(gone, come, table.columns, 'without')),
+        await bench.keep(paired(come, gone, table.columns, 'without')),
+      ];
+    }
+    const adds = await writeData(bench, table, come, order);
+    const deletes = takes ? await deletesOf(bench, scan, gone) : [];
+    const victims = takes ? await writeData(bench, table, gone, []) : [];
+    if (adds.length + deletes.length === 0 && !(clears && scan.files.data.length > 0)) return null;
+    const { name, uuid, version: base } = table;
+    return { table: name, uuid, base, clears, adds, deletes, victims, key: key.map(({ id }) => id), isUnique };
+  }
+}
+
+/** The rows that the apply plan can reach in one table's share of a batch. */
+export function reachOf(bench: Bench, table: IcebergTable, { layout, actions }: TableWork): Reach {
+  const sql = new TableSql(bench.engine.dialect, layout);
+  const columnOf = (slot: number) => {
+    const { name } = sql.at(slot).column;
+    const column = table.columns.find((each) => each.name.toLowerCase() === name.toLowerCase());
+    if (!column) throw unfit(table.name, `has lost its column ${name}`);
+    return column;
+  };
+  const own = (name: string) => columnOf(sql.own(name).slot);
+  const keepsRows = layout.mode === 'softDelete' || layout.mode === 'history';
+  const empties = (action: Action) =>
+    !keepsRows &&
+    !layout.range &&
+    (action.kind === 'truncate' ||
+      (action.kind === 'publish' && action.replaces && keptThrough(sql, action).length === 0));
+
+  // After the table has been emptied, the excerpt is all of it.
+  const end = actions.findIndex(empties);
+  const reading = end < 0 ? actions : actions.slice(0, end);
+  const segments = reading.flatMap((action) => (action.kind === 'apply' ? action.segment : []));
+  const order = layout.key.map(columnOf);
+  const hasOneKey = segments.every(({ key, form }) => form !== 'multiset' && String(key) === String(layout.key));
+  const versions = layout.mode === 'history' ? [own(VALID_FROM_COLUMN)] : [];
+  const key = hasOneKey && order.length > 0 ? [...order, ...versions] : [];
+  // A log repeats its keys, and two versions of a row can begin at the same time.
+  const isUnique = key.length > 0 && (layout.mode === 'merge' || layout.mode === 'softDelete');
+  const common = { clears: end >= 0, order, key, isUnique };
+  if (reading.some(({ kind }) => kind !== 'apply' && kind !== 'shadow')) return { ...common, rows: 'all' };
+
+  const byKey = new Map<string, { selects: string[]; columns: Column[] }>();
+  for (const segment of segments) {
+    for (const { field, condition } of lookUpsOf(segment, layout.mode === 'history')) {
+      const group = byKey.get(String(segment.key)) ?? { selects: [], columns: segment.key.map(columnOf) };
+      const values = segment.key.map(
+        (slot, at) => `${sql.staged(sql.at(slot), field(slot, at))} AS ${columnOf(slot).alias}`,
+      );
+      group.selects.push(
+        `SELECT ${list(values)} FROM ${bench.engine.loader.relation(segment)} AS s WHERE ${condition}`,
+      );
+      byKey.set(String(segment.key), group);
+    }
+  }
+  return {
+    ...common,
+    rows: [...byKey.values()].map(({ selects, columns }) => ({ keys: selects.join(' UNION ALL '), columns })),
+    condition: layout.mode === 'history' ? `${own(VALID_TO_COLUMN).alias} IS NULL` : undefined,
+  };
+}
+
+/** The fields of a segment in which the plan finds the keys that it looks up, and the records that have them. */
+function lookUpsOf({ form, ops, rows, expects, origins }: Segment, isHistory: boolean) {
+  const keys = (condition: string) => ({ field: (slot: number, _: number) => `c${slot}`, condition });
+  if (form === 'append') return [];
+  if (form === 'multiset') return ops.d > 0 ? [keys(`s."op" = 'd'`)] : [];
+  if (ops.n === rows && !expects && !isHistory) return [];
+  const origin = { field: (_: number, at: number) => `o${at}`, condition: `s."op" IN ('u', 'p', 'q')` };
+  return origins > 0 && ops.u + ops.p + ops.q > 0 ? [keys('TRUE'), origin] : [keys('TRUE')];
+}

@@ -1,0 +1,56 @@
+import { isDeepStrictEqual } from 'node:util';
+import { inLanes } from '../../core/concurrency.ts';
+import type { Catalog } from './catalog.ts';
+import { LANES } from './failure.ts';
+import type { Snapshot } from './metadata.ts';
+import { isUnchanged } from './snapshot.ts';
+import type { IcebergTable } from './table.ts';
+
+/** Snapshots expire several at a time: when a table has this many times what it is to keep. */
+const SLACK = 1.25;
+
+/** Expires all but the newest `kept` snapshots and those that a tag or branch names, and deletes what only they needed. */
+export async function expire(catalog: Catalog, table: IcebergTable, kept: number): Promise<void> {
+  const { snapshots, refs, properties } = table.metadata;
+  if (properties['gc.enabled']?.toLowerCase() === 'false') return;
+  const named = new Set(Object.values(refs ?? {}).map((ref) => ref['snapshot-id']));
+  const newestFirst = snapshots.toSorted((a, b) => b['timestamp-ms'] - a['timestamp-ms']);
+  const old = newestFirst.slice(kept).filter((each) => each !== table.snapshot && !named.has(each['snapshot-id']));
+  if (old.length === 0 || old.length < kept * (SLACK - 1)) return;
+
+  // A file lives along an unbroken stretch of history. So if it is on both sides, it is where the two sides meet.
+  const expired = new Set(old.map((each) => each['snapshot-id']));
+  const staying = snapshots.filter((each) => !expired.has(each['snapshot-id']));
+  const [ids, parents] = [staying.map((each) => each['snapshot-id']), old.map((each) => each['parent-snapshot-id'])];
+  const isAtEdge = (each: Snapshot) =>
+    !ids.includes(each['parent-snapshot-id'] ?? -1) || parents.includes(each['snapshot-id']);
+  const needed = await filesOf(
+    table,
+    staying.filter((each) => isAtEdge(each) || each === table.snapshot || named.has(each['snapshot-id'])),
+  );
+  const unneeded = [...(await filesOf(table, old))].filter((uri) => !needed.has(uri));
+  // No requirement can say that there is no new tag, and a catalog may remove one along with its snapshot.
+  const fresh = await catalog.load(table.name);
+  if (!fresh || !isDeepStrictEqual(fresh.metadata.refs, refs)) return;
+  const others = Object.entries(refs ?? {}).filter(([ref]) => ref !== 'main');
+  const requirements = [
+    ...isUnchanged(table),
+    ...others.map(([ref, { 'snapshot-id': id }]) => ({ type: 'assert-ref-snapshot-id', ref, 'snapshot-id': id })),
+  ];
+  // Older Java catalogs take exactly one id in each.
+  const updates = [...expired].map((id) => ({ action: 'remove-snapshots', 'snapshot-ids': [id] }));
+  const next = await catalog.commit(fresh, { requirements, updates });
+  // Someone may have tagged one of them meanwhile, and the catalog kept it.
+  if (next?.metadata.snapshots.every((each) => !expired.has(each['snapshot-id']))) await table.storage.remove(unneeded);
+}
+
+async function filesOf(table: IcebergTable, snapshots: readonly Snapshot[]): Promise<Set<string>> {
+  const uris = new Set<string>();
+  await inLanes(snapshots, LANES, async (snapshot) => {
+    const { manifests, entries } = await table.read(snapshot);
+    uris.add(snapshot['manifest-list']);
+    for (const manifest of manifests) uris.add(manifest.manifest_path);
+    for (const entry of entries) uris.add(entry.data_file.file_path);
+  });
+  return uris;
+}

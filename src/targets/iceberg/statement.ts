@@ -1,0 +1,126 @@
+import { inLanes } from '../../core/concurrency.ts';
+import type { SqlResult } from '../../core/connection.ts';
+import { FirnError } from '../../core/error.ts';
+import { displayName, type TableName } from '../../core/target-table.ts';
+import { quote } from '../../sql/engine.ts';
+import { list } from '../../sql/plan/table-sql.ts';
+import { DATABASE } from '../duckdb/dialect.ts';
+import type { Catalog } from './catalog.ts';
+import { editOf } from './change.ts';
+import { createTable } from './evolution.ts';
+import { Excerpt } from './excerpt.ts';
+import { ATTEMPTS, contended, LANES } from './failure.ts';
+import { Scan } from './scan.ts';
+import { Uploads } from './uploads.ts';
+import type { Bench } from './workshop.ts';
+
+const NAME = String.raw`(?:"(?:[^"]|"")+"|[\p{L}_][\p{L}\p{N}_$]*)`;
+const TOKEN = new RegExp(String.raw`'(?:[^']|'')*'|--.*|/\*[^]*?\*/|${NAME}(?:\s*\.\s*${NAME})*|\S`, 'gu');
+/** Each is matched against a statement's tokens, with `@` for every qualified name. */
+const READS = /^(\(|select|from|with|values|describe|summarize)( |$)/;
+const WRITES = /^(insert into|update|delete from|merge into|truncate( table)?) @/;
+const [CREATES, DROPS] = [/^create table( if not exists)? @ \( (?!select|from)/, /^drop table( if exists)? @$/];
+const DONE: SqlResult = { columns: [], rows: [], changed: 0 };
+
+function partsOf(token: string): string[] {
+  if (token.startsWith("'")) return [];
+  const parts = [...token.matchAll(new RegExp(NAME, 'gu'))].map(([part]) =>
+    part.startsWith('"') ? part.slice(1, -1).replaceAll('""', '"') : part,
+  );
+  return parts[0] === DATABASE ? parts.slice(1) : parts;
+}
+
+const identity = (name: TableName) => JSON.stringify([name.schema, name.name]).toLowerCase();
+
+export interface StatementContext {
+  readonly catalog: Catalog;
+  readonly bench: Bench;
+  now(): number;
+  /** Defines a table that only firn has, if that is the name of one. */
+  offer(name: TableName): Promise<boolean>;
+}
+
+/** Runs a statement in DuckDB, on the Iceberg tables that it names as `schema.table`. */
+export async function runStatement(context: StatementContext, sql: string): Promise<SqlResult> {
+  const { catalog, bench } = context;
+  const tokens = (sql.match(TOKEN) ?? []).filter((token) => !/^(--|\/\*)/.test(token));
+  while (tokens.at(-1) === ';') tokens.pop();
+  const shape = tokens.map((token) => (partsOf(token).length > 1 ? '@' : token.toLowerCase())).join(' ');
+  const named = tokens.map(partsOf).flatMap(([schema, name]) => (schema && name ? { schema, name } : []));
+  const [first, ...others] = named.filter((name, at) => named.findIndex((n) => identity(n) === identity(name)) === at);
+
+  if (tokens.includes(';')) throw refusal('an Iceberg catalog takes one statement at a time');
+  if (READS.test(shape)) {
+    await show(context, first ? [first, ...others] : []);
+    return bench.run(sql);
+  }
+  if (first && WRITES.test(shape)) return write(context, first, others, sql);
+  if (first && CREATES.test(shape)) return create(context, first, sql, / if not exists @/.test(shape));
+  if (first && DROPS.test(shape)) {
+    if (!(await catalog.drop(first)) && !/ if exists /.test(shape))
+      throw refusal(`${displayName(first)} does not exist`);
+    return DONE;
+  }
+  const [schema] = /^create schema( if not exists)? \S+$/.test(shape) ? partsOf(tokens.at(-1) ?? '') : [];
+  if (schema) return catalog.createNamespace(schema).then(() => DONE);
+  throw refusal('firn cannot run this statement on an Iceberg catalog');
+}
+
+const refusal = (message: string) =>
+  new FirnError('STATEMENT_REFUSED', message, {
+    fix: 'Give one SELECT, INSERT, UPDATE, DELETE, MERGE, CREATE or DROP TABLE, with each table as schema.table.',
+  });
+
+/** A name that is no table's is taken to be a column's, and left to DuckDB. */
+async function show({ catalog, bench, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
+  const scans: Scan[] = [];
+  const tables = await inLanes(names, LANES, (name) => catalog.load(name));
+  for (const [at, table] of tables.entries()) {
+    if (table) scans.push(await Scan.of(bench, table));
+    else await offer(names[at] as TableName);
+  }
+  await bench.cache.trim(scans.flatMap(({ files }) => [...files.data, ...files.deletes]));
+  for (const scan of scans) {
+    const columns = scan.table.columns.map(({ alias, name }) => `r.${alias} AS ${quote(name)}`);
+    await bench.define('VIEW', scan.table.name, `AS SELECT ${list(columns)} FROM ${await scan.live()} AS r`);
+  }
+}
+
+async function write(context: StatementContext, name: TableName, others: readonly TableName[], sql: string) {
+  const { catalog, bench } = context;
+  for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+    const table = await catalog.load(name);
+    if (!table) throw refusal(`${displayName(name)} does not exist`);
+    const excerpt = await Excerpt.take(bench, table, { rows: 'all', order: table.key });
+    await show(context, others);
+    const result = await bench.run(sql);
+    const change = await excerpt.change();
+    if (!change) return result;
+    const next = await Uploads.during(bench.cache, async (uploads) => {
+      const proposal = await uploads.propose(table, editOf(change), context.now());
+      return uploads.send(proposal.uris, () => catalog.commit(table, proposal));
+    });
+    if (next) return result;
+    await bench.clear();
+  }
+  throw contended(name);
+}
+
+async function create({ catalog, bench }: StatementContext, name: TableName, sql: string, mayExist: boolean) {
+  if (await catalog.load(name)) {
+    if (mayExist) return DONE;
+    throw refusal(`${displayName(name)} already exists`);
+  }
+  await bench.run(`CREATE SCHEMA IF NOT EXISTS ${quote(name.schema)}`);
+  await bench.run(sql);
+  const table = bench.engine.dialect.table(name);
+  const { columns = [], primaryKey } = (await bench.engine.describe(bench.session, name)) ?? {};
+  const { rows } = await bench.run(`SELECT "null" FROM (DESCRIBE ${table})`);
+  const count = await bench.count(table);
+  await bench.run(`DROP TABLE ${table}`);
+  if (count > 0 || columns.some((column) => column.generated))
+    throw refusal('a new table takes only a list of plain columns');
+  const required = columns.map((column, at) => ({ ...column, required: rows[at]?.[0] === 'NO' }));
+  await createTable(catalog, name, required, primaryKey);
+  return DONE;
+}

@@ -1,0 +1,140 @@
+import { join } from 'node:path';
+import type { SqlResult } from '../../core/connection.ts';
+import type { TableName } from '../../core/target-table.ts';
+import { type Engine, quote } from '../../sql/engine.ts';
+import { list } from '../../sql/plan/table-sql.ts';
+import { type Session, Sessions } from '../../sql/sessions.ts';
+import { duckdbEngine } from '../duckdb/engine.ts';
+import { FileCache } from './cache.ts';
+import type { IcebergOptions } from './options.ts';
+import type { Column, IcebergTable } from './table.ts';
+import { icebergDialect } from './types.ts';
+
+/** A query may have filled the cache past its limit, and the next one is likely to want the same files. */
+const TRIM_AFTER_MS = 30_000;
+
+/** An in-memory DuckDB, in which rows are worked on, and the local copies of the files that it reads. */
+export class Workshop {
+  readonly engine: Engine;
+  readonly #cache: FileCache;
+  readonly #sessions: Sessions;
+  #idle: NodeJS.Timeout | undefined;
+
+  constructor({ scratch, settings, memory, number, clock, log }: IcebergOptions) {
+    this.#cache = new FileCache(scratch, clock.uniqueId(), settings.cache);
+    const { folder } = this.#cache;
+    // To a reader, a file that does not exist is an empty database in memory.
+    const duckdb = duckdbEngine({
+      path: join(folder, 'none'),
+      spill: join(folder, 'spill'),
+      memory,
+      number,
+      clock,
+      log,
+    });
+    this.engine = { ...duckdb, dialect: icebergDialect(duckdb.dialect), exclusive: false };
+    this.#sessions = new Sessions(this.engine, clock);
+  }
+
+  /** One piece of work at a time. Tables that it makes through `Bench` end with it, and all others with a failure. */
+  use<T>(work: (bench: Bench) => Promise<T>): Promise<T> {
+    return this.#sessions.use('read', async (session) => {
+      clearTimeout(this.#idle);
+      await this.#cache.open();
+      const bench = new Bench(session, this.engine, this.#cache);
+      try {
+        const result = await work(bench);
+        await bench.clear();
+        return result;
+      } finally {
+        await this.#cache.dropDrafts();
+        const trim = () => void this.#sessions.use('read', () => this.#cache.trim()).catch(() => {});
+        this.#idle = setTimeout(trim, TRIM_AFTER_MS).unref();
+      }
+    });
+  }
+
+  /** Empties the database. */
+  reset(): Promise<void> {
+    return this.#sessions.close();
+  }
+
+  async close(): Promise<void> {
+    await this.#sessions.close();
+    clearTimeout(this.#idle);
+    await this.engine.close();
+    await this.#cache.close();
+  }
+}
+
+/** The workshop, for the length of one piece of work. */
+export class Bench {
+  readonly session: Session;
+  readonly engine: Engine;
+  readonly cache: FileCache;
+  readonly #made = new Set<string>();
+  #last: Promise<unknown> = Promise.resolve();
+  #count = 0;
+
+  constructor(session: Session, engine: Engine, cache: FileCache) {
+    this.session = session;
+    this.engine = engine;
+    this.cache = cache;
+  }
+
+  /** Statements take turns, also when downloads that run side by side ask for them. */
+  run(sql: string): Promise<SqlResult> {
+    const result = this.#last.then(() => this.session.run(sql));
+    this.#last = result.catch(() => {});
+    return result;
+  }
+
+  text(text: string): string {
+    return this.engine.dialect.literal(text);
+  }
+
+  async count(relation: string): Promise<number> {
+    return Number((await this.run(`SELECT COUNT(*) FROM ${relation}`)).rows[0]?.[0]);
+  }
+
+  /** Keeps a query's rows, and returns the name of their table. */
+  async keep(select: string): Promise<string> {
+    const name = `_firn_kept_${this.#count++}`;
+    await this.run(`CREATE TEMPORARY TABLE ${name} AS ${select}`);
+    this.#made.add(`TABLE IF EXISTS ${name}`);
+    return name;
+  }
+
+  async drop(kept: string): Promise<void> {
+    if (this.#made.delete(`TABLE IF EXISTS ${kept}`)) await this.run(`DROP TABLE ${kept}`);
+  }
+
+  /** Makes a table or a view under an Iceberg table's name, for statements that know it by that. */
+  async define(kind: 'TABLE' | 'VIEW', name: TableName, definition: string): Promise<void> {
+    const table = this.engine.dialect.table(name);
+    await this.run(`CREATE SCHEMA IF NOT EXISTS ${quote(name.schema)}`);
+    await this.run(`CREATE OR REPLACE ${kind} ${table} ${definition}`);
+    this.#made.add(`${kind} IF EXISTS ${table}`);
+  }
+
+  /** A table with the columns and constraints of an Iceberg table, and the rows of `from`, which go by their aliases. */
+  async standIn({ name, columns }: Pick<IcebergTable, 'name' | 'columns'>, from?: string): Promise<void> {
+    const define = ({ name, type, required, default: fallback }: Column) =>
+      `${quote(name)} ${type.sql}${required ? ' NOT NULL' : ''}${fallback ? ` DEFAULT ${fallback}` : ''}`;
+    await this.define('TABLE', name, `(${list(columns.map(define))})`);
+    if (from) await this.run(`INSERT INTO ${this.engine.dialect.table(name)} SELECT ${aliases(columns)} FROM ${from}`);
+  }
+
+  /** The rows of a stand-in, with the columns under their aliases again. */
+  rowsOf({ name, columns }: Pick<IcebergTable, 'name' | 'columns'>): string {
+    const values = columns.map((column) => `${quote(column.name)} AS ${column.alias}`);
+    return `(SELECT ${list(values)} FROM ${this.engine.dialect.table(name)})`;
+  }
+
+  async clear(): Promise<void> {
+    if (this.#made.size > 0) await this.run([...this.#made].map((made) => `DROP ${made}`).join('; '));
+    this.#made.clear();
+  }
+}
+
+export const aliases = (columns: readonly Column[]): string => list(columns.map(({ alias }) => alias));

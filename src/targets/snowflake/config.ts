@@ -1,0 +1,126 @@
+import { pipeline } from '../../config/pipeline.ts';
+import { ValueProblem } from '../../config/reference.ts';
+import { type Context, key, section, type Values, when } from '../../config/section.ts';
+import { HANDLER, target } from '../../config/target.ts';
+import { choice, duration, flag, integer, text } from '../../config/values.ts';
+import { keepSecret } from '../../core/secrets.ts';
+import { credentialOf } from './credential.ts';
+import { JDBC_EXAMPLE, JdbcParameters, type JdbcUrl, parseJdbcUrl } from './jdbc.ts';
+import { FIXED_SESSION_PARAMETERS, type HttpProxy, type SnowflakeOptions } from './settings.ts';
+import { streaming } from './streaming/config.ts';
+
+const KEYS = {
+  url: key(`${HANDLER}connectionURL`, text, { secret: 'url' }),
+  user: key(`${HANDLER}UserName`, text),
+  password: key(`${HANDLER}Password`, text, { secret: true }),
+  maxConnections: key(`${HANDLER}maxConnections`, integer(1, 1000), { default: '10' }),
+  putThreads: key(`${HANDLER}putSQLThreads`, integer(1, 99), { default: '4' }),
+  bulkWarehouse: key('firn.snowflake.bulkWarehouse', text),
+  statementTimeout: key('firn.snowflake.statementTimeout', duration, { default: '30m' }),
+};
+
+/** Options of the JDBC driver itself, which Snowflake would refuse as session parameters. */
+const JDBC_ONLY =
+  /^(tracing|jdbc_.*|client_.*|ocspfailopen|insecuremode|disableocspchecks|allowunderscoresinhost|disablesocksproxy|querytimeout|maxhttpretries|retrytimeout|putgetmaxretries|enableputget|stringsquotedforcolumndef|validatedefaultparameters|user_agent_suffix|net\.snowflake\..*)$/;
+
+export interface SnowflakeSettings {
+  readonly connection: SnowflakeOptions;
+  readonly maxConnections: number;
+  readonly putThreads: number;
+  /** Given when a second warehouse serves copies and catch-up. */
+  readonly warehouses?: { readonly usual: string; readonly bulk: string };
+}
+
+export const snowflake = when(
+  (context) => context.section(target).kind === 'snowflake',
+  section(KEYS, (values, context): SnowflakeSettings | undefined => {
+    const url = values.url ?? context.section(streaming)?.url;
+    if (url === undefined) context.require(KEYS.url, `Give a URL such as ${JDBC_EXAMPLE}, or set gg.target=duckdb.`);
+    if (url === undefined) return undefined;
+    try {
+      const connection = optionsOf(parseJdbcUrl(url), values, context);
+      const [usual, bulk] = [connection.warehouse, storedName(values.bulkWarehouse)];
+      if (bulk && !usual) {
+        context.problem(
+          KEYS.bulkWarehouse,
+          'needs a warehouse to go back to',
+          'Add warehouse=NAME to the connection URL.',
+        );
+      }
+      const warehouses = usual && bulk ? { usual, bulk } : undefined;
+      return { connection, warehouses, maxConnections: values.maxConnections, putThreads: values.putThreads };
+    } catch (error) {
+      if (!(error instanceof ValueProblem)) throw error;
+      context.problem(KEYS.url, error.message, error.fix);
+      return undefined;
+    }
+  }),
+);
+
+function optionsOf(url: JdbcUrl, values: Values<typeof KEYS>, context: Context): SnowflakeOptions {
+  const given = new JdbcParameters(url, KEYS.url, context);
+  const protocol = given.take(flag, 'ssl') === false ? 'http' : 'https';
+  const urlUser = given.take(text, 'user');
+  const urlPassword = given.take(text, 'password');
+  // A password that failed to load has been reported already, and must not be reported as absent too.
+  const password = values.password ?? urlPassword ?? (context.has(KEYS.password) ? '' : undefined);
+  const credential = credentialOf(given, password, context);
+  if (!urlUser && credential.kind !== 'OAUTH') context.require(KEYS.user, 'Name the Snowflake user.');
+  const database = given.take(text, 'db', 'database');
+  if (!database) given.problem('names no database', 'Add db=NAME to it.');
+  const options = {
+    accessUrl: `${protocol}://${url.host}${url.port ? `:${url.port}` : ''}`,
+    account: given.take(text, 'account') ?? url.host.split('.')[0] ?? '',
+    user: values.user ?? urlUser,
+    credential,
+    database: storedName(database) ?? '',
+    schema: storedName(given.take(text, 'schema')),
+    warehouse: storedName(given.take(text, 'warehouse')),
+    role: storedName(given.take(text, 'role')),
+    application: given.take(text, 'application'),
+    proxy: proxyOf(given),
+    keepAlive: given.take(flag, 'CLIENT_SESSION_KEEP_ALIVE') ?? true,
+    heartbeatSeconds: given.take(integer(900, 3600), 'CLIENT_SESSION_KEEP_ALIVE_HEARTBEAT_FREQUENCY'),
+    queryTag: given.take(text, 'query_tag') ?? `firn:${context.section(pipeline).name}`,
+    loginTimeout: (given.take(integer(0, 86_400), 'loginTimeout') || 60) * 1000,
+    requestTimeout: given.take(integer(0), 'networkTimeout') || undefined,
+    statementTimeout: values.statementTimeout,
+  };
+  // Last, as the session parameters are whatever nothing above has taken.
+  return { ...options, sessionParameters: sessionParametersOf(given) };
+}
+
+/** Snowflake folds a name to upper case unless it is quoted. */
+function storedName(name: string | undefined): string | undefined {
+  if (name === undefined) return undefined;
+  return /^".+"$/.test(name) ? name.slice(1, -1).replaceAll('""', '"') : name.toUpperCase();
+}
+
+function proxyOf(given: JdbcParameters): HttpProxy | undefined {
+  const isOn = given.take(flag, 'useProxy');
+  const host = given.take(text, 'proxyHost');
+  const port = given.take(integer(1, 65_535), 'proxyPort');
+  const rest = {
+    protocol: given.take(choice('http', 'https'), 'proxyProtocol') ?? 'http',
+    user: given.take(text, 'proxyUser'),
+    password: given.take(text, 'proxyPassword'),
+    except: given.take(text, 'nonProxyHosts'),
+  };
+  keepSecret(rest.password);
+  if (isOn === false || (!isOn && !host && !port)) return undefined;
+  if (host && port) return { host, port, ...rest };
+  given.problem('names half a proxy', 'Give both proxyHost and proxyPort.');
+  return undefined;
+}
+
+function sessionParametersOf(given: JdbcParameters): Record<string, string> {
+  const parameters: Record<string, string> = {};
+  for (const [lower, value] of given.rest()) {
+    const name = lower.toUpperCase();
+    const fixed = FIXED_SESSION_PARAMETERS[name];
+    if (JDBC_ONLY.test(lower)) given.note(`has ${lower}, which only the JDBC driver needs`);
+    else if (fixed === undefined) parameters[name] = value;
+    else if (fixed !== value.toUpperCase()) given.warn(`sets ${name}, which firn keeps at ${fixed}`, 'Remove it.');
+  }
+  return parameters;
+}

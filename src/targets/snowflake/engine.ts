@@ -1,0 +1,121 @@
+import type { Clock } from '../../core/clock.ts';
+import type { Connection, SqlResult } from '../../core/connection.ts';
+import { FirnError } from '../../core/error.ts';
+import type { Finding } from '../../core/finding.ts';
+import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
+import { type Dialect, type Engine, quote } from '../../sql/engine.ts';
+import { recordsOf } from '../../sql/script.ts';
+import { literal, parseType } from './dialect.ts';
+import { narrowed } from './iceberg-tables/dialect.ts';
+import { stageLoader } from './loader.ts';
+import type { Stage } from './stage/stage.ts';
+import { onWarehouseFor, type Warehouses } from './warehouses.ts';
+
+/** A SHOW with no LIMIT fails if it has more rows than this. */
+const PAGE_ROWS = 10_000;
+const UNANSWERED = ['SNOWFLAKE_UNREACHABLE', 'SNOWFLAKE_TIMEOUT'];
+
+export interface SnowflakeEngineOptions {
+  readonly dialect: Dialect;
+  readonly stage: Stage;
+  readonly clock: Clock;
+  readonly warehouses?: Warehouses;
+  connect(): Promise<Connection>;
+}
+
+export function snowflakeEngine({ dialect, stage, clock, warehouses, connect }: SnowflakeEngineOptions): Engine {
+  const database = dialect.rules.database ?? '';
+  return {
+    dialect,
+    loader: stageLoader(stage, dialect, clock),
+    exclusive: false,
+    suitsMerge: () => true,
+    provide: (session, batch, apply, stays) => onWarehouseFor(batch, warehouses, session, apply, stays),
+    connect,
+    describe: (session, name) => describe(session, dialect, name),
+    listTables: (session, name) => listTables(session, `${quote(name.database ?? database)}.${quote(name.schema)}`),
+    sessions: {
+      idOf: async (session) => (await session.run('SELECT CURRENT_SESSION()')).rows[0]?.[0] ?? '',
+      abort: abortSession,
+    },
+    async abortTransactions(session, name) {
+      for (const open of recordsOf(await session.run('SHOW TRANSACTIONS'))) {
+        if (open.name?.startsWith(name) && /^-?\d+$/.test(open.id ?? ''))
+          await session.run(`SELECT SYSTEM$ABORT_TRANSACTION(${open.id})`);
+      }
+    },
+    check: (session) => check(session, database),
+    teardown: (session) => stage.teardown(session),
+    close: () => stage.close(),
+  };
+}
+
+function unlessAbsent(result: Promise<SqlResult>): Promise<SqlResult | null> {
+  return result.catch((error) =>
+    error instanceof FirnError && error.code === 'SNOWFLAKE_NOT_FOUND' ? null : Promise.reject(error),
+  );
+}
+
+/** Snowflake does not document its answer for a session that has ended, so only the lack of an answer is a failure. */
+async function abortSession(session: Connection, id: string): Promise<void> {
+  if (!/^\d+$/.test(id)) return;
+  for (const name of ['CANCEL_ALL_QUERIES', 'ABORT_SESSION']) {
+    await session.run(`SELECT SYSTEM$${name}(${id})`).catch((error) => {
+      if (!(error instanceof FirnError) || UNANSWERED.includes(error.code)) throw error;
+    });
+  }
+}
+
+async function listTables(session: Connection, schema: string): Promise<string[] | null> {
+  const names: string[] = [];
+  for (;;) {
+    const last = names.at(-1);
+    const from = last === undefined ? '' : ` FROM ${literal(last)}`;
+    const page = await unlessAbsent(session.run(`SHOW TABLES IN SCHEMA ${schema} LIMIT ${PAGE_ROWS}${from}`));
+    if (!page) return null;
+    names.push(...recordsOf(page).map((table) => table.name ?? ''));
+    if (page.rows.length < PAGE_ROWS) return names;
+  }
+}
+
+async function describe(session: Connection, dialect: Dialect, name: TableName): Promise<ExistingTable | null> {
+  const result = await unlessAbsent(session.run(`DESCRIBE TABLE ${dialect.table(name)}`));
+  if (!result) return null;
+  const described = recordsOf(result);
+  const columns = described.map((column): TargetColumn => {
+    const identity = /^(IDENTITY|AUTOINCREMENT)\b/i.test(column.default ?? '');
+    return {
+      name: column.name ?? '',
+      type: narrowed(parseType(column.type ?? ''), column['source iceberg type']),
+      default: identity ? undefined : (column.default ?? undefined),
+      generated: column.kind === 'VIRTUAL' ? 'virtual' : identity ? 'identity' : undefined,
+      masked: column['policy name'] ? true : undefined,
+    };
+  });
+  const primaryKey = described.filter((column) => column['primary key'] === 'Y').map((column) => column.name ?? '');
+  return { name, columns, primaryKey };
+}
+
+/** A login succeeds whether or not its warehouse and database exist. */
+async function check(session: Connection, database: string): Promise<Finding[]> {
+  const { rows } = await session.run(
+    'SELECT CURRENT_WAREHOUSE() AS "W", CURRENT_DATABASE() AS "D", CURRENT_ROLE() AS "R"',
+  );
+  const [warehouse, current, role] = rows[0] ?? [];
+  const findings: Finding[] = [];
+  if (!warehouse) {
+    const fix = `Name one with warehouse= in the connection URL, and GRANT USAGE ON WAREHOUSE <name> TO ROLE ${role};`;
+    findings.push({ level: 'error', subject: 'target', message: 'the session has no warehouse', fix });
+  }
+  if (!current) {
+    const fix = `Correct db= in the connection URL, or GRANT USAGE, CREATE SCHEMA ON DATABASE ${quote(database)} TO ROLE ${role};`;
+    findings.push({
+      level: 'error',
+      subject: 'target',
+      message: `database ${database} does not exist, or the role cannot use it`,
+      fix,
+    });
+  }
+  const message = `logged in to Snowflake: database ${current}, warehouse ${warehouse}, role ${role}`;
+  return findings.length ? findings : [{ level: 'ok', subject: 'target', message }];
+}

@@ -1,0 +1,38 @@
+import { key, section } from '../../../config/section.ts';
+import { HANDLER, target } from '../../../config/target.ts';
+import { choice, parsed } from '../../../config/values.ts';
+import { objectName } from '../object-name.ts';
+import { type IcebergSettings, SNOWFLAKE_STORAGE } from './settings.ts';
+
+const relativePath = parsed('a path inside the volume, such as cdc/shop, with no scheme and no template', (given) => {
+  const folders = given.split('/').filter(Boolean);
+  const isPlain = folders.length > 0 && folders.every((folder) => /^[\w=.-]*[\w=-]$/.test(folder));
+  return isPlain ? folders.join('/') : undefined;
+});
+
+const KEYS = {
+  type: key(`${HANDLER}tableType`, choice('native', 'iceberg')),
+  volume: key(`${HANDLER}icebergExternalVolume`, objectName),
+  baseLocation: key(`${HANDLER}icebergBaseLocation`, relativePath),
+  version: key('firn.iceberg.version', choice('2', '3'), { default: '2' }),
+  catalogSync: key('firn.iceberg.catalogSync', objectName),
+};
+
+/** Defined when the replicated tables are Snowflake-managed Iceberg tables. */
+export const iceberg = section(KEYS, (values, context): IcebergSettings | undefined => {
+  const { type, volume = '', baseLocation, catalogSync } = values;
+  if (type !== 'iceberg') {
+    const stray = Object.values(KEYS).find((each) => each !== KEYS.type && context.has(each));
+    if (stray && !context.has(KEYS.type))
+      context.problem(stray, 'is for Iceberg tables', `Set ${KEYS.type.name} to iceberg, or to native.`);
+    return undefined;
+  }
+  if (context.section(target).kind !== 'snowflake') {
+    context.problem(KEYS.type, 'is for a Snowflake target', 'Remove it, or set gg.target=snowflake.');
+    return undefined;
+  }
+  context.require(KEYS.volume, `Name an external volume, or ${SNOWFLAKE_STORAGE} for Snowflake's own storage.`);
+  if (volume !== SNOWFLAKE_STORAGE) context.require(KEYS.baseLocation, 'Give a path inside the external volume.');
+  else if (baseLocation) context.problem(KEYS.baseLocation, `does not go with ${SNOWFLAKE_STORAGE}`, 'Remove it.');
+  return { volume, baseLocation, version: values.version === '3' ? 3 : 2, catalogSync };
+});

@@ -1,0 +1,49 @@
+import { FirnError } from '../../../core/error.ts';
+import { type Notes, placeOf, type SourceEvent } from '../../../core/event.ts';
+import type { Mapping } from '../../../core/source.ts';
+import { qualifiedName, type Table } from '../../../core/table.ts';
+import { storedLayouts } from '../../../schema/schema-plan.ts';
+
+const NAMES = { update: 'an update', delete: 'a delete', truncate: 'a truncate' } as const;
+
+/** Lets only inserts out of a mapping, as rows that are never folded: a replay must give the same rows in the same order. */
+export function onlyInserts(mapping: Mapping): Mapping {
+  return { ...mapping, open: (notes, emit) => mapping.open(notes, guard(notes, emit)) };
+}
+
+function guard(notes: Notes, emit: (event: SourceEvent) => void): (event: SourceEvent) => void {
+  const relabelled = new WeakMap<Table, Table>();
+  const feeds = storedLayouts(notes).flatMap((layout) => layout.feeds);
+  const met = new Set(feeds.flatMap(({ id, name }) => [id, name]).filter((each) => each !== undefined));
+  let urges = false;
+
+  return (event) => {
+    if (event.kind === 'commit' && urges) {
+      urges = false;
+      return emit({ ...event, urgent: true });
+    }
+    if (!('table' in event) || event.kind === 'badRecord') return emit(event);
+    if (event.kind === 'update' || event.kind === 'delete' || event.kind === 'truncate') {
+      const message = `${NAMES[event.kind]} of ${qualifiedName(event.table)} cannot be delivered as an added row`;
+      throw new FirnError('NOT_AN_INSERT', message, { place: placeOf(event) });
+    }
+    let table = relabelled.get(event.table);
+    if (!table || event.kind === 'copyStart') {
+      const names = [event.table.id ?? [], qualifiedName({ ...event.table, catalog: undefined })].flat();
+      // Copied rows cannot be taken back, so the source's note that the table needs a copy must be stored before them.
+      urges ||= event.kind === 'copyStart' && names.some((name) => met.has(name));
+      for (const name of names) met.add(name);
+      table ??= appended(event.table);
+      relabelled.set(event.table, table);
+    }
+    emit(table === event.table ? event : { ...event, table });
+  };
+}
+
+function appended(table: Table): Table {
+  const mode = table.target?.mode ?? 'merge';
+  if (mode === 'append' && table.key?.length === 0) return table;
+  if (mode === 'softDelete' || mode === 'history')
+    throw new FirnError('DELIVERY_UNFIT', `${qualifiedName(table)} is in mode ${mode}, which changes rows in place`);
+  return { ...table, key: [], keyEnforced: false, target: { ...table.target, mode: 'append' } };
+}

@@ -1,0 +1,131 @@
+import { parse, stringify } from 'lossless-json';
+import { readBlocks } from '../../../batch/avro/reader.ts';
+import { fieldsOf, HEADER_FIELDS, type Segment } from '../../../core/batch.ts';
+import { FirnError } from '../../../core/error.ts';
+import { Cells } from '../../../core/image.ts';
+import { type ColumnType, displayName, type Layout } from '../../../core/target-table.ts';
+import { logColumnsOf } from '../../../sql/log-columns.ts';
+import type { Chunk } from './outlet.ts';
+
+const MASK = HEADER_FIELDS.indexOf('mask');
+const HAS_ZONE = /(Z|[+-]\d\d(:?\d\d)?)$/;
+
+/** The JSON of a cell's text, in the row of that number. */
+type Spelling = (text: string, number: number) => string;
+
+/** Numbers travel as strings, so that no parser on the way makes a double of them. */
+function spellingOf({ kind }: ColumnType): Spelling {
+  switch (kind) {
+    case 'boolean':
+      return (text) => text;
+    case 'binary':
+      return (text) => `"${Buffer.from(text, 'hex').toString('base64')}"`;
+    case 'float':
+      return (text) => JSON.stringify(text.replace('Infinity', 'inf'));
+    // A pipe has no session of firn's, and would read a bare time in the account's zone.
+    case 'timestamptz':
+      return (text) => JSON.stringify(HAS_ZONE.test(text.slice(11)) ? text : `${text}+00:00`);
+    case 'json':
+    case 'array':
+    case 'object':
+      return nested;
+    default:
+      return (text) => JSON.stringify(text);
+  }
+}
+
+/** A line break can stand only between a document's tokens. Of two equal keys the last counts, as in PostgreSQL. */
+function nested(json: string): string {
+  const members = membersIn(json);
+  if (members > 1) {
+    // The parser reports a repeated key only if the values differ, so the members are counted.
+    const once = stringify(parse(json, null, { onDuplicateKey: ({ newValue }) => newValue })) as string;
+    if (membersIn(once) < members) return once;
+  }
+  return json.replace(/[\r\n]/g, ' ');
+}
+
+/** Each member of an object has one colon outside its strings. */
+function membersIn(json: string): number {
+  let [count, isQuoted] = [0, false];
+  for (let at = 0; at < json.length; at++) {
+    const character = json[at];
+    if (character === '\\') at++;
+    else if (character === '"') isQuoted = !isQuoted;
+    else if (character === ':' && !isQuoted) count++;
+  }
+  return count;
+}
+
+/** The `d` half of a key change is the row before its `c`, whatever their numbers have become. */
+function renumbered(partial: string, number: number): string {
+  const content = JSON.parse(partial);
+  return content.origin === undefined ? partial : JSON.stringify({ ...content, origin: number - 1 });
+}
+
+/** Turns one table's segments into lines of JSON that a pipe matches to its columns by name. */
+export class Lines {
+  readonly #fields: readonly { slot: number; label: string; spell: Spelling; hasDefault: boolean }[];
+  readonly #constants: string;
+
+  /** `constants` are the values of further columns, the same in every row. */
+  constructor(layout: Layout, constants: Readonly<Record<string, string>> = {}) {
+    const log = logColumnsOf(layout);
+    const written = [...layout.slots.entries()].filter(
+      ([, each]) => each.state !== 'dropped' && each.generated !== 'virtual',
+    );
+    const names = written.map(([, { name }]) => name.toUpperCase());
+    const twice = names.find((name, index) => names.indexOf(name) !== index);
+    if (twice) {
+      const message = `${displayName(layout.name)} has two columns that a pipe would both take for ${twice}`;
+      throw new FirnError('DELIVERY_UNFIT', message, { fix: 'Exclude one of them, or rename it with COLMAP.' });
+    }
+    this.#constants = JSON.stringify(constants).slice(1, -1);
+    this.#fields = written.map(([slot, { name, type, default: fallback }]) => {
+      let spell = spellingOf(type);
+      if (slot === log?.sequence) spell = (_, number) => `"${number}"`;
+      if (slot === log?.partial) spell = renumbered;
+      return { slot, label: `${JSON.stringify(name)}:`, spell, hasDefault: fallback !== undefined };
+    });
+  }
+
+  /** The rows follow the number `after`, and those up to `held` are left out. A chunk passes `limit` only as one row. */
+  async *chunks(segment: Segment, after: number, held: number, limit: number): AsyncGenerator<Chunk> {
+    if (after + segment.rows <= held) return;
+    const perRecord = fieldsOf(segment).length;
+    const cells = new Cells();
+    let [lines, bytes, number] = [[] as string[], 0, after];
+    const take = (last: number): Chunk => {
+      const chunk = { first: last - lines.length + 1, last, lines: Buffer.from(lines.join('')) };
+      [lines, bytes] = [[], 0];
+      return chunk;
+    };
+    for await (const block of readBlocks(segment.file)) {
+      cells.load(block.cells);
+      for (let at = 0; at < cells.count; at += perRecord) {
+        if (++number <= held) continue;
+        const line = this.#line(cells, at, at + perRecord - segment.width, segment.width, number);
+        const size = Buffer.byteLength(line);
+        if (bytes > 0 && bytes + size > limit) yield take(number - 1);
+        lines.push(line);
+        bytes += size;
+      }
+    }
+    if (number !== after + segment.rows)
+      throw new FirnError('SCRATCH_FAILED', 'a staged file has lost rows', { place: segment.file });
+    yield take(number);
+  }
+
+  /** A NULL is left out where that means the same, since `null` in a VARIANT column may be stored as a JSON null. */
+  #line(cells: Cells, record: number, values: number, width: number, number: number): string {
+    const mask = cells.cell(record + MASK);
+    let line = this.#constants;
+    for (const { slot, label, spell, hasDefault } of this.#fields) {
+      if (slot >= width) break;
+      const text = cells.cell(values + slot);
+      if (typeof text !== 'string' && (!hasDefault || mask?.[slot] === '1')) continue;
+      line += `${line && ','}${label}${typeof text === 'string' ? spell(text, number) : 'null'}`;
+    }
+    return `{${line}}\n`;
+  }
+}

@@ -1,0 +1,36 @@
+import { readBlocks } from '../../../batch/avro/reader.ts';
+import { type Batch, fieldsOf, REJECT_FIELDS, segmentsOf } from '../../../core/batch.ts';
+import { FirnError } from '../../../core/error.ts';
+import { Cells } from '../../../core/image.ts';
+import { displayName } from '../../../core/target-table.ts';
+import type { Lane } from './lane.ts';
+import { REJECTS } from './shipment.ts';
+
+/**
+ * A skipped transaction ends its batch. If a table has rows from beyond that point, they may be the skipped ones, and
+ * the rows that took their numbers would be passed over as sent.
+ */
+export async function refuseLateSkip(batch: Batch, lanes: Readonly<Record<string, Lane>>): Promise<void> {
+  if (batch.rejects.length === 0) return;
+  const ahead = Object.entries(lanes).find(([id, lane]) => {
+    const tables = batch.tables.filter(({ layout }) => layout.id === id);
+    const rows = segmentsOf({ tables, rejects: [] }).reduce((sum, segment) => sum + segment.rows, 0);
+    return id !== REJECTS && lane.rows + rows < lane.reach;
+  });
+  if (!ahead || !(await hasSkip(batch))) return;
+  const message = `${displayName(ahead[1].table)} may already have rows of the transaction to skip, or of later ones`;
+  throw new FirnError('CHANNEL_GAP', message);
+}
+
+async function hasSkip({ rejects }: Batch): Promise<boolean> {
+  const cells = new Cells();
+  for (const segment of rejects) {
+    const perRecord = fieldsOf(segment).length;
+    for await (const block of readBlocks(segment.file)) {
+      cells.load(block.cells);
+      for (let at = perRecord - segment.width + REJECT_FIELDS.indexOf('KIND'); at < cells.count; at += perRecord)
+        if (cells.cell(at) === 'skip') return true;
+    }
+  }
+  return false;
+}

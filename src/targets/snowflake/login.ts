@@ -1,0 +1,126 @@
+import { createPrivateKey, type KeyObject } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import type { ConnectionOptions } from 'snowflake-sdk';
+import { FirnError, messageOf } from '../../core/error.ts';
+import { keepSecret } from '../../core/secrets.ts';
+import { literal } from './dialect.ts';
+import {
+  FIXED_SESSION_PARAMETERS,
+  type SecretSource,
+  type SnowflakeCredential,
+  type SnowflakeOptions,
+} from './settings.ts';
+
+const LOCK_TIMEOUT_SECONDS = 120;
+const LONGEST_STATEMENT_SECONDS = 604_800;
+
+/** Reads any key or token file anew. */
+export async function driverOptions(options: SnowflakeOptions): Promise<ConnectionOptions> {
+  const { proxy } = options;
+  return {
+    accessUrl: options.accessUrl,
+    account: options.account,
+    username: options.user,
+    ...(await authentication(options.credential)),
+    database: loginName(options.database),
+    schema: loginName(options.schema),
+    warehouse: loginName(options.warehouse),
+    role: loginName(options.role),
+    application: options.application,
+    clientSessionKeepAlive: options.keepAlive,
+    clientSessionKeepAliveHeartbeatFrequency: options.heartbeatSeconds,
+    timeout: options.requestTimeout,
+    // connectionRetries governs logins.
+    sfRetryMaxLoginRetries: 0,
+    ...(proxy && {
+      proxyHost: proxy.host,
+      proxyPort: proxy.port,
+      proxyProtocol: proxy.protocol,
+      proxyUser: proxy.user,
+      proxyPassword: proxy.password,
+      noProxy: proxy.except,
+    }),
+  };
+}
+
+/** The one statement that follows a login. */
+export function sessionSetup(options: SnowflakeOptions): string {
+  const parameters = {
+    LOCK_TIMEOUT: String(LOCK_TIMEOUT_SECONDS),
+    // The server's own deadline stops the warehouse's work even if firn has died.
+    STATEMENT_TIMEOUT_IN_SECONDS: String(
+      Math.min(Math.ceil(options.statementTimeout / 1000), LONGEST_STATEMENT_SECONDS),
+    ),
+    JSON_INDENT: '0',
+    // On a table with ERROR_LOGGING, a MERGE would leave out the rows that break a constraint, and succeed.
+    OPT_OUT_ERROR_LOGGING: 'TRUE',
+    ...options.sessionParameters,
+    ...FIXED_SESSION_PARAMETERS,
+  };
+  const assignments = Object.entries(parameters).map(
+    ([name, value]) => `${name} = ${/^(\d+|true|false)$/i.test(value) ? value : literal(value)}`,
+  );
+  return `ALTER SESSION SET ${assignments.join(', ')}, QUERY_TAG = ${literal(options.queryTag)}`;
+}
+
+function loginName(name: string | undefined): string | undefined {
+  return name === undefined || /^[A-Z_][A-Z\d_$]*$/.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
+}
+
+async function authentication(credential: SnowflakeCredential): Promise<Partial<ConnectionOptions>> {
+  if (credential.kind === 'password') {
+    keepSecret(credential.password);
+    return { password: credential.password };
+  }
+  if (credential.kind === 'keyPair') {
+    const key = await privateKey(credential.key, credential.passphrase);
+    return { authenticator: 'SNOWFLAKE_JWT', privateKey: key.export({ type: 'pkcs8', format: 'pem' }).toString() };
+  }
+  const token =
+    'file' in credential.token ? (await read(credential.token.file)).toString().trim() : credential.token.text;
+  if (!token) throw unreadable('The token is empty', credential.token, 'Put the token in the file.');
+  keepSecret(token);
+  return { authenticator: credential.kind, token };
+}
+
+async function privateKey(source: SecretSource, passphrase: string | undefined): Promise<KeyObject> {
+  const bytes = 'file' in source ? await read(source.file) : Buffer.from(source.text, 'base64');
+  const pem = /-----BEGIN [A-Z ]*PRIVATE KEY-----.*/s.exec(bytes.toString())?.[0];
+  let key: KeyObject;
+  try {
+    // With no passphrase at all, OpenSSL might prompt for one on the terminal.
+    key = createPrivateKey({
+      key: pem ?? bytes,
+      format: pem ? 'pem' : 'der',
+      type: 'pkcs8',
+      passphrase: passphrase ?? '',
+    });
+  } catch {
+    if (!isEncrypted(pem, bytes)) throw unreadable('The key is not a private key in PKCS#8 form', source);
+    throw passphrase
+      ? unreadable('The passphrase does not open the private key', source, 'Correct private_key_file_pwd in the URL.')
+      : unreadable('The private key is encrypted', source, 'Add private_key_file_pwd to the connection URL.');
+  }
+  if (key.asymmetricKeyType !== 'rsa') throw unreadable(`The private key is ${key.asymmetricKeyType}, not RSA`, source);
+  return key;
+}
+
+function isEncrypted(pem: string | undefined, der: Buffer): boolean {
+  const pkcs5 = Buffer.from('2a864886f70d0105', 'hex');
+  return pem ? pem.includes('ENCRYPTED') : der.subarray(0, 32).includes(pkcs5);
+}
+
+function read(file: string): Promise<Buffer> {
+  return readFile(file).catch((error) => {
+    throw unreadable(
+      `Cannot read the key or token: ${messageOf(error)}`,
+      { file },
+      'Correct the path or its permissions.',
+    );
+  });
+}
+
+function unreadable(message: string, source: SecretSource, fix?: string): FirnError {
+  const place = 'file' in source ? source.file : 'gg.eventhandler.snowflake.connectionURL';
+  return new FirnError('SNOWFLAKE_CREDENTIAL_UNREADABLE', message, { place, fix });
+}

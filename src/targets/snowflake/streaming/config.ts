@@ -1,0 +1,61 @@
+import { type Match, pattern, section } from '../../../config/section.ts';
+import { flag, parsed, text } from '../../../config/values.ts';
+
+const HANDLER = 'gg.handler.<name>';
+export const STREAMING_TYPE = 'snowflakestreaming';
+
+const account = parsed('an account identifier such as myorg-myaccount', (given) =>
+  /^\w[\w.-]*$/.test(given) ? given.replace(/\.snowflakecomputing\.com$/i, '') : undefined,
+);
+
+const KEYS = {
+  type: pattern(`${HANDLER}.type`, text),
+  account: pattern(`${HANDLER}.account`, account),
+  user: pattern(`${HANDLER}.user`, text),
+  role: pattern(`${HANDLER}.role`, text),
+  warehouse: pattern(`${HANDLER}.warehouse`, text),
+  database: pattern(`${HANDLER}.database`, text),
+  keyFile: pattern(`${HANDLER}.privateKeyFile`, text, { path: true }),
+  passphrase: pattern(`${HANDLER}.privateKeyFilePassword`, text, { secret: true }),
+  createTable: pattern(`${HANDLER}.createTable`, flag),
+};
+
+export interface StreamingHandler {
+  /** The property that declared it. */
+  readonly property: string;
+  /** The JDBC URL that its keys amount to, if they name an account. */
+  readonly url: string | undefined;
+  readonly createTable: boolean | undefined;
+}
+
+/** GoldenGate's handler for Snowpipe Streaming, if the file has one. */
+export const streaming = section(KEYS, ({ type, ...values }, context): StreamingHandler | undefined => {
+  const [handler, second] = type.filter(({ value }) => value.toLowerCase() === STREAMING_TYPE);
+  if (second) context.problem(second.key, 'declares a second streaming handler', 'Give it a pipeline of its own.');
+  const isOurs = ({ parts }: Match<unknown>) => parts[0]?.toLowerCase() === handler?.parts[0]?.toLowerCase();
+  const all = Object.values<readonly Match<unknown>[]>(values).flat();
+  for (const { key } of all.filter((match) => !isOurs(match)))
+    context.warn(key, `has no effect, since its handler's type is not ${STREAMING_TYPE}`, 'Remove it.');
+  if (!handler) return undefined;
+
+  const own = <T>(matches: readonly Match<T>[]) => matches.findLast(isOurs)?.value;
+  const declared = { property: handler.key, createTable: own(values.createTable) };
+  const named = (key: string) => `gg.handler.${handler.parts[0]}.${key}`;
+  const login = all.filter((match) => isOurs(match) && !/\.createTable$/i.test(match.key));
+  if (context.has('gg.eventhandler.snowflake.connectionURL')) {
+    for (const { key } of login) context.problem(key, 'is given beside a connection URL', 'Keep one of the two.');
+    return { ...declared, url: undefined };
+  }
+  for (const key of ['account', 'user', 'database', 'privateKeyFile'])
+    if (!context.has(named(key))) context.problem(named(key), 'is required', 'Set it, or give a connection URL.');
+  const parameters = Object.entries({
+    user: own(values.user) ?? 'absent',
+    db: own(values.database) ?? 'absent',
+    private_key_file: own(values.keyFile) ?? 'absent',
+    private_key_file_pwd: own(values.passphrase),
+    role: own(values.role),
+    warehouse: own(values.warehouse),
+  }).flatMap(([name, value]) => (value ? [`${name}=${encodeURIComponent(value)}`] : []));
+  const host = `${own(values.account) ?? 'absent'}.snowflakecomputing.com`;
+  return { ...declared, url: `jdbc:snowflake://${host}/?${parameters.join('&')}` };
+});

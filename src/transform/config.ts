@@ -1,0 +1,146 @@
+import { pipeline } from '../config/pipeline.ts';
+import { key, type Match, pattern, section } from '../config/section.ts';
+import { choice, list, parsed, text } from '../config/values.ts';
+import type { NamePart, ValueType } from '../core/table.ts';
+import type { MappingSettings, NamePattern, TableRule } from './settings.ts';
+
+const QUOTED = '"(?:[^"]|"")+"';
+const PART = `(?:${QUOTED}|[^".,/\\s]+)`;
+const MIN_KEY_LENGTH = 16;
+
+/** Cuts a list at its commas, unless any item is not of this shape. */
+export function items(given: string, shape: string): string[] | undefined {
+  const found = [...given.matchAll(new RegExp(`\\s*(${shape})\\s*(?:,\\s*|$)`, 'gy'))];
+  const isWhole = found.reduce((length, match) => length + match[0].length, 0) === given.length;
+  return isWhole ? found.map((match) => match[1] as string) : undefined;
+}
+
+function partOf(given: string): NamePart {
+  return given.startsWith('"') ? { text: given.slice(1, -1).replaceAll('""', '"'), verbatim: true } : { text: given };
+}
+
+function patternOf(given: string): NamePattern | undefined {
+  if (!given.startsWith('/')) return { text: given, parts: (given.match(new RegExp(PART, 'g')) ?? []).map(partOf) };
+  try {
+    // Compiled alone first, as a stray parenthesis could pair up with the ones added here.
+    return { text: given, regex: new RegExp(`^(?:${new RegExp(given.slice(1, -1)).source})$`, 'i') };
+  } catch {
+    return undefined;
+  }
+}
+
+function patterns(shape: string, maxParts: number) {
+  return parsed(`a comma list of ${shape} with *, or /regex/`, (given) => {
+    const all = items(given, `/(?:[^/\\\\]|\\\\.)+/|${PART}(?:\\.${PART}){0,${maxParts - 1}}`)?.map(patternOf);
+    return all?.every((each) => each !== undefined) ? all : undefined;
+  });
+}
+
+const tables = patterns('schema.table', 3);
+const columns = patterns('schema.table.column', 4);
+const mode = choice('merge', 'softDelete', 'append', 'history');
+
+const names = parsed('a comma list of column names, each once, or * for the whole row', (given) => {
+  if (given === '*') return [];
+  const all = items(given, `${QUOTED}|[^",\\s]+`);
+  return all && new Set(all.map((each) => (each.startsWith('"') ? each : each.toUpperCase()))).size === all.length
+    ? all.map(partOf)
+    : undefined;
+});
+
+const name = parsed('one name, in double quotes if it holds a dot or a space', (given) =>
+  new RegExp(`^${PART}$`).test(given) ? partOf(given) : undefined,
+);
+
+const template = parsed('one name, which may hold {catalog}, {schema} and {table}', (given) => {
+  const fits = new RegExp(`^${PART}$`).test(given) && !/[{}*]/.test(given.replace(/\{(catalog|schema|table)\}/gi, ''));
+  return fits ? partOf(given) : undefined;
+});
+
+const PLAIN_TYPES: readonly (readonly [RegExp, ValueType])[] = [
+  [/^bool(ean)?$/, { kind: 'boolean' }],
+  [/^(int|integer|bigint)$/, { kind: 'integer', bits: 64 }],
+  [/^(number|numeric|decimal)$/, { kind: 'number' }],
+  [/^(float|double)$/, { kind: 'float' }],
+  [/^(text|string|varchar)$/, { kind: 'text' }],
+  [/^clob$/, { kind: 'text', lob: true }],
+  [/^date$/, { kind: 'date' }],
+  [/^time$/, { kind: 'time' }],
+  [/^(timestamp|timestamp_ntz|datetime)$/, { kind: 'timestamp' }],
+  [/^timestamp_?tz$/, { kind: 'timestamptz' }],
+  [/^(json|variant)$/, { kind: 'json' }],
+];
+
+const type = parsed<ValueType>(
+  'boolean, integer, decimal(p,s), number, float, text, clob, date, time, timestamp, timestamptz or json',
+  (given) => {
+    const word = given.toLowerCase().replaceAll(' ', '');
+    const [, digits, fraction = '0'] = /^(?:number|numeric|decimal)\((\d+)(?:,(\d+))?\)$/.exec(word) ?? [];
+    const [precision, scale] = [Number(digits), Number(fraction)];
+    if (precision >= 1 && precision <= 38 && scale <= precision) return { kind: 'decimal', precision, scale };
+    return PLAIN_TYPES.find(([spelling]) => spelling.test(word))?.[1];
+  },
+);
+
+const TABLE = 'firn.table.<schema>.<table>';
+
+const KEYS = {
+  tables: key('firn.source.tables', tables),
+  excludeTables: key('firn.source.excludeTables', tables),
+  excludeColumns: key('firn.source.excludeColumns', columns),
+  hashColumns: key('firn.hash.columns', columns),
+  hashKey: key('firn.hash.key', text, { secret: true }),
+  params: key('firn.params', text, { path: true }),
+  mode: key('firn.mode', mode, { default: 'merge' }),
+  targetSchema: key('firn.targetSchema', template),
+  targetTable: key('firn.targetTable', template),
+  commitTimeColumn: key('firn.commitTimeColumn', name),
+  operationColumn: key('firn.operationColumn', name),
+  keysOf: pattern(`${TABLE}.keys`, names),
+  modeOf: pattern(`${TABLE}.mode`, mode),
+  schemaOf: pattern(`${TABLE}.targetSchema`, template),
+  nameOf: pattern(`${TABLE}.targetTable`, template),
+  commitTimeOf: pattern(`${TABLE}.commitTimeColumn`, name),
+  operationOf: pattern(`${TABLE}.operationColumn`, name),
+  splitOf: pattern(`${TABLE}.splitAt`, list),
+  typeOf: pattern(`${TABLE}.type.<column>`, type),
+};
+
+function rules<T>(
+  matches: readonly Match<T>[],
+  options: (value: T, column: string) => Partial<TableRule>,
+): TableRule[] {
+  return matches.map(({ key: property, parts: [schema = '', table = '', column = ''], value }) => ({
+    property,
+    table: { text: `${schema}.${table}`, parts: [partOf(schema), partOf(table)] },
+    ...options(value, column),
+  }));
+}
+
+export const mapping = section(KEYS, (values, context): MappingSettings => {
+  const { keysOf, modeOf, schemaOf, nameOf, commitTimeOf, operationOf, splitOf, typeOf, ...settings } = values;
+  if (context.has(KEYS.hashColumns)) {
+    context.require(KEYS.hashKey, 'Set it to a long random secret, such as the output of openssl rand -hex 32.');
+  } else if (settings.hashKey) {
+    context.warn(KEYS.hashKey, 'has no effect without firn.hash.columns');
+  }
+  if (settings.hashKey && settings.hashKey.length < MIN_KEY_LENGTH) {
+    context.warn(
+      KEYS.hashKey,
+      'is short enough to guess, and with it the hashed values',
+      `Use ${MIN_KEY_LENGTH} characters or more.`,
+    );
+  }
+  const tableRules = [
+    ...rules(keysOf, (keys) => ({ keys })),
+    ...rules(modeOf, (mode) => ({ mode })),
+    ...rules(schemaOf, (targetSchema) => ({ targetSchema })),
+    ...rules(nameOf, (targetTable) => ({ targetTable })),
+    ...rules(commitTimeOf, (commitTimeColumn) => ({ commitTimeColumn })),
+    ...rules(operationOf, (operationColumn) => ({ operationColumn })),
+    ...rules(splitOf, (splitAt) => ({ splitAt })),
+    ...rules(typeOf, (type, column) => ({ types: [{ column: partOf(column), type }] })),
+  ];
+  const { shard } = context.section(pipeline);
+  return { ...settings, tableRules, ...(shard && { shard }) };
+});

@@ -1,0 +1,50 @@
+import type { NamePart, SourceName } from '../core/table.ts';
+import type { NamePattern } from './settings.ts';
+
+export function isWildcard(part: NamePart): boolean {
+  return /[*?]/.test(part.text);
+}
+
+/** Whether a pattern spells out one name. A wildcard in the catalog, which is dropped anyway, does not count. */
+export function isLiteral(pattern: NamePattern, partsThatCount = 2): boolean {
+  return pattern.parts !== undefined && !pattern.parts.slice(-partsThatCount).some(isWildcard);
+}
+
+const compiled = new WeakMap<NamePart, RegExp>();
+
+function matchesPart(part: NamePart, name: string): boolean {
+  let regex = compiled.get(part);
+  if (!regex) {
+    const pattern = part.text.replace(/\*+|[^\p{L}\p{N}]/gu, (text) => {
+      if (text.startsWith('*')) return '.*';
+      return text === '?' ? '.' : `\\u{${text.codePointAt(0)?.toString(16)}}`;
+    });
+    regex = new RegExp(`^${pattern}$`, part.verbatim ? 'su' : 'isu');
+    compiled.set(part, regex);
+  }
+  return regex.test(name);
+}
+
+/**
+ * Parts line up from the right, so `orders` matches in any schema. A pattern's catalog is not held against a source
+ * that names none: one database's trails carry it in one format and not in another.
+ */
+export function matches(pattern: NamePattern, table: SourceName, column?: string): boolean {
+  const names = [table.catalog, table.schema, table.name, ...(column === undefined ? [] : [column])];
+  if (pattern.regex) {
+    const spellings = [names, names.slice(1)].map((parts) => parts.filter((part) => part !== undefined).join('.'));
+    return spellings.some((spelling) => pattern.regex.test(spelling));
+  }
+  const skipped = names.length - pattern.parts.length;
+  return pattern.parts.every((part, index) => {
+    const name = names[skipped + index];
+    return (name === undefined && skipped + index === 0) || matchesPart(part, name ?? '');
+  });
+}
+
+/** The index of a named column, or -1. An exact spelling wins over one in another letter case. */
+export function indexOfName(columns: readonly { readonly name: string }[], name: NamePart): number {
+  const exact = columns.findIndex((column) => column.name === name.text);
+  if (exact >= 0 || name.verbatim) return exact;
+  return columns.findIndex((column) => column.name.toUpperCase() === name.text.toUpperCase());
+}

@@ -1,0 +1,90 @@
+import { FirnError } from '../core/error.ts';
+import type { Notes, SourceEvent } from '../core/event.ts';
+import { qualifiedName, type SourceName } from '../core/table.ts';
+
+const NOTE = 'paused:';
+
+type Named = SourceName & { readonly id?: string };
+
+/** Without the catalog, as the target knows a source table. */
+export const pauseName = ({ schema, name }: SourceName): string => qualifiedName({ schema, name });
+
+/** The tables whose changes are dropped, over one read. A copy that the user asked for ends a pause. */
+export class Pauses {
+  /** By name, the table's id or nothing. The id keeps a table paused through a rename. */
+  #paused = new Map<string, string>();
+  /** As it was before the open transaction changed it. */
+  #before: Map<string, string> | undefined;
+  /** Paused tables whose requested copy is being let through. */
+  readonly #resyncing = new Set<string>();
+
+  constructor(notes: Notes) {
+    for (const [key, id] of notes) if (key.startsWith(NOTE)) this.#paused.set(key.slice(NOTE.length), id);
+  }
+
+  get names(): string[] {
+    return [...this.#paused.keys()];
+  }
+
+  /** The name under which a table is paused, if it is. */
+  of(table: Named): string | undefined {
+    const name = pauseName(table);
+    const holder = this.#paused.get(name);
+    const former = table.id && holder !== table.id ? [...this.#paused].find(([, id]) => id === table.id) : undefined;
+    return former?.[0] ?? (holder === undefined ? undefined : name);
+  }
+
+  pause(name: string, id = ''): SourceEvent[] {
+    if (this.#paused.has(name)) return [];
+    this.#paused.set(name, id);
+    const error = new FirnError('USAGE', 'paused by firn pause: its later changes are dropped');
+    return [
+      { kind: 'note', key: NOTE + name, value: id },
+      { kind: 'badRecord', error, raw: '', table: { name }, ordered: 'pause' },
+    ];
+  }
+
+  resume(name: string): SourceEvent {
+    this.#paused.delete(name);
+    this.#resyncing.delete(name);
+    return { kind: 'note', key: NOTE + name, value: null };
+  }
+
+  admits(event: SourceEvent, emit: (event: SourceEvent) => void): boolean {
+    if (event.kind === 'abort') this.#paused = this.#before ?? this.#paused;
+    if (event.kind === 'abort' || event.kind === 'commit') this.#before = undefined;
+    if (this.#paused.size === 0 || !('table' in event) || !event.table) return true;
+    const filed = this.of(event.table);
+    if (filed === undefined) return true;
+    const name = this.#refile(filed, event.table, event.kind === 'define', emit);
+    if (event.kind === 'copyStart' && event.requested) this.#resyncing.add(name);
+    const isCopy = event.kind === 'copyStart' || event.kind === 'copy' || event.kind === 'publish';
+    const passes = event.kind === 'drop' || (isCopy && this.#resyncing.has(name));
+    if (passes && (event.kind === 'drop' || event.kind === 'publish')) {
+      this.#before ??= new Map(this.#paused);
+      emit(this.resume(name));
+    }
+    return passes;
+  }
+
+  /**
+   * Files a pause under the present name and the id of the table that loses an event to it, and returns that name. If
+   * two tables shared a pause, the resync or drop of one would let the other go on without the changes that it lost.
+   */
+  #refile(filed: string, table: Named, isDefinition: boolean, emit: (event: SourceEvent) => void): string {
+    const [name, { id }] = [pauseName(table), table];
+    const holder = this.#paused.get(name);
+    // Where two tables swap names, one is defined under the other's name before that one has given it up.
+    if (!id || holder === id || (isDefinition && filed === name && holder)) return filed;
+    this.#before ??= new Map(this.#paused);
+    const file = (key: string, value: string | null) => {
+      if (value === null) this.#paused.delete(key);
+      else this.#paused.set(key, value);
+      emit({ kind: 'note', key: NOTE + key, value });
+    };
+    if (filed !== name) file(filed, holder || null);
+    if (this.#resyncing.delete(filed) && filed !== name) this.#resyncing.add(name);
+    file(name, id);
+    return name;
+  }
+}

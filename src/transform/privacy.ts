@@ -1,0 +1,182 @@
+import { createHmac, createSecretKey, type KeyObject } from 'node:crypto';
+import { distance } from 'fastest-levenshtein';
+import { FirnError } from '../core/error.ts';
+import type { Finding } from '../core/finding.ts';
+import { type Column, qualifiedName, type SourceName, type Table } from '../core/table.ts';
+import type { Ledger } from './ledger.ts';
+import { isLiteral, matches } from './names.ts';
+import type { MappingSettings, NamePattern } from './settings.ts';
+import type { Warn } from './warnings.ts';
+
+export const WITHHELD = '(withheld: it may hold an excluded or hashed value)';
+
+export type Treatment = 'exclude' | 'hash';
+
+const PROPERTY = { exclude: 'firn.source.excludeColumns', hash: 'firn.hash.columns' } as const;
+
+export function isNearMiss(a: string, b: string): boolean {
+  return distance(a.toUpperCase(), b.toUpperCase()) <= (Math.min(a.length, b.length) > 5 ? 2 : 1);
+}
+
+interface Rule {
+  readonly pattern: NamePattern;
+  readonly treatment: Treatment;
+}
+
+function rulesOf({ excludeColumns = [], hashColumns = [] }: MappingSettings): Rule[] {
+  return [
+    ...excludeColumns.map((pattern) => ({ pattern, treatment: 'exclude' as const })),
+    ...hashColumns.map((pattern) => ({ pattern, treatment: 'hash' as const })),
+  ];
+}
+
+/** For `firn check`: the rules that protect nothing, given every table that the source has. */
+export function tablelessRules(settings: MappingSettings, tables: readonly SourceName[]): Finding[] {
+  return rulesOf(settings)
+    .filter(({ pattern }) => pattern.parts && !tables.some((table) => matches(tablePart(pattern), table)))
+    .map(({ pattern, treatment }) => {
+      const near = tables.find((table) => resembles(pattern, table));
+      const message = `${PROPERTY[treatment]} names ${pattern.text}, but the source has no such table`;
+      const fix = near ? `Did you mean ${qualifiedName(near)}?` : 'Correct the name, or remove the rule.';
+      return { level: 'error', subject: 'configuration', message, fix };
+    });
+}
+
+/** The columns whose values must not leave the mapping, and the checks that a rule for one has not missed it. */
+export class Privacy {
+  readonly #rules: readonly Rule[];
+  readonly #key: KeyObject | undefined;
+  readonly #warn: Warn;
+  /** By table, the excluded columns that a source asked about, and so may have left out of its definition. */
+  readonly #unread = new Map<string, Set<string>>();
+  /** The rules whose table the source has been seen to have. */
+  readonly #found = new Set<NamePattern>();
+
+  constructor(settings: MappingSettings, warn: Warn) {
+    this.#rules = rulesOf(settings);
+    if (settings.hashColumns?.length && !settings.hashKey)
+      throw new FirnError('CONFIG_INVALID', `${PROPERTY.hash} needs firn.hash.key`);
+    this.#key = settings.hashKey ? createSecretKey(Buffer.from(settings.hashKey)) : undefined;
+    this.#warn = warn;
+  }
+
+  /** The source has this table, whether or not it is replicated. */
+  notice(table: SourceName): void {
+    for (const { pattern } of this.#rules)
+      if (pattern.parts && matches(tablePart(pattern), table)) this.#found.add(pattern);
+  }
+
+  treatmentOf(table: SourceName, column: string): Treatment | undefined {
+    return this.#rules.find(({ pattern }) => matches(pattern, table, column))?.treatment;
+  }
+
+  hash(value: string | Uint8Array): string {
+    return createHmac('sha256', this.#key as KeyObject)
+      .update(value)
+      .digest('hex');
+  }
+
+  /** Whether a source may leave the column unread. */
+  maySkip(table: SourceName, column: string): boolean {
+    if (this.treatmentOf(table, column) !== 'exclude') return false;
+    const name = qualifiedName(table);
+    this.#unread.set(name, (this.#unread.get(name) ?? new Set<string>()).add(column));
+    return true;
+  }
+
+  /** Whether any rule could apply to a table, whatever its columns are. */
+  mayCover(table: SourceName | undefined): boolean {
+    return this.#rules.some(({ pattern }) => !table || !pattern.parts || matches(tablePart(pattern), table));
+  }
+
+  /** A misspelt rule matches nothing, and so would let its column through. Call `checkRenames` first. */
+  checkSpelling(table: Table, ledger: Ledger): void {
+    const names = [...allColumns(table).map(({ name }) => name), ...(this.#unread.get(qualifiedName(table)) ?? [])];
+    const proven = this.#provenRules(table, ledger);
+    for (const { pattern, treatment } of this.#rules) {
+      if (pattern.parts) this.#checkTableName({ pattern, treatment }, table, names, ledger);
+      if (!pattern.parts || !isLiteral(pattern, 1) || names.some((name) => matches(pattern, table, name))) continue;
+      const [tableName, column = ''] = [pattern.parts.at(-2)?.text, pattern.parts.at(-1)?.text];
+      const near = names.find((name) => isNearMiss(name, column) && !this.treatmentOf(table, name));
+      const rule = `${PROPERTY[treatment]} names ${pattern.text}`;
+      if (proven.includes(pattern.text)) {
+        this.#warn(table, `${rule}, which has since been dropped or renamed, so the rule can be removed`);
+        continue;
+      }
+      const isMeant = matches(tablePart(pattern), table);
+      const isNamed = isMeant && tableName !== undefined && isLiteral(pattern, 2);
+      if (isNamed && (near || table.shape !== 'fragment')) {
+        const message = `${rule}, but ${qualifiedName(table)} has no such column${near ? `: did you mean ${near}?` : ''}`;
+        throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment] });
+      }
+      const spelled = [table.catalog, table.schema, table.name, near].slice(-pattern.parts.length).join('.');
+      if (near && (isMeant || isNearMiss(spelled, pattern.text))) {
+        this.#warn(table, `${rule}, which does not match this table's column ${near}, so its values are replicated`);
+      } else if (isNamed && names.length > 0) {
+        this.#warn(table, `${rule}, and no change so far has had that column`);
+      }
+    }
+  }
+
+  /** A rule that has never met its table, and all but names this one and its column, was probably meant for it. */
+  #checkTableName({ pattern, treatment }: Rule, table: Table, names: readonly string[], ledger: Ledger): void {
+    if ((pattern.parts?.length ?? 0) < 2 || !isLiteral(tablePart(pattern), 1)) return;
+    const key = `found:${pattern.text}`;
+    if (matches(tablePart(pattern), table)) ledger.set(key, 'true');
+    if (this.#found.has(pattern) || ledger.get(key) || !resembles(pattern, table)) return;
+    const column = { text: pattern.text, parts: pattern.parts?.slice(-1) ?? [] };
+    const exposed = names.find((name) => matches(column, table, name) && !this.treatmentOf(table, name));
+    if (exposed === undefined) return;
+    const message = `${PROPERTY[treatment]} names ${pattern.text}, whose table firn has not seen: did you mean ${qualifiedName(table)}.${exposed}?`;
+    const fix = 'Correct the name. If the rule does mean another table, write it as a /regular expression/.';
+    throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment], fix });
+  }
+
+  /** Rules go by name, so a rename at the source would release a column unless its old name is remembered. */
+  checkRenames(table: Table, ledger: Ledger): void {
+    if (table.id === undefined || this.#rules.length === 0) return;
+    const key = `private:${table.id}`;
+    const was: (SourceName & { columns: Record<string, string> }) | null = JSON.parse(ledger.get(key) ?? 'null');
+    const oldNames = new Map(Object.entries(was?.columns ?? {}));
+    const columns: Record<string, string> = {};
+    for (const { id, name } of allColumns(table)) {
+      const oldName = oldNames.get(id ?? name);
+      const treatment = was && oldName !== undefined && this.treatmentOf(was, oldName);
+      if (this.treatmentOf(table, name)) columns[id ?? name] = name;
+      else if (treatment) {
+        const message = `${qualifiedName(was)}.${oldName} is now ${qualifiedName(table)}.${name}, which ${PROPERTY[treatment]} does not match`;
+        const fix = `Add the new name to ${PROPERTY[treatment]}, or remove the old one to replicate the column's values.`;
+        throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment], fix });
+      }
+    }
+    const { catalog, schema, name } = table;
+    if (Object.keys(columns).length > 0) ledger.set(key, JSON.stringify({ catalog, schema, name, columns }));
+  }
+
+  /** The rules that have ever matched a column of the table. None without column ids, as a rename then looks like a drop. */
+  #provenRules(table: Table, ledger: Ledger): string[] {
+    const columns = allColumns(table);
+    if (table.id === undefined || columns.some(({ id }) => id === undefined)) return [];
+    const key = `matched:${table.id}`;
+    const matching = this.#rules.filter(({ pattern }) => columns.some(({ name }) => matches(pattern, table, name)));
+    const earlier: string[] = JSON.parse(ledger.get(key) ?? '[]');
+    const proven = [...new Set([...earlier, ...matching.map(({ pattern }) => pattern.text)])];
+    if (proven.length > 0) ledger.set(key, JSON.stringify(proven));
+    return proven;
+  }
+}
+
+/** Read or not. */
+export function allColumns(table: Table): Pick<Column, 'id' | 'name'>[] {
+  return [...table.columns, ...(table.unread ?? [])];
+}
+
+/** Whether the table has the name that a rule gives, or nearly, in whatever schema. */
+function resembles(pattern: NamePattern, table: SourceName): boolean {
+  const name = pattern.parts?.at(-2)?.text;
+  return name !== undefined && isNearMiss(name, table.name);
+}
+
+function tablePart(pattern: NamePattern): NamePattern {
+  return { text: pattern.text, parts: pattern.parts?.slice(0, -1) ?? [] };
+}

@@ -1,0 +1,79 @@
+import { FirnError } from '../core/error.ts';
+import { type BadRecord, placeOf } from '../core/event.ts';
+import { cellsOf, type Image, MISSING } from '../core/image.ts';
+import { qualifiedName } from '../core/table.ts';
+import type { Verdict } from './filters.ts';
+import type { Projection } from './projection.ts';
+import type { RoutePlan } from './route.ts';
+import type { Row } from './row.ts';
+
+/** The bad records for changes that a MAP cannot apply without a guess. Their messages name columns, never values. */
+export class Refusals {
+  readonly #plan: RoutePlan;
+  readonly #projection: Projection;
+
+  constructor(plan: RoutePlan, projection: Projection) {
+    this.#plan = plan;
+    this.#projection = projection;
+  }
+
+  undecided(row: Row, verdict: Verdict): BadRecord {
+    const { source, filters } = this.#plan;
+    const names = (columns: readonly number[]) =>
+      columns.map((index) => source.columns[index]?.name ?? 'a column').join(', ');
+    const { kind } = row.change;
+    if (verdict === 'invalid') {
+      const message = `the filter cannot compare a value of this ${kind}, such as text with a number`;
+      return this.#record(
+        row,
+        'FILTER_UNDECIDED',
+        message,
+        `Check what the filter does with ${names(filters.reads) || 'its values'}.`,
+      );
+    }
+    const absent = filters.reads.filter((index) => row.cellsOf(index).tag(index) === MISSING);
+    const message = `the filter needs ${names(absent) || 'a value'}, which this ${kind} does not carry`;
+    const fix =
+      absent.length > 0 || kind === 'update'
+        ? undefined
+        : 'A filter with @BEFORE or @AFTER suits updates only: write FILTER (ON UPDATE, ...).';
+    return this.#record(row, 'FILTER_UNDECIDED', message, fix);
+  }
+
+  partialEntry(row: Row, verb: 'moves' | 'may move'): BadRecord {
+    return this.#record(
+      row,
+      'FILTER_UNDECIDED',
+      `an update ${verb} a row into the filter without carrying all of its columns`,
+    );
+  }
+
+  ambiguousDelete(row: Row): BadRecord {
+    const message = 'INSERTUPDATES keeps several rows for a key, so a delete cannot tell which to remove';
+    return this.#record(row, 'CHANGE_UNMAPPABLE', message, 'Add INSERTDELETES or IGNOREDELETES above the MAP.');
+  }
+
+  unfindable(row: Row, column: string): BadRecord {
+    const role = this.#plan.table.key?.length ? 'is part of the key' : 'the table has no key';
+    const message = `${column} differs from change to change and ${role}, so this ${row.change.kind} cannot find its row`;
+    return this.#record(row, 'CHANGE_UNMAPPABLE', message);
+  }
+
+  /** The record is shown as mapped, so that it holds only what the target may. */
+  #record(row: Row, code: 'FILTER_UNDECIDED' | 'CHANGE_UNMAPPABLE', message: string, fix?: string): BadRecord {
+    const { source, table, rule } = this.#plan;
+    const { kind, before, after } = row.change;
+    const named = (image: Image) =>
+      Object.fromEntries(cellsOf(image).map((cell, index) => [table.columns[index]?.name, cell]));
+    const raw = JSON.stringify({
+      operation: kind,
+      before: before && named(this.#projection.identity(row)),
+      after: after && named(this.#projection.values(row.show('new'), false).image),
+    });
+    const error = new FirnError(code, `${qualifiedName(source)} (${rule.place}): ${message}`, {
+      place: placeOf(row.change),
+      fix,
+    });
+    return { kind: 'badRecord', error, raw, table: source };
+  }
+}

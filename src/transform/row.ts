@@ -1,0 +1,62 @@
+import type { Change } from '../core/event.ts';
+import { type Cell, Cells, MISSING, VALUE } from '../core/image.ts';
+
+/** A value that the source could not deliver, or that a function could not work out. */
+export const INVALID = Symbol('invalid');
+
+export type Value = Cell | typeof INVALID;
+
+const EMPTY = Buffer.alloc(0);
+
+/** A reusable view of one change, which shows either the row as it was or the row as it now is. */
+export class Row {
+  change!: Change;
+  /** Which of the two it shows. A delete has only the old row. */
+  old = false;
+  readonly before = new Cells();
+  readonly after = new Cells();
+  readonly #key: readonly number[];
+
+  constructor(key: readonly number[] | undefined) {
+    this.#key = key ?? [];
+  }
+
+  load(change: Change): this {
+    this.change = change;
+    this.before.load((change.kind === 'update' || change.kind === 'delete' ? change.before : null) ?? EMPTY);
+    this.after.load(change.after ?? EMPTY);
+    return this.show(change.kind === 'delete' ? 'old' : 'new');
+  }
+
+  show(side: 'old' | 'new'): this {
+    this.old = side === 'old';
+    return this;
+  }
+
+  /** The image to read a column from. What an update leaves out of `after`, or of the key in `before`, is unchanged. */
+  cellsOf(column: number, old = this.old): Cells {
+    if (!old) return this.after.tag(column) === MISSING ? this.before : this.after;
+    const unchangedKey =
+      this.change.kind === 'update' && this.before.tag(column) === MISSING && this.#key.includes(column);
+    return unchangedKey ? this.after : this.before;
+  }
+
+  value(column: number, old = this.old): Value {
+    const cells = this.cellsOf(column, old);
+    if (cells === this.after && this.change.flaws?.some((flaw) => flaw.column === column)) return INVALID;
+    return cells.cell(column);
+  }
+
+  /** Whether an update may have changed a column. */
+  touches(column: number): boolean {
+    const [was, now] = [this.cellsOf(column, true), this.after];
+    if (was === now || now.tag(column) === MISSING) return false;
+    if (was.tag(column) !== now.tag(column)) return true;
+    if (now.tag(column) !== VALUE) return false;
+    return now.image.compare(was.image, was.start(column), was.end(column), now.start(column), now.end(column)) !== 0;
+  }
+
+  get changesKey(): boolean {
+    return this.#key.some((column) => this.touches(column));
+  }
+}

@@ -1,0 +1,49 @@
+import type { NamePart, SourceName, TargetChoice } from '../core/table.ts';
+import type { MapRule, Switches } from './params/rules.ts';
+import type { TableOptions } from './settings.ts';
+
+/** Whether rows pile up on the target, several to a source key, rather than being updated and deleted. */
+export function accumulates(switches: Switches): boolean {
+  const { insertAllRecords, insertUpdates, insertDeletes, ignoreUpdates, ignoreDeletes } = switches;
+  return Boolean(insertAllRecords || (ignoreUpdates ? insertDeletes && !ignoreDeletes : insertUpdates));
+}
+
+function fromTemplate(template: NamePart | undefined, table: SourceName): NamePart | undefined {
+  const values = { catalog: table.catalog, schema: table.schema, table: table.name };
+  const text = template?.text.replace(
+    /\{(catalog|schema|table)\}/gi,
+    (_, name) => values[name.toLowerCase() as 'table'] ?? '',
+  );
+  return text ? { ...template, text } : undefined;
+}
+
+/** A bare `*` says nothing, so the name is then left to the properties and the source. */
+function fromWildcard(part: NamePart | undefined, name: string | undefined): NamePart | undefined {
+  if (!part || (part.text === '*' && !(part.verbatim && name))) return undefined;
+  return { ...part, text: part.text.split('*').join(name ?? '') };
+}
+
+/** The names, mode and missing-row policy of one MAP for one table. */
+export function targetChoice(table: SourceName, rule: MapRule, options: TableOptions): TargetChoice {
+  const { switches, responses, target } = rule;
+  const response = responses.missingRow ?? responses.fallback;
+  const onMissingRow = switches.insertMissingUpdates ? 'insert' : switches.handleCollisions ? 'ignore' : response;
+  const choice: TargetChoice = {
+    database: fromWildcard(target.at(-3), table.catalog),
+    schema: fromWildcard(target.at(-2), table.schema) ?? fromTemplate(options.targetSchema, table),
+    name: fromWildcard(target.at(-1), table.name) ?? fromTemplate(options.targetTable, table),
+    mode: accumulates(switches) ? 'append' : options.mode === 'merge' ? undefined : options.mode,
+    onMissingRow: onMissingRow === 'reject' ? undefined : onMissingRow,
+    overwriteOnCollision: switches.handleCollisions || undefined,
+  };
+  return Object.fromEntries(Object.entries(choice).filter(([, value]) => value !== undefined));
+}
+
+/** Equal for two choices that name one table. */
+export function destinationOf(table: SourceName, choice: TargetChoice): string {
+  return JSON.stringify([
+    choice.database?.text,
+    choice.schema?.text ?? table.schema,
+    choice.name?.text ?? table.name,
+  ]).toUpperCase();
+}

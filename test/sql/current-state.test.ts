@@ -1,0 +1,171 @@
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import type { SourceEvent } from '../../src/core/event.ts';
+import { silentLog } from '../../src/core/log.ts';
+import type { Table } from '../../src/core/table.ts';
+import { MAX_HOPS } from '../../src/sql/current-state/query.ts';
+import { copied, event, INT, insert, remove, TEXT, truncate, update } from '../support/events.ts';
+import { inLongRun } from '../support/long.ts';
+import { play, sorted, steps } from '../targets/history.ts';
+import { DeliveryRig, login, sharedStandin } from '../targets/snowflake/ingest/rig.ts';
+
+const standin = sharedStandin();
+const KINDS = [
+  ['a view on DuckDB', 'view', 5],
+  ...inLongRun(['a view', 'view', 1]),
+  ['a dynamic table', 'dynamicTable', 2],
+  ['a task', 'task', 2],
+] as const;
+
+function withIds(table: Table): Table {
+  return { ...table, columns: table.columns.map((column, index) => ({ ...column, id: String(index + 1) })) };
+}
+
+describe.each(KINDS)('the current state as %s', (name, kind, runs) => {
+  const isLocal = name.includes('DuckDB');
+  const open = () =>
+    new DeliveryRig(isLocal ? undefined : standin(), { ...(!isLocal && login(standin(), true)), 'firn.current': kind });
+  const current = async (rig: DeliveryRig, columns = 'id, a, b', table = 't') => {
+    await standin().runTasks();
+    return rig.rows(`SELECT ${columns} FROM @.${table}_current`);
+  };
+
+  test.each([
+    ['with a key', [0]],
+    ['with no key', []],
+  ])('equals any history of a table %s, also with rows that came twice', { timeout: 3_600_000 }, async (_, key) => {
+    const property = fc.asyncProperty(steps, fc.boolean(), async (given, hasIds) => {
+      await using rig = open();
+      const plain = rig.table('t', { id: INT, a: TEXT, b: TEXT }, { key });
+      const table = hasIds ? withIds(plain) : plain;
+      const history = play(table, given);
+      history.script[0]?.unshift(event('define', table));
+      for (const transactions of history.restarts) {
+        await rig.run(history.script.slice(0, transactions));
+        await rig.sql('INSERT INTO @.t SELECT * FROM @.t WHERE _FIRN_SEQ % 3 = 1');
+        expect(await current(rig)).toEqual(sorted(history.states[transactions - 1]));
+      }
+    });
+    const seed = Number(process.env.FIRN_SEED ?? 1) + name.length;
+    await fc.assert(property, { seed, numRuns: Number(process.env.FIRN_RUNS ?? runs), endOnFailure: true });
+  });
+
+  test('follows added, filled and renamed columns, a renamed table and a new copy', async () => {
+    await using rig = open();
+    const first = withIds(rig.table('t', { id: INT, a: TEXT, b: TEXT }, { id: '7' }));
+    const second = withIds(rig.table('t', { id: INT, renamed: TEXT, b: TEXT, c: TEXT }, { id: '7' }));
+    const third = { ...second, name: 'u' };
+    const script: SourceEvent[][] = [
+      [insert(first, '1', 'x', 'y'), insert(first, '2', 'x', 'y'), update(first, null, ['1', null, undefined])],
+      [event('define', second), { kind: 'fill', table: second, column: 3, value: 'old' }],
+      [update(second, ['2'], ['3', undefined, undefined, 'new'])],
+      [event('copyStart', third), copied(third, '9', 'p', 'q', 'r'), event('publish', third)],
+    ];
+    await rig.run(script.slice(0, 1));
+    expect(await current(rig)).toEqual(['["1",null,"y"]', '["2","x","y"]']);
+    await rig.run(script.slice(0, 3));
+    expect(await current(rig, 'id, renamed, b, c')).toEqual(['["1",null,"y","old"]', '["3","x","y","new"]']);
+    await rig.run(script);
+    expect(await current(rig, 'id, c', 'u')).toEqual(['["9","r"]']);
+    await expect(current(rig)).rejects.toThrow(/does not exist/);
+  });
+
+  test('carries a value through key changes that left it out, or marks the row', async () => {
+    await using rig = open();
+    const table = rig.table('t', { id: INT, a: TEXT });
+    const moved = (from: number, times: number) => [
+      insert(table, String(from), 'kept'),
+      ...Array.from({ length: times }, (_, hop) => update(table, [String(from + hop)], [String(from + hop + 1)])),
+    ];
+    await rig.run([moved(100, MAX_HOPS), moved(200, MAX_HOPS + 1), [update(table, null, ['5'])]]);
+    const beyond = kind === 'dynamicTable' ? [null, 'true'] : ['kept', 'false'];
+    expect(await current(rig, 'id, a, _FIRN_INCOMPLETE')).toEqual(
+      sorted([
+        [String(100 + MAX_HOPS), 'kept', 'false'],
+        [String(201 + MAX_HOPS), ...beyond],
+        ['5', null, 'true'],
+      ]),
+    );
+  });
+
+  // The rest does not depend on the kind of object.
+  if (!isLocal && kind !== 'task') return;
+
+  test('comes back with a new copy after its schema was dropped, whatever the columns are called', async () => {
+    await using rig = open();
+    const table = rig.table('t', { head: INT, op: TEXT, v0: TEXT });
+    const copy = [event('copyStart', table), copied(table, '2', 'd', 'x'), event('publish', table)];
+    await rig.run([[insert(table, '1', 'a', 'b')]]);
+    await rig.sql(`DROP SCHEMA ${rig.name} CASCADE`);
+    await rig.run([[], copy, [update(table, ['2'], ['3'])]]);
+    expect(await current(rig, 'head, op, v0')).toEqual(['["3","d","x"]']);
+  });
+
+  test('leaves alone a table that has its name', async () => {
+    await using rig = open();
+    await rig.sql('CREATE SCHEMA @');
+    await rig.sql("CREATE TABLE @.t_current AS SELECT 'mine' AS a");
+    const run = rig.run([[insert(rig.table('t', { id: INT }), '1')]]);
+    await expect(run).rejects.toMatchObject({ code: 'CURRENT_STATE_TAKEN' });
+    expect(await rig.column('SELECT a FROM @.t_current')).toBe('mine');
+  });
+});
+
+test('a current state warns if several source tables feed its log, since a truncate of one empties it', async () => {
+  await using rig = new DeliveryRig(undefined, { 'firn.current': 'view', 'firn.params': 'r.prm' });
+  rig.folder.write('r.prm', `GETTRUNCATES\nMAP *.*, TARGET ${rig.name}.t;\n`);
+  const [east, west] = ['east', 'west'].map((name) => rig.table(name, { id: INT })) as [Table, Table];
+  const warnings: string[] = [];
+  const target = await rig.open({ ...silentLog, warn: (_, message) => void warnings.push(message) });
+  await rig.run([[insert(east, '1'), insert(west, '2')], [truncate(west)], [insert(west, '3')]], { target });
+  expect(await rig.column('SELECT id FROM @.t_current')).toBe('3');
+  expect(warnings).toEqual([expect.stringContaining('several source tables')]);
+});
+
+describe('the objects of a current state', () => {
+  const open = (kind: string) => new DeliveryRig(standin(), { ...login(standin(), true), 'firn.current': kind });
+  const ran = async (rig: DeliveryRig) => {
+    await standin().runTasks();
+    return rig.column('SELECT id FROM @.t_current ORDER BY id');
+  };
+
+  test('a task runs only when the log has new rows, and takes in a row that arrives late', async () => {
+    await using rig = open('task');
+    const table = rig.table('t', { id: INT, a: TEXT });
+    const script = [[insert(table, '1', 'a')], [update(table, null, ['1', 'b']), update(table, ['1'], ['2'])]];
+    await rig.run(script);
+    await rig.sql('CREATE TABLE @.late AS SELECT * FROM @.t WHERE _FIRN_SEQ = 2');
+    await standin().runTasks();
+    expect(await standin().runTasks()).toEqual([]);
+
+    await rig.sql("UPDATE @.t SET _FIRN_OP = 'd' WHERE _FIRN_SEQ = 2");
+    await rig.sql("UPDATE @.t_current SET a = 'a'");
+    await rig.sql('INSERT INTO @.t SELECT * FROM @.late');
+    expect(await standin().runTasks()).toEqual(['T_CURRENT_TASK']);
+    expect(await rig.sql('SELECT id, a FROM @.t_current')).toEqual([['2', 'b']]);
+  });
+
+  test('are finished after a crash, kept across a restart, and exchanged for another kind', async () => {
+    await using rig = open('task');
+    const table = rig.table('t', { id: INT });
+    const script = [[insert(table, '1'), insert(table, '2')], [remove(table, '1')], [insert(table, '3')]];
+    standin().faults.add({ match: /^ALTER TASK/, action: 'kill-session' });
+    await expect(rig.run(script.slice(0, 1))).rejects.toMatchObject({ code: 'SNOWFLAKE_SESSION_LOST' });
+    await rig.run(script.slice(0, 1));
+    const before = standin().statements.length;
+    await rig.run(script.slice(0, 2));
+    expect(await ran(rig)).toBe('2');
+    expect(
+      standin()
+        .statements.slice(before)
+        .filter(({ sql }) => /_CURRENT/.test(sql)),
+    ).toEqual([]);
+
+    for (const kind of ['dynamicTable', 'view']) {
+      rig.set({ 'firn.current': kind });
+      await rig.run(script);
+      expect(await standin().runTasks()).toEqual([]);
+      expect(await ran(rig)).toBe('2 3');
+    }
+  });
+});

@@ -1,0 +1,33 @@
+import { expect, test } from 'vitest';
+import { IS_LONG_RUN } from '../../support/long.ts';
+import { Rig } from '../../support/rig.ts';
+import { targetContract } from '../contract.ts';
+import { equivalenceSuite } from '../equivalence.ts';
+
+targetContract(() => 'gg.target=duckdb');
+equivalenceSuite(() => 'gg.target=duckdb', IS_LONG_RUN ? 40 : 3);
+
+test("a table's description has its key in order, and tells a generated column from one with a default", async () => {
+  await using rig = new Rig();
+  const target = await rig.open();
+  const name = { schema: 'main', name: `a".b'c` };
+  await target.query(`CREATE TABLE "A"".B'C" (x INT, y INT DEFAULT 3, z AS (x + 1), PRIMARY KEY (y, x))`);
+  const found = await target.describe(name);
+  expect(found?.primaryKey).toEqual(['y', 'x']);
+  expect(found?.columns.map((column) => column.generated)).toEqual([undefined, undefined, 'virtual']);
+  expect(await target.describe({ ...name, name: 'csv' })).toBeNull();
+  expect(await target.describe({ ...name, schema: 'absent' })).toBeNull();
+  await target.close();
+});
+
+test('a writer that never pauses still lets another have the file', async () => {
+  await using rig = new Rig();
+  const [busy, other] = [await rig.open(), await rig.open()];
+  await busy.query('CREATE TABLE turns (who VARCHAR)');
+  const waiting = other.query("INSERT INTO turns VALUES ('other')");
+  // Without a turn for the other, this goes on until the test times out.
+  while ((await busy.query('FROM turns')).rows.length === 0);
+  await waiting;
+  expect((await busy.query('FROM turns')).rows).toEqual([['other']]);
+  await Promise.all([busy.close(), other.close()]);
+});

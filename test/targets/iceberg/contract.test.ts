@@ -1,0 +1,21 @@
+import { afterAll, beforeAll, describe } from 'vitest';
+import { targetContract } from '../contract.ts';
+import { equivalenceSuite } from '../equivalence.ts';
+import { Front } from './front.ts';
+import { Lake } from './lake.ts';
+
+let lake: Lake;
+beforeAll(async () => {
+  lake = await Lake.start();
+});
+afterAll(() => lake?.[Symbol.asyncDispose]());
+
+targetContract(() => lake.properties());
+describe('with all tables in one commit', () => {
+  let front: Front;
+  beforeAll(async () => {
+    front = await Front.start(lake, { transacts: true });
+  });
+  afterAll(() => front?.[Symbol.asyncDispose]());
+  equivalenceSuite(() => front.properties(), 2);
+});
