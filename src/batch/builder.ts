@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../core/batch.ts';
 import { asScratchError } from '../core/error.ts';
 import { Cells, imageOf } from '../core/image.ts';
-import type { ColumnType, Layout } from '../core/target-table.ts';
+import type { ColumnType, TargetTable } from '../core/target-table.ts';
 import { Arena } from './arena.ts';
 import type { Codec } from './avro/codec.ts';
 import { type Fold, type SegmentFile, writeSegment } from './segment.ts';
@@ -21,18 +21,18 @@ export class BatchBuilder {
   /** Replaced at each seal. */
   arena = new Arena();
   readonly #codec: Codec;
-  readonly #layoutOf: (id: string) => Layout;
+  readonly #layoutOf: (id: string) => TargetTable;
   readonly #tables = new Map<string, TableBuilder>();
   readonly #rejects: Segment[] = [];
   #openRejects = new AppendFold(this.arena);
   #sealedBytes = 0;
   #segments = 0;
 
-  constructor(id: string, scratch: string, codec: Codec, layoutOf: (id: string) => Layout) {
+  constructor(id: string, scratch: string, codec: Codec, targetTableOf: (id: string) => TargetTable) {
     this.id = id;
     this.folder = join(scratch, id);
     this.#codec = codec;
-    this.#layoutOf = layoutOf;
+    this.#layoutOf = targetTableOf;
   }
 
   /** In memory and sealed, before compression. */
@@ -40,11 +40,11 @@ export class BatchBuilder {
     return this.#sealedBytes + this.arena.bytes;
   }
 
-  table(layoutId: string): TableBuilder {
-    let table = this.#tables.get(layoutId);
+  table(targetTableId: string): TableBuilder {
+    let table = this.#tables.get(targetTableId);
     if (!table) {
       table = new TableBuilder();
-      this.#tables.set(layoutId, table);
+      this.#tables.set(targetTableId, table);
     }
     return table;
   }
@@ -65,7 +65,7 @@ export class BatchBuilder {
   /** Writes all that is in memory as a segment per table. */
   async seal(): Promise<void> {
     for (const [id, table] of this.#tables) {
-      const types = this.#layoutOf(id).slots.map((slot) => slot.type);
+      const types = this.#layoutOf(id).mappedColumns.map((mappedColumn) => mappedColumn.type);
       await table.seal((fold) => this.#write(fold, types));
     }
     if (!this.#openRejects.empty) this.#rejects.push(await this.#write(this.#openRejects, REJECT_TYPES));

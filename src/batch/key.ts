@@ -15,10 +15,11 @@ const scratch = Buffer.allocUnsafeSlow(4096);
 const LONGEST_BOUND = 100;
 const ORDERED_AS_TEXT: readonly ColumnType['kind'][] = ['text', 'date', 'time', 'timestamp', 'timestamptz'];
 
-export function keyOf(row: Cells, slots: readonly number[]): Key {
-  const slot = slots[0] as number;
-  const whole = slots.length === 1 && row.tag(slot) === VALUE ? wholeOf(row.image, row.start(slot), row.end(slot)) : -1;
-  return whole < 0 ? encodedKeyOf(row, slots) : whole;
+export function keyOf(row: Cells, ordinals: readonly number[]): Key {
+  const ordinal = ordinals[0] as number;
+  const whole =
+    ordinals.length === 1 && row.tag(ordinal) === VALUE ? wholeOf(row.image, row.start(ordinal), row.end(ordinal)) : -1;
+  return whole < 0 ? encodedKeyOf(row, ordinals) : whole;
 }
 
 /** The number that prints as exactly these bytes, or -1. */
@@ -34,17 +35,17 @@ function wholeOf(bytes: Buffer, start: number, end: number): number {
   return whole;
 }
 
-function encodedKeyOf(row: Cells, slots: readonly number[]): string {
+function encodedKeyOf(row: Cells, ordinals: readonly number[]): string {
   let size = 0;
-  for (const slot of slots) size += 6 + (row.tag(slot) === VALUE ? row.end(slot) - row.start(slot) : 0);
+  for (const ordinal of ordinals) size += 6 + (row.tag(ordinal) === VALUE ? row.end(ordinal) - row.start(ordinal) : 0);
   const bytes = size > scratch.length ? Buffer.allocUnsafe(size) : scratch;
   let at = 0;
-  for (const slot of slots) {
-    const tag = row.tag(slot);
+  for (const ordinal of ordinals) {
+    const tag = row.tag(ordinal);
     bytes[at++] = tag;
     if (tag !== VALUE) continue;
-    at = writeLength(bytes, at, row.end(slot) - row.start(slot));
-    at = copyBytes(row.image, row.start(slot), row.end(slot), bytes, at);
+    at = writeLength(bytes, at, row.end(ordinal) - row.start(ordinal));
+    at = copyBytes(row.image, row.start(ordinal), row.end(ordinal), bytes, at);
   }
   return bytes.toString('latin1', 0, at);
 }
@@ -58,7 +59,7 @@ function isLessWhole(a: string, b: string): boolean {
 }
 
 interface ColumnRange {
-  readonly slot: number;
+  readonly ordinal: number;
   readonly kind: ColumnType['kind'];
   usable: boolean;
   min?: string;
@@ -80,10 +81,10 @@ export class KeyRange {
   #least = Number.POSITIVE_INFINITY;
   #greatest = Number.NEGATIVE_INFINITY;
 
-  constructor(slots: readonly number[], types: readonly ColumnType[]) {
-    this.#columns = slots.map((slot) => {
-      const { kind } = types[slot] as ColumnType;
-      return { slot, kind, usable: kind === 'decimal' || ORDERED_AS_TEXT.includes(kind) };
+  constructor(ordinals: readonly number[], types: readonly ColumnType[]) {
+    this.#columns = ordinals.map((ordinal) => {
+      const { kind } = types[ordinal] as ColumnType;
+      return { ordinal, kind, usable: kind === 'decimal' || ORDERED_AS_TEXT.includes(kind) };
     });
   }
 
@@ -103,8 +104,8 @@ export class KeyRange {
     }
     const plain = (text: string | undefined): text is string =>
       text !== undefined && text.length <= LONGEST_BOUND && /^[ -~]*$/.test(text);
-    return this.#columns.flatMap(({ slot, kind, usable, min, max }) =>
-      usable && plain(min) && plain(max) ? [{ slot, kind, min, max }] : [],
+    return this.#columns.flatMap(({ ordinal, kind, usable, min, max }) =>
+      usable && plain(min) && plain(max) ? [{ ordinal, kind, min, max }] : [],
     );
   }
 

@@ -143,17 +143,17 @@ export class SegmentWriter {
 
 function maskOf(cells: Cells, width: number, holes: Set<number>): string {
   let mask = '';
-  for (let slot = 0; slot < width; slot++) {
-    const missing = cells.tag(slot) === MISSING;
-    if (missing) holes.add(slot);
+  for (let ordinal = 0; ordinal < width; ordinal++) {
+    const missing = cells.tag(ordinal) === MISSING;
+    if (missing) holes.add(ordinal);
     mask += missing ? '1' : '0';
   }
   return mask;
 }
 
 function writeSparse(avro: AvroWriter, cells: Cells, start: number, width: number): void {
-  for (let slot = 0; slot < width; slot++) {
-    if (cells.tag(slot) === MISSING) avro.null();
-    else avro.cells(cells.image, slot === 0 ? start : cells.end(slot - 1), cells.end(slot));
+  for (let ordinal = 0; ordinal < width; ordinal++) {
+    if (cells.tag(ordinal) === MISSING) avro.null();
+    else avro.cells(cells.image, ordinal === 0 ? start : cells.end(ordinal - 1), cells.end(ordinal));
   }
 }

@@ -1,5 +1,5 @@
 import type { Action, Counts, Publish, Segment, Shadow, TableWork } from '../core/batch.ts';
-import type { Layout } from '../core/target-table.ts';
+import type { TargetTable } from '../core/target-table.ts';
 import type { Fold } from './segment.ts';
 import { CopiedRows } from './unkeyed.ts';
 
@@ -77,7 +77,7 @@ export class TableBuilder {
   }
 
   /** Call it once, after the last `seal`. */
-  finish(layout: Layout): TableWork {
+  finish(targetTable: TargetTable): TableWork {
     const actions = this.#steps.flatMap((step): Action[] => {
       if (step.kind === 'part') return segmentsIn([step]).map((segment) => ({ kind: 'apply', segment }));
       if (step.kind !== 'publish') return [step];
@@ -88,9 +88,9 @@ export class TableBuilder {
       for (const segment of segmentsIn(parts)) {
         actions.push({ kind: 'shadow', shadow: copy.shadow, first: copy.shadowRows === 0, segment });
         copy.shadowRows += segment.rows;
-        for (const slot of segment.holes) copy.holes.add(slot);
+        for (const ordinal of segment.holes) copy.holes.add(ordinal);
       }
     }
-    return { layout, actions, counts: this.counts };
+    return { targetTable, actions, counts: this.counts };
   }
 }

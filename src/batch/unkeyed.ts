@@ -93,9 +93,9 @@ export class MultisetFold implements Fold {
   readonly #arena: Arena;
   readonly #counts = new Map<string, number>();
 
-  constructor(arena: Arena, slots: readonly number[]) {
+  constructor(arena: Arena, ordinals: readonly number[]) {
     this.#arena = arena;
-    this.key = slots;
+    this.key = ordinals;
   }
 
   get empty(): boolean {

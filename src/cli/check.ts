@@ -12,7 +12,7 @@ import { type ConfigOption, configOption, print } from './shell.ts';
 
 type Stored = Parameters<Source['check']>[0];
 
-const NEVER_RUN: Stored = { position: null, notes: new Map() };
+const NEVER_RUN: Stored = { position: null, state: new Map() };
 
 export function addCheckCommand(program: Command): void {
   program

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { FirnError } from '../core/error.ts';
-import type { Notes } from '../core/event.ts';
+import type { State } from '../core/event.ts';
 import type { Sides } from '../operations/verify/subject.ts';
 import { waitOption } from './numbers.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
@@ -28,8 +28,8 @@ async function pause(typed: string, flags: PauseFlags): Promise<void> {
   const { withPipeline, withSides, withWarehouse } = await import('./wiring/verify.ts');
   const { table, next } = await withWarehouse(settings, log, (warehouse) =>
     withSides(settings, warehouse, async (sides) => {
-      const notes = (await warehouse.target.peek())?.checkpoint.notes ?? new Map();
-      return { table: await tableNamed(typed, notes, sides, flags), next: sides ? 'resync' : 'pause --resume' };
+      const state = (await warehouse.target.peek())?.checkpoint.state ?? new Map();
+      return { table: await tableNamed(typed, state, sides, flags), next: sides ? 'resync' : 'pause --resume' };
     }),
   );
   const request = { ...table, resume: flags.resume === true, waitMs: flags.wait * 1000 };
@@ -37,8 +37,8 @@ async function pause(typed: string, flags: PauseFlags): Promise<void> {
   await print(flags.resume ? `resumed ${table.name}` : `paused ${table.name} until firn ${next} ${table.name}`);
 }
 
-async function tableNamed(typed: string, notes: Notes, sides: Sides | undefined, { resume, force }: PauseFlags) {
-  const [{ Pauses, pauseName }, { storedLayouts }, { chosen }] = await Promise.all([
+async function tableNamed(typed: string, state: State, sides: Sides | undefined, { resume, force }: PauseFlags) {
+  const [{ Pauses, pauseName }, { storedTargetTables }, { chosen }] = await Promise.all([
     import('../transform/pauses.ts'),
     import('../schema/schema-plan.ts'),
     import('../operations/verify/verification.ts'),
@@ -48,20 +48,20 @@ async function tableNamed(typed: string, notes: Notes, sides: Sides | undefined,
       fix: `End the pause with firn resync ${typed}.`,
     });
   }
-  const feeds = storedLayouts(notes).flatMap(({ displaced, feeds }) => (displaced ? [] : feeds));
+  const sources = storedTargetTables(state).flatMap(({ displaced, sources }) => (displaced ? [] : sources));
   const pick = (names: string[]) => {
     const [name = ''] = chosen([...new Set(names)], [typed], (each) => [each, each.slice(each.indexOf('.') + 1)]);
-    return { name, id: feeds.find((feed) => feed.name === name)?.id };
+    return { name, id: sources.find((sourceRef) => sourceRef.name === name)?.id };
   };
   if (resume) {
-    const { names } = new Pauses(notes);
+    const { names } = new Pauses(state);
     return attempt(() => pick(names)) ?? Promise.reject(new FirnError('USAGE', `${typed} is not paused`));
   }
-  const met = feeds.map(({ name }) => name);
+  const met = sources.map(({ name }) => name);
   // The source is asked only when it has to be, as it may be down.
   const known = attempt(() => pick(met));
   if (known) return known;
-  if (sides) return pick([...met, ...(await sides.inspector.tables(notes)).map(pauseName)]);
+  if (sides) return pick([...met, ...(await sides.inspector.tables(state)).map(pauseName)]);
   if (force) return { name: typed };
   throw new FirnError('NO_SUCH_TABLE', `${typed} is not the name of one table that firn has met`, {
     fix: 'Write it as schema.table. If firn stopped at its very first change, add --force.',

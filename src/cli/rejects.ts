@@ -1,7 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { Settings } from '../config/settings.ts';
 import { FirnError } from '../core/error.ts';
-import { displayName, type Layout } from '../core/target-table.ts';
+import { displayName, type TargetTable } from '../core/target-table.ts';
 import type { Rejects } from '../operations/rejects/rejects.ts';
 import { type Remedy, type Replayed, refusal, replay } from '../operations/rejects/replay.ts';
 import type { Warehouse } from '../operations/verify/stored-table.ts';
@@ -46,21 +46,21 @@ export function addRejectsCommand(program: Command): void {
 
 /** The rejects table, and those of the tables in it that the user named. */
 async function open(settings: Settings, { target, dialect }: Warehouse, names: readonly string[]) {
-  const [{ Rejects }, { OwnTables }, { checkpointOf }, { storedLayouts }] = await Promise.all([
+  const [{ Rejects }, { OwnTables }, { checkpointOf }, { storedTargetTables }] = await Promise.all([
     import('../operations/rejects/rejects.ts'),
     import('../sql/own-tables.ts'),
     import('../operations/verify/recheck.ts'),
     import('../schema/schema-plan.ts'),
   ]);
-  const { notes, batches } = await checkpointOf(target);
-  const [rejects, layouts] = [
+  const { state, batches } = await checkpointOf(target);
+  const [rejects, targetTables] = [
     new Rejects(target, new OwnTables(dialect, settings.pipeline.name)),
-    storedLayouts(notes),
+    storedTargetTables(state),
   ];
   const present = await rejects.tables();
   // A table goes by the source's name in some rejects, and by the target's in others.
   const aliases = [
-    ...layouts.map(({ name, feeds }) => [displayName(name), ...feeds.map((feed) => feed.name)]),
+    ...targetTables.map(({ name, sources }) => [displayName(name), ...sources.map((sourceRef) => sourceRef.name)]),
     ...present.map((name) => [name]),
   ];
   const tables = names.flatMap((typed) => {
@@ -70,7 +70,7 @@ async function open(settings: Settings, { target, dialect }: Warehouse, names: r
     if (found.length === 0) throw new FirnError('NO_SUCH_TABLE', `${typed} names no replicated table`);
     return found.flat();
   });
-  return { rejects, layouts, batches, tables: names.length > 0 ? tables : undefined, present };
+  return { rejects, targetTables, batches, tables: names.length > 0 ? tables : undefined, present };
 }
 
 async function list(names: string[], flags: ListFlags): Promise<void> {
@@ -99,14 +99,16 @@ async function replayAll(names: string[], flags: ReplayFlags): Promise<void> {
   const { settings, log } = await openPipeline(flags, 'warnings');
   const { withRechecks, withSides, withWarehouse } = await import('./wiring/verify.ts');
   const results = await withWarehouse(settings, log, async (warehouse) => {
-    const { rejects, layouts, batches, tables, present } = await open(settings, warehouse, names);
-    const each = async (remedyOf: (layout: Layout, own: ReturnType<Rejects['replayable']>) => Promise<Remedy>) => {
+    const { rejects, targetTables, batches, tables, present } = await open(settings, warehouse, names);
+    const each = async (
+      remedyOf: (targetTable: TargetTable, own: ReturnType<Rejects['replayable']>) => Promise<Remedy>,
+    ) => {
       const done: Replayed[] = [];
       for (const table of present.filter((name) => tables?.includes(name) ?? true)) {
         const own = rejects.replayable(table, batches);
-        const layout = layouts.find(({ name }) => displayName(name) === table);
-        const remedy = layout
-          ? await remedyOf(layout, own).catch(asRefusal)
+        const targetTable = targetTables.find(({ name }) => displayName(name) === table);
+        const remedy = targetTable
+          ? await remedyOf(targetTable, own).catch(asRefusal)
           : refusal('the pipeline no longer fills it');
         done.push(await replay(table, own, remedy));
       }
@@ -117,12 +119,14 @@ async function replayAll(names: string[], flags: ReplayFlags): Promise<void> {
     return withSides(settings, warehouse, async (sides) => {
       if (!sides) {
         const { rewriting } = await import('../operations/rejects/rewriting.ts');
-        return each(async (layout, own) => (flags.force ? rewriting(warehouse, layout, own) : refusal(UNPROVEN)));
+        return each(async (targetTable, own) =>
+          flags.force ? rewriting(warehouse, targetTable, own) : refusal(UNPROVEN),
+        );
       }
       const { rereading } = await import('../operations/rejects/rereading.ts');
       const wishes = { names: [], limit: 0, repair: true, waitMs: flags.wait * 1000 };
       return withRechecks({ settings, log, sides }, wishes, (options) =>
-        each((layout) => rereading(sides, layout, options)),
+        each((targetTable) => rereading(sides, targetTable, options)),
       );
     });
   });

@@ -4,7 +4,7 @@ import type { Log } from '../core/log.ts';
 import { resyncHandler } from './resync.ts';
 import { type ConfigOption, configOption, openPipeline } from './shell.ts';
 import { type StartFlags, startOf } from './start.ts';
-import type { Pipeline } from './wiring.ts';
+import type { OpenPipeline } from './wiring.ts';
 
 interface RunFlags extends ConfigOption, StartFlags {
   readonly once?: boolean;
@@ -44,14 +44,14 @@ async function run(flags: RunFlags): Promise<void> {
   const pipeline = await openReplicat(settings, log, { ...flags, start, dryRun: flags.dryRun ? dryRun : undefined });
   if (flags.dryRun) return runUntilStopped(pipeline, log);
 
-  const status = () => ({ ...pipeline.status(), paused: pipeline.desk.pauses.names });
+  const status = () => ({ ...pipeline.status(), paused: pipeline.commands.pauses.names });
   // The port comes first: a second process that cannot have it must leave the first its socket and its checkpoint.
   const http = await (await import('./wiring/http.ts')).openHttp(settings, log, status);
   const { controlPath, serveControl } = await import('../monitor/control.ts');
   const handlers = {
     status: async () => status(),
     resync: resyncHandler(pipeline.source),
-    ...(await import('./wiring/verify.ts')).deskHandlers(pipeline, settings, log),
+    ...(await import('./wiring/verify.ts')).commandHandlers(pipeline, settings, log),
   };
   const control = await serveControl(controlPath(settings.pipeline), handlers).catch((error) => {
     log.warn({ code: asFirnError(error).code }, `${messageOf(error)}; other commands cannot reach this process`);
@@ -65,7 +65,7 @@ async function run(flags: RunFlags): Promise<void> {
 }
 
 /** The first SIGTERM or SIGINT lets the pipeline apply what it has in hand. Giving up on that loses nothing. */
-export async function runUntilStopped(pipeline: Pipeline, log: Log): Promise<void> {
+export async function runUntilStopped(pipeline: OpenPipeline, log: Log): Promise<void> {
   const { showProgress } = await import('../monitor/progress.ts');
   const progress = await showProgress(() => pipeline.source.status(), log);
   const stop = new AbortController();

@@ -3,7 +3,7 @@ import type { Settings } from '../config/settings.ts';
 import type { Micros } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import { scrub } from '../core/secrets.ts';
-import { HOUR, type ReplicatStatus } from '../core/status.ts';
+import { HOUR, type PipelineStatus } from '../core/status.ts';
 import { spanOf } from '../monitor/figures.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 
@@ -12,7 +12,7 @@ const HOURS_SHOWN = 24;
 const COUNTS = ['inserts', 'updates', 'deletes', 'truncates', 'copied', 'rejects'] as const;
 
 /** The target alone tells only what has been committed. */
-type Known = Pick<ReplicatStatus, 'state' | 'checkpoint' | 'position' | 'tables' | 'usage'> & Partial<ReplicatStatus>;
+type Known = Pick<PipelineStatus, 'state' | 'checkpoint' | 'position' | 'tables' | 'usage'> & Partial<PipelineStatus>;
 type Report = ReturnType<typeof reportOf>;
 
 export function addStatusCommand(program: Command): void {
@@ -32,7 +32,7 @@ export function addStatusCommand(program: Command): void {
 async function fromDaemon(settings: Settings, log: Log): Promise<Known | null> {
   const { askDaemon, controlPath } = await import('../monitor/control.ts');
   try {
-    return (await askDaemon(controlPath(settings.pipeline), 'status', null, DAEMON_TIMEOUT)) as ReplicatStatus | null;
+    return (await askDaemon(controlPath(settings.pipeline), 'status', null, DAEMON_TIMEOUT)) as PipelineStatus | null;
   } catch (error) {
     log.warn({ error }, 'a running firn could not be asked, so this is what the target holds');
     return null;
@@ -54,7 +54,7 @@ async function fromTarget(settings: Settings, log: Log): Promise<Known> {
   const position = source.describe(checkpoint.position);
   await source.close();
   const { Pauses } = await import('../transform/pauses.ts');
-  return { ...stored, state: 'stopped', position, paused: new Pauses(checkpoint.notes).names };
+  return { ...stored, state: 'stopped', position, paused: new Pauses(checkpoint.state).names };
 }
 
 function firstHourShown(): number {

@@ -5,9 +5,9 @@ import { systemClock as clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Selection, Source, Start } from '../core/source.ts';
 import type { Target } from '../core/target.ts';
-import { Desk } from '../pipeline/command-queue.ts';
-import type { ReplicatOptions } from '../pipeline/options.ts';
-import type { ReplicatStatus } from '../pipeline/status.ts';
+import { CommandQueue } from '../pipeline/command-queue.ts';
+import type { PipelineOptions } from '../pipeline/options.ts';
+import type { PipelineStatus } from '../pipeline/status.ts';
 import type { Engine } from '../sql/engine.ts';
 import { deliver, deliverable } from '../targets/snowflake/ingest/open.ts';
 import { removeDeadMembersScratch, scratchOf } from './wiring/member.ts';
@@ -77,22 +77,22 @@ export async function openSource(settings: Settings, selection: Selection, log: 
   });
 }
 
-export interface RunChoices extends Partial<Pick<ReplicatOptions, 'force' | 'once' | 'dryRun' | 'onBatch'>> {
+export interface RunChoices extends Partial<Pick<PipelineOptions, 'force' | 'once' | 'dryRun' | 'onBatch'>> {
   readonly start?: Start;
   readonly acceptSchemaChange?: boolean;
 }
 
-export interface Pipeline {
+export interface OpenPipeline {
   readonly source: Source;
   readonly target: Target;
-  readonly desk: Desk;
+  readonly commands: CommandQueue;
   /** Closes the source and the target when it ends. */
   run(stop: AbortSignal): Promise<void>;
-  status(): ReplicatStatus;
+  status(): PipelineStatus;
 }
 
-export async function openReplicat(settings: Settings, log: Log, choices: RunChoices): Promise<Pipeline> {
-  const { Replicat } = await import('../pipeline/pipeline.ts');
+export async function openReplicat(settings: Settings, log: Log, choices: RunChoices): Promise<OpenPipeline> {
+  const { Pipeline } = await import('../pipeline/pipeline.ts');
   const { pipeline, target: how } = settings;
   const mapping = await openMapping(settings, log, choices.acceptSchemaChange);
   // Only `firn run` has a start.
@@ -106,11 +106,11 @@ export async function openReplicat(settings: Settings, log: Log, choices: RunCho
     : ends;
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
   const { heldBack } = await import('../targets/snowflake/failover/open.ts');
-  const desk = new Desk(heldBack(source, target, settings, log), mapping, clock);
-  const replicat = new Replicat({
+  const commands = new CommandQueue(heldBack(source, target, settings, log), mapping, clock);
+  const replicat = new Pipeline({
     ...pipeline,
-    source: desk.source,
-    mapping: desk.mapping,
+    source: commands.source,
+    mapping: commands.mapping,
     target,
     clock,
     log,
@@ -136,13 +136,13 @@ export async function openReplicat(settings: Settings, log: Log, choices: RunCho
   return {
     source,
     target,
-    desk,
+    commands,
     status: () => replicat.status(),
     async run(stop) {
       try {
         await replicat.run(stop);
       } finally {
-        desk.close();
+        commands.close();
         await source.close();
         await target.close();
       }

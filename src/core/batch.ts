@@ -1,5 +1,5 @@
 import type { Micros, Position } from './event.ts';
-import { type ColumnType, displayName, type Layout, type TableName, type TargetColumn } from './target-table.ts';
+import { type ColumnType, displayName, type TableName, type TargetColumn, type TargetTable } from './target-table.ts';
 
 /**
  * The fields that open every staged record. After them come `o0`.. (the origin's key) and `c0`.. (one per slot).
@@ -24,7 +24,7 @@ export type Op = 'n' | 'i' | 'u' | 'p' | 'q' | 'd';
 
 /** The least and greatest value of one key column, in the order of the type it had. */
 export interface Bound {
-  readonly slot: number;
+  readonly ordinal: number;
   readonly kind: ColumnType['kind'];
   readonly min: string;
   readonly max: string;
@@ -67,7 +67,7 @@ export interface Shadow {
 export type Action =
   | { readonly kind: 'apply'; readonly segment: Segment }
   | { readonly kind: 'truncate'; readonly time: Micros }
-  | { readonly kind: 'fill'; readonly slot: number; readonly value: string }
+  | { readonly kind: 'fill'; readonly ordinal: number; readonly value: string }
   | Rekey
   /** Adds copied rows to a shadow table. `first` makes the table anew. */
   | { readonly kind: 'shadow'; readonly shadow: Shadow; readonly first: boolean; readonly segment: Segment }
@@ -110,7 +110,7 @@ export interface Counts {
 
 export interface TableWork {
   /** The table as it stands after the batch's DDL. */
-  readonly layout: Layout;
+  readonly targetTable: TargetTable;
   readonly actions: readonly Action[];
   readonly counts: Readonly<Counts>;
 }
@@ -133,12 +133,12 @@ export type DdlStep =
   | { readonly kind: 'renameTable'; readonly table: TableName; readonly to: TableName }
   | { readonly kind: 'dropTable'; readonly table: TableName };
 
-export type NoteChanges = ReadonlyMap<string, string | null>;
+export type StateChanges = ReadonlyMap<string, string | null>;
 
 export interface SchemaWork {
   /** Runs before the rows, once `intent` has been committed. */
   readonly before: readonly DdlStep[];
-  readonly intent: NoteChanges;
+  readonly intent: StateChanges;
   /** Drops, which run only after the batch has committed, since a replay would need what they remove. */
   readonly after: readonly DdlStep[];
 }
@@ -173,7 +173,7 @@ export interface Batch {
   readonly schema: SchemaWork;
   readonly tables: readonly TableWork[];
   readonly rejects: readonly Segment[];
-  readonly notes: NoteChanges;
+  readonly state: StateChanges;
 }
 
 export function segmentsOf(batch: Pick<Batch, 'tables' | 'rejects'>): Segment[] {
@@ -192,8 +192,8 @@ export function totalsOf(batch: Pick<Batch, 'tables' | 'rejects'>, orphans: Read
     rows: sum(segments.map((segment) => segment.rows)),
     bytes: sum(segments.map((segment) => segment.bytes)),
     rejects: sum([...batch.rejects.map((segment) => segment.rows), ...orphans.values()]),
-    tables: batch.tables.map(({ layout, counts }): [string, Counts] => {
-      const name = displayName(layout.name);
+    tables: batch.tables.map(({ targetTable, counts }): [string, Counts] => {
+      const name = displayName(targetTable.name);
       return [name, { ...counts, rejects: counts.rejects + (orphans.get(name) ?? 0) }];
     }),
   };

@@ -1,4 +1,5 @@
-import { ERRORS, type ErrorCode } from './errors/table.ts';
+import type { ErrorEntry } from './errors/entry.ts';
+import { CORE_ERRORS, type CoreErrorCode } from './errors/table.ts';
 
 export interface ErrorDetails {
   /** The file and line or offset, the property, or the source position. */
@@ -8,26 +9,30 @@ export interface ErrorDetails {
   readonly cause?: unknown;
 }
 
+/** An entry of an error table, with its code. */
+export interface ErrorKind extends ErrorEntry {
+  readonly code: string;
+}
+
 /** A failure that firn can name. Its message, place and fix never hold a secret. */
 export class FirnError extends Error {
   override readonly name = 'FirnError';
-  readonly code: ErrorCode;
+  readonly kind: ErrorKind;
+  readonly code: string;
   readonly place: string | undefined;
   readonly fix: string;
 
-  constructor(code: ErrorCode, message: string, details: ErrorDetails = {}) {
+  /** Takes the code of a core error. A backend makes its own errors with the function that `errorFactory` gives it. */
+  constructor(kind: CoreErrorCode | ErrorKind, message: string, details: ErrorDetails = {}) {
     super(message, { cause: details.cause });
-    this.code = code;
+    this.kind = typeof kind === 'string' ? { code: kind, ...CORE_ERRORS[kind] } : kind;
+    this.code = this.kind.code;
     this.place = details.place;
-    this.fix = details.fix ?? ERRORS[code].fix;
+    this.fix = details.fix ?? this.kind.fix;
   }
 
   get exit(): 1 | 2 | 3 {
-    return ERRORS[this.code].exit;
-  }
-
-  get routine(): boolean {
-    return 'routine' in ERRORS[this.code];
+    return this.kind.exit;
   }
 
   /** An outage, which may pass by itself. */
@@ -36,17 +41,24 @@ export class FirnError extends Error {
   }
 }
 
+/** Returns the function that makes the errors of one backend's table. Its `kind` looks an entry up. */
+export function errorFactory<Code extends string>(entries: Readonly<Record<Code, ErrorEntry>>) {
+  const kind = (code: Code): ErrorKind => ({ code, ...entries[code] });
+  const make = (code: Code, message: string, details?: ErrorDetails) => new FirnError(kind(code), message, details);
+  return Object.assign(make, { kind });
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
 export function asFirnError(error: unknown): FirnError {
-  if (error instanceof UnsoundBatch) return error.error;
+  if (error instanceof PartialBatchError) return error.error;
   return error instanceof FirnError ? error : new FirnError('INTERNAL', messageOf(error), { cause: error });
 }
 
 /** A batch cannot be committed whole, but its first `sound` transactions could be. */
-export class UnsoundBatch extends Error {
+export class PartialBatchError extends Error {
   readonly error: FirnError;
   readonly sound: number;
 

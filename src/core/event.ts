@@ -17,7 +17,7 @@ export interface Transaction {
 }
 
 /** A value that the source could not deliver. Its cell is NULL, and the bad-value policy applies. */
-export interface Flaw {
+export interface InvalidValue {
   readonly column: number;
   readonly reason: string;
   readonly original: string;
@@ -43,7 +43,7 @@ export interface Change {
   readonly file: string;
   readonly offset: number | null;
   /** Flaws of `after`. */
-  readonly flaws?: readonly Flaw[];
+  readonly invalidValues?: readonly InvalidValue[];
   /** GoldenGate's user tokens. */
   readonly tokens?: ReadonlyMap<string, string>;
 }
@@ -64,15 +64,15 @@ export interface Commit {
 }
 
 /** A fact that the source or the mapping keeps in the target. It commits with its transaction. */
-export interface Note {
-  readonly kind: 'note';
+export interface StateEntry {
+  readonly kind: 'state';
   /** Prefixed by its owner, as in `postgres:table:16384`. */
   readonly key: string;
   /** Null removes it. */
   readonly value: string | null;
 }
 
-export type Notes = ReadonlyMap<string, string>;
+export type State = ReadonlyMap<string, string>;
 
 export interface TableEvent {
   /**
@@ -125,7 +125,7 @@ export interface Abort {
   readonly kind: 'abort';
 }
 
-export type SourceEvent = Change | Commit | Abort | Note | TableEvent | Fill | Ddl | BadRecord;
+export type SourceEvent = Change | Commit | Abort | StateEntry | TableEvent | Fill | Ddl | BadRecord;
 
 export function placeOf(change: Pick<Change, 'file' | 'offset'>): string {
   return change.offset === null ? change.file : `${change.file}, offset ${change.offset}`;

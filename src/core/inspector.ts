@@ -1,4 +1,4 @@
-import type { Change, Notes, Position } from './event.ts';
+import type { Change, Position, State } from './event.ts';
 import type { SourceName, Table } from './table.ts';
 
 export interface InspectedTable extends SourceName {
@@ -22,7 +22,7 @@ export interface ScanRequest {
 /** Queries a source database, on connections of its own, so that its rows can be compared and read again. */
 export interface Inspector {
   /** The selected tables. `notes` are the checkpoint's. */
-  tables(notes: Notes): Promise<InspectedTable[]>;
+  tables(state: State): Promise<InspectedTable[]>;
   /** The table as the stream would define it now. */
   describe(name: SourceName): Promise<Table>;
   /**

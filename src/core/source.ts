@@ -1,4 +1,4 @@
-import type { Micros, Notes, Position, SourceEvent } from './event.ts';
+import type { Micros, Position, SourceEvent, State } from './event.ts';
 import type { Finding } from './finding.ts';
 import type { SourceName, Table } from './table.ts';
 
@@ -14,7 +14,7 @@ export interface ReadRequest {
   readonly position: Position | null;
   readonly start: Start;
   /** The notes that were committed with `position`. */
-  readonly notes: Notes;
+  readonly state: State;
   /** End after what the source holds now. */
   readonly once: boolean;
   /** Create nothing and change nothing at the source. */
@@ -52,7 +52,7 @@ export interface Source {
   /** A position as people write it, such as `SEQNO:RBA` or an LSN. */
   describe(position: Position): string;
   /** Finds every problem it can without changing anything. */
-  check(stored: { readonly position: Position | null; readonly notes: Notes }): Promise<Finding[]>;
+  check(stored: { readonly position: Position | null; readonly state: State }): Promise<Finding[]>;
   status(): SourceStatus;
   /** Releases whatever outlives a read. Called once, after the last `acknowledge`. */
   close(): Promise<void>;
@@ -72,5 +72,5 @@ export interface Selection {
 export interface Mapping {
   readonly selection: Selection;
   /** Begins a pass over one read. The function it returns emits any number of events for each one it is given. */
-  open(notes: Notes, emit: (event: SourceEvent) => void): (event: SourceEvent) => void;
+  open(state: State, emit: (event: SourceEvent) => void): (event: SourceEvent) => void;
 }

@@ -53,12 +53,12 @@ export interface Activity {
   readonly since: number;
 }
 
-export interface ReplicatStatus {
+export interface PipelineStatus {
   readonly state: 'starting' | 'running' | 'retrying' | 'stopping' | 'stopped';
   readonly startedAt: number;
   readonly activity: Activity;
   /** Null until the target has been reached. */
-  readonly checkpoint: Omit<Checkpoint, 'notes'> | null;
+  readonly checkpoint: Omit<Checkpoint, 'state'> | null;
   /** The checkpoint's position, as people write it. */
   readonly position: string | null;
   /** Counts since the pipeline began. */

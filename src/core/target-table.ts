@@ -62,7 +62,7 @@ export interface TargetRules {
 }
 
 /** A target column that firn writes. Its index in `Layout.slots` never changes, and is its place in staged rows. */
-export interface Slot extends TargetColumn {
+export interface MappedColumn extends TargetColumn {
   /** The source column that feeds it. Absent on the columns that a table mode adds. */
   readonly source?: { readonly name: string; readonly id?: string; readonly type: ValueType };
   /** firn chose its type, and may widen it. */
@@ -74,7 +74,7 @@ export interface Slot extends TargetColumn {
 }
 
 /** A source table that feeds a target table. */
-export interface Feed {
+export interface SourceRef {
   readonly name: string;
   readonly catalog?: string;
   readonly id?: string;
@@ -82,18 +82,18 @@ export interface Feed {
 }
 
 /** How a target table is fed. It is stored in the target, so that names and ownership stay the same across restarts. */
-export interface Layout {
+export interface TargetTable {
   readonly id: string;
   readonly name: TableName;
   /** The name that was asked for, before case folding or any substitute. */
   readonly wanted: string;
   /** Another table has since taken the wanted name. */
   readonly displaced?: boolean;
-  readonly feeds: readonly Feed[];
+  readonly sources: readonly SourceRef[];
   /** Several rules map one source table to it, each perhaps with other columns. */
   readonly mixed?: boolean;
   readonly mode: TableMode;
-  readonly slots: readonly Slot[];
+  readonly mappedColumns: readonly MappedColumn[];
   /** Columns that only the target has. */
   readonly extras: readonly TargetColumn[];
   /** The source's columns are all known, from its own definition or from an insert. */

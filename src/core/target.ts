@@ -1,9 +1,9 @@
 import type { Batch, Counts } from './batch.ts';
 import type { SqlResult } from './connection.ts';
-import type { Micros, Notes, Position } from './event.ts';
+import type { Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
 import type { Usage } from './status.ts';
-import type { ExistingTable, Layout, TableName, TargetRules } from './target-table.ts';
+import type { ExistingTable, TableName, TargetRules, TargetTable } from './target-table.ts';
 
 /** What the target holds about a pipeline. */
 export interface Checkpoint {
@@ -16,7 +16,7 @@ export interface Checkpoint {
   readonly batches: number;
   /** Rises whenever a process claims the pipeline or reconnects. */
   readonly epoch: number;
-  readonly notes: Notes;
+  readonly state: State;
 }
 
 export interface TableStatus extends Readonly<Counts> {
@@ -59,7 +59,7 @@ export interface Target {
   peek(): Promise<{ checkpoint: Checkpoint; tables: TableStatus[]; isPending?: boolean } | null>;
   describe(table: TableName): Promise<ExistingTable | null>;
   /** With `within`, in its key range if it has one. */
-  hasRows(table: TableName, within?: Layout): Promise<boolean>;
+  hasRows(table: TableName, within?: TargetTable): Promise<boolean>;
   /** Commits the batch and its checkpoint together, or neither. If it throws, `claim` tells which. */
   apply(batch: Batch): Promise<Applied>;
   /** The statements that `apply` would run. */

@@ -3,8 +3,7 @@ import { lstat, mkdir, rename, rm } from 'node:fs/promises';
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join } from 'node:path';
 import { digestOf } from '../core/digest.ts';
-import { asFirnError, FirnError, messageOf } from '../core/error.ts';
-import { ERRORS, type ErrorCode } from '../core/errors/table.ts';
+import { asFirnError, type ErrorKind, FirnError, messageOf } from '../core/error.ts';
 import { scrub } from '../core/secrets.ts';
 
 export type Handlers = Readonly<Record<string, (args: unknown) => Promise<unknown>>>;
@@ -15,7 +14,7 @@ export interface Control {
 
 interface Reply {
   readonly result?: unknown;
-  readonly error?: { code: string; message: string; place?: string; fix: string };
+  readonly error?: { kind: ErrorKind; message: string; place?: string; fix: string };
 }
 
 /** A socket's path holds 104 bytes on macOS and 108 on Linux, and is cut short in silence. Some go to a suffix. */
@@ -87,7 +86,7 @@ export async function askDaemon(path: string, command: string, args?: unknown, t
   if (line === undefined)
     throw new FirnError('DAEMON_SILENT', `The running firn did not answer ${command}`, { place: path });
   const { result, error }: Reply = JSON.parse(line);
-  if (error) throw new FirnError(error.code in ERRORS ? (error.code as ErrorCode) : 'INTERNAL', error.message, error);
+  if (error) throw new FirnError(error.kind, error.message, error);
   return result ?? {};
 }
 
@@ -100,8 +99,8 @@ async function answer(socket: Socket, handlers: Handlers): Promise<void> {
     if (!handler) throw new FirnError('USAGE', `The running firn does not offer ${command}`);
     socket.end(`${JSON.stringify({ result: await handler(args) } satisfies Reply)}\n`);
   } catch (thrown) {
-    const { code, message, place, fix } = asFirnError(thrown);
-    const error = { code, message: scrub(message), place: place && scrub(place), fix: scrub(fix) };
+    const { kind, message, place, fix } = asFirnError(thrown);
+    const error = { kind, message: scrub(message), place: place && scrub(place), fix: scrub(fix) };
     socket.end(`${JSON.stringify({ error } satisfies Reply)}\n`);
   }
 }

@@ -1,4 +1,4 @@
-import type { Activity, ReplicatStatus } from '../core/status.ts';
+import type { Activity, PipelineStatus } from '../core/status.ts';
 
 /** Milliseconds. */
 export interface Patience {
@@ -30,12 +30,12 @@ export class Watchdog {
     this.#patience = patience;
   }
 
-  judge(status: ReplicatStatus, now: number): Health {
+  judge(status: PipelineStatus, now: number): Health {
     const stuck = this.#stuck(status, now);
     return { stuck, unready: stuck ?? (status.state === 'running' ? null : status.state) };
   }
 
-  #stuck({ state, activity: { step, ...activity }, source }: ReplicatStatus, now: number): string | null {
+  #stuck({ state, activity: { step, ...activity }, source }: PipelineStatus, now: number): string | null {
     const { stuckAfter, statement } = this.#patience;
     const since = step === 'read' ? Math.max(activity.since, source.lastHeardAt ?? 0) : activity.since;
     if (step === 'read') {

@@ -4,7 +4,7 @@ import { type AddressInfo, isIP } from 'node:net';
 import type { Clock } from '../core/clock.ts';
 import { FirnError, messageOf } from '../core/error.ts';
 import type { Log } from '../core/log.ts';
-import type { ReplicatStatus } from '../core/status.ts';
+import type { PipelineStatus } from '../core/status.ts';
 import { type Patience, Watchdog } from './health.ts';
 import { Metrics, type Observation } from './metrics.ts';
 import { PAGE_POLICY, page } from './page/document.ts';
@@ -16,7 +16,7 @@ export interface HttpOptions {
   readonly about: Observation['about'];
   readonly clock: Clock;
   readonly log: Log;
-  status(): ReplicatStatus;
+  status(): PipelineStatus;
 }
 
 interface Reply {

@@ -1,5 +1,5 @@
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
-import type { ReplicatStatus } from '../core/status.ts';
+import type { PipelineStatus } from '../core/status.ts';
 import type { Health } from './health.ts';
 
 /** The pipeline at one moment. */
@@ -10,7 +10,7 @@ export interface Observation {
     readonly target: string;
     readonly rollInterval: number;
   };
-  readonly status: ReplicatStatus;
+  readonly status: PipelineStatus;
   readonly health: Health;
   /** Milliseconds since 1970. */
   readonly now: number;
@@ -23,7 +23,7 @@ type Sample = readonly [labels: Record<string, string>, value: Value];
 interface Definition {
   readonly help: string;
   readonly labels?: readonly string[];
-  read(status: ReplicatStatus, rest: Omit<Observation, 'status'>): Value | readonly Sample[];
+  read(status: PipelineStatus, rest: Omit<Observation, 'status'>): Value | readonly Sample[];
 }
 
 const STATES = ['starting', 'running', 'retrying', 'stopping', 'stopped'] as const;

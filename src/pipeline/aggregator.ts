@@ -19,7 +19,7 @@ import type { Binding } from '../schema/binding.ts';
 import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
 import { digest } from '../schema/names.ts';
 import { Followed } from './followed.ts';
-import type { ReplicatOptions } from './options.ts';
+import type { PipelineOptions } from './options.ts';
 import { Route } from './route.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import { meetRows, type Origin } from './start.ts';
@@ -34,7 +34,7 @@ export class Aggregator {
   changes = 0;
   /** Whole transactions in the batch, and the version being folded. */
   readonly moment = { transactions: 0, version: 0 };
-  readonly #options: ReplicatOptions;
+  readonly #options: PipelineOptions;
   readonly #origin: Origin;
   readonly #scratch: string;
   readonly #catalog: Catalog;
@@ -44,33 +44,33 @@ export class Aggregator {
   readonly #copies = new Map<string, Copy>();
   /** Columns whose bad values have been logged in this batch. */
   readonly #warned = new Set<string>();
-  #notes: Map<string, string | null>;
+  #state: Map<string, string | null>;
   #place: string | null = null;
   #current: Route | undefined;
   /** Where the last copied row went. */
   #copying: { readonly binding: Binding; readonly copy: Copy } | undefined;
 
-  constructor(options: ReplicatOptions, origin: Origin, scratch: string, gate: SchemaGate) {
+  constructor(options: PipelineOptions, origin: Origin, scratch: string, gate: SchemaGate) {
     this.#options = options;
     this.#origin = origin;
     this.#scratch = scratch;
-    this.#notes = new Map(origin.newNotes);
-    this.#followed = new Followed(origin.notes);
-    if (origin.newNotes.size > 0) this.#followed.clear();
-    this.#versions = new VersionClock(origin.notes, options.clock);
+    this.#state = new Map(origin.newState);
+    this.#followed = new Followed(origin.state);
+    if (origin.newState.size > 0) this.#followed.clear();
+    this.#versions = new VersionClock(origin.state, options.clock);
     const hooks: CatalogHooks = {
       onBadValue: (reject) => this.#badValue(reject),
       onChange: (table, changes) => gate.pass(table, changes),
       onRekey: (id, demands) =>
         this.batch.table(id).act({ kind: 'rekey', ...demands, sound: this.moment.transactions }, false),
     };
-    this.#catalog = new Catalog(origin.notes, options.target, options, hooks, options.log);
+    this.#catalog = new Catalog(origin.state, options.target, options, hooks, options.log);
     this.batch = this.#newBatch();
   }
 
   /** Returns a promise only when it has to ask the target about a table. */
   take(event: Content): Promise<void> | undefined {
-    if (event.kind === 'note') this.#notes.set(event.key, event.value);
+    if (event.kind === 'state') this.#state.set(event.key, event.value);
     else if (event.kind === 'badRecord') this.#badRecord(event);
     else if (event.kind === 'ddl') this.#options.log.debug({ place: event.place }, 'DDL at the source');
     else if (event.kind === 'drop') this.#catalog.drop(event.table);
@@ -90,18 +90,18 @@ export class Aggregator {
   /** Ends the batch, and begins the next. */
   async finish(): Promise<Omit<Batch, 'position' | 'sourceTime'>> {
     const rows = await this.batch.finish();
-    const { schema, notes } = this.#catalog.layouts.drain();
-    this.#followed.note(notes);
-    this.#versions.note(notes);
+    const { schema, state } = this.#catalog.targetTables.drain();
+    this.#followed.note(state);
+    this.#versions.note(state);
     const content = {
       ...rows,
       schema,
-      notes: new Map([...this.#notes, ...notes]),
+      state: new Map([...this.#state, ...state]),
       changes: this.changes,
       place: this.#place,
     };
     this.reset();
-    this.#notes = new Map();
+    this.#state = new Map();
     return content;
   }
 
@@ -116,20 +116,20 @@ export class Aggregator {
 
   #newBatch(): BatchBuilder {
     const { clock, codec } = this.#options;
-    return new BatchBuilder(clock.uniqueId(), this.#scratch, codec, (id) => this.#catalog.layouts.duringBatch(id));
+    return new BatchBuilder(clock.uniqueId(), this.#scratch, codec, (id) => this.#catalog.targetTables.duringBatch(id));
   }
 
   async #meet(event: OnTable): Promise<void> {
     const copying = event.kind === 'copyStart';
     const binding = await this.#catalog.bind(event.table, copying).catch((error) => {
       if (!(error instanceof FirnError && !error.place && 'file' in event)) throw error;
-      throw new FirnError(error.code, error.message, { place: placeOf(event), fix: error.fix, cause: error.cause });
+      throw new FirnError(error.kind, error.message, { place: placeOf(event), fix: error.fix, cause: error.cause });
     });
     if (!binding) return;
     if (
       this.#origin.start.kind === 'default' &&
       !(copying && event.requested) &&
-      (await this.#catalog.hasForeignRows(binding.layout))
+      (await this.#catalog.hasForeignRows(binding.targetTable))
     ) {
       meetRows(binding, copying, this.#origin, this.#options.log);
     }
@@ -138,7 +138,7 @@ export class Aggregator {
 
   #apply(event: OnTable, binding: Binding): void {
     const route = this.#route(binding);
-    const { id, mode } = binding.layout;
+    const { id, mode } = binding.targetTable;
     const versions = this.#versions;
     if (mode === 'history' && event.kind !== 'fill' && event.kind !== 'copy') versions.enter(event.transaction);
     this.moment.version = mode === 'history' ? versions.version : this.changes;
@@ -156,7 +156,7 @@ export class Aggregator {
         route.fold(event, this.batch, versions.text);
         break;
       case 'truncate':
-        requireSoleFeed(event, binding);
+        requireSoleSource(event, binding);
         this.batch.table(id).counts.truncates++;
         this.batch.table(id).act({ kind: 'truncate', time: versions.time }, erases);
         break;
@@ -184,11 +184,11 @@ export class Aggregator {
 
   #copyRow(row: Change, binding: Binding): void {
     if (this.#copying?.binding !== binding) {
-      const copy = this.#copies.get(copyName(binding.layout.id, row.table));
+      const copy = this.#copies.get(copyName(binding.targetTable.id, row.table));
       if (!copy) throw new Error(`copied rows of ${qualifiedName(row.table)} came with no copy begun`);
       this.#copying = { binding, copy };
     }
-    const table = this.batch.table(binding.layout.id);
+    const table = this.batch.table(binding.targetTable.id);
     table.counts.copied++;
     const cells = binding.after(row, '');
     this.batch.copied(table, this.#copying.copy).insert(cells);
@@ -196,36 +196,40 @@ export class Aggregator {
 
   #copy(event: TableEvent, { binding, faithful }: Route): void {
     this.#copying = undefined;
-    const { layout, key } = binding;
-    const table = this.batch.table(layout.id);
-    const name = copyName(layout.id, event.table);
+    const { targetTable, key } = binding;
+    const table = this.batch.table(targetTable.id);
+    const name = copyName(targetTable.id, event.table);
     const copy = this.#copies.get(name);
     if (event.kind === 'copyStart') {
       if (copy) table.abandon(copy);
       this.#copies.set(name, {
         // Each read has names of its own, so that an earlier one's statement which arrives late cannot touch this table.
-        shadow: { id: digest(`${basename(this.#scratch)}:${name}`, 12), width: layout.slots.length },
+        shadow: { id: digest(`${basename(this.#scratch)}:${name}`, 12), width: targetTable.mappedColumns.length },
         shadowRows: 0,
         holes: new Set(),
       });
     } else if (copy) {
       const whole = !('partial' in event && event.partial);
-      const replaces = whole && layout.feeds.length === 1 && layout.mode !== 'append';
+      const replaces = whole && targetTable.sources.length === 1 && targetTable.mode !== 'append';
       const how = { key, replaces, checksKey: whole && !event.table.keyEnforced, time: this.#versions.time };
-      table.publish(copy, how, replaces && layout.mode === 'merge' && layout.slots.every(({ state }) => !state));
+      table.publish(
+        copy,
+        how,
+        replaces && targetTable.mode === 'merge' && targetTable.mappedColumns.every(({ state }) => !state),
+      );
       this.#copies.delete(name);
-      this.#followed.set(layout.id, faithful);
+      this.#followed.set(targetTable.id, faithful);
     }
   }
 
   #fill({ column, value }: Fill, binding: Binding): void {
-    const slot = binding.slotOf[column] as number;
+    const ordinal = binding.ordinalOf[column] as number;
     const { text, reason } = binding.fit(column, value);
-    const { id, name, slots, feeds } = binding.layout;
-    if (feeds.length > 1) {
+    const { id, name, mappedColumns, sources } = binding.targetTable;
+    if (sources.length > 1) {
       const fields = {
         table: displayName(name),
-        column: slots[slot]?.name,
+        column: mappedColumns[ordinal]?.name,
         fix: `Run firn resync ${qualifiedName(binding.table)}.`,
       };
       this.#options.log.warn(fields, "old rows do not get this column's default, as other tables' rows are among them");
@@ -237,13 +241,13 @@ export class Aggregator {
         kind: 'value',
         table: displayName(name),
         key: null,
-        column: slots[slot]?.name ?? null,
+        column: mappedColumns[ordinal]?.name ?? null,
         reason,
         original: value,
         place,
       });
     }
-    if (text !== null) this.batch.table(id).act({ kind: 'fill', slot, value: text }, false);
+    if (text !== null) this.batch.table(id).act({ kind: 'fill', ordinal, value: text }, false);
   }
 
   #badValue(reject: Reject): void {
@@ -254,7 +258,7 @@ export class Aggregator {
       });
     }
     this.batch.reject(reject);
-    if (this.#current) this.batch.table(this.#current.binding.layout.id).counts.rejects++;
+    if (this.#current) this.batch.table(this.#current.binding.targetTable.id).counts.rejects++;
     if (this.#warned.has(`${table}.${column}`)) return;
     this.#warned.add(`${table}.${column}`);
     this.#options.log.warn({ table, column, reason, place }, 'a bad value goes to the rejects table');
@@ -277,10 +281,10 @@ export class Aggregator {
   }
 }
 
-const copyName = (layoutId: string, table: Table) => `${layoutId}:${table.id ?? qualifiedName(table)}`;
+const copyName = (targetTableId: string, table: Table) => `${targetTableId}:${table.id ?? qualifiedName(table)}`;
 
-function requireSoleFeed(truncate: Change, { layout }: Binding): void {
-  if (layout.feeds.length === 1) return;
-  const message = `${qualifiedName(truncate.table)} was truncated, and ${displayName(layout.name)} holds other tables' rows too`;
+function requireSoleSource(truncate: Change, { targetTable }: Binding): void {
+  if (targetTable.sources.length === 1) return;
+  const message = `${qualifiedName(truncate.table)} was truncated, and ${displayName(targetTable.name)} holds other tables' rows too`;
   throw new FirnError('SHARED_TRUNCATE', message, { place: placeOf(truncate) });
 }

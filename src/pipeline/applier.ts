@@ -1,19 +1,19 @@
 import { rm } from 'node:fs/promises';
-import { FirnError, UnsoundBatch } from '../core/error.ts';
+import { FirnError, PartialBatchError } from '../core/error.ts';
 import type { Rolled } from './batcher.ts';
-import type { ReplicatOptions } from './options.ts';
+import type { PipelineOptions } from './options.ts';
 import type { Progress } from './progress.ts';
 
 /** Applies one batch at a time, while the next is being read. After a failure it applies no more. */
 export class Applier {
   /** It has been given a batch. */
   used = false;
-  readonly #options: ReplicatOptions;
+  readonly #options: PipelineOptions;
   readonly #progress: Progress;
   readonly #halt = new AbortController();
   #inFlight: Promise<void> = Promise.resolve();
 
-  constructor(options: ReplicatOptions, progress: Progress) {
+  constructor(options: PipelineOptions, progress: Progress) {
     this.#options = options;
     this.#progress = progress;
   }
@@ -55,8 +55,8 @@ export class Applier {
 /** A refused statement names no transaction. Halving the batch finds the one, so that `firn skip` can be given it. */
 function narrowed(error: unknown, { batch, transactions }: Rolled): unknown {
   if (!(error instanceof FirnError) || !['DUCKDB_STATEMENT', 'SNOWFLAKE_SQL_FAILED'].includes(error.code)) return error;
-  if (transactions > 1) return new UnsoundBatch(error, Math.floor(transactions / 2));
+  if (transactions > 1) return new PartialBatchError(error, Math.floor(transactions / 2));
   if (batch.place === null) return error;
   const message = error.place ? `${error.message} (${error.place})` : error.message;
-  return new FirnError(error.code, message, { place: batch.place, fix: error.fix, cause: error });
+  return new FirnError(error.kind, message, { place: batch.place, fix: error.fix, cause: error });
 }

@@ -1,9 +1,9 @@
 import { rm } from 'node:fs/promises';
 import type { Batch } from '../core/batch.ts';
-import { FirnError, UnsoundBatch } from '../core/error.ts';
+import { FirnError, PartialBatchError } from '../core/error.ts';
 import type { Abort, Commit, Micros, Position, SourceEvent } from '../core/event.ts';
 import { Aggregator, type Content } from './aggregator.ts';
-import type { ReplicatOptions } from './options.ts';
+import type { PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import type { Origin } from './start.ts';
 
@@ -18,7 +18,7 @@ export interface Rolled {
   readonly onStored: readonly (() => void)[];
 }
 
-export interface IntakeContext {
+export interface BatcherContext {
   readonly origin: Origin;
   readonly sourceTime: Micros | null;
   readonly scratch: string;
@@ -33,9 +33,9 @@ export interface IntakeContext {
  * Decides where batches end: always on a commit. A transaction waits unfolded until it commits, so that a batch can
  * roll without it at any moment. One too large to wait gets a batch of its own, which cannot roll until it commits.
  */
-export class Intake {
-  readonly #options: ReplicatOptions;
-  readonly #context: IntakeContext;
+export class Batcher {
+  readonly #options: PipelineOptions;
+  readonly #context: BatcherContext;
   readonly #aggregator: Aggregator;
   readonly #map: (event: SourceEvent) => void;
 
@@ -56,12 +56,12 @@ export class Intake {
   /** While a fault is being narrowed down, this many batches do not wait out the interval. */
   #hurried: number;
 
-  constructor(options: ReplicatOptions, context: IntakeContext) {
+  constructor(options: PipelineOptions, context: BatcherContext) {
     const { origin, scratch, gate } = context;
     this.#options = options;
     this.#context = context;
     this.#aggregator = new Aggregator(options, origin, scratch, gate);
-    this.#map = options.mapping.open(origin.notes, (event) => this.#queue(event));
+    this.#map = options.mapping.open(origin.state, (event) => this.#queue(event));
     this.#position = this.#rolledPosition = origin.position;
     gate.begin(origin.position);
     this.#sourceTime = context.sourceTime;
@@ -192,7 +192,7 @@ export class Intake {
   #unsound(error: unknown): unknown {
     // To commit anything would make the next start a resumption, which asks for no start option.
     return error instanceof FirnError && !error.retry && error.code !== 'START_REQUIRED'
-      ? new UnsoundBatch(error, this.#aggregator.moment.transactions)
+      ? new PartialBatchError(error, this.#aggregator.moment.transactions)
       : error;
   }
 }

@@ -1,6 +1,6 @@
 import type { Clock } from '../core/clock.ts';
 import { FirnError } from '../core/error.ts';
-import type { Commit, Notes, Position, SourceEvent } from '../core/event.ts';
+import type { Commit, Position, SourceEvent, State } from '../core/event.ts';
 import type { Mapping, ReadRequest, Source } from '../core/source.ts';
 import type { Observer, Task } from '../core/task.ts';
 import { Skip, type Skipped } from '../operations/skip/skip.ts';
@@ -24,7 +24,7 @@ const RECENT = 4096;
  * Where commands reach into a running pipeline. It stands between the source, the mapping and the loop, so that what
  * it adds or leaves out takes effect at a source position and commits with the checkpoint.
  */
-export class Desk {
+export class CommandQueue {
   /** Give these two to the loop in place of the real ones. */
   readonly source: Source;
   readonly mapping: Mapping;
@@ -45,7 +45,7 @@ export class Desk {
   constructor(source: Source, mapping: Mapping, clock: Clock) {
     this.#source = source;
     this.#clock = clock;
-    this.mapping = { selection: mapping.selection, open: (notes, emit) => this.#open(mapping, notes, emit) };
+    this.mapping = { selection: mapping.selection, open: (state, emit) => this.#open(mapping, state, emit) };
     this.source = new Proxy(source, {
       get: (_, name) => {
         const member = name === 'read' ? (request: ReadRequest) => this.#read(request) : Reflect.get(source, name);
@@ -110,12 +110,12 @@ export class Desk {
     this.#skip?.close();
   }
 
-  #open(mapping: Mapping, notes: Notes, emit: Emit): Emit {
-    const pauses = new Pauses(notes);
+  #open(mapping: Mapping, state: State, emit: Emit): Emit {
+    const pauses = new Pauses(state);
     this.#pauses = pauses;
     let skipping = false;
     let transaction: unknown;
-    const map = mapping.open(notes, (event) => {
+    const map = mapping.open(state, (event) => {
       if (event.kind === 'commit') return emit(this.#withTasks(event, emit));
       if (skipping) return emit(recordSkipped(event));
       if (this.#observers.size > 0) for (const observer of this.#observers) observer.mapped(event);

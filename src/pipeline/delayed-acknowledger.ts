@@ -6,7 +6,7 @@ import type { ReadRequest, Source } from '../core/source.ts';
 import { overlay } from './overlay.ts';
 
 /** Says since when the target's batches follow on from one another. A forced start begins a new history. */
-const NOTE = 'failover:history';
+const STATE_KEY = 'failover:history';
 
 /** A position that the target committed, and when: milliseconds since 1970. */
 export interface Committed {
@@ -20,7 +20,7 @@ export interface Account {
   position(): Promise<Position | null>;
 }
 
-export interface HoldbackOptions {
+export interface DelayOptions {
   /** Milliseconds, as is `pollInterval`. */
   readonly time?: number;
   /** Those that could be promoted. */
@@ -46,12 +46,12 @@ interface Hold {
  * Keeps a source from forgetting what a secondary may lack. Only positions of the target's present history are ever
  * acknowledged: after a failover the old primary shows a position that the new one has yet to reach.
  */
-export class Holdback {
+export class DelayedAcknowledger {
   readonly #source: Source;
-  readonly #options: HoldbackOptions;
+  readonly #options: DelayOptions;
   #hold: Hold | undefined;
 
-  constructor(source: Source, options: HoldbackOptions) {
+  constructor(source: Source, options: DelayOptions) {
     this.#source = source;
     this.#options = options;
   }
@@ -66,7 +66,7 @@ export class Holdback {
     if (request.dryRun) return yield* this.#source.read(request);
     const { clock, history, accounts } = this.#options;
     const [start, now] = [JSON.stringify(request.start), clock.now()];
-    const noted: { start?: string; since?: number } = JSON.parse(request.notes.get(NOTE) ?? '{}');
+    const noted: { start?: string; since?: number } = JSON.parse(request.state.get(STATE_KEY) ?? '{}');
     const since = request.position !== null && noted.start === start ? noted.since : undefined;
     const held = since === undefined ? [] : (await history()).filter(({ at }) => at >= since);
     if (request.position !== null && held.at(-1)?.position !== request.position)
@@ -77,7 +77,7 @@ export class Holdback {
     if (accounts.length > 0 && !request.once) void this.#watch(hold);
 
     let note: SourceEvent | undefined =
-      since === undefined ? { kind: 'note', key: NOTE, value: JSON.stringify({ start, since: now }) } : undefined;
+      since === undefined ? { kind: 'state', key: STATE_KEY, value: JSON.stringify({ start, since: now }) } : undefined;
     for await (const events of this.#source.read(request)) {
       yield note ? [note, ...events] : events;
       note = undefined;

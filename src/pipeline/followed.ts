@@ -1,6 +1,6 @@
-import type { Notes } from '../core/event.ts';
+import type { State } from '../core/event.ts';
 
-const NOTE = 'followed:';
+const STATE_KEY = 'followed:';
 
 /**
  * The tables that firn copied and has followed change for change ever since. Only there is an insert known to be new.
@@ -10,27 +10,27 @@ export class Followed {
   readonly #tables = new Set<string>();
   readonly #changed = new Set<string>();
 
-  constructor(notes: Notes) {
-    for (const key of notes.keys()) if (key.startsWith(NOTE)) this.#tables.add(key.slice(NOTE.length));
+  constructor(state: State) {
+    for (const key of state.keys()) if (key.startsWith(STATE_KEY)) this.#tables.add(key.slice(STATE_KEY.length));
   }
 
-  has(layoutId: string): boolean {
-    return this.#tables.has(layoutId);
+  has(targetTableId: string): boolean {
+    return this.#tables.has(targetTableId);
   }
 
-  set(layoutId: string, followed: boolean): void {
-    if (followed === this.has(layoutId)) return;
-    if (followed) this.#tables.add(layoutId);
-    else this.#tables.delete(layoutId);
-    this.#changed.add(layoutId);
+  set(targetTableId: string, followed: boolean): void {
+    if (followed === this.has(targetTableId)) return;
+    if (followed) this.#tables.add(targetTableId);
+    else this.#tables.delete(targetTableId);
+    this.#changed.add(targetTableId);
   }
 
   clear(): void {
     for (const id of [...this.#tables]) this.set(id, false);
   }
 
-  note(notes: Map<string, string | null>): void {
-    for (const id of this.#changed) notes.set(NOTE + id, this.has(id) ? 'true' : null);
+  note(state: Map<string, string | null>): void {
+    for (const id of this.#changed) state.set(STATE_KEY + id, this.has(id) ? 'true' : null);
     this.#changed.clear();
   }
 }

@@ -1,4 +1,4 @@
-import { type BatchSummary, type Failure, HOUR, type ReplicatStatus, type Usage } from '../core/status.ts';
+import { type BatchSummary, type Failure, HOUR, type PipelineStatus, type Usage } from '../core/status.ts';
 
 const KEPT = { batches: 120, errors: 20, hours: 24 };
 
@@ -8,7 +8,7 @@ export class History {
   #errors: readonly Failure[] = [];
   #usage: readonly Usage[] = [];
   #retries = 0;
-  #totals: ReplicatStatus['totals'] = {
+  #totals: PipelineStatus['totals'] = {
     batches: 0,
     changes: 0,
     rows: 0,
@@ -38,7 +38,7 @@ export class History {
     this.#errors = [...this.#errors, failure].slice(-KEPT.errors);
   }
 
-  status(): Pick<ReplicatStatus, 'retries' | 'totals' | 'usage' | 'recentBatches' | 'recentErrors' | 'lastError'> {
+  status(): Pick<PipelineStatus, 'retries' | 'totals' | 'usage' | 'recentBatches' | 'recentErrors' | 'lastError'> {
     return {
       retries: this.#retries,
       totals: this.#totals,

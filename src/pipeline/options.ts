@@ -7,7 +7,7 @@ import type { SchemaPolicy } from '../schema/catalog.ts';
 import type { BatchReport } from './status.ts';
 
 /** Sizes are in bytes and times in milliseconds. */
-export interface ReplicatOptions extends SchemaPolicy {
+export interface PipelineOptions extends SchemaPolicy {
   readonly source: Source;
   readonly mapping: Mapping;
   readonly target: Target;

@@ -1,15 +1,15 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { asFirnError, UnsoundBatch } from '../core/error.ts';
+import { asFirnError, PartialBatchError } from '../core/error.ts';
 import type { Checkpoint } from '../core/target.ts';
 import { Applier } from './applier.ts';
-import { Intake } from './batcher.ts';
-import type { ReplicatOptions } from './options.ts';
+import { Batcher } from './batcher.ts';
+import type { PipelineOptions } from './options.ts';
 import { paced } from './paced.ts';
 import { Progress } from './progress.ts';
 import { SchemaGate } from './schema-gate.ts';
 import { originOf } from './start.ts';
-import type { ReplicatStatus } from './status.ts';
+import type { PipelineStatus } from './status.ts';
 
 const NEVER_RUN: Checkpoint = {
   position: null,
@@ -17,7 +17,7 @@ const NEVER_RUN: Checkpoint = {
   committedAt: null,
   batches: 0,
   epoch: 0,
-  notes: new Map(),
+  state: new Map(),
 };
 /** A read that lasted this long with nothing to apply counts as a success. */
 const HEALTHY_MS = 60_000;
@@ -25,18 +25,18 @@ const HEALTHY_MS = 60_000;
 const MAX_REWINDS = 64;
 
 /** The loop: claim, read, fold, roll, apply, acknowledge. After any failure it starts again from the checkpoint. */
-export class Replicat {
-  readonly #options: ReplicatOptions;
+export class Pipeline {
+  readonly #options: PipelineOptions;
   readonly #progress: Progress;
   readonly #gate: SchemaGate;
 
-  constructor(options: ReplicatOptions) {
+  constructor(options: PipelineOptions) {
     this.#options = options;
     this.#progress = new Progress(options);
     this.#gate = new SchemaGate(options);
   }
 
-  status(): ReplicatStatus {
+  status(): PipelineStatus {
     return this.#progress.status();
   }
 
@@ -52,12 +52,12 @@ export class Replicat {
         break;
       } catch (thrown) {
         const error = asFirnError(thrown);
-        if (thrown instanceof UnsoundBatch && thrown.sound > 0 && !dryRun && rewinds++ < MAX_REWINDS) {
+        if (thrown instanceof PartialBatchError && thrown.sound > 0 && !dryRun && rewinds++ < MAX_REWINDS) {
           limit = thrown.sound;
           continue;
         }
         // In a group, what looks like a fault may come of working from notes that another member has since changed.
-        if (error.routine || (!error.retry && (await target.isOutdated?.().catch(() => false)))) {
+        if (error.kind.routine || (!error.retry && (await target.isOutdated?.().catch(() => false)))) {
           log.info({ code: error.code }, `${error.message}; going on from the checkpoint`);
           continue;
         }
@@ -87,7 +87,7 @@ export class Replicat {
     }
     const scratch = join(options.scratch, clock.uniqueId());
     const ship = applier.ship.bind(applier);
-    const intake = new Intake(options, {
+    const intake = new Batcher(options, {
       origin,
       sourceTime: checkpoint.sourceTime,
       scratch,

@@ -1,7 +1,8 @@
 import type { Clock } from '../core/clock.ts';
-import { asFirnError, FirnError } from '../core/error.ts';
+import { asFirnError } from '../core/error.ts';
 import type { SourceEvent } from '../core/event.ts';
 import type { ReadRequest, Source } from '../core/source.ts';
+import { snowflakeError } from '../targets/snowflake/errors.ts';
 import { overlay } from './overlay.ts';
 
 export interface PrimaryWatch {
@@ -51,7 +52,7 @@ async function untilChanged(watch: PrimaryWatch, first: string | undefined, sign
     await watch.clock.sleep(watch.interval, signal);
     if (signal.aborted) return;
     const now = await primaryOf(watch);
-    if (now !== first) throw new FirnError('FAILED_OVER', `the primary is now ${now}, and was ${first}`);
+    if (now !== first) throw snowflakeError('FAILED_OVER', `the primary is now ${now}, and was ${first}`);
   }
 }
 

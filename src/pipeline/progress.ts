@@ -1,22 +1,22 @@
 import type { Batch, Counts } from '../core/batch.ts';
 import type { FirnError } from '../core/error.ts';
 import { scrub } from '../core/secrets.ts';
-import type { Activity, BatchReport, ReplicatStatus } from '../core/status.ts';
+import type { Activity, BatchReport, PipelineStatus } from '../core/status.ts';
 import type { Applied, Checkpoint, TableStatus } from '../core/target.ts';
 import { History } from './history.ts';
-import type { ReplicatOptions } from './options.ts';
+import type { PipelineOptions } from './options.ts';
 import { reportOf } from './status.ts';
 
 /** What the loop has done, kept for the log and for `status`. */
 export class Progress {
-  state: ReplicatStatus['state'] = 'starting';
+  state: PipelineStatus['state'] = 'starting';
   pendingChanges: () => number = () => 0;
   /** Batches that this process has committed. */
   commits = 0;
-  readonly #options: ReplicatOptions;
+  readonly #options: PipelineOptions;
   readonly #history = new History();
   readonly #startedAt: number;
-  #checkpoint: ReplicatStatus['checkpoint'] = null;
+  #checkpoint: PipelineStatus['checkpoint'] = null;
   #tables = new Map<string, TableStatus>();
   #lastBatch: BatchReport | null = null;
   /** The steps under way. Folding goes on while the target applies the batch before. */
@@ -26,7 +26,7 @@ export class Progress {
   #readAt: number | null = null;
   #shipped: { readonly readAt: number; readonly changes: number } | null = null;
 
-  constructor(options: ReplicatOptions) {
+  constructor(options: PipelineOptions) {
     this.#options = options;
     this.#startedAt = this.#movedAt = options.clock.now();
   }
@@ -52,7 +52,7 @@ export class Progress {
     return this.during('target', work);
   }
 
-  claimed({ notes: _, ...checkpoint }: Checkpoint, tables: readonly TableStatus[]): void {
+  claimed({ state: _, ...checkpoint }: Checkpoint, tables: readonly TableStatus[]): void {
     this.state = 'running';
     // The batch that failed may have committed after all. If not, its changes will be read and counted again.
     const { batches } = this.#checkpoint ?? checkpoint;
@@ -101,7 +101,7 @@ export class Progress {
     log.warn({ code: error.code, place: error.place, attempt, retries, waitMs }, `${error.message}; trying again`);
   }
 
-  status(): ReplicatStatus {
+  status(): PipelineStatus {
     return {
       state: this.state,
       startedAt: this.#startedAt,

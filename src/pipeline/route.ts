@@ -8,10 +8,10 @@ import type { Cells } from '../core/image.ts';
 import { displayName } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
 import type { Followed } from './followed.ts';
-import type { ReplicatOptions } from './options.ts';
+import type { PipelineOptions } from './options.ts';
 
 export interface RouteContext {
-  readonly options: ReplicatOptions;
+  readonly options: PipelineOptions;
   readonly followed: Followed;
   readonly moment: Moment;
 }
@@ -28,7 +28,7 @@ export class Route {
   readonly #knownNewSignature: string;
 
   constructor(binding: Binding, context: RouteContext) {
-    const { table, layout, key } = binding;
+    const { table, targetTable, key } = binding;
     const { stopsOnMissingRow, foldsInSql } = context.options;
     const choice = table.target;
     this.binding = binding;
@@ -36,25 +36,27 @@ export class Route {
     this.faithful =
       table.keyEnforced &&
       (!choice || choice.faithful === true) &&
-      layout.mode === 'merge' &&
-      layout.feeds.length === 1;
-    if (!this.faithful) context.followed.set(layout.id, false);
+      targetTable.mode === 'merge' &&
+      targetTable.sources.length === 1;
+    if (!this.faithful) context.followed.set(targetTable.id, false);
     this.#rules = {
       key,
       onMissingRow: choice?.onMissingRow ?? (stopsOnMissingRow ? 'stop' : 'reject'),
-      checksCollisions: !(table.keyEnforced && layout.feeds.length === 1) && !choice?.overwriteOnCollision,
-      softDeletes: layout.mode === 'softDelete',
-      keepsVersions: layout.mode === 'history' || foldsInSql,
+      checksCollisions: !(table.keyEnforced && targetTable.sources.length === 1) && !choice?.overwriteOnCollision,
+      softDeletes: targetTable.mode === 'softDelete',
+      keepsVersions: targetTable.mode === 'history' || foldsInSql,
     };
-    const identity = key.length ? key.map((slot) => layout.slots[slot]?.type.kind) : binding.slotOf.toSorted();
-    this.#signature = JSON.stringify([this.#rules, layout.mode, identity]);
+    const identity = key.length
+      ? key.map((ordinal) => targetTable.mappedColumns[ordinal]?.type.kind)
+      : binding.ordinalOf.toSorted();
+    this.#signature = JSON.stringify([this.#rules, targetTable.mode, identity]);
     this.#knownNewSignature = `${this.#signature} known new`;
   }
 
   /** `validFrom` is the start of the change's version, in `history` mode. */
   fold(change: Change, batch: BatchBuilder, validFrom: string): void {
     const { binding } = this;
-    const table = batch.table(binding.layout.id);
+    const table = batch.table(binding.targetTable.id);
     const { kind } = change;
     // An update with no image before it keeps its key.
     const staysPut = kind === 'update' && !change.before && binding.key.length > 0;
@@ -70,10 +72,10 @@ export class Route {
       const refusal =
         old && row ? fold.update(old, row, binding.whole) : old ? fold.delete(old) : row && fold.insert(row);
       if (refusal && row) this.#refuse(refusal, change, row, batch, table);
-    } else if (binding.layout.mode === 'append' && row && !old) {
+    } else if (binding.targetTable.mode === 'append' && row && !old) {
       table.fold('append', () => new AppendFold(batch.arena)).insert(row);
     } else {
-      const fold = table.fold(this.#signature, () => new MultisetFold(batch.arena, binding.slotOf));
+      const fold = table.fold(this.#signature, () => new MultisetFold(batch.arena, binding.ordinalOf));
       if (old) fold.add(old, -1);
       if (row) fold.add(row, 1);
     }
@@ -81,16 +83,18 @@ export class Route {
 
   /** A table can stop being followed in mid-batch, and its open fold must end there. */
   #keyed(table: TableBuilder, batch: BatchBuilder): KeyedFold {
-    const knownNew = this.faithful && this.#context.followed.has(this.binding.layout.id);
+    const knownNew = this.faithful && this.#context.followed.has(this.binding.targetTable.id);
     const create = () => new KeyedFold(batch.arena, { ...this.#rules, knownNew }, this.#context.moment);
     return table.fold(knownNew ? this.#knownNewSignature : this.#signature, create);
   }
 
   #refuse(why: 'noRow' | 'collision', change: Change, row: Cells, batch: BatchBuilder, table: TableBuilder): void {
-    const { layout, key, slotOf } = this.binding;
-    const json = (slots: readonly number[]) =>
-      JSON.stringify(Object.fromEntries(slots.map((slot) => [layout.slots[slot]?.name, row.cell(slot)])));
-    const [name, place] = [displayName(layout.name), placeOf(change)];
+    const { targetTable, key, ordinalOf } = this.binding;
+    const json = (ordinals: readonly number[]) =>
+      JSON.stringify(
+        Object.fromEntries(ordinals.map((ordinal) => [targetTable.mappedColumns[ordinal]?.name, row.cell(ordinal)])),
+      );
+    const [name, place] = [displayName(targetTable.name), placeOf(change)];
     if (why === 'collision') {
       throw new FirnError(
         'KEY_COLLISION',
@@ -109,7 +113,7 @@ export class Route {
       key: json(key),
       column: null,
       reason: 'a partial update found no row',
-      original: json(slotOf),
+      original: json(ordinalOf),
       place,
     });
   }

@@ -1,16 +1,16 @@
 import { FirnError } from '../core/error.ts';
 import type { Position } from '../core/event.ts';
-import type { ReplicatOptions } from './options.ts';
+import type { PipelineOptions } from './options.ts';
 
 /** Logs each change to a target table's definition, or stops at it. */
 export class SchemaGate {
   #position: Position | null = null;
   #held: string[] = [];
-  readonly #options: ReplicatOptions;
+  readonly #options: PipelineOptions;
   /** The transaction that was let through. It is known by its position, so that it passes again after a retry. */
   #accepted: { readonly after: Position | null } | undefined;
 
-  constructor(options: ReplicatOptions) {
+  constructor(options: PipelineOptions) {
     this.#options = options;
   }
 

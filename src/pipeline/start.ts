@@ -1,5 +1,5 @@
 import { FirnError } from '../core/error.ts';
-import type { Notes, Position } from '../core/event.ts';
+import type { Position, State } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import type { Start } from '../core/source.ts';
 import { qualifiedName } from '../core/table.ts';
@@ -7,33 +7,33 @@ import type { Checkpoint } from '../core/target.ts';
 import { displayName } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
 
-const NOTE = 'start';
+const STATE_KEY = 'start';
 
 /** Where a read begins. */
 export interface Origin {
   readonly position: Position | null;
   readonly start: Start;
-  readonly notes: Notes;
+  readonly state: State;
   /** To commit with the first batch. */
-  readonly newNotes: ReadonlyMap<string, string>;
+  readonly newState: ReadonlyMap<string, string>;
 }
 
 /** Repeating the original start option resumes, so that it can stay in a unit file. Another one needs `force`. */
-export function originOf(checkpoint: Pick<Checkpoint, 'position' | 'notes'>, asked: Start, force: boolean): Origin {
-  const { position, notes } = checkpoint;
-  const stored: Start = JSON.parse(notes.get(NOTE) ?? '{"kind":"default"}');
+export function originOf(checkpoint: Pick<Checkpoint, 'position' | 'state'>, asked: Start, force: boolean): Origin {
+  const { position, state } = checkpoint;
+  const stored: Start = JSON.parse(state.get(STATE_KEY) ?? '{"kind":"default"}');
   if (asked.kind === 'default' || JSON.stringify(asked) === JSON.stringify(stored)) {
-    return { position, start: stored, notes, newNotes: new Map() };
+    return { position, start: stored, state, newState: new Map() };
   }
   if (position !== null && !force) {
     throw new FirnError('START_DIFFERS', `this pipeline began with ${spell(stored)}, not with ${spell(asked)}`);
   }
-  return { position: null, start: asked, notes, newNotes: new Map([[NOTE, JSON.stringify(asked)]]) };
+  return { position: null, start: asked, state, newState: new Map([[STATE_KEY, JSON.stringify(asked)]]) };
 }
 
 /** What follows when a pipeline with no start option finds rows in a table that is new to it. */
-export function meetRows({ table, layout }: Binding, copying: boolean, { position }: Origin, log: Log): void {
-  const name = displayName(layout.name);
+export function meetRows({ table, targetTable }: Binding, copying: boolean, { position }: Origin, log: Log): void {
+  const name = displayName(targetTable.name);
   if (position === null) throw new FirnError('START_REQUIRED', `${name} already has rows`);
   const fix = `Empty it, or replace its rows with firn resync ${qualifiedName(table)}.`;
   if (copying) throw new FirnError('START_REQUIRED', `${name} already has rows`, { fix });

@@ -2,7 +2,7 @@ import { type Batch, totalsOf } from '../core/batch.ts';
 import type { BatchReport } from '../core/status.ts';
 import type { Applied } from '../core/target.ts';
 
-export type { BatchReport, ReplicatStatus } from '../core/status.ts';
+export type { BatchReport, PipelineStatus } from '../core/status.ts';
 
 export function reportOf(
   batch: Batch,

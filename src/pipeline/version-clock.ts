@@ -1,7 +1,7 @@
 import type { Clock } from '../core/clock.ts';
-import { type Micros, type Notes, type Transaction, timestampOf } from '../core/event.ts';
+import { type Micros, type State, type Transaction, timestampOf } from '../core/event.ts';
 
-const NOTE = 'history';
+const STATE_KEY = 'history';
 
 /**
  * Gives each transaction the instant at which its versions begin in `history` mode: its commit time, or a microsecond
@@ -17,8 +17,8 @@ export class VersionClock {
   #transaction: Transaction | null = null;
   #noted: Micros;
 
-  constructor(notes: Notes, clock: Clock) {
-    this.time = Number(notes.get(NOTE) ?? 0);
+  constructor(state: State, clock: Clock) {
+    this.time = Number(state.get(STATE_KEY) ?? 0);
     this.#noted = this.time;
     this.#clock = clock;
   }
@@ -36,8 +36,8 @@ export class VersionClock {
     this.#transaction = null;
   }
 
-  note(notes: Map<string, string | null>): void {
-    if (this.time !== this.#noted) notes.set(NOTE, String(this.time));
+  note(state: Map<string, string | null>): void {
+    if (this.time !== this.#noted) state.set(STATE_KEY, String(this.time));
     this.#noted = this.time;
   }
 }

@@ -7,25 +7,25 @@ import {
   type ColumnType,
   DELETED_COLUMN,
   displayName,
-  type Layout,
-  type Slot,
+  type MappedColumn,
   type TargetRules,
+  type TargetTable,
   VALID_FROM_COLUMN,
 } from '../core/target-table.ts';
-import { bad, type Fitter, type Refit } from './coerce/coercer.ts';
-import { fitterFor } from './coerce/column.ts';
+import { bad, type Coerced, type Coercer } from './coerce/coercer.ts';
+import { coercerFor } from './coerce/column.ts';
 
 export interface BindingHooks {
   onBadValue(reject: Reject): void;
   /** A text column that firn made is too short for a value, and must become `type` before the row is applied. */
-  onOutgrown(slot: number, type: ColumnType): void;
+  onOutgrown(ordinal: number, type: ColumnType): void;
 }
 
 interface Link {
   readonly table: Table;
-  readonly layout: Layout;
+  readonly targetTable: TargetTable;
   /** The slot of each source column. */
-  readonly slotOf: readonly number[];
+  readonly ordinalOf: readonly number[];
   /** Slots. Empty for a multiset. */
   readonly key: readonly number[];
 }
@@ -41,8 +41,8 @@ const [given, other, oldRow] = [new Cells(), new Cells(), new Cells()];
  */
 export class Binding implements Link {
   readonly table: Table;
-  readonly layout: Layout;
-  readonly slotOf: readonly number[];
+  readonly targetTable: TargetTable;
+  readonly ordinalOf: readonly number[];
   readonly key: readonly number[];
   /** Whether the row last returned by `after` is all of the source's row. */
   whole = false;
@@ -50,7 +50,7 @@ export class Binding implements Link {
   readonly #hooks: BindingHooks;
   readonly #maxRowBytes: number;
   readonly #mustBeWhole: boolean;
-  readonly #fitters: Fitter[];
+  readonly #coercers: Coercer[];
   /** The source column of each slot, or -1. */
   readonly #columnOf: number[];
   readonly #keyColumns: number[];
@@ -58,42 +58,48 @@ export class Binding implements Link {
   /** An image with none of this version's columns missing is a whole row. */
   readonly #covers: boolean;
   readonly #hasKey: boolean;
-  readonly #refits: (Refit | undefined)[];
+  readonly #refits: (Coerced | undefined)[];
   /** Whether `#refits` holds anything. */
   #isRefitted = false;
 
   constructor(link: Link, rules: TargetRules, mustBeWhole: boolean, hooks: BindingHooks) {
-    const { table, layout, slotOf, key } = link;
+    const { table, targetTable, ordinalOf, key } = link;
     this.table = table;
-    this.layout = layout;
-    this.slotOf = slotOf;
+    this.targetTable = targetTable;
+    this.ordinalOf = ordinalOf;
     this.key = key;
     this.#hooks = hooks;
     this.#maxRowBytes = rules.maxRowBytes;
     this.#mustBeWhole = mustBeWhole;
-    this.#columnOf = layout.slots.map(() => -1);
-    for (const [column, slot] of slotOf.entries()) this.#columnOf[slot] = column;
-    this.#keyColumns = key.map((slot) => this.#columnOf[slot] as number);
+    this.#columnOf = targetTable.mappedColumns.map(() => -1);
+    for (const [column, ordinal] of ordinalOf.entries()) this.#columnOf[ordinal] = column;
+    this.#keyColumns = key.map((ordinal) => this.#columnOf[ordinal] as number);
     this.#hasKey = !this.#keyColumns.includes(-1);
-    this.#inSlotOrder = slotOf.every((slot, column) => slot === column) && layout.slots.every((slot) => slot.source);
+    this.#inSlotOrder =
+      ordinalOf.every((ordinal, column) => ordinal === column) &&
+      targetTable.mappedColumns.every((mappedColumn) => mappedColumn.source);
     this.#refits = table.columns.map(() => undefined);
 
-    const unfed = layout.slots.some((slot, index) => slot.source && !slot.state && this.#columnOf[index] === -1);
+    const unfed = targetTable.mappedColumns.some(
+      (mappedColumn, index) => mappedColumn.source && !mappedColumn.state && this.#columnOf[index] === -1,
+    );
     const known =
-      layout.complete || mustBeWhole || (layout.extras.length === 0 && layout.slots.every((slot) => !slot.owned));
-    this.#covers = table.shape === 'declared' || (known && (!unfed || layout.feeds.length > 1));
+      targetTable.complete ||
+      mustBeWhole ||
+      (targetTable.extras.length === 0 && targetTable.mappedColumns.every((mappedColumn) => !mappedColumn.owned));
+    this.#covers = table.shape === 'declared' || (known && (!unfed || targetTable.sources.length > 1));
 
     const lob = rules.typeFor({ kind: 'text', lob: true });
-    this.#fitters = table.columns.map((column, index) => {
-      const at = slotOf[index] as number;
-      const { type, owned } = layout.slots[at] as Slot;
-      const fitter = fitterFor(column, type, key.includes(at));
-      if (!owned || type.kind !== 'text' || type.sql === lob.sql) return fitter;
-      const lobFitter = fitterFor(column, lob, false);
+    this.#coercers = table.columns.map((column, index) => {
+      const at = ordinalOf[index] as number;
+      const { type, owned } = targetTable.mappedColumns[at] as MappedColumn;
+      const coercer = coercerFor(column, type, key.includes(at));
+      if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
+      const lobCoercer = coercerFor(column, lob, false);
       return (bytes, start, end) => {
-        if (end - start <= type.maxBytes) return fitter(bytes, start, end);
+        if (end - start <= type.maxBytes) return coercer(bytes, start, end);
         hooks.onOutgrown(at, lob);
-        return lobFitter(bytes, start, end);
+        return lobCoercer(bytes, start, end);
       };
     });
   }
@@ -102,7 +108,7 @@ export class Binding implements Link {
   after(change: Change, validFrom: string): Cells {
     let image = change.after ?? EMPTY;
     given.load(image);
-    if (change.kind === 'update' && change.before && given.filled < this.#fitters.length)
+    if (change.kind === 'update' && change.before && given.filled < this.#coercers.length)
       image = this.#borrow(change.before);
     const hasAll = this.#judge(image);
     this.whole = hasAll && this.#covers;
@@ -111,13 +117,14 @@ export class Binding implements Link {
       throw this.#partial(change, 'but a setting promises whole rows', fix);
     }
     if (!hasAll) this.#requireKey(change, given);
-    if (change.flaws) {
-      for (const flaw of change.flaws) this.#lose(change, flaw.column, flaw.reason, flaw.original);
+    if (change.invalidValues) {
+      for (const invalidValue of change.invalidValues)
+        this.#lose(change, invalidValue.column, invalidValue.reason, invalidValue.original);
     }
     const changed = this.#isRefitted;
     for (let column = 0; changed && column < this.#refits.length; column++) {
-      const refit = this.#refits[column];
-      if (refit?.reason) this.#lose(change, column, refit.reason, given.cell(column) ?? '');
+      const coerced = this.#refits[column];
+      if (coerced?.reason) this.#lose(change, column, coerced.reason, given.cell(column) ?? '');
     }
     return changed || !this.#inSlotOrder ? given.load(this.#write(validFrom, 'false')) : given;
   }
@@ -130,30 +137,30 @@ export class Binding implements Link {
       return oldRow.load(this.#write(validFrom, 'true'));
     }
     other.load(change.after ?? EMPTY);
-    for (let slot = 0; slot < this.#columnOf.length; slot++) {
-      const column = this.#columnOf[slot] as number;
-      if (!this.key.includes(slot)) {
-        writer.cell(column < 0 ? this.#own(slot, validFrom, 'true') : undefined);
+    for (let ordinal = 0; ordinal < this.#columnOf.length; ordinal++) {
+      const column = this.#columnOf[ordinal] as number;
+      if (!this.key.includes(ordinal)) {
+        writer.cell(column < 0 ? this.#own(ordinal, validFrom, 'true') : undefined);
         continue;
       }
       const from = column >= 0 && given.tag(column) === MISSING ? other : given;
       const tag = column < 0 ? MISSING : from.tag(column);
-      const refit =
-        tag === VALUE ? this.#fitters[column]?.(from.image, from.start(column), from.end(column)) : undefined;
-      if (tag === MISSING || refit?.reason) {
+      const coerced =
+        tag === VALUE ? this.#coercers[column]?.(from.image, from.start(column), from.end(column)) : undefined;
+      if (tag === MISSING || coerced?.reason) {
         writer.discard();
-        throw this.#badKey(change, slot, refit?.reason);
+        throw this.#badKey(change, ordinal, coerced?.reason);
       }
-      if (refit) writer.cell(refit.text);
+      if (coerced) writer.cell(coerced.text);
       else writer.copy(from, column);
     }
     return oldRow.load(writer.finish());
   }
 
   /** One value as its column will hold it. */
-  fit(column: number, value: string): Refit {
+  fit(column: number, value: string): Coerced {
     const bytes = Buffer.from(value);
-    return this.#fitters[column]?.(bytes, 0, bytes.length) ?? { text: value };
+    return this.#coercers[column]?.(bytes, 0, bytes.length) ?? { text: value };
   }
 
   /** An update's image may leave its unchanged key, or in a multiset any unchanged column, to the image before. */
@@ -162,7 +169,7 @@ export class Binding implements Link {
     const keyless = this.key.length === 0;
     if (!keyless && !this.#keyColumns.some(lacks)) return given.image;
     other.load(before);
-    for (let column = 0; column < this.#fitters.length; column++) {
+    for (let column = 0; column < this.#coercers.length; column++) {
       writer.copy(lacks(column) && (keyless || this.#keyColumns.includes(column)) ? other : given, column);
     }
     return given.load(writer.finish()).image;
@@ -170,18 +177,18 @@ export class Binding implements Link {
 
   /** Fills `#refits` for the cells in `given`, and tells whether none is missing. */
   #judge(image: Image): boolean {
-    const fitters = this.#fitters;
+    const coercers = this.#coercers;
     const refits = this.#refits;
     let hasAll = this.#hasKey;
     if (this.#isRefitted) refits.fill(undefined);
     this.#isRefitted = false;
-    for (let column = 0; column < fitters.length; column++) {
+    for (let column = 0; column < coercers.length; column++) {
       const tag = given.tag(column);
       if (tag === MISSING) hasAll = false;
       if (tag !== VALUE) continue;
-      const refit = (fitters[column] as Fitter)(image, given.start(column), given.end(column));
-      if (refit === undefined) continue;
-      refits[column] = refit;
+      const coerced = (coercers[column] as Coercer)(image, given.start(column), given.end(column));
+      if (coerced === undefined) continue;
+      refits[column] = coerced;
       this.#isRefitted = true;
     }
     if (image.length > this.#maxRowBytes / 2) this.#shrink();
@@ -191,11 +198,11 @@ export class Binding implements Link {
   /** Gives up the largest values until the row fits in a staged record. */
   #shrink(): void {
     const size = (column: number) => {
-      const refit = this.#refits[column];
-      if (refit) return Buffer.byteLength(refit.text ?? '');
+      const coerced = this.#refits[column];
+      if (coerced) return Buffer.byteLength(coerced.text ?? '');
       return given.tag(column) === VALUE ? given.end(column) - given.start(column) : 0;
     };
-    const sizes = this.#fitters.map((_, column) => size(column));
+    const sizes = this.#coercers.map((_, column) => size(column));
     while (sizes.reduce((sum, bytes) => sum + bytes, 0) > this.#maxRowBytes) {
       const largest = sizes.indexOf(Math.max(...sizes));
       this.#refits[largest] = bad(`its row is longer than the ${this.#maxRowBytes} bytes that a staged record holds`);
@@ -205,11 +212,11 @@ export class Binding implements Link {
   }
 
   #write(validFrom: string, deleted: string): Image {
-    for (let slot = 0; slot < this.#columnOf.length; slot++) {
-      const column = this.#columnOf[slot] as number;
-      const refit = column < 0 ? undefined : this.#refits[column];
-      if (column < 0) writer.cell(this.#own(slot, validFrom, deleted));
-      else if (refit) writer.cell(refit.text);
+    for (let ordinal = 0; ordinal < this.#columnOf.length; ordinal++) {
+      const column = this.#columnOf[ordinal] as number;
+      const coerced = column < 0 ? undefined : this.#refits[column];
+      if (column < 0) writer.cell(this.#own(ordinal, validFrom, deleted));
+      else if (coerced) writer.cell(coerced.text);
       else writer.copy(given, column);
     }
     return writer.finish();
@@ -217,9 +224,9 @@ export class Binding implements Link {
 
   /** The value of a slot that this source table does not feed. */
   #own(index: number, validFrom: string, deleted: string): Cell {
-    const slot = this.layout.slots[index] as Slot;
-    if (slot.source) return undefined;
-    return slot.name === DELETED_COLUMN ? deleted : slot.name === VALID_FROM_COLUMN ? validFrom : null;
+    const mappedColumn = this.targetTable.mappedColumns[index] as MappedColumn;
+    if (mappedColumn.source) return undefined;
+    return mappedColumn.name === DELETED_COLUMN ? deleted : mappedColumn.name === VALID_FROM_COLUMN ? validFrom : null;
   }
 
   #requireKey(change: Change, cells: Cells): void {
@@ -228,23 +235,23 @@ export class Binding implements Link {
   }
 
   #lose(change: Change, column: number, reason: string, original: string): void {
-    const slot = this.slotOf[column] as number;
-    if (this.key.includes(slot)) throw this.#badKey(change, slot, reason);
-    const { slots, name } = this.layout;
-    const key = this.key.map((at, index) => [slots[at]?.name, given.cell(this.#keyColumns[index] as number)]);
+    const ordinal = this.ordinalOf[column] as number;
+    if (this.key.includes(ordinal)) throw this.#badKey(change, ordinal, reason);
+    const { mappedColumns, name } = this.targetTable;
+    const key = this.key.map((at, index) => [mappedColumns[at]?.name, given.cell(this.#keyColumns[index] as number)]);
     this.#hooks.onBadValue({
       kind: 'value',
       table: displayName(name),
       key: key.length ? JSON.stringify(Object.fromEntries(key)) : null,
-      column: slots[slot]?.name ?? null,
+      column: mappedColumns[ordinal]?.name ?? null,
       reason,
       original,
       place: placeOf(change),
     });
   }
 
-  #badKey(change: Change, slot: number, reason: string | undefined): FirnError {
-    const column = `key column ${this.layout.slots[slot]?.name} of ${displayName(this.layout.name)}`;
+  #badKey(change: Change, ordinal: number, reason: string | undefined): FirnError {
+    const column = `key column ${this.targetTable.mappedColumns[ordinal]?.name} of ${displayName(this.targetTable.name)}`;
     const message = reason ? `a value of ${column} is ${reason}` : `this ${change.kind} has no value for ${column}`;
     return new FirnError('BAD_KEY', message, { place: placeOf(change) });
   }

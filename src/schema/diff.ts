@@ -1,16 +1,16 @@
 import type { DdlStep } from '../core/batch.ts';
-import type { Layout, Slot, TableName, TargetColumn, TargetRules } from '../core/target-table.ts';
+import type { MappedColumn, TableName, TargetColumn, TargetRules, TargetTable } from '../core/target-table.ts';
 import { identity } from './names.ts';
 import { sameType } from './widen.ts';
 
 /** A table as the target has it, or null if it has yet to be made, and as it should be. */
 export interface Transition {
-  readonly from: Layout | null;
-  readonly to: Layout;
+  readonly from: TargetTable | null;
+  readonly to: TargetTable;
 }
 
 /** The DDL that must run before a batch's rows. Columns are matched by slot, so any number of changes come to one diff. */
-export function diffLayouts(transitions: readonly Transition[], rules: TargetRules): DdlStep[] {
+export function diffTargetTables(transitions: readonly Transition[], rules: TargetRules): DdlStep[] {
   const moves = transitions.flatMap(({ from, to }) => {
     const parking = { ...to.name, name: `_FIRN_MOVING_${to.id}` };
     return from ? [{ from: from.name, to: to.name, parking }] : [];
@@ -23,11 +23,15 @@ export function diffLayouts(transitions: readonly Transition[], rules: TargetRul
 
 function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   const table = to.name;
-  const plain = (slot: Slot): TargetColumn => ({ name: slot.name, type: slot.type, default: slot.default });
-  if (!from) return [{ kind: 'createTable', table, columns: to.slots.map(plain) }];
+  const plain = (mappedColumn: MappedColumn): TargetColumn => ({
+    name: mappedColumn.name,
+    type: mappedColumn.type,
+    default: mappedColumn.default,
+  });
+  if (!from) return [{ kind: 'createTable', table, columns: to.mappedColumns.map(plain) }];
 
-  const kept = from.slots.flatMap((was, index) =>
-    was.state === 'dropped' ? [] : [{ was, now: to.slots[index] as Slot }],
+  const kept = from.mappedColumns.flatMap((was, index) =>
+    was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[index] as MappedColumn }],
   );
   const moves = kept.map(({ was, now }, index) => ({ from: was.name, to: now.name, parking: `_FIRN_MOVING_${index}` }));
   const steps = orderRenames(moves, rules).map(
@@ -38,9 +42,10 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
     const empty = was.source?.type.kind === 'unknown';
     steps.push({ kind: 'retypeColumn', table, column: now.name, from: was.type, to: now.type, empty });
   }
-  for (const slot of to.slots.slice(from.slots.length)) {
-    const adopted = !slot.owned && from.extras.some((extra) => extra.name.toUpperCase() === slot.name.toUpperCase());
-    if (!adopted) steps.push({ kind: 'addColumn', table, column: plain(slot) });
+  for (const mappedColumn of to.mappedColumns.slice(from.mappedColumns.length)) {
+    const adopted =
+      !mappedColumn.owned && from.extras.some((extra) => extra.name.toUpperCase() === mappedColumn.name.toUpperCase());
+    if (!adopted) steps.push({ kind: 'addColumn', table, column: plain(mappedColumn) });
   }
   return steps;
 }

@@ -5,19 +5,19 @@ import type { Target } from '../core/target.ts';
 import {
   displayName,
   type ExistingTable,
-  type Feed,
-  type Layout,
-  type Slot,
+  type MappedColumn,
+  type SourceRef,
   type TableName,
+  type TargetTable,
 } from '../core/target-table.ts';
 import { digest, schemaName, substitute, targetName } from './names.ts';
-import type { Layouts } from './schema-plan.ts';
+import type { SchemaPlan } from './schema-plan.ts';
 import { sameType } from './widen.ts';
 
 export type TargetReader = Pick<Target, 'rules' | 'describe' | 'hasRows'>;
 
 export interface Placed {
-  readonly layout: Layout;
+  readonly targetTable: TargetTable;
   /** The table was there before firn, and firn has only now met it. */
   readonly adopted: boolean;
   readonly renamedFrom?: TableName;
@@ -27,50 +27,50 @@ export interface Placed {
 
 /** Decides which target table a source table goes to, following renames and keeping apart names that collide. */
 export class Placement {
-  readonly #layouts: Layouts;
+  readonly #targetTables: SchemaPlan;
   readonly #target: TargetReader;
   readonly #log: Log;
   /** Layouts that have been compared with the target's own definition. Each is read once, never polled. */
   readonly #verified = new Set<string>();
 
-  constructor(layouts: Layouts, target: TargetReader, log: Log) {
-    this.#layouts = layouts;
+  constructor(targetTables: SchemaPlan, target: TargetReader, log: Log) {
+    this.#targetTables = targetTables;
     this.#target = target;
     this.#log = log;
   }
 
   /** The layout that a table feeds, if it has one. */
-  of(table: Table): Layout | undefined {
-    const [feed, wanted] = [feedOf(table), this.#wanted(table)];
-    const feeds = (layout: Layout) => layout.feeds.some((other) => isSame(other, feed));
-    return this.#layouts.find((layout) => layout.wanted === wanted && feeds(layout));
+  of(table: Table): TargetTable | undefined {
+    const [sourceRef, wanted] = [sourceRefOf(table), this.#wanted(table)];
+    const isFedBy = (targetTable: TargetTable) => targetTable.sources.some((other) => isSame(other, sourceRef));
+    return this.#targetTables.find((targetTable) => targetTable.wanted === wanted && isFedBy(targetTable));
   }
 
   /** `replacing`: its rows are about to be copied, so it does not matter if its table is gone. */
   async place(table: Table, replacing: boolean): Promise<Placed> {
-    const [feed, wanted] = [feedOf(table), this.#wanted(table)];
+    const [sourceRef, wanted] = [sourceRefOf(table), this.#wanted(table)];
     const known = this.of(table);
     const holder = this.#holder(table, wanted);
-    const returns = known?.displaced && !holder?.feeds.length;
-    if (known && !returns) return { layout: await this.#join(known, feed, replacing), adopted: false };
+    const returns = known?.displaced && !holder?.sources.length;
+    if (known && !returns) return { targetTable: await this.#join(known, sourceRef, replacing), adopted: false };
 
     const renamed =
       known ??
-      this.#layouts.find(({ feeds: [only, ...others] }) => {
-        const same = feed.id !== undefined && only?.id === feed.id && only.route === feed.route;
-        return same && others.length === 0 && only.name !== feed.name;
+      this.#targetTables.find(({ sources: [only, ...others] }) => {
+        const same = sourceRef.id !== undefined && only?.id === sourceRef.id && only.route === sourceRef.route;
+        return same && others.length === 0 && only.name !== sourceRef.name;
       });
-    const succeeded = holder?.feeds.some((other) => other.name === feed.name && other.id !== feed.id);
-    if (holder && !succeeded && !(renamed && holder.feeds.length === 0)) {
-      return { layout: await this.#join(holder, feed, replacing), adopted: false };
+    const succeeded = holder?.sources.some((other) => other.name === sourceRef.name && other.id !== sourceRef.id);
+    if (holder && !succeeded && !(renamed && holder.sources.length === 0)) {
+      return { targetTable: await this.#join(holder, sourceRef, replacing), adopted: false };
     }
     if (holder) await this.#displace(holder);
-    if (!renamed) return { ...(await this.#create(table, feed, wanted)), displaces: holder !== undefined };
+    if (!renamed) return { ...(await this.#create(table, sourceRef, wanted)), displaces: holder !== undefined };
 
-    const layout = await this.#verify(renamed, replacing);
-    const name = await this.#freeName(table, wanted, layout);
-    const moved = this.#layouts.plan({ ...layout, name, wanted, displaced: undefined, feeds: [feed] });
-    return { layout: moved, adopted: false, renamedFrom: layout.name };
+    const targetTable = await this.#verify(renamed, replacing);
+    const name = await this.#freeName(table, wanted, targetTable);
+    const moved = this.#targetTables.plan({ ...targetTable, name, wanted, displaced: undefined, sources: [sourceRef] });
+    return { targetTable: moved, adopted: false, renamedFrom: targetTable.name };
   }
 
   doubt(table: Table): void {
@@ -78,77 +78,80 @@ export class Placement {
   }
 
   /** The source dropped the table, so the next one of its name may have its target table. */
-  release(layout: Layout, table: Table): Layout {
-    const feeds = layout.feeds.filter((other) => !isSame(other, feedOf(table)));
+  release(targetTable: TargetTable, table: Table): TargetTable {
+    const sources = targetTable.sources.filter((other) => !isSame(other, sourceRefOf(table)));
     // Its column ids would mean other columns in that table.
-    const slots = layout.slots.map((slot) =>
-      slot.source ? { ...slot, source: { ...slot.source, id: undefined } } : slot,
+    const mappedColumns = targetTable.mappedColumns.map((mappedColumn) =>
+      mappedColumn.source ? { ...mappedColumn, source: { ...mappedColumn.source, id: undefined } } : mappedColumn,
     );
-    return this.#layouts.plan({ ...layout, feeds, slots });
+    return this.#targetTables.plan({ ...targetTable, sources, mappedColumns });
   }
 
-  #holder(table: Table, wanted: string): Layout | undefined {
-    const exact = this.#layouts.find((layout) => layout.wanted === wanted && !layout.displaced);
+  #holder(table: Table, wanted: string): TargetTable | undefined {
+    const exact = this.#targetTables.find((targetTable) => targetTable.wanted === wanted && !targetTable.displaced);
     if (exact || !table.target?.name) return exact;
     // Rules that spell one target in two letter cases mean one table, unless the source's own names differ that way.
-    const holder = this.#layouts.named(this.#name(table));
-    const name = feedOf(table).name;
-    const twin = holder?.feeds.some((feed) => feed.name !== name && feed.name.toUpperCase() === name.toUpperCase());
+    const holder = this.#targetTables.named(this.#name(table));
+    const name = sourceRefOf(table).name;
+    const twin = holder?.sources.some(
+      (sourceRef) => sourceRef.name !== name && sourceRef.name.toUpperCase() === name.toUpperCase(),
+    );
     return holder?.wanted.toUpperCase() === wanted.toUpperCase() && !twin ? holder : undefined;
   }
 
-  async #join(stored: Layout, feed: Feed, replacing: boolean): Promise<Layout> {
-    const rival = stored.feeds.find(
-      (other) => other.name === feed.name && other.catalog && feed.catalog && other.catalog !== feed.catalog,
+  async #join(stored: TargetTable, sourceRef: SourceRef, replacing: boolean): Promise<TargetTable> {
+    const rival = stored.sources.find(
+      (other) =>
+        other.name === sourceRef.name && other.catalog && sourceRef.catalog && other.catalog !== sourceRef.catalog,
     );
     if (rival) {
-      const both = `${rival.catalog}.${rival.name} and ${feed.catalog}.${feed.name}`;
+      const both = `${rival.catalog}.${rival.name} and ${sourceRef.catalog}.${sourceRef.name}`;
       throw new FirnError('CATALOG_COLLISION', `${both} would both go to ${displayName(stored.name)}`);
     }
-    const layout = await this.#verify(stored, replacing);
-    this.#layouts.spare(layout.id);
-    const at = layout.feeds.findIndex((other) => isSame(other, feed));
-    const mixed = layout.mixed || (at >= 0 && layout.feeds[at]?.route !== feed.route) || undefined;
-    return this.#layouts.plan({
-      ...layout,
+    const targetTable = await this.#verify(stored, replacing);
+    this.#targetTables.spare(targetTable.id);
+    const at = targetTable.sources.findIndex((other) => isSame(other, sourceRef));
+    const mixed = targetTable.mixed || (at >= 0 && targetTable.sources[at]?.route !== sourceRef.route) || undefined;
+    return this.#targetTables.plan({
+      ...targetTable,
       mixed,
-      feeds: at < 0 ? [...layout.feeds, feed] : layout.feeds.with(at, feed),
+      sources: at < 0 ? [...targetTable.sources, sourceRef] : targetTable.sources.with(at, sourceRef),
     });
   }
 
-  async #displace(holder: Layout): Promise<void> {
-    const layout = await this.#verify(holder, true);
-    const name = { ...layout.name, name: substitute(layout.name.name, layout.id) };
-    this.#layouts.plan({ ...layout, name, displaced: true });
-    const fields = { table: displayName(layout.name), keptAs: displayName(name) };
+  async #displace(holder: TargetTable): Promise<void> {
+    const targetTable = await this.#verify(holder, true);
+    const name = { ...targetTable.name, name: substitute(targetTable.name.name, targetTable.id) };
+    this.#targetTables.plan({ ...targetTable, name, displaced: true });
+    const fields = { table: displayName(targetTable.name), keptAs: displayName(name) };
     this.#log.warn(fields, 'another source table has taken this name; the old rows are kept under a new one');
   }
 
-  async #create(table: Table, feed: Feed, wanted: string): Promise<Placed> {
+  async #create(table: Table, sourceRef: SourceRef, wanted: string): Promise<Placed> {
     const name = await this.#freeName(table, wanted);
     const existing = await this.#existing(name, table);
     let id = digest(wanted, 12);
-    while (this.#layouts.has(id)) id = digest(id, 12);
-    const layout: Layout = {
+    while (this.#targetTables.has(id)) id = digest(id, 12);
+    const targetTable: TargetTable = {
       id,
       name: existing?.name ?? name,
       wanted,
-      feeds: [feed],
+      sources: [sourceRef],
       mode: table.target?.mode ?? 'merge',
-      slots: [],
+      mappedColumns: [],
       extras: existing?.columns ?? [],
       complete: false,
       key: [],
       primaryKey: existing?.primaryKey ?? [],
     };
     this.#verified.add(id);
-    this.#layouts.observe(layout, existing !== null);
-    return { layout, adopted: existing !== null };
+    this.#targetTables.observe(targetTable, existing !== null);
+    return { targetTable, adopted: existing !== null };
   }
 
   /** A name in mixed case also finds a table that was created unquoted. */
   async #existing(name: TableName, table: Table): Promise<ExistingTable | null> {
-    if (this.#layouts.isVacated(name)) return null;
+    if (this.#targetTables.isVacated(name)) return null;
     const exact = await this.#target.describe(name);
     if (exact || this.#target.rules.ignoresCase || !table.target?.name) return exact;
     const upper = (text: string, verbatim?: boolean) => (verbatim ? text : text.toUpperCase());
@@ -158,13 +161,13 @@ export class Placement {
       name: upper(name.name, table.target.name.verbatim),
     };
     const differs = displayName(unquoted) !== displayName(name);
-    return differs && !this.#layouts.named(unquoted) ? this.#target.describe(unquoted) : null;
+    return differs && !this.#targetTables.named(unquoted) ? this.#target.describe(unquoted) : null;
   }
 
-  async #freeName(table: Table, wanted: string, moving?: Layout): Promise<TableName> {
+  async #freeName(table: Table, wanted: string, moving?: TargetTable): Promise<TableName> {
     const name = this.#name(table);
-    const holder = this.#layouts.named(name);
-    const foreign = moving && !holder && !this.#layouts.isVacated(name) && (await this.#target.describe(name));
+    const holder = this.#targetTables.named(name);
+    const foreign = moving && !holder && !this.#targetTables.isVacated(name) && (await this.#target.describe(name));
     const taken = foreign || (holder && holder.id !== moving?.id);
     const free = taken ? { ...name, name: substitute(name.name, wanted) } : name;
     if (free.name.toUpperCase() !== (table.target?.name?.text ?? table.name).toUpperCase()) {
@@ -173,27 +176,27 @@ export class Placement {
     return free;
   }
 
-  async #verify(stored: Layout, replacing: boolean): Promise<Layout> {
+  async #verify(stored: TargetTable, replacing: boolean): Promise<TargetTable> {
     if (this.#verified.has(stored.id)) return stored;
     const existing = await this.#target.describe(stored.name);
     if (!existing && !replacing) throw new FirnError('TABLE_VANISHED', `${displayName(stored.name)} no longer exists`);
     this.#verified.add(stored.id);
     if (!existing) {
-      const empty = { ...stored, slots: [], extras: [], key: [], primaryKey: [] };
-      this.#layouts.observe(empty, false);
+      const empty = { ...stored, mappedColumns: [], extras: [], key: [], primaryKey: [] };
+      this.#targetTables.observe(empty, false);
       return empty;
     }
-    const layout = refresh(stored, existing);
-    this.#layouts.observe(layout, true);
-    for (const [index, slot] of layout.slots.entries()) {
-      if (slot.state !== 'dropped' || stored.slots[index]?.state) continue;
-      const fields = { table: displayName(layout.name), column: slot.name };
+    const targetTable = refresh(stored, existing);
+    this.#targetTables.observe(targetTable, true);
+    for (const [index, mappedColumn] of targetTable.mappedColumns.entries()) {
+      if (mappedColumn.state !== 'dropped' || stored.mappedColumns[index]?.state) continue;
+      const fields = { table: displayName(targetTable.name), column: mappedColumn.name };
       this.#log.warn(
         fields,
         'the column was dropped from the target; it is added again, empty in the rows already there',
       );
     }
-    return layout;
+    return targetTable;
   }
 
   #wanted(table: Table): string {
@@ -214,31 +217,36 @@ export class Placement {
   }
 }
 
-function feedOf(table: Table): Feed {
+function sourceRefOf(table: Table): SourceRef {
   const name = qualifiedName({ schema: table.schema, name: table.name });
   return { name, catalog: table.catalog, id: table.id, route: table.target?.route };
 }
 
-function isSame(a: Feed, b: Feed): boolean {
+function isSame(a: SourceRef, b: SourceRef): boolean {
   return a.id !== undefined && b.id !== undefined ? a.id === b.id : a.name === b.name;
 }
 
 /** A stored layout with what people have done to its table since. A type that someone changed is theirs from then on. */
-function refresh(stored: Layout, existing: ExistingTable): Layout {
+function refresh(stored: TargetTable, existing: ExistingTable): TargetTable {
   const columns = new Map(existing.columns.map((column) => [column.name, column]));
-  const slots = stored.slots.map((slot, index): Slot => {
+  const mappedColumns = stored.mappedColumns.map((mappedColumn, index): MappedColumn => {
     // A column of that name is a new one, which another shard has added.
-    if (stored.range && slot.state === 'dropped' && columns.has(slot.name))
-      return { ...slot, name: substitute(slot.name, `${slot.name}:${index}`) };
+    if (stored.range && mappedColumn.state === 'dropped' && columns.has(mappedColumn.name))
+      return { ...mappedColumn, name: substitute(mappedColumn.name, `${mappedColumn.name}:${index}`) };
     const column =
-      columns.get(slot.name) ??
-      existing.columns.find((other) => !slot.source && other.name.toUpperCase() === slot.name);
-    if (!column) return { ...slot, source: slot.source ?? { name: '', type: { kind: 'unknown' } }, state: 'dropped' };
+      columns.get(mappedColumn.name) ??
+      existing.columns.find((other) => !mappedColumn.source && other.name.toUpperCase() === mappedColumn.name);
+    if (!column)
+      return {
+        ...mappedColumn,
+        source: mappedColumn.source ?? { name: '', type: { kind: 'unknown' } },
+        state: 'dropped',
+      };
     columns.delete(column.name);
-    const owned = slot.owned && sameType(slot.type, column.type);
-    const state = slot.state && 'retired';
+    const owned = mappedColumn.owned && sameType(mappedColumn.type, column.type);
+    const state = mappedColumn.state && 'retired';
     return {
-      ...slot,
+      ...mappedColumn,
       type: column.type,
       default: column.default,
       generated: column.generated,
@@ -247,5 +255,5 @@ function refresh(stored: Layout, existing: ExistingTable): Layout {
       state,
     };
   });
-  return { ...stored, slots, extras: [...columns.values()], primaryKey: existing.primaryKey };
+  return { ...stored, mappedColumns, extras: [...columns.values()], primaryKey: existing.primaryKey };
 }

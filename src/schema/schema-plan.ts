@@ -1,45 +1,64 @@
 import type { DdlStep, SchemaWork } from '../core/batch.ts';
-import type { Notes } from '../core/event.ts';
-import type { Layout, Slot, TableName, TargetRules } from '../core/target-table.ts';
-import { diffLayouts } from './diff.ts';
+import type { State } from '../core/event.ts';
+import type { MappedColumn, TableName, TargetRules, TargetTable } from '../core/target-table.ts';
+import { diffTargetTables } from './diff.ts';
 import { identity } from './names.ts';
 
-const NOTE = 'layout:';
+const STATE_KEY = 'layout:';
 
-export function storedLayouts(notes: Notes): Layout[] {
-  return [...notes].flatMap(([key, value]) => (key.startsWith(NOTE) ? [JSON.parse(value) as Layout] : []));
+/** A target table as it is stored. Two of its members have other names there. */
+type StoredTargetTable = Omit<TargetTable, 'mappedColumns' | 'sources'> & {
+  readonly slots: TargetTable['mappedColumns'];
+  readonly feeds: TargetTable['sources'];
+};
+
+/** The state entry that stores a target table. */
+export function targetTableEntry({ mappedColumns, sources, ...rest }: TargetTable): [key: string, value: string] {
+  const stored: StoredTargetTable = { ...rest, slots: mappedColumns, feeds: sources };
+  return [STATE_KEY + rest.id, JSON.stringify(stored)];
+}
+
+function decodeTargetTable(value: string): TargetTable {
+  const { slots, feeds, ...rest }: StoredTargetTable = JSON.parse(value);
+  return { ...rest, mappedColumns: slots, sources: feeds };
+}
+
+export function storedTargetTables(state: State): TargetTable[] {
+  return [...state].flatMap(([key, value]) => (key.startsWith(STATE_KEY) ? [decodeTargetTable(value)] : []));
 }
 
 /** Every layout of a pipeline as it is planned, and how the target differs from that until the next batch. */
-export class Layouts {
+export class SchemaPlan {
   readonly #rules: TargetRules;
-  readonly #planned = new Map<string, Layout>();
+  readonly #planned = new Map<string, TargetTable>();
   /** For each layout changed since the last drain, what the target has: null if no table yet. */
-  readonly #actual = new Map<string, Layout | null>();
+  readonly #actual = new Map<string, TargetTable | null>();
   readonly #doomed = new Set<string>();
   /** Names that planned DDL gives up. The target may still show a table there while an earlier batch is in flight. */
   readonly #vacated = new Set<string>();
 
-  constructor(notes: Notes, rules: TargetRules) {
+  constructor(state: State, rules: TargetRules) {
     this.#rules = rules;
-    for (const layout of storedLayouts(notes)) this.#planned.set(layout.id, layout);
+    for (const targetTable of storedTargetTables(state)) this.#planned.set(targetTable.id, targetTable);
   }
 
-  get(id: string): Layout {
-    const layout = this.#planned.get(id);
-    if (!layout) throw new Error(`no layout ${id}`);
-    return layout;
+  get(id: string): TargetTable {
+    const targetTable = this.#planned.get(id);
+    if (!targetTable) throw new Error(`no layout ${id}`);
+    return targetTable;
   }
 
   /** The layout as the next batch's rows will find it: a column that it drops is there until it has committed. */
-  duringBatch(id: string): Layout {
-    const [layout, actual] = [this.get(id), this.#actual.get(id)];
-    const leaving = (slot: Slot, index: number) =>
-      slot.state === 'dropped' && actual?.slots[index]?.state !== 'dropped';
-    if (actual === undefined || !layout.slots.some(leaving)) return layout;
+  duringBatch(id: string): TargetTable {
+    const [targetTable, actual] = [this.get(id), this.#actual.get(id)];
+    const leaving = (mappedColumn: MappedColumn, index: number) =>
+      mappedColumn.state === 'dropped' && actual?.mappedColumns[index]?.state !== 'dropped';
+    if (actual === undefined || !targetTable.mappedColumns.some(leaving)) return targetTable;
     return {
-      ...layout,
-      slots: layout.slots.map((slot, index) => (leaving(slot, index) ? { ...slot, state: 'retired' } : slot)),
+      ...targetTable,
+      mappedColumns: targetTable.mappedColumns.map((mappedColumn, index) =>
+        leaving(mappedColumn, index) ? { ...mappedColumn, state: 'retired' } : mappedColumn,
+      ),
     };
   }
 
@@ -47,16 +66,17 @@ export class Layouts {
     return this.#planned.has(id);
   }
 
-  find(test: (layout: Layout) => boolean): Layout | undefined {
-    for (const layout of this.#planned.values()) if (test(layout)) return layout;
+  find(test: (targetTable: TargetTable) => boolean): TargetTable | undefined {
+    for (const targetTable of this.#planned.values()) if (test(targetTable)) return targetTable;
     return undefined;
   }
 
-  named(name: TableName): Layout | undefined {
+  named(name: TableName): TargetTable | undefined {
     const wanted = identity(name, this.#rules);
     const lower = name.name.toLowerCase();
     return this.find(
-      (layout) => layout.name.name.toLowerCase() === lower && identity(layout.name, this.#rules) === wanted,
+      (targetTable) =>
+        targetTable.name.name.toLowerCase() === lower && identity(targetTable.name, this.#rules) === wanted,
     );
   }
 
@@ -70,19 +90,19 @@ export class Layouts {
   }
 
   /** Records what the target was found to have, which asks for no DDL. */
-  observe(layout: Layout, exists: boolean): void {
-    this.#planned.set(layout.id, layout);
-    this.#actual.set(layout.id, exists ? layout : null);
+  observe(targetTable: TargetTable, exists: boolean): void {
+    this.#planned.set(targetTable.id, targetTable);
+    this.#actual.set(targetTable.id, exists ? targetTable : null);
   }
 
   /** Returns the layout in force: the old object if nothing differs, so that what is cached for it stays valid. */
-  plan(layout: Layout): Layout {
-    const old = this.get(layout.id);
-    if (JSON.stringify(old) === JSON.stringify(layout)) return old;
-    if (!this.#actual.has(layout.id)) this.#actual.set(layout.id, old);
-    if (old.name !== layout.name) this.#vacated.add(identity(old.name, this.#rules));
-    this.#planned.set(layout.id, layout);
-    return layout;
+  plan(targetTable: TargetTable): TargetTable {
+    const old = this.get(targetTable.id);
+    if (JSON.stringify(old) === JSON.stringify(targetTable)) return old;
+    if (!this.#actual.has(targetTable.id)) this.#actual.set(targetTable.id, old);
+    if (old.name !== targetTable.name) this.#vacated.add(identity(old.name, this.#rules));
+    this.#planned.set(targetTable.id, targetTable);
+    return targetTable;
   }
 
   /** Takes back a table that has not been created yet. */
@@ -101,32 +121,30 @@ export class Layouts {
   }
 
   /** The DDL for the next batch, and the notes that commit with its rows. */
-  drain(): { schema: SchemaWork; notes: Map<string, string | null> } {
+  drain(): { schema: SchemaWork; state: Map<string, string | null> } {
     const transitions = [...this.#actual].map(([id, from]) => ({ from, to: this.get(id) }));
-    const before = diffLayouts(transitions, this.#rules);
-    const changed = new Map<string, string | null>(transitions.map(({ to }) => [NOTE + to.id, JSON.stringify(to)]));
+    const before = diffTargetTables(transitions, this.#rules);
+    const changed = new Map<string, string | null>(transitions.map(({ to }) => targetTableEntry(to)));
     const after = transitions.flatMap(({ from, to }) =>
-      to.slots.flatMap((slot, index): DdlStep[] => {
-        const dropped = slot.state === 'dropped' && from?.slots[index]?.state !== 'dropped';
-        return dropped ? [{ kind: 'dropColumn', table: to.name, column: slot.name }] : [];
+      to.mappedColumns.flatMap((mappedColumn, index): DdlStep[] => {
+        const dropped = mappedColumn.state === 'dropped' && from?.mappedColumns[index]?.state !== 'dropped';
+        return dropped ? [{ kind: 'dropColumn', table: to.name, column: mappedColumn.name }] : [];
       }),
     );
     // A new key counts only from the commit of the rows, so that a replay meets the change, and its check, again.
     const intent = new Map(
-      before.length
-        ? transitions.map(({ from, to }) => [NOTE + to.id, JSON.stringify({ ...to, key: from?.key ?? to.key })])
-        : [],
+      before.length ? transitions.map(({ from, to }) => targetTableEntry({ ...to, key: from?.key ?? to.key })) : [],
     );
-    const notes = new Map([...changed].filter(([key, value]) => intent.get(key) !== value));
+    const state = new Map([...changed].filter(([key, value]) => intent.get(key) !== value));
     for (const id of this.#doomed) {
       const { name } = this.get(id);
       after.push({ kind: 'dropTable', table: name });
-      notes.set(NOTE + id, null);
+      state.set(STATE_KEY + id, null);
       this.#vacated.add(identity(name, this.#rules));
       this.#planned.delete(id);
     }
     this.#actual.clear();
     this.#doomed.clear();
-    return { schema: { before, intent, after }, notes };
+    return { schema: { before, intent, after }, state };
   }
 }

@@ -1,4 +1,4 @@
-import type { Layout } from '../core/target-table.ts';
+import type { TargetTable } from '../core/target-table.ts';
 
 /** The slots of the columns that make a table a change log. */
 export interface LogColumns {
@@ -10,10 +10,12 @@ export interface LogColumns {
 }
 
 /** Undefined for any other table, such as one that INSERTALLRECORDS fills. */
-export function logColumnsOf({ mode, slots }: Layout): LogColumns | undefined {
+export function logColumnsOf({ mode, mappedColumns }: TargetTable): LogColumns | undefined {
   const [operation, sequence, committedAt, partial] = ['OP', 'SEQ', 'COMMITTED_AT', 'PARTIAL'].map((name) => {
-    const slot = slots.findIndex(({ source, state }) => source?.name === `_FIRN_${name}` && state !== 'dropped');
-    return slot < 0 ? undefined : slot;
+    const ordinal = mappedColumns.findIndex(
+      ({ source, state }) => source?.name === `_FIRN_${name}` && state !== 'dropped',
+    );
+    return ordinal < 0 ? undefined : ordinal;
   });
   if (mode !== 'append' || operation === undefined || sequence === undefined || committedAt === undefined)
     return undefined;

@@ -1,22 +1,22 @@
-import type { DdlStep, NoteChanges } from '../core/batch.ts';
+import type { DdlStep, StateChanges } from '../core/batch.ts';
 import type { Connection } from '../core/connection.ts';
-import type { Notes } from '../core/event.ts';
+import type { State } from '../core/event.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../core/target-table.ts';
 import type { Fence } from './checkpoint/fence.ts';
 import { type Dialect, type Engine, quote } from './engine.ts';
 import { perform } from './script.ts';
 
-const NOTE = 'ddl';
+const STATE_KEY = 'ddl';
 /** The session that runs the promised DDL. */
 const RUNNER = 'ddl:session';
 
 /** The note that says which DDL has been promised and may not have run. */
 export const pendingDdl = (steps: readonly DdlStep[]): [string, string | null] => [
-  NOTE,
+  STATE_KEY,
   steps.length ? JSON.stringify(steps) : null,
 ];
 
-export const isMigrating = (notes: Notes): boolean => notes.has(NOTE);
+export const isMigrating = (state: State): boolean => state.has(STATE_KEY);
 
 const isAdditive = (step: DdlStep) =>
   step.kind === 'createTable' || (step.kind === 'addColumn' && !step.column.default);
@@ -36,17 +36,17 @@ export class Migration {
     this.#store = store;
   }
 
-  async begin(session: Connection, steps: readonly DdlStep[], intent: NoteChanges): Promise<void> {
+  async begin(session: Connection, steps: readonly DdlStep[], intent: StateChanges): Promise<void> {
     if (steps.length === 0) return;
     const runner = await this.#runner(session);
     await perform(session, this.#store.fenced(new Map([...intent, pendingDdl(steps), ...runner])));
     await this.#runAll(session, steps);
   }
 
-  async resume(session: Connection, notes: Notes): Promise<void> {
-    const runner = notes.get(RUNNER);
+  async resume(session: Connection, state: State): Promise<void> {
+    const runner = state.get(RUNNER);
     if (runner !== undefined) await this.#engine.sessions?.abort(session, runner);
-    await this.finish(session, JSON.parse(notes.get(NOTE) ?? '[]'));
+    await this.finish(session, JSON.parse(state.get(STATE_KEY) ?? '[]'));
   }
 
   /** Runs steps whose intent is already committed. */
@@ -85,7 +85,7 @@ export class Migration {
     }
   }
 
-  async #runner(session: Connection): Promise<NoteChanges> {
+  async #runner(session: Connection): Promise<StateChanges> {
     const id = await this.#engine.sessions?.idOf(session);
     return new Map(id === undefined ? [] : [[RUNNER, id]]);
   }

@@ -1,30 +1,30 @@
 import { basename } from 'node:path';
-import { type Batch, type NoteChanges, segmentsOf, type TableWork } from '../core/batch.ts';
+import { type Batch, type StateChanges, segmentsOf, type TableWork } from '../core/batch.ts';
 import type { Clock } from '../core/clock.ts';
 import { FirnError } from '../core/error.ts';
-import type { Notes } from '../core/event.ts';
+import type { State } from '../core/event.ts';
 import { noTimes } from '../core/target.ts';
 import { displayName } from '../core/target-table.ts';
-import { storedLayouts } from '../schema/schema-plan.ts';
+import { storedTargetTables } from '../schema/schema-plan.ts';
 import type { Engine } from './engine.ts';
 import type { OwnTables } from './own-tables.ts';
 import type { BatchPlan } from './plan/batch.ts';
 import { each, perform, type Script } from './script.ts';
 import { type Session, Sessions } from './sessions.ts';
 
-const NOTE = 'lane:';
+const STATE_KEY = 'lane:';
 
 /** What a note says of a lane's tables: with the staged files and the stored layouts, all that it takes to apply them. */
 interface Promised {
   readonly number: number;
   readonly id: string;
-  readonly tables: readonly (Omit<TableWork, 'layout'> & { readonly layout: string })[];
+  readonly tables: readonly (Omit<TableWork, 'targetTable'> & { readonly targetTable: string })[];
 }
 
 /** Lanes that have run their statements, and wait to commit. */
 export interface ReadyLanes {
   /** To commit with the checkpoint. */
-  readonly notes: NoteChanges;
+  readonly state: StateChanges;
   readonly orphans: ReadonlyMap<string, number>;
   readonly statements: number;
 }
@@ -98,10 +98,10 @@ export class Lanes {
     const noteOf = ({ id, tables }: Batch): Promised => ({
       number,
       id,
-      tables: tables.map((work) => ({ ...work, layout: work.layout.id })),
+      tables: tables.map((work) => ({ ...work, targetTable: work.targetTable.id })),
     });
     return {
-      notes: new Map(shares.map((share, index) => [NOTE + (index + 1), JSON.stringify(noteOf(share), withoutFolders)])),
+      state: new Map(shares.map((share, index) => [STATE_KEY + (index + 1), encode(noteOf(share))])),
       orphans: new Map(ready.flatMap(({ orphans }) => [...orphans])),
       statements: ready.reduce((sum, { statements }) => sum + statements, 0),
     };
@@ -119,20 +119,22 @@ export class Lanes {
   }
 
   /** Whether a lane has yet to apply what the notes say it owes. */
-  *isOwing(notes: Notes): Script<boolean> {
-    for (const { lane, number } of promisesIn(notes)) if (!(yield* this.#hasApplied(lane, number))) return true;
+  *isOwing(state: State): Script<boolean> {
+    for (const { lane, number } of promisesIn(state)) if (!(yield* this.#hasApplied(lane, number))) return true;
     return false;
   }
 
   /** Applies what the notes say is owed, and returns the changes that remove them. Run it before the stage is swept. */
-  async finish(session: Session, notes: Notes): Promise<NoteChanges> {
+  async finish(session: Session, state: State): Promise<StateChanges> {
     const { engine, plan } = this.#options;
     this.#made.clear();
-    const owed = promisesIn(notes);
-    const layouts = new Map(owed.length ? storedLayouts(notes).map((layout) => [layout.id, layout]) : []);
+    const owed = promisesIn(state);
+    const targetTables = new Map(
+      owed.length ? storedTargetTables(state).map((targetTable) => [targetTable.id, targetTable]) : [],
+    );
     for (const { lane, number, id, tables } of owed) {
       if (await perform(session, this.#hasApplied(lane, number))) continue;
-      const works = tables.map((work) => ({ ...work, layout: layouts.get(work.layout) }) as TableWork);
+      const works = tables.map((work) => ({ ...work, targetTable: targetTables.get(work.targetTable) }) as TableWork);
       const share = { ...BARE, id, tables: works };
       const steps = plan(share);
       await perform(session, steps.prepare(session.scratch));
@@ -146,7 +148,7 @@ export class Lanes {
       await perform(session, this.#transaction(lane, number, steps.apply(number), true));
       await perform(session, this.#commit(lane, number));
     }
-    return new Map(owed.map(({ lane }) => [NOTE + lane, null]));
+    return new Map(owed.map(({ lane }) => [STATE_KEY + lane, null]));
   }
 
   /** Ends the sessions, and so rolls back whatever is open. */
@@ -213,19 +215,35 @@ const BARE: Omit<Batch, 'id' | 'tables'> = {
   place: null,
   schema: { before: [], intent: new Map(), after: [] },
   rejects: [],
-  notes: new Map(),
+  state: new Map(),
 };
 
-const promisesIn = (notes: Notes) =>
-  [...notes].flatMap(([key, note]) =>
-    key.startsWith(NOTE) ? [{ ...(JSON.parse(note) as Promised), lane: Number(key.slice(NOTE.length)) }] : [],
+const promisesIn = (state: State) =>
+  [...state].flatMap(([key, note]) =>
+    key.startsWith(STATE_KEY) ? [{ ...decode(note), lane: Number(key.slice(STATE_KEY.length)) }] : [],
   );
+
+/** Two members have other names where they are stored. */
+const encode = (promised: Promised): string =>
+  JSON.stringify(promised, (key, value) => renamed(withoutFolders(key, value), STORED_NAMES));
+const decode = (text: string): Promised => JSON.parse(text, (_, value) => renamed(value, NAMES_IN_MEMORY));
+
+const STORED_NAMES = new Map([
+  ['targetTable', 'layout'],
+  ['ordinal', 'slot'],
+]);
+const NAMES_IN_MEMORY = new Map([...STORED_NAMES].map(([name, stored]) => [stored, name]));
+
+function renamed(value: unknown, names: ReadonlyMap<string, string>): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).map(([name, member]) => [names.get(name) ?? name, member]));
+}
 
 const withoutFolders = (key: string, value: unknown) => (key === 'file' ? basename(String(value)) : value);
 
 function unfinished(error: unknown, number: number, works: readonly TableWork[]): unknown {
   if (!(error instanceof FirnError) || (error.retry && error.code !== 'LOAD_INCOMPLETE')) return error;
-  const tables = works.map(({ layout }) => displayName(layout.name)).join(', ');
+  const tables = works.map(({ targetTable }) => displayName(targetTable.name)).join(', ');
   const message = `batch ${number} is still owed to ${tables}, and its staged files cannot be loaded: ${error.message}`;
   return new FirnError('LANE_UNFINISHED', message, { cause: error });
 }

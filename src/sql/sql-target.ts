@@ -1,4 +1,4 @@
-import type { Batch, NoteChanges } from '../core/batch.ts';
+import type { Batch, StateChanges } from '../core/batch.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Connection, SqlResult } from '../core/connection.ts';
 import { asFirnError } from '../core/error.ts';
@@ -9,10 +9,10 @@ import { type Applied, type Checkpoint, noTimes, type Target } from '../core/tar
 import {
   displayName,
   type ExistingTable,
-  type Layout,
   OWN_SCHEMA,
   type TableName,
   type TargetRules,
+  type TargetTable,
 } from '../core/target-table.ts';
 import { CheckpointTable } from './checkpoint/checkpoint-table.ts';
 import { checkpointOf, type Fence, SoleFence } from './checkpoint/fence.ts';
@@ -78,9 +78,9 @@ export class SqlTarget implements Target {
       for (const definition of missing)
         await this.#migration.run(session, { kind: 'createTable', ...definition }, schemas);
       const checkpoint = await this.#fence.claim(session, this.#engine);
-      const settled = await this.#lanes.finish(session, checkpoint.notes);
+      const settled = await this.#lanes.finish(session, checkpoint.state);
       if (settled.size > 0) await perform(session, this.#fence.fenced(settled));
-      await this.#migration.resume(session, checkpoint.notes);
+      await this.#migration.resume(session, checkpoint.state);
       await this.#drop(
         session,
         existing.filter((name) => this.#own.isShadow(name)),
@@ -137,7 +137,7 @@ export class SqlTarget implements Target {
       const stored = await perform(session, this.#table.read());
       if (!stored) return null;
       const tables = await perform(session, readTables(this.#own));
-      const isPending = await perform(session, this.#lanes.isOwing(stored.notes));
+      const isPending = await perform(session, this.#lanes.isOwing(stored.state));
       return { checkpoint: checkpointOf(stored), tables, isPending };
     });
   }
@@ -154,7 +154,7 @@ export class SqlTarget implements Target {
     return this.#sessions.use('read', (session) => this.#engine.describe(session, table));
   }
 
-  hasRows(table: TableName, within?: Layout): Promise<boolean> {
+  hasRows(table: TableName, within?: TargetTable): Promise<boolean> {
     const { dialect } = this.#engine;
     const sql = `SELECT 1 AS "ONE" FROM ${dialect.table(table)}${where(within ? new TableSql(dialect, within).mine : [])} LIMIT 1`;
     return this.#read(async (session) => (await session.run(sql)).rows.length > 0);
@@ -223,7 +223,7 @@ export class SqlTarget implements Target {
     const orphans = new Map([...plan.orphans, ...lanes.orphans]);
     const statements = () => session.statements - before + lanes.statements;
     times.merge = clock.now() - merging;
-    await perform(session, this.#commit(batch, lanes.notes, { number, now, orphans, statements: statements(), times }));
+    await perform(session, this.#commit(batch, lanes.state, { number, now, orphans, statements: statements(), times }));
     const ending = await this.#lanes.commit(others, number);
     times.merge = clock.now() - merging;
 
@@ -251,10 +251,10 @@ export class SqlTarget implements Target {
     return number;
   }
 
-  *#commit(batch: Batch, promised: NoteChanges, entry: LedgerEntry): Script {
+  *#commit(batch: Batch, promised: StateChanges, entry: LedgerEntry): Script {
     const { after } = batch.schema;
     yield* record(this.#own, batch, { ...entry, retention: this.#options.retention });
-    yield* this.#fence.commit(new Map([...batch.notes, ...promised, ...(after.length ? [pendingDdl(after)] : [])]));
+    yield* this.#fence.commit(new Map([...batch.state, ...promised, ...(after.length ? [pendingDdl(after)] : [])]));
   }
 
   /** Behind the fence, which a DROP would pass. */

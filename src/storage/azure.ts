@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { ContainerClient, StorageSharedKeyCredential } from '@azure/storage-blob';
-import { inLanes } from '../core/concurrency.ts';
+import { mapConcurrent } from '../core/concurrency.ts';
 import { messageOf } from '../core/error.ts';
 import type { AzureSettings, StoredFile } from '../targets/snowflake/stage/stage.ts';
 import { PART_BYTES, PARTS_AT_ONCE, type Storage } from './transfer.ts';
@@ -32,7 +32,7 @@ export async function azureStorage(settings: AzureSettings): Promise<Storage> {
           id: Buffer.from(String(index).padStart(6, '0')).toString('base64'),
           start: index * PART_BYTES,
         }));
-        await inLanes(parts, PARTS_AT_ONCE, async ({ id, start }) => {
+        await mapConcurrent(parts, PARTS_AT_ONCE, async ({ id, start }) => {
           const bytes = Buffer.allocUnsafe(Math.min(PART_BYTES, size - start));
           const { bytesRead } = await handle.read(bytes, 0, bytes.length, start);
           if (bytesRead !== bytes.length) throw new Error(`${file} ended early`);
@@ -59,11 +59,11 @@ export async function azureStorage(settings: AzureSettings): Promise<Storage> {
 
     async remove(keys, abortSignal) {
       const remove = (key: string) => container.getBlobClient(key).deleteIfExists({ abortSignal });
-      await inLanes(keys, REMOVALS_AT_ONCE, remove);
+      await mapConcurrent(keys, REMOVALS_AT_ONCE, remove);
       // With a hierarchical namespace, a folder is an object of its own, and outlives its files.
       const folders = new Set(keys.flatMap((key) => /^(.+)\/[^/]*$/.exec(key)?.[1] ?? []));
       // Azure refuses to remove a folder that still holds a file.
-      await inLanes([...folders], REMOVALS_AT_ONCE, (folder) =>
+      await mapConcurrent([...folders], REMOVALS_AT_ONCE, (folder) =>
         remove(folder).catch((error) => (error.statusCode === 409 ? undefined : Promise.reject(error))),
       );
     },

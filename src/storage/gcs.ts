@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { Storage as Client } from '@google-cloud/storage';
-import { inLanes } from '../core/concurrency.ts';
+import { mapConcurrent } from '../core/concurrency.ts';
 import type { GcsSettings } from '../targets/snowflake/stage/stage.ts';
 import { PART_BYTES, type Storage } from './transfer.ts';
 
@@ -43,7 +43,7 @@ export function gcsStorage(settings: GcsSettings): Storage {
     },
 
     async remove(keys) {
-      await inLanes(keys, REMOVALS_AT_ONCE, (key) => bucket.file(key).delete({ ignoreNotFound: true }));
+      await mapConcurrent(keys, REMOVALS_AT_ONCE, (key) => bucket.file(key).delete({ ignoreNotFound: true }));
     },
 
     statusOf(error) {

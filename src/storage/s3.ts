@@ -12,7 +12,7 @@ import {
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { HttpsProxyAgent } from 'https-proxy-agent';
-import { inLanes } from '../core/concurrency.ts';
+import { mapConcurrent } from '../core/concurrency.ts';
 import type { S3Settings, StoredFile } from '../targets/snowflake/stage/stage.ts';
 import { PART_BYTES, PARTS_AT_ONCE, type Storage } from './transfer.ts';
 
@@ -71,7 +71,7 @@ export function s3Storage(settings: S3Settings): Storage {
 
     // One by one, since S3-compatible services disagree on the checksum that a bulk delete needs.
     async remove(keys, abortSignal) {
-      await inLanes(keys, REMOVALS_AT_ONCE, (Key) =>
+      await mapConcurrent(keys, REMOVALS_AT_ONCE, (Key) =>
         client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal }),
       );
     },

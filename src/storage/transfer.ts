@@ -1,6 +1,7 @@
-import { FirnError, messageOf } from '../core/error.ts';
+import { messageOf } from '../core/error.ts';
 import { scrub } from '../core/secrets.ts';
 import type { Bucket, StoredFile } from '../targets/snowflake/stage/stage.ts';
+import { type StorageErrorCode, storageError } from './errors.ts';
 
 /** A file's upload holds at most `PARTS_AT_ONCE` parts in memory. */
 export const PART_BYTES = 8 * 1024 * 1024;
@@ -37,7 +38,7 @@ export function guarded(storage: Storage, timeout: number): Bucket {
       // The SDK's error is not kept as the cause, since it can hold the signed request.
       const reason = scrub(messageOf(error).split('\n')[0] || (error as Error).name);
       const code = codeOf(storage.statusOf(error), hasWorked);
-      throw new FirnError(code, `Cannot ${verb}: ${reason}`, { place: storage.url + key });
+      throw storageError(code, `Cannot ${verb}: ${reason}`, { place: storage.url + key });
     } finally {
       clearTimeout(timer);
     }
@@ -58,7 +59,7 @@ export function guarded(storage: Storage, timeout: number): Bucket {
   };
 }
 
-function codeOf(status: number | undefined, hasWorked: boolean): FirnError['code'] {
+function codeOf(status: number | undefined, hasWorked: boolean): StorageErrorCode {
   // Credentials that have worked and now cannot be had are most likely a token service's outage.
   if (status === 401) return hasWorked ? 'STAGE_UNREACHABLE' : 'STAGE_ACCESS_DENIED';
   if (status === 403) return 'STAGE_ACCESS_DENIED';

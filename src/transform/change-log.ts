@@ -146,7 +146,7 @@ export class ChangeLog {
   /** `origin`: the `d` row whose values stand in for the columns that this row lacks. */
   #write(log: Log, operation: 'r' | 'c' | 'u' | 'd' | 't', origin?: number): void {
     const { row } = log;
-    const { kind, table, transaction, file, offset, flaws } = row.change;
+    const { kind, table, transaction, file, offset, invalidValues } = row.change;
     // Even an update with every column seen so far may lack one that has not been seen yet.
     let partial = kind === 'update' && table.shape === 'fragment';
     for (let column = 0; column < table.columns.length; column++) {
@@ -179,7 +179,7 @@ export class ChangeLog {
       transaction,
       file,
       offset,
-      flaws: hasValues ? flaws : undefined,
+      invalidValues: hasValues ? invalidValues : undefined,
     });
   }
 

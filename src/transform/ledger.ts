@@ -1,4 +1,4 @@
-import type { Notes, SourceEvent } from '../core/event.ts';
+import type { SourceEvent, State } from '../core/event.ts';
 
 export type Emit = (event: SourceEvent) => void;
 
@@ -9,8 +9,8 @@ export class Ledger {
   readonly #committed: Map<string, string | null>;
   readonly #pending = new Map<string, string | null>();
 
-  constructor(notes: Notes) {
-    const ours = [...notes].filter(([key]) => key.startsWith(PREFIX));
+  constructor(state: State) {
+    const ours = [...state].filter(([key]) => key.startsWith(PREFIX));
     this.#committed = new Map(ours.map(([key, value]) => [key.slice(PREFIX.length), value]));
   }
 
@@ -27,7 +27,7 @@ export class Ledger {
     if (this.#pending.size === 0) return;
     for (const [key, value] of this.#pending) {
       this.#committed.set(key, value);
-      emit({ kind: 'note', key: PREFIX + key, value });
+      emit({ kind: 'state', key: PREFIX + key, value });
     }
     this.#pending.clear();
   }

@@ -47,6 +47,6 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
       column: (table, column) =>
         !privacy.maySkip(table, column) || router.rulesFor(table).some((rule) => rule.filters.length > 0),
     },
-    open: (notes, emit) => new Pass(parts, notes, emit).take,
+    open: (state, emit) => new Pass(parts, state, emit).take,
   };
 }

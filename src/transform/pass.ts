@@ -3,9 +3,9 @@ import {
   type BadRecord,
   type Change,
   type Fill,
-  type Notes,
   placeOf,
   type SourceEvent,
+  type State,
   type TableEvent,
 } from '../core/event.ts';
 import { qualifiedName, type SourceName, type Table } from '../core/table.ts';
@@ -36,10 +36,10 @@ export class Pass {
   /** Tables whose definition the ledger has seen. An abort empties it, as it takes back what the ledger learnt. */
   #met = new WeakMap<Table, readonly Route[]>();
 
-  constructor(parts: Parts, notes: Notes, emit: Emit) {
+  constructor(parts: Parts, state: State, emit: Emit) {
     this.#parts = parts;
     this.#emit = emit;
-    this.#ledger = new Ledger(notes);
+    this.#ledger = new Ledger(state);
     this.#log = new ChangeLog(this.#ledger, emit, parts.context.warn, parts.marksEveryCopy);
     parts.ddl.abandon();
   }
@@ -59,7 +59,7 @@ export class Pass {
         this.#met = new WeakMap();
         this.#emit(event);
         break;
-      case 'note':
+      case 'state':
         this.#emit(event);
         break;
       case 'ddl':
@@ -154,8 +154,8 @@ function needsWholeRows(route: Route): boolean {
 
 /** A decoder's message may quote the record, so only its code, place and fix are kept. */
 function withheld(record: BadRecord): BadRecord {
-  const { code, place, fix } = record.error;
+  const { kind, place, fix } = record.error;
   const of = record.table ? ` of ${qualifiedName(record.table)}` : '';
   const message = `a record${of} cannot be applied; firn trail dump shows why, as the reason may quote an excluded or hashed value`;
-  return { ...record, error: new FirnError(code, message, { place, fix }), raw: WITHHELD };
+  return { ...record, error: new FirnError(kind, message, { place, fix }), raw: WITHHELD };
 }

@@ -1,8 +1,8 @@
 import { FirnError } from '../core/error.ts';
-import type { Notes, SourceEvent } from '../core/event.ts';
+import type { SourceEvent, State } from '../core/event.ts';
 import { qualifiedName, type SourceName } from '../core/table.ts';
 
-const NOTE = 'paused:';
+const STATE_KEY = 'paused:';
 
 type Named = SourceName & { readonly id?: string };
 
@@ -18,8 +18,8 @@ export class Pauses {
   /** Paused tables whose requested copy is being let through. */
   readonly #resyncing = new Set<string>();
 
-  constructor(notes: Notes) {
-    for (const [key, id] of notes) if (key.startsWith(NOTE)) this.#paused.set(key.slice(NOTE.length), id);
+  constructor(state: State) {
+    for (const [key, id] of state) if (key.startsWith(STATE_KEY)) this.#paused.set(key.slice(STATE_KEY.length), id);
   }
 
   get names(): string[] {
@@ -39,7 +39,7 @@ export class Pauses {
     this.#paused.set(name, id);
     const error = new FirnError('USAGE', 'paused by firn pause: its later changes are dropped');
     return [
-      { kind: 'note', key: NOTE + name, value: id },
+      { kind: 'state', key: STATE_KEY + name, value: id },
       { kind: 'badRecord', error, raw: '', table: { name }, ordered: 'pause' },
     ];
   }
@@ -47,7 +47,7 @@ export class Pauses {
   resume(name: string): SourceEvent {
     this.#paused.delete(name);
     this.#resyncing.delete(name);
-    return { kind: 'note', key: NOTE + name, value: null };
+    return { kind: 'state', key: STATE_KEY + name, value: null };
   }
 
   admits(event: SourceEvent, emit: (event: SourceEvent) => void): boolean {
@@ -80,7 +80,7 @@ export class Pauses {
     const file = (key: string, value: string | null) => {
       if (value === null) this.#paused.delete(key);
       else this.#paused.set(key, value);
-      emit({ kind: 'note', key: NOTE + key, value });
+      emit({ kind: 'state', key: STATE_KEY + key, value });
     };
     if (filed !== name) file(filed, holder || null);
     if (this.#resyncing.delete(filed) && filed !== name) this.#resyncing.add(name);

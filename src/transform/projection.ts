@@ -1,4 +1,4 @@
-import type { Flaw } from '../core/event.ts';
+import type { InvalidValue } from '../core/event.ts';
 import { type Image, ImageWriter, MISSING, VALUE } from '../core/image.ts';
 import type { Context, Output, Outputs } from './outputs.ts';
 import { WITHHELD } from './privacy.ts';
@@ -8,7 +8,7 @@ const writer = new ImageWriter();
 
 export interface Projected {
   readonly image: Image;
-  readonly flaws: readonly Flaw[] | undefined;
+  readonly invalidValues: readonly InvalidValue[] | undefined;
   /** No cell is missing. */
   readonly whole: boolean;
 }
@@ -27,13 +27,14 @@ export class Projection {
   values(row: Row, completed: boolean): Projected {
     const own = row.old ? row.before : row.after;
     const { list } = this.#outputs;
-    let flaws: Flaw[] | undefined;
+    let invalidValues: InvalidValue[] | undefined;
     let whole = true;
     for (let index = 0; index < list.length; index++) {
       const output = list[index] as Output;
       if (output.expression) {
         const value = output.expression.evaluate(row);
-        if (value === INVALID) flaws = [...(flaws ?? []), this.#invalid(row, index, output.expression.reads)];
+        if (value === INVALID)
+          invalidValues = [...(invalidValues ?? []), this.#invalid(row, index, output.expression.reads)];
         if (value === undefined) {
           whole = false;
           this.#warnIfStale(row, output, output.expression.reads);
@@ -43,17 +44,18 @@ export class Projection {
         const cells = completed ? row.cellsOf(output.from) : own;
         if (cells.tag(output.from) === MISSING) whole = false;
         this.#copy(cells, output.from, output.hashed);
-        const flaw = cells === row.after && row.change.flaws?.find(({ column }) => column === output.from);
-        if (flaw)
-          flaws = [
-            ...(flaws ?? []),
+        const invalidValue =
+          cells === row.after && row.change.invalidValues?.find(({ column }) => column === output.from);
+        if (invalidValue)
+          invalidValues = [
+            ...(invalidValues ?? []),
             output.hashed
               ? { column: index, reason: 'not readable at the source', original: WITHHELD }
-              : { ...flaw, column: index },
+              : { ...invalidValue, column: index },
           ];
       }
     }
-    return { image: writer.finish(), flaws, whole };
+    return { image: writer.finish(), invalidValues, whole };
   }
 
   /**
@@ -80,10 +82,11 @@ export class Projection {
     else writer.text(this.#context.privacy.hash(cells.image.subarray(cells.start(column), cells.end(column))));
   }
 
-  #invalid(row: Row, column: number, reads: readonly number[]): Flaw {
+  #invalid(row: Row, column: number, reads: readonly number[]): InvalidValue {
     const inputs = reads.map((index) => {
       const original =
-        row.change.flaws?.find((flaw) => flaw.column === index)?.original ?? row.cellsOf(index).cell(index);
+        row.change.invalidValues?.find((invalidValue) => invalidValue.column === index)?.original ??
+        row.cellsOf(index).cell(index);
       return [row.change.table.columns[index]?.name, this.#outputs.hidden.has(index) ? WITHHELD : original];
     });
     return {

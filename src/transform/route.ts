@@ -211,13 +211,13 @@ export class Route {
       transaction,
       file,
       offset,
-      flaws: values?.flaws,
+      invalidValues: values?.invalidValues,
     };
   }
 
   #relabelled(change: Change): Change {
     if (this.table === change.table) return change;
-    const { kind, before, after, transaction, file, offset, flaws } = change;
-    return { kind, table: this.table, before, after, transaction, file, offset, flaws };
+    const { kind, before, after, transaction, file, offset, invalidValues } = change;
+    return { kind, table: this.table, before, after, transaction, file, offset, invalidValues };
   }
 }

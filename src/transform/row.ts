@@ -43,7 +43,8 @@ export class Row {
 
   value(column: number, old = this.old): Value {
     const cells = this.cellsOf(column, old);
-    if (cells === this.after && this.change.flaws?.some((flaw) => flaw.column === column)) return INVALID;
+    if (cells === this.after && this.change.invalidValues?.some((invalidValue) => invalidValue.column === column))
+      return INVALID;
     return cells.cell(column);
   }
 

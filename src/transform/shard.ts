@@ -20,7 +20,7 @@ export function withinRanges(mapping: Mapping): Mapping {
     ranges.set(event.table, filter);
     filter.pass(event, emit);
   };
-  return { ...mapping, open: (notes, emit) => mapping.open(notes, (event) => pass(event, emit)) };
+  return { ...mapping, open: (state, emit) => mapping.open(state, (event) => pass(event, emit)) };
 }
 
 /** This shard's range of a table, which must be one that can be split at these values. */
@@ -64,7 +64,7 @@ class RangeFilter {
     // A change with no key goes on in every shard, to be refused there.
     if (change.kind !== 'update' || was === undefined || was === is) {
       if (is !== false) emit(change);
-    } else if (was) emit({ ...change, kind: 'delete', after: null, flaws: undefined });
+    } else if (was) emit({ ...change, kind: 'delete', after: null, invalidValues: undefined });
     else emit(this.#arrival(change));
   }
 

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
-import { storedLayouts } from '../../src/schema/schema-plan.ts';
+import { storedTargetTables } from '../../src/schema/schema-plan.ts';
 import { quote } from '../../src/sql/engine.ts';
 import { Daemon, Shop } from '../cli/service/daemon.ts';
 import { debezium, lines } from '../sources/formats/records.ts';
@@ -51,9 +51,9 @@ test.for(['Snowflake', ...inLongRun('DuckDB')])(
 
     const target = await openTarget(loadSettings(shop.config).settings, silentLog);
     try {
-      const layouts = storedLayouts((await target.peek())?.checkpoint.notes ?? new Map());
-      expect(layouts).toHaveLength(NAMES.length);
-      for (const { name } of layouts) {
+      const targetTables = storedTargetTables((await target.peek())?.checkpoint.state ?? new Map());
+      expect(targetTables).toHaveLength(NAMES.length);
+      for (const { name } of targetTables) {
         const { rows } = await target.query(`SELECT * FROM ${quote(name.schema)}.${quote(name.name)}`);
         expect(rows.toSorted()).toEqual(VALUES.map((value) => [`${value}!`, ...NAMES.map(() => value)]).sort());
       }

@@ -1,5 +1,5 @@
 import { starter } from '../../src/config/starter.ts';
-import { ERRORS } from '../../src/core/errors/table.ts';
+import { ERRORS } from '../../src/connectors.ts';
 import { publicNames, RELEASED, releasedNames } from './names.ts';
 
 const EXITS = {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { createProgram } from '../../src/cli/program.ts';
 import { KNOWN_KEYS } from '../../src/config/settings.ts';
-import { ERRORS } from '../../src/core/errors/table.ts';
+import { ERRORS } from '../../src/connectors.ts';
 import { METRICS } from '../../src/monitor/metrics.ts';
 
 export const RELEASED = 'test/docs/released.txt';

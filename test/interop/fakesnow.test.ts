@@ -39,7 +39,7 @@ function mergesOnly(): Target {
       committedAt: null,
       batches: 0,
       epoch: 1,
-      notes: new Map(),
+      state: new Map(),
     }),
     peek: async () => null,
     describe: async () => null,

@@ -1,8 +1,8 @@
 import { chmodSync, existsSync, linkSync, mkdirSync, renameSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect, test } from 'vitest';
-import { FirnError } from '../../src/core/error.ts';
 import { askDaemon, controlPath, serveControl } from '../../src/monitor/control.ts';
+import { trailError } from '../../src/sources/goldengate/trail/errors.ts';
 import { Folder } from '../support/folder.ts';
 
 const answering = (who: string) => ({ who: async () => who });
@@ -13,7 +13,7 @@ test('a request gets its answer or its error, until the daemon leaves', async ()
   expect(await askDaemon(path, 'echo')).toBeNull();
   const control = await serveControl(path, {
     echo: async (args) => args,
-    fail: () => Promise.reject(new FirnError('TRAIL_GAP', 'gone', { place: 'tr1', fix: 'Restore it.' })),
+    fail: () => Promise.reject(trailError('TRAIL_GAP', 'gone', { place: 'tr1', fix: 'Restore it.' })),
     hang: () => new Promise(() => {}),
   });
   const big = { text: 'é\n'.repeat(100_000) };

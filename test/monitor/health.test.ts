@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
-import type { Activity, ReplicatStatus } from '../../src/core/status.ts';
+import type { Activity, PipelineStatus } from '../../src/core/status.ts';
 import { Watchdog } from '../../src/monitor/health.ts';
 import { NOW, observationOf } from './observation.ts';
 
 const MINUTE = 60_000;
 const watchdog = () => new Watchdog({ stuckAfter: 10 * MINUTE, statement: 30 * MINUTE });
-const statusOf = (step: Activity['step'], rest: Partial<ReplicatStatus> = {}) =>
+const statusOf = (step: Activity['step'], rest: Partial<PipelineStatus> = {}) =>
   observationOf({ activity: { step, since: NOW }, source: {}, ...rest }).status;
 
 test.each([

@@ -1,4 +1,4 @@
-import type { BatchReport, ReplicatStatus } from '../../src/core/status.ts';
+import type { BatchReport, PipelineStatus } from '../../src/core/status.ts';
 import type { Observation } from '../../src/monitor/metrics.ts';
 
 export const NOW = Date.UTC(2026, 0, 1, 12);
@@ -14,7 +14,7 @@ const work = {
 const batch: BatchReport = { ...work, batch: 1, lagMs: 900, position: '1:2', committedAt: NOW - 1000, tables: {} };
 
 /** A healthy pipeline whose source tells all that a source can. */
-export function observationOf(status: Partial<ReplicatStatus> = {}): Observation {
+export function observationOf(status: Partial<PipelineStatus> = {}): Observation {
   const counts = { inserts: 9, updates: 0, deletes: 0, truncates: 0, copied: 0, rejects: 0 };
   const committedAt = batch.committedAt * 1000;
   return {

@@ -158,19 +158,19 @@ describe('a trail', () => {
     const place = `${folder.path('trail/a.json')}, offset ${offsetOf(3)}`;
     await expect(first.run(new AbortController().signal)).rejects.toMatchObject({ code: 'DUCKDB_STATEMENT', place });
 
-    const { desk, target, run } = await openReplicat(settings, silentLog, {});
+    const { commands, target, run } = await openReplicat(settings, silentLog, {});
     const stop = new AbortController();
-    const [skipped, running] = [desk.skip(place, 100_000), run(stop.signal)];
+    const [skipped, running] = [commands.skip(place, 100_000), run(stop.signal)];
     const ids = async () => (await target.query('SELECT ID FROM S.T ORDER BY ID')).rows.join();
     try {
       await skipped;
-      await desk.commit({}, 100_000);
-      await expect(desk.skip(place, 10)).rejects.toMatchObject({ code: 'SKIP_NOT_FOUND' });
+      await commands.commit({}, 100_000);
+      await expect(commands.skip(place, 10)).rejects.toMatchObject({ code: 'SKIP_NOT_FOUND' });
       lines.push(record('T', 'I', 'y', { ID: 7 }), record('T', 'I', 'y', { ID: 8 }), record('T', 'I', 'z', { ID: 9 }));
-      const coming = desk.skip(`a.json:${offsetOf(7)}`, 100_000);
+      const coming = commands.skip(`a.json:${offsetOf(7)}`, 100_000);
       appendFileSync(folder.path('trail/a.json'), `${lines.slice(6).join('\n')}\n`);
       expect(await coming).toMatchObject({ records: 2, tables: ['S.T'] });
-      await eventually(() => desk.commit({}, 100_000).then(async () => expect(await ids()).toBe('1,2,3,5,6,9')));
+      await eventually(() => commands.commit({}, 100_000).then(async () => expect(await ids()).toBe('1,2,3,5,6,9')));
     } finally {
       stop.abort();
       await running;

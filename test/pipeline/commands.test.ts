@@ -4,15 +4,15 @@ import type { SourceEvent } from '../../src/core/event.ts';
 import { silentLog } from '../../src/core/log.ts';
 import type { ReadRequest, Source } from '../../src/core/source.ts';
 import type { Table } from '../../src/core/table.ts';
-import { Desk } from '../../src/pipeline/command-queue.ts';
+import { CommandQueue } from '../../src/pipeline/command-queue.ts';
 import { createMapping } from '../../src/transform/mapping.ts';
 import { copied, event, INT, insert, ScriptedSource } from '../support/events.ts';
 import { Rig } from '../support/rig.ts';
 
-const deskOver = (source: Source) => new Desk(source, createMapping({}, silentLog), systemClock);
+const commandsOver = (source: Source) => new CommandQueue(source, createMapping({}, silentLog), systemClock);
 
-async function run(rig: Rig, desk: Desk): Promise<void> {
-  await rig.run([], { source: desk.source, mapping: desk.mapping }).finally(() => desk.close());
+async function run(rig: Rig, commands: CommandQueue): Promise<void> {
+  await rig.run([], { source: commands.source, mapping: commands.mapping }).finally(() => commands.close());
 }
 
 const ids = async (rig: Rig, table: string) => (await rig.sql(`SELECT id FROM @.${table} ORDER BY id`)).join();
@@ -25,10 +25,10 @@ const resync = (table: Table, ...rows: string[]): SourceEvent[] => [
 
 /** Plays the script, and pauses `table` at its first commit. Then plays `later` in a new process. */
 async function pauseThen(rig: Rig, table: Table, script: SourceEvent[][], later: SourceEvent[][]): Promise<string[]> {
-  const first = deskOver(new ScriptedSource(script));
+  const first = commandsOver(new ScriptedSource(script));
   const events = () => first.pauses.pause(`${rig.name}.${table.name}`, table.id);
   await Promise.all([first.commit({ isDue: (position) => position === '1', events }, 100_000), run(rig, first)]);
-  const second = deskOver(new ScriptedSource([...script, ...later]));
+  const second = commandsOver(new ScriptedSource([...script, ...later]));
   await run(rig, second);
   return second.pauses.names.map((name) => name.slice(rig.name.length + 1));
 }
@@ -92,7 +92,7 @@ test('skip takes the transaction at its place, even if a second read brings anot
       }
     },
   });
-  const desk = deskOver(source);
-  const [skipped] = await Promise.all([desk.skip('a:2', 100_000), run(rig, desk)]);
+  const commands = commandsOver(source);
+  const [skipped] = await Promise.all([commands.skip('a:2', 100_000), run(rig, commands)]);
   expect([await ids(rig, 't'), skipped.place, skipped.records]).toEqual(['3', 'a, offset 1', 2]);
 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Column } from '../../src/core/table.ts';
-import { fitterFor } from '../../src/schema/coerce/column.ts';
+import { coercerFor } from '../../src/schema/coerce/column.ts';
 import { parseType as duckdbType } from '../../src/targets/duckdb/dialect.ts';
 import { parseType as snowflakeType } from '../../src/targets/snowflake/dialect.ts';
 import { Rig } from '../support/rig.ts';
@@ -12,8 +12,8 @@ const UNTYPED: Column = { name: 'c', type: { kind: 'text' }, inferred: true };
 function stored(sql: string, value: string | Buffer, canonical = false): string {
   const type = duckdbType(sql).kind === 'other' ? snowflakeType(sql) : duckdbType(sql);
   const bytes = Buffer.concat([Buffer.from('9'), Buffer.from(value), Buffer.from('9')]);
-  const refit = fitterFor(UNTYPED, type, canonical)(bytes, 1, bytes.length - 1) ?? { text: value };
-  return `${refit.reason ? '~' : ''}${refit.text}`;
+  const coerced = coercerFor(UNTYPED, type, canonical)(bytes, 1, bytes.length - 1) ?? { text: value };
+  return `${coerced.reason ? '~' : ''}${coerced.text}`;
 }
 
 test.for([

@@ -16,12 +16,12 @@ export interface Subject extends AsyncDisposable {
 
 interface Stored {
   readonly position: Position | null;
-  readonly notes: ReadonlyMap<string, string>;
+  readonly state: ReadonlyMap<string, string>;
   /** The keys that the transaction inserted. */
   readonly ids: readonly string[];
 }
 
-const NOTHING: Stored = { position: null, notes: new Map(), ids: [] };
+const NOTHING: Stored = { position: null, state: new Map(), ids: [] };
 
 async function open({ config }: Subject): Promise<Source & AsyncDisposable> {
   const { settings } = loadSettings(config);
@@ -44,15 +44,15 @@ async function read(
     dryRun: false,
     signal: reading.signal,
   } as const;
-  const [commits, notes] = [[from], new Map(from.notes)];
+  const [commits, state] = [[from], new Map(from.state)];
   let ids: string[] = [];
   for await (const events of source.read(request)) {
     for (const event of events) {
       if (event.kind === 'insert' && event.after) ids.push(String(cellsOf(event.after)[0]));
-      if (event.kind === 'note' && event.value === null) notes.delete(event.key);
-      if (event.kind === 'note' && event.value !== null) notes.set(event.key, event.value);
+      if (event.kind === 'state' && event.value === null) state.delete(event.key);
+      if (event.kind === 'state' && event.value !== null) state.set(event.key, event.value);
       if (event.kind !== 'commit') continue;
-      const stored = { position: event.position ?? commits.at(-1)?.position ?? null, notes: new Map(notes), ids };
+      const stored = { position: event.position ?? commits.at(-1)?.position ?? null, state: new Map(state), ids };
       commits.push(stored);
       ids = [];
       event.onStored?.();

@@ -7,8 +7,8 @@ import { silentLog } from '../../src/core/log.ts';
 import type { Mapping } from '../../src/core/source.ts';
 import type { Table } from '../../src/core/table.ts';
 import type { Target } from '../../src/core/target.ts';
-import type { ReplicatOptions } from '../../src/pipeline/options.ts';
-import { Replicat } from '../../src/pipeline/pipeline.ts';
+import type { PipelineOptions } from '../../src/pipeline/options.ts';
+import { Pipeline } from '../../src/pipeline/pipeline.ts';
 import type { BatchReport } from '../../src/pipeline/status.ts';
 import { ScriptedSource, tableOf } from './events.ts';
 import { Folder } from './folder.ts';
@@ -45,10 +45,10 @@ export class Rig implements AsyncDisposable {
   }
 
   /** Runs as a new process would, from the checkpoint to the end of the script. */
-  async run(script: readonly (readonly SourceEvent[])[], overrides: Partial<ReplicatOptions> = {}): Promise<void> {
+  async run(script: readonly (readonly SourceEvent[])[], overrides: Partial<PipelineOptions> = {}): Promise<void> {
     const target = overrides.target ?? (await this.open());
     try {
-      await new Replicat({
+      await new Pipeline({
         source: new ScriptedSource(script),
         mapping: AS_IT_IS,
         target,

@@ -2,14 +2,14 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { timestampOf } from '../../src/core/event.ts';
 import type { Table } from '../../src/core/table.ts';
-import type { ReplicatOptions } from '../../src/pipeline/options.ts';
+import type { PipelineOptions } from '../../src/pipeline/options.ts';
 import { event, INT, TEXT, timeOf } from '../support/events.ts';
 import { Rig } from '../support/rig.ts';
 import { type History, play, sorted, steps } from './history.ts';
 
 interface Variant {
   readonly table?: Partial<Table>;
-  readonly options?: Partial<ReplicatOptions>;
+  readonly options?: Partial<PipelineOptions>;
   readonly properties?: string;
   /** The table is first copied, empty, so that its inserts are known to be new. */
   readonly copied?: boolean;

@@ -24,7 +24,7 @@ const mapperOf = (expression: string) =>
 
 function evaluate(expression: string, change: Change = inserted) {
   const [event] = mapperOf(expression).events(change) as [Change];
-  return event.flaws ? 'invalid' : cellsOf((event.after ?? event.before) as Buffer)[1];
+  return event.invalidValues ? 'invalid' : cellsOf((event.after ?? event.before) as Buffer)[1];
 }
 
 test.each([
@@ -140,7 +140,7 @@ test('OPTYPE tells the kinds of update apart', () => {
 });
 
 test('a value that the source could not read is invalid, not NULL', () => {
-  const flawed = { ...inserted, flaws: [{ column: 4, reason: 'not UTF-8', original: 'ff' }] };
+  const flawed = { ...inserted, invalidValues: [{ column: 4, reason: 'not UTF-8', original: 'ff' }] };
   expect(evaluate("@STRCAT ('a', nothing)", flawed)).toBe('invalid');
   expect(evaluate('@COLTEST (nothing, INVALID)', flawed)).toBe('1');
 });

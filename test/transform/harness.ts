@@ -1,6 +1,6 @@
 import { loadSettings } from '../../src/config/settings.ts';
 import { FirnError } from '../../src/core/error.ts';
-import type { Change, Notes, SourceEvent } from '../../src/core/event.ts';
+import type { Change, SourceEvent, State } from '../../src/core/event.ts';
 import { type Cell, cellsOf, type Image, imageOf } from '../../src/core/image.ts';
 import type { Mapping } from '../../src/core/source.ts';
 import type { Table, ValueType } from '../../src/core/table.ts';
@@ -55,7 +55,7 @@ export class Mapper {
   readonly mapping: Mapping;
   readonly logs: string[] = [];
   /** The notes that the target would hold. */
-  readonly notes = new Map<string, string>();
+  readonly state = new Map<string, string>();
 
   constructor(setup: Setup) {
     using folder = new Folder();
@@ -77,11 +77,11 @@ export class Mapper {
   /** One read, which starts from the notes of the reads before it. */
   events(...events: SourceEvent[]): SourceEvent[] {
     const emitted: SourceEvent[] = [];
-    const take = this.mapping.open(new Map(this.notes) as Notes, (event) => {
+    const take = this.mapping.open(new Map(this.state) as State, (event) => {
       emitted.push(event);
-      if (event.kind !== 'note') return;
-      if (event.value === null) this.notes.delete(event.key);
-      else this.notes.set(event.key, event.value);
+      if (event.kind !== 'state') return;
+      if (event.value === null) this.state.delete(event.key);
+      else this.state.set(event.key, event.value);
     });
     for (const event of events) take(event);
     return emitted;
@@ -90,7 +90,7 @@ export class Mapper {
   /** The same in words, without notes and commits: `update (1, a) -> (1, ?)`, where `?` is missing. */
   lines(...events: SourceEvent[]): string[] {
     return this.events(...events).flatMap((event) => {
-      if (event.kind === 'note' || event.kind === 'commit') return [];
+      if (event.kind === 'state' || event.kind === 'commit') return [];
       if (event.kind === 'badRecord') return event.error.code;
       if (event.kind === 'fill') return `fill ${event.table.columns[event.column]?.name} ${event.value}`;
       if (!('after' in event)) return event.kind;

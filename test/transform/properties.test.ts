@@ -34,7 +34,7 @@ test('with no rule for its table, every event passes as the same object', () => 
     insert(other, '1', 'a'),
     truncate(other),
     { kind: 'define', table: other, transaction },
-    { kind: 'note', key: 'k', value: 'v' },
+    { kind: 'state', key: 'k', value: 'v' },
     commit,
     { kind: 'abort' },
   ];
@@ -83,14 +83,14 @@ describe('excluded and hashed columns', () => {
 
   test('leave no trace in flaws, fills, bad records or the log', () => {
     const mapper = properties(...PRIVATE);
-    const flaws = [1, 2, 3].map((column) => ({
+    const invalidValues = [1, 2, 3].map((column) => ({
       column,
       reason: `bad ${column > 1 ? 'SECRET' : 'name'}`,
       original: column > 1 ? 'SECRET' : 'ff',
     }));
     const error = new FirnError('CONFIG_INVALID', 'cannot read SECRET', { place: 'here', cause: new Error('SECRET') });
     const events = mapper.events(
-      { ...insert(people, '1', null, null, null), flaws },
+      { ...insert(people, '1', null, null, null), invalidValues },
       { kind: 'fill', table: people, column: 2, value: 'SECRET' },
       { kind: 'fill', table: people, column: 3, value: 'SECRET' },
       { kind: 'badRecord', error, raw: 'SECRET', table: people },
@@ -98,7 +98,7 @@ describe('excluded and hashed columns', () => {
     );
     expect(inspect([events, mapper.logs], { depth: 9 })).not.toContain('SECRET');
     expect(events.map(({ kind }) => kind)).toEqual(['insert', 'fill', 'badRecord', 'badRecord']);
-    expect((events[0] as Change).flaws?.map(({ column }) => column)).toEqual([1, 2]);
+    expect((events[0] as Change).invalidValues?.map(({ column }) => column)).toEqual([1, 2]);
     expect(events[1]).toMatchObject({ column: 2, value: hash('SECRET') });
   });
 

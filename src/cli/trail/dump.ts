@@ -63,11 +63,11 @@ function tableEntry(table: Table): Entry {
   return [{ kind: 'table', table: name, columns, key }, () => `table    ${name} (${list}), ${keyText}`];
 }
 
-function changeEntry({ kind, table, transaction, file, offset, tokens, flaws, ...images }: Change): Entry {
+function changeEntry({ kind, table, transaction, file, offset, tokens, invalidValues, ...images }: Change): Entry {
   const [before, after] = [rowOf(table, images.before), rowOf(table, images.after)];
   const { id: xid, csn } = transaction;
   const time = transaction.time === null ? null : timestampOf(transaction.time);
-  const badValues = flaws?.map(({ column, reason }) => ({ column: table.columns[column]?.name, reason }));
+  const badValues = invalidValues?.map(({ column, reason }) => ({ column: table.columns[column]?.name, reason }));
   const name = qualifiedName(table);
   const extras = { tokens: tokens && Object.fromEntries(tokens), badValues };
   const text = () => {

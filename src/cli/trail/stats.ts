@@ -1,6 +1,6 @@
 import CliTable from 'cli-table3';
-import { FirnError } from '../../core/error.ts';
 import { visible } from '../../core/visible.ts';
+import { trailError } from '../../sources/goldengate/trail/errors.ts';
 import type { Inspection } from '../../sources/goldengate/trail/inspection.ts';
 import { type Problem, statsOf, type TrailStats } from '../../sources/goldengate/trail/stats.ts';
 
@@ -17,7 +17,7 @@ export async function stats(inspection: Inspection, json: boolean): Promise<void
   const broken = report.problems.find((problem) => problem.scope === 'file');
   if (!broken) return;
   const details = { place: broken.firstAt ?? undefined, fix: broken.fix ?? undefined };
-  throw new FirnError('TRAIL_DAMAGED', `The counts are incomplete. ${broken.message}`, details);
+  throw trailError('TRAIL_DAMAGED', `The counts are incomplete. ${broken.message}`, details);
 }
 
 function textOf(report: TrailStats): string[] {

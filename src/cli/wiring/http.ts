@@ -1,7 +1,7 @@
 import type { Settings } from '../../config/settings.ts';
 import { systemClock as clock } from '../../core/clock.ts';
 import type { Log } from '../../core/log.ts';
-import type { ReplicatStatus } from '../../core/status.ts';
+import type { PipelineStatus } from '../../core/status.ts';
 
 /** DuckDB puts no deadline on a statement, so it is given as long as Snowflake is by default. */
 const STATEMENT_MS = 30 * 60_000;
@@ -10,7 +10,7 @@ const STATEMENT_MS = 30 * 60_000;
 export async function openHttp(
   settings: Settings,
   log: Log,
-  status: () => ReplicatStatus,
+  status: () => PipelineStatus,
 ): Promise<{ close(): void } | undefined> {
   const { monitor, pipeline, delivery, source, target, snowflake } = settings;
   if (!monitor.http) return undefined;

@@ -39,7 +39,7 @@ export function instantiating({ source, target }: Ends, settings: Settings, log:
 /** Throws what would keep a change pipeline from starting. */
 export async function checkLoads(
   settings: Settings,
-  stored: Pick<Checkpoint, 'position' | 'notes'>,
+  stored: Pick<Checkpoint, 'position' | 'state'>,
   log: Log,
 ): Promise<Finding[]> {
   if (settings.instantiation?.role !== 'changes') return [];

@@ -22,7 +22,7 @@ import type { Sides } from '../../operations/verify/subject.ts';
 import type { VerifyOptions } from '../../operations/verify/verification.ts';
 import { duckdbDialect } from '../../targets/duckdb/dialect.ts';
 import { snowflakeDialect } from '../../targets/snowflake/dialect.ts';
-import { openMapping, openReplicat, openSource, openTarget, type Pipeline } from '../wiring.ts';
+import { type OpenPipeline, openMapping, openReplicat, openSource, openTarget } from '../wiring.ts';
 
 /** Sends a command to the pipeline, wherever that runs. */
 export type Ask = (command: string, args: unknown) => Promise<unknown>;
@@ -74,10 +74,10 @@ function examinerOf(settings: Settings, sides: Sides, stream: Stream): Examiner 
 }
 
 /** The daemon's side of verify, rejects replay, skip and pause. */
-export function deskHandlers({ desk, target }: Pipeline, settings: Settings, log: Log): Handlers {
+export function commandHandlers({ commands, target }: OpenPipeline, settings: Settings, log: Log): Handlers {
   const examine = <T>(use: (examiner: Examiner) => Promise<T>) =>
     withSides(settings, warehouseOf(settings, target), (sides) =>
-      use(examinerOf(settings, queryable(settings, sides), desk)),
+      use(examinerOf(settings, queryable(settings, sides), commands)),
     );
   return {
     catchUp: (waitMs) => examine((examiner) => catchUp(examiner, Number(waitMs))),
@@ -89,13 +89,16 @@ export function deskHandlers({ desk, target }: Pipeline, settings: Settings, log
     },
     async skip(args) {
       const { position, waitMs, thenHold } = args as { position: string; waitMs: number; thenHold?: boolean };
-      const skipped = await desk.skip(position, waitMs, thenHold);
+      const skipped = await commands.skip(position, waitMs, thenHold);
       log.warn({ ...skipped }, 'skipped a transaction; its records are in the rejects table');
       return skipped;
     },
     async pause(args) {
       const { name, id, resume, waitMs } = args as PauseRequest;
-      await desk.commit({ events: () => (resume ? [desk.pauses.resume(name)] : desk.pauses.pause(name, id)) }, waitMs);
+      await commands.commit(
+        { events: () => (resume ? [commands.pauses.resume(name)] : commands.pauses.pause(name, id)) },
+        waitMs,
+      );
       log.warn({ table: name }, resume ? 'a paused table goes on' : 'a table is paused; its changes are dropped');
     },
   };
@@ -125,8 +128,8 @@ export async function withPipeline<T>(
   const daemon = await daemonOf(settings);
   if (daemon) return use(daemon, false);
   const pipeline = await openReplicat(settings, log, { once: reads === 'once' });
-  pipeline.desk.holdsSource = reads === 'nothing';
-  const handlers = deskHandlers(pipeline, settings, log);
+  pipeline.commands.holdsSource = reads === 'nothing';
+  const handlers = commandHandlers(pipeline, settings, log);
   const stop = new AbortController();
   const running = pipeline.run(stop.signal);
   try {

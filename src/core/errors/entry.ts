@@ -3,6 +3,12 @@ export interface ErrorEntry {
   readonly exit: 1 | 2 | 3;
   /** Part of normal running: firn goes on from the checkpoint at once, and uses up no retry. */
   readonly routine?: true;
+  /** An outage that lasts as long as someone else's work does, such as a failover. It uses up no retry. */
+  readonly retriesForever?: true;
+  /** The target refused a statement, perhaps for one row. firn halves the batch to find that row's transaction. */
+  readonly refusesRows?: true;
+  /** Not even the transactions before the one that raised it may be committed. */
+  readonly commitsNothing?: true;
   readonly cause: string;
   readonly fix: string;
 }

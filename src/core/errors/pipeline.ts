@@ -49,23 +49,15 @@ export const PIPELINE_ERRORS = {
     cause: "An update moved a row into this shard's key range, and does not carry the whole row.",
     fix: 'Have the source log whole rows of this table, then pass over the change with firn skip and run firn verify --repair.',
   },
-  DUCKDB_UNAVAILABLE: {
-    exit: 1,
-    cause: 'DuckDB could not read or write its file, or ran out of memory.',
-    fix: 'Check the disk that holds firn.duckdb.path, or raise firn.duckdb.memory.',
-  },
   SHUTDOWN_TIMEOUT: {
     exit: 1,
     cause: 'The batch in hand could not be applied before the time to stop ran out. Nothing is lost.',
     fix: 'Start firn again; it goes on from its checkpoint.',
   },
-  DUCKDB_FILE: {
-    exit: 2,
-    cause: 'firn.duckdb.path is not a DuckDB database that firn can open.',
-    fix: 'Point firn.duckdb.path at a DuckDB file, or at a new file in a writable folder.',
-  },
   START_REQUIRED: {
     exit: 2,
+    // To commit anything would make the next start a resumption, which asks for no start option.
+    commitsNothing: true,
     cause: 'A target table that firn did not make already has rows.',
     fix: 'Say where to begin with --begin, --at-csn or --after-csn, or empty the table.',
   },
@@ -149,9 +141,9 @@ export const PIPELINE_ERRORS = {
     cause: 'A schema change cannot be followed without risk to rows already in the target.',
     fix: "Change the target column by hand, or give it a type of its own in the table's properties.",
   },
-  DUCKDB_STATEMENT: {
-    exit: 3,
-    cause: 'DuckDB refused a statement: a mistake in it, or a constraint or type of a table that firn did not make.',
-    fix: 'Correct the statement, or change the target table so that it takes the rows.',
+  CURRENT_STATE_TAKEN: {
+    exit: 2,
+    cause: "Something that firn did not make has the name of a change log's current state.",
+    fix: 'Rename or drop it, or set another firn.current.suffix.',
   },
 } as const satisfies ErrorEntries;

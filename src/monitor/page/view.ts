@@ -1,4 +1,4 @@
-import type { ReplicatStatus } from '../../core/status.ts';
+import type { PipelineStatus } from '../../core/status.ts';
 import { clockOf, countOf, sizeOf, spanOf } from '../figures.ts';
 import type { Observation } from '../metrics.ts';
 import { chart, type Point } from './chart.ts';
@@ -33,7 +33,7 @@ export function view(observation: Observation): Markup {
 }
 
 /** Each batch's changes, spread over the time since the batch before. */
-function ratesOf({ recentBatches, totals, startedAt }: ReplicatStatus): Point[] {
+function ratesOf({ recentBatches, totals, startedAt }: PipelineStatus): Point[] {
   const isFirst = recentBatches.length === totals.batches;
   return recentBatches.map(({ committedAt: to, changes }, index) => {
     const next = recentBatches[1]?.committedAt ?? to;
@@ -75,13 +75,13 @@ function tiles({ status, about, now }: Observation, rate: Point | undefined): Ma
   ];
 }
 
-function tables({ tables: counted, source }: ReplicatStatus, now: number): Markup {
+function tables({ tables: counted, source }: PipelineStatus, now: number): Markup {
   // A copy goes by its name at the source, which the target may spell in another case.
   const copies = new Map(source.copies?.map((copy) => [copy.table.toLowerCase(), copy]));
   const names = new Set(counted.map(({ table }) => table.toLowerCase()));
   const isCopying = (table: string) => Number(copies.has(table.toLowerCase()));
   const fresh = [...copies.values()].filter(({ table }) => !names.has(table.toLowerCase()));
-  const all: ({ table: string } & Partial<ReplicatStatus['tables'][number]>)[] = [...fresh, ...counted];
+  const all: ({ table: string } & Partial<PipelineStatus['tables'][number]>)[] = [...fresh, ...counted];
   all.sort((a, b) => isCopying(b.table) - isCopying(a.table));
   const rows = all.slice(0, SHOWN.tables).map((row) => {
     const copy = copies.get(row.table.toLowerCase());
@@ -99,7 +99,7 @@ function tables({ tables: counted, source }: ReplicatStatus, now: number): Marku
   return grid('Tables', ['table', ...COUNTS, 'last change'], rows, rows.length ? more : 'No table has changed yet');
 }
 
-function batches({ recentBatches }: ReplicatStatus): Markup {
+function batches({ recentBatches }: PipelineStatus): Markup {
   const rows = recentBatches
     .slice(-SHOWN.batches)
     .reverse()
@@ -114,7 +114,7 @@ function batches({ recentBatches }: ReplicatStatus): Markup {
   return grid('Recent batches', columns, rows, rows.length === 0 && 'None since the start');
 }
 
-function errors({ recentErrors }: ReplicatStatus): Markup {
+function errors({ recentErrors }: PipelineStatus): Markup {
   const items = recentErrors
     .slice(-SHOWN.errors)
     .reverse()
@@ -131,7 +131,7 @@ function errors({ recentErrors }: ReplicatStatus): Markup {
   return html`<section><h2>Recent errors</h2>${list}</section>`;
 }
 
-function footnotes({ position, source }: ReplicatStatus): string[] {
+function footnotes({ position, source }: PipelineStatus): string[] {
   return [
     `position ${position ?? 'none yet'}`,
     source.oldestFileNeeded ? `oldest file needed ${source.oldestFileNeeded}` : [],

@@ -2,17 +2,17 @@ import type { Batch } from '../../core/batch.ts';
 import type { Clock } from '../../core/clock.ts';
 import { digestOf } from '../../core/digest.ts';
 import { FirnError } from '../../core/error.ts';
-import { type Change, type Notes, placeOf, type SourceEvent } from '../../core/event.ts';
+import { type Change, placeOf, type SourceEvent, type State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { ReadRequest, Source } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import type { Applied, Checkpoint, Target } from '../../core/target.ts';
-import { displayName, type Layout } from '../../core/target-table.ts';
+import { displayName, type TargetTable } from '../../core/target-table.ts';
 import { overlay } from '../../pipeline/overlay.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
 import type { Dialect } from '../../sql/engine.ts';
 import { assertUniqueKey, insertOnly } from './insert-only.ts';
-import { LOAD_NOTE, type LoadNote, loadNoteOf, notesSetBy, storeNotes } from './notes.ts';
+import { LOAD_KEY, type LoadEntry, loadEntryOf, stateSetBy, storeState } from './notes.ts';
 import type { Entry, Neighbour, Register } from './register.ts';
 
 const GUESSED = 'guessed';
@@ -31,7 +31,7 @@ export interface LoadOptions {
   readonly log: Log;
 }
 
-const tableOf = (layout: Layout) => displayName(layout.name);
+const tableOf = (targetTable: TargetTable) => displayName(targetTable.name);
 const isRewrite = (event: SourceEvent): event is Change & { kind: 'update' | 'delete' | 'truncate' } =>
   event.kind === 'update' || event.kind === 'delete' || event.kind === 'truncate';
 
@@ -65,10 +65,10 @@ export class Load {
   async #claim(): Promise<Checkpoint> {
     const { target, register, clock } = this.#options;
     const checkpoint = await target.claim();
-    this.#earlier = storedLayouts(checkpoint.notes).map(tableOf);
+    this.#earlier = storedTargetTables(checkpoint.state).map(tableOf);
     this.#entered = new Map();
     this.#open = false;
-    if (loadNoteOf(checkpoint.notes)) return checkpoint;
+    if (loadEntryOf(checkpoint.state)) return checkpoint;
     if (this.#earlier.length > 0) {
       const fix = 'Give the load a firn.name of its own.';
       throw new FirnError('INITIAL_LOAD_MISMATCH', 'this pipeline has already run, and not as an initial load', {
@@ -76,7 +76,7 @@ export class Load {
       });
     }
     await register.clear();
-    return storeNotes(target, checkpoint, this.#note(null), clock);
+    return storeState(target, checkpoint, this.#note(null), clock);
   }
 
   async *#read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
@@ -106,28 +106,34 @@ export class Load {
     if (!(yield* committed(new Map(), signal))) return;
     const found = await target.peek();
     if (!found) throw new Error('a claimed pipeline has no checkpoint');
-    const [layouts, was] = [storedLayouts(found.checkpoint.notes), loadNoteOf(found.checkpoint.notes)];
+    const [targetTables, was] = [storedTargetTables(found.checkpoint.state), loadEntryOf(found.checkpoint.state)];
     let completedAt = was?.csn === csn ? was.completedAt : null;
     if (completedAt === null) {
       await this.#reopen();
       await register.afresh(async (reader) => {
-        for (const layout of layouts) await assertUniqueKey(reader, dialect, layout);
+        for (const targetTable of targetTables) await assertUniqueKey(reader, dialect, targetTable);
       });
       completedAt = clock.now() * 1000;
       if (!(yield* committed(this.#note(completedAt), signal))) return;
     }
     const counts = new Map(found.tables.map(({ table, inserts }) => [table, inserts]));
-    await register.complete(completedAt, new Map(layouts.map(tableOf).map((table) => [table, counts.get(table) ?? 0])));
-    log.info({ csn, tables: layouts.length }, 'the initial load is complete');
+    await register.complete(
+      completedAt,
+      new Map(targetTables.map(tableOf).map((table) => [table, counts.get(table) ?? 0])),
+    );
+    log.info({ csn, tables: targetTables.length }, 'the initial load is complete');
   }
 
   async #apply(batch: Batch): Promise<Applied> {
     const { target } = this.#options;
-    const layouts = [...storedLayouts(notesSetBy(batch)), ...batch.tables.map(({ layout }) => layout)];
-    if (layouts.length === 0) return target.apply(batch);
+    const targetTables = [
+      ...storedTargetTables(stateSetBy(batch)),
+      ...batch.tables.map(({ targetTable }) => targetTable),
+    ];
+    if (targetTables.length === 0) return target.apply(batch);
     await this.#reopen();
-    await this.#admit([...new Map(layouts.map((layout) => [layout.id, layout])).values()]);
-    return target.apply({ ...insertOnly(batch), notes: new Map([...batch.notes, ...this.#note(null)]) });
+    await this.#admit([...new Map(targetTables.map((targetTable) => [targetTable.id, targetTable])).values()]);
+    return target.apply({ ...insertOnly(batch), state: new Map([...batch.state, ...this.#note(null)]) });
   }
 
   /** More rows may come to a complete load, but not once changes have been applied on top of it. */
@@ -144,10 +150,14 @@ export class Load {
   }
 
   /** Runs before anything is written to a table, and again before its types change. */
-  async #admit(layouts: readonly Layout[]): Promise<void> {
+  async #admit(targetTables: readonly TargetTable[]): Promise<void> {
     const { csn, target, register, clock } = this.#options;
-    const entries = layouts
-      .map((layout) => ({ name: layout.name, table: tableOf(layout), types: this.#typesOf(layout) }))
+    const entries = targetTables
+      .map((targetTable) => ({
+        name: targetTable.name,
+        table: tableOf(targetTable),
+        types: this.#typesOf(targetTable),
+      }))
       .filter(({ table, types }) => this.#entered.get(table) !== types);
     if (entries.length === 0) return;
     const fresh = entries.filter(({ table }) => !this.#entered.has(table) && !this.#earlier.includes(table));
@@ -172,7 +182,7 @@ export class Load {
     const { register } = this.#options;
     const same = (name: string) => register.identity(name) === register.identity(table);
     const others = neighbours.filter((other) => same(other.table));
-    const hasWritten = ({ checkpoint }: Neighbour) => storedLayouts(checkpoint.notes).map(tableOf).some(same);
+    const hasWritten = ({ checkpoint }: Neighbour) => storedTargetTables(checkpoint.state).map(tableOf).some(same);
     if (filled && !others.some(hasWritten)) {
       throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', `${table} has rows that no initial load wrote`);
     }
@@ -187,14 +197,16 @@ export class Load {
     throw new FirnError('INITIAL_LOAD_TYPES_DIFFER', `${rival.pipeline} loads ${table} too, and ${why}`);
   }
 
-  #typesOf({ slots, feeds }: Layout): Entry['types'] {
-    const chosen = slots.filter(({ owned, source }) => owned && source).map(({ name, type }) => [name, type.sql]);
+  #typesOf({ mappedColumns, sources }: TargetTable): Entry['types'] {
+    const chosen = mappedColumns
+      .filter(({ owned, source }) => owned && source)
+      .map(({ name, type }) => [name, type.sql]);
     if (chosen.length === 0) return null;
-    return feeds.some(({ name }) => this.#guessed.has(name)) ? GUESSED : digestOf(JSON.stringify(chosen), 16);
+    return sources.some(({ name }) => this.#guessed.has(name)) ? GUESSED : digestOf(JSON.stringify(chosen), 16);
   }
 
-  #note(completedAt: LoadNote['completedAt']): Notes {
-    return new Map([[LOAD_NOTE, JSON.stringify({ csn: this.#options.csn, completedAt } satisfies LoadNote)]]);
+  #note(completedAt: LoadEntry['completedAt']): State {
+    return new Map([[LOAD_KEY, JSON.stringify({ csn: this.#options.csn, completedAt } satisfies LoadEntry)]]);
   }
 }
 
@@ -206,7 +218,7 @@ function assertNoFollower(neighbours: readonly Neighbour[]): void {
 }
 
 /** Has the loop commit what it holds with these notes. False if the read is abandoned first. */
-async function* committed(notes: Notes, signal: AbortSignal): AsyncGenerator<readonly SourceEvent[], boolean> {
+async function* committed(state: State, signal: AbortSignal): AsyncGenerator<readonly SourceEvent[], boolean> {
   let settle = (_: boolean) => {};
   const outcome = new Promise<boolean>((resolve) => {
     settle = resolve;
@@ -214,7 +226,7 @@ async function* committed(notes: Notes, signal: AbortSignal): AsyncGenerator<rea
   signal.addEventListener('abort', () => settle(false), { once: true });
   if (signal.aborted) return false;
   yield [
-    ...[...notes].map(([key, value]) => ({ kind: 'note', key, value }) as const),
+    ...[...state].map(([key, value]) => ({ kind: 'state', key, value }) as const),
     { kind: 'commit', position: null, time: null, urgent: true, onStored: () => settle(true) },
   ];
   return outcome;

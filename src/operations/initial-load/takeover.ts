@@ -1,15 +1,15 @@
 import type { Batch } from '../../core/batch.ts';
 import type { Clock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
-import type { Notes } from '../../core/event.ts';
+import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { Start } from '../../core/source.ts';
 import type { Checkpoint, Target } from '../../core/target.ts';
-import { displayName, type Layout } from '../../core/target-table.ts';
+import { displayName, type TargetTable } from '../../core/target-table.ts';
 import { overlay } from '../../pipeline/overlay.ts';
 import { originOf } from '../../pipeline/start.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
-import { FOLLOWS_NOTE, loadNoteOf, notesSetBy, storeNotes } from './notes.ts';
+import { storedTargetTables, targetTableEntry } from '../../schema/schema-plan.ts';
+import { FOLLOWS_KEY, loadEntryOf, stateSetBy, storeState } from './notes.ts';
 import type { Register } from './register.ts';
 
 /** Counters that must go on rising: the instant of the last version, and `_FIRN_SEQ`. */
@@ -33,7 +33,7 @@ export interface TakeoverOptions {
 export interface Legacy {
   readonly csn: string | null;
   readonly tables: readonly string[];
-  readonly notes: Notes;
+  readonly state: State;
 }
 
 /**
@@ -42,18 +42,18 @@ export interface Legacy {
  */
 export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boolean): Target {
   const { loads, register, clock, log } = options;
-  const notesOf = ({ csn, notes }: Legacy): Notes => {
-    const { newNotes } = originOf({ position: null, notes: new Map() }, startOf(csn, options), false);
-    return new Map([...notes, ...newNotes, [FOLLOWS_NOTE, JSON.stringify(loads)]]);
+  const stateOf = ({ csn, state }: Legacy): State => {
+    const { newState } = originOf({ position: null, state: new Map() }, startOf(csn, options), false);
+    return new Map([...state, ...newState, [FOLLOWS_KEY, JSON.stringify(loads)]]);
   };
 
-  const tablesIn = (notes: Notes) => storedLayouts(notes).map(({ name }) => displayName(name));
+  const tablesIn = (state: State) => storedTargetTables(state).map(({ name }) => displayName(name));
   let known = new Set<string>();
 
   async function claim(): Promise<Checkpoint> {
     const found = await target.claim();
     const checkpoint = hasTakenOver(found, loads) ? found : await takeOver(found);
-    known = new Set(tablesIn(checkpoint.notes));
+    known = new Set(tablesIn(checkpoint.state));
     if (checkpoint.position !== null) return checkpoint;
     // With no position the loop would take any start option.
     const { start } = originOf(checkpoint, { kind: 'default' }, false);
@@ -64,7 +64,7 @@ export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boo
 
   /** A table that is new to the pipeline may be that of a load which the list leaves out. */
   async function apply(batch: Batch): ReturnType<Target['apply']> {
-    const fresh = tablesIn(notesSetBy(batch)).filter((table) => !known.has(table));
+    const fresh = tablesIn(stateSetBy(batch)).filter((table) => !known.has(table));
     const stranger = fresh.length > 0 && (await register.neighbours(fresh)).find(({ kind }) => kind === 'load');
     if (stranger) {
       const message = `${stranger.table} is loaded by ${stranger.pipeline}, which this pipeline does not follow`;
@@ -84,7 +84,7 @@ export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boo
       throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', message, { fix });
     }
     await register.clear();
-    const [{ csn, tables }, notes] = [legacy, notesOf(legacy)];
+    const [{ csn, tables }, state] = [legacy, stateOf(legacy)];
     const entries = tables.map((table) => ({ table, types: null }));
     await register.enter('changes', csn, clock.now() * 1000, entries);
     try {
@@ -93,7 +93,7 @@ export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boo
       await register.withdraw(tables);
       throw error;
     }
-    const stored = await storeNotes(target, checkpoint, notes, clock);
+    const stored = await storeState(target, checkpoint, state, clock);
     log.info({ loads, csn, tables: tables.length }, "took over the initial load's tables");
     return stored;
   }
@@ -101,9 +101,9 @@ export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boo
   async function peek(): ReturnType<Target['peek']> {
     const found = await target.peek();
     if (found && hasTakenOver(found.checkpoint, loads)) return found;
-    const notes = notesOf(await legacyOf(loads, register));
+    const state = stateOf(await legacyOf(loads, register));
     return {
-      checkpoint: { position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, notes },
+      checkpoint: { position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, state },
       tables: [],
     };
   }
@@ -112,13 +112,13 @@ export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boo
 
 /** After that the loads are never asked again, and may be torn down. */
 export function hasTakenOver(
-  { position, notes }: Pick<Checkpoint, 'position' | 'notes'>,
+  { position, state }: Pick<Checkpoint, 'position' | 'state'>,
   loads: readonly string[],
 ): boolean {
-  const followed: string[] = JSON.parse(notes.get(FOLLOWS_NOTE) ?? '[]');
+  const followed: string[] = JSON.parse(state.get(FOLLOWS_KEY) ?? '[]');
   const stranger = loads.find((load) => !followed.includes(load));
   if (stranger === undefined) return true;
-  if (position === null && followed.length + storedLayouts(notes).length === 0) return false;
+  if (position === null && followed.length + storedTargetTables(state).length === 0) return false;
   const fix = `Follow ${stranger} with a pipeline of its own, which reads only that load's tables.`;
   throw new FirnError('INITIAL_LOAD_MISMATCH', `this pipeline has already begun, and not after ${stranger}`, { fix });
 }
@@ -126,24 +126,24 @@ export function hasTakenOver(
 /** Throws unless every load is complete, and they agree. */
 export async function legacyOf(loads: readonly string[], register: Register): Promise<Legacy> {
   const csns = new Map<string | null, string>();
-  const layouts = new Map<string, Layout>();
-  const notes = new Map<string, string>();
+  const targetTables = new Map<string, TargetTable>();
+  const state = new Map<string, string>();
   for (const load of loads) {
     const checkpoint = await register.checkpointOf(load);
-    const note = checkpoint && loadNoteOf(checkpoint.notes);
+    const note = checkpoint && loadEntryOf(checkpoint.state);
     if (!checkpoint || !note) {
       const fix = `Check firn.afterLoad, or run ${load} with firn.initialLoad=true against this target: on DuckDB, the same firn.duckdb.path.`;
       throw new FirnError('INITIAL_LOAD_PENDING', `the target has no initial load named ${load}`, { fix });
     }
     if (note.completedAt === null) throw pending(load);
     csns.set(note.csn, load);
-    for (const layout of storedLayouts(checkpoint.notes)) {
-      const table = register.identity(displayName(layout.name));
-      layouts.set(table, joined(layouts.get(table), layout));
+    for (const targetTable of storedTargetTables(checkpoint.state)) {
+      const table = register.identity(displayName(targetTable.name));
+      targetTables.set(table, joined(targetTables.get(table), targetTable));
     }
-    for (const [key, value] of checkpoint.notes) {
-      if (COUNTERS.includes(key)) notes.set(key, String(Math.max(Number(value), Number(notes.get(key) ?? 0))));
-      else if (LEARNT.test(key)) notes.set(key, value);
+    for (const [key, value] of checkpoint.state) {
+      if (COUNTERS.includes(key)) state.set(key, String(Math.max(Number(value), Number(state.get(key) ?? 0))));
+      else if (LEARNT.test(key)) state.set(key, value);
     }
   }
   if (csns.size > 1) {
@@ -151,17 +151,17 @@ export async function legacyOf(loads: readonly string[], register: Register): Pr
     const fix = 'Load every table as of one CSN, or follow each CSN with a pipeline of its own.';
     throw new FirnError('INITIAL_LOAD_MISMATCH', `the loads have different CSNs: ${each}`, { fix });
   }
-  for (const layout of layouts.values()) notes.set(`layout:${layout.id}`, JSON.stringify(layout));
+  for (const targetTable of targetTables.values()) state.set(...targetTableEntry(targetTable));
   return {
     csn: [...csns.keys()][0] ?? null,
-    tables: [...layouts.values()].map(({ name }) => displayName(name)),
-    notes,
+    tables: [...targetTables.values()].map(({ name }) => displayName(name)),
+    state,
   };
 }
 
 /** Runs after this pipeline is in the register, so that no load can add rows from then on. */
 async function assertSettled(
-  { csn, tables, notes }: Legacy,
+  { csn, tables, state }: Legacy,
   loads: readonly string[],
   register: Register,
 ): Promise<void> {
@@ -173,24 +173,24 @@ async function assertSettled(
     throw new FirnError('INITIAL_LOAD_MISMATCH', `${pipeline} loaded ${table} too`, { fix });
   }
   const now = await legacyOf(loads, register);
-  if (now.csn === csn && JSON.stringify([...now.notes]) === JSON.stringify([...notes])) return;
+  if (now.csn === csn && JSON.stringify([...now.state]) === JSON.stringify([...state])) return;
   throw new FirnError('INITIAL_LOAD_PENDING', 'an initial load ran again just now', {
     fix: 'Start this pipeline again.',
   });
 }
 
 /** Of two loads of one table, the one that created it knows which types firn chose. */
-function joined(earlier: Layout | undefined, layout: Layout): Layout {
-  if (!earlier) return layout;
-  if (earlier.wanted !== layout.wanted || earlier.mode !== layout.mode) {
-    const message = `two loads filled ${displayName(layout.name)} under different names or modes`;
+function joined(earlier: TargetTable | undefined, targetTable: TargetTable): TargetTable {
+  if (!earlier) return targetTable;
+  if (earlier.wanted !== targetTable.wanted || earlier.mode !== targetTable.mode) {
+    const message = `two loads filled ${displayName(targetTable.name)} under different names or modes`;
     throw new FirnError('INITIAL_LOAD_MISMATCH', message, {
       fix: 'Give the loads the same mapping, and run them anew.',
     });
   }
-  const owned = ({ slots }: Layout) => slots.filter((slot) => slot.owned).length;
-  const feeds = new Map([...earlier.feeds, ...layout.feeds].map((feed) => [feed.name, feed]));
-  return { ...(owned(layout) > owned(earlier) ? layout : earlier), feeds: [...feeds.values()] };
+  const owned = ({ mappedColumns }: TargetTable) => mappedColumns.filter((mappedColumn) => mappedColumn.owned).length;
+  const sources = new Map([...earlier.sources, ...targetTable.sources].map((sourceRef) => [sourceRef.name, sourceRef]));
+  return { ...(owned(targetTable) > owned(earlier) ? targetTable : earlier), sources: [...sources.values()] };
 }
 
 function startOf(csn: string | null, { start, seeksCsn, force }: TakeoverOptions): Start {

@@ -1,4 +1,4 @@
-import type { Layout } from '../../core/target-table.ts';
+import type { TargetTable } from '../../core/target-table.ts';
 import { examine } from '../verify/comparison.ts';
 import { checkpointOf } from '../verify/recheck.ts';
 import { type Sides, Subject } from '../verify/subject.ts';
@@ -9,10 +9,10 @@ const UNFIT = 'a value at the source still does not fit its column';
 const CHANGING = 'the row keeps changing; replay again later';
 
 /** Replays by repairing the rejects' rows from the source as it is now, which can never bring back an older value. */
-export async function rereading(sides: Sides, layout: Layout, options: VerifyOptions): Promise<Remedy> {
-  const { notes } = await checkpointOf(sides.target);
-  if (isPaused(layout, notes)) return refusal(PAUSED);
-  const { shape, exemption, uncompared } = await Subject.of(sides, notes, layout.id);
+export async function rereading(sides: Sides, targetTable: TargetTable, options: VerifyOptions): Promise<Remedy> {
+  const { state } = await checkpointOf(sides.target);
+  if (isPaused(targetTable, state)) return refusal(PAUSED);
+  const { shape, exemption, uncompared } = await Subject.of(sides, state, targetTable.id);
   if (exemption) return refusal(exemption);
   const identityOf = (key: string) => {
     const values: Record<string, string | null> = JSON.parse(key);
@@ -24,7 +24,7 @@ export async function rereading(sides: Sides, layout: Layout, options: VerifyOpt
   let whole: Promise<string | undefined> | undefined;
   /** Rejects that name no row, or one by an earlier key, are settled by a repair of the whole table. */
   const repairAll = () => {
-    whole ??= verifyTable(sides, layout, options).then(({ status, reason, badValues, inFlight }) => {
+    whole ??= verifyTable(sides, targetTable, options).then(({ status, reason, badValues, inFlight }) => {
       if (status !== 'equal' && status !== 'repaired') return reason ?? 'the table still differs; see firn verify';
       return badValues > 0 ? UNFIT : inFlight > 0 ? CHANGING : undefined;
     });
@@ -37,7 +37,7 @@ export async function rereading(sides: Sides, layout: Layout, options: VerifyOpt
       const suspects = new Set(identities.filter((identity) => identity !== undefined));
       const reasons = new Map<string, string>();
       const look = (some: readonly string[]) =>
-        options.recheck({ layout: layout.id, suspects: some, repair: true, waitMs: options.waitMs });
+        options.recheck({ targetTable: targetTable.id, suspects: some, repair: true, waitMs: options.waitMs });
       for await (const { differences, inFlight, unfit } of examine(suspects, look, options.looks)) {
         for (const identity of inFlight) reasons.set(identity, CHANGING);
         for (const { identity, unrepairable } of differences) if (unrepairable) reasons.set(identity, unrepairable);

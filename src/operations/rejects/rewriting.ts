@@ -1,5 +1,5 @@
-import type { Layout } from '../../core/target-table.ts';
-import { fitterFor } from '../../schema/coerce/column.ts';
+import type { TargetTable } from '../../core/target-table.ts';
+import { coercerFor } from '../../schema/coerce/column.ts';
 import { quote } from '../../sql/engine.ts';
 import { equals, TableSql } from '../../sql/plan/table-sql.ts';
 import type { Warehouse } from '../verify/stored-table.ts';
@@ -19,24 +19,24 @@ class Obstacle extends Error {}
  */
 export async function rewriting(
   { target, dialect }: Warehouse,
-  layout: Layout,
+  targetTable: TargetTable,
   rejects: ReturnType<Rejects['replayable']>,
 ): Promise<Remedy> {
-  if (layout.mode === 'append') return refusal('a change log is never rewritten');
-  const table = new TableSql(dialect, layout);
-  const columns = (await target.describe(layout.name))?.columns ?? [];
+  if (targetTable.mode === 'append') return refusal('a change log is never rewritten');
+  const table = new TableSql(dialect, targetTable);
+  const columns = (await target.describe(targetTable.name))?.columns ?? [];
 
   const constant = (name: string, text: string | null, isFitted: boolean): string => {
     const column = columns.find((each) => each.name === name);
-    const source = layout.slots.find((slot) => slot.name === name)?.source;
+    const source = targetTable.mappedColumns.find((mappedColumn) => mappedColumn.name === name)?.source;
     if (!column || !source) throw new Obstacle(`the target has no column ${name}`);
     if (text === null) return 'NULL';
     if (isFitted) return table.constant(text, column);
     if (column.type.kind === 'binary' && source.type.kind !== 'binary') throw new Obstacle(`${name} is binary`);
     const bytes = Buffer.from(text);
-    const refit = fitterFor(source, column.type, false)(bytes, 0, bytes.length);
-    if (refit?.reason) throw new Obstacle(`a value of ${name} is still ${refit.reason}`);
-    return table.constant(refit?.text ?? text, column);
+    const coerced = coercerFor(source, column.type, false)(bytes, 0, bytes.length);
+    if (coerced?.reason) throw new Obstacle(`a value of ${name} is still ${coerced.reason}`);
+    return table.constant(coerced?.text ?? text, column);
   };
 
   const statementOf = ({ kind, key, column, reason, original }: StoredReject): string => {

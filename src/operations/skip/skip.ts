@@ -53,7 +53,7 @@ export class Skip {
     request: ReadRequest,
     pending: () => Skip | undefined,
   ): AsyncGenerator<readonly SourceEvent[], void> {
-    const notes = new Map(request.notes);
+    const state = new Map(request.state);
     let { position } = request;
     /** The request that means the next transaction with any records. */
     let next = pending();
@@ -62,19 +62,19 @@ export class Skip {
     let retaken: { readonly skip: Skip; readonly first: string } | undefined;
     for (let again = true; again; ) {
       again = false;
-      let open: { first?: string; publishes?: boolean; notes?: Map<string, string | null>; skip?: Skip } = {};
+      let open: { first?: string; publishes?: boolean; state?: Map<string, string | null>; skip?: Skip } = {};
       let [records, tables] = [0, new Set<string>()];
-      for await (const events of source.read({ ...request, position, notes: new Map(notes) })) {
+      for await (const events of source.read({ ...request, position, state: new Map(state) })) {
         const skip = pending();
         let out = events;
         for (let at = 0; at < events.length && !again; at++) {
           const event = events[at] as SourceEvent;
-          if (event.kind === 'note') open.notes = (open.notes ?? new Map()).set(event.key, event.value);
+          if (event.kind === 'state') open.state = (open.state ?? new Map()).set(event.key, event.value);
           else if (event.kind === 'publish') open.publishes = true;
           else if (event.kind === 'commit' || event.kind === 'abort') {
             if (event.kind === 'commit') {
               position = event.position ?? position;
-              for (const [key, value] of open.notes ?? []) value === null ? notes.delete(key) : notes.set(key, value);
+              for (const [key, value] of open.state ?? []) value === null ? state.delete(key) : state.set(key, value);
               if (open.skip) {
                 next = retaken = undefined;
                 out = out.with(at, open.skip.#ending(event, { place: open.first ?? '', records, tables: [...tables] }));

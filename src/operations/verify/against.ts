@@ -2,11 +2,11 @@ import type { Clock } from '../../core/clock.ts';
 import {
   displayName,
   type ExistingTable,
-  type Layout,
   type TableName,
   type TargetColumn,
+  type TargetTable,
 } from '../../core/target-table.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { spellerOf } from './canonical.ts';
 import { compare, reportOn, type TableReport } from './comparison.ts';
 import { Evidence, type Findings } from './differences.ts';
@@ -24,26 +24,36 @@ export interface AgainstOptions extends Choices {
 
 /** Compares each target table with its namesake in another schema, which takes the place of the source. */
 export async function* verifyAgainst(warehouse: Warehouse, options: AgainstOptions): AsyncGenerator<TableReport> {
-  const layouts = storedLayouts((await checkpointOf(warehouse.target)).notes)
-    .filter(({ displaced, feeds }) => !displaced && feeds.length > 0)
+  const targetTables = storedTargetTables((await checkpointOf(warehouse.target)).state)
+    .filter(({ displaced, sources }) => !displaced && sources.length > 0)
     .sort((a, b) => (displayName(a.name) < displayName(b.name) ? -1 : 1));
-  const spellings = ({ name, feeds }: Layout) => [displayName(name), name.name, ...feeds.map((feed) => feed.name)];
-  for (const layout of chosen(layouts, options.names, spellings)) yield await verifyTable(warehouse, layout, options);
+  const spellings = ({ name, sources }: TargetTable) => [
+    displayName(name),
+    name.name,
+    ...sources.map((sourceRef) => sourceRef.name),
+  ];
+  for (const targetTable of chosen(targetTables, options.names, spellings))
+    yield await verifyTable(warehouse, targetTable, options);
 }
 
-async function verifyTable(warehouse: Warehouse, layout: Layout, options: AgainstOptions): Promise<TableReport> {
+async function verifyTable(
+  warehouse: Warehouse,
+  targetTable: TargetTable,
+  options: AgainstOptions,
+): Promise<TableReport> {
   const { target } = warehouse;
-  const [table, wanted] = [displayName(layout.name), { ...options.schema, name: layout.name.name }];
-  const ours = await target.describe(layout.name);
+  const [table, wanted] = [displayName(targetTable.name), { ...options.schema, name: targetTable.name.name }];
+  const ours = await target.describe(targetTable.name);
   const theirs =
     (await target.describe(wanted)) ?? (await target.describe({ ...wanted, name: wanted.name.toUpperCase() }));
   if (!ours || !theirs) return reportOn(table, 'different', `${ours ? displayName(wanted) : table} does not exist`);
   if (warehouse.dialect.table(ours.name) === warehouse.dialect.table(theirs.name))
     return reportOn(table, 'unchecked', '--against names the schema that it is in');
-  if (layout.mode === 'append') return reportOn(table, 'exempt', "a change log has no equal in another tool's copy");
+  if (targetTable.mode === 'append')
+    return reportOn(table, 'exempt', "a change log has no equal in another tool's copy");
 
-  const fed = layout.slots.filter(({ source, state }) => source && !state).map(({ name }) => name);
-  const keyNames = layout.key.map((slot) => layout.slots[slot]?.name ?? '');
+  const fed = targetTable.mappedColumns.filter(({ source, state }) => source && !state).map(({ name }) => name);
+  const keyNames = targetTable.key.map((ordinal) => targetTable.mappedColumns[ordinal]?.name ?? '');
   const shared = fed.filter((name) => {
     const column = columnOf(ours, name);
     return column && columnOf(theirs, name) && (spellerOf(column.type) || keyNames.includes(name));
@@ -56,7 +66,12 @@ async function verifyTable(warehouse: Warehouse, layout: Layout, options: Agains
   const shape = new Shape(columnsOf(ours), key);
   const [mine, other] = [ours, theirs].map(
     (side) =>
-      new StoredTable(warehouse, shape, { ...side, mode: layout.mode, columns: columnsOf(side), all: side.columns }),
+      new StoredTable(warehouse, shape, {
+        ...side,
+        mode: targetTable.mode,
+        columns: columnsOf(side),
+        all: side.columns,
+      }),
   ) as [StoredTable, StoredTable];
 
   const gather = async (suspects: readonly Identity[]) => {

@@ -36,10 +36,10 @@ export class Backlog implements Stream {
     // Such a batch's changes are before the checkpoint, so no read would show them.
     if (stored?.isPending)
       throw new FirnError('BATCH_PENDING', `batch ${stored.checkpoint.batches} may not be in all its tables yet`);
-    const { position, notes } = stored?.checkpoint ?? (await checkpointOf(this.#target));
-    const map = this.#mapping.open(notes, (event) => observer.mapped(event));
+    const { position, state } = stored?.checkpoint ?? (await checkpointOf(this.#target));
+    const map = this.#mapping.open(state, (event) => observer.mapped(event));
     const reading = new AbortController();
-    const request = { position, notes, start: { kind: 'default' }, once: true, dryRun: true } as const;
+    const request = { position, state, start: { kind: 'default' }, once: true, dryRun: true } as const;
     try {
       for await (const events of this.#source.read({ ...request, signal: reading.signal })) {
         for (const event of events) {

@@ -1,6 +1,6 @@
 import { Decimal } from 'decimal.js';
 import type { ColumnType } from '../../core/target-table.ts';
-import { fitterFor } from '../../schema/coerce/column.ts';
+import { coercerFor } from '../../schema/coerce/column.ts';
 
 /** Spells a value so that two texts are equal exactly when the column would hold them as one value. */
 export type Speller = (text: string) => string;
@@ -49,13 +49,13 @@ function spellDecimal(text: string): string {
 }
 
 function temporalSpeller(type: Extract<ColumnType, { fraction: number }>): Speller {
-  const refit = fitterFor({ name: '', type: { kind: type.kind } }, { ...type, fraction: 9 }, true);
+  const coerced = coercerFor({ name: '', type: { kind: type.kind } }, { ...type, fraction: 9 }, true);
   const zone = type.kind === 'timestamptz' ? '+00:00' : '';
   return (text) => {
     const utc = UTC_CLOCK.exec(text);
     if (utc) return `${utc[1]}${utc[2] ?? ''}${zone}`;
     const bytes = Buffer.from(text);
-    return refit(bytes, 0, bytes.length)?.text ?? text;
+    return coerced(bytes, 0, bytes.length)?.text ?? text;
   };
 }
 

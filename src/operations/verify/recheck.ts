@@ -1,5 +1,5 @@
 import { FirnError } from '../../core/error.ts';
-import type { Notes } from '../../core/event.ts';
+import type { State } from '../../core/event.ts';
 import type { Checkpoint, Target } from '../../core/target.ts';
 import type { Observer, Task } from '../../core/task.ts';
 import { Evidence, type Findings } from './differences.ts';
@@ -9,7 +9,7 @@ import { type Expected, type Sides, Subject } from './subject.ts';
 import { Touches } from './touches.ts';
 
 export interface RecheckRequest {
-  readonly layout: string;
+  readonly targetTable: string;
   readonly suspects: readonly Identity[];
   readonly repair: boolean;
   readonly waitMs: number;
@@ -48,8 +48,8 @@ export async function catchUp({ inspector, stream }: Examiner, waitMs: number): 
  * began was the same all along on both sides, so a difference in it is real, and the row as read is still the newest.
  */
 export async function recheck(examiner: Examiner, request: RecheckRequest): Promise<Findings> {
-  const notes = async (): Promise<Notes> => (await checkpointOf(examiner.target)).notes;
-  const subject = await Subject.of(examiner, await notes(), request.layout);
+  const state = async (): Promise<State> => (await checkpointOf(examiner.target)).state;
+  const subject = await Subject.of(examiner, await state(), request.targetTable);
   if (subject.exemption) throw new FirnError('VERIFY_INCOMPLETE', subject.exemption);
   const first = await look(examiner, subject, request);
   const mended = first.differences.filter(({ repaired }) => repaired).map(({ identity }) => identity);
@@ -73,7 +73,7 @@ async function look(examiner: Examiner, subject: Subject, request: RecheckReques
     await catchUp(examiner, waitMs);
     await evidence.addAll('target', subject.stored.rows(suspects));
     // A table that stopped following the stream meanwhile would show no touches. This throws for one.
-    await Subject.of(examiner, (await checkpointOf(examiner.target)).notes, request.layout);
+    await Subject.of(examiner, (await checkpointOf(examiner.target)).state, request.targetTable);
 
     const repair = request.repair ? new Repair(subject, examiner.now(), examiner.stopsOnBadValue) : undefined;
     const deferred = [...evidence.deferred];

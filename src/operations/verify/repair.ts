@@ -35,8 +35,8 @@ export class Repair {
 
   /** Why a difference must be left as it is. A repair that the pipeline refused would stop it. */
   obstacle({ difference: { copies }, expected, found }: Case): string | undefined {
-    const { layout, shape, uncompared } = this.#subject;
-    if (layout.mode === 'append') return 'a change log is never rewritten; run firn resync';
+    const { targetTable, shape, uncompared } = this.#subject;
+    if (targetTable.mode === 'append') return 'a change log is never rewritten; run firn resync';
     if (shape.key.length > 0 && copies.source > 1) return 'the source has several rows with this key';
     if (expected?.hasBadValue && this.#stopsOnBadValue) return 'it has a bad value, and firn.onBadValue is stop';
     if (!found || copies.target <= copies.source || (expected && shape.key.length > 0)) return undefined;
@@ -87,8 +87,8 @@ export class Repair {
   }
 
   #removal(found: Row): Change {
-    const { table, slotOf } = this.#binding;
-    const cells = slotOf.map((slot): Cell => found[this.#subject.slots.indexOf(slot)]);
+    const { table, ordinalOf } = this.#binding;
+    const cells = ordinalOf.map((ordinal): Cell => found[this.#subject.ordinals.indexOf(ordinal)]);
     const [before, transaction] = [imageOf(cells), this.#transaction];
     const mine = this.#tables.get(table) as Table;
     return { kind: 'delete', table: mine, before, after: null, transaction, file: FILE, offset: null };

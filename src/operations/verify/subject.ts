@@ -1,13 +1,13 @@
 import { FirnError } from '../../core/error.ts';
-import type { Change, Notes, SourceEvent } from '../../core/event.ts';
+import type { Change, SourceEvent, State } from '../../core/event.ts';
 import type { Inspector, ScanRequest } from '../../core/inspector.ts';
 import { silentLog } from '../../core/log.ts';
 import type { Mapping } from '../../core/source.ts';
 import { type Column, qualifiedName, type SourceName, type Table } from '../../core/table.ts';
-import { displayName, type Layout, type Slot } from '../../core/target-table.ts';
+import { displayName, type MappedColumn, type TargetTable } from '../../core/target-table.ts';
 import type { Binding } from '../../schema/binding.ts';
 import { Catalog } from '../../schema/catalog.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { TableSql } from '../../sql/plan/table-sql.ts';
 import { spellerOf } from './canonical.ts';
 import { type Identity, type Row, Shape } from './shape.ts';
@@ -45,11 +45,11 @@ export class Subject {
   readonly sides: Sides;
   readonly sources: readonly Table[];
   /** As the target has it now. */
-  layout!: Layout;
+  targetTable!: TargetTable;
   shape!: Shape;
   stored!: StoredTable;
   /** The slot of each of the shape's columns. */
-  slots: readonly number[] = [];
+  ordinals: readonly number[] = [];
   /** Columns that are left out, since a query cannot tell what they should hold. */
   uncompared: readonly string[] = [];
   /** Why the target is not meant to equal the source. */
@@ -60,44 +60,44 @@ export class Subject {
   readonly bindings = new Map<Table, Binding>();
   /** Mapped tables that go to this one and have written nothing yet, with why their rows cannot be compared. */
   readonly unmet = new Map<Table, FirnError>();
-  readonly #notes: Notes;
+  readonly #state: State;
   #badValues = 0;
 
-  private constructor(sides: Sides, notes: Notes, sources: readonly Table[]) {
+  private constructor(sides: Sides, state: State, sources: readonly Table[]) {
     this.sides = sides;
     this.sources = sources;
-    this.#notes = notes;
+    this.#state = state;
   }
 
-  static async of(sides: Sides, notes: Notes, layoutId: string): Promise<Subject> {
-    const stored = storedLayouts(notes).find(({ id }) => id === layoutId);
+  static async of(sides: Sides, state: State, targetTableId: string): Promise<Subject> {
+    const stored = storedTargetTables(state).find(({ id }) => id === targetTableId);
     if (!stored) throw incomplete('the pipeline no longer fills it');
     const sources: Table[] = [];
-    for (const table of await sides.inspector.tables(notes)) {
-      if (!feeds(stored, table)) continue;
+    for (const table of await sides.inspector.tables(state)) {
+      if (!isFedBy(stored, table)) continue;
       if (table.behind) throw incomplete(table.behind);
       sources.push(await sides.inspector.describe(table));
     }
-    const subject = new Subject(sides, notes, sources);
+    const subject = new Subject(sides, state, sources);
     await subject.#bind(stored);
     return subject;
   }
 
   get name(): string {
-    return displayName(this.layout.name);
+    return displayName(this.targetTable.name);
   }
 
   /** With `wanted`, at least the rows that have those identities. */
   async *expected(wanted?: readonly Identity[], after?: readonly string[]): AsyncGenerator<readonly Expected[]> {
     let chunk: Expected[] = [];
-    const map = this.sides.mapping.open(this.#notes, (event) => {
+    const map = this.sides.mapping.open(this.#state, (event) => {
       if (event.kind !== 'copy') return;
       if (this.unmet.has(event.table)) throw this.unmet.get(event.table);
       const binding = this.bindings.get(event.table);
       if (!binding) return;
       const before = this.#badValues;
       const cells = binding.after(event, '');
-      const row = this.slots.map((slot, index) => this.shape.spell(index, cells.cell(slot) ?? null));
+      const row = this.ordinals.map((ordinal, index) => this.shape.spell(index, cells.cell(ordinal) ?? null));
       chunk.push({ row, change: event, hasBadValue: this.#badValues > before });
     });
     for (const table of this.sources) {
@@ -109,7 +109,7 @@ export class Subject {
     }
   }
 
-  async #bind(stored: Layout): Promise<void> {
+  async #bind(stored: TargetTable): Promise<void> {
     const { target, mapping } = this.sides;
     const hooks = {
       onBadValue: () => void this.#badValues++,
@@ -117,13 +117,13 @@ export class Subject {
         throw incomplete(`its definition is not the source's: ${changes.join('; ')}`);
       },
     };
-    const catalog = new Catalog(this.#notes, target, POLICY, hooks, silentLog);
+    const catalog = new Catalog(this.#state, target, POLICY, hooks, silentLog);
     const defined: SourceEvent[] = [];
-    const map = mapping.open(this.#notes, (event) => defined.push(event));
+    const map = mapping.open(this.#state, (event) => defined.push(event));
     for (const table of this.sources) map({ kind: 'define', table, transaction: { time: null } });
     const mapped = defined.flatMap((event) => (event.kind === 'define' ? [event.table] : []));
     // Of several MAPs from one source table to this one, the layout names only the last that it met.
-    const named = mapped.filter((table) => stored.feeds.some(({ route }) => route === table.target?.route));
+    const named = mapped.filter((table) => stored.sources.some(({ route }) => route === table.target?.route));
     const destinations = new Set(named.map(destinationOf));
     const others = mapped.filter((table) => !named.includes(table) && destinations.has(destinationOf(table)));
     for (const table of [...named, ...others]) {
@@ -132,45 +132,57 @@ export class Subject {
         this.unmet.set(table, error);
         return null;
       });
-      if (binding?.layout.id === stored.id) this.bindings.set(table, binding);
+      if (binding?.targetTable.id === stored.id) this.bindings.set(table, binding);
     }
     const bindings = [...this.bindings.values()];
     const [first] = bindings;
     if (!first) throw incomplete('no source table is mapped to it');
-    const layout = catalog.layouts.get(stored.id);
-    this.layout = layout;
-    this.retyped = layout.slots.some(({ type }, slot) => type.sql !== stored.slots[slot]?.type.sql);
+    const targetTable = catalog.targetTables.get(stored.id);
+    this.targetTable = targetTable;
+    this.retyped = targetTable.mappedColumns.some(
+      ({ type }, ordinal) => type.sql !== stored.mappedColumns[ordinal]?.type.sql,
+    );
 
-    const columnsOf = (slot: number) => bindings.map(({ table, slotOf }) => table.columns[slotOf.indexOf(slot)]);
-    const isLog = layout.mode === 'append';
+    const columnsOf = (ordinal: number) =>
+      bindings.map(({ table, ordinalOf }) => table.columns[ordinalOf.indexOf(ordinal)]);
+    const isLog = targetTable.mode === 'append';
     const key = isLog ? this.#logKey(first) : first.key;
-    const fed = [...layout.slots.keys()].filter((slot) => {
-      const columns = columnsOf(slot);
+    const fed = [...targetTable.mappedColumns.keys()].filter((ordinal) => {
+      const columns = columnsOf(ordinal);
       return columns.some((column) => column && !(isLog && LOG_COLUMN.test(column.name)));
     });
-    const isKnown = (slot: number) => {
-      const { type, generated } = layout.slots[slot] as Slot;
-      const told = columnsOf(slot).every((column) => column && !column.volatile);
-      return told && generated !== 'virtual' && (key.includes(slot) || spellerOf(type) !== undefined);
+    const isKnown = (ordinal: number) => {
+      const { type, generated } = targetTable.mappedColumns[ordinal] as MappedColumn;
+      const told = columnsOf(ordinal).every((column) => column && !column.volatile);
+      return told && generated !== 'virtual' && (key.includes(ordinal) || spellerOf(type) !== undefined);
     };
-    this.slots = fed.filter(isKnown);
-    this.uncompared = fed.filter((slot) => !isKnown(slot)).map((slot) => (layout.slots[slot] as Slot).name);
+    this.ordinals = fed.filter(isKnown);
+    this.uncompared = fed
+      .filter((ordinal) => !isKnown(ordinal))
+      .map((ordinal) => (targetTable.mappedColumns[ordinal] as MappedColumn).name);
     if (bindings.some(({ table }) => table.target?.diverges))
       this.exemption = 'its MAP drops or converts changes, so it is not meant to equal the source';
-    else if (!key.every(isKnown) || this.slots.length === 0) this.exemption = 'its key cannot be told from the source';
+    else if (!key.every(isKnown) || this.ordinals.length === 0)
+      this.exemption = 'its key cannot be told from the source';
     else if (isLog && (key.length === 0 || bindings.length > 1))
       this.exemption = 'a change log can be compared only by the key of one source table';
 
-    const columns = this.slots.map((slot) => layout.slots[slot] as Slot);
-    const all = layout.slots.filter(({ state }) => state !== 'dropped');
-    this.shape = new Shape(columns, this.exemption ? [] : key.map((slot) => this.slots.indexOf(slot)));
-    const only = new TableSql(this.sides.dialect, layout).mine;
-    this.stored = new StoredTable(this.sides, this.shape, { name: layout.name, mode: layout.mode, columns, all, only });
+    const columns = this.ordinals.map((ordinal) => targetTable.mappedColumns[ordinal] as MappedColumn);
+    const all = targetTable.mappedColumns.filter(({ state }) => state !== 'dropped');
+    this.shape = new Shape(columns, this.exemption ? [] : key.map((ordinal) => this.ordinals.indexOf(ordinal)));
+    const only = new TableSql(this.sides.dialect, targetTable).mine;
+    this.stored = new StoredTable(this.sides, this.shape, {
+      name: targetTable.name,
+      mode: targetTable.mode,
+      columns,
+      all,
+      only,
+    });
   }
 
   /** A log has no key of its own, but its rows still carry that of the table which it logs. */
-  #logKey({ table, slotOf }: Binding): number[] {
-    return (table.target?.logKey ?? []).map((column) => slotOf[column] as number);
+  #logKey({ table, ordinalOf }: Binding): number[] {
+    return (table.target?.logKey ?? []).map((column) => ordinalOf[column] as number);
   }
 
   /** A key that the mapping hashes, computes or retypes cannot be looked up, and then the whole table is read. */
@@ -178,9 +190,11 @@ export class Subject {
     const [binding, other] = [...this.bindings.values()].filter(({ table }) => isSameTable(table, source));
     if (!wanted || !binding || other || this.shape.key.length === 0) return undefined;
     const columns = this.shape.key.map((index) => {
-      const slot = this.slots[index] as number;
-      const column = binding.table.columns[binding.slotOf.indexOf(slot)] as Column;
-      const isKept = KEPT[(this.layout.slots[slot] as Slot).type.kind]?.includes(column.type.kind);
+      const ordinal = this.ordinals[index] as number;
+      const column = binding.table.columns[binding.ordinalOf.indexOf(ordinal)] as Column;
+      const isKept = KEPT[(this.targetTable.mappedColumns[ordinal] as MappedColumn).type.kind]?.includes(
+        column.type.kind,
+      );
       return isKept ? source.columns.indexOf(column) : -1;
     });
     const values = wanted.map((identity) => this.shape.keyOf(identity));
@@ -203,6 +217,6 @@ export function isSameTable(a: SourceName & { id?: string }, b: Table): boolean 
   return (a.id !== undefined && a.id === b.id) || plainName(a) === plainName(b);
 }
 
-export function feeds(layout: Layout, table: SourceName): boolean {
-  return !layout.displaced && layout.feeds.some(({ name }) => name === plainName(table));
+export function isFedBy(targetTable: TargetTable, table: SourceName): boolean {
+  return !targetTable.displaced && targetTable.sources.some(({ name }) => name === plainName(table));
 }

@@ -52,12 +52,12 @@ export class Touches implements Observer {
 
   /** A cell that one image of an update leaves out is unchanged, and so is in the other. */
   #note(binding: Binding, image: Image, fallback: Image | null): void {
-    const { shape, slots } = this.#subject;
+    const { shape, ordinals } = this.#subject;
     own.load(image);
     other.load(fallback ?? EMPTY);
     const row: (string | null | undefined)[] = [];
-    for (const index of shape.key.length > 0 ? shape.key : slots.keys()) {
-      const column = binding.slotOf.indexOf(slots[index] as number);
+    for (const index of shape.key.length > 0 ? shape.key : ordinals.keys()) {
+      const column = binding.ordinalOf.indexOf(ordinals[index] as number);
       const given = own.cell(column);
       const text = given === undefined ? other.cell(column) : given;
       if (text === undefined) this.#all = true;

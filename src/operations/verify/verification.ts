@@ -1,14 +1,14 @@
 import { FirnError } from '../../core/error.ts';
-import type { Notes } from '../../core/event.ts';
+import type { State } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
-import { displayName, type Layout } from '../../core/target-table.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
+import { displayName, type TargetTable } from '../../core/target-table.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { Pauses, pauseName } from '../../transform/pauses.ts';
 import { compare, reportOn, type TableReport } from './comparison.ts';
 import type { Findings } from './differences.ts';
 import { checkpointOf, type RecheckRequest } from './recheck.ts';
 import type { Row } from './shape.ts';
-import { feeds, type Sides, Subject } from './subject.ts';
+import { isFedBy, type Sides, Subject } from './subject.ts';
 
 export interface Choices {
   /** As the user typed them. None: every table. */
@@ -27,35 +27,39 @@ export interface VerifyOptions extends Choices {
 
 /** Compares each target table with the source tables that feed it. */
 export async function* verify(sides: Sides, options: VerifyOptions): AsyncGenerator<TableReport> {
-  const { notes } = await checkpointOf(sides.target);
-  const [tables, layouts] = [await sides.inspector.tables(notes), storedLayouts(notes)];
+  const { state } = await checkpointOf(sides.target);
+  const [tables, targetTables] = [await sides.inspector.tables(state), storedTargetTables(state)];
   const spellings = (table: (typeof tables)[number]) => [qualifiedName(table), table.name];
-  const done = new Set<Layout>();
+  const done = new Set<TargetTable>();
   for (const table of chosen(tables, options.names, spellings)) {
-    const fed = layouts.filter((layout) => feeds(layout, table));
+    const fed = targetTables.filter((targetTable) => isFedBy(targetTable, table));
     if (fed.length === 0) {
-      const isPaused = new Pauses(notes).of(table) !== undefined;
+      const isPaused = new Pauses(state).of(table) !== undefined;
       yield reportOn(pauseName(table), 'unchecked', isPaused ? PAUSED : (table.behind ?? 'firn has not met it yet'));
     }
-    for (const layout of fed.filter((each) => !done.has(each))) {
-      done.add(layout);
-      yield await verifyTable(sides, layout, options).catch((error) => reportOfFailure(layout, error));
+    for (const targetTable of fed.filter((each) => !done.has(each))) {
+      done.add(targetTable);
+      yield await verifyTable(sides, targetTable, options).catch((error) => reportOfFailure(targetTable, error));
     }
   }
 }
 
 export const PAUSED = 'it is paused until firn resync';
 
-export function isPaused(layout: Layout, notes: Notes): boolean {
-  const pauses = new Pauses(notes);
-  return layout.feeds.some((feed) => pauses.of({ name: feed.name, id: feed.id }) !== undefined);
+export function isPaused(targetTable: TargetTable, state: State): boolean {
+  const pauses = new Pauses(state);
+  return targetTable.sources.some((sourceRef) => pauses.of({ name: sourceRef.name, id: sourceRef.id }) !== undefined);
 }
 
-export async function verifyTable(sides: Sides, layout: Layout, options: VerifyOptions): Promise<TableReport> {
-  const { notes } = await checkpointOf(sides.target);
-  const report = reportOn(displayName(layout.name));
-  if (isPaused(layout, notes)) return { ...report, status: 'unchecked', reason: PAUSED };
-  const subject = await Subject.of(sides, notes, layout.id);
+export async function verifyTable(
+  sides: Sides,
+  targetTable: TargetTable,
+  options: VerifyOptions,
+): Promise<TableReport> {
+  const { state } = await checkpointOf(sides.target);
+  const report = reportOn(displayName(targetTable.name));
+  if (isPaused(targetTable, state)) return { ...report, status: 'unchecked', reason: PAUSED };
+  const subject = await Subject.of(sides, state, targetTable.id);
   if (subject.exemption) return { ...report, status: 'exempt', reason: subject.exemption };
   report.uncompared = subject.uncompared;
   async function* source(): AsyncGenerator<Row[]> {
@@ -65,16 +69,17 @@ export async function verifyTable(sides: Sides, layout: Layout, options: VerifyO
     }
   }
   const { repair, waitMs } = options;
-  const look = (suspects: readonly string[]) => options.recheck({ layout: layout.id, suspects, repair, waitMs });
+  const look = (suspects: readonly string[]) =>
+    options.recheck({ targetTable: targetTable.id, suspects, repair, waitMs });
   return compare({ ...options, shape: subject.shape, source: source(), target: subject.stored.rows(), look }, report);
 }
 
 /** What is wrong with one table does not keep the others from being compared. */
-function reportOfFailure(layout: Layout, error: unknown): TableReport {
+function reportOfFailure(targetTable: TargetTable, error: unknown): TableReport {
   const code = error instanceof FirnError ? error.code : undefined;
   const differs = code === 'TABLE_VANISHED' || code === 'BAD_KEY';
   if (!differs && code !== 'VERIFY_INCOMPLETE' && code !== 'SCHEMA_CONFLICT') throw error;
-  return reportOn(displayName(layout.name), differs ? 'different' : 'unchecked', (error as FirnError).message);
+  return reportOn(displayName(targetTable.name), differs ? 'different' : 'unchecked', (error as FirnError).message);
 }
 
 /** The items that the user named, or all. An exact spelling wins over one in another letter case. */

@@ -2,15 +2,15 @@
  * What to store in place of a value. With a `reason` something is lost, and the value counts as bad; without one it
  * is only spelled another way.
  */
-export interface Refit {
+export interface Coerced {
   readonly text: string | null;
   readonly reason?: string;
 }
 
 /** Judges `bytes[start, end)` against a target column. `undefined`, the usual answer, means that it fits as it is. */
-export type Fitter = (bytes: Buffer, start: number, end: number) => Refit | undefined;
+export type Coercer = (bytes: Buffer, start: number, end: number) => Coerced | undefined;
 
-export const bad = (reason: string): Refit => ({ text: null, reason });
+export const bad = (reason: string): Coerced => ({ text: null, reason });
 
 export const isDigit = (byte: number): boolean => byte >= 0x30 && byte <= 0x39;
 

@@ -2,38 +2,38 @@ import { isUtf8 } from 'node:buffer';
 import { Lens } from '../../core/bytes.ts';
 import type { Column } from '../../core/table.ts';
 import type { ColumnType } from '../../core/target-table.ts';
-import { bad, type Fitter } from './coercer.ts';
-import { jsonFitter } from './json.ts';
-import { decimalFitter, floatFitter } from './number.ts';
-import { dateFitter, timeFitter, timestampFitter } from './time.ts';
+import { bad, type Coercer } from './coercer.ts';
+import { jsonCoercer } from './json.ts';
+import { decimalCoercer, floatCoercer } from './number.ts';
+import { dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
 
 /** Judges one source column's values against its target column. With `canonical`, equal values come out as equal bytes. */
-export function fitterFor(column: Column, type: ColumnType, canonical: boolean): Fitter {
+export function coercerFor(column: Column, type: ColumnType, canonical: boolean): Coercer {
   const from = column.type.kind;
   switch (type.kind) {
     case 'boolean':
       return fitBoolean;
     case 'decimal':
-      return decimalFitter(type, canonical);
+      return decimalCoercer(type, canonical);
     case 'float':
-      return floatFitter(type, from === 'float', canonical);
+      return floatCoercer(type, from === 'float', canonical);
     case 'text':
-      return textFitter(type);
+      return textCoercer(type);
     case 'binary':
-      return binaryFitter(type, from === 'binary' ? 'hex' : column.inferred ? 'base64' : 'utf8');
+      return binaryCoercer(type, from === 'binary' ? 'hex' : column.inferred ? 'base64' : 'utf8');
     case 'date':
-      return dateFitter(type);
+      return dateCoercer(type);
     case 'time':
-      return timeFitter(type, canonical);
+      return timeCoercer(type, canonical);
     case 'timestamp':
     case 'timestamptz':
-      return timestampFitter(type, canonical);
+      return timestampCoercer(type, canonical);
     case 'json':
     case 'array':
     case 'object':
-      return jsonFitter(type, from !== 'json' && from !== 'array');
+      return jsonCoercer(type, from !== 'json' && from !== 'array');
     case 'other':
-      return textFitter({ ...type, kind: 'text', maxBytes: Number.POSITIVE_INFINITY });
+      return textCoercer({ ...type, kind: 'text', maxBytes: Number.POSITIVE_INFINITY });
   }
 }
 
@@ -42,7 +42,7 @@ const [TRUE, FALSE] = [Buffer.from('true'), Buffer.from('false')];
 const SHORT_TEXT = 256;
 const lens = new Lens();
 
-const fitBoolean: Fitter = (bytes, start, end) => {
+const fitBoolean: Coercer = (bytes, start, end) => {
   const word = end - start === TRUE.length ? TRUE : FALSE;
   let same = end - start === word.length;
   for (let at = 0; same && at < word.length; at++) same = bytes[start + at] === word[at];
@@ -52,7 +52,7 @@ const fitBoolean: Fitter = (bytes, start, end) => {
   return /^(f|false|n|no|off|0)$/i.test(text) ? { text: 'false' } : bad('not a boolean');
 };
 
-function textFitter(type: Extract<ColumnType, { kind: 'text' }>): Fitter {
+function textCoercer(type: Extract<ColumnType, { kind: 'text' }>): Coercer {
   const maxCharacters = type.maxCharacters ?? Number.POSITIVE_INFINITY;
   return (bytes, start, end) => {
     const length = end - start;
@@ -66,7 +66,7 @@ function textFitter(type: Extract<ColumnType, { kind: 'text' }>): Fitter {
   };
 }
 
-function binaryFitter(type: Extract<ColumnType, { kind: 'binary' }>, spelling: 'hex' | 'base64' | 'utf8'): Fitter {
+function binaryCoercer(type: Extract<ColumnType, { kind: 'binary' }>, spelling: 'hex' | 'base64' | 'utf8'): Coercer {
   const tooLong = bad(`longer than the ${type.maxBytes} bytes that ${type.sql} holds`);
   return (bytes, start, end) => {
     if (spelling === 'hex') {

@@ -1,5 +1,5 @@
 import type { ColumnType } from '../../core/target-table.ts';
-import { bad, type Fitter } from './coercer.ts';
+import { bad, type Coercer } from './coercer.ts';
 import { sameNumber } from './number.ts';
 
 type Document = Extract<ColumnType, { parsed: boolean }>;
@@ -22,7 +22,7 @@ function losesDigits(json: string): boolean {
 }
 
 /** `plainText`: the source calls the value text, so what is not JSON is stored as a JSON string. */
-export function jsonFitter(type: Document, plainText: boolean): Fitter {
+export function jsonCoercer(type: Document, plainText: boolean): Coercer {
   return (bytes, start, end) => {
     if (end - start > type.maxBytes) return bad(`longer than the ${type.maxBytes} bytes that ${type.sql} holds`);
     const json = bytes.toString('utf8', start, end);

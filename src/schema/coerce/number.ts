@@ -1,5 +1,5 @@
 import type { ColumnType } from '../../core/target-table.ts';
-import { bad, type Fitter, type Refit, skipDigits } from './coercer.ts';
+import { bad, type Coerced, type Coercer, skipDigits } from './coercer.ts';
 
 type Decimal = Extract<ColumnType, { kind: 'decimal' }>;
 
@@ -35,7 +35,7 @@ export function sameNumber(a: string, b: string): boolean {
 }
 
 /** With `canonical`, equal numbers come out as equal bytes, as keys must. */
-export function decimalFitter(type: Decimal, canonical: boolean): Fitter {
+export function decimalCoercer(type: Decimal, canonical: boolean): Coercer {
   const sureDigits = type.range ? type.precision - 1 : type.precision - type.scale;
   const signed = type.range?.[0] !== '0';
   return (bytes, start, end) => {
@@ -53,7 +53,7 @@ export function decimalFitter(type: Decimal, canonical: boolean): Fitter {
   };
 }
 
-function refitDecimal(text: string, type: Decimal): Refit {
+function refitDecimal(text: string, type: Decimal): Coerced {
   const value = parse(text === 'true' ? '1' : text === 'false' ? '0' : text);
   if (!value) return bad(`not a number that ${type.sql} can hold`);
   const tooLarge = bad(`too large for ${type.sql}`);
@@ -74,11 +74,11 @@ function refitDecimal(text: string, type: Decimal): Refit {
 }
 
 /** `approximate`: the source's value is itself a float, so reading its text back loses nothing. */
-export function floatFitter(
+export function floatCoercer(
   type: Extract<ColumnType, { kind: 'float' }>,
   approximate: boolean,
   canonical: boolean,
-): Fitter {
+): Coercer {
   const sureLength = type.single ? 6 : approximate ? 30 : 15;
   return (bytes, start, end) => {
     if (!canonical && end - start <= sureLength) {
@@ -95,9 +95,9 @@ export function floatFitter(
     if (!exact) return bad(`not a number that ${type.sql} can hold`);
     const held = type.single ? Math.fround(Number(text)) : Number(text);
     if (!Number.isFinite(held)) return bad(`too large for ${type.sql}`);
-    const refit = { text: Object.is(held, -0) && !canonical ? '-0' : String(held) };
-    if (approximate && !type.single) return refit;
+    const coerced = { text: Object.is(held, -0) && !canonical ? '-0' : String(held) };
+    if (approximate && !type.single) return coerced;
     const same = sameNumber(text, held.toPrecision(Math.min(Math.max(exact.digits.length, 1), 100)));
-    return same || sameNumber(text, String(held)) ? refit : { ...refit, reason: `rounded to fit ${type.sql}` };
+    return same || sameNumber(text, String(held)) ? coerced : { ...coerced, reason: `rounded to fit ${type.sql}` };
   };
 }

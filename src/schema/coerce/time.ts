@@ -1,5 +1,5 @@
 import type { ColumnType } from '../../core/target-table.ts';
-import { bad, type Fitter, isDigit, type Refit, skipDigits } from './coercer.ts';
+import { bad, type Coerced, type Coercer, isDigit, skipDigits } from './coercer.ts';
 
 type Temporal = Extract<ColumnType, { fraction: number }>;
 
@@ -47,20 +47,20 @@ function round(fraction: string, digits: number): { text: string; carry: number;
   return { text: text && `.${text}`, carry, lost };
 }
 
-const result = (text: string, lost: boolean, type: ColumnType): Refit =>
+const result = (text: string, lost: boolean, type: ColumnType): Coerced =>
   lost ? { text, reason: `rounded to fit ${type.sql}` } : { text };
 
-export function dateFitter(type: ColumnType): Fitter {
+export function dateCoercer(type: ColumnType): Coercer {
   return (bytes, start, end) => {
     if (end - start === 10 && isDate(bytes, start)) return undefined;
-    const refit = refitStamp(bytes.toString('latin1', start, end), { ...type, kind: 'timestamp', fraction: 9 }, true);
-    if (refit.text === null) return refit;
-    if (refit.reason || !refit.text.endsWith(' 00:00:00')) return bad(`${type.sql} cannot hold its time of day`);
-    return { text: refit.text.slice(0, 10) };
+    const coerced = refitStamp(bytes.toString('latin1', start, end), { ...type, kind: 'timestamp', fraction: 9 }, true);
+    if (coerced.text === null) return coerced;
+    if (coerced.reason || !coerced.text.endsWith(' 00:00:00')) return bad(`${type.sql} cannot hold its time of day`);
+    return { text: coerced.text.slice(0, 10) };
   };
 }
 
-export function timeFitter(type: Temporal, canonical: boolean): Fitter {
+export function timeCoercer(type: Temporal, canonical: boolean): Coercer {
   const last = `23:59:59${type.fraction ? '.' : ''}${'9'.repeat(type.fraction)}`;
   return (bytes, start, end) => {
     if (skipClock(bytes, start, end, type.fraction, canonical) === end) return undefined;
@@ -75,7 +75,7 @@ export function timeFitter(type: Temporal, canonical: boolean): Fitter {
   };
 }
 
-export function timestampFitter(type: Temporal, canonical: boolean): Fitter {
+export function timestampCoercer(type: Temporal, canonical: boolean): Coercer {
   const zoned = type.kind === 'timestamptz';
   return (bytes, start, end) => {
     if (end - start >= 19 && bytes[start + 10] === 0x20 && isDate(bytes, start)) {
@@ -91,7 +91,7 @@ export function timestampFitter(type: Temporal, canonical: boolean): Fitter {
 }
 
 /** A value with no zone is taken as UTC, and a column with no zone takes a zoned value in UTC. */
-function refitStamp(text: string, type: Temporal, canonical: boolean): Refit {
+function refitStamp(text: string, type: Temporal, canonical: boolean): Coerced {
   const parts = STAMP.exec(text.trim()) ?? [];
   const number = (index: number) => Number(parts[index] ?? 0);
   const unfit = bad(`not a date that ${type.sql} can hold`);

@@ -1,6 +1,6 @@
 import type { DatabaseSource } from '../../core/database.ts';
+import type { ErrorKind } from '../../core/error.ts';
 import { FirnError } from '../../core/error.ts';
-import type { ErrorCode } from '../../core/errors/table.ts';
 import { qualifiedName, type SourceName } from '../../core/table.ts';
 
 interface Request {
@@ -38,17 +38,17 @@ export class CopyRequests {
     });
   }
 
-  /** Adds a request for each name that a user typed. One that is not exactly one of `selected` is refused with `code`. */
+  /** Adds a request for each name that a user typed. One that is not exactly one of `selected` is refused with `noSuchTable`. */
   addNamed<T extends SourceName>(
     names: readonly string[],
     selected: readonly T[],
     idOf: (table: T) => string,
-    code: ErrorCode,
+    noSuchTable: ErrorKind,
   ): Awaited<ReturnType<DatabaseSource['resync']>> {
     const tables = names.map((name) => {
       const [table, other] = tablesNamed(selected, name);
       if (table && !other) return table;
-      throw new FirnError(code, `${name} names ${table ? 'more than one' : 'no'} replicated table`);
+      throw new FirnError(noSuchTable, `${name} names ${table ? 'more than one' : 'no'} replicated table`);
     });
     const copied = Promise.all(tables.map((table) => this.add(idOf(table)))).then(() => {});
     // Nobody has to wait for it.

@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import type { Micros } from '../../core/event.ts';
+import { trailError } from '../goldengate/trail/errors.ts';
 import { Literal } from './literal.ts';
 import { INTEGER, type Tape, type Token } from './tape.ts';
 
@@ -71,6 +71,6 @@ function offsetsOf(zone: string): (ms: number) => number {
     const format = new Intl.DateTimeFormat('en-US', { timeZone: zone, timeZoneName: 'longOffset' });
     return (ms) => fixedOffset(format.format(ms).split('GMT')[1] ?? '');
   } catch (cause) {
-    throw new FirnError('TRAIL_SETTING', `${zone} is not a time zone`, { place: 'firn.source.timeZone', cause });
+    throw trailError('TRAIL_SETTING', `${zone} is not a time zone`, { place: 'firn.source.timeZone', cause });
   }
 }

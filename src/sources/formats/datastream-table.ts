@@ -1,4 +1,4 @@
-import type { Note } from '../../core/event.ts';
+import type { StateEntry } from '../../core/event.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { RecordFault } from './fault.ts';
 import { InferredRows } from './inferred-rows.ts';
@@ -25,13 +25,13 @@ export class StreamTable {
   #rows: InferredRows;
   #declared: { readonly of: Layout; readonly table: Table } | undefined;
 
-  constructor(name: SourceName, { selection, notes }: DecoderSettings) {
+  constructor(name: SourceName, { selection, state }: DecoderSettings) {
     this.name = name;
     this.wanted = selection.table(name);
     this.#keysDeclared = selection.keys?.(name) !== undefined;
     this.#noteKey = `datastream:table:${qualifiedName(name)}`;
     this.#rows = new InferredRows(name, { wholeRows: false });
-    this.#noted = notes?.get(this.#noteKey);
+    this.#noted = state?.get(this.#noteKey);
     if (this.#noted) this.#adopt(JSON.parse(this.#noted));
   }
 
@@ -52,10 +52,10 @@ export class StreamTable {
   }
 
   /** The note that the next change must carry, if the definition has changed. */
-  takeNote(): Note | undefined {
+  takeNote(): StateEntry | undefined {
     if (this.#text === this.#noted) return undefined;
     this.#noted = this.#text;
-    return { kind: 'note', key: this.#noteKey, value: this.#text ?? null };
+    return { kind: 'state', key: this.#noteKey, value: this.#text ?? null };
   }
 
   /** Loads a record's rows. `listed` is the key that the record itself names. */

@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { FirnError } from '../../core/error.ts';
+import type { FirnError } from '../../core/error.ts';
 import type { Micros, SourceEvent, Transaction } from '../../core/event.ts';
+import { dataStreamError } from '../goldengate/datastream/errors.ts';
 import { CommitTimes } from './commit-time.ts';
 import { isObject, StreamTable } from './datastream-table.ts';
 import { effectOf, ROWS_MOVED } from './ddl-effect.ts';
@@ -146,11 +147,11 @@ export class DataStreamJson {
       }
       const before = this.#writer.before(tape, layout, rows);
       const after = this.#writer.after(tape, layout, rows);
-      const { flaws } = this.#writer;
+      const { invalidValues } = this.#writer;
       const tokens = tokensOf(tape, record.get(FIELD.tokens));
       const note = known.takeNote();
       if (note) into.push(note);
-      into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, flaws, tokens });
+      into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, invalidValues, tokens });
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
       into.push({ ...badRecordOf(fault, this.#raw(), { file, offset: null }), table: known?.name });
@@ -254,6 +255,6 @@ export class DataStreamJson {
   }
 
   #broken(message: string): FirnError {
-    return new FirnError('DATASTREAM_PROTOCOL', message, { place: this.#place() });
+    return dataStreamError('DATASTREAM_PROTOCOL', message, { place: this.#place() });
   }
 }

@@ -91,7 +91,7 @@ export class DebeziumJson {
       transaction,
       file,
       offset,
-      flaws: this.#writer.flaws,
+      invalidValues: this.#writer.invalidValues,
       tokens: undefined,
     };
     into.joined = joins;

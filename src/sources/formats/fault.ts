@@ -1,14 +1,19 @@
-import type { ErrorCode } from '../../core/errors/table.ts';
+import type { ErrorKind } from '../../core/error.ts';
+import type { CoreErrorCode } from '../../core/errors/table.ts';
 
 /** What is wrong with a record. Whoever knows the record's place turns it into a `FirnError`. */
 export class RecordFault extends Error {
-  readonly code: ErrorCode;
+  readonly kind: CoreErrorCode | ErrorKind;
   readonly fix: string | undefined;
 
-  constructor(message: string, code: ErrorCode = 'RECORD_INVALID', fix?: string) {
+  constructor(message: string, kind: CoreErrorCode | ErrorKind = 'RECORD_INVALID', fix?: string) {
     super(message);
-    this.code = code;
+    this.kind = kind;
     this.fix = fix;
+  }
+
+  get code(): string {
+    return typeof this.kind === 'string' ? this.kind : this.kind.code;
   }
 }
 

@@ -83,11 +83,21 @@ export class GoldenGateJson {
     const before = this.#writer.before(tape, layout, rows);
     const after = this.#writer.after(tape, layout, rows);
     const { file, offset } = context;
-    into.event = { kind, table, before, after, transaction, file, offset, flaws: this.#writer.flaws, tokens };
+    into.event = {
+      kind,
+      table,
+      before,
+      after,
+      transaction,
+      file,
+      offset,
+      invalidValues: this.#writer.invalidValues,
+      tokens,
+    };
     // After a restart the first record may be a delete, which cannot show that the table has no real key.
     if (table.key?.length === 0 && keys?.length && !this.#noted.has(known)) {
       this.#noted.add(known);
-      into.note = { kind: 'note', key: keylessNote(known.name), value: 'true' };
+      into.note = { kind: 'state', key: keylessNote(known.name), value: 'true' };
     }
   }
 
@@ -97,7 +107,7 @@ export class GoldenGateJson {
 
   #table(name: SourceName): KnownTable {
     const key = JSON.stringify([name.catalog, name.schema, name.name]);
-    const habits = { wholeRows: false, keyless: this.#settings.notes?.has(keylessNote(name)) };
+    const habits = { wholeRows: false, keyless: this.#settings.state?.has(keylessNote(name)) };
     const known = this.#tables.get(key) ?? new KnownTable(name, this.#settings, habits);
     this.#tables.set(key, known);
     return known;

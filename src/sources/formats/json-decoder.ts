@@ -111,7 +111,7 @@ export class JsonDecoder {
 }
 
 export function badRecordOf(fault: RecordFault, raw: Buffer, context: RecordContext): BadRecord {
-  const error = new FirnError(fault.code, fault.message, { place: placeOfRecord(context), fix: fault.fix });
+  const error = new FirnError(fault.kind, fault.message, { place: placeOfRecord(context), fix: fault.fix });
   return { kind: 'badRecord', error, raw: raw.toString(isUtf8(raw) ? 'utf8' : 'hex') };
 }
 

@@ -1,4 +1,4 @@
-import type { BadRecord, Change, Ddl, Note, Notes, Transaction } from '../../core/event.ts';
+import type { BadRecord, Change, Ddl, State, StateEntry, Transaction } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { Selection } from '../../core/source.ts';
 import type { SourceName } from '../../core/table.ts';
@@ -13,7 +13,7 @@ export interface DecoderSettings {
   /** Debezium's `unavailable.value.placeholder`. */
   readonly placeholder?: string;
   /** The notes that an earlier run stored. */
-  readonly notes?: Notes;
+  readonly state?: State;
   /** Give Debezium's changes a `sequence` and a `digest` too. */
   readonly stamps?: boolean;
 }
@@ -37,7 +37,7 @@ export interface RecordContext {
 export class Decoded {
   event: Change | Ddl | BadRecord | undefined;
   /** To be emitted with the event. */
-  note: Note | undefined;
+  note: StateEntry | undefined;
   table: SourceName | undefined;
   /** Undefined if the record does not say, or could not be read that far. */
   transaction: Transaction | undefined;

@@ -1,4 +1,4 @@
-import type { Change, Flaw } from '../../core/event.ts';
+import type { Change, InvalidValue } from '../../core/event.ts';
 import { type Image, ImageWriter } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
 import { RecordFault, ValueFault } from './fault.ts';
@@ -50,7 +50,7 @@ export function rowsOf(tape: Tape, kind: Rows['kind'], before: Token, after: Tok
 
 export class RowWriter {
   /** Of the last `after`. */
-  flaws: Flaw[] | undefined;
+  invalidValues: InvalidValue[] | undefined;
   readonly #writer = new ImageWriter();
 
   /** A value that cannot be read is missing here: as NULL it could match the wrong row. */
@@ -59,7 +59,7 @@ export class RowWriter {
   }
 
   after(tape: Tape, layout: Layout, rows: Rows): Image | null {
-    this.flaws = undefined;
+    this.invalidValues = undefined;
     return rows.after ? this.#image(tape, layout, layout.after, rows.kind) : null;
   }
 
@@ -92,8 +92,8 @@ export class RowWriter {
       this.#writer.cell(before ? undefined : null);
       if (before) return;
       const original = tape.bytes.toString('utf8', tape.start(token), tape.end(token));
-      this.flaws ??= [];
-      this.flaws.push({ column, reason: error.message, original });
+      this.invalidValues ??= [];
+      this.invalidValues.push({ column, reason: error.message, original });
     }
   }
 }

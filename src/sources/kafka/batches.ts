@@ -1,6 +1,7 @@
 import { crc32c } from '@platformatic/kafka';
-import { FirnError, messageOf } from '../../core/error.ts';
+import { messageOf } from '../../core/error.ts';
 import { CODECS } from './compression.ts';
+import { kafkaError } from './errors.ts';
 import type { Fetched } from './fetch.ts';
 import { Varints } from './varints.ts';
 
@@ -47,7 +48,7 @@ export function* batchesOf({ bytes, aborted }: Fetched, from: number, partition:
     at += size;
     const first = Number(batch.readBigInt64BE(0));
     const fault = (reason: string) =>
-      new FirnError('KAFKA_PROTOCOL', `A batch of records ${reason}`, { place: `${partition}, offset ${first}` });
+      kafkaError('KAFKA_PROTOCOL', `A batch of records ${reason}`, { place: `${partition}, offset ${first}` });
     if (batch[AT.magic] !== 2) throw fault(`has the format version ${batch[AT.magic]}`);
     if (size < AT.records || crc32c(batch.subarray(AT.attributes)) !== batch.readUInt32BE(AT.crc))
       throw fault('fails its checksum');

@@ -1,6 +1,7 @@
 import { apiVersionsV3, createAPI, findCoordinatorV4, listOffsetsV8, metadataV12 } from '@platformatic/kafka';
 import type { Clock } from '../../core/clock.ts';
-import { FirnError } from '../../core/error.ts';
+import type { FirnError } from '../../core/error.ts';
+import { kafkaError } from './errors.ts';
 import { addressOf, Link } from './link.ts';
 import { isOutage, nameOfCode, refusalOf } from './refusal.ts';
 import type { BrokerAddress, KafkaSettings, TopicPattern } from './settings.ts';
@@ -168,7 +169,7 @@ export class Cluster {
 }
 
 export function leaderless({ name }: Partition): FirnError {
-  return new FirnError('KAFKA_UNAVAILABLE', 'The partition has no leader', { place: name });
+  return kafkaError('KAFKA_UNAVAILABLE', 'The partition has no leader', { place: name });
 }
 
 /** As requests list partitions. */
@@ -194,7 +195,7 @@ async function checkVersions(link: Link): Promise<void> {
     );
   if (Object.entries(NEEDED).every(knows)) return;
   const details = { place: addressOf(link.address), fix: 'Use the port of a broker of Kafka 3.2 or later.' };
-  throw new FirnError('KAFKA_REFUSED', 'The server lacks requests that firn needs', details);
+  throw kafkaError('KAFKA_REFUSED', 'The server lacks requests that firn needs', details);
 }
 
 /** Takes `topic:index`. */

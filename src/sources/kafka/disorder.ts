@@ -4,6 +4,7 @@ import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import { RecordFault } from '../formats/fault.ts';
 import type { Decoded } from '../formats/record.ts';
+import { kafkaError } from './errors.ts';
 
 const ONE_PARTITION = 'Keep each table in one partition. If the topic has others, set firn.kafka.partitionedBy=table.';
 const [before, after] = [new Cells(), new Cells()];
@@ -21,7 +22,7 @@ export class Disorder {
   of(change: Change, { orphaned, joined }: Decoded, hasKey: boolean): RecordFault | undefined {
     const { kind } = change;
     const fault = (what: string, why: string, fix: string) =>
-      new RecordFault(`${what} ${qualifiedName(change.table)} ${why}`, 'KAFKA_UNORDERED', fix);
+      new RecordFault(`${what} ${qualifiedName(change.table)} ${why}`, kafkaError.kind('KAFKA_UNORDERED'), fix);
     const unordered = 'has no order among the partitions of its topic';
     if (kind === 'truncate') {
       const fix = 'Set it aside with firn skip, empty the table in the target, and have the connector take a snapshot.';

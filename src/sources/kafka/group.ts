@@ -5,6 +5,7 @@ import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { deal, partitionsIn, subscriptionOf, topicsIn } from './assignment.ts';
 import { byTopic, Cluster, layoutOf, type Partition, RETRY_MS, type Topic } from './cluster.ts';
+import { kafkaError } from './errors.ts';
 import { Link } from './link.ts';
 import { nameOfCode, refusalOf } from './refusal.ts';
 import type { KafkaSettings } from './settings.ts';
@@ -64,7 +65,7 @@ export class Group {
       if (answer === 'UNKNOWN_MEMBER_ID') this.#member = '';
       // The other may be a process that was killed, whose session has yet to end.
       if (answer === 'INCONSISTENT_GROUP_PROTOCOL' && this.#clock.now() - began > sessionMs + timeoutMs / 6) {
-        throw new FirnError('KAFKA_GROUP', 'Another application or pipeline is using the group', {
+        throw kafkaError('KAFKA_GROUP', 'Another application or pipeline is using the group', {
           place: `group ${group}`,
         });
       }

@@ -4,6 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { type API, Connection, type ConnectionOptions, ResponseError } from '@platformatic/kafka';
 import { FirnError, messageOf } from '../../core/error.ts';
 import { keepSecret, scrub } from '../../core/secrets.ts';
+import { kafkaError } from './errors.ts';
 import type { BrokerAddress, KafkaSettings } from './settings.ts';
 
 const CLIENT_CERTIFICATE = /alert (certificate|bad certificate|unknown ca|handshake failure|access denied)/;
@@ -97,7 +98,7 @@ function optionsOf({ tls, caFile, login, timeoutMs }: KafkaSettings, { host }: B
       },
     };
   } catch (cause) {
-    throw new FirnError('KAFKA_LOGIN', `A certificate, key or token cannot be used: ${messageOf(cause)}`, { cause });
+    throw kafkaError('KAFKA_LOGIN', `A certificate, key or token cannot be used: ${messageOf(cause)}`, { cause });
   }
 }
 
@@ -114,12 +115,12 @@ function failureOf(error: unknown, address: BrokerAddress): FirnError {
     .trim();
   const details = { place: addressOf(address), cause: error };
   if (LOGIN.test(all) || CLIENT_CERTIFICATE.test(all)) {
-    return new FirnError('KAFKA_LOGIN', `The broker refused the login: ${reason}`, details);
+    return kafkaError('KAFKA_LOGIN', `The broker refused the login: ${reason}`, details);
   }
-  if (SERVER_CERTIFICATE.test(all)) return new FirnError('KAFKA_TLS', `TLS with the broker failed: ${reason}`, details);
+  if (SERVER_CERTIFICATE.test(all)) return kafkaError('KAFKA_TLS', `TLS with the broker failed: ${reason}`, details);
   const hungUp = /closed the connection|Connection closed|ECONNRESET/.test(all);
   const fix = hungUp
     ? 'Check that the broker is up, and that firn.kafka.tls and the login suit its listener.'
     : undefined;
-  return new FirnError('KAFKA_UNAVAILABLE', `The broker cannot be reached: ${reason}`, { ...details, fix });
+  return kafkaError('KAFKA_UNAVAILABLE', `The broker cannot be reached: ${reason}`, { ...details, fix });
 }

@@ -1,4 +1,4 @@
-import type { Note } from '../../core/event.ts';
+import type { StateEntry } from '../../core/event.ts';
 import type { Table } from '../../core/table.ts';
 import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
@@ -23,7 +23,7 @@ export interface MessageSettings extends DecoderSettings {
 /** Turns messages into changes: JSON or Avro, with the key columns that the message key names. */
 export class Messages {
   /** They describe topics, not transactions, so they go with whichever commit comes next. */
-  readonly unsent: Note[] = [];
+  readonly unsent: StateEntry[] = [];
   readonly #settings: MessageSettings;
   readonly #registry: Registry | undefined;
   readonly #disorder: Disorder;

@@ -1,5 +1,5 @@
 import type { Clock } from '../../core/clock.ts';
-import type { Micros, Note, SourceEvent } from '../../core/event.ts';
+import type { Micros, SourceEvent, StateEntry } from '../../core/event.ts';
 import type { Mark, PositionWriter } from './position.ts';
 
 /**
@@ -11,14 +11,14 @@ const UNSTORED_MS = 6 * 3_600_000;
 /** The events that a read will yield next, from all its partitions. */
 export class Outbox {
   readonly #positions: PositionWriter;
-  readonly #notes: Note[];
+  readonly #state: StateEntry[];
   readonly #clock: Clock;
   #events: SourceEvent[] = [];
   #unstoredSince: number | undefined;
 
-  constructor(positions: PositionWriter, notes: Note[], clock: Clock) {
+  constructor(positions: PositionWriter, state: StateEntry[], clock: Clock) {
     this.#positions = positions;
-    this.#notes = notes;
+    this.#state = state;
     this.#clock = clock;
   }
 
@@ -27,7 +27,7 @@ export class Outbox {
   }
 
   commit(partition: string, mark: Mark, time: Micros | null): void {
-    if (this.#notes.length > 0) this.add(this.#notes.splice(0));
+    if (this.#state.length > 0) this.add(this.#state.splice(0));
     this.#unstoredSince ??= this.#clock.now();
     this.#events.push({ kind: 'commit', position: this.#positions.move(partition, mark), time });
   }

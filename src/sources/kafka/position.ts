@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import type { Micros, Position } from '../../core/event.ts';
+import { kafkaError } from './errors.ts';
 
 // A position is one flat JSON object, with a member `"topic:partition": "offset topicId epoch width time"` for each
 // partition. The target merges it member by member, which is what lets processes share a checkpoint.
@@ -34,7 +34,7 @@ export function marksOf(position: Position | null): Map<string, Mark> {
     if (position?.startsWith('{') === false) throw new Error('it is not an object');
     return new Map(members);
   } catch (cause) {
-    throw new FirnError('KAFKA_CHECKPOINT', `The checkpoint is no position in Kafka: ${position?.slice(0, 100)}`, {
+    throw kafkaError('KAFKA_CHECKPOINT', `The checkpoint is no position in Kafka: ${position?.slice(0, 100)}`, {
       cause,
     });
   }

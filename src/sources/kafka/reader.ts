@@ -3,6 +3,7 @@ import { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import { batchesOf } from './batches.ts';
 import { layoutOf, RETRY_MS, type Topic } from './cluster.ts';
+import { kafkaError } from './errors.ts';
 import type { Fetched } from './fetch.ts';
 import { Fetcher, type Outcome } from './fetcher.ts';
 import type { Group } from './group.ts';
@@ -49,9 +50,9 @@ export class Reader {
         if (clock.now() >= this.#refreshAt) await this.#refresh();
         const active = this.#spilled ? [this.#spilled] : [...this.#partitions.values()].filter(({ isDone }) => !isDone);
         // A spilled transaction is finished first, or one that takes long might never be.
-        if (!this.#spilled && group?.isStale) throw new FirnError('KAFKA_REBALANCED', 'The group is being rebalanced');
+        if (!this.#spilled && group?.isStale) throw kafkaError('KAFKA_REBALANCED', 'The group is being rebalanced');
         if (!this.#spilled && this.#hasNewLayout)
-          throw new FirnError('KAFKA_REBALANCED', 'The topics or their partitions have changed');
+          throw kafkaError('KAFKA_REBALANCED', 'The topics or their partitions have changed');
         if (once && active.length === 0) return;
         for (const outcome of await fetcher.next(active.map(({ wanted }) => wanted))) yield* this.#take(outcome);
         this.#limitWaiting();

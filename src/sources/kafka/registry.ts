@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
 import { z } from 'zod';
-import { FirnError, messageOf } from '../../core/error.ts';
+import { type FirnError, messageOf } from '../../core/error.ts';
 import { RecordFault } from '../formats/fault.ts';
 import { AvroSchema } from './avro.ts';
+import { kafkaError } from './errors.ts';
 import type { KafkaSettings } from './settings.ts';
 
 /** Confluent's framing: a zero byte and the schema's id. */
@@ -101,7 +102,7 @@ export class Registry {
     const { status, data } = await request().catch((error) => {
       const lasts = UNTRUSTED.test(`${error.code} ${error.message}`) || error.syscall === 'open';
       const code = lasts ? 'KAFKA_REGISTRY_REFUSED' : 'KAFKA_REGISTRY_UNAVAILABLE';
-      throw new FirnError(code, `The Schema Registry cannot be reached: ${messageOf(error) || error.code}`, { place });
+      throw kafkaError(code, `The Schema Registry cannot be reached: ${messageOf(error) || error.code}`, { place });
     });
     if (status === 200) return data;
     if (status === 404 && data?.error_code === SCHEMA_NOT_FOUND) {
@@ -110,10 +111,10 @@ export class Registry {
     }
     const code =
       status >= 500 || status === 408 || status === 429 ? 'KAFKA_REGISTRY_UNAVAILABLE' : 'KAFKA_REGISTRY_REFUSED';
-    throw new FirnError(code, `The Schema Registry answered ${path} with status ${status}`, { place });
+    throw kafkaError(code, `The Schema Registry answered ${path} with status ${status}`, { place });
   }
 
   #notOne(): FirnError {
-    return new FirnError('KAFKA_REGISTRY_REFUSED', 'The answer is not that of a Schema Registry', { place: this.#url });
+    return kafkaError('KAFKA_REGISTRY_REFUSED', 'The answer is not that of a Schema Registry', { place: this.#url });
   }
 }

@@ -1,11 +1,11 @@
 import type { Clock } from '../../core/clock.ts';
-import { FirnError } from '../../core/error.ts';
-import type { Notes, Position, SourceEvent } from '../../core/event.ts';
+import type { Position, SourceEvent, State } from '../../core/event.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
 import { type Log, silentLog } from '../../core/log.ts';
 import type { ReadRequest, Selection, Source, SourceStatus } from '../../core/source.ts';
 import { absences, checkTopics } from './check.ts';
 import { Cluster, partitionsOf } from './cluster.ts';
+import { kafkaError } from './errors.ts';
 import { Group } from './group.ts';
 import { Messages } from './messages.ts';
 import { Mirror } from './mirror.ts';
@@ -73,7 +73,7 @@ export class KafkaSource implements Source {
     return describePosition(position);
   }
 
-  async check({ position, notes }: Parameters<Source['check']>[0]): Promise<Finding[]> {
+  async check({ position, state }: Parameters<Source['check']>[0]): Promise<Finding[]> {
     const { kafka, clock } = this.#options;
     const findings = new Findings('source');
     const warn: Log['warn'] = ({ place, fix }, text) =>
@@ -81,7 +81,7 @@ export class KafkaSource implements Source {
     const log = { ...silentLog, warn };
     const cluster = new Cluster(kafka, clock);
     const registry = kafka.registry && new Registry(kafka, kafka.registry.url);
-    const messages = this.#messages(notes, log, registry);
+    const messages = this.#messages(state, log, registry);
     await registry?.check().then(
       () => findings.add('ok', `Schema Registry: ${kafka.registry?.url}`),
       (error) => findings.report(error),
@@ -103,7 +103,7 @@ export class KafkaSource implements Source {
   }
 
   async *#read(request: ReadRequest, cluster: Cluster): AsyncGenerator<readonly SourceEvent[]> {
-    const { position, start, notes, once, dryRun, signal } = request;
+    const { position, start, state, once, dryRun, signal } = request;
     const { kafka, log, clock, shared } = this.#options;
     const context = { cluster, kafka, log };
     let stored = marksOf(position);
@@ -111,7 +111,7 @@ export class KafkaSource implements Source {
     const all = partitionsOf(topics);
     this.#lastHeardAt = clock.now();
     const absent = absences(context, topics, stored);
-    if (once && topics.length === 0) throw new FirnError('KAFKA_NO_TOPIC', absent[0] ?? 'Every topic is excluded');
+    if (once && topics.length === 0) throw kafkaError('KAFKA_NO_TOPIC', absent[0] ?? 'Every topic is excluded');
     for (const text of absent) if (!this.#reported.has(text)) log.warn({}, text);
     this.#reported = new Set(absent);
     if (once) this.#ends ??= await cluster.offsets(all, 'latest');
@@ -123,14 +123,14 @@ export class KafkaSource implements Source {
       stored = await firstMarks(context, all, start, clock.now());
       yield [{ kind: 'commit', position: new PositionWriter(stored).position, time: null, urgent: true }];
       // Another member may have stored its own start first.
-      if (group) throw new FirnError('KAFKA_REBALANCED', 'The start has been chosen');
+      if (group) throw kafkaError('KAFKA_REBALANCED', 'The start has been chosen');
     }
     if (group && !group.isSettledOn(topics)) {
       await this.#briefly(this.#mirror.settled());
       this.#mirror.partitions = [];
       await group.join(topics, signal);
       // The others committed before they joined, which may have been after this position was read.
-      throw new FirnError('KAFKA_REBALANCED', 'The group has dealt out the partitions');
+      throw kafkaError('KAFKA_REBALANCED', 'The group has dealt out the partitions');
     }
 
     const mine = all.filter(({ name }) => group?.assigned.has(name) ?? true);
@@ -138,11 +138,11 @@ export class KafkaSource implements Source {
     if (!dryRun) this.#mirror.partitions = mine;
     this.#mirror.show(position);
     const registry = kafka.registry && new Registry(kafka, kafka.registry.url, signal);
-    const messages = this.#messages(notes, log, registry, start.kind !== 'default');
+    const messages = this.#messages(state, log, registry, start.kind !== 'default');
     const outbox = new Outbox(new PositionWriter([...stored, ...marks]), messages.unsent, clock);
     // The same for every member: one that recalled more would drop the rest of the repeats that another began to apply.
     const memory = Math.max(LEAST_MEMORY, Math.ceil(MEMORY / all.length));
-    const parts = { messages, recalled: this.#messages(notes, silentLog, registry), outbox, log, memory };
+    const parts = { messages, recalled: this.#messages(state, silentLog, registry), outbox, log, memory };
     const readers = mine.map((each) => {
       const until = once ? (this.#ends?.get(each.name) ?? 0) : Number.POSITIVE_INFINITY;
       return new PartitionReader(each, marks.get(each.name) as Mark, until, parts);
@@ -153,10 +153,10 @@ export class KafkaSource implements Source {
     yield* new Reader(readers, { ...context, clock, signal, once, topics, group, messages, outbox, onHeard }).events();
   }
 
-  #messages(notes: Notes, log: Log, registry: Registry | undefined, mayHaveRows = false): Messages {
+  #messages(state: State, log: Log, registry: Registry | undefined, mayHaveRows = false): Messages {
     const { selection, kafka } = this.#options;
     const { timeZone, placeholder, partitionedBy } = kafka;
-    return new Messages({ selection, log, notes, timeZone, placeholder, partitionedBy, mayHaveRows }, registry);
+    return new Messages({ selection, log, state, timeZone, placeholder, partitionedBy, mayHaveRows }, registry);
   }
 
   async #briefly(work: Promise<void>): Promise<void> {

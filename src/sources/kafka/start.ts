@@ -1,7 +1,7 @@
-import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import type { Start } from '../../core/source.ts';
 import type { Cluster, Partition } from './cluster.ts';
+import { kafkaError } from './errors.ts';
 import type { Mark } from './position.ts';
 import type { KafkaSettings } from './settings.ts';
 
@@ -17,7 +17,7 @@ export function markAt({ topic }: Partition, offset: number): Mark {
 
 /** Stops firn, unless the user has accepted gaps. */
 export function meetGap({ kafka, log }: Omit<StartContext, 'cluster'>, { name }: Partition, message: string): void {
-  if (!kafka.allowGaps) throw new FirnError('KAFKA_GAP', message, { place: name });
+  if (!kafka.allowGaps) throw kafkaError('KAFKA_GAP', message, { place: name });
   log.warn({ code: 'KAFKA_GAP', place: name }, `${message}; going on, as firn.kafka.allowGaps is true`);
 }
 
@@ -35,9 +35,9 @@ export async function firstMarks(
   now: number,
 ): Promise<Map<string, Mark>> {
   if (start.kind === 'atCsn' || start.kind === 'afterCsn')
-    throw new FirnError('KAFKA_START', 'Kafka cannot be asked for a CSN');
+    throw kafkaError('KAFKA_START', 'Kafka cannot be asked for a CSN');
   if (start.kind === 'time' && start.time > now * 1000)
-    throw new FirnError('KAFKA_START', 'The time to begin at has not come yet');
+    throw kafkaError('KAFKA_START', 'The time to begin at has not come yet');
   // The ends come first: a record that arrives between the two questions is then after its partition's start.
   const ends = await cluster.offsets(partitions, 'latest');
   const firsts = await cluster.offsets(partitions, 'earliest');
@@ -62,11 +62,11 @@ function namedOffsets(text: string, firsts: Map<string, number>, ends: Map<strin
   return text.split(',').map((item) => {
     const [, name = '', digits] = /^([\w.-]+:\d+):(\d{1,15})$/.exec(item.trim()) ?? [];
     const [offset, first, end] = [Number(digits), firsts.get(name), ends.get(name)];
-    if (digits === undefined) throw new FirnError('KAFKA_START', `${item.slice(0, 300)} is not topic:partition:offset`);
+    if (digits === undefined) throw kafkaError('KAFKA_START', `${item.slice(0, 300)} is not topic:partition:offset`);
     if (first === undefined || end === undefined)
-      throw new FirnError('KAFKA_START', `${name} is not among the partitions to read`);
+      throw kafkaError('KAFKA_START', `${name} is not among the partitions to read`);
     if (offset < first || offset > end)
-      throw new FirnError('KAFKA_START', `${name} can begin from offset ${first} to ${end}, not at ${offset}`);
+      throw kafkaError('KAFKA_START', `${name} can begin from offset ${first} to ${end}, not at ${offset}`);
     return [name, offset];
   });
 }

@@ -1,4 +1,4 @@
-import type { Note, Notes } from '../../core/event.ts';
+import type { State, StateEntry } from '../../core/event.ts';
 import type { SourceName, Table } from '../../core/table.ts';
 import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
@@ -19,18 +19,18 @@ interface Owner extends SourceName {
  * table, and the changes that did may be gone too. So the tables of each topic are kept in the target.
  */
 export class Tombstones {
-  readonly #notes: Notes;
+  readonly #state: State;
   readonly #owners = new Map<string, Owner[]>();
   readonly #met = new Map<KeyShape, Map<string, Set<SourceName>>>();
-  readonly #unsent: Note[];
+  readonly #unsent: StateEntry[];
   /** Its tables have only key columns, so it is not the decoder of the changes. */
   readonly #decoder: JsonDecoder;
   readonly #schemas = new WeakMap<KeyShape, RowSchema | undefined>();
   readonly #fragments = new WeakMap<Table, Table>();
 
   /** Notes are added to `unsent`, to go with the next commit. */
-  constructor(settings: DecoderSettings, unsent: Note[]) {
-    this.#notes = settings.notes ?? new Map();
+  constructor(settings: DecoderSettings, unsent: StateEntry[]) {
+    this.#state = settings.state ?? new Map();
     this.#unsent = unsent;
     this.#decoder = new JsonDecoder(settings);
   }
@@ -49,7 +49,7 @@ export class Tombstones {
     );
     if (at >= 0 && (owners[at]?.encoded || !encoded)) return;
     owners[at < 0 ? owners.length : at] = encoded ? { ...name, encoded } : name;
-    this.#unsent.push({ kind: 'note', key: noteOf(topic, shape), value: JSON.stringify(owners) });
+    this.#unsent.push({ kind: 'state', key: noteOf(topic, shape), value: JSON.stringify(owners) });
   }
 
   /** The delete that a tombstone stands for. Undefined if no change of its table has ever come. */
@@ -100,7 +100,7 @@ export class Tombstones {
 
   #ownersOf(topic: string, shape: KeyShape): Owner[] {
     const note = noteOf(topic, shape);
-    if (!this.#owners.has(note)) this.#owners.set(note, JSON.parse(this.#notes.get(note) ?? '[]'));
+    if (!this.#owners.has(note)) this.#owners.set(note, JSON.parse(this.#state.get(note) ?? '[]'));
     return this.#owners.get(note) as Owner[];
   }
 }

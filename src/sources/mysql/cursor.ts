@@ -1,7 +1,7 @@
-import { FirnError } from '../../core/error.ts';
 import type { Position } from '../../core/event.ts';
 import type { BinlogEvent, DumpStart } from './binlog/events.ts';
 import { GtidSet } from './binlog/gtid.ts';
+import { mysqlError } from './errors.ts';
 import { type Checkpoint, isAtOrPast, type Place, type Point } from './position.ts';
 import type { Facts } from './server.ts';
 
@@ -77,7 +77,7 @@ export class Cursor implements Place {
     this.#made = made;
     for (const point of 'file' in from ? [checkpoint, checkpoint.prepared?.from] : []) {
       if (point?.file !== this.file || (point.made ?? made) === made) continue;
-      throw new FirnError('MYSQL_OTHER_HISTORY', `the server's ${this.file} is not the file that the checkpoint is in`);
+      throw mysqlError('MYSQL_OTHER_HISTORY', `the server's ${this.file} is not the file that the checkpoint is in`);
     }
   }
 

@@ -1,8 +1,8 @@
-import { FirnError } from '../../core/error.ts';
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { BinlogEvent, GtidEvent, QueryEvent, RowsEvent, TableMap } from './binlog/events.ts';
 import type { Copies } from './copies.ts';
 import { Cursor, type Opening } from './cursor.ts';
+import { mysqlError } from './errors.ts';
 import { Evolution } from './evolution.ts';
 import { Group } from './group.ts';
 import { isMendable, Layout } from './layout.ts';
@@ -32,7 +32,7 @@ interface Route {
 type Sequel = AsyncIterable<SourceEvent[]> | Promise<void> | undefined;
 
 const misplaced = ({ kind, file, offset }: BinlogEvent, what = `a ${kind} event`) =>
-  new FirnError('BINLOG_UNKNOWN', `the log has ${what} where firn expected none`, {
+  mysqlError('BINLOG_UNKNOWN', `the log has ${what} where firn expected none`, {
     place: `${file}, offset ${offset}`,
   });
 
@@ -112,7 +112,7 @@ export class Decoder {
       case 'gtid':
         return this.#begin(event);
       case 'incident':
-        throw new FirnError('BINLOG_GAP', `the server admits that changes are missing from its log: ${event.message}`, {
+        throw mysqlError('BINLOG_GAP', `the server admits that changes are missing from its log: ${event.message}`, {
           place: `${event.file}, offset ${event.offset}`,
         });
       case 'rows':

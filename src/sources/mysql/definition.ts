@@ -1,4 +1,4 @@
-import type { Notes } from '../../core/event.ts';
+import type { State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
 import { isKnownType, valueTypeOf } from './binlog/columns.ts';
@@ -28,10 +28,10 @@ export interface Noted extends Definition {
   readonly unread: readonly string[];
 }
 
-export const NOTE_PREFIX = 'mysql:table:';
+export const STATE_PREFIX = 'mysql:table:';
 
-export function notedTables(notes: Notes): Noted[] {
-  return [...notes].flatMap(([key, value]) => (key.startsWith(NOTE_PREFIX) ? [JSON.parse(value)] : []));
+export function notedTables(state: State): Noted[] {
+  return [...state].flatMap(([key, value]) => (key.startsWith(STATE_PREFIX) ? [JSON.parse(value)] : []));
 }
 
 /** Columns keep the ids that they have in `known`, by name. */

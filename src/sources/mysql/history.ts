@@ -1,11 +1,11 @@
 import { randomInt } from 'node:crypto';
-import { FirnError } from '../../core/error.ts';
 import { Bell } from '../database/bell.ts';
 import type { BinlogEvent, DumpStart } from './binlog/events.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import { BinlogStream } from './binlog/stream.ts';
 import type { Catalog } from './catalog.ts';
 import type { Opening } from './cursor.ts';
+import { mysqlError } from './errors.ts';
 import { type Checkpoint, fileNumber, isAtOrPast, type Place, placeText } from './position.ts';
 import { evaluate, type Facts, readFiles, readGtids, readHead, requireSame, type Server } from './server.ts';
 
@@ -53,7 +53,7 @@ export async function* eventsBetween(
 /** How to go on from a checkpoint on this server: by its own file where that is still there, and otherwise by GTID. */
 export async function locate({ connection, facts }: Catalog, checkpoint: Checkpoint): Promise<Opening> {
   const point = checkpoint.prepared?.from ?? checkpoint;
-  const other = (message: string) => new FirnError('MYSQL_OTHER_HISTORY', message);
+  const other = (message: string) => mysqlError('MYSQL_OTHER_HISTORY', message);
   const setOf = (text: string) => GtidSet.parse(facts.flavour, text);
   const [files, head] = [await readFiles(connection), await readHead(connection)];
   const isOwn = checkpoint.server === facts.identity;
@@ -67,7 +67,7 @@ export async function locate({ connection, facts }: Catalog, checkpoint: Checkpo
     }
   }
   if (!facts.hasGtids || point.gtids === undefined || checkpoint.gtids === undefined) {
-    if (isOwn) throw new FirnError('BINLOG_GAP', `${point.file} has been purged, and the checkpoint is in it`);
+    if (isOwn) throw mysqlError('BINLOG_GAP', `${point.file} has been purged, and the checkpoint is in it`);
     throw other(
       `the checkpoint is in the log of the server ${checkpoint.server}, and this is ${facts.identity}, with no GTIDs to go by`,
     );
@@ -83,7 +83,7 @@ export async function locate({ connection, facts }: Catalog, checkpoint: Checkpo
     facts.flavour === 'mysql' &&
     !setOf(point.gtids).contains(setOf(await evaluate(connection, '@@GLOBAL.gtid_purged')))
   ) {
-    throw new FirnError('BINLOG_GAP', 'the server has purged transactions that come after the checkpoint');
+    throw mysqlError('BINLOG_GAP', 'the server has purged transactions that come after the checkpoint');
   }
   // Read after the GTIDs, so that no applied transaction can lie beyond it.
   return { from: { gtids: point.gtids }, checkpoint, head: await readHead(connection) };

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FirnError } from '../../core/error.ts';
-import type { Change, Notes, Position } from '../../core/event.ts';
+import type { Change, Position, State } from '../../core/event.ts';
 import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { Charsets } from './binlog/charsets.ts';
@@ -35,9 +35,9 @@ export class MysqlInspector implements Inspector {
     this.#choice = choice;
   }
 
-  async tables(notes: Notes): Promise<InspectedTable[]> {
+  async tables(state: State): Promise<InspectedTable[]> {
     const { catalog } = await this.#open();
-    this.#noted = new Map(notedTables(notes).map((noted) => [sqlName(noted), noted]));
+    this.#noted = new Map(notedTables(state).map((noted) => [sqlName(noted), noted]));
     const { tables } = await catalog.list((name) => this.#noted.has(sqlName(name)));
     return tables.map(({ schema, name }) => {
       const noted = this.#noted.get(sqlName({ schema, name }));

@@ -6,6 +6,7 @@ import type { Charsets } from './binlog/charsets.ts';
 import type { RowsEvent, TableMap } from './binlog/events.ts';
 import { RowReader } from './binlog/rows.ts';
 import type { DefinedColumn, Definition } from './definition.ts';
+import { mysqlError } from './errors.ts';
 import { hasDoubtfulLabel } from './types.ts';
 
 /** Errors which mean that the log does not hold enough to follow a table. A new copy mends that. */
@@ -15,7 +16,7 @@ export function isMendable(error: unknown): error is FirnError {
   return error instanceof FirnError && MENDABLE.includes(error.code);
 }
 
-const mismatch = (message: string) => new FirnError('BINLOG_MISMATCH', message);
+const mismatch = (message: string) => mysqlError('BINLOG_MISMATCH', message);
 const [cells, writer] = [new Cells(), new ImageWriter()];
 
 /** Reads the rows of one table map as changes of one definition. */
@@ -51,12 +52,12 @@ export class Layout {
   read(event: RowsEvent, transaction: Transaction, sink: { push(change: Change): unknown }): void {
     const { change: kind, file, offset, whole } = event;
     const table = this.#table;
-    this.#reader.read(event, (before, row, flaws) => {
+    this.#reader.read(event, (before, row, invalidValues) => {
       if (before && !whole) this.#requireIdentity(before);
       if (before && row && !whole) this.#requireElusive(row);
       const after = row && !before && !whole ? this.#withDefaults(row) : row;
       const change = { kind, table, before, after, transaction, file, offset };
-      sink.push(flaws ? { ...change, flaws } : change);
+      sink.push(invalidValues ? { ...change, invalidValues } : change);
     });
   }
 

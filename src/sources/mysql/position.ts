@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import type { Position } from '../../core/event.ts';
+import { mysqlError } from './errors.ts';
 
 /** A place in one server's binary log. */
 export interface Place {
@@ -25,7 +25,7 @@ export interface Checkpoint extends Point {
 
 export function parsePosition(position: Position): Checkpoint {
   if (/^\{"file":.*"offset":\d+.*"(server|gtids)":/.test(position)) return JSON.parse(position);
-  throw new FirnError('MYSQL_OTHER_HISTORY', 'the checkpoint was written for another kind of source', {
+  throw mysqlError('MYSQL_OTHER_HISTORY', 'the checkpoint was written for another kind of source', {
     fix: 'Give this pipeline a firn.name of its own.',
   });
 }

@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import type { Connection } from './binlog/connection.ts';
+import { mysqlError } from './errors.ts';
 import { type Obstacle, setGlobal } from './obstacles.ts';
 import type { Facts } from './server.ts';
 
@@ -36,7 +36,7 @@ export async function requireFit(connection: Connection, facts: Facts): Promise<
   const obstacles = await serverObstacles(connection, facts);
   if (obstacles.length === 0) return;
   const [messages, fixes] = [obstacles.map(({ message }) => message), obstacles.map(({ fix }) => fix)];
-  throw new FirnError('MYSQL_SETUP', messages.join('; '), { fix: fixes.join(' ') });
+  throw mysqlError('MYSQL_SETUP', messages.join('; '), { fix: fixes.join(' ') });
 }
 
 /** MariaDB shows its replication only under a privilege of its own, but anyone may count the threads that apply it. */

@@ -90,7 +90,7 @@ export class Reader {
 
   async *#open(): AsyncGenerator<SourceEvent[], Running> {
     const { server, scratch, log } = this.#options;
-    const [{ position, notes, start, once, dryRun }, requests, bell, { signal }] = [
+    const [{ position, state, start, once, dryRun }, requests, bell, { signal }] = [
       this.#request,
       this.#requests,
       this.#bell,
@@ -102,7 +102,7 @@ export class Reader {
     const catalog = new Catalog(connection, facts, this.#options);
     const charsets = new Charsets((sql) => connection.query(sql));
     const scope = { server, catalog, charsets, requests, log, dryRun, signal, bell };
-    const roster = new Roster(scope, notes);
+    const roster = new Roster(scope, state);
     const events: SourceEvent[] = [];
     const opening = await (position ? locate(catalog, parsePosition(position)) : begin(scope, roster, start, events));
     const copiesFirst = !position && (start.kind === 'default' || start.kind === 'earliest');

@@ -2,7 +2,7 @@ import type { SourceEvent } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
 import type { EventSpool, TableBound } from '../database/event-spool.ts';
-import { type Definition, NOTE_PREFIX, type Noted, tableOf } from './definition.ts';
+import { type Definition, type Noted, STATE_PREFIX, tableOf } from './definition.ts';
 
 /** One table on its way to the target. */
 export class Replica {
@@ -68,7 +68,7 @@ export class Replica {
   /** The note must commit with the first change that the target misses, so that a crash cannot hide the hole. */
   save(events: SourceEvent[]): void {
     const value = this.#noteNow();
-    if (value !== this.#note) events.push({ kind: 'note', key: NOTE_PREFIX + this.definition.id, value });
+    if (value !== this.#note) events.push({ kind: 'state', key: STATE_PREFIX + this.definition.id, value });
     this.#note = value;
   }
 

@@ -1,7 +1,7 @@
-import type { Notes, SourceEvent } from '../../core/event.ts';
+import type { SourceEvent, State } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { LiveTable } from './catalog.ts';
-import { type Definition, define, NOTE_PREFIX, notedTables } from './definition.ts';
+import { type Definition, define, notedTables, STATE_PREFIX } from './definition.ts';
 import { type Name, sqlName } from './names.ts';
 import { Replica } from './replica.ts';
 import type { Scope } from './scope.ts';
@@ -22,9 +22,9 @@ export class Roster {
   readonly #unsaved = new Set<Replica>();
   readonly #scope: Scope;
 
-  constructor(scope: Scope, notes: Notes) {
+  constructor(scope: Scope, state: State) {
     this.#scope = scope;
-    for (const noted of notedTables(notes)) {
+    for (const noted of notedTables(state)) {
       const { stale, mapping, unread, ...definition } = noted;
       const replica = this.#add(definition);
       replica.restore(noted);
@@ -74,7 +74,7 @@ export class Roster {
     replica.freeze('it is gone');
     this.#replicas.delete(sqlName(replica.definition));
     this.#unsaved.delete(replica);
-    events.push({ kind: 'note', key: NOTE_PREFIX + replica.definition.id, value: null });
+    events.push({ kind: 'state', key: STATE_PREFIX + replica.definition.id, value: null });
   }
 
   /** Call it at the end of every transaction. */

@@ -1,7 +1,7 @@
-import { FirnError } from '../../core/error.ts';
 import { Connection } from './binlog/connection.ts';
 import type { Flavour } from './binlog/events.ts';
 import { errnoOf } from './binlog/failure.ts';
+import { mysqlError } from './errors.ts';
 import type { Place } from './position.ts';
 import type { MysqlSettings } from './settings.ts';
 
@@ -51,7 +51,7 @@ function identityOf(connection: Connection): Promise<string> {
 /** Offsets in the log mean something only on one server, and an address may lead to several. */
 export async function requireSame(connection: Connection, { identity }: Facts): Promise<void> {
   if ((await identityOf(connection)) === identity) return;
-  throw new FirnError('MYSQL_UNREACHABLE', 'firn.source.url has begun to lead to another server');
+  throw mysqlError('MYSQL_UNREACHABLE', 'firn.source.url has begun to lead to another server');
 }
 
 /** Opens a connection that closes when `signal` aborts. */
@@ -71,7 +71,7 @@ export async function readHead(connection: Connection): Promise<Head> {
       return errnoOf(error) === SYNTAX_ERROR ? older() : Promise.reject(error);
     });
   const [row] = await (connection.flavour === 'mariadb' ? older() : newer());
-  if (!row?.File) throw new FirnError('MYSQL_SETUP', 'the server keeps no binary log');
+  if (!row?.File) throw mysqlError('MYSQL_SETUP', 'the server keeps no binary log');
   const [only = [], ignored = []] = [row.Binlog_Do_DB, row.Binlog_Ignore_DB].map((list) =>
     list ? list.split(',') : [],
   );

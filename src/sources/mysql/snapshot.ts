@@ -93,9 +93,9 @@ export class Snapshots {
           `SELECT ${reader.select} FROM ${sqlName(live)} WHERE ${where}`,
           reader,
         )) {
-          yield rows.map(({ image, flaws }): Change => {
+          yield rows.map(({ image, invalidValues }): Change => {
             const row = { kind: 'copy', table, before: null, after: image, transaction, file, offset: null } as const;
-            return flaws ? { ...row, flaws } : row;
+            return invalidValues ? { ...row, invalidValues } : row;
           });
         }
       }

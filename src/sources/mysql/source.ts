@@ -6,6 +6,7 @@ import { CopyRequests } from '../database/requests.ts';
 import { Connection } from './binlog/connection.ts';
 import { Catalog } from './catalog.ts';
 import { check } from './check.ts';
+import { mysqlError } from './errors.ts';
 import { sqlName } from './names.ts';
 import { parsePosition, placeText } from './position.ts';
 import { Reader, type ReaderOptions } from './reader.ts';
@@ -51,7 +52,7 @@ export class MysqlSource implements DatabaseSource {
     const connection = await Connection.open(this.#options.server);
     try {
       const { tables } = await new Catalog(connection, await readFacts(connection), this.#options).list();
-      return this.#requests.addNamed(names, tables, sqlName, 'MYSQL_NO_TABLE');
+      return this.#requests.addNamed(names, tables, sqlName, mysqlError.kind('MYSQL_NO_TABLE'));
     } finally {
       connection.close();
     }

@@ -1,9 +1,9 @@
-import { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import type { Start } from '../../core/source.ts';
 import { outside } from '../database/rounds.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import type { Opening } from './cursor.ts';
+import { mysqlError } from './errors.ts';
 import { namesIn } from './evolution.ts';
 import { eventsBetween, locate } from './history.ts';
 import { sqlName } from './names.ts';
@@ -20,7 +20,7 @@ export async function begin(scope: Scope, roster: Roster, start: Start, events: 
   const checkpoint = await checkpointOf(scope, start);
   const opening = await locate(catalog, checkpoint);
   const found = await survey(catalog);
-  for (const { message, fix } of found.obstacles.values()) throw new FirnError('MYSQL_SETUP', message, { fix });
+  for (const { message, fix } of found.obstacles.values()) throw mysqlError('MYSQL_SETUP', message, { fix });
   if (found.tables.length === 0) log.warn({ fix: 'Check firn.source.tables and the grants.' }, 'no table is selected');
   // What an earlier start left behind says nothing about this one.
   for (const replica of roster.all) replica.freeze('the pipeline was started anew');
@@ -43,7 +43,7 @@ async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
   const { connection, facts } = scope.catalog;
   const { file, offset } = await readHead(connection);
   if (start.kind === 'time' || start.kind === 'atCsn') {
-    throw new FirnError('MYSQL_START', `a binary log cannot be started at a ${start.kind === 'time' ? 'time' : 'CSN'}`);
+    throw mysqlError('MYSQL_START', `a binary log cannot be started at a ${start.kind === 'time' ? 'time' : 'CSN'}`);
   }
   const text = start.kind === 'position' ? start.text : start.kind === 'afterCsn' ? start.csn : undefined;
   // The server reads its file and its GTIDs at two moments, so only one of them can be the start.
@@ -54,11 +54,11 @@ async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
   }
   const [, givenFile, givenOffset] = /^(.+\.\d+):(\d+)$/.exec(text) ?? [];
   if (givenFile) return pointAt(scope, { file: givenFile, offset: Number(givenOffset) });
-  if (!facts.hasGtids) throw new FirnError('MYSQL_START', `${text} is not FILE:OFFSET, and the server has no GTIDs`);
+  if (!facts.hasGtids) throw mysqlError('MYSQL_START', `${text} is not FILE:OFFSET, and the server has no GTIDs`);
   try {
     return { file, offset, gtids: GtidSet.parse(facts.flavour, text).toString() };
   } catch (cause) {
-    throw new FirnError('MYSQL_START', `${text} is neither FILE:OFFSET nor a GTID set`, { cause });
+    throw mysqlError('MYSQL_START', `${text} is neither FILE:OFFSET nor a GTID set`, { cause });
   }
 }
 
@@ -66,8 +66,7 @@ async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
 async function pointAt({ server, catalog, signal }: Scope, place: Place): Promise<Checkpoint> {
   const { connection, facts } = catalog;
   const end = (await readFiles(connection)).find(({ file }) => file === place.file);
-  if (!end || end.offset < place.offset)
-    throw new FirnError('MYSQL_START', `the server's log has no ${placeText(place)}`);
+  if (!end || end.offset < place.offset) throw mysqlError('MYSQL_START', `the server's log has no ${placeText(place)}`);
   let gtids: GtidSet | undefined;
   let isBoundary = place.offset === end.offset || place.offset === 4;
   for await (const event of eventsBetween(server, facts, { file: place.file, offset: 4 }, end, signal)) {
@@ -81,7 +80,7 @@ async function pointAt({ server, catalog, signal }: Scope, place: Place): Promis
     if (event.gtid === null) gtids = undefined;
     else gtids?.add(event.gtid);
   }
-  if (!isBoundary) throw new FirnError('MYSQL_START', `${placeText(place)} is not between two transactions`);
+  if (!isBoundary) throw mysqlError('MYSQL_START', `${placeText(place)} is not between two transactions`);
   return { ...place, server: facts.identity, gtids: gtids?.toString() };
 }
 

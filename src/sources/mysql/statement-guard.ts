@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import { qualifiedName } from '../../core/table.ts';
+import { mysqlError } from './errors.ts';
 import type { Occasion } from './evolution.ts';
 import { sqlName } from './names.ts';
 import type { Roster } from './roster.ts';
@@ -27,7 +27,7 @@ export class StatementGuard {
     for (const replica of written) {
       if (replica.stale) continue;
       const { table } = replica;
-      const error = new FirnError('MYSQL_STATEMENT', `a change to ${qualifiedName(table)} was logged as a statement`, {
+      const error = mysqlError('MYSQL_STATEMENT', `a change to ${qualifiedName(table)} was logged as a statement`, {
         place,
         fix: `Run firn resync ${qualifiedName(table)}, and keep binlog_format=ROW in every session.`,
       });
@@ -43,7 +43,7 @@ export class StatementGuard {
       ? `a change was logged as a statement, and may have reached any table through ${qualifiedName(through)}`
       : 'the log holds a statement that firn does not know, and that may have changed any table';
     const fix = `Run firn skip ${query.file}:${query.offset}, then firn verify --repair. Keep binlog_format=ROW in every session.`;
-    events.push({ kind: 'badRecord', error: new FirnError('MYSQL_STATEMENT', message, { place, fix }), raw: sql });
+    events.push({ kind: 'badRecord', error: mysqlError('MYSQL_STATEMENT', message, { place, fix }), raw: sql });
   }
 
   async #indirect(): Promise<Set<string>> {

@@ -1,8 +1,8 @@
-import { FirnError } from '../../core/error.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { Catalog, Listing, LiveTable } from './catalog.ts';
 import type { Copies } from './copies.ts';
 import { driftOf } from './definition.ts';
+import { mysqlError } from './errors.ts';
 import { type Name, sqlName } from './names.ts';
 import { filteredLog, type Obstacle, obstacleOf, workingTable } from './obstacles.ts';
 import { isAtOrPast, type Place } from './position.ts';
@@ -89,9 +89,9 @@ export class Surveyor {
     if (filter) this.#warn(filter);
     for (const id of requests.ids) {
       const obstacle = found.obstacles.get(id);
-      if (obstacle) requests.refuse(id, new FirnError('MYSQL_SETUP', obstacle.message, { fix: obstacle.fix }));
+      if (obstacle) requests.refuse(id, mysqlError('MYSQL_SETUP', obstacle.message, { fix: obstacle.fix }));
       else if (!found.live.has(id) && !requests.isNewer(id, asked) && roster.statements === statements) {
-        requests.refuse(id, new FirnError('MYSQL_NO_TABLE', 'the table was dropped or renamed'));
+        requests.refuse(id, mysqlError('MYSQL_NO_TABLE', 'the table was dropped or renamed'));
       }
     }
     bell.ring();

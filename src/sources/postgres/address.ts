@@ -4,7 +4,8 @@ import { join, resolve } from 'node:path';
 import type { ConnectionOptions } from 'node:tls';
 import type { ClientConfig } from 'pg';
 import { parse } from 'pg-connection-string';
-import { FirnError, messageOf } from '../../core/error.ts';
+import { type FirnError, messageOf } from '../../core/error.ts';
+import { postgresError } from './errors.ts';
 
 const MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full'];
 const TLS_PARAMETERS = ['sslmode', 'sslrootcert', 'sslcert', 'sslkey', 'sslpassword'];
@@ -53,7 +54,7 @@ function tlsChoices(setting: (name: string) => string | undefined, folder: strin
     try {
       return readFileSync(path);
     } catch (error) {
-      throw new FirnError('POSTGRES_TLS', `${name} cannot be read: ${messageOf(error)}`, { place: 'firn.source.url' });
+      throw postgresError('POSTGRES_TLS', `${name} cannot be read: ${messageOf(error)}`, { place: 'firn.source.url' });
     }
   };
   const system = setting('sslrootcert') === 'system';
@@ -81,5 +82,5 @@ function tlsChoices(setting: (name: string) => string | undefined, folder: strin
 }
 
 function unusable(message: string, fix?: string): FirnError {
-  return new FirnError('POSTGRES_URL', `the URL ${message}`, { place: 'firn.source.url', fix });
+  return postgresError('POSTGRES_URL', `the URL ${message}`, { place: 'firn.source.url', fix });
 }

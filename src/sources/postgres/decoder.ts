@@ -1,5 +1,6 @@
 import { FirnError } from '../../core/error.ts';
 import type { Change, SourceEvent, Transaction } from '../../core/event.ts';
+import { postgresError } from './errors.ts';
 import { unknownInput } from './failure.ts';
 import { frameEnd, HEADER, int32 } from './frames.ts';
 import { parseRelation, type Relation, type RowLayout, RowReader } from './pgoutput.ts';
@@ -75,7 +76,7 @@ export class Decoder {
     } catch (error) {
       yield events;
       if (!(error instanceof FirnError) || error.code !== 'POSTGRES_PROTOCOL') throw error;
-      throw new FirnError(error.code, error.message, { place: `after LSN ${lsnText(this.#cursor.received)}` });
+      throw new FirnError(error.kind, error.message, { place: `after LSN ${lsnText(this.#cursor.received)}` });
     }
     yield events;
   }
@@ -83,7 +84,7 @@ export class Decoder {
   /** Handles a frame, or returns a replica that must first be compared with its Relation message. */
   #frame(data: Buffer, at: number, end: number, events: SourceEvent[]): Replica | undefined {
     if (data[at] !== COPY_DATA) {
-      if (endsCommand(data, at)) throw new FirnError('POSTGRES_UNREACHABLE', 'PostgreSQL ended the stream');
+      if (endsCommand(data, at)) throw postgresError('POSTGRES_UNREACHABLE', 'PostgreSQL ended the stream');
     } else if (data[at + HEADER] === XLOG_DATA && end - at > MESSAGE + 4) {
       const type = data[at + MESSAGE];
       if (type === INSERT || type === UPDATE || type === DELETE) return this.#row(data, at, end, events);
@@ -110,7 +111,9 @@ export class Decoder {
       const kind = type === INSERT ? 'insert' : type === UPDATE ? 'update' : 'delete';
       if (!(kind === 'delete' ? rows.before : rows.after)) throw unknownInput('a change without its row');
       const change = changeOf(kind, layout, rows, open);
-      events.push(layout.flaws.length > 0 ? { ...change, flaws: layout.flaws.splice(0) } : change);
+      events.push(
+        layout.invalidValues.length > 0 ? { ...change, invalidValues: layout.invalidValues.splice(0) } : change,
+      );
       if (replica.hasNewLabels) this.#roster.noteLabels(replica, events);
     }
     if (this.#announced.length > 0) this.#announced = [];

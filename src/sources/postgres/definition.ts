@@ -1,4 +1,4 @@
-import type { Flaw, Notes } from '../../core/event.ts';
+import type { InvalidValue, State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
 import type { Leaf, LiveColumn, LiveTable, Survey, TableName } from './catalog.ts';
@@ -52,11 +52,13 @@ export interface Definition extends TableName {
   readonly mapping?: string;
 }
 
-export const NOTE_PREFIX = 'postgres:table:';
+export const STATE_PREFIX = 'postgres:table:';
 
 /** The ids of the tables that have a note. */
-export function notedTables(notes: Notes): number[] {
-  return [...notes.keys()].flatMap((key) => (key.startsWith(NOTE_PREFIX) ? Number(key.slice(NOTE_PREFIX.length)) : []));
+export function notedTables(state: State): number[] {
+  return [...state.keys()].flatMap((key) =>
+    key.startsWith(STATE_PREFIX) ? Number(key.slice(STATE_PREFIX.length)) : [],
+  );
 }
 
 /** The columns that the stream carries. Without a publication, those that firn's own would carry. */
@@ -127,12 +129,12 @@ export function layoutOf(
   anyBytes: boolean,
   watch?: (column: DefinedColumn) => LabelWatch,
 ): RowLayout {
-  const flaws: Flaw[] = [];
+  const invalidValues: InvalidValue[] = [];
   let index = 0;
   const codecs = columns.map((column) => {
     if (!column.wanted) return null;
     const codec = codecOf(column.format, watch?.(column));
-    return anyBytes ? guarded(codec, index++, flaws) : codec;
+    return anyBytes ? guarded(codec, index++, invalidValues) : codec;
   });
-  return { table, codecs, flaws, inOldRow: columns.map(({ num }) => full || key.includes(num)) };
+  return { table, codecs, invalidValues, inOldRow: columns.map(({ num }) => full || key.includes(num)) };
 }

@@ -1,8 +1,9 @@
 import { FirnError, messageOf } from '../../core/error.ts';
-import type { ErrorCode } from '../../core/errors/table.ts';
+import type { PostgresErrorCode } from './errors.ts';
+import { postgresError } from './errors.ts';
 
 /** By SQLSTATE; the first match wins. */
-const BY_STATE: readonly (readonly [RegExp, ErrorCode])[] = [
+const BY_STATE: readonly (readonly [RegExp, PostgresErrorCode])[] = [
   [/^(28|3D000)/, 'POSTGRES_LOGIN'],
   [/^42501/, 'POSTGRES_SETUP'],
   [/^55006/, 'POSTGRES_SLOT_BUSY'],
@@ -22,12 +23,12 @@ export function failureOf(error: unknown): FirnError {
   const state = stateOf(error);
   const system = error instanceof Error && 'code' in error ? String(error.code) : '';
   const message = messageOf(error) || system;
-  let code: ErrorCode = 'POSTGRES_UNREACHABLE';
+  let code: PostgresErrorCode = 'POSTGRES_UNREACHABLE';
   if (state) code = BY_STATE.find(([pattern]) => pattern.test(state))?.[1] ?? 'POSTGRES_REFUSED';
   else if (TLS_FAULT.test(`${system} ${message}`)) code = 'POSTGRES_TLS';
   else if (/SASL|password/.test(message)) code = 'POSTGRES_LOGIN';
   if (state && /wal_level/.test(message)) code = 'POSTGRES_SETUP';
-  return new FirnError(code, `PostgreSQL: ${message}`, { cause: error });
+  return postgresError(code, `PostgreSQL: ${message}`, { cause: error });
 }
 
 /** Reads the fields of an ErrorResponse. */
@@ -38,5 +39,5 @@ export function serverError(body: Buffer): FirnError {
 }
 
 export function unknownInput(what: string, place?: string): FirnError {
-  return new FirnError('POSTGRES_PROTOCOL', `PostgreSQL sent ${what}`, { place });
+  return postgresError('POSTGRES_PROTOCOL', `PostgreSQL sent ${what}`, { place });
 }

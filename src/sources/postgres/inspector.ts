@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { FirnError } from '../../core/error.ts';
-import type { Change, Notes, Position } from '../../core/event.ts';
+import type { Change, Position, State } from '../../core/event.ts';
 import { ImageWriter } from '../../core/image.ts';
 import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { Catalog, type LiveTable, sqlName } from './catalog.ts';
-import { type Definition, define, layoutOf, NOTE_PREFIX, storageOf, tableOf } from './definition.ts';
+import { type Definition, define, layoutOf, STATE_PREFIX, storageOf, tableOf } from './definition.ts';
 import { stateOf } from './failure.ts';
 import type { RowLayout } from './pgoutput.ts';
 import { lsnOf, parsePosition, sees } from './position.ts';
@@ -29,9 +29,9 @@ export class PostgresInspector implements Inspector {
     this.#selection = selection;
   }
 
-  async tables(notes: Notes): Promise<InspectedTable[]> {
+  async tables(state: State): Promise<InspectedTable[]> {
     return (await (await this.#catalog()).selected()).map(({ id, schema, name }) => {
-      const note = notes.get(NOTE_PREFIX + id);
+      const note = state.get(STATE_PREFIX + id);
       const known: Partial<Definition> = JSON.parse(note ?? '{}');
       const stale = known.stale ?? known.doubt;
       return { schema, name, behind: note ? stale && `it awaits a new copy: ${stale}` : 'it has not been copied yet' };

@@ -1,4 +1,4 @@
-import type { Flaw } from '../../core/event.ts';
+import type { InvalidValue } from '../../core/event.ts';
 import { Cells, type Image, ImageWriter } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
 import { unknownInput } from './failure.ts';
@@ -30,7 +30,7 @@ export interface RowLayout {
   /** For each column that the server sends, whether an old row holds its value rather than a stand-in NULL. */
   readonly inOldRow: readonly boolean[];
   /** Where the codecs put the flaws of the row in hand. */
-  readonly flaws: Flaw[];
+  readonly invalidValues: InvalidValue[];
 }
 
 /** Parses the body of a Relation message, after its type byte. */
@@ -71,7 +71,7 @@ export class RowReader {
     this.after = null;
     if (data[start] === KEY || data[start] === OLD) {
       this.before = this.#tuple(layout, data, end, true);
-      if (layout.flaws.length > 0) layout.flaws.length = 0;
+      if (layout.invalidValues.length > 0) layout.invalidValues.length = 0;
     }
     if (this.#at < end && data[this.#at] === NEW) this.after = this.#tuple(layout, data, end, false);
     if (this.#at !== end) throw unknownInput('a row that does not fill its message');

@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import type { Position } from '../../core/event.ts';
+import { postgresError } from './errors.ts';
 
 /** An offset in the write-ahead log. */
 export type Lsn = bigint;
@@ -18,7 +18,7 @@ export function parseLsn(text: string): Lsn | undefined {
 /** For text that the server wrote. */
 export function lsnOf(text: string | null | undefined): Lsn {
   const lsn = parseLsn(text ?? '');
-  if (lsn === undefined) throw new FirnError('POSTGRES_PROTOCOL', `${text} is not an LSN`);
+  if (lsn === undefined) throw postgresError('POSTGRES_PROTOCOL', `${text} is not an LSN`);
   return lsn;
 }
 
@@ -35,7 +35,7 @@ export function parsePosition(position: Position): History & { readonly lsn: Lsn
   const [, text = '', timeline, system] = /^(\S+) timeline (\d+) system (\d+)$/.exec(position) ?? [];
   const lsn = parseLsn(text);
   if (lsn === undefined || !system) {
-    throw new FirnError('POSTGRES_OTHER_HISTORY', 'the checkpoint was written for another kind of source', {
+    throw postgresError('POSTGRES_OTHER_HISTORY', 'the checkpoint was written for another kind of source', {
       fix: 'Give this pipeline a firn.name of its own.',
     });
   }

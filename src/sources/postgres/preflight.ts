@@ -1,6 +1,6 @@
-import { FirnError } from '../../core/error.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { Catalog, Survey } from './catalog.ts';
+import { postgresError } from './errors.ts';
 import { obstaclesOf } from './obstacles.ts';
 import { quoteName, type Session } from './session.ts';
 
@@ -101,7 +101,7 @@ export function requireNone(findings: readonly Finding[]): void {
   if (errors.length === 0) return;
   const shown = errors.slice(0, 10);
   const more = errors.length > shown.length ? `; and ${errors.length - shown.length} more, which firn check lists` : '';
-  throw new FirnError('POSTGRES_SETUP', shown.map(({ message }) => message).join('; ') + more, {
+  throw postgresError('POSTGRES_SETUP', shown.map(({ message }) => message).join('; ') + more, {
     fix: shown.map(({ fix }) => fix).join('\n'),
   });
 }

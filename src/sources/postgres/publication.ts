@@ -1,5 +1,5 @@
-import { FirnError } from '../../core/error.ts';
 import { type Catalog, PUBLICATION_COMMENT, type Survey, sqlName, type TableName } from './catalog.ts';
+import { postgresError } from './errors.ts';
 import { stateOf } from './failure.ts';
 import { obstaclesOf, stopsStream } from './obstacles.ts';
 import { quoteName, quoteText, type Session } from './session.ts';
@@ -45,9 +45,9 @@ export async function prune(catalog: Catalog, survey: Survey, reached: boolean):
 
 /** Throws if a pipeline that has begun cannot go on with its publication. */
 export function requirePublication(name: string, { publication }: Survey): void {
-  if (!publication) throw new FirnError('POSTGRES_SLOT_LOST', `the publication ${name} is gone`);
+  if (!publication) throw postgresError('POSTGRES_SLOT_LOST', `the publication ${name} is gone`);
   if (publication.everyOperation) return;
-  throw new FirnError('POSTGRES_SETUP', `the publication ${name} leaves out some kinds of change`, {
+  throw postgresError('POSTGRES_SETUP', `the publication ${name} leaves out some kinds of change`, {
     fix: `ALTER PUBLICATION ${quoteName(name)} SET (publish = 'insert, update, delete, truncate');`,
   });
 }

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { FirnError } from '../../core/error.ts';
+import type { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { ReadRequest, Selection, SourceStatus } from '../../core/source.ts';
@@ -10,6 +10,7 @@ import { Catalog } from './catalog.ts';
 import { Copies } from './copies.ts';
 import { Decoder } from './decoder.ts';
 import { notedTables } from './definition.ts';
+import { postgresError } from './errors.ts';
 import { stateOf } from './failure.ts';
 import { type History, type Lsn, lsnOf, positionOf } from './position.ts';
 import { readFacts, requireNone, serverFindings, unsupported } from './preflight.ts';
@@ -72,7 +73,7 @@ export class Reader {
     } catch (error) {
       if (this.#ending.signal.aborted) return;
       if (!this.#replication || !LOST.includes(stateOf(error) ?? '')) throw error;
-      throw new FirnError('POSTGRES_SLOT_LOST', (error as FirnError).message, { cause: error });
+      throw postgresError('POSTGRES_SLOT_LOST', (error as FirnError).message, { cause: error });
     } finally {
       // After a failure the target may still commit what came before it, and acknowledge that.
       this.#ending.abort();
@@ -116,12 +117,12 @@ export class Reader {
     const catalog = new Catalog(await Session.open(server, signal), server.publication, selection);
     const facts = await readFacts(catalog.session);
     // In a failover the address may lead to a standby for a moment.
-    if (facts.standby && request.position) throw new FirnError('POSTGRES_UNREACHABLE', 'the server is a standby');
+    if (facts.standby && request.position) throw postgresError('POSTGRES_UNREACHABLE', 'the server is a standby');
     requireNone([...unsupported(facts), ...serverFindings(facts)]);
     const replication = await Session.open(server, this.#hangUp.signal, 'replication');
     const history = await identify(replication);
     const scope = { server, catalog, requests, log, scratch, dryRun: request.dryRun, signal, bell };
-    const roster = new Roster(catalog, await catalog.surveyAll(notedTables(request.notes)), requests, log);
+    const roster = new Roster(catalog, await catalog.surveyAll(notedTables(request.state)), requests, log);
     const threshold = { scope, request, facts, roster, history, replication };
     const { from, snapshot } = yield* request.position ? resume(threshold, request.position) : begin(threshold);
     signal.throwIfAborted();

@@ -4,7 +4,7 @@ import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import type { Spool } from '../database/spool.ts';
 import type { Survey } from './catalog.ts';
-import { type DefinedColumn, type Definition, layoutOf, NOTE_PREFIX, tableOf } from './definition.ts';
+import { type DefinedColumn, type Definition, layoutOf, STATE_PREFIX, tableOf } from './definition.ts';
 import type { Step } from './evolution.ts';
 import type { Relation, RowLayout } from './pgoutput.ts';
 import { type Lsn, lsnOf } from './position.ts';
@@ -72,7 +72,7 @@ export class Replica {
 
   save(events: SourceEvent[]): void {
     const value = JSON.stringify(this.definition);
-    if (value !== this.#note) events.push({ kind: 'note', key: `${NOTE_PREFIX}${this.id}`, value });
+    if (value !== this.#note) events.push({ kind: 'state', key: `${STATE_PREFIX}${this.id}`, value });
     this.#note = value;
     this.hasNewLabels = false;
   }

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FirnError } from '../../core/error.ts';
-import type { Notes, SourceEvent, Transaction } from '../../core/event.ts';
+import type { SourceEvent, State, Transaction } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { CopyRequests } from '../database/requests.ts';
 import { outside } from '../database/rounds.ts';
 import type { Catalog, LiveTable, Survey, TableName } from './catalog.ts';
-import { type Definition, define, NOTE_PREFIX, notedTables } from './definition.ts';
+import { type Definition, define, notedTables, STATE_PREFIX } from './definition.ts';
 import { driftOf, isStillReadable, leafDrift, newcomers } from './drift.ts';
+import { postgresError } from './errors.ts';
 import { looksUnchanged, type Sighting, type Step, stepToCatalog, stepToRelation } from './evolution.ts';
 import { obstaclesOf, stopsCopy, stopsStream } from './obstacles.ts';
 import type { Relation } from './pgoutput.ts';
@@ -59,10 +59,10 @@ export class Roster {
     }
   }
 
-  restore(notes: Notes, events: SourceEvent[]): void {
-    for (const id of notedTables(notes)) {
+  restore(state: State, events: SourceEvent[]): void {
+    for (const id of notedTables(state)) {
       const replica = this.add(id);
-      replica.restore(notes.get(`${NOTE_PREFIX}${id}`) as string, events);
+      replica.restore(state.get(`${STATE_PREFIX}${id}`) as string, events);
     }
   }
 
@@ -139,7 +139,7 @@ export class Roster {
       if (!replica.holding) replica.queued = blocker ? undefined : need;
       if (blocker) {
         this.#warn(`${blocker.message}, so it is ${replica.layout ? 'not copied' : 'NOT replicated'}`, blocker.fix);
-        this.#requests.refuse(String(table.id), new FirnError('POSTGRES_SETUP', blocker.message, { fix: blocker.fix }));
+        this.#requests.refuse(String(table.id), postgresError('POSTGRES_SETUP', blocker.message, { fix: blocker.fix }));
       }
       for (const { kind, message, fix } of obstacles) if (kind === 'remark') this.#warn(message, fix);
     }
@@ -193,10 +193,10 @@ export class Roster {
 
   #remove(replica: Replica, live: LiveTable | undefined, events: SourceEvent[]): void {
     this.replicas.delete(replica.id);
-    this.#requests.refuse(String(replica.id), new FirnError('POSTGRES_NO_TABLE', 'the table was dropped or renamed'));
+    this.#requests.refuse(String(replica.id), postgresError('POSTGRES_NO_TABLE', 'the table was dropped or renamed'));
     const { table } = replica;
     if (!table) return;
-    events.push({ kind: 'note', key: `${NOTE_PREFIX}${replica.id}`, value: null });
+    events.push({ kind: 'state', key: `${STATE_PREFIX}${replica.id}`, value: null });
     if (!live) events.push({ kind: 'drop', table, transaction: outside() });
     else {
       const fix = 'To replicate it, select it in firn.source.tables.';

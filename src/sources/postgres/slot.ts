@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FirnError } from '../../core/error.ts';
+import { postgresError } from './errors.ts';
 import { type History, type Lsn, lsnOf, lsnText } from './position.ts';
 import { applicationName, quoteName, quoteText, type Server, type Session } from './session.ts';
 
@@ -63,7 +63,7 @@ export async function vacate(session: Session, server: Server, evict: boolean): 
     if (!slot?.reader) return;
     if (tries === 20) {
       const reader = `process ${slot.reader} (${slot.readerName || 'unnamed'})`;
-      throw new FirnError('POSTGRES_SLOT_BUSY', `the slot ${server.slot} is in use by ${reader}`);
+      throw postgresError('POSTGRES_SLOT_BUSY', `the slot ${server.slot} is in use by ${reader}`);
     }
     if (evict && slot.readerName === applicationName(server)) {
       await session.query(`SELECT pg_terminate_backend(${slot.reader})`).catch(() => {});
@@ -74,16 +74,16 @@ export async function vacate(session: Session, server: Server, evict: boolean): 
 
 /** The server never reports a gap: it starts wherever the slot is. */
 export function requireSlot(slot: Slot | undefined, name: string, from: Lsn): void {
-  if (!slot) throw new FirnError('POSTGRES_SLOT_LOST', `the slot ${name} does not exist`);
+  if (!slot) throw postgresError('POSTGRES_SLOT_LOST', `the slot ${name} does not exist`);
   if (!slot.suits) {
-    throw new FirnError('POSTGRES_OTHER_HISTORY', `the slot ${name} is not a pgoutput slot of this database`);
+    throw postgresError('POSTGRES_OTHER_HISTORY', `the slot ${name} is not a pgoutput slot of this database`);
   }
   if (slot.invalid) {
     const message = `the server has invalidated the slot ${name}, as it does beyond max_slot_wal_keep_size`;
-    throw new FirnError('POSTGRES_SLOT_LOST', message);
+    throw postgresError('POSTGRES_SLOT_LOST', message);
   }
   if (!slot.confirmed || lsnOf(slot.confirmed) > from) {
-    throw new FirnError(
+    throw postgresError(
       'POSTGRES_GAP',
       `the slot ${name} is at ${slot.confirmed}, past the checkpoint ${lsnText(from)}`,
     );
@@ -98,7 +98,7 @@ export async function identify(replication: Session): Promise<History & { readon
 /** Throws unless the server's log holds all that the target has applied. */
 export async function requireHistory(replication: Session, stored: History & { readonly lsn: Lsn }): Promise<void> {
   const server = await identify(replication);
-  const refuse = (message: string) => new FirnError('POSTGRES_OTHER_HISTORY', message);
+  const refuse = (message: string) => postgresError('POSTGRES_OTHER_HISTORY', message);
   if (server.system !== stored.system) {
     throw refuse(`the checkpoint is of system ${stored.system}, and the server is system ${server.system}`);
   }

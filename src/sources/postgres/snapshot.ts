@@ -126,7 +126,7 @@ export class Snapshot {
   }
 
   async *#copy(session: Session, command: string, layout: RowLayout): AsyncGenerator<Change[]> {
-    const { table, flaws } = layout;
+    const { table, invalidValues } = layout;
     const { transaction } = this;
     const codecs = layout.codecs.filter((codec) => codec !== null);
     const file = `the copy of ${qualifiedName(table)}`;
@@ -148,7 +148,8 @@ export class Snapshot {
         }
         const after = imageOfLine(codecs, data, at + HEADER, end - 1);
         const row: Change = { kind: 'copy', table, before: null, after, transaction, file, offset: null };
-        if (rows.push(flaws.length > 0 ? { ...row, flaws: flaws.splice(0) } : row) < CHUNK) continue;
+        if (rows.push(invalidValues.length > 0 ? { ...row, invalidValues: invalidValues.splice(0) } : row) < CHUNK)
+          continue;
         yield rows;
         rows = [];
       }

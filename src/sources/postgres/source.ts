@@ -5,6 +5,7 @@ import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import { CopyRequests } from '../database/requests.ts';
 import { Catalog } from './catalog.ts';
 import { check } from './check.ts';
+import { postgresError } from './errors.ts';
 import { lsnText, parsePosition } from './position.ts';
 import { Reader, type ReaderOptions } from './reader.ts';
 import { quoteName, Session } from './session.ts';
@@ -47,7 +48,7 @@ export class PostgresSource implements DatabaseSource {
 
   async resync(names: readonly string[]): ReturnType<DatabaseSource['resync']> {
     const selected = await this.#withCatalog((catalog) => catalog.selected());
-    return this.#requests.addNamed(names, selected, ({ id }) => String(id), 'POSTGRES_NO_TABLE');
+    return this.#requests.addNamed(names, selected, ({ id }) => String(id), postgresError.kind('POSTGRES_NO_TABLE'));
   }
 
   teardown(): Promise<string[]> {

@@ -1,9 +1,9 @@
-import { FirnError } from '../../core/error.ts';
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { ReadRequest, Start } from '../../core/source.ts';
 import { outside, store } from '../database/rounds.ts';
 import type { Survey } from './catalog.ts';
-import { define, NOTE_PREFIX } from './definition.ts';
+import { define, STATE_PREFIX } from './definition.ts';
+import { postgresError } from './errors.ts';
 import { obstaclesOf, stopsCopy } from './obstacles.ts';
 import { type History, type Lsn, lsnText, parseLsn, parsePosition, positionOf } from './position.ts';
 import { type Facts, requireNone, setupFindings } from './preflight.ts';
@@ -40,7 +40,7 @@ export async function* resume(at: Threshold, position: Position): AsyncGenerator
   requirePublication(server.publication, at.roster.latest);
   await vacate(catalog.session, server, !dryRun);
   const events: SourceEvent[] = [];
-  at.roster.restore(at.request.notes, events);
+  at.roster.restore(at.request.state, events);
   if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
   return { from: stored.lsn };
 }
@@ -51,14 +51,14 @@ export async function* begin(at: Threshold): AsyncGenerator<SourceEvent[], Openi
   const survey = roster.latest;
   const given = givenLsn(request.start);
   const slot = await readSlot(catalog.session, server.slot);
-  const isUnfinished = request.notes.get(CREATING) === server.slot;
+  const isUnfinished = request.state.get(CREATING) === server.slot;
   if (slot && !slot.suits) {
-    throw new FirnError('POSTGRES_START', `the slot ${server.slot} exists, for another database or plugin`, {
+    throw postgresError('POSTGRES_START', `the slot ${server.slot} exists, for another database or plugin`, {
       fix: 'Give this pipeline a slot of its own with firn.postgres.slot.',
     });
   }
   if (slot && !isUnfinished && request.start.kind === 'default') {
-    throw new FirnError('POSTGRES_START', `the slot ${server.slot} exists, and the target has no checkpoint`);
+    throw postgresError('POSTGRES_START', `the slot ${server.slot} exists, and the target has no checkpoint`);
   }
   const findings = setupFindings(facts, survey, catalog, slot !== undefined);
   requireNone(findings);
@@ -70,12 +70,12 @@ export async function* begin(at: Threshold): AsyncGenerator<SourceEvent[], Openi
   if (given !== undefined) requireBacklog(at, given, slot, ids);
 
   // What an earlier start left behind says nothing about this one.
-  const outdated = [...request.notes.keys()].filter((key) => key.startsWith(NOTE_PREFIX));
-  const notes: SourceEvent[] = outdated.map((key) => ({ kind: 'note', key, value: null }));
+  const outdated = [...request.state.keys()].filter((key) => key.startsWith(STATE_PREFIX));
+  const state: SourceEvent[] = outdated.map((key) => ({ kind: 'state', key, value: null }));
   const isReused = slot && !slot.invalid && (!isUnfinished || given !== undefined);
   if (slot && !scope.dryRun) await vacate(catalog.session, server, isUnfinished);
-  if (!isReused && !isUnfinished) notes.push({ kind: 'note', key: CREATING, value: server.slot });
-  if (notes.length > 0) yield* store(scope, notes, null);
+  if (!isReused && !isUnfinished) state.push({ kind: 'state', key: CREATING, value: server.slot });
+  if (state.length > 0) yield* store(scope, state, null);
 
   let snapshot: Snapshot | undefined;
   if (scope.dryRun) snapshot = await Snapshot.hold(server, signal);
@@ -118,19 +118,19 @@ function requireBacklog({ scope, roster }: Threshold, from: Lsn, slot: Slot | un
   const { server } = scope;
   if (!slot || ids.some((id) => !roster.latest.tables.get(id)?.member) || !roster.latest.publication) {
     const message = `a start at an LSN needs the slot ${server.slot}, and the tables in the publication ${server.publication}`;
-    throw new FirnError('POSTGRES_START', message);
+    throw postgresError('POSTGRES_START', message);
   }
   if (from > (parseLsn(slot.head) ?? 0n)) {
-    throw new FirnError('POSTGRES_START', `${lsnText(from)} is beyond the end of the server's log, ${slot.head}`);
+    throw postgresError('POSTGRES_START', `${lsnText(from)} is beyond the end of the server's log, ${slot.head}`);
   }
   requireSlot(slot, server.slot, from);
 }
 
 function givenLsn(start: Start): Lsn | undefined {
-  if (start.kind === 'time') throw new FirnError('POSTGRES_START', 'a PostgreSQL slot cannot be started at a time');
+  if (start.kind === 'time') throw postgresError('POSTGRES_START', 'a PostgreSQL slot cannot be started at a time');
   if (start.kind !== 'position' && start.kind !== 'atCsn' && start.kind !== 'afterCsn') return undefined;
   const text = start.kind === 'position' ? start.text : start.csn;
   const lsn = /^\d+$/.test(text) ? BigInt(text) : parseLsn(text);
-  if (lsn === undefined) throw new FirnError('POSTGRES_START', `${text} is not an LSN, such as 16/B374D848`);
+  if (lsn === undefined) throw postgresError('POSTGRES_START', `${text} is not an LSN, such as 16/B374D848`);
   return start.kind === 'afterCsn' ? lsn + 1n : lsn;
 }

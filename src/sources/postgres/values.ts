@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { Flaw } from '../../core/event.ts';
+import type { InvalidValue } from '../../core/event.ts';
 import type { ImageWriter } from '../../core/image.ts';
 import { arrayToJson } from './arrays.ts';
 import { type Format, OID, valueTypeOf } from './types.ts';
@@ -60,10 +60,10 @@ function amountOf(text: string, scale: number): string {
 }
 
 /** For a SQL_ASCII database, which vouches for nothing: a value that is not UTF-8 becomes NULL and a flaw. */
-export function guarded(codec: Codec, column: number, flaws: Flaw[]): Codec {
+export function guarded(codec: Codec, column: number, invalidValues: InvalidValue[]): Codec {
   return (writer, data, start, end) => {
     if (isUtf8(data.subarray(start, end))) return codec(writer, data, start, end);
     writer.null();
-    flaws.push({ column, reason: 'is not valid UTF-8', original: data.toString('hex', start, end) });
+    invalidValues.push({ column, reason: 'is not valid UTF-8', original: data.toString('hex', start, end) });
   };
 }

@@ -1,5 +1,5 @@
 import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
-import type { NoteChanges } from '../../core/batch.ts';
+import type { StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Checkpoint } from '../../core/target.ts';
 import { displayName } from '../../core/target-table.ts';
@@ -49,8 +49,8 @@ export class CheckpointTable {
   *read(): Script<(Checkpoint & Row) | null> {
     const row = yield* this.row();
     if (!row) return null;
-    const notes = yield `SELECT "NAME", "CONTENT" FROM ${this.own.sql('STATE')}`;
-    return { ...row, notes: new Map((notes?.rows ?? []).map(([key, value]) => [key, value] as [string, string])) };
+    const state = yield `SELECT "NAME", "CONTENT" FROM ${this.own.sql('STATE')}`;
+    return { ...row, state: new Map((state?.rows ?? []).map(([key, value]) => [key, value] as [string, string])) };
   }
 
   *row(): Script<Row | null> {
@@ -122,9 +122,9 @@ export class CheckpointTable {
     return `"SOURCE_POSITION" = ${own.text(position)}, "SOURCE_TIME" = ${own.instant(sourceTime)}, "COMMITTED_AT" = ${own.instant(committedAt)}, "BATCHES" = ${batches}`;
   }
 
-  *writeNotes(notes: NoteChanges): Script {
+  *writeState(state: StateChanges): Script {
     const { own } = this;
-    const rows = [...notes].map(([key, value]) => `(${own.text(key)}, ${own.text(value ?? '')}, ${value === null})`);
+    const rows = [...state].map(([key, value]) => `(${own.text(key)}, ${own.text(value ?? '')}, ${value === null})`);
     for (const values of chunked(rows)) {
       yield [
         `MERGE INTO ${own.sql('STATE')} AS t USING (SELECT * FROM (VALUES ${values}) AS v ("NAME", "CONTENT", "GONE")) AS s ON t."NAME" = s."NAME"`,

@@ -1,4 +1,4 @@
-import type { NoteChanges } from '../../core/batch.ts';
+import type { StateChanges } from '../../core/batch.ts';
 import type { Connection } from '../../core/connection.ts';
 import type { Checkpoint } from '../../core/target.ts';
 import type { Engine } from '../engine.ts';
@@ -22,7 +22,7 @@ export abstract class Fence {
    * Updates the checkpoint again, and commits. That proves that the first update still stands, which it would not if the
    * server had aborted the transaction and begun another in between.
    */
-  abstract commit(notes: NoteChanges): Script;
+  abstract commit(state: StateChanges): Script;
 
   /** Fails unless the lock still stands. */
   abstract prove(): Script;
@@ -31,9 +31,9 @@ export abstract class Fence {
   isOutdated?(): Script<boolean>;
 
   /** Commits notes alone. */
-  *fenced(notes: NoteChanges): Script {
+  *fenced(state: StateChanges): Script {
     yield* this.lock();
-    yield* this.commit(notes);
+    yield* this.commit(state);
   }
 }
 
@@ -79,8 +79,8 @@ export class SoleFence extends Fence {
     return this.#next.batches;
   }
 
-  *commit(notes: NoteChanges): Script {
-    yield* this.#table.writeNotes(notes);
+  *commit(state: StateChanges): Script {
+    yield* this.#table.writeState(state);
     yield* this.#update(this.#table.assignments(this.#next), `"REVISION" = ${this.#next.revision}`);
     if (yield* this.#table.commit(`${this.#mine} AND "REVISION" = ${this.#next.revision}`)) this.#held = this.#next;
   }

@@ -1,4 +1,4 @@
-import type { NoteChanges } from '../../core/batch.ts';
+import type { StateChanges } from '../../core/batch.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Connection } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
@@ -28,7 +28,7 @@ export class GroupFence extends Fence {
   readonly #transaction: string;
   /** Its position is this writer's own view, in which the others' parts stand as they did at the claim. */
   #held: Row | null = null;
-  #notes = new Map<string, string>();
+  #state = new Map<string, string>();
   #open = { stored: UNCLAIMED, view: UNCLAIMED.position, owner: '' };
   #transactions = 0;
   #excused = 0;
@@ -60,9 +60,9 @@ export class GroupFence extends Fence {
     const only = held ? `${joins} OR t."EPOCH" < ${above}` : undefined;
     const checkpoint = await perform(session, table.claim({ transaction, owner, above, only, joins }));
     this.#held = checkpoint;
-    this.#notes = new Map(checkpoint.notes);
+    this.#state = new Map(checkpoint.state);
     // This writer is about to finish the DDL, so the one that began it must not go on.
-    if (isMigrating(checkpoint.notes)) {
+    if (isMigrating(checkpoint.state)) {
       await perform(session, this.lock());
       await perform(session, this.#commit(new Map(), true));
     }
@@ -93,8 +93,8 @@ export class GroupFence extends Fence {
   }
 
   /** Notes that stay as they are do not count, or each member's restart would restart the others for ever. */
-  commit(notes: NoteChanges): Script {
-    const changes = new Map([...notes].filter(([key, value]) => value !== (this.#notes.get(key) ?? null)));
+  commit(state: StateChanges): Script {
+    const changes = new Map([...state].filter(([key, value]) => value !== (this.#state.get(key) ?? null)));
     return this.#commit(changes, changes.size > 0);
   }
 
@@ -110,18 +110,18 @@ export class GroupFence extends Fence {
     return true;
   }
 
-  *#commit(notes: NoteChanges, raisesEpoch: boolean): Script {
+  *#commit(state: StateChanges, raisesEpoch: boolean): Script {
     const table = this.#table;
     const { stored, view } = this.#open;
     const epoch = stored.epoch + (raisesEpoch ? 1 : 0);
-    yield* table.writeNotes(notes);
+    yield* table.writeState(state);
     yield* this.#update(`${table.assignments(stored)}, "EPOCH" = ${epoch}`);
     if (!(yield 'COMMIT')) return;
     yield* this.#confirm(epoch, raisesEpoch);
     this.#held = { ...stored, epoch, position: view };
-    for (const [key, value] of notes) {
-      if (value === null) this.#notes.delete(key);
-      else this.#notes.set(key, value);
+    for (const [key, value] of state) {
+      if (value === null) this.#state.delete(key);
+      else this.#state.set(key, value);
     }
   }
 
@@ -152,9 +152,9 @@ export class GroupFence extends Fence {
    */
   async #awaitMigration(session: Connection): Promise<void> {
     for (let polls = 0; polls < POLLS; polls++) {
-      const notes = (await perform(session, this.#table.read()))?.notes;
+      const state = (await perform(session, this.#table.read()))?.state;
       await perform(session, each(this.#table.own.dialect.settle));
-      if (!notes || !isMigrating(notes)) return;
+      if (!state || !isMigrating(state)) return;
       await this.#clock.sleep(this.#patience / POLLS);
     }
     this.#patience *= 2;

@@ -73,7 +73,7 @@ export function snowflakeObjects(
     // The stream comes before the table, so that no row falls between them.
     return [
       `DROP TASK IF EXISTS ${merger}`,
-      `CREATE OR REPLACE STREAM ${stream} ON TABLE ${table(log.layout.name)} APPEND_ONLY = TRUE`,
+      `CREATE OR REPLACE STREAM ${stream} ON TABLE ${table(log.targetTable.name)} APPEND_ONLY = TRUE`,
       ...(sessionHasWarehouse ? [] : [`USE WAREHOUSE ${warehouse}`]),
       `CREATE OR REPLACE TABLE ${target} (${definitions}) COPY GRANTS COMMENT = ${literal(unfinished)} AS ${sql}`,
       `CREATE OR REPLACE TASK ${merger} WAREHOUSE = ${warehouse} SCHEDULE = ${interval} WHEN ${hasData} AS ${merge.join(' ')}`,

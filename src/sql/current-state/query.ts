@@ -1,4 +1,4 @@
-import type { Layout, Slot } from '../../core/target-table.ts';
+import type { MappedColumn, TargetTable } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../engine.ts';
 import type { LogColumns } from '../log-columns.ts';
 import { list } from '../plan/table-sql.ts';
@@ -27,7 +27,7 @@ export const DUCKDB_IDIOMS: Idioms = {
 
 /** A change log whose key is known, if only to be empty. */
 export interface ChangeLog {
-  readonly layout: Layout;
+  readonly targetTable: TargetTable;
   readonly columns: LogColumns;
   readonly key: readonly number[];
 }
@@ -40,29 +40,31 @@ export interface CurrentQuery {
   readonly sequence: string;
 }
 
-const alias = (slot: number) => `"x${slot}"`;
+const alias = (ordinal: number) => `"x${ordinal}"`;
 
 /**
  * The source table as a log's rows leave it. They may be there twice, and in any order. With `recursive` off it uses
  * only what a dynamic table refreshes incrementally: joins, UNION ALL, aggregates and window functions.
  */
 export function currentQuery(log: ChangeLog, dialect: Dialect, idioms: Idioms, recursive: boolean): CurrentQuery {
-  const { layout, columns: own, key } = log;
-  const at = (slot: number) => layout.slots[slot] as Slot;
-  const name = (slot: number) => quote(at(slot).name);
-  const values = [...layout.slots.keys()].filter((slot) => !at(slot).state && !Object.values(own).includes(slot));
+  const { targetTable, columns: own, key } = log;
+  const at = (ordinal: number) => targetTable.mappedColumns[ordinal] as MappedColumn;
+  const name = (ordinal: number) => quote(at(ordinal).name);
+  const values = [...targetTable.mappedColumns.keys()].filter(
+    (ordinal) => !at(ordinal).state && !Object.values(own).includes(ordinal),
+  );
   const shown = [...values, own.sequence, own.committedAt];
-  const [table, seq] = [dialect.table(layout.name), alias(own.sequence)];
+  const [table, seq] = [dialect.table(targetTable.name), alias(own.sequence)];
   const isPartial = own.partial !== undefined && key.length > 0;
 
-  const read = [...new Set([...shown, ...key])].map((slot) => `l.${name(slot)} AS ${alias(slot)}`);
+  const read = [...new Set([...shown, ...key])].map((ordinal) => `l.${name(ordinal)} AS ${alias(ordinal)}`);
   read.push(`l.${name(own.operation)} AS "op"`);
   if (isPartial) read.push(`l.${name(own.partial as number)} AS "partial"`);
   const cut = `SELECT COALESCE(MAX(t.${name(own.sequence)}), 0) AS "seq" FROM ${table} AS t WHERE t.${name(own.operation)} = 't'`;
   const parts = [
     `"log" AS (SELECT ${list(read)} FROM ${table} AS l CROSS JOIN (${cut}) AS z WHERE l.${name(own.sequence)} > z."seq")`,
   ];
-  const columns = shown.map((slot) => ({ name: name(slot), type: at(slot).type.sql }));
+  const columns = shown.map((ordinal) => ({ name: name(ordinal), type: at(ordinal).type.sql }));
   const select = shown.map(alias);
   let from: string;
 
@@ -77,15 +79,15 @@ export function currentQuery(log: ChangeLog, dialect: Dialect, idioms: Idioms, r
   } else if (!isPartial) {
     from = `"log" QUALIFY ${newest(list(key.map(alias)), seq)} AND "op" <> 'd'`;
   } else {
-    const sets = (slot: number) => {
-      const { source } = at(slot);
-      const byId = source?.id !== undefined && layout.feeds.length <= 1;
+    const sets = (ordinal: number) => {
+      const { source } = at(ordinal);
+      const byId = source?.id !== undefined && targetTable.sources.length <= 1;
       const text = dialect.literal((byId ? source.id : source?.name) ?? '');
       return `"whole" OR ${idioms.lists('"partial"', byId ? 'ids' : 'present', text)}`;
     };
-    const inherited = values.filter((slot) => !key.includes(slot));
+    const inherited = values.filter((ordinal) => !key.includes(ordinal));
     const setters = inherited.map(
-      (slot) => `MAX(CASE WHEN ${sets(slot)} THEN ${seq} END) OVER (PARTITION BY "head") AS "s${slot}"`,
+      (ordinal) => `MAX(CASE WHEN ${sets(ordinal)} THEN ${seq} END) OVER (PARTITION BY "head") AS "s${ordinal}"`,
     );
     parts.push(
       ...lineage(list(key.map(alias)), seq, idioms, recursive),
@@ -93,11 +95,11 @@ export function currentQuery(log: ChangeLog, dialect: Dialect, idioms: Idioms, r
       `"set" AS (SELECT ${list(['*', ...setters])} FROM "line")`,
     );
     const frame = `PARTITION BY "head" ORDER BY ${seq} ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING`;
-    for (const slot of inherited) {
-      const value = idioms.lastNotNull(`CASE WHEN ${seq} = "s${slot}" THEN ${alias(slot)} END`);
-      select[shown.indexOf(slot)] = `${value} OVER (${frame})`;
+    for (const ordinal of inherited) {
+      const value = idioms.lastNotNull(`CASE WHEN ${seq} = "s${ordinal}" THEN ${alias(ordinal)} END`);
+      select[shown.indexOf(ordinal)] = `${value} OVER (${frame})`;
     }
-    select.push(`(${inherited.map((slot) => `"s${slot}" IS NULL`).join(' OR ') || 'FALSE'})`);
+    select.push(`(${inherited.map((ordinal) => `"s${ordinal}" IS NULL`).join(' OR ') || 'FALSE'})`);
     columns.push({ name: '"_FIRN_INCOMPLETE"', type: 'BOOLEAN' });
     from = `"set" QUALIFY ${newest('"head"', seq)}`;
   }

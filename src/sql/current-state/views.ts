@@ -1,10 +1,10 @@
-import type { Batch, NoteChanges } from '../../core/batch.ts';
+import type { Batch, StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import type { Target } from '../../core/target.ts';
-import { displayName, type Layout, type TableName } from '../../core/target-table.ts';
+import { displayName, type TableName, type TargetTable } from '../../core/target-table.ts';
 import { digest, identity, substitute } from '../../schema/names.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { logColumnsOf } from '../log-columns.ts';
 import { recordsOf } from '../script.ts';
 import type { CurrentKind, CurrentSettings, CurrentSql } from './objects.ts';
@@ -36,7 +36,7 @@ export function withCurrentState(target: Target, options: KeeperOptions): Target
   const overrides: Partial<Target> = {
     async claim() {
       const checkpoint = await target.claim();
-      await keeper.follow(checkpoint.notes, true);
+      await keeper.follow(checkpoint.state, true);
       return checkpoint;
     },
     async apply(batch) {
@@ -44,12 +44,15 @@ export function withCurrentState(target: Target, options: KeeperOptions): Target
         kind === 'createTable' ? displayName(table) : [],
       );
       const fills = batch.tables.filter(
-        ({ layout, actions }) =>
-          created.includes(displayName(layout.name)) || actions.some(({ kind }) => kind === 'fill'),
+        ({ targetTable, actions }) =>
+          created.includes(displayName(targetTable.name)) || actions.some(({ kind }) => kind === 'fill'),
       );
-      const notes = new Map([...batch.notes, ...fills.map(({ layout }) => [FILLED + layout.id, batch.id] as const)]);
-      const applied = await target.apply({ ...batch, notes });
-      await keeper.follow(new Map([...batch.schema.intent, ...notes]), false);
+      const state = new Map([
+        ...batch.state,
+        ...fills.map(({ targetTable }) => [FILLED + targetTable.id, batch.id] as const),
+      ]);
+      const applied = await target.apply({ ...batch, state });
+      await keeper.follow(new Map([...batch.schema.intent, ...state]), false);
       return applied;
     },
     explain: (batch) => [...target.explain(batch), ...keeper.explain(batch)],
@@ -67,9 +70,9 @@ class Keeper {
   readonly #target: Target;
   readonly #options: KeeperOptions;
   readonly #mark: string;
-  readonly #notes = new Map<string, string>();
+  readonly #state = new Map<string, string>();
   readonly #warned = new Set<string>();
-  #layouts: Layout[] = [];
+  #targetTables: TargetTable[] = [];
   /** What was last found or made in each schema. */
   #settled = new Map<string, string>();
 
@@ -79,34 +82,36 @@ class Keeper {
     this.#mark = `Kept by firn for ${options.name}: `;
   }
 
-  async follow(changes: NoteChanges, afresh: boolean): Promise<void> {
+  async follow(changes: StateChanges, afresh: boolean): Promise<void> {
     const relevant = [...changes].filter(([key]) => key.startsWith('layout:') || key.startsWith(FILLED));
     if (afresh) {
-      this.#notes.clear();
+      this.#state.clear();
       this.#settled.clear();
     } else if (relevant.length === 0) return;
     for (const [key, value] of relevant) {
-      if (value === null) this.#notes.delete(key);
-      else this.#notes.set(key, value);
+      if (value === null) this.#state.delete(key);
+      else this.#state.set(key, value);
     }
-    const [before, layouts] = [this.#layouts, storedLayouts(this.#notes)];
+    const [before, targetTables] = [this.#targetTables, storedTargetTables(this.#state)];
     const schemaOf = ({ database, schema }: TableName) => JSON.stringify([database, schema]);
-    const logs = [...before, ...layouts].filter(logColumnsOf);
-    const wanted = layouts.flatMap((layout) => this.#wanted(layout));
-    this.#warnOfNewKeys(before, layouts);
+    const logs = [...before, ...targetTables].filter(logColumnsOf);
+    const wanted = targetTables.flatMap((targetTable) => this.#wanted(targetTable));
+    this.#warnOfNewKeys(before, targetTables);
     for (const [key, schema] of new Map(logs.map(({ name }) => [schemaOf(name), name]))) {
       const here = wanted.filter(({ name }) => schemaOf(name) === key);
       const state = JSON.stringify(here.map(({ comment }) => comment));
       if (this.#settled.get(key) !== state) await this.#reconcile(schema, here);
       this.#settled.set(key, state);
     }
-    this.#layouts = layouts;
+    this.#targetTables = targetTables;
   }
 
   explain({ tables, schema }: Batch): string[] {
     const changed = new Set(schema.before.map((step) => displayName(step.table)));
-    const layouts = tables.map(({ layout }) => layout).filter(({ name }) => changed.has(displayName(name)));
-    return layouts.flatMap((layout) => this.#wanted(layout)).flatMap(({ statements }) => statements);
+    const targetTables = tables
+      .map(({ targetTable }) => targetTable)
+      .filter(({ name }) => changed.has(displayName(name)));
+    return targetTables.flatMap((targetTable) => this.#wanted(targetTable)).flatMap(({ statements }) => statements);
   }
 
   async #reconcile(schema: TableName, wanted: readonly Wanted[]): Promise<void> {
@@ -134,48 +139,51 @@ class Keeper {
     }
   }
 
-  #wanted(layout: Layout): Wanted[] {
+  #wanted(targetTable: TargetTable): Wanted[] {
     const { sql, kind, suffix } = this.#options;
-    const columns = logColumnsOf(layout);
-    if (!columns || layout.feeds.length === 0) return [];
-    if (!layout.logKey) {
+    const columns = logColumnsOf(targetTable);
+    if (!columns || targetTable.sources.length === 0) return [];
+    if (!targetTable.logKey) {
       const fix = 'Declare its key with firn.table.<schema>.<table>.keys.';
-      this.#warn(layout, fix, 'no key is known, so this change log gets no current state');
+      this.#warn(targetTable, fix, 'no key is known, so this change log gets no current state');
       return [];
     }
-    if (layout.feeds.length > 1) {
+    if (targetTable.sources.length > 1) {
       const message = 'several source tables feed this log, so a truncate or new copy of one hides the rows of all';
-      this.#warn(layout, 'Give each source table a change log of its own.', message);
+      this.#warn(targetTable, 'Give each source table a change log of its own.', message);
     }
-    const log: ChangeLog = { layout, columns, key: layout.logKey };
-    const full = layout.name.name + this.#target.rules.foldName(suffix);
-    const name = { ...layout.name, name: full.length > LONGEST_NAME ? substitute(full.slice(0, 200), full) : full };
+    const log: ChangeLog = { targetTable, columns, key: targetTable.logKey };
+    const full = targetTable.name.name + this.#target.rules.foldName(suffix);
+    const name = {
+      ...targetTable.name,
+      name: full.length > LONGEST_NAME ? substitute(full.slice(0, 200), full) : full,
+    };
     const version = [
       sql.create(log, name, '', ''),
-      layout.slots.map(({ type }) => type.sql),
-      this.#notes.get(FILLED + layout.id),
+      targetTable.mappedColumns.map(({ type }) => type.sql),
+      this.#state.get(FILLED + targetTable.id),
     ];
     const comment = `${this.#mark}${kind} ${digest(JSON.stringify(version), 16)}`;
     return [
       {
         name,
-        source: layout.name.name,
+        source: targetTable.name.name,
         comment,
         statements: sql.create(log, name, comment, `${this.#mark}${kind} unfinished`),
       },
     ];
   }
 
-  #warnOfNewKeys(before: readonly Layout[], now: readonly Layout[]): void {
+  #warnOfNewKeys(before: readonly TargetTable[], now: readonly TargetTable[]): void {
     const keys = new Map(before.map(({ id, logKey }) => [id, logKey]));
-    for (const layout of now) {
-      if (!keys.get(layout.id) || String(keys.get(layout.id)) === String(layout.logKey)) continue;
+    for (const targetTable of now) {
+      if (!keys.get(targetTable.id) || String(keys.get(targetTable.id)) === String(targetTable.logKey)) continue;
       const message = 'the key has changed, so the current state is right only from the next copy or truncate on';
-      this.#warn(layout, 'Run firn resync on the table, unless it is being copied already.', message);
+      this.#warn(targetTable, 'Run firn resync on the table, unless it is being copied already.', message);
     }
   }
 
-  #warn({ id, name }: Layout, fix: string, message: string): void {
+  #warn({ id, name }: TargetTable, fix: string, message: string): void {
     if (!this.#warned.has(id + message)) this.#options.log.warn({ table: displayName(name), fix }, message);
     this.#warned.add(id + message);
   }

@@ -31,7 +31,7 @@ export class BatchPlan {
     this.#batch = batch;
     this.#options = options;
     // Every writer takes its table locks in the order of their names, so that no two deadlock.
-    const name = (work: TableWork) => displayName(work.layout.name);
+    const name = (work: TableWork) => displayName(work.targetTable.name);
     const ordered = batch.tables.toSorted((a, b) => (name(a) < name(b) ? -1 : 1));
     this.#tables = ordered.map((work) => ({ work, context: this.#context(work) }));
   }
@@ -60,7 +60,7 @@ export class BatchPlan {
       for (const action of work.actions) yield* applyAction(context, action);
     }
     for (const segment of this.#batch.rejects) {
-      const fields = REJECT_FIELDS.map((_, slot) => `s."c${slot}"`);
+      const fields = REJECT_FIELDS.map((_, ordinal) => `s."c${ordinal}"`);
       yield this.#insertRejects(fields, `${this.#options.engine.loader.relation(segment)} AS s`);
     }
   }
@@ -84,8 +84,8 @@ export class BatchPlan {
 
   #context(work: TableWork): PlanContext {
     const { engine, own, deleteInsert } = this.#options;
-    const table = new TableSql(engine.dialect, work.layout);
-    const name = displayName(work.layout.name);
+    const table = new TableSql(engine.dialect, work.targetTable);
+    const name = displayName(work.targetTable.name);
     const { literal } = engine.dialect;
     const plan = this;
     return {

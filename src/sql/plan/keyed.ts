@@ -1,5 +1,5 @@
 import type { Segment } from '../../core/batch.ts';
-import { FirnError, UnsoundBatch } from '../../core/error.ts';
+import { FirnError, PartialBatchError } from '../../core/error.ts';
 import { DELETED_COLUMN, displayName, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
@@ -11,7 +11,7 @@ const originField = (_: number, index: number) => `o${index}`;
 /** Applies a segment of a table that has a key. */
 export function* applyKeyed(context: PlanContext, segment: Segment): Script {
   const { table } = context;
-  const history = table.layout.mode === 'history';
+  const history = table.targetTable.mode === 'history';
   const staged = context.rows(segment);
   const rows = segment.form === 'versions' && !history ? lastVersions(staged) : staged;
 
@@ -30,7 +30,7 @@ export function readsOrigins(table: TableSql, segment: Segment): boolean {
 }
 
 function lastVersions(rows: Staged): Staged {
-  const window = `PARTITION BY ${list(rows.key.map((slot) => `v."c${slot}"`))} ORDER BY CAST(v."n" AS BIGINT) DESC`;
+  const window = `PARTITION BY ${list(rows.key.map((ordinal) => `v."c${ordinal}"`))} ORDER BY CAST(v."n" AS BIGINT) DESC`;
   return { ...rows, relation: `(SELECT * FROM ${rows.relation} AS v QUALIFY ROW_NUMBER() OVER (${window}) = 1)` };
 }
 
@@ -44,10 +44,11 @@ function resolve(table: TableSql, segment: Segment, rows: Staged, more: readonly
 }
 
 /** In `softDelete` mode, what takes the place of deleting a row. */
-const markOf = (table: TableSql) => table.layout.mode === 'softDelete' && `${table.own(DELETED_COLUMN).name} = TRUE`;
+const markOf = (table: TableSql) =>
+  table.targetTable.mode === 'softDelete' && `${table.own(DELETED_COLUMN).name} = TRUE`;
 
 function merge(table: TableSql, segment: Segment, rows: Staged): string {
-  const changed = table.columns.filter(({ slot }) => !rows.key.includes(slot));
+  const changed = table.columns.filter(({ ordinal }) => !rows.key.includes(ordinal));
   const updates = changed.map(({ name, alias }) => `${name} = s.${alias}`);
   return [
     `MERGE INTO ${table.name} AS t USING (${resolve(table, segment, rows)}) AS s`,
@@ -80,12 +81,12 @@ function* deleteAndInsert(context: PlanContext, segment: Segment, rows: Staged):
  */
 function mergeVersions(table: TableSql, segment: Segment, rows: Staged): string {
   const [from, to] = [table.own(VALID_FROM_COLUMN), table.own(VALID_TO_COLUMN)];
-  const window = `PARTITION BY ${list(rows.key.map((slot) => `s."c${slot}"`))} ORDER BY CAST(s."n" AS BIGINT)`;
+  const window = `PARTITION BY ${list(rows.key.map((ordinal) => `s."c${ordinal}"`))} ORDER BY CAST(s."n" AS BIGINT)`;
   const versions = resolve(table, segment, rows, [
     `ROW_NUMBER() OVER (${window}) AS "nth"`,
     `LEAD(${table.staged(from)}) OVER (${window}) AS "until"`,
   ]);
-  const values = table.columns.map(({ slot, alias }) => (slot === to.slot ? 's."until"' : `s.${alias}`));
+  const values = table.columns.map(({ ordinal, alias }) => (ordinal === to.ordinal ? 's."until"' : `s.${alias}`));
   return [
     `MERGE INTO ${table.name} AS t USING (SELECT v.*, r."closes" FROM (${versions}) AS v`,
     `CROSS JOIN (SELECT TRUE AS "closes" UNION ALL SELECT FALSE AS "closes") AS r`,
@@ -99,16 +100,23 @@ function mergeVersions(table: TableSql, segment: Segment, rows: Staged): string 
 
 function* rejectOrphans(context: PlanContext, segment: Segment, rows: Staged): Script {
   const { table } = context;
-  const fed = table.columns.filter(({ slot }) => slot < rows.width && table.layout.slots[slot]?.source);
-  const slots = [...new Set([...rows.key, ...fed.map(({ slot }) => slot)])];
+  const fed = table.columns.filter(
+    ({ ordinal }) => ordinal < rows.width && table.targetTable.mappedColumns[ordinal]?.source,
+  );
+  const ordinals = [...new Set([...rows.key, ...fed.map(({ ordinal }) => ordinal)])];
   const join = table.join(rows, originField, segment.originBounds, [], IS_UPDATE);
   const from = `${rows.relation} AS s ${join} WHERE s."op" = 'p' AND o."found" IS NULL`;
-  yield* context.reject('a partial update found no row', table.json(rows.key, []), table.json(slots, rows.holes), from);
+  yield* context.reject(
+    'a partial update found no row',
+    table.json(rows.key, []),
+    table.json(ordinals, rows.holes),
+    from,
+  );
 }
 
 function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged): Script {
   const { table } = context;
-  const join = table.join(rows, (slot) => `c${slot}`, segment.keyBounds, [], 's."expect" IS NOT NULL');
+  const join = table.join(rows, (ordinal) => `c${ordinal}`, segment.keyBounds, [], 's."expect" IS NOT NULL');
   const result = yield [
     `SELECT s."expect", ${table.json(rows.key, [])} AS "key" FROM ${rows.relation} AS s ${join}`,
     `WHERE SUBSTR(s."expect", 1, 1) = CASE WHEN o."found" THEN 'v' ELSE 'r' END`,
@@ -116,7 +124,7 @@ function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged
   ].join(' ');
   const [expect, key] = result?.rows[0] ?? [];
   if (!expect) return;
-  const [name, details] = [displayName(table.layout.name), { place: context.place ?? undefined }];
+  const [name, details] = [displayName(table.targetTable.name), { place: context.place ?? undefined }];
   const error = expect.startsWith('r')
     ? new FirnError('MISSING_ROW', `an update of ${name} found no row with the key ${key}`, details)
     : new FirnError(
@@ -124,5 +132,5 @@ function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged
         `an update of ${name} moves a row onto the key ${key}, which another row has`,
         details,
       );
-  throw new UnsoundBatch(error, Number(expect.slice(1)));
+  throw new PartialBatchError(error, Number(expect.slice(1)));
 }

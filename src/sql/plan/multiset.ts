@@ -13,7 +13,7 @@ export function* applyMultiset(context: PlanContext, segment: Segment): Script {
   if (segment.ops.n > 0) yield table.insert(rows, [`s."op" = 'n'`]);
   if (segment.ops.d === 0) return;
 
-  const key = rows.key.map((slot) => table.at(slot));
+  const key = rows.key.map((ordinal) => table.at(ordinal));
   const aliases = list(key.map(({ alias }) => alias));
   const typed = [
     ...key.map((column) => `${table.staged(column)} AS ${column.alias}`),

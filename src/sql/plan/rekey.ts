@@ -1,18 +1,18 @@
 import type { Rekey } from '../../core/batch.ts';
-import { FirnError, UnsoundBatch } from '../../core/error.ts';
+import { FirnError, PartialBatchError } from '../../core/error.ts';
 import { displayName } from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
 import { list, where } from './table-sql.ts';
 
 export function* checkRekey({ table, place }: PlanContext, { filled, unique, sound }: Rekey): Script {
-  const columns = (slots: readonly number[]) => slots.map((slot) => `t.${table.at(slot).name}`);
-  function* refuseAny(rows: string, slots: readonly number[], problem: string, fix: string): Script {
+  const columns = (ordinals: readonly number[]) => ordinals.map((ordinal) => `t.${table.at(ordinal).name}`);
+  function* refuseAny(rows: string, ordinals: readonly number[], problem: string, fix: string): Script {
     const result = yield `SELECT 1 AS "ONE" FROM ${table.name} AS t${rows} LIMIT 1`;
     if (!result?.rows.length) return;
-    const names = list(slots.map((slot) => table.at(slot).column.name));
-    const message = `the key of ${displayName(table.layout.name)} now includes ${names}, ${problem}`;
-    throw new UnsoundBatch(new FirnError('SCHEMA_CONFLICT', message, { place: place ?? undefined, fix }), sound);
+    const names = list(ordinals.map((ordinal) => table.at(ordinal).column.name));
+    const message = `the key of ${displayName(table.targetTable.name)} now includes ${names}, ${problem}`;
+    throw new PartialBatchError(new FirnError('SCHEMA_CONFLICT', message, { place: place ?? undefined, fix }), sound);
   }
 
   // A source that adds a column with a default may log nothing for the old rows, which no change would then find.

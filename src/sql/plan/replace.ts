@@ -8,7 +8,7 @@ import { all, list, type Staged, type TableSql, type Written, where } from './ta
 
 /** DELETE, since Snowflake's TRUNCATE needs a privilege of its own and gains nothing. */
 export function* truncate(table: TableSql, time: Micros): Script {
-  const { mode } = table.layout;
+  const { mode } = table.targetTable;
   if (mode === 'softDelete') {
     yield `UPDATE ${table.name} AS t SET ${table.own(DELETED_COLUMN).name} = TRUE${where([...table.current, ...table.mine])}`;
   } else if (mode === 'history') {
@@ -22,13 +22,13 @@ export function* truncate(table: TableSql, time: Micros): Script {
 
 /** Columns that the source has dropped. A copy cannot bring their values, so they are carried over by key. */
 export function keptThrough(table: TableSql, { replaces, key }: Publish): Written[] {
-  if (!replaces || key.length === 0 || table.layout.mode === 'history') return [];
-  return table.columns.filter(({ slot }) => table.layout.slots[slot]?.state === 'retired');
+  if (!replaces || key.length === 0 || table.targetTable.mode === 'history') return [];
+  return table.columns.filter(({ ordinal }) => table.targetTable.mappedColumns[ordinal]?.state === 'retired');
 }
 
 export function* publish(context: PlanContext, action: Publish): Script {
   const { table } = context;
-  const { mode, name } = table.layout;
+  const { mode, name } = table.targetTable;
   const { shadow, key, time } = action;
   const parts = action.segments.map((segment): [Staged, number] => [context.rows(segment), segment.rows]);
   if (shadow) {
@@ -43,7 +43,7 @@ export function* publish(context: PlanContext, action: Publish): Script {
   }
   const overrides = new Map<number, string>();
   if (mode === 'history')
-    overrides.set(table.own(VALID_FROM_COLUMN).slot, table.instant(time, table.own(VALID_FROM_COLUMN)));
+    overrides.set(table.own(VALID_FROM_COLUMN).ordinal, table.instant(time, table.own(VALID_FROM_COLUMN)));
 
   function* counted(sql: string, count: number): Script {
     const result = yield sql;
@@ -57,7 +57,7 @@ export function* publish(context: PlanContext, action: Publish): Script {
   const kept = keptThrough(table, action);
   for (const [rows, count] of kept.length ? parts : []) {
     const values = table.columns.map((column) => table.value(column, rows, kept.includes(column)));
-    const join = table.join({ ...rows, key, nullKeys: false }, (slot) => `c${slot}`, [], kept, 'TRUE', true);
+    const join = table.join({ ...rows, key, nullKeys: false }, (ordinal) => `c${ordinal}`, [], kept, 'TRUE', true);
     yield* counted(
       `INSERT INTO ${context.scratch} SELECT 'n', ${list(values)} FROM ${rows.relation} AS s ${join}`,
       count,
@@ -74,7 +74,7 @@ export function* publish(context: PlanContext, action: Publish): Script {
     yield `DELETE FROM ${context.scratch}`;
   }
   if (action.checksKey && key.length > 0) {
-    const columns = list(key.map((slot) => `t.${table.at(slot).name}`));
+    const columns = list(key.map((ordinal) => `t.${table.at(ordinal).name}`));
     const result =
       yield `SELECT ${columns} FROM ${table.name} AS t${where(table.current)} GROUP BY ${columns} HAVING COUNT(*) > 1 LIMIT 1`;
     const twice = result?.rows[0];
@@ -88,9 +88,9 @@ export function* publish(context: PlanContext, action: Publish): Script {
 
 /** Takes away the rows that copied rows are about to replace. */
 function makeRoom(table: TableSql, rows: Staged, time: Micros): string {
-  const key = rows.key.map((slot) => table.at(slot));
+  const key = rows.key.map((ordinal) => table.at(ordinal));
   const keys = `(SELECT DISTINCT ${list(key.map((column) => `${table.staged(column)} AS ${column.alias}`))} FROM ${rows.relation} AS s) AS s`;
-  if (table.layout.mode !== 'history')
+  if (table.targetTable.mode !== 'history')
     return `DELETE FROM ${table.name} AS t USING ${keys} WHERE ${all(table.matches(rows))}`;
   const to = table.own(VALID_TO_COLUMN);
   return `UPDATE ${table.name} AS t SET ${to.name} = ${table.instant(time, to)} FROM ${keys} WHERE ${all([...table.matches(rows), ...table.current])}`;

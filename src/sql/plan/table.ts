@@ -20,7 +20,7 @@ export function* applyAction(context: PlanContext, action: Action): Script {
     case 'truncate':
       return yield* truncate(table, action.time);
     case 'fill': {
-      const { name, column } = table.at(action.slot);
+      const { name, column } = table.at(action.ordinal);
       yield `UPDATE ${table.name} SET ${name} = ${table.constant(action.value, column)}${where(table.mine)}`;
       return;
     }
@@ -39,7 +39,7 @@ export function* applyAction(context: PlanContext, action: Action): Script {
 /** Whether the action may use `PlanContext.scratch`, which has to be made before the transaction begins. */
 export function needsScratch(context: PlanContext, action: Action): boolean {
   if (action.kind === 'publish') return keptThrough(context.table, action).length > 0;
-  if (action.kind !== 'apply' || context.table.layout.mode === 'history') return false;
+  if (action.kind !== 'apply' || context.table.targetTable.mode === 'history') return false;
   const { segment } = action;
   if (segment.form === 'multiset') return segment.ops.d > 0;
   return context.deletesAndInserts(segment) && readsOrigins(context.table, segment);

@@ -15,6 +15,7 @@ import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { quote } from '../../sql/engine.ts';
 import { DATABASE, literal } from './dialect.ts';
+import { duckdbError } from './errors.ts';
 
 export interface DuckDbFileOptions {
   readonly path: string;
@@ -50,7 +51,7 @@ export class DuckDbFile {
     for (let waited = 0; ; waited += POLL_MS) {
       const connection = attached.has(path) ? null : await this.#attach(access);
       if (connection) return connection;
-      if (this.#closed) throw new FirnError('DUCKDB_UNAVAILABLE', 'another process holds the file', { place: path });
+      if (this.#closed) throw duckdbError('DUCKDB_UNAVAILABLE', 'another process holds the file', { place: path });
       if (waited === QUIET_WAIT_MS) log.warn({ path }, 'waiting for another process to release the DuckDB file');
       await sleep(POLL_MS);
     }
@@ -91,7 +92,7 @@ export class DuckDbFile {
       if (/Could not set lock|being used by another process/i.test(messageOf(error))) return null;
       if (error instanceof FirnError) throw error;
       const isFull = /No space left|quota exceeded|File too large|not enough space/i.test(messageOf(error));
-      throw new FirnError(isFull ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_FILE', messageOf(error), {
+      throw duckdbError(isFull ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_FILE', messageOf(error), {
         place: path,
         cause: error,
       });
@@ -161,5 +162,5 @@ function classify(error: unknown, path: string): FirnError {
   const outage = /^(IO|Out of Memory|FATAL|TransactionContext) Error/.test(
     message.replace(/^Failed to extract statements: /, ''),
   );
-  return new FirnError(outage ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_STATEMENT', message, { place: path, cause: error });
+  return duckdbError(outage ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_STATEMENT', message, { place: path, cause: error });
 }

@@ -1,7 +1,7 @@
 import { mkdir, readdir, rm, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { isAlive } from '../../config/process.ts';
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import { asScratchError } from '../../core/error.ts';
 import { damaged, LANES } from './failure.ts';
 import type { TableFile } from './manifest.ts';
@@ -58,7 +58,7 @@ export class FileCache {
 
   /** Passes over files that are in the storage already. */
   async upload(storage: Storage, files: readonly TableFile[]): Promise<void> {
-    await inLanes(files, LANES, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
+    await mapConcurrent(files, LANES, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
       const path = this.#drafts.get(uri);
       if (!path) return;
       await storage.write(uri, path);
@@ -69,7 +69,7 @@ export class FileCache {
 
   /** The files' local paths, good until the next `trim`. `examine` sees each download before anything else can. */
   fetch(storage: Storage, files: readonly TableFile[], examine: (path: string, file: TableFile) => Promise<void>) {
-    return inLanes(files, LANES, async (file) => {
+    return mapConcurrent(files, LANES, async (file) => {
       const { file_path: uri, file_size_in_bytes: bytes } = file;
       const [draft, held] = [this.#drafts.get(uri), this.#held.get(uri)];
       if (draft) return draft;

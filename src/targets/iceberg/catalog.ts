@@ -1,9 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { z } from 'zod';
 import type { Clock } from '../../core/clock.ts';
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import { FirnError } from '../../core/error.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
+import { icebergError } from './errors.ts';
 import { LANES } from './failure.ts';
 import { CONFIG, LOADED_TABLE, type LoadedTable, type Schema, type Update } from './metadata.ts';
 import { type Answer, Rest } from './rest.ts';
@@ -113,12 +114,14 @@ export class Catalog {
     const answer = await this.#optional(TRANSACTION, { 'table-changes': changes });
     if (!answer) return null;
     if (isConflict(answer)) {
-      const [first, ...others] = await inLanes(parts, LANES, ({ table, version }) => this.#having(table, version));
+      const [first, ...others] = await mapConcurrent(parts, LANES, ({ table, version }) =>
+        this.#having(table, version),
+      );
       if (!first && !others.some(Boolean)) return null;
       // Loaded again, since a commit that is still under way may have reached the first only after the look at it.
       if (!first && parts[0] && !(await this.#having(parts[0].table, parts[0].version))) {
         const details = { place: this.#settings.uri, fix: 'Set firn.iceberg.multiTableCommit=false.' };
-        throw new FirnError(
+        throw icebergError(
           'CATALOG_REFUSED',
           'the catalog committed a batch to a table without its checkpoint',
           details,
@@ -228,7 +231,7 @@ export class Catalog {
     if (data) return data;
     const where = error?.issues[0]?.path.join('.');
     const message = `cannot ${what}: the answer is not that of an Iceberg catalog${where ? `, at ${where}` : ''}`;
-    throw new FirnError('CATALOG_REFUSED', message, { place: this.#settings.uri });
+    throw icebergError('CATALOG_REFUSED', message, { place: this.#settings.uri });
   }
 }
 

@@ -1,5 +1,5 @@
 import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
-import type { NoteChanges } from '../../core/batch.ts';
+import type { StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Checkpoint, TableStatus } from '../../core/target.ts';
 import { displayName, type TableName, type TargetColumn } from '../../core/target-table.ts';
@@ -41,10 +41,10 @@ export interface State extends Checkpoint {
   readonly pending: Pending | null;
 }
 
-export type Advance = Partial<Progress & Pick<State, 'tables' | 'pending'>> & { readonly notes?: NoteChanges };
+export type Advance = Partial<Progress & Pick<State, 'tables' | 'pending'>> & { readonly state?: StateChanges };
 
 const FIRST: State = {
-  ...{ position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, notes: new Map() },
+  ...{ position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, state: new Map() },
   ...{ owner: '', revision: 0, tables: [], pending: null },
 };
 
@@ -123,18 +123,18 @@ export class CheckpointTable {
   async propose(
     bench: Bench,
     uploads: Uploads,
-    { notes: changes = new Map(), ...rest }: Advance,
+    { state: changes = new Map(), ...rest }: Advance,
   ): Promise<Proposal & { state: State }> {
-    const notes = new Map(this.state.notes);
+    const state = new Map(this.state.state);
     for (const [name, value] of changes) {
-      if (value === null) notes.delete(name);
-      else notes.set(name, value);
+      if (value === null) state.delete(name);
+      else state.set(name, value);
     }
     return this.#propose(bench, uploads, await this.assertHeld(bench), {
       ...this.state,
       pending: null,
       ...rest,
-      notes,
+      state,
     });
   }
 
@@ -200,7 +200,7 @@ export class CheckpointTable {
       SOURCE_POSITION: own.text(state.position),
       SOURCE_TIME: own.instant(state.sourceTime),
       COMMITTED_AT: own.instant(state.committedAt),
-      NOTES: own.text(JSON.stringify(Object.fromEntries(state.notes))),
+      NOTES: own.text(JSON.stringify(Object.fromEntries(state.state))),
       TABLES: own.text(JSON.stringify(state.tables)),
       PENDING: own.text(JSON.stringify(state.pending)),
     };
@@ -230,7 +230,7 @@ export class CheckpointTable {
         ...{ epoch: Number(row.epoch), batches: Number(row.batches), revision: Number(row.revision) },
         ...{ owner: row.owner_id ?? '', position: row.source_position ?? null },
         ...{ sourceTime: time(row.source_time), committedAt: time(row.committed_at) },
-        notes: new Map(Object.entries(JSON.parse(row.notes ?? ''))),
+        state: new Map(Object.entries(JSON.parse(row.state ?? ''))),
         tables: JSON.parse(row.tables ?? ''),
         pending: pending?.batch === table.metadata.properties[SETTLED] ? null : pending,
       };

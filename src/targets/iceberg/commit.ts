@@ -1,9 +1,10 @@
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import { FirnError } from '../../core/error.ts';
 import { displayName } from '../../core/target-table.ts';
 import type { Catalog } from './catalog.ts';
 import { type Change, changeFrom, editOf, rebase, storedChange } from './change.ts';
 import type { Advance, CheckpointTable } from './checkpoint.ts';
+import { icebergError } from './errors.ts';
 import { ATTEMPTS, contended, LANES } from './failure.ts';
 import type { IcebergOptions } from './options.ts';
 import { Scan } from './scan.ts';
@@ -76,17 +77,17 @@ export class Committer {
     const { number, sequence } = this.#markerOf(table);
     if (!sequence || !table.lacks(sequence)) return;
     const message = `${displayName(table.name)} was rolled back to before batch ${number}, which has sequence number ${sequence}`;
-    throw new FirnError('CATALOG_TABLE_ROLLED_BACK', message);
+    throw icebergError('CATALOG_TABLE_ROLLED_BACK', message);
   }
 
   /** Null if the catalog changed nothing. */
   async #attempt(bench: Bench, uploads: Uploads, batch: string, parts: readonly Part[], advance: Advance) {
     const filesOf = ({ change }: Part) => [...change.adds, ...change.deletes, ...change.victims];
-    await inLanes(parts, LANES, (part) => uploads.add(part.table, filesOf(part)));
+    await mapConcurrent(parts, LANES, (part) => uploads.add(part.table, filesOf(part)));
     const pending = { batch, changes: parts.map(({ change }) => storedChange(change)) };
     const own = await this.#checkpoint.propose(bench, uploads, { ...advance, pending });
     const together = this.#catalog.mayTransact;
-    const proposals = await inLanes(together ? parts : [], LANES, (part) =>
+    const proposals = await mapConcurrent(together ? parts : [], LANES, (part) =>
       this.#propose(uploads, part, batch, own.state),
     );
     const listed = parts.flatMap(filesOf).map((file) => file.file_path);
@@ -103,7 +104,7 @@ export class Committer {
 
     const done = tables.filter((table, at) => table.has(proposals[at]?.version));
     const isDone = ({ change }: Part) => done.some(({ uuid }) => uuid === change.uuid);
-    await inLanes(parts.filter(isDone), LANES, (part) => release(bench, part));
+    await mapConcurrent(parts.filter(isDone), LANES, (part) => release(bench, part));
     const left = await this.#outstanding(
       bench,
       batch,
@@ -126,7 +127,7 @@ export class Committer {
     const done: IcebergTable[] = [];
     for (let [left, attempt] = [parts, 1]; left[0]; attempt++) {
       if (attempt > ATTEMPTS) throw contended(left[0].table.name);
-      const beaten = await inLanes(left, LANES, async (part) => {
+      const beaten = await mapConcurrent(left, LANES, async (part) => {
         const proposal = await this.#propose(uploads, part, batch, this.#checkpoint.state);
         const table = await uploads.send(proposal.uris, () => this.#catalog.commit(part.table, proposal));
         if (!table) return [part.change];
@@ -142,7 +143,7 @@ export class Committer {
 
   /** Before the commit. If another writer has changed rows that the batch read, the batch has to be made again. */
   async #refresh(bench: Bench, parts: readonly Part[]): Promise<Part[]> {
-    const tables = await inLanes(parts, LANES, ({ table }) => this.#catalog.existing(table.name));
+    const tables = await mapConcurrent(parts, LANES, ({ table }) => this.#catalog.existing(table.name));
     const fresh = [];
     for (const [at, part] of parts.entries()) {
       const table = tables[at] as IcebergTable;
@@ -160,7 +161,7 @@ export class Committer {
   /** After the commit: the changes that their tables still lack. */
   async #outstanding(bench: Bench, batch: string, changes: readonly Change[]): Promise<Part[]> {
     if (changes.length === 0) return [];
-    const tables = await inLanes(changes, LANES, (change) => this.#catalog.load(change.table));
+    const tables = await mapConcurrent(changes, LANES, (change) => this.#catalog.load(change.table));
     // In this order. A successor's later batch would replace the marker, and make this one look missing.
     await this.#checkpoint.assertHeld(bench);
     const parts: Part[] = [];

@@ -1,6 +1,6 @@
 import type { DdlStep } from '../../core/batch.ts';
 import type { TableName, TargetColumn } from '../../core/target-table.ts';
-import { storedLayouts } from '../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { explainDdl } from '../../sql/migration.ts';
 import type { Catalog } from './catalog.ts';
 import type { CheckpointTable } from './checkpoint.ts';
@@ -142,10 +142,10 @@ export class Evolution {
   ): Promise<TableFile[]> {
     const bench = this.#bench;
     const scan = await Scan.of(bench, from);
-    const layout = storedLayouts(this.#checkpoint.state.notes).find(
+    const targetTable = storedTargetTables(this.#checkpoint.state.state).find(
       ({ name }) => catalogName(name) === catalogName(to.name),
     );
-    const named = layout?.key.map((slot) => layout.slots[slot]?.name.toLowerCase()) ?? [];
+    const named = targetTable?.key.map((ordinal) => targetTable.mappedColumns[ordinal]?.name.toLowerCase()) ?? [];
     const known = named.flatMap((name) => to.columns.filter((column) => column.name.toLowerCase() === name));
     const adds: TableFile[] = [];
     for await (const group of scan.groups(scan.files.data)) {

@@ -80,19 +80,19 @@ export class Excerpt {
 }
 
 /** The rows that the apply plan can reach in one table's share of a batch. */
-export function reachOf(bench: Bench, table: IcebergTable, { layout, actions }: TableWork): Reach {
-  const sql = new TableSql(bench.engine.dialect, layout);
-  const columnOf = (slot: number) => {
-    const { name } = sql.at(slot).column;
+export function reachOf(bench: Bench, table: IcebergTable, { targetTable, actions }: TableWork): Reach {
+  const sql = new TableSql(bench.engine.dialect, targetTable);
+  const columnOf = (ordinal: number) => {
+    const { name } = sql.at(ordinal).column;
     const column = table.columns.find((each) => each.name.toLowerCase() === name.toLowerCase());
     if (!column) throw unfit(table.name, `has lost its column ${name}`);
     return column;
   };
-  const own = (name: string) => columnOf(sql.own(name).slot);
-  const keepsRows = layout.mode === 'softDelete' || layout.mode === 'history';
+  const own = (name: string) => columnOf(sql.own(name).ordinal);
+  const keepsRows = targetTable.mode === 'softDelete' || targetTable.mode === 'history';
   const empties = (action: Action) =>
     !keepsRows &&
-    !layout.range &&
+    !targetTable.range &&
     (action.kind === 'truncate' ||
       (action.kind === 'publish' && action.replaces && keptThrough(sql, action).length === 0));
 
@@ -100,21 +100,21 @@ export function reachOf(bench: Bench, table: IcebergTable, { layout, actions }: 
   const end = actions.findIndex(empties);
   const reading = end < 0 ? actions : actions.slice(0, end);
   const segments = reading.flatMap((action) => (action.kind === 'apply' ? action.segment : []));
-  const order = layout.key.map(columnOf);
-  const hasOneKey = segments.every(({ key, form }) => form !== 'multiset' && String(key) === String(layout.key));
-  const versions = layout.mode === 'history' ? [own(VALID_FROM_COLUMN)] : [];
+  const order = targetTable.key.map(columnOf);
+  const hasOneKey = segments.every(({ key, form }) => form !== 'multiset' && String(key) === String(targetTable.key));
+  const versions = targetTable.mode === 'history' ? [own(VALID_FROM_COLUMN)] : [];
   const key = hasOneKey && order.length > 0 ? [...order, ...versions] : [];
   // A log repeats its keys, and two versions of a row can begin at the same time.
-  const isUnique = key.length > 0 && (layout.mode === 'merge' || layout.mode === 'softDelete');
+  const isUnique = key.length > 0 && (targetTable.mode === 'merge' || targetTable.mode === 'softDelete');
   const common = { clears: end >= 0, order, key, isUnique };
   if (reading.some(({ kind }) => kind !== 'apply' && kind !== 'shadow')) return { ...common, rows: 'all' };
 
   const byKey = new Map<string, { selects: string[]; columns: Column[] }>();
   for (const segment of segments) {
-    for (const { field, condition } of lookUpsOf(segment, layout.mode === 'history')) {
+    for (const { field, condition } of lookUpsOf(segment, targetTable.mode === 'history')) {
       const group = byKey.get(String(segment.key)) ?? { selects: [], columns: segment.key.map(columnOf) };
       const values = segment.key.map(
-        (slot, at) => `${sql.staged(sql.at(slot), field(slot, at))} AS ${columnOf(slot).alias}`,
+        (ordinal, at) => `${sql.staged(sql.at(ordinal), field(ordinal, at))} AS ${columnOf(ordinal).alias}`,
       );
       group.selects.push(
         `SELECT ${list(values)} FROM ${bench.engine.loader.relation(segment)} AS s WHERE ${condition}`,
@@ -125,13 +125,13 @@ export function reachOf(bench: Bench, table: IcebergTable, { layout, actions }: 
   return {
     ...common,
     rows: [...byKey.values()].map(({ selects, columns }) => ({ keys: selects.join(' UNION ALL '), columns })),
-    condition: layout.mode === 'history' ? `${own(VALID_TO_COLUMN).alias} IS NULL` : undefined,
+    condition: targetTable.mode === 'history' ? `${own(VALID_TO_COLUMN).alias} IS NULL` : undefined,
   };
 }
 
 /** The fields of a segment in which the plan finds the keys that it looks up, and the records that have them. */
 function lookUpsOf({ form, ops, rows, expects, origins }: Segment, isHistory: boolean) {
-  const keys = (condition: string) => ({ field: (slot: number, _: number) => `c${slot}`, condition });
+  const keys = (condition: string) => ({ field: (ordinal: number, _: number) => `c${ordinal}`, condition });
   if (form === 'append') return [];
   if (form === 'multiset') return ops.d > 0 ? [keys(`s."op" = 'd'`)] : [];
   if (ops.n === rows && !expects && !isHistory) return [];

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import type { Catalog } from './catalog.ts';
 import { LANES } from './failure.ts';
 import type { Snapshot } from './metadata.ts';
@@ -46,7 +46,7 @@ export async function expire(catalog: Catalog, table: IcebergTable, kept: number
 
 async function filesOf(table: IcebergTable, snapshots: readonly Snapshot[]): Promise<Set<string>> {
   const uris = new Set<string>();
-  await inLanes(snapshots, LANES, async (snapshot) => {
+  await mapConcurrent(snapshots, LANES, async (snapshot) => {
     const { manifests, entries } = await table.read(snapshot);
     uris.add(snapshot['manifest-list']);
     for (const manifest of manifests) uris.add(manifest.manifest_path);

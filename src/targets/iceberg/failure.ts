@@ -1,6 +1,7 @@
-import { FirnError } from '../../core/error.ts';
+import type { FirnError } from '../../core/error.ts';
 import { scrub } from '../../core/secrets.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
+import { icebergError } from './errors.ts';
 
 /** How many requests to the catalog or the storage are under way at once. */
 export const LANES = 8;
@@ -15,14 +16,14 @@ export function failure(status: number, message: string, place: string, passing:
   const hidden = passing.reduce((text, secret) => (secret ? text.replaceAll(secret, '***') : text), message);
   const isOutage = status < 300 || status === 408 || status === 429 || status >= 500;
   const code = status === 401 || status === 403 ? 'CATALOG_ACCESS_DENIED' : 'CATALOG_REFUSED';
-  return new FirnError(isOutage ? 'CATALOG_UNAVAILABLE' : code, scrub(hidden).slice(0, 1000), { place });
+  return icebergError(isOutage ? 'CATALOG_UNAVAILABLE' : code, scrub(hidden).slice(0, 1000), { place });
 }
 
 export const unfit = (table: TableName, how: string): FirnError =>
-  new FirnError('CATALOG_TABLE_UNFIT', `${displayName(table)} ${how}`);
+  icebergError('CATALOG_TABLE_UNFIT', `${displayName(table)} ${how}`);
 
 export const damaged = (file: string, how: string): FirnError =>
-  new FirnError('CATALOG_TABLE_DAMAGED', `a file of an Iceberg table ${how}`, { place: file });
+  icebergError('CATALOG_TABLE_DAMAGED', `a file of an Iceberg table ${how}`, { place: file });
 
 export const contended = (table: TableName): FirnError =>
-  new FirnError('CATALOG_CONTENDED', `another writer is changing ${displayName(table)}`);
+  icebergError('CATALOG_CONTENDED', `another writer is changing ${displayName(table)}`);

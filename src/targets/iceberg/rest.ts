@@ -1,7 +1,8 @@
 import axios from 'axios';
 import { parse, stringify } from 'lossless-json';
 import type { Clock } from '../../core/clock.ts';
-import { FirnError, messageOf } from '../../core/error.ts';
+import { type FirnError, messageOf } from '../../core/error.ts';
+import { icebergError } from './errors.ts';
 import { failure } from './failure.ts';
 import type { CatalogSettings } from './settings.ts';
 
@@ -89,11 +90,11 @@ export class Rest {
     // OAuth answers 400 to a wrong client or scope.
     if (answer.status !== 200) {
       const refusal = this.refusal('log in', answer, tokenUri);
-      throw answer.status === 400 ? new FirnError('CATALOG_ACCESS_DENIED', refusal.message, refusal) : refusal;
+      throw answer.status === 400 ? icebergError('CATALOG_ACCESS_DENIED', refusal.message, refusal) : refusal;
     }
     const { access_token: text, expires_in: seconds } = (answer.body ?? {}) as Record<string, unknown>;
     if (typeof text !== 'string' || !text)
-      throw new FirnError('CATALOG_REFUSED', 'cannot log in: the answer has no token', { place: tokenUri });
+      throw icebergError('CATALOG_REFUSED', 'cannot log in: the answer has no token', { place: tokenUri });
     this.#lastToken = text;
     return { text, until: asked + (Number(seconds) || Number.POSITIVE_INFINITY) * 1000 * TOKEN_LIFE };
   }

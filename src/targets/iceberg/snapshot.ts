@@ -1,5 +1,5 @@
 import { randomInt } from 'node:crypto';
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import { encodeFile } from './avro.ts';
 import {
   ADDED,
@@ -68,7 +68,7 @@ export async function propose(
     );
 
   const kinds = [DATA, POSITION_DELETES].filter((content) => files(content, ADDED, EXISTING, DELETED).length > 0);
-  const manifests = await inLanes(kinds, kinds.length, async (content) => {
+  const manifests = await mapConcurrent(kinds, kinds.length, async (content) => {
     const own = entries.filter((entry) => entry.data_file.content === content);
     const header = {
       schema: JSON.stringify({ type: 'struct', ...schema }),

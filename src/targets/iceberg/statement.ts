@@ -1,4 +1,4 @@
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import type { SqlResult } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
@@ -74,7 +74,7 @@ const refusal = (message: string) =>
 /** A name that is no table's is taken to be a column's, and left to DuckDB. */
 async function show({ catalog, bench, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
   const scans: Scan[] = [];
-  const tables = await inLanes(names, LANES, (name) => catalog.load(name));
+  const tables = await mapConcurrent(names, LANES, (name) => catalog.load(name));
   for (const [at, table] of tables.entries()) {
     if (table) scans.push(await Scan.of(bench, table));
     else await offer(names[at] as TableName);

@@ -2,8 +2,9 @@ import { createWriteStream } from 'node:fs';
 import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { inLanes } from '../../core/concurrency.ts';
-import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
+import { asScratchError, messageOf } from '../../core/error.ts';
+import { icebergError } from './errors.ts';
 import { damaged, failure, LANES } from './failure.ts';
 import { type CatalogProperties, isSecretProperty } from './settings.ts';
 
@@ -21,7 +22,7 @@ async function storeOf(uri: string, properties: CatalogProperties): Promise<Stor
   if (/^s3[an]?:\/\//.test(uri)) return (await import('./s3.ts')).s3Store(properties);
   if (/^(abfs|wasb)s?:\/\//.test(uri)) return (await import('./azure.ts')).azureStore(properties);
   if (uri.startsWith('gs://')) return (await import('./gcs.ts')).gcsStore(properties);
-  throw new FirnError('CATALOG_REFUSED', 'the catalog keeps its tables in a kind of storage that firn cannot reach', {
+  throw icebergError('CATALOG_REFUSED', 'the catalog keeps its tables in a kind of storage that firn cannot reach', {
     place: uri,
     fix: 'Use a catalog on S3, Azure Storage or Google Cloud Storage.',
   });
@@ -58,7 +59,7 @@ export class Storage {
   }
 
   async remove(uris: readonly string[]): Promise<void> {
-    await inLanes(uris, LANES, (uri) =>
+    await mapConcurrent(uris, LANES, (uri) =>
       this.#call('delete', uri, (store, signal) =>
         store.remove(uri, signal).catch((error) => (store.statusOf(error) === 404 ? undefined : Promise.reject(error))),
       ),

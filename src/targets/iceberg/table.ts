@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import { FirnError, messageOf } from '../../core/error.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
 import { decodeFile } from './avro.ts';
@@ -140,7 +140,7 @@ export class IcebergTable {
   /** A snapshot's manifests, and their live entries with all that they inherit. */
   async read(snapshot: Snapshot): Promise<{ manifests: Manifest[]; entries: Entry[] }> {
     const manifests = await this.#decode<Manifest>(snapshot['manifest-list'], 'manifest_path');
-    const entries = await inLanes(manifests, LANES, async (manifest) => {
+    const entries = await mapConcurrent(manifests, LANES, async (manifest) => {
       const { manifest_path: path, manifest_length: length, sequence_number: sequence = 0 } = manifest;
       const live = (await this.#decode<Entry>(path, 'data_file', length)).filter(({ status }) => status !== DELETED);
       return live.map((entry) => ({

@@ -1,5 +1,5 @@
 import { type Batch, type Counts, type DdlStep, totalsOf } from '../../core/batch.ts';
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import type { SqlResult } from '../../core/connection.ts';
 import { asFirnError } from '../../core/error.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
@@ -26,7 +26,7 @@ import type { IcebergTable } from './table.ts';
 import { catalogName } from './types.ts';
 import { type Bench, Workshop } from './workshop.ts';
 
-const [DDL_NOTE] = pendingDdl([]);
+const [DDL_KEY] = pendingDdl([]);
 const NO_COUNTS: Counts = { inserts: 0, updates: 0, deletes: 0, truncates: 0, copied: 0, rejects: 0 };
 const COUNTS = Object.keys(NO_COUNTS) as (keyof Counts)[];
 
@@ -60,9 +60,9 @@ export class IcebergTarget implements Target {
   async claim(): Promise<Checkpoint> {
     await this.#writer.reset();
     return this.#writer.use(async (bench) => {
-      const { notes } = await this.#checkpoint.claim(bench);
+      const { state } = await this.#checkpoint.claim(bench);
       await this.#committer.recover(bench);
-      await this.#migrate(bench, JSON.parse(notes.get(DDL_NOTE) ?? '[]'));
+      await this.#migrate(bench, JSON.parse(state.get(DDL_KEY) ?? '[]'));
       return checkpointOf(this.#checkpoint.state);
     });
   }
@@ -75,7 +75,7 @@ export class IcebergTarget implements Target {
         this.#now(),
         bench.session.statements,
       ];
-      if (before.length > 0) await this.#checkpoint.advance(bench, { notes: new Map([...intent, pendingDdl(before)]) });
+      if (before.length > 0) await this.#checkpoint.advance(bench, { state: new Map([...intent, pendingDdl(before)]) });
       await this.#migrate(bench, before);
       times.ddl = this.#now() - started;
 
@@ -87,7 +87,7 @@ export class IcebergTarget implements Target {
       const committing = this.#now();
       const tables = await this.#committer.commit(bench, batch.id, parts, {
         ...{ position: batch.position, sourceTime: batch.sourceTime, committedAt: committing * 1000, batches },
-        notes: after.length ? new Map([...batch.notes, pendingDdl(after)]) : batch.notes,
+        state: after.length ? new Map([...batch.state, pendingDdl(after)]) : batch.state,
         tables: counted(this.#checkpoint.state.tables, totalsOf(batch, plan.orphans).tables, committing * 1000),
       });
       await perform(bench.session, plan.clean());
@@ -105,7 +105,7 @@ export class IcebergTarget implements Target {
       ...explainDdl(dialect, batch.schema.before),
       ...plan.prepare(new Set()),
       ...plan.apply(this.#checkpoint.state.batches + 1),
-      ...batch.tables.map(({ layout }) => `-- commit a snapshot of ${catalogName(layout.name)}`),
+      ...batch.tables.map(({ targetTable }) => `-- commit a snapshot of ${catalogName(targetTable.name)}`),
       ...explainDdl(dialect, batch.schema.after),
     ];
   }
@@ -170,8 +170,8 @@ export class IcebergTarget implements Target {
   /** Runs the plan, and returns what it did to each table. Nothing has left this machine by then. */
   async #work(bench: Bench, batch: Batch, plan: BatchPlan, number: number): Promise<Part[]> {
     const works = batch.tables.filter(({ actions }) => actions.length > 0);
-    const names = [...works.map(({ layout }) => layout.name), this.#own.name('REJECTS')];
-    const tables = await inLanes(names, LANES, (name) => this.#catalog.existing(name));
+    const names = [...works.map(({ targetTable }) => targetTable.name), this.#own.name('REJECTS')];
+    const tables = await mapConcurrent(names, LANES, (name) => this.#catalog.existing(name));
     const excerpts: Excerpt[] = [];
     for (const [at, table] of tables.entries()) {
       const work = works[at];
@@ -198,7 +198,7 @@ export class IcebergTarget implements Target {
       if (renamed) this.#committer.refuseRolledBack(renamed);
       await evolution.run(step);
       if (step.kind === 'createTable' && steps[at + 1]?.kind === 'createTable') continue;
-      await this.#checkpoint.advance(bench, { notes: new Map([pendingDdl(steps.slice(at + 1))]) });
+      await this.#checkpoint.advance(bench, { state: new Map([pendingDdl(steps.slice(at + 1))]) });
     }
   }
 
@@ -206,9 +206,10 @@ export class IcebergTarget implements Target {
   async #maintain(bench: Bench, batch: Batch, tables: readonly IcebergTable[]): Promise<void> {
     const { settings, log } = this.#options;
     for (const table of tables) {
-      const { key = [], slots = [] } = batch.tables.find(({ layout }) => layout.name === table.name)?.layout ?? {};
+      const { key = [], mappedColumns = [] } =
+        batch.tables.find(({ targetTable }) => targetTable.name === table.name)?.targetTable ?? {};
       try {
-        const order = key.map((slot) => slots[slot]?.name ?? '');
+        const order = key.map((ordinal) => mappedColumns[ordinal]?.name ?? '');
         await expire(this.#catalog, await compact(this.#catalog, bench, table, order, this.#now), settings.snapshots);
       } catch (thrown) {
         const { code, message, place } = asFirnError(thrown);
@@ -233,8 +234,8 @@ export class IcebergTarget implements Target {
   }
 }
 
-function checkpointOf({ position, sourceTime, committedAt, batches, epoch, notes }: State): Checkpoint {
-  return { position, sourceTime, committedAt, batches, epoch, notes };
+function checkpointOf({ position, sourceTime, committedAt, batches, epoch, state }: State): Checkpoint {
+  return { position, sourceTime, committedAt, batches, epoch, state };
 }
 
 function counted(tables: readonly TableStatus[], more: readonly [string, Counts][], changedAt: number): TableStatus[] {

@@ -1,4 +1,4 @@
-import { inLanes } from '../../core/concurrency.ts';
+import { mapConcurrent } from '../../core/concurrency.ts';
 import type { FileCache } from './cache.ts';
 import { LANES } from './failure.ts';
 import type { TableFile } from './manifest.ts';
@@ -55,6 +55,6 @@ export class Uploads {
 
   async #sweep(): Promise<void> {
     await this.#cache.forget([...this.#loose.keys()].map((uri) => ({ file_path: uri })));
-    await inLanes([...this.#loose], LANES, ([uri, storage]) => storage.remove([uri]));
+    await mapConcurrent([...this.#loose], LANES, ([uri, storage]) => storage.remove([uri]));
   }
 }

@@ -3,6 +3,7 @@ import type { Connection, SqlResult } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { loadDriver } from './driver.ts';
+import { snowflakeError } from './errors.ts';
 import { loginFailure, statementFailure } from './failure.ts';
 import { driverOptions, sessionSetup } from './login.ts';
 import { resultOf } from './result.ts';
@@ -21,7 +22,7 @@ export async function connectSnowflake(options: SnowflakeOptions, log: Log): Pro
   } catch (error) {
     await session.close();
     if (!(error instanceof FirnError) || error.code !== 'SNOWFLAKE_SQL_FAILED') throw error;
-    throw new FirnError('SNOWFLAKE_URL_REFUSED', `Snowflake refused a session parameter: ${error.message}`, {
+    throw snowflakeError('SNOWFLAKE_URL_REFUSED', `Snowflake refused a session parameter: ${error.message}`, {
       place: error.place,
       fix: 'Correct or remove that parameter of the connection URL.',
     });
@@ -38,7 +39,7 @@ async function logIn(options: SnowflakeOptions, log: Log): Promise<DriverConnect
   if (connection !== LATE) return connection;
   // If it succeeds after all, its heartbeats would keep a session alive that nobody uses.
   login.then(logOut, () => {});
-  throw new FirnError('SNOWFLAKE_TIMEOUT', `Snowflake did not answer the login in ${options.loginTimeout / 1000} s`, {
+  throw snowflakeError('SNOWFLAKE_TIMEOUT', `Snowflake did not answer the login in ${options.loginTimeout / 1000} s`, {
     place: options.accessUrl,
     fix: 'Check the network and any proxy, or raise loginTimeout in the connection URL.',
   });
@@ -79,7 +80,7 @@ class Session implements Connection {
       if (result !== LATE) return result;
       const queryId = statement?.getQueryId();
       await this.close();
-      throw new FirnError('SNOWFLAKE_TIMEOUT', `Snowflake did not finish a statement in ${timeout / 1000} s`, {
+      throw snowflakeError('SNOWFLAKE_TIMEOUT', `Snowflake did not finish a statement in ${timeout / 1000} s`, {
         place: queryId ? `query ${queryId}` : `request ${statement?.getRequestId()}`,
       });
     } catch (error) {
@@ -109,7 +110,7 @@ class Session implements Connection {
 }
 
 function closed(): FirnError {
-  return new FirnError('SNOWFLAKE_SESSION_LOST', 'The Snowflake session has been closed');
+  return snowflakeError('SNOWFLAKE_SESSION_LOST', 'The Snowflake session has been closed');
 }
 
 function logOut(connection: DriverConnection): Promise<unknown> {

@@ -1,6 +1,7 @@
 import { FirnError, messageOf } from '../../core/error.ts';
-import type { ErrorCode } from '../../core/errors/table.ts';
 import { scrub } from '../../core/secrets.ts';
+import type { SnowflakeErrorCode } from './errors.ts';
+import { snowflakeError } from './errors.ts';
 
 /** What the driver's errors may carry. Snowflake's codes arrive as text, and the driver's own as numbers. */
 interface DriverError {
@@ -10,7 +11,7 @@ interface DriverError {
   readonly response?: { readonly statusCode?: number; readonly status?: number };
 }
 
-type Rules = readonly (readonly [code: RegExp, means: ErrorCode])[];
+type Rules = readonly (readonly [code: RegExp, means: SnowflakeErrorCode])[];
 
 const LOGIN_RULES: Rules = [
   [/^(390186|390189|390201)$/, 'SNOWFLAKE_NOT_ALLOWED'],
@@ -25,9 +26,10 @@ const STATEMENT_RULES: Rules = [
   [/^(002003|002043)$/, 'SNOWFLAKE_NOT_FOUND'],
   [/^(000606|003001|090105|090106)$/, 'SNOWFLAKE_NOT_ALLOWED'],
   [/^(000603|000604|000625|000630|090073)$/, 'SNOWFLAKE_INTERRUPTED'],
-  // A file that COPY names is gone, so the batch is staged again.
-  [/^091016$/, 'LOAD_INCOMPLETE'],
 ];
+
+/** A file that COPY names is gone, so the batch is staged again. */
+const STAGED_FILE_MISSING = '091016';
 
 /** Snowflake documents no code for a write to a secondary or to a quiesced primary, so its words must do. */
 const READ_ONLY = /read.only (secondary|mode|state)|secondary database|(database|group) \S+ is (in )?read.only/i;
@@ -44,12 +46,14 @@ export function loginFailure(error: unknown, url: string): FirnError {
   const byStatus =
     status === 401 ? 'SNOWFLAKE_LOGIN_REFUSED' : [403, 404].includes(status) ? 'SNOWFLAKE_URL_REFUSED' : undefined;
   const code = match(LOGIN_RULES, codeOf(error)) ?? byStatus ?? 'SNOWFLAKE_UNREACHABLE';
-  return new FirnError(code, `Cannot log in to Snowflake: ${describe(error)}`, { place: url });
+  return snowflakeError(code, `Cannot log in to Snowflake: ${describe(error)}`, { place: url });
 }
 
 /** The driver's error is not kept as the cause, since it can hold the request and its session token. */
 export function statementFailure(error: unknown, queryId: string | undefined, isTransfer: boolean): FirnError {
   const code = codeOf(error);
+  if (code === STAGED_FILE_MISSING)
+    return new FirnError('LOAD_INCOMPLETE', describe(error), { place: queryId && `query ${queryId}` });
   const fromServer = code !== '' && typeof (error as DriverError).code === 'string';
   const otherwise = fromServer
     ? 'SNOWFLAKE_SQL_FAILED'
@@ -59,12 +63,12 @@ export function statementFailure(error: unknown, queryId: string | undefined, is
   const kind = match(STATEMENT_RULES, code) ?? match(STATE_RULES, (error as DriverError).sqlState ?? '') ?? otherwise;
   // Codes that begin with 100 quote the data, which may say anything.
   const isReadOnly = fromServer && !code.startsWith('100') && READ_ONLY.test(messageOf(error));
-  return new FirnError(isReadOnly ? 'SNOWFLAKE_READ_ONLY' : kind, describe(error), {
+  return snowflakeError(isReadOnly ? 'SNOWFLAKE_READ_ONLY' : kind, describe(error), {
     place: queryId && `query ${queryId}`,
   });
 }
 
-function match(rules: Rules, code: string): ErrorCode | undefined {
+function match(rules: Rules, code: string): SnowflakeErrorCode | undefined {
   return rules.find(([pattern]) => pattern.test(code))?.[1];
 }
 

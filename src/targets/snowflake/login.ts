@@ -1,9 +1,10 @@
 import { createPrivateKey, type KeyObject } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import type { ConnectionOptions } from 'snowflake-sdk';
-import { FirnError, messageOf } from '../../core/error.ts';
+import { type FirnError, messageOf } from '../../core/error.ts';
 import { keepSecret } from '../../core/secrets.ts';
 import { literal } from './dialect.ts';
+import { snowflakeError } from './errors.ts';
 import {
   FIXED_SESSION_PARAMETERS,
   type SecretSource,
@@ -122,5 +123,5 @@ function read(file: string): Promise<Buffer> {
 
 function unreadable(message: string, source: SecretSource, fix?: string): FirnError {
   const place = 'file' in source ? source.file : 'gg.eventhandler.snowflake.connectionURL';
-  return new FirnError('SNOWFLAKE_CREDENTIAL_UNREADABLE', message, { place, fix });
+  return snowflakeError('SNOWFLAKE_CREDENTIAL_UNREADABLE', message, { place, fix });
 }

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { displayName, type Layout } from '../../../src/core/target-table.ts';
+import { displayName, type TargetTable } from '../../../src/core/target-table.ts';
 import { Rejects } from '../../../src/operations/rejects/rejects.ts';
 import { replay } from '../../../src/operations/rejects/replay.ts';
 import { rereading } from '../../../src/operations/rejects/rereading.ts';
 import { checkpointOf } from '../../../src/operations/verify/recheck.ts';
-import { storedLayouts } from '../../../src/schema/schema-plan.ts';
+import { storedTargetTables } from '../../../src/schema/schema-plan.ts';
 import { OwnTables } from '../../../src/sql/own-tables.ts';
 import { event, INT, insert, TEXT, truncate } from '../../support/events.ts';
 import { Rig } from '../../support/rig.ts';
@@ -55,11 +55,11 @@ test('replay keeps the reject of a column that is not compared, and settles the 
   await database.sync(...database.rows.map((row) => insert(table, ...row)));
   await rig.sql('ALTER TABLE @.u ALTER v TYPE VARCHAR; ALTER TABLE @.u ALTER tier TYPE VARCHAR');
   const { replayed } = await database.whileRunning(async (sides, options) => {
-    const { notes, batches } = await checkpointOf(sides.target);
-    const layout = storedLayouts(notes)[0] as Layout;
+    const { state, batches } = await checkpointOf(sides.target);
+    const targetTable = storedTargetTables(state)[0] as TargetTable;
     const rejects = new Rejects(sides.target, new OwnTables(sides.dialect, rig.name));
-    const name = displayName(layout.name);
-    return replay(name, rejects.replayable(name, batches), await rereading(sides, layout, options));
+    const name = displayName(targetTable.name);
+    return replay(name, rejects.replayable(name, batches), await rereading(sides, targetTable, options));
   });
   expect((await rig.sql('SELECT id, v, tier FROM @.u ORDER BY id')).map(String)).toEqual(['1,a,', '10,5,']);
   expect([replayed, await rig.sql('SELECT ORIGINAL FROM @_REJECTS')]).toEqual([1, [['high']]]);

@@ -2,14 +2,15 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Clock } from '../../../src/core/clock.ts';
 import type { Connection, SqlResult } from '../../../src/core/connection.ts';
-import { asFirnError, FirnError } from '../../../src/core/error.ts';
+import { asFirnError, type FirnError } from '../../../src/core/error.ts';
 import type { SourceEvent } from '../../../src/core/event.ts';
 import { silentLog } from '../../../src/core/log.ts';
 import type { ReadRequest, Source } from '../../../src/core/source.ts';
-import { Holdback } from '../../../src/pipeline/delayed-acknowledger.ts';
-import { Replicat } from '../../../src/pipeline/pipeline.ts';
+import { DelayedAcknowledger } from '../../../src/pipeline/delayed-acknowledger.ts';
+import { Pipeline } from '../../../src/pipeline/pipeline.ts';
 import { SqlTarget } from '../../../src/sql/sql-target.ts';
 import { duckdbEngine } from '../../../src/targets/duckdb/engine.ts';
+import { snowflakeError } from '../../../src/targets/snowflake/errors.ts';
 import { Dice } from '../dice.ts';
 import { staging } from './stage.ts';
 import type { Story } from './story.ts';
@@ -22,7 +23,7 @@ const AT_A_STATEMENT: Fault[] = [...ANYWHERE, 'lost request', 'lost reply', 'lat
 const AT_A_READ: Fault[] = [...ANYWHERE, 'lost request', 'repeat', 'repeat', 'repeat'];
 const NEVER = new Promise<never>(() => {});
 
-const cut = () => new FirnError('SNOWFLAKE_UNREACHABLE', 'the connection was cut');
+const cut = () => snowflakeError('SNOWFLAKE_UNREACHABLE', 'the connection was cut');
 
 /** One firn process: the real loop and the real target, whose every exchange with the outside is a step that may go wrong. */
 export class Daemon {
@@ -84,8 +85,8 @@ export class Daemon {
     );
     const source = this.#source();
     const holdback = { accounts: secondary ? [secondary] : [], pollInterval: 300, history: async () => [], clock, log };
-    const replicat = new Replicat({
-      source: secondary ? new Holdback(source, holdback).source : source,
+    const replicat = new Pipeline({
+      source: secondary ? new DelayedAcknowledger(source, holdback).source : source,
       mapping: { selection: { table: () => true, column: () => true }, open: (_, emit) => emit },
       target,
       clock,

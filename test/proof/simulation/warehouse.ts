@@ -1,7 +1,9 @@
 import type { DuckDBConnection, DuckDBInstance } from '@duckdb/node-api';
 import type { SqlResult } from '../../../src/core/connection.ts';
-import { FirnError, messageOf } from '../../../src/core/error.ts';
+import { messageOf } from '../../../src/core/error.ts';
 import { DATABASE } from '../../../src/targets/duckdb/dialect.ts';
+import { duckdbError } from '../../../src/targets/duckdb/errors.ts';
+import { snowflakeError } from '../../../src/targets/snowflake/errors.ts';
 
 const DONE: SqlResult = { columns: [], rows: [], changed: 0 };
 const DDL = /^(CREATE|ALTER|DROP) (?!OR REPLACE TEMP)/;
@@ -64,7 +66,7 @@ export class Warehouse {
   }
 
   async execute(session: Session, sql: string): Promise<SqlResult> {
-    if (!session.native) throw new FirnError('SNOWFLAKE_SESSION_LOST', 'the session is gone');
+    if (!session.native) throw snowflakeError('SNOWFLAKE_SESSION_LOST', 'the session is gone');
     if (sql.startsWith('--')) return DONE;
     if (sql === 'SESSION') return { ...DONE, rows: [[session.id]] };
     const [, verb, name = ''] = /^(BEGIN|COMMIT|ABORT|END) ?(.*)/.exec(sql) ?? [];
@@ -78,7 +80,7 @@ export class Warehouse {
     }
     // With nothing to commit, Snowflake's COMMIT succeeds.
     if (verb === 'COMMIT' && session.transaction === null) return DONE;
-    if (this.blocks(session, sql)) throw new FirnError('SNOWFLAKE_INTERRUPTED', 'the wait for a lock timed out');
+    if (this.blocks(session, sql)) throw snowflakeError('SNOWFLAKE_INTERRUPTED', 'the wait for a lock timed out');
     if (verb) session.transaction = verb === 'BEGIN' ? name : null;
     if (verb) session.locks.clear();
     else if (LOCKING.test(sql) && session.transaction !== null) session.locks.add(writtenBy(sql));
@@ -140,6 +142,6 @@ async function run(native: DuckDBConnection, sql: string): Promise<SqlResult> {
   } catch (error) {
     // DDL beside an open transaction is a conflict, in DuckDB.
     const outage = /(IO|TransactionContext) Error/.test(messageOf(error));
-    throw new FirnError(outage ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_STATEMENT', messageOf(error).split('\n')[0] ?? '');
+    throw duckdbError(outage ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_STATEMENT', messageOf(error).split('\n')[0] ?? '');
   }
 }

@@ -43,7 +43,11 @@ test.for([
   [{ type: 'array', items: decimal(2) }, '["ew==",null]', 'array', '[1.23,null]'],
   [{ type: 'array', items: time('Date') }, '[0]', 'array', '["1970-01-01"]'],
 ] as const)('%j with the value %s is the %s %s', ([field, json, kind, text]) => {
-  expect(decodeValue(field, json)).toMatchObject({ after: { v: text }, types: { v: { kind } }, flaws: undefined });
+  expect(decodeValue(field, json)).toMatchObject({
+    after: { v: text },
+    types: { v: { kind } },
+    invalidValues: undefined,
+  });
 });
 
 test.for([
@@ -52,8 +56,8 @@ test.for([
   [time('Date'), '999999999999'],
   [data('VariableScaleDecimal'), '{"scale":2000000000,"value":"AQ=="}'],
 ] as const)('%j with the value %s is a flaw that keeps the original', ([field, json]) => {
-  const flaws = [{ column: 0, original: json.replace(/^"|"$/g, '') }];
-  expect(decodeValue(field, json)).toMatchObject({ after: { v: null }, flaws });
+  const invalidValues = [{ column: 0, original: json.replace(/^"|"$/g, '') }];
+  expect(decodeValue(field, json)).toMatchObject({ after: { v: null }, invalidValues });
 });
 
 test("Flink CDC's record of every MySQL type has the values that were inserted", (context) => {
@@ -61,7 +65,7 @@ test("Flink CDC's record of every MySQL type has the values that were inserted",
   const record = stringify((parse(file) as Record<string, unknown>).expected_snapshot);
   // The fixture's schema is out of step with its payload for some other columns.
   const change = new Records().change(record, { table: { name: 'full_types' } });
-  expect(change.flaws).toBeUndefined();
+  expect(change.invalidValues).toBeUndefined();
   expect(change.after).toMatchObject({
     big_c: '9223372036854775807',
     decimal_c: '123.4567',
@@ -121,9 +125,9 @@ describe('the placeholder', () => {
     [JSON.stringify({ [PLACEHOLDER]: PLACEHOLDER })],
   ])('is missing in an update, and a flaw in an insert: %j', ([v]) => {
     const update = new Records().change(debezium('u', null, { id: 1, v }));
-    expect([update.after, update.flaws, update.types.v]).toEqual([{ id: '1' }, undefined, { kind: 'unknown' }]);
+    expect([update.after, update.invalidValues, update.types.v]).toEqual([{ id: '1' }, undefined, { kind: 'unknown' }]);
     const insert = new Records().change(debezium('c', null, { id: 1, v }));
-    expect(insert).toMatchObject({ after: { v: null }, flaws: [{ column: 1 }] });
+    expect(insert).toMatchObject({ after: { v: null }, invalidValues: [{ column: 1 }] });
   });
 
   test('can be set to other text', () => {
@@ -139,8 +143,8 @@ describe('the placeholder', () => {
     const records = new Records();
     const heldDelete = records.decode(debezium('d', { id: 1 }, null, { lsn: 1 }));
     const change = records.change(debezium('c', null, { v: PLACEHOLDER, id: 2 }, source), { heldDelete });
-    const joined = { before: { id: '1' }, flaws: undefined };
-    expect(change).toMatchObject({ kind, ...(kind === 'update' ? joined : { before: null, flaws: [{}] }) });
+    const joined = { before: { id: '1' }, invalidValues: undefined };
+    expect(change).toMatchObject({ kind, ...(kind === 'update' ? joined : { before: null, invalidValues: [{}] }) });
   });
 });
 

@@ -69,7 +69,7 @@ test('a key of all the columns is no key, and a note tells that to the next run'
   expect(event).toMatchObject({ table: { key: [] } });
   const deleting = goldenGate('D', { primary_keys: ['A', 'B'], before: row });
   expect(new Records().change(deleting).table.key).toEqual([0, 1]);
-  expect(new Records({ notes: new Map([[note?.key ?? '', 'true']]) }).change(deleting).table.key).toEqual([]);
+  expect(new Records({ state: new Map([[note?.key ?? '', 'true']]) }).change(deleting).table.key).toEqual([]);
 });
 
 test('a key of all the columns is no key under a Kafka Connect schema either', () => {
@@ -103,7 +103,7 @@ test('a Kafka Connect envelope is opened, and its types are used', () => {
 
 test('escapes are decoded in names and values, and half a surrogate pair is a flaw', () => {
   const change = new Records().change(inserting(String.raw`{"\u0041":"\ud83d\ude00\/\u0000","B":"\ud83d"}`));
-  expect(change).toMatchObject({ after: { A: '😀/\0', B: null }, flaws: [{ column: 1, original: '\\ud83d' }] });
+  expect(change).toMatchObject({ after: { A: '😀/\0', B: null }, invalidValues: [{ column: 1, original: '\\ud83d' }] });
 });
 
 describe('op_ts', () => {

@@ -81,7 +81,7 @@ function open(shared: boolean, changes: Partial<KafkaSettings> = {}): KafkaSourc
 
 /** The offsets of the changes that `--once` yields, and where it ends. */
 async function readOnce(source: KafkaSource, position: string | null) {
-  const request = { position, start: { kind: 'default' }, notes: new Map(), once: true, dryRun: false } as const;
+  const request = { position, start: { kind: 'default' }, state: new Map(), once: true, dryRun: false } as const;
   const read = { offsets: [] as (number | null)[], position };
   for await (const events of source.read({ ...request, signal: new AbortController().signal })) {
     for (const event of events) {

@@ -123,7 +123,7 @@ export class Shop implements AsyncDisposable {
 
   async check(position: Position | null = null): Promise<Finding[]> {
     await using source = await this.source();
-    return await source.check({ position, notes: new Map() });
+    return await source.check({ position, state: new Map() });
   }
 
   async rows(sql = 'SELECT id, name FROM app.items ORDER BY id'): Promise<string[]> {

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { openReplicat, type Pipeline as Parts, type RunChoices } from '../../../src/cli/wiring.ts';
+import { openReplicat, type OpenPipeline as Parts, type RunChoices } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { type DatabaseSource, isDatabase } from '../../../src/core/database.ts';
 import { asFirnError, type FirnError } from '../../../src/core/error.ts';

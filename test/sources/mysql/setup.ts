@@ -13,7 +13,7 @@ const T = 'CREATE TABLE t (id int PRIMARY KEY)';
 export async function findings({ config }: Pipeline, level: string) {
   const { settings } = loadSettings(config);
   const source = await openSource(settings, (await openMapping(settings, silentLog)).selection, silentLog);
-  return (await source.check({ position: null, notes: new Map() })).filter((finding) => finding.level === level);
+  return (await source.check({ position: null, state: new Map() })).filter((finding) => finding.level === level);
 }
 
 /** Leaves the server with a new file of its log, and no other. */

@@ -54,7 +54,7 @@ test('a row reads the same from a pgoutput tuple and from a line of COPY', () =>
     fc.property(fc.array(cell, { minLength: 1, maxLength: 6 }), (cells) => {
       const codecs = cells.map(() => text);
       const [rows, message] = [new RowReader(), tuple('N', cells)];
-      rows.read({ table: {} as Table, codecs, inOldRow: [], flaws: [] }, message, 0, message.length);
+      rows.read({ table: {} as Table, codecs, inOldRow: [], invalidValues: [] }, message, 0, message.length);
       expect(rows.after && cellsOf(rows.after)).toEqual(cells);
       const line = Buffer.from(
         cells.map((value) => value?.replace(/./gs, (char) => escapes[char] ?? char) ?? '\\N').join('\t'),
@@ -66,7 +66,7 @@ test('a row reads the same from a pgoutput tuple and from a line of COPY', () =>
 
 test('a damaged row or Relation message is a coded error, never a crash or a read past its end', async () => {
   const row = Buffer.concat([tuple('O', ['1', null, '{a,"b\\""}']), tuple('N', ['2', 'two', '[0:0]={NULL}'])]);
-  const layout = { table: {} as Table, codecs: [text, text, array], inOldRow: [true, true, true], flaws: [] };
+  const layout = { table: {} as Table, codecs: [text, text, array], inOldRow: [true, true, true], invalidValues: [] };
   const relation = Buffer.from(
     '\0\0\x40\x01public\0t\0d\0\x02\x01id\0\0\0\0\x17\0\0\0\0\0v\0\0\0\0\x19\0\0\0\0',
     'latin1',

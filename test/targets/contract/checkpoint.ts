@@ -71,12 +71,12 @@ export function checkpointContract(newRig: NewRig): void {
 
     test('notes come back with the position they were committed with', async () => {
       await using rig = newRig();
-      const note = (key: string, value: string | null) => ({ kind: 'note', key, value }) as const;
+      const note = (key: string, value: string | null) => ({ kind: 'state', key, value }) as const;
       await rig.run([[note('a', "it's \\ \0 é"), note('b', '1'), ROLL], [note('b', null)]]);
       const target = await rig.open();
-      const { position, notes } = (await target.peek())?.checkpoint ?? {};
+      const { position, state } = (await target.peek())?.checkpoint ?? {};
       await target.close();
-      expect([position, notes]).toEqual(['2', new Map([['a', "it's \\ \0 é"]])]);
+      expect([position, state]).toEqual(['2', new Map([['a', "it's \\ \0 é"]])]);
     });
 
     test('a dry run prints the statements of the next batch, and writes nothing', async () => {

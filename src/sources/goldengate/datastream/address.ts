@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { createSecureContext } from 'node:tls';
 import type { ClientOptions } from 'ws';
-import { FirnError, messageOf } from '../../../core/error.ts';
+import { messageOf } from '../../../core/error.ts';
 import type { Micros } from '../../../core/event.ts';
 import { keepSecret } from '../../../core/secrets.ts';
+import { dataStreamError } from './errors.ts';
 import type { DataStreamSettings } from './settings.ts';
 
 /** Where one connection asks the server to begin. */
@@ -43,7 +44,7 @@ export function credentialsOf({ login, caFile }: DataStreamSettings): ClientOpti
   keepSecret(basic);
   keepSecret(token);
   if (token !== undefined && !/^[!-~]+$/.test(token)) {
-    throw new FirnError('DATASTREAM_LOGIN', 'The token is empty, or holds a space or a character outside ASCII');
+    throw dataStreamError('DATASTREAM_LOGIN', 'The token is empty, or holds a space or a character outside ASCII');
   }
   const tls = {
     ca: read(caFile, 'caFile'),
@@ -56,7 +57,7 @@ export function credentialsOf({ login, caFile }: DataStreamSettings): ClientOpti
   } catch (cause) {
     const fix = 'Give a certificate and its key as PEM, and firn.datastream.keyPassword if the key is encrypted.';
     const message = `The client certificate cannot be used: ${messageOf(cause)}`;
-    throw new FirnError('DATASTREAM_LOGIN', message, { place: login.keyFile, fix, cause });
+    throw dataStreamError('DATASTREAM_LOGIN', message, { place: login.keyFile, fix, cause });
   }
   const authorization = basic ? `Basic ${basic}` : token && `Bearer ${token}`;
   return { ...tls, headers: authorization ? { authorization } : {} };
@@ -67,6 +68,6 @@ function read(path: string | undefined, property: string): string | undefined {
     return path === undefined ? undefined : readFileSync(path, 'utf8');
   } catch (cause) {
     const details = { place: `firn.datastream.${property}`, fix: 'Name a file that firn may read.', cause };
-    throw new FirnError('DATASTREAM_LOGIN', messageOf(cause), details);
+    throw dataStreamError('DATASTREAM_LOGIN', messageOf(cause), details);
   }
 }

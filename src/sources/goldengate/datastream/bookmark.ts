@@ -4,6 +4,7 @@ import type { Micros, Position } from '../../../core/event.ts';
 import type { Start } from '../../../core/source.ts';
 import type { Stamp } from '../../formats/datastream.ts';
 import { type Begin, secondOf } from './address.ts';
+import { dataStreamError } from './errors.ts';
 
 /**
  * A server resumes after the position it is given, and nothing in the next record shows what came before it. So firn
@@ -46,7 +47,7 @@ export function parsePosition(position: Position): Stored {
     return STORED.parse(JSON.parse(position)).datastream;
   } catch (cause) {
     const message = `The checkpoint is no position in a Data Stream: ${position.slice(0, 100)}`;
-    throw new FirnError('DATASTREAM_CHECKPOINT', message, { cause });
+    throw dataStreamError('DATASTREAM_CHECKPOINT', message, { cause });
   }
 }
 
@@ -71,7 +72,7 @@ export function beginOf(start: Start, inUrl = 'earliest'): Begin {
       return { time: start.time };
     case 'atCsn':
     case 'afterCsn':
-      throw new FirnError('DATASTREAM_START', 'A Data Stream cannot be asked to begin at or after a CSN');
+      throw dataStreamError('DATASTREAM_START', 'A Data Stream cannot be asked to begin at or after a CSN');
     default:
       return start.kind;
   }

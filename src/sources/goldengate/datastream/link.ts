@@ -2,9 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import WebSocket from 'ws';
 import type { Clock } from '../../../core/clock.ts';
 import { FirnError } from '../../../core/error.ts';
-import type { ErrorCode } from '../../../core/errors/table.ts';
 import { scrub } from '../../../core/secrets.ts';
 import { type Begin, credentialsOf, nameOf, urlsOf } from './address.ts';
+import type { DataStreamErrorCode } from './errors.ts';
+import { dataStreamError } from './errors.ts';
 import type { DataStreamSettings } from './settings.ts';
 
 const MAX_MESSAGE_BYTES = 256 << 20;
@@ -28,8 +29,8 @@ export interface LinkContext {
 export class LinkFailure extends FirnError {
   readonly how: 'refused' | 'cut';
 
-  constructor(how: LinkFailure['how'], code: ErrorCode, message: string, stream: DataStreamSettings) {
-    super(code, scrub(message).slice(0, 500), { place: nameOf(stream) });
+  constructor(how: LinkFailure['how'], code: DataStreamErrorCode, message: string, stream: DataStreamSettings) {
+    super(dataStreamError.kind(code), scrub(message).slice(0, 500), { place: nameOf(stream) });
     this.how = how;
   }
 }
@@ -175,9 +176,9 @@ export class Link {
     if (statusCode === 401 || statusCode === 403) {
       const digestOnly = /^digest(?!.*\bbasic\b)/i.test(headers['www-authenticate'] ?? '');
       const fix = digestOnly ? 'It asks for Digest authentication, which firn lacks. Allow Basic.' : undefined;
-      return new FirnError('DATASTREAM_LOGIN', message, { place, fix });
+      return dataStreamError('DATASTREAM_LOGIN', message, { place, fix });
     }
-    if (BUSY.has(statusCode)) return new FirnError('DATASTREAM_UNAVAILABLE', message, { place });
+    if (BUSY.has(statusCode)) return dataStreamError('DATASTREAM_UNAVAILABLE', message, { place });
     return new LinkFailure(
       'refused',
       statusCode >= 500 ? 'DATASTREAM_UNAVAILABLE' : 'DATASTREAM_REFUSED',
@@ -189,7 +190,8 @@ export class Link {
   #named(cause: NodeJS.ErrnoException): FirnError {
     const { stream } = this.#context;
     const message = cause.message.trim() || String(cause.code);
-    const error = (code: ErrorCode) => new FirnError(code, scrub(message), { place: nameOf(stream), cause });
+    const error = (code: DataStreamErrorCode) =>
+      dataStreamError(code, scrub(message), { place: nameOf(stream), cause });
     if (cause.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') return error('DATASTREAM_PROTOCOL');
     if (this.#opened) return new LinkFailure('cut', 'DATASTREAM_UNAVAILABLE', message, stream);
     if (CLIENT_CERTIFICATE.test(message)) return error('DATASTREAM_LOGIN');

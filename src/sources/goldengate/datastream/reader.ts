@@ -1,8 +1,9 @@
-import { FirnError } from '../../../core/error.ts';
+import type { FirnError } from '../../../core/error.ts';
 import type { SourceEvent } from '../../../core/event.ts';
 import type { Head } from '../../formats/datastream.ts';
 import { type Begin, nameOf } from './address.ts';
 import { type Bookmark, positionOf } from './bookmark.ts';
+import { dataStreamError } from './errors.ts';
 import { Feed, type FeedContext } from './feed.ts';
 import { LinkFailure } from './link.ts';
 import { Recent } from './recent.ts';
@@ -130,6 +131,6 @@ export class Reader {
   }
 
   #fault(code: 'DATASTREAM_PROTOCOL' | 'DATASTREAM_GAP', message: string): FirnError {
-    return new FirnError(code, message, { place: nameOf(this.#context.stream) });
+    return dataStreamError(code, message, { place: nameOf(this.#context.stream) });
   }
 }

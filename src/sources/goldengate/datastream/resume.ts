@@ -1,7 +1,7 @@
-import { FirnError } from '../../../core/error.ts';
 import type { Stamp } from '../../formats/datastream.ts';
 import { type Begin, nameOf, secondOf } from './address.ts';
 import type { Bookmark } from './bookmark.ts';
+import { dataStreamError } from './errors.ts';
 import { Feed, type FeedContext } from './feed.ts';
 import { LinkFailure } from './link.ts';
 
@@ -91,12 +91,12 @@ export async function beginAfter(context: FeedContext, pos: string): Promise<Fee
     if (!(error instanceof LinkFailure) || error.how !== 'refused') throw error;
     const message = `The server does not have pos ${pos}. ${error.message}`;
     const fix = 'Check the position. If it has been purged, load the tables again and begin at a time.';
-    throw new FirnError('DATASTREAM_GAP', message, { place: nameOf(stream), fix });
+    throw dataStreamError('DATASTREAM_GAP', message, { place: nameOf(stream), fix });
   }
 }
 
 function reportGap({ stream, log }: FeedContext, message: string): void {
   const place = nameOf(stream);
-  if (!stream.allowGaps) throw new FirnError('DATASTREAM_GAP', message, { place });
+  if (!stream.allowGaps) throw dataStreamError('DATASTREAM_GAP', message, { place });
   log.warn({ code: 'DATASTREAM_GAP', place }, `${message}; going on, and changes may be missing`);
 }

@@ -1,5 +1,5 @@
 import type { Clock } from '../../../core/clock.ts';
-import type { Notes, Position, SourceEvent } from '../../../core/event.ts';
+import type { Position, SourceEvent, State } from '../../../core/event.ts';
 import { type Finding, Findings } from '../../../core/finding.ts';
 import type { Log } from '../../../core/log.ts';
 import type { ReadRequest, Selection, Source, SourceStatus } from '../../../core/source.ts';
@@ -27,10 +27,10 @@ export class DataStreamSource implements Source {
     this.#options = options;
   }
 
-  async *read({ position, start, notes, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+  async *read({ position, start, state, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
     const from = position === null ? beginOf(start, beginIn(this.#options.stream)) : parsePosition(position);
     try {
-      yield* new Reader(this.#context(notes, signal), from, once).events(position === null);
+      yield* new Reader(this.#context(state, signal), from, once).events(position === null);
     } catch (error) {
       if (!signal.aborted) throw error;
     }
@@ -43,7 +43,7 @@ export class DataStreamSource implements Source {
     return describePosition(position);
   }
 
-  async check({ position, notes }: Parameters<Source['check']>[0]): Promise<Finding[]> {
+  async check({ position, state }: Parameters<Source['check']>[0]): Promise<Finding[]> {
     const { stream } = this.#options;
     const findings = new Findings('source');
     const log = {
@@ -52,7 +52,7 @@ export class DataStreamSource implements Source {
       debug() {},
       warn: (_: unknown, text: string) => findings.add('warning', text),
     };
-    const context = { ...this.#context(notes, new AbortController().signal), log };
+    const context = { ...this.#context(state, new AbortController().signal), log };
     let feed: Feed | undefined;
     try {
       const stored = position === null ? undefined : parsePosition(position);
@@ -86,12 +86,12 @@ export class DataStreamSource implements Source {
 
   async close(): Promise<void> {}
 
-  #context(notes: Notes, signal: AbortSignal): FeedContext {
+  #context(state: State, signal: AbortSignal): FeedContext {
     const { stream, selection, log, clock } = this.#options;
     const decoder = new DataStreamJson({
       selection,
       log,
-      notes,
+      state,
       stream: nameOf(stream),
       maxLobSize: stream.maxLobSize,
     });

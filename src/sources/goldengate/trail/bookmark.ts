@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { FirnError } from '../../../core/error.ts';
 import type { Position } from '../../../core/event.ts';
+import { trailError } from './errors.ts';
 
 const count = z.number().nonnegative();
 
@@ -39,7 +39,7 @@ export function parseBookmark(position: Position): Bookmark {
     return Bookmark.parse(JSON.parse(position));
   } catch (cause) {
     const message = `The checkpoint ${position.slice(0, 200)} is not a trail position that this firn can read`;
-    throw new FirnError('TRAIL_CHECKPOINT', message, { cause });
+    throw trailError('TRAIL_CHECKPOINT', message, { cause });
   }
 }
 

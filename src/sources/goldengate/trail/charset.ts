@@ -1,5 +1,5 @@
 import iconv from 'iconv-lite';
-import { FirnError } from '../../../core/error.ts';
+import { trailError } from './errors.ts';
 
 const ORACLE_NAMES: readonly (readonly [RegExp, string])[] = [
   [/^(al32)?utf-?8$/, 'utf8'],
@@ -23,7 +23,7 @@ export function encodingOf(charset: string): string {
   const oracle = ORACLE_NAMES.find(([pattern]) => pattern.test(name));
   const encoding = oracle ? name.replace(...oracle) : name;
   if (iconv.encodingExists(encoding) && !/^(hex|base64)$/.test(encoding)) return encoding;
-  throw new FirnError('TRAIL_SETTING', `${charset} is not a character set`, { place: 'firn.source.charset' });
+  throw trailError('TRAIL_SETTING', `${charset} is not a character set`, { place: 'firn.source.charset' });
 }
 
 /** Matches what decoding leaves where the bytes were not valid in `encoding`. */

@@ -1,8 +1,8 @@
 import { finished } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
 import iconv from 'iconv-lite';
-import { FirnError } from '../../../core/error.ts';
 import { damageOf } from './charset.ts';
+import { trailError } from './errors.ts';
 import type { FileBytes } from './file-bytes.ts';
 
 /** Deflate can expand a thousandfold, so this bounds a chunk of a gzip file at 32 MB. */
@@ -104,7 +104,7 @@ class Gzip {
 
   throwFailure(): void {
     if (!this.#error) return;
-    throw new FirnError('TRAIL_DAMAGED', `The gzip file is damaged: ${this.#error.message}`, { place: this.#path });
+    throw trailError('TRAIL_DAMAGED', `The gzip file is damaged: ${this.#error.message}`, { place: this.#path });
   }
 
   async end(): Promise<boolean> {

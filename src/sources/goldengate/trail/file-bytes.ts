@@ -1,5 +1,6 @@
 import { type FileHandle, open, stat } from 'node:fs/promises';
 import { FirnError, messageOf } from '../../../core/error.ts';
+import { trailError } from './errors.ts';
 
 const CHUNK = 512 * 1024;
 const OVERLAP = 256;
@@ -7,7 +8,7 @@ const OVERLAP = 256;
 /** Asks for the read to begin again at its last commit, which checks that commit's fingerprint. */
 export class Reread extends FirnError {
   constructor() {
-    super('TRAIL_IO', 'A trail file was rewritten while firn was reading it');
+    super(trailError.kind('TRAIL_IO'), 'A trail file was rewritten while firn was reading it');
   }
 }
 
@@ -80,11 +81,11 @@ export class FileBytes {
 export function failure(path: string, ifAbsent: 'TRAIL_GAP' | 'TRAIL_NOT_FOUND'): (cause: unknown) => never {
   return (cause) => {
     const { code } = cause as NodeJS.ErrnoException;
-    if (code === 'ENOENT' || code === 'ENOTDIR') throw new FirnError(ifAbsent, `${path} does not exist`, { cause });
+    if (code === 'ENOENT' || code === 'ENOTDIR') throw trailError(ifAbsent, `${path} does not exist`, { cause });
     if (code === 'EACCES' || code === 'EPERM') {
       const fix = 'Let the user that runs firn read the trail and list its folder.';
-      throw new FirnError('TRAIL_NOT_FOUND', `firn may not read ${path}`, { fix, cause });
+      throw trailError('TRAIL_NOT_FOUND', `firn may not read ${path}`, { fix, cause });
     }
-    throw new FirnError('TRAIL_IO', messageOf(cause), { place: path, cause });
+    throw trailError('TRAIL_IO', messageOf(cause), { place: path, cause });
   };
 }

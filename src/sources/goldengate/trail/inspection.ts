@@ -6,6 +6,7 @@ import type { Selection } from '../../../core/source.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
 import { startOf } from './bookmark.ts';
 import { encodingOf } from './charset.ts';
+import { trailError } from './errors.ts';
 import { TrailFiles } from './trail-files.ts';
 import { Walk } from './walk.ts';
 
@@ -49,7 +50,7 @@ export class Inspection {
     await files.refresh();
     if (files.names.length === 0) {
       const fix = 'Name a trail file, a folder that holds one trail, or a prefix such as dirdat/tr.';
-      throw new FirnError('TRAIL_NOT_FOUND', `There is no trail file at ${files.path}`, { fix });
+      throw trailError('TRAIL_NOT_FOUND', `There is no trail file at ${files.path}`, { fix });
     }
     for (let first = files.names[0]; first !== undefined; ) {
       const walk = new Walk({ ...plan, from: startOf(first), midTransaction: 'accept' });

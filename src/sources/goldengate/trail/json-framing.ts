@@ -1,7 +1,7 @@
-import { FirnError } from '../../../core/error.ts';
 import { JsonSyntaxFault } from '../../formats/fault.ts';
 import { placeOfRecord } from '../../formats/record.ts';
 import type { Tape } from '../../formats/tape.ts';
+import { trailError } from './errors.ts';
 import type { OpenFile } from './reader.ts';
 import { MAX_RECORD_BYTES } from './window.ts';
 
@@ -46,7 +46,7 @@ export class JsonFraming {
     const first = window.bytes[window.at];
     if (first !== 0x7b && !this.#foundAny && !this.#startsWith(Buffer.from('null'))) {
       const message = 'The file is neither a GoldenGate binary trail nor JSON change records';
-      throw new FirnError('TRAIL_FORMAT', message, { place: this.#place() });
+      throw trailError('TRAIL_FORMAT', message, { place: this.#place() });
     }
     try {
       if (first !== 0x7b && first !== 0x6e) throw new JsonSyntaxFault('it is not an object', window.at, false);
@@ -107,7 +107,7 @@ export class JsonFraming {
     if (!beginsLine || opensOnly || (feed >= 0 && CONTINUES.has(pending[feed + 1] ?? 0))) {
       const lines = pending.subarray(0, fault.at - window.at).filter((byte) => byte === LINE_FEED).length;
       const place = this.#place(this.nextLine + lines, window.offset + fault.at - window.at);
-      throw new FirnError('TRAIL_DAMAGED', fault.message, { place });
+      throw trailError('TRAIL_DAMAGED', fault.message, { place });
     }
     this.broken = { fault, raw };
     window.at += raw.length;
@@ -117,7 +117,7 @@ export class JsonFraming {
   #wait(): true {
     if (this.#file.window.pending < MAX_RECORD_BYTES) return true;
     const message = `A record is longer than ${MAX_RECORD_BYTES >> 20} MB, or is never closed`;
-    throw new FirnError('TRAIL_DAMAGED', message, { place: this.#place() });
+    throw trailError('TRAIL_DAMAGED', message, { place: this.#place() });
   }
 
   #pending(): Buffer {

@@ -1,5 +1,6 @@
-import { FirnError } from '../../../core/error.ts';
+import type { FirnError } from '../../../core/error.ts';
 import type { Bookmark, FileMark } from './bookmark.ts';
+import { trailError } from './errors.ts';
 import type { Window } from './window.ts';
 
 export interface OpenFile {
@@ -25,12 +26,12 @@ export interface Reader {
 }
 
 export function shortened(path: string, offset: number): FirnError {
-  return new FirnError('TRAIL_GAP', `The file has been shortened: firn had read ${offset} bytes of it`, {
+  return trailError('TRAIL_GAP', `The file has been shortened: firn had read ${offset} bytes of it`, {
     place: path,
   });
 }
 
 export function replaced(path: string, offset: number): FirnError {
   const message = `The file has been replaced or edited: its first ${offset} bytes are not those that firn read`;
-  return new FirnError('TRAIL_GAP', message, { place: path });
+  return trailError('TRAIL_GAP', message, { place: path });
 }

@@ -1,7 +1,6 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { Clock } from '../../../core/clock.ts';
-import { FirnError } from '../../../core/error.ts';
 import type { Position, SourceEvent } from '../../../core/event.ts';
 import { type Finding, Findings } from '../../../core/finding.ts';
 import type { ReadRequest, Source, SourceStatus } from '../../../core/source.ts';
@@ -10,13 +9,14 @@ import { JsonDecoder } from '../../formats/json-decoder.ts';
 import type { DecoderSettings } from '../../formats/record.ts';
 import { type Bookmark, describeBookmark, parseBookmark, startOf } from './bookmark.ts';
 import { encodingOf } from './charset.ts';
+import { trailError } from './errors.ts';
 import { Reread } from './file-bytes.ts';
 import { RecallNeeded, type Repeats } from './repeats.ts';
 import { locate, recall } from './start.ts';
 import { TrailFiles } from './trail-files.ts';
 import { Walk } from './walk.ts';
 
-export interface TrailSettings extends Omit<DecoderSettings, 'notes'> {
+export interface TrailSettings extends Omit<DecoderSettings, 'state'> {
   /** A file, a folder, or a prefix such as `dirdat/tr`. */
   readonly path: string;
   readonly clock: Clock;
@@ -41,7 +41,7 @@ export class TrailSource implements Source {
     new CommitTimes(settings.timeZone);
   }
 
-  async *read({ position, start, notes, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+  async *read({ position, start, state, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
     const { clock, selection, log, pollMs = 100 } = this.#settings;
     const lookout = { files: this.#files, clock, signal, charset: this.#charset };
     const stored = position === null ? undefined : parseBookmark(position);
@@ -53,7 +53,7 @@ export class TrailSource implements Source {
     const successor = this.#unreadSuccessor();
     if (successor) log.warn({ fix: successor.fix }, successor.message);
 
-    const decoder = new JsonDecoder({ ...this.#settings, notes });
+    const decoder = new JsonDecoder({ ...this.#settings, state });
     const midTransaction = !stored && start.kind === 'position' ? 'TRAIL_START' : 'TRAIL_GAP';
     const plan = { ...lookout, selection, log, decoder, pollMs: once ? undefined : pollMs, midTransaction } as const;
     for (let repeats: Repeats | undefined; !signal.aborted; ) {
@@ -90,7 +90,7 @@ export class TrailSource implements Source {
       const ahead = files.names.slice(from.file ? files.before(from.file).length : 0);
       for (const [index, next] of ahead.slice(1).entries()) {
         const missing = files.missingBetween(ahead[index] as string, next);
-        if (missing) findings.report(new FirnError('TRAIL_GAP', `${missing} is missing from ${files.path}`));
+        if (missing) findings.report(trailError('TRAIL_GAP', `${missing} is missing from ${files.path}`));
       }
       const successor = this.#unreadSuccessor();
       if (successor) findings.add('warning', successor.message, successor.fix);
@@ -151,7 +151,7 @@ export class TrailSource implements Source {
     await this.#files.refresh();
     if (this.#files.names.length > 0) return;
     const [message, fix] = this.#noFiles();
-    if (once && !existsSync(this.#files.path)) throw new FirnError('TRAIL_NOT_FOUND', message);
+    if (once && !existsSync(this.#files.path)) throw trailError('TRAIL_NOT_FOUND', message);
     this.#settings.log.warn({ fix }, message);
   }
 

@@ -1,6 +1,6 @@
-import { FirnError } from '../../../core/error.ts';
 import type { Transaction } from '../../../core/event.ts';
 import type { StartFilter } from './bookmark.ts';
+import { trailError } from './errors.ts';
 
 /** Whether a transaction is at or past the requested start. */
 export function reaches(transaction: Transaction, filter: StartFilter, place: string): boolean {
@@ -8,16 +8,16 @@ export function reaches(transaction: Transaction, filter: StartFilter, place: st
   if (filter.kind === 'time') {
     if (time !== null) return time >= filter.time;
     const fix = 'Start at a position instead.';
-    throw new FirnError('TRAIL_START', 'A transaction has no commit time to compare with the start', { place, fix });
+    throw trailError('TRAIL_START', 'A transaction has no commit time to compare with the start', { place, fix });
   }
   if (csn === undefined) {
     const fix = "Add the CSN to the JSON formatter's metaColumnsTemplate, or start at a time or a position.";
-    throw new FirnError('TRAIL_START', 'A transaction has no CSN to compare with the start', { place, fix });
+    throw trailError('TRAIL_START', 'A transaction has no CSN to compare with the start', { place, fix });
   }
   const [found, wanted] = [partsOf(csn), partsOf(filter.csn)];
   if (!found || !wanted || found.length !== wanted.length) {
     const fix = 'Write the CSN as `firn trail dump` shows it, or start at a time or a position.';
-    throw new FirnError('TRAIL_START', `The CSN ${filter.csn} cannot be compared with ${csn}`, { place, fix });
+    throw trailError('TRAIL_START', `The CSN ${filter.csn} cannot be compared with ${csn}`, { place, fix });
   }
   const differs = found.findIndex((part, index) => part !== wanted[index]);
   return differs < 0 ? filter.kind === 'atCsn' : (found[differs] as bigint) > (wanted[differs] as bigint);

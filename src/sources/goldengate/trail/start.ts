@@ -1,8 +1,8 @@
-import { FirnError } from '../../../core/error.ts';
 import { silentLog } from '../../../core/log.ts';
 import type { Selection, Start } from '../../../core/source.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
 import { type Bookmark, parseBookmark, startOf } from './bookmark.ts';
+import { trailError } from './errors.ts';
 import { Repeats } from './repeats.ts';
 import { Walk, type WalkPlan } from './walk.ts';
 
@@ -64,7 +64,7 @@ async function lastBoundary(lookout: Lookout): Promise<Bookmark> {
 
 async function locatePosition(text: string, lookout: Lookout): Promise<{ from: Bookmark; store: boolean }> {
   const { files } = lookout;
-  const refuse = (reason: string) => new FirnError('TRAIL_START', `firn cannot start at ${text}: ${reason}`);
+  const refuse = (reason: string) => trailError('TRAIL_START', `firn cannot start at ${text}: ${reason}`);
   const [, named, digits] = /^(.+):(\d{1,15})$/.exec(text) ?? [];
   if (named === undefined) throw refuse('a position is SEQNO:RBA for a binary trail, and FILE:OFFSET for JSON');
   await files.refresh();

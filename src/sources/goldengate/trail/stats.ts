@@ -136,7 +136,8 @@ class Tally {
       const bytes = type.kind === 'binary' ? length / 2 : length;
       if (bytes > (stats.largestValue?.bytes ?? 0)) stats.largestValue = { column: name, bytes };
     }
-    for (const flaw of change.flaws ?? []) report('value', `${columns[flaw.column]?.name}: ${flaw.reason}`, null);
+    for (const invalidValue of change.invalidValues ?? [])
+      report('value', `${columns[invalidValue.column]?.name}: ${invalidValue.reason}`, null);
     if (change.kind === 'update') {
       if (columns.some((_, index) => after.tag(index) === MISSING)) stats.partialUpdates++;
       const moved = (index: number) =>

@@ -1,6 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
-import { FirnError } from '../../../core/error.ts';
+import { trailError } from './errors.ts';
 import { failure } from './file-bytes.ts';
 
 /** What editors, copying tools and firn itself leave beside a trail. */
@@ -36,7 +36,7 @@ export class TrailFiles {
   async refresh(ifAbsent: 'TRAIL_GAP' | 'TRAIL_NOT_FOUND' = 'TRAIL_NOT_FOUND'): Promise<void> {
     const found = await stat(this.path).catch(() => undefined);
     if (found && !found.isFile() && !found.isDirectory()) {
-      throw new FirnError('TRAIL_NOT_FOUND', `${this.path} is a pipe or a device, which cannot be read twice`);
+      throw trailError('TRAIL_NOT_FOUND', `${this.path} is a pipe or a device, which cannot be read twice`);
     }
     const isFolder = found ? found.isDirectory() : /[/\\]$/.test(this.path);
     this.single = found?.isFile() ?? false;
@@ -94,7 +94,7 @@ export class TrailFiles {
     const trails = [...new Set(names.flatMap((name) => BINARY_NAME.exec(bare(name))?.[1] ?? []))];
     if (isFolder && trails.length > 1 && trails.every((trail) => /\D/.test(trail))) {
       const fix = `Name one of them, as in ${join(this.path, trails[0] as string)}.`;
-      throw new FirnError('TRAIL_NOT_FOUND', `${this.path} holds several trails: ${trails.join(', ')}`, { fix });
+      throw trailError('TRAIL_NOT_FOUND', `${this.path} holds several trails: ${trails.join(', ')}`, { fix });
     }
     return names;
   }

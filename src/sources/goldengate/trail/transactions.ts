@@ -1,4 +1,4 @@
-import type { Micros, Note, Position, SourceEvent, Transaction } from '../../../core/event.ts';
+import type { Micros, Position, SourceEvent, StateEntry, Transaction } from '../../../core/event.ts';
 import { type Bookmark, type FileMark, prefixOf, type StartFilter, suffixOf } from './bookmark.ts';
 import { reaches } from './start-filter.ts';
 
@@ -49,7 +49,7 @@ export class Transactions {
   }
 
   /** A note is given only once, so it is kept even from a transaction before the start. */
-  note(note: Note): void {
+  note(note: StateEntry): void {
     this.#events.push(note);
   }
 

@@ -1,5 +1,4 @@
 import type { Clock } from '../../../core/clock.ts';
-import { FirnError } from '../../../core/error.ts';
 import type { SourceEvent } from '../../../core/event.ts';
 import type { Log } from '../../../core/log.ts';
 import type { Selection } from '../../../core/source.ts';
@@ -7,6 +6,7 @@ import type { JsonDecoder } from '../../formats/json-decoder.ts';
 import { BinaryReader } from './binary/reader.ts';
 import type { Bookmark } from './bookmark.ts';
 import { Content, isBinaryTrail } from './content.ts';
+import { trailError } from './errors.ts';
 import { FileBytes } from './file-bytes.ts';
 import { JsonReader } from './json-reader.ts';
 import { type OpenFile, type Reader, shortened } from './reader.ts';
@@ -100,7 +100,7 @@ export class Walk {
     await files.refresh(from.file ? 'TRAIL_GAP' : 'TRAIL_NOT_FOUND');
     if (from.file) {
       if (files.names.includes(from.file)) return from.file;
-      throw new FirnError('TRAIL_GAP', `${from.file}, where firn left off, is missing`, { place: files.path });
+      throw trailError('TRAIL_GAP', `${from.file}, where firn left off, is missing`, { place: files.path });
     }
     while (files.names.length === 0 && pollMs !== undefined && !signal.aborted) {
       await clock.sleep(pollMs, signal);
@@ -167,7 +167,7 @@ export class Walk {
     if (next === undefined) return undefined;
     if (this.unfinished) {
       const message = `The file ends in the middle of a record, and ${next} follows it`;
-      throw new FirnError('TRAIL_DAMAGED', message, { place: `${file.path}, offset ${window.offset}` });
+      throw trailError('TRAIL_DAMAGED', message, { place: `${file.path}, offset ${window.offset}` });
     }
     const size = window.content.file.offset;
     this.#extent -= size;
@@ -178,7 +178,7 @@ export class Walk {
     const following = files.after(file.name) ?? next;
     const missing = files.missingBetween(file.name, following);
     if (missing === undefined) return following;
-    throw new FirnError('TRAIL_GAP', `${missing} is missing: ${following} follows ${file.name}`, { place: files.path });
+    throw trailError('TRAIL_GAP', `${missing} is missing: ${following} follows ${file.name}`, { place: files.path });
   }
 
   /** Measures the backlog, and checks that no JSON records have turned up behind the walk. */
@@ -193,7 +193,7 @@ export class Walk {
       const [count, bytes] = this.#earlier ?? [sizes.length, sum(sizes)];
       if (sizes.length > count || sum(sizes) > bytes) {
         const message = `A file that sorts before ${file.name} has ${sizes.length > count ? 'appeared' : 'grown'} since firn passed it`;
-        throw new FirnError('TRAIL_ORDER', message, { place: files.path });
+        throw trailError('TRAIL_ORDER', message, { place: files.path });
       }
       file.earlier = this.#earlier = [sizes.length, sum(sizes)];
     }

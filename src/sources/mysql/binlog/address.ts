@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { SslOptions } from 'mysql2';
-import { FirnError, messageOf } from '../../../core/error.ts';
+import { type FirnError, messageOf } from '../../../core/error.ts';
+import { mysqlError } from '../errors.ts';
 
 const MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
 /** Named as the options of the `mysql` client are. */
@@ -42,7 +43,7 @@ export function addressOf(url: string, folder: string): Address {
     try {
       return path ? readFileSync(resolve(folder, path)) : undefined;
     } catch (error) {
-      throw new FirnError('MYSQL_TLS', `${name} cannot be read: ${messageOf(error)}`, { place: 'firn.source.url' });
+      throw mysqlError('MYSQL_TLS', `${name} cannot be read: ${messageOf(error)}`, { place: 'firn.source.url' });
     }
   };
   const socket = parameters.get('socket');
@@ -84,5 +85,5 @@ function partsOf(text: string) {
 }
 
 function unusable(message: string, fix?: string): FirnError {
-  return new FirnError('MYSQL_URL', `the URL ${message}`, { place: 'firn.source.url', fix });
+  return mysqlError('MYSQL_URL', `the URL ${message}`, { place: 'firn.source.url', fix });
 }

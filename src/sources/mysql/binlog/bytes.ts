@@ -19,7 +19,8 @@ const HAS_SRID = 0x20000000;
 export const geometryCodec = bounded((sink, data, start, end) => {
   // What a NOT NULL column is given in rows that were there before it.
   if (start === end) return sink.null();
-  if (end - start < 9 || data[start + 4] !== 1) return sink.flaw('is not a geometry', data.toString('hex', start, end));
+  if (end - start < 9 || data[start + 4] !== 1)
+    return sink.invalidValue('is not a geometry', data.toString('hex', start, end));
   if (data.readUInt32LE(start) === 0) return sink.text(data.toString('hex', start + 4, end));
   const head = Buffer.alloc(9, 1);
   head.writeInt32LE(data.readInt32LE(start + 5) | HAS_SRID, 1);

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { FirnError } from '../../../core/error.ts';
+import { mysqlError } from '../errors.ts';
 import type { TextRow } from './connection.ts';
 import { bigEndian } from './digits.ts';
 import type { QueryEvent } from './events.ts';
@@ -54,7 +54,7 @@ export class Charsets {
       }
     }
     const name = this.#names.get(collation);
-    if (!name) throw new FirnError('BINLOG_TYPE', `the server has no collation ${collation}`);
+    if (!name) throw mysqlError('BINLOG_TYPE', `the server has no collation ${collation}`);
     return name;
   }
 
@@ -71,7 +71,7 @@ export class Charsets {
     );
     const longest = Number(known.find((row) => row.name === name)?.size);
     const longer = { ujis: [EUC_TRIPLES], eucjpms: [EUC_TRIPLES], gb18030: [GB_QUADS] }[name];
-    if (!(longest <= 2 || (longer && longest))) throw new FirnError('BINLOG_TYPE', `firn cannot read text in ${name}`);
+    if (!(longest <= 2 || (longer && longest))) throw mysqlError('BINLOG_TYPE', `firn cannot read text in ${name}`);
     const table = new Map<number, number>();
     for (const codes of [SINGLES, ...(longest > 1 ? [DOUBLES] : []), ...(longer ?? [])]) {
       const text = `HEX(CONVERT(CONVERT(UNHEX(HEX(n)) USING ${name}) USING utf32))`;
@@ -104,7 +104,8 @@ function charsetOf(name: string, keepsAscii: boolean, decode: Charset['decode'])
     for (let at = start; at < end && seen < 0x80; at++) seen |= data[at] as number;
     if (seen < 0x80) return sink.bytes(data, start, end);
     const text = decode(data.subarray(start, end));
-    if (text === undefined) sink.flaw(`has bytes that are no character in ${name}`, data.toString('hex', start, end));
+    if (text === undefined)
+      sink.invalidValue(`has bytes that are no character in ${name}`, data.toString('hex', start, end));
     else sink.text(text);
   };
   return { codec: bounded(codec), decode };

@@ -1,4 +1,4 @@
-import { FirnError } from '../../../core/error.ts';
+import { mysqlError } from '../errors.ts';
 import { geometryCodec, hexCodec, inet4Codec, inet6Codec, uuidCodec, zeroPadded } from './bytes.ts';
 import type { Charsets } from './charsets.ts';
 import { isDoubtful, typeOf } from './columns.ts';
@@ -51,7 +51,7 @@ const OLD: Readonly<Record<number, Codec>> = {
 export function extentOf({ type, size, scale }: MappedColumn, column: ColumnDefinition | null): Extent {
   // MariaDB logs an old time with a fraction, which is longer, as it logs one without.
   if (!column && OLD[type]) {
-    throw new FirnError('BINLOG_TYPE', 'a column that is left out holds times in the format of MariaDB 5.3', {
+    throw mysqlError('BINLOG_TYPE', 'a column that is left out holds times in the format of MariaDB 5.3', {
       fix: 'Rebuild the table with ALTER TABLE ... FORCE, and run firn resync for it.',
     });
   }
@@ -126,10 +126,10 @@ function labelCodec(column: ColumnDefinition, labels: readonly (string | undefin
     const members = isSet ? bitsOf(data, start, end) : [littleEndian(data, start, end)];
     let text = '';
     for (const member of members) {
-      if (member > labels.length) throw new FirnError('BINLOG_MISMATCH', `${column.name} has no label ${member}`);
+      if (member > labels.length) throw mysqlError('BINLOG_MISMATCH', `${column.name} has no label ${member}`);
       // Outside strict mode, an ENUM takes 0 for a value that is not among its labels.
       const label = member === 0 ? '' : labels[member - 1];
-      if (label === undefined) return sink.flaw('has a label whose text is not known', members.join(','));
+      if (label === undefined) return sink.invalidValue('has a label whose text is not known', members.join(','));
       text += text ? `,${label}` : label;
     }
     sink.text(text);

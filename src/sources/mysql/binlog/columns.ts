@@ -1,5 +1,5 @@
-import { FirnError } from '../../../core/error.ts';
 import type { ValueType } from '../../../core/table.ts';
+import { mysqlError } from '../errors.ts';
 import type { ColumnDefinition } from './events.ts';
 
 /** Types whose values are read alike. */
@@ -78,7 +78,7 @@ export const isKnownType = (column: ColumnDefinition): boolean => parse(column.t
 
 export function typeOf(column: ColumnDefinition): ColumnType {
   const type = parse(column.type);
-  if (!type) throw new FirnError('BINLOG_TYPE', `firn cannot read the column ${column.name}, a ${column.type}`);
+  if (!type) throw mysqlError('BINLOG_TYPE', `firn cannot read the column ${column.name}, a ${column.type}`);
   return type;
 }
 

@@ -1,7 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import type { Connection as Driver } from 'mysql2';
-import { FirnError } from '../../../core/error.ts';
 import { Bell } from '../../database/bell.ts';
+import { mysqlError } from '../errors.ts';
 import { type Address, addressOf } from './address.ts';
 import type { CopiedRow, CopyReader } from './copy.ts';
 import type { Flavour } from './events.ts';
@@ -98,7 +98,7 @@ export class Connection {
     try {
       do {
         while (!wire.next()) await bell.wait(timeout);
-        if (wire.data[wire.start] === 0) throw new FirnError('MYSQL_REFUSED', 'MySQL answered a SELECT with no result');
+        if (wire.data[wire.start] === 0) throw mysqlError('MYSQL_REFUSED', 'MySQL answered a SELECT with no result');
       } while (!wire.isLast);
       while (!finished) {
         const rows: CopiedRow[] = [];

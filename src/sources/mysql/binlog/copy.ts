@@ -1,6 +1,6 @@
-import { FirnError } from '../../../core/error.ts';
-import type { Flaw } from '../../../core/event.ts';
+import type { InvalidValue } from '../../../core/event.ts';
 import type { Image } from '../../../core/image.ts';
+import { mysqlError } from '../errors.ts';
 import { geometryCodec, hexCodec } from './bytes.ts';
 import type { Charsets } from './charsets.ts';
 import { bitCodec } from './codecs.ts';
@@ -13,7 +13,7 @@ import { type Codec, sink, verbatim } from './sink.ts';
 
 export interface CopiedRow {
   readonly image: Image;
-  readonly flaws: Flaw[] | undefined;
+  readonly invalidValues: InvalidValue[] | undefined;
 }
 
 const NULL = 0xfb;
@@ -98,9 +98,9 @@ export class CopyReader {
       if (row.left > 0) throw new RangeError('it has too many values');
     } catch (cause) {
       sink.discard();
-      sink.takeFlaws();
-      throw new FirnError('MYSQL_REFUSED', 'MySQL sent a row that does not fit its columns', { cause });
+      sink.takeInvalidValues();
+      throw mysqlError('MYSQL_REFUSED', 'MySQL sent a row that does not fit its columns', { cause });
     }
-    return { image: sink.finish(), flaws: sink.takeFlaws() };
+    return { image: sink.finish(), invalidValues: sink.takeInvalidValues() };
   }
 }

@@ -1,7 +1,8 @@
 import { FirnError, messageOf } from '../../../core/error.ts';
-import type { ErrorCode } from '../../../core/errors/table.ts';
+import type { MysqlErrorCode } from '../errors.ts';
+import { mysqlError } from '../errors.ts';
 
-const BY_ERRNO: readonly (readonly [ErrorCode, readonly number[]])[] = [
+const BY_ERRNO: readonly (readonly [MysqlErrorCode, readonly number[]])[] = [
   ['MYSQL_LOGIN', [1045, 1049, 1130, 1251, 1524, 1698, 1820, 1862, 3118, 3955, 4151]],
   ['MYSQL_PRIVILEGE', [1044, 1142, 1143, 1227]],
   ['MYSQL_TLS', [3159]],
@@ -16,7 +17,7 @@ const BY_ERRNO: readonly (readonly [ErrorCode, readonly number[]])[] = [
 
 /** The server has one number for every failure of a dump, so only the text tells them apart. */
 const DUMP_FAILED = 1236;
-const BY_DUMP_MESSAGE: readonly (readonly [RegExp, ErrorCode])[] = [
+const BY_DUMP_MESSAGE: readonly (readonly [RegExp, MysqlErrorCode])[] = [
   [/purged|more GTIDs/i, 'BINLOG_GAP'],
   [/same server_(uu)?id/i, 'BINLOG_SERVER_ID'],
   [/log is not open|GTID_MODE|anonymous transaction|GTID-transaction|Misconfigured/i, 'MYSQL_REFUSED'],
@@ -39,15 +40,15 @@ export function failureOf(error: unknown): FirnError {
   const message = messageOf(error) || system;
   if (system === 'PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED') {
     const reason = "without TLS, the password must be encrypted with the server's public key";
-    return new FirnError('MYSQL_LOGIN', `MySQL: ${reason}`, { cause: error, fix: NO_KEY });
+    return mysqlError('MYSQL_LOGIN', `MySQL: ${reason}`, { cause: error, fix: NO_KEY });
   }
-  let code: ErrorCode = 'MYSQL_UNREACHABLE';
+  let code: MysqlErrorCode = 'MYSQL_UNREACHABLE';
   if (errno === DUMP_FAILED) code = BY_DUMP_MESSAGE.find(([pattern]) => pattern.test(message))?.[1] ?? 'BINLOG_GAP';
   else if (errno) code = BY_ERRNO.find(([, numbers]) => numbers.includes(errno))?.[0] ?? 'MYSQL_REFUSED';
   // The driver gives a connection that drops during the TLS handshake the same code as a bad certificate.
   else if (TLS_FAULT.test(system) && !/ECONNRESET|EPIPE|socket disconnected/.test(message)) code = 'MYSQL_TLS';
   else if (/AUTH_SWITCH|CLEAR_PASSWORD/.test(system) || /unknown plugin/.test(message)) code = 'MYSQL_LOGIN';
-  return new FirnError(code, `MySQL: ${message}`, { cause: error });
+  return mysqlError(code, `MySQL: ${message}`, { cause: error });
 }
 
 /** Reads an error packet. */
@@ -60,10 +61,10 @@ export function serverError(packet: Buffer): FirnError {
 /** Names a failure to decode. Readers throw a `RangeError` for bytes that make no sense, as `Buffer` does. */
 export function decodingError(error: unknown, file: string, offset: number): FirnError {
   const place = `${file}, offset ${offset}`;
-  if (error instanceof FirnError) return new FirnError(error.code, error.message, { place, fix: error.fix });
-  return new FirnError('BINLOG_CORRUPT', `an event cannot be decoded: ${messageOf(error)}`, { place, cause: error });
+  if (error instanceof FirnError) return new FirnError(error.kind, error.message, { place, fix: error.fix });
+  return mysqlError('BINLOG_CORRUPT', `an event cannot be decoded: ${messageOf(error)}`, { place, cause: error });
 }
 
 export function unknownInput(what: string): FirnError {
-  return new FirnError('BINLOG_UNKNOWN', `the binary log holds ${what}`);
+  return mysqlError('BINLOG_UNKNOWN', `the binary log holds ${what}`);
 }

@@ -1,4 +1,5 @@
-import { FirnError } from '../../../core/error.ts';
+import type { FirnError } from '../../../core/error.ts';
+import { mysqlError } from '../errors.ts';
 import type { Cursor } from './cursor.ts';
 import type { Flavour } from './events.ts';
 
@@ -153,5 +154,5 @@ function int64(value: bigint): Buffer {
 }
 
 function malformed(text: string): FirnError {
-  return new FirnError('BINLOG_CORRUPT', `${JSON.stringify(text.slice(0, 100))} is not a GTID`);
+  return mysqlError('BINLOG_CORRUPT', `${JSON.stringify(text.slice(0, 100))} is not a GTID`);
 }

@@ -102,5 +102,5 @@ export const vectorCodec: Codec = (sink, data, start, end) => {
   if ((end - start) % 4 !== 0) throw new RangeError('a vector holds part of a number');
   const numbers = Array.from({ length: (end - start) / 4 }, (_, index) => data.readFloatLE(start + 4 * index));
   if (numbers.every(Number.isFinite)) sink.text(`[${numbers.map(singleText).join(',')}]`);
-  else sink.flaw('holds a number that is not finite', `[${numbers.join(',')}]`);
+  else sink.invalidValue('holds a number that is not finite', `[${numbers.join(',')}]`);
 };

@@ -1,6 +1,6 @@
-import { FirnError } from '../../../core/error.ts';
-import type { Flaw } from '../../../core/event.ts';
+import type { InvalidValue } from '../../../core/event.ts';
 import type { Image } from '../../../core/image.ts';
+import { mysqlError } from '../errors.ts';
 import type { Charsets } from './charsets.ts';
 import { type Extent, extentOf, loggedCodec } from './codecs.ts';
 import { Cursor } from './cursor.ts';
@@ -14,7 +14,7 @@ import { type Codec, sink } from './sink.ts';
 import { TYPE } from './table-map.ts';
 
 /** `flaws` are those of `after`. */
-export type Emit = (before: Image | null, after: Image | null, flaws: Flaw[] | undefined) => void;
+export type Emit = (before: Image | null, after: Image | null, invalidValues: InvalidValue[] | undefined) => void;
 
 interface Slot extends Extent {
   readonly name: string;
@@ -46,7 +46,7 @@ export class RowReader {
   /** `columns` has an entry for each column of the map. Null leaves it out of the images. */
   static async open(map: TableMap, columns: readonly (ColumnDefinition | null)[], charsets: Charsets) {
     const table = `${map.schema}.${map.name}`;
-    const mismatch = (how: string) => new FirnError('BINLOG_MISMATCH', `in the binary log, ${table} ${how}`);
+    const mismatch = (how: string) => mysqlError('BINLOG_MISMATCH', `in the binary log, ${table} ${how}`);
     if (map.columns.length !== columns.length)
       throw mismatch(`has ${map.columns.length} columns, not ${columns.length}`);
     const slots: Slot[] = [];
@@ -67,7 +67,7 @@ export class RowReader {
         });
       }
     } catch (error) {
-      throw error instanceof RangeError ? new FirnError('BINLOG_CORRUPT', error.message, { place: table }) : error;
+      throw error instanceof RangeError ? mysqlError('BINLOG_CORRUPT', error.message, { place: table }) : error;
     }
     return new RowReader(table, slots);
   }
@@ -84,21 +84,21 @@ export class RowReader {
       const second = change === 'update' ? body.skip((width + 7) >> 3) : first;
       const [inFirst, inSecond] = [first, second].map((at) => this.#count(event, at)) as [number, number];
       if (inFirst + inSecond === 0) {
-        throw new FirnError('BINLOG_MISMATCH', `the binary log has rows of ${this.#table} with no column at all`);
+        throw mysqlError('BINLOG_MISMATCH', `the binary log has rows of ${this.#table} with no column at all`);
       }
       while (body.left > 0) {
         if (partial) this.#documents.fill(undefined);
         const before = change === 'insert' ? null : this.#image(body, first, inFirst, partial, NO_DIFFS);
-        sink.takeFlaws();
+        sink.takeInvalidValues();
         const diffs = partial ? this.#diffs(body) : NO_DIFFS;
         const after = change === 'delete' ? null : this.#image(body, second, inSecond, false, diffs);
         isEmitting = true;
-        emit(before, after, sink.takeFlaws());
+        emit(before, after, sink.takeInvalidValues());
         isEmitting = false;
       }
     } catch (error) {
       sink.discard();
-      sink.takeFlaws();
+      sink.takeInvalidValues();
       throw isEmitting ? error : decodingError(error, event.file, event.offset);
     }
   }
@@ -148,6 +148,6 @@ export class RowReader {
     const document = this.#documents[json];
     if (document) addJson(sink, patchJson(readJson(document), diffs));
     else if (diffs.left === 0) sink.missing();
-    else throw new FirnError('BINLOG_PARTIAL_JSON', `the binary log has only a difference to ${this.#table}.${name}`);
+    else throw mysqlError('BINLOG_PARTIAL_JSON', `the binary log has only a difference to ${this.#table}.${name}`);
   }
 }

@@ -1,4 +1,4 @@
-import type { Flaw } from '../../../core/event.ts';
+import type { InvalidValue } from '../../../core/event.ts';
 import { ImageWriter } from '../../../core/image.ts';
 
 /** Adds the value stored in `data[start, end)` to a row, as canonical text. */
@@ -11,19 +11,19 @@ export const LONGEST_VALUE = 2 ** 28 - 1024;
 export class Sink extends ImageWriter {
   /** The cell that is being added. */
   column = 0;
-  #flaws: Flaw[] | undefined;
+  #invalidValues: InvalidValue[] | undefined;
 
-  flaw(reason: string, original: string): void {
+  invalidValue(reason: string, original: string): void {
     this.null();
-    this.#flaws ??= [];
-    this.#flaws.push({ column: this.column, reason, original });
+    this.#invalidValues ??= [];
+    this.#invalidValues.push({ column: this.column, reason, original });
   }
 
   /** Those since the last call. */
-  takeFlaws(): Flaw[] | undefined {
-    const flaws = this.#flaws;
-    this.#flaws = undefined;
-    return flaws;
+  takeInvalidValues(): InvalidValue[] | undefined {
+    const invalidValues = this.#invalidValues;
+    this.#invalidValues = undefined;
+    return invalidValues;
   }
 }
 
@@ -36,6 +36,6 @@ export const verbatim: Codec = (row, data, start, end) => row.bytes(data, start,
 export function bounded(codec: Codec): Codec {
   return (row, data, start, end) => {
     if (end - start <= LONGEST_VALUE) codec(row, data, start, end);
-    else row.flaw(`is ${end - start} bytes long`, data.toString('hex', start, start + 1024));
+    else row.invalidValue(`is ${end - start} bytes long`, data.toString('hex', start, start + 1024));
   };
 }

@@ -1,4 +1,4 @@
-import { FirnError } from '../../../core/error.ts';
+import { mysqlError } from '../errors.ts';
 import { Connection, quoteText, type Server } from './connection.ts';
 import { Decoder } from './decoder.ts';
 import type { BinlogEvent, DumpStart, Flavour } from './events.ts';
@@ -104,7 +104,7 @@ function commandOf(flavour: Flavour, from: DumpStart, serverId: number): Buffer 
     return Buffer.concat([head, gtids]);
   }
   const { file, offset } = 'gtids' in from ? { file: '', offset: FIRST } : from;
-  if (offset >= 2 ** 32) throw new FirnError('BINLOG_GAP', `no dump can start past 4 GB into ${file}`);
+  if (offset >= 2 ** 32) throw mysqlError('BINLOG_GAP', `no dump can start past 4 GB into ${file}`);
   const head = Buffer.alloc(11);
   head[0] = COM_BINLOG_DUMP;
   head.writeUInt32LE(offset, 1);

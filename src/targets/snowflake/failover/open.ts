@@ -6,9 +6,9 @@ import type { Finding } from '../../../core/finding.ts';
 import type { Log } from '../../../core/log.ts';
 import type { Source } from '../../../core/source.ts';
 import type { Checkpoint, Target } from '../../../core/target.ts';
-import { type Account, type Committed, Holdback } from '../../../pipeline/delayed-acknowledger.ts';
+import { type Account, type Committed, DelayedAcknowledger } from '../../../pipeline/delayed-acknowledger.ts';
 import { watchPrimary } from '../../../pipeline/primary-watch.ts';
-import { storedLayouts } from '../../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../../schema/schema-plan.ts';
 import { CheckpointTable } from '../../../sql/checkpoint/checkpoint-table.ts';
 import type { Dialect } from '../../../sql/engine.ts';
 import { OwnTables } from '../../../sql/own-tables.ts';
@@ -36,7 +36,7 @@ function hold(source: Source, target: Target, settings: Settings, log: Log): Sou
   const { snowflake, pipeline, failover } = settings;
   if (!snowflake || (failover.holdBack === undefined && failover.accounts.length === 0)) return source;
   const own = new OwnTables(snowflakeDialect(snowflake.connection, pipeline.number), pipeline.name);
-  return new Holdback(source, {
+  return new DelayedAcknowledger(source, {
     time: failover.holdBack,
     accounts: accountsOf(settings, own, log),
     pollInterval: failover.pollInterval,
@@ -56,8 +56,8 @@ export async function checkFailover(
   const own = new OwnTables(dialect, pipeline.name);
   const findings = await Promise.all(accountsOf(settings, own, log).map(checkAccount));
   if (!failover.group) return findings;
-  const layouts = storedLayouts((await checkpointOf(session, own))?.notes ?? new Map());
-  const databases = [dialect.rules.database ?? '', ...layouts.flatMap(({ name }) => name.database ?? [])];
+  const targetTables = storedTargetTables((await checkpointOf(session, own))?.state ?? new Map());
+  const databases = [dialect.rules.database ?? '', ...targetTables.flatMap(({ name }) => name.database ?? [])];
   const audit = await auditFailover(session, {
     group: failover.group,
     databases: [...new Set(databases)],

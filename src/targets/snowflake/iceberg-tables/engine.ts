@@ -4,6 +4,7 @@ import type { Finding } from '../../../core/finding.ts';
 import { displayName, OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Engine, quote } from '../../../sql/engine.ts';
 import { literal } from '../dialect.ts';
+import { snowflakeError } from '../errors.ts';
 import { type Shown, show, showIfAllowed } from '../show.ts';
 import { commentFor, nameLiteral } from './dialect.ts';
 import { type IcebergSettings, SNOWFLAKE_STORAGE } from './settings.ts';
@@ -22,7 +23,7 @@ export function guardIceberg(engine: Engine, settings: IcebergSettings, pipeline
     const base = (table.base_location ?? '').split('/').filter(Boolean).slice(0, -1).join('/');
     if (volume === settings.volume && (volume === SNOWFLAKE_STORAGE || base === settings.baseLocation)) return;
     const wanted = `${settings.volume}/${settings.baseLocation ?? ''}`;
-    throw new FirnError(
+    throw snowflakeError(
       'ICEBERG_MISMATCH',
       `the table is stored in ${volume}/${base}, and the settings say ${wanted}`,
       {
@@ -48,7 +49,7 @@ export function guardIceberg(engine: Engine, settings: IcebergSettings, pipeline
       const tables = await show(session, `SHOW ICEBERG TABLES LIKE ${like} IN SCHEMA ${schema}`);
       const table = tables.find((each) => each.name === name.name);
       if (!table)
-        throw new FirnError('ICEBERG_MISMATCH', 'the table is not an Iceberg table', { place: displayName(name) });
+        throw snowflakeError('ICEBERG_MISMATCH', 'the table is not an Iceberg table', { place: displayName(name) });
       requirePlace(table);
       return existing;
     },

@@ -1,20 +1,20 @@
-import { FirnError } from '../../../core/error.ts';
-import { type Notes, placeOf, type SourceEvent } from '../../../core/event.ts';
+import { placeOf, type SourceEvent, type State } from '../../../core/event.ts';
 import type { Mapping } from '../../../core/source.ts';
 import { qualifiedName, type Table } from '../../../core/table.ts';
-import { storedLayouts } from '../../../schema/schema-plan.ts';
+import { storedTargetTables } from '../../../schema/schema-plan.ts';
+import { snowflakeError } from '../errors.ts';
 
 const NAMES = { update: 'an update', delete: 'a delete', truncate: 'a truncate' } as const;
 
 /** Lets only inserts out of a mapping, as rows that are never folded: a replay must give the same rows in the same order. */
 export function onlyInserts(mapping: Mapping): Mapping {
-  return { ...mapping, open: (notes, emit) => mapping.open(notes, guard(notes, emit)) };
+  return { ...mapping, open: (state, emit) => mapping.open(state, guard(state, emit)) };
 }
 
-function guard(notes: Notes, emit: (event: SourceEvent) => void): (event: SourceEvent) => void {
+function guard(state: State, emit: (event: SourceEvent) => void): (event: SourceEvent) => void {
   const relabelled = new WeakMap<Table, Table>();
-  const feeds = storedLayouts(notes).flatMap((layout) => layout.feeds);
-  const met = new Set(feeds.flatMap(({ id, name }) => [id, name]).filter((each) => each !== undefined));
+  const sources = storedTargetTables(state).flatMap((targetTable) => targetTable.sources);
+  const met = new Set(sources.flatMap(({ id, name }) => [id, name]).filter((each) => each !== undefined));
   let urges = false;
 
   return (event) => {
@@ -25,7 +25,7 @@ function guard(notes: Notes, emit: (event: SourceEvent) => void): (event: Source
     if (!('table' in event) || event.kind === 'badRecord') return emit(event);
     if (event.kind === 'update' || event.kind === 'delete' || event.kind === 'truncate') {
       const message = `${NAMES[event.kind]} of ${qualifiedName(event.table)} cannot be delivered as an added row`;
-      throw new FirnError('NOT_AN_INSERT', message, { place: placeOf(event) });
+      throw snowflakeError('NOT_AN_INSERT', message, { place: placeOf(event) });
     }
     let table = relabelled.get(event.table);
     if (!table || event.kind === 'copyStart') {
@@ -44,6 +44,6 @@ function appended(table: Table): Table {
   const mode = table.target?.mode ?? 'merge';
   if (mode === 'append' && table.key?.length === 0) return table;
   if (mode === 'softDelete' || mode === 'history')
-    throw new FirnError('DELIVERY_UNFIT', `${qualifiedName(table)} is in mode ${mode}, which changes rows in place`);
+    throw snowflakeError('DELIVERY_UNFIT', `${qualifiedName(table)} is in mode ${mode}, which changes rows in place`);
   return { ...table, key: [], keyEnforced: false, target: { ...table.target, mode: 'append' } };
 }

@@ -1,8 +1,9 @@
 import type { Action, Counts, Segment } from '../../../core/batch.ts';
-import { FirnError } from '../../../core/error.ts';
+import type { FirnError } from '../../../core/error.ts';
 import type { Micros } from '../../../core/event.ts';
-import { displayName, type Layout, type TableName } from '../../../core/target-table.ts';
+import { displayName, type TableName, type TargetTable } from '../../../core/target-table.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
+import { snowflakeError } from '../errors.ts';
 
 /**
  * One table's progress. Its rows are numbered in source order, which a replay repeats however it cuts its batches. So a
@@ -34,7 +35,7 @@ export interface Lane {
 export type Step =
   /** The segment's rows follow the number `after`. */
   | { readonly kind: 'send'; readonly segment: Segment; readonly after: number }
-  | { readonly kind: 'fill'; readonly slot: number; readonly value: string; readonly upTo: number }
+  | { readonly kind: 'fill'; readonly ordinal: number; readonly value: string; readonly upTo: number }
   | { readonly kind: 'empty' };
 
 /** Steps, and the lane once they are done. */
@@ -50,10 +51,10 @@ export const beginsCopy = (action: Action | undefined): boolean =>
 const isCopying = (phase: Lane['phase']) => phase === 'begun' || phase === 'copying';
 
 /** Numbers the rows of some actions, and refuses what would leave the table wrong. */
-export function legOf(lane: Lane, layout: Layout, actions: readonly Action[], mapping: string): Leg {
+export function legOf(lane: Lane, targetTable: TargetTable, actions: readonly Action[], mapping: string): Leg {
   const steps: Step[] = [];
-  const name = displayName(layout.name);
-  const isLog = logColumnsOf(layout) !== undefined;
+  const name = displayName(targetTable.name);
+  const isLog = logColumnsOf(targetTable) !== undefined;
   let { rows, phase } = lane;
   let meanwhile = phase;
   const send = (segment: Segment) => {
@@ -63,7 +64,7 @@ export function legOf(lane: Lane, layout: Layout, actions: readonly Action[], ma
 
   for (const action of actions) {
     if (beginsCopy(action)) {
-      if (layout.feeds.length > 1)
+      if (targetTable.sources.length > 1)
         throw unfit(`several source tables feed ${name}, so a copy of one could not be taken back`);
       if (!isLog && phase !== 'empty') {
         if (phase !== 'begun') throw unfit(`${name} is not a change log, so another copy would double its rows`);
@@ -77,9 +78,9 @@ export function legOf(lane: Lane, layout: Layout, actions: readonly Action[], ma
       action.segments.forEach(send);
       phase = 'following';
     } else if (isCopying(phase)) {
-      throw new FirnError('CHANNEL_GAP', `${name} holds part of a copy that the source has not finished`);
+      throw snowflakeError('CHANNEL_GAP', `${name} holds part of a copy that the source has not finished`);
     } else if (rows < lane.reach && lane.mapping !== mapping) {
-      throw new FirnError('REPLAY_DIFFERS', `${name} has rows from after the checkpoint, and its mapping has changed`);
+      throw snowflakeError('REPLAY_DIFFERS', `${name} has rows from after the checkpoint, and its mapping has changed`);
     } else if (action.kind === 'fill') {
       // Later rows go out only after the fill, and a table with no numbers could not spare them.
       if (rows >= lane.held) steps.push({ ...action, upTo: rows });
@@ -87,13 +88,13 @@ export function legOf(lane: Lane, layout: Layout, actions: readonly Action[], ma
       send(action.segment);
       phase = 'following';
       if (meanwhile === 'empty') meanwhile = phase;
-    } else throw new FirnError('NOT_AN_INSERT', `a change to ${name} is not an insert`);
+    } else throw snowflakeError('NOT_AN_INSERT', `a change to ${name} is not an insert`);
   }
   return { steps, rows, phase, meanwhile };
 }
 
 function unfit(message: string): FirnError {
-  return new FirnError('DELIVERY_UNFIT', message, {
+  return snowflakeError('DELIVERY_UNFIT', message, {
     fix: 'Give the table a change log of its own with firn.mode=append, or replicate it with firn.delivery=merge.',
   });
 }

@@ -3,7 +3,8 @@ import type { Clock } from '../../../core/clock.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { FirnError } from '../../../core/error.ts';
 import type { Log } from '../../../core/log.ts';
-import { displayName, type Layout } from '../../../core/target-table.ts';
+import { displayName, type TargetTable } from '../../../core/target-table.ts';
+import { snowflakeError } from '../errors.ts';
 import type { Lane } from './lane.ts';
 import type { Address, Outlet, Writer } from './outlet.ts';
 
@@ -16,11 +17,11 @@ export function gapOf(lane: Lane, token: Writer['token'], now: number): FirnErro
   const name = displayName(lane.table);
   if (token !== null) {
     const message = `the offset token of ${name} is ${token}, behind row ${lane.held} of the checkpoint`;
-    return lane.hasToken && token < lane.held ? new FirnError('CHANNEL_GAP', message) : undefined;
+    return lane.hasToken && token < lane.held ? snowflakeError('CHANNEL_GAP', message) : undefined;
   }
   // The token of a quiet table is not missed if the checkpoint accounts for every row that was ever sent.
   const isLost = now - lane.sentAt > EXPIRY_MS ? lane.reach > lane.held : lane.hasToken;
-  return isLost ? new FirnError('CHANNEL_GAP', `the offset token of ${name} has expired or been dropped`) : undefined;
+  return isLost ? snowflakeError('CHANNEL_GAP', `the offset token of ${name} has expired or been dropped`) : undefined;
 }
 
 /** Runs a few at a time. After a failure it begins no more, and throws once the rest have ended. */
@@ -41,7 +42,7 @@ export async function inParallel<T>(
 
 interface Opened {
   readonly writer: Writer;
-  readonly flaw: FirnError | undefined;
+  readonly invalidValue: FirnError | undefined;
 }
 
 /** The lanes of one claim, and their open channels. It changes the stored lanes in place. */
@@ -64,11 +65,11 @@ export class Lanes {
     const unsettled = Object.values(this.#lanes).filter((lane) => lane.reach > lane.held);
     await inParallel(unsettled, this.#outlet.lanes, async (lane) => {
       // A table that is gone may be about to be copied again. If not, its next row reports this.
-      const flaw = await this.#open(session, lane).then(
-        (opened) => opened.flaw,
+      const invalidValue = await this.#open(session, lane).then(
+        (opened) => opened.invalidValue,
         (error) => (error instanceof FirnError && error.exit === 2 ? error : Promise.reject(error)),
       );
-      if (flaw) log.warn({ code: flaw.code, fix: flaw.fix }, flaw.message);
+      if (invalidValue) log.warn({ code: invalidValue.code, fix: invalidValue.fix }, invalidValue.message);
     });
     return unsettled.length > 0;
   }
@@ -78,7 +79,7 @@ export class Lanes {
   }
 
   /** In a table that has rows already, numbers start from the clock, above any that an earlier pipeline gave. */
-  add({ id, name }: Layout, hasRows: boolean): void {
+  add({ id, name }: TargetTable, hasRows: boolean): void {
     const start = hasRows ? this.#clock.now() * 1000 : 0;
     this.#lanes[id] = {
       table: name,
@@ -96,12 +97,12 @@ export class Lanes {
   }
 
   /** `startsAfresh`: what comes next does not depend on what the table has, so a flawed channel is just replaced. */
-  async open(session: Connection, { id, name }: Layout, startsAfresh: boolean): Promise<[Lane, Writer]> {
+  async open(session: Connection, { id, name }: TargetTable, startsAfresh: boolean): Promise<[Lane, Writer]> {
     const lane = this.#lanes[id] as Lane;
     lane.table = name;
-    const { writer, flaw } = await this.#open(session, lane);
-    if (!flaw) return [lane, writer];
-    if (!startsAfresh) throw flaw;
+    const { writer, invalidValue } = await this.#open(session, lane);
+    if (!invalidValue) return [lane, writer];
+    if (!startsAfresh) throw invalidValue;
     this.#restart(lane);
     return [lane, (await this.#open(session, lane)).writer];
   }
@@ -144,13 +145,13 @@ export class Lanes {
     if (known && this.#clock.now() - lane.sentAt <= EXPIRY_MS) return known;
     const writer = await this.#outlet.open(session, lane);
     const { token } = writer;
-    const flaw = writer.flaw ?? gapOf(lane, token, this.#clock.now());
-    if (!flaw && token !== undefined) {
+    const invalidValue = writer.invalidValue ?? gapOf(lane, token, this.#clock.now());
+    if (!invalidValue && token !== undefined) {
       lane.hasToken = token !== null;
       lane.held = lane.reach = Math.max(lane.held, token ?? 0);
     }
-    this.#opened.set(lane, { writer, flaw });
-    return { writer, flaw };
+    this.#opened.set(lane, { writer, invalidValue });
+    return { writer, invalidValue };
   }
 
   #restart(lane: Lane): void {

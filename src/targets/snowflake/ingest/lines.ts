@@ -3,8 +3,9 @@ import { readBlocks } from '../../../batch/avro/reader.ts';
 import { fieldsOf, HEADER_FIELDS, type Segment } from '../../../core/batch.ts';
 import { FirnError } from '../../../core/error.ts';
 import { Cells } from '../../../core/image.ts';
-import { type ColumnType, displayName, type Layout } from '../../../core/target-table.ts';
+import { type ColumnType, displayName, type TargetTable } from '../../../core/target-table.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
+import { snowflakeError } from '../errors.ts';
 import type { Chunk } from './outlet.ts';
 
 const MASK = HEADER_FIELDS.indexOf('mask');
@@ -65,27 +66,27 @@ function renumbered(partial: string, number: number): string {
 
 /** Turns one table's segments into lines of JSON that a pipe matches to its columns by name. */
 export class Lines {
-  readonly #fields: readonly { slot: number; label: string; spell: Spelling; hasDefault: boolean }[];
+  readonly #fields: readonly { ordinal: number; label: string; spell: Spelling; hasDefault: boolean }[];
   readonly #constants: string;
 
   /** `constants` are the values of further columns, the same in every row. */
-  constructor(layout: Layout, constants: Readonly<Record<string, string>> = {}) {
-    const log = logColumnsOf(layout);
-    const written = [...layout.slots.entries()].filter(
+  constructor(targetTable: TargetTable, constants: Readonly<Record<string, string>> = {}) {
+    const log = logColumnsOf(targetTable);
+    const written = [...targetTable.mappedColumns.entries()].filter(
       ([, each]) => each.state !== 'dropped' && each.generated !== 'virtual',
     );
     const names = written.map(([, { name }]) => name.toUpperCase());
     const twice = names.find((name, index) => names.indexOf(name) !== index);
     if (twice) {
-      const message = `${displayName(layout.name)} has two columns that a pipe would both take for ${twice}`;
-      throw new FirnError('DELIVERY_UNFIT', message, { fix: 'Exclude one of them, or rename it with COLMAP.' });
+      const message = `${displayName(targetTable.name)} has two columns that a pipe would both take for ${twice}`;
+      throw snowflakeError('DELIVERY_UNFIT', message, { fix: 'Exclude one of them, or rename it with COLMAP.' });
     }
     this.#constants = JSON.stringify(constants).slice(1, -1);
-    this.#fields = written.map(([slot, { name, type, default: fallback }]) => {
+    this.#fields = written.map(([ordinal, { name, type, default: fallback }]) => {
       let spell = spellingOf(type);
-      if (slot === log?.sequence) spell = (_, number) => `"${number}"`;
-      if (slot === log?.partial) spell = renumbered;
-      return { slot, label: `${JSON.stringify(name)}:`, spell, hasDefault: fallback !== undefined };
+      if (ordinal === log?.sequence) spell = (_, number) => `"${number}"`;
+      if (ordinal === log?.partial) spell = renumbered;
+      return { ordinal, label: `${JSON.stringify(name)}:`, spell, hasDefault: fallback !== undefined };
     });
   }
 
@@ -120,10 +121,10 @@ export class Lines {
   #line(cells: Cells, record: number, values: number, width: number, number: number): string {
     const mask = cells.cell(record + MASK);
     let line = this.#constants;
-    for (const { slot, label, spell, hasDefault } of this.#fields) {
-      if (slot >= width) break;
-      const text = cells.cell(values + slot);
-      if (typeof text !== 'string' && (!hasDefault || mask?.[slot] === '1')) continue;
+    for (const { ordinal, label, spell, hasDefault } of this.#fields) {
+      if (ordinal >= width) break;
+      const text = cells.cell(values + ordinal);
+      if (typeof text !== 'string' && (!hasDefault || mask?.[ordinal] === '1')) continue;
       line += `${line && ','}${label}${typeof text === 'string' ? spell(text, number) : 'null'}`;
     }
     return `{${line}}\n`;

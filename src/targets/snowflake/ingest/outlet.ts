@@ -15,7 +15,7 @@ export interface Writer {
   /** Its last committed row: null if it has none, undefined if it does not keep count. */
   readonly token: number | null | undefined;
   /** Why nothing more may be added to what it holds. */
-  readonly flaw?: FirnError;
+  readonly invalidValue?: FirnError;
   send(chunk: Chunk): Promise<void>;
   /** Resolves when the table has every row that was sent. */
   settle(): Promise<void>;

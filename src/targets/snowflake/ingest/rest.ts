@@ -3,8 +3,9 @@ import axios, { type AxiosRequestConfig } from 'axios';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { SignJWT } from 'jose';
 import type { Clock } from '../../../core/clock.ts';
-import { FirnError, messageOf } from '../../../core/error.ts';
+import { type FirnError, messageOf } from '../../../core/error.ts';
 import { scrub } from '../../../core/secrets.ts';
+import { snowflakeError } from '../errors.ts';
 import { driverOptions } from '../login.ts';
 import type { HttpProxy, SnowflakeOptions } from '../settings.ts';
 
@@ -42,7 +43,7 @@ export function refusal(what: string, answer: Answer): FirnError {
   const detail = [code, message].filter(Boolean).join(': ') || answer.text.slice(0, 200);
   const passes = answer.status === 0 || answer.status === 408 || answer.status === 429 || answer.status >= 500;
   const status = answer.status ? `HTTP ${answer.status} ` : '';
-  return new FirnError(passes ? 'INGEST_UNAVAILABLE' : 'INGEST_REFUSED', scrub(`cannot ${what}: ${status}${detail}`));
+  return snowflakeError(passes ? 'INGEST_UNAVAILABLE' : 'INGEST_REFUSED', scrub(`cannot ${what}: ${status}${detail}`));
 }
 
 /** Snowflake's REST services, with key-pair authentication. */
@@ -84,7 +85,7 @@ export class Rest {
     const deadline = this.#clock.now() + timeout;
     for (let wait = FIRST_WAIT_MS; !(await isDone()); wait = Math.min(wait * 1.5, longestWait)) {
       if (this.#clock.now() > deadline || this.#closing.signal.aborted)
-        throw new FirnError('INGEST_UNAVAILABLE', `Snowflake did not ${what} in ${timeout / 1000} s`);
+        throw snowflakeError('INGEST_UNAVAILABLE', `Snowflake did not ${what} in ${timeout / 1000} s`);
       await this.#clock.sleep(wait, this.#closing.signal);
     }
   }

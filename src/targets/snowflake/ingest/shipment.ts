@@ -2,7 +2,7 @@ import { type Action, type Batch, type Counts, REJECT_FIELDS } from '../../../co
 import type { Connection } from '../../../core/connection.ts';
 import { timestampOf } from '../../../core/event.ts';
 import type { StepTimes } from '../../../core/target.ts';
-import type { Layout, TableName } from '../../../core/target-table.ts';
+import type { TableName, TargetTable } from '../../../core/target-table.ts';
 import type { Dialect } from '../../../sql/engine.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { TableSql } from '../../../sql/plan/table-sql.ts';
@@ -17,7 +17,7 @@ export const REJECTS = 'rejects';
 
 /** One table's share of a batch. */
 export interface Load {
-  readonly layout: Layout;
+  readonly targetTable: TargetTable;
   readonly actions: readonly Action[];
   readonly counts?: Readonly<Counts>;
   readonly constants?: Readonly<Record<string, string>>;
@@ -26,21 +26,21 @@ export interface Load {
 /** A batch's tables, and its rejects as one more. */
 export function loadsOf(batch: Batch, rejects: TableName, number: number, now: number): Load[] {
   if (batch.rejects.length === 0) return [...batch.tables];
-  const slots = REJECT_FIELDS.map((name) => ({ name, type: { kind: 'other', sql: '' } as const, owned: true }));
-  const rest = { wanted: '', feeds: [], extras: [], complete: true, key: [], primaryKey: [] };
+  const mappedColumns = REJECT_FIELDS.map((name) => ({ name, type: { kind: 'other', sql: '' } as const, owned: true }));
+  const rest = { wanted: '', sources: [], extras: [], complete: true, key: [], primaryKey: [] };
   const load: Load = {
-    layout: { ...rest, id: REJECTS, name: rejects, mode: 'append', slots },
+    targetTable: { ...rest, id: REJECTS, name: rejects, mode: 'append', mappedColumns },
     actions: batch.rejects.map((segment) => ({ kind: 'apply', segment })),
     constants: { BATCH: String(number), REJECTED_AT: timestampOf(now * 1000) },
   };
   return [...batch.tables, load];
 }
 
-export function statementOf(dialect: Dialect, layout: Layout, step: Exclude<Step, { kind: 'send' }>): string {
-  const table = new TableSql(dialect, layout);
+export function statementOf(dialect: Dialect, targetTable: TargetTable, step: Exclude<Step, { kind: 'send' }>): string {
+  const table = new TableSql(dialect, targetTable);
   if (step.kind === 'empty') return `TRUNCATE TABLE ${table.name}`;
-  const { name, column } = table.at(step.slot);
-  const sequence = logColumnsOf(layout)?.sequence;
+  const { name, column } = table.at(step.ordinal);
+  const sequence = logColumnsOf(targetTable)?.sequence;
   const only = sequence === undefined ? '' : ` WHERE ${table.at(sequence).name} <= ${step.upTo}`;
   return `UPDATE ${table.name} SET ${name} = ${table.constant(step.value, column)}${only}`;
 }
@@ -48,7 +48,7 @@ export function statementOf(dialect: Dialect, layout: Layout, step: Exclude<Step
 interface Part {
   readonly lane: Lane;
   readonly writer: Writer;
-  readonly layout: Layout;
+  readonly targetTable: TargetTable;
   readonly lines: Lines;
   readonly leg: Leg;
 }
@@ -74,13 +74,13 @@ export class Shipment {
     const { outlet, mapping, clock } = options;
     const shipment = new Shipment(session, options);
     const busy = loads.filter(({ actions }) => actions.length > 0);
-    await inParallel(busy, outlet.lanes, async ({ layout, actions, constants }) => {
-      const isRejects = layout.id === REJECTS;
-      const [lane, writer] = await lanes.open(session, layout, isRejects || beginsCopy(actions[0]));
+    await inParallel(busy, outlet.lanes, async ({ targetTable, actions, constants }) => {
+      const isRejects = targetTable.id === REJECTS;
+      const [lane, writer] = await lanes.open(session, targetTable, isRejects || beginsCopy(actions[0]));
       // Rejects come from copies too, so a replay need not repeat them. Better one twice than one lost.
       if (isRejects) lane.rows = Math.max(lane.rows, lane.reach);
-      const leg = legOf(lane, layout, actions, mapping);
-      shipment.#parts.push({ lane, writer, layout, leg, lines: new Lines(layout, constants) });
+      const leg = legOf(lane, targetTable, actions, mapping);
+      shipment.#parts.push({ lane, writer, targetTable, leg, lines: new Lines(targetTable, constants) });
       Object.assign(lane, { reach: Math.max(lane.reach, leg.rows), phase: leg.meanwhile, mapping });
       if (leg.rows > lane.held) lane.sentAt = clock.now();
     });
@@ -111,7 +111,7 @@ export class Shipment {
     times.load += clock.now() - sent;
   }
 
-  async #send({ lane, writer, layout, lines, leg }: Part): Promise<void> {
+  async #send({ lane, writer, targetTable, lines, leg }: Part): Promise<void> {
     const { outlet, engine } = this.#options;
     for (const step of leg.steps) {
       if (step.kind === 'send') {
@@ -120,7 +120,7 @@ export class Shipment {
         continue;
       }
       await writer.settle();
-      await this.#session.run(statementOf(engine.dialect, layout, step));
+      await this.#session.run(statementOf(engine.dialect, targetTable, step));
       await this.#session.run('COMMIT');
     }
   }

@@ -1,8 +1,8 @@
 import { readBlocks } from '../../../batch/avro/reader.ts';
 import { type Batch, fieldsOf, REJECT_FIELDS, segmentsOf } from '../../../core/batch.ts';
-import { FirnError } from '../../../core/error.ts';
 import { Cells } from '../../../core/image.ts';
 import { displayName } from '../../../core/target-table.ts';
+import { snowflakeError } from '../errors.ts';
 import type { Lane } from './lane.ts';
 import { REJECTS } from './shipment.ts';
 
@@ -13,13 +13,13 @@ import { REJECTS } from './shipment.ts';
 export async function refuseLateSkip(batch: Batch, lanes: Readonly<Record<string, Lane>>): Promise<void> {
   if (batch.rejects.length === 0) return;
   const ahead = Object.entries(lanes).find(([id, lane]) => {
-    const tables = batch.tables.filter(({ layout }) => layout.id === id);
+    const tables = batch.tables.filter(({ targetTable }) => targetTable.id === id);
     const rows = segmentsOf({ tables, rejects: [] }).reduce((sum, segment) => sum + segment.rows, 0);
     return id !== REJECTS && lane.rows + rows < lane.reach;
   });
   if (!ahead || !(await hasSkip(batch))) return;
   const message = `${displayName(ahead[1].table)} may already have rows of the transaction to skip, or of later ones`;
-  throw new FirnError('CHANNEL_GAP', message);
+  throw snowflakeError('CHANNEL_GAP', message);
 }
 
 async function hasSkip({ rejects }: Batch): Promise<boolean> {

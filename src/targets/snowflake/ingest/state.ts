@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'nod
 import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { assertReadable, FORMAT_VERSION } from '../../../checkpoint/format.ts';
-import type { NoteChanges } from '../../../core/batch.ts';
+import type { StateChanges } from '../../../core/batch.ts';
 import type { Clock } from '../../../core/clock.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { asScratchError, FirnError } from '../../../core/error.ts';
@@ -11,6 +11,7 @@ import { OWN_SCHEMA } from '../../../core/target-table.ts';
 import type { Progress } from '../../../sql/checkpoint/checkpoint-table.ts';
 import type { Engine } from '../../../sql/engine.ts';
 import { perform, recordsOf, type Script } from '../../../sql/script.ts';
+import { snowflakeError } from '../errors.ts';
 import type { Lane } from './lane.ts';
 
 /** What the pointer names before the first claim. */
@@ -22,6 +23,7 @@ export interface State extends Progress {
   readonly format: number;
   readonly epoch: number;
   readonly owner: string;
+  /** The state entries, under the name that they are stored with. */
   readonly notes: Readonly<Record<string, string>>;
   /** By layout id. Whatever they hold at the next write is stored with it. */
   readonly lanes: Record<string, Lane>;
@@ -39,7 +41,7 @@ const FIRST: Omit<State, 'lanes'> = {
 };
 
 export function checkpointOf({ position, sourceTime, committedAt, batches, epoch, notes }: State): Checkpoint {
-  return { position, sourceTime, committedAt, batches, epoch, notes: new Map(Object.entries(notes)) };
+  return { position, sourceTime, committedAt, batches, epoch, state: new Map(Object.entries(notes)) };
 }
 
 /**
@@ -100,7 +102,7 @@ export class StateStore {
   }
 
   /** Stores the notes, the progress and the lanes together, unless another process has written since this one. */
-  *fenced(changes: NoteChanges, progress?: Progress): Script {
+  *fenced(changes: StateChanges, progress?: Progress): Script {
     const notes = { ...this.state.notes };
     for (const [key, value] of changes) {
       if (value === null) delete notes[key];
@@ -109,7 +111,7 @@ export class StateStore {
     yield* this.#write({ ...this.state, ...progress, notes });
   }
 
-  commit(session: Connection, changes: NoteChanges = new Map(), progress?: Progress): Promise<void> {
+  commit(session: Connection, changes: StateChanges = new Map(), progress?: Progress): Promise<void> {
     return perform(session, this.fenced(changes, progress));
   }
 
@@ -171,7 +173,7 @@ export class StateStore {
     try {
       const [{ status } = {}] = recordsOf(await session.run(`GET ${path} ${this.#local(`${folder}/`)}`));
       if (status !== 'DOWNLOADED')
-        throw new FirnError('SNOWFLAKE_TRANSFER_FAILED', `GET of the checkpoint said ${status}`);
+        throw snowflakeError('SNOWFLAKE_TRANSFER_FAILED', `GET of the checkpoint said ${status}`);
       return this.#parse(join(folder, `${file}.json.gz`));
     } finally {
       rmSync(folder, { recursive: true, force: true });

@@ -61,7 +61,7 @@ export class IngestTarget implements Target {
       await this.#store.read(session);
       await this.#migration.run(session, this.#rejects, new Set());
       const { lanes } = await this.#store.claim(session);
-      await this.#migration.resume(session, checkpointOf(this.#store.state).notes);
+      await this.#migration.resume(session, checkpointOf(this.#store.state).state);
       await outlet.prepare(session);
       this.#lanes = new Lanes(lanes, outlet, clock);
       if (await this.#lanes.recover(session, log)) await this.#store.commit(session);
@@ -92,8 +92,8 @@ export class IngestTarget implements Target {
       const committedAt = clock.now() * 1000;
       this.#count(loads, committedAt);
       this.#lanes.expect(after);
-      const notes = after.length ? new Map([...batch.notes, pendingDdl(after)]) : batch.notes;
-      await store.commit(session, notes, {
+      const state = after.length ? new Map([...batch.state, pendingDdl(after)]) : batch.state;
+      await store.commit(session, state, {
         position: batch.position,
         sourceTime: batch.sourceTime,
         committedAt,
@@ -111,10 +111,10 @@ export class IngestTarget implements Target {
     const { engine, outlet } = this.#options;
     const rows = batch.tables.flatMap((work) => {
       const fills = work.actions.flatMap((action) =>
-        action.kind === 'fill' ? [statementOf(engine.dialect, work.layout, { ...action, upTo: 0 })] : [],
+        action.kind === 'fill' ? [statementOf(engine.dialect, work.targetTable, { ...action, upTo: 0 })] : [],
       );
       const count = segmentsOf({ tables: [work], rejects: [] }).reduce((sum, segment) => sum + segment.rows, 0);
-      return [...fills, ...outlet.explain({ table: work.layout.name, channel: 'NEXT' }, count)];
+      return [...fills, ...outlet.explain({ table: work.targetTable.name, channel: 'NEXT' }, count)];
     });
     const [before, after] = [batch.schema.before, batch.schema.after].map((steps) => explainDdl(engine.dialect, steps));
     return [...(before ?? []), ...rows, ...(after ?? [])];
@@ -184,7 +184,7 @@ export class IngestTarget implements Target {
 
   /** Takes up a new start, gives new tables their lanes, and runs the DDL. */
   async #prepare(session: Connection, batch: Batch, loads: readonly Load[]): Promise<void> {
-    const [store, lanes, start] = [this.#store, this.#lanes, batch.notes.get(START)];
+    const [store, lanes, start] = [this.#store, this.#lanes, batch.state.get(START)];
     if (start !== undefined) {
       // Stored first, so that a crash in this batch leads to a replay and not to yet another start.
       lanes.restartAll();
@@ -195,9 +195,9 @@ export class IngestTarget implements Target {
     lanes.expect(before);
     await this.#migration.begin(session, before, intent);
     const created = new Set(before.flatMap((step) => (step.kind === 'createTable' ? [displayName(step.table)] : [])));
-    for (const { layout } of loads.filter((load) => !lanes.has(load.layout.id))) {
-      const isFresh = created.has(displayName(layout.name)) || layout.name.schema === OWN_SCHEMA;
-      lanes.add(layout, !isFresh && (await this.#hasRows(session, layout.name)));
+    for (const { targetTable } of loads.filter((load) => !lanes.has(load.targetTable.id))) {
+      const isFresh = created.has(displayName(targetTable.name)) || targetTable.name.schema === OWN_SCHEMA;
+      lanes.add(targetTable, !isFresh && (await this.#hasRows(session, targetTable.name)));
     }
   }
 
@@ -210,8 +210,8 @@ export class IngestTarget implements Target {
   }
 
   #count(loads: readonly Load[], now: number): void {
-    for (const { layout, counts } of loads) {
-      const lane = this.#store.state.lanes[layout.id];
+    for (const { targetTable, counts } of loads) {
+      const lane = this.#store.state.lanes[targetTable.id];
       if (!lane || !counts) continue;
       for (const name of Object.keys(counts) as (keyof Counts)[]) lane.counts[name] += counts[name];
       lane.changedAt = now;
@@ -228,7 +228,7 @@ export class IngestTarget implements Target {
   #write<T>(work: (session: Session) => Promise<T>): Promise<T> {
     return this.#sessions.use('write', work).catch((error) => {
       if (!(error instanceof FirnError && error.message.includes(NO_WAREHOUSE))) throw this.#store.interpret(error);
-      throw new FirnError(error.code, 'this step needs a warehouse, and the session has none', {
+      throw new FirnError(error.kind, 'this step needs a warehouse, and the session has none', {
         place: error.place,
         fix: 'Add warehouse=NAME to the URL. firn uses it only to fill or retype a column, and to follow auto-ingest.',
       });

@@ -5,11 +5,12 @@ import { gzip } from 'node:zlib';
 import type { Clock } from '../../../core/clock.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { digestOf } from '../../../core/digest.ts';
-import { asScratchError, FirnError } from '../../../core/error.ts';
+import { asScratchError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import { displayName, OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
+import { snowflakeError } from '../errors.ts';
 import type { Address, Chunk, Outlet, Writer } from '../ingest/outlet.ts';
 import { type Rest, refusal } from '../ingest/rest.ts';
 import type { Bucket, Stage } from '../stage/stage.ts';
@@ -94,7 +95,7 @@ export class Pipes implements Outlet {
         if (sent !== undefined && (!loaded || rows !== sent)) {
           const message = `Snowpipe loaded ${rows} of ${sent} row(s) into ${displayName(table)}: ${reason}`;
           const fix = 'Remove the cause, such as a constraint on the table, and start firn again.';
-          throw new FirnError('ROWS_DROPPED', message, { place: `${bucket.url}${prefix}${channel}/${file}`, fix });
+          throw snowflakeError('ROWS_DROPPED', message, { place: `${bucket.url}${prefix}${channel}/${file}`, fix });
         }
         pending.delete(file);
       }

@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import { inLanes } from '../../../core/concurrency.ts';
+import { mapConcurrent } from '../../../core/concurrency.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
@@ -58,7 +58,7 @@ export class ExternalStage implements Stage {
 
   async upload(_: Connection, folder: string, files: readonly string[]): Promise<void> {
     const { bucket, prefix, lanes } = this.#options;
-    await inLanes(files, lanes, (file) => bucket.put(`${prefix}${folder}/${basename(file)}`, file));
+    await mapConcurrent(files, lanes, (file) => bucket.put(`${prefix}${folder}/${basename(file)}`, file));
   }
 
   explain(folder: string, files: readonly string[]): string[] {

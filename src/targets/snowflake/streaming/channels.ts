@@ -1,10 +1,11 @@
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import type { Clock } from '../../../core/clock.ts';
-import { FirnError } from '../../../core/error.ts';
+import type { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import { displayName } from '../../../core/target-table.ts';
 import { quote } from '../../../sql/engine.ts';
+import { snowflakeError } from '../errors.ts';
 import type { Lane } from '../ingest/lane.ts';
 import { gapOf, inParallel } from '../ingest/lanes.ts';
 import type { Address, Chunk, Outlet, Writer } from '../ingest/outlet.ts';
@@ -71,7 +72,7 @@ export class Channels implements Outlet {
     const send = async ({ first, last, lines }: Chunk) => {
       const body = await promisify(gzip)(lines, { level: lines.length > REQUEST_BYTES ? 9 : 1 });
       if (body.length > REQUEST_BYTES)
-        throw new FirnError('ROW_TOO_LARGE', `row ${first} of ${name} takes ${body.length} bytes when compressed`);
+        throw snowflakeError('ROW_TOO_LARGE', `row ${first} of ${name} takes ${body.length} bytes when compressed`);
       if (notBefore > clock.now()) await clock.sleep(notBefore - clock.now());
       // Sending it twice is safe: a continuation token is good for one append.
       const answer = await this.#service.call(`data/${path}/rows`, {
@@ -90,14 +91,14 @@ export class Channels implements Outlet {
       const dropped = now && droppedOf(name, now);
       if (dropped) throw dropped;
       if (!HEALTHY.includes(now?.channel_status_code ?? ''))
-        throw new FirnError('CHANNEL_INVALID', `the channel of ${name} is ${now?.channel_status_code ?? 'gone'}`);
+        throw snowflakeError('CHANNEL_INVALID', `the channel of ${name} is ${now?.channel_status_code ?? 'gone'}`);
       return (tokenOf(name, now) ?? 0) >= awaited;
     };
     const settle = async () => {
       if (awaited > 0) await rest.poll(`commit the rows of ${name}`, timeout, LONGEST_POLL_MS, isCommitted);
       awaited = 0;
     };
-    return { token: tokenOf(name, status), flaw: droppedOf(name, status), send, settle };
+    return { token: tokenOf(name, status), invalidValue: droppedOf(name, status), send, settle };
   }
 
   /** One that is left over expires by itself, so a refusal is no reason to stop. */
@@ -115,8 +116,10 @@ export class Channels implements Outlet {
     const findings: Finding[] = [{ level: 'ok', subject: 'target', message }];
     await inParallel(lanes, this.lanes, async (lane) => {
       const [name, status] = [displayName(lane.table), await this.#status(lane)];
-      const flaw = (status && droppedOf(name, status)) ?? gapOf(lane, tokenOf(name, status), this.#options.clock.now());
-      if (flaw) findings.push({ level: 'error', subject: 'target', message: flaw.message, fix: flaw.fix });
+      const invalidValue =
+        (status && droppedOf(name, status)) ?? gapOf(lane, tokenOf(name, status), this.#options.clock.now());
+      if (invalidValue)
+        findings.push({ level: 'error', subject: 'target', message: invalidValue.message, fix: invalidValue.fix });
     });
     return findings;
   }
@@ -161,21 +164,21 @@ export class Channels implements Outlet {
 function failure(what: string, answer: Answer): FirnError {
   const error = refusal(what, answer);
   const isInvalid = answer.status === 409 || /^(ERR_CHANNEL_|STALE_)/.test(jsonOf<Reply>(answer).code ?? '');
-  return isInvalid ? new FirnError('CHANNEL_INVALID', error.message) : error;
+  return isInvalid ? snowflakeError('CHANNEL_INVALID', error.message) : error;
 }
 
 function tokenOf(table: string, status: Status | undefined): number | null {
   const token = status?.last_committed_offset_token;
   if (!token) return null;
   if (/^\d{1,16}$/.test(token)) return Number(token);
-  throw new FirnError('CHANNEL_GAP', `the channel of ${table} has an offset token that firn did not write`);
+  throw snowflakeError('CHANNEL_GAP', `the channel of ${table} has an offset token that firn did not write`);
 }
 
 /** The count lasts as long as the channel, so a restart cannot pass over it. */
 function droppedOf(table: string, status: Status): FirnError | undefined {
   const count = Number(status.rows_errors ?? status.rows_error_count ?? 0);
   if (count === 0) return undefined;
-  return new FirnError('ROWS_DROPPED', `Snowflake dropped ${count} row(s) of ${table}: ${status.last_error_message}`, {
+  return snowflakeError('ROWS_DROPPED', `Snowflake dropped ${count} row(s) of ${table}: ${status.last_error_message}`, {
     place: `at or before its row ${status.last_error_offset_upper_bound}`,
   });
 }

@@ -63,7 +63,7 @@ test.for([
 test('check finds missing markers, a purged checkpoint and a wrong name', async () => {
   await using shop = await Shop.open();
   const check = async () => {
-    const findings = await (await shop.source()).check({ position: shop.position, notes: new Map() });
+    const findings = await (await shop.source()).check({ position: shop.position, state: new Map() });
     return findings.map(({ level, message }) => `${level}: ${message}`).join('\n');
   };
   shop.sell(1, 2);

@@ -64,7 +64,7 @@ export class Shop implements AsyncDisposable {
 
   async *chunks(request: Partial<ReadRequest> = {}): AsyncGenerator<readonly SourceEvent[]> {
     const { signal } = new AbortController();
-    const usual = { start: { kind: 'default' }, notes: new Map(), once: true, dryRun: false, signal } as const;
+    const usual = { start: { kind: 'default' }, state: new Map(), once: true, dryRun: false, signal } as const;
     yield* (await this.source()).read({ ...usual, position: this.position, ...request });
   }
 

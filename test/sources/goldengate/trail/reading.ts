@@ -42,7 +42,7 @@ export class Reading implements AsyncDisposable {
       clock,
       ...settings,
     });
-    const request = { position, start, notes: new Map(), once, dryRun: false, signal: this.#stop.signal };
+    const request = { position, start, state: new Map(), once, dryRun: false, signal: this.#stop.signal };
     this.done = this.#collect(this.source.read(request));
   }
 

@@ -86,7 +86,7 @@ test('the note that a table has no key is kept from a transaction before the sta
   const keyless = (id: number) => insert(id, { csn: String(id), primary_keys: ['ID', 'NAME'] });
   const path = folder.write('a.json', lines(keyless(1), keyless(2)));
   const { ids, events } = await readOnce(path, { start: { kind: 'afterCsn', csn: '1' } });
-  expect([ids, events.filter(({ kind }) => kind === 'note').length]).toEqual([[[2]], 1]);
+  expect([ids, events.filter(({ kind }) => kind === 'state').length]).toEqual([[[2]], 1]);
 });
 
 test('a start time never splits a transaction', async () => {

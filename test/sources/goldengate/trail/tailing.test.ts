@@ -16,7 +16,7 @@ async function readWhile(path: string, meddle: () => void): Promise<(string | nu
   let now = 0;
   const clock = { ...systemClock, now: () => (now += 5000) };
   const source = new TrailSource({ path, selection: EVERYTHING, log: silentLog, clock });
-  const request = { position: null, notes: new Map(), once: true, dryRun: false, signal: new AbortController().signal };
+  const request = { position: null, state: new Map(), once: true, dryRun: false, signal: new AbortController().signal };
   const positions = [];
   for await (const events of source.read({ ...request, start: { kind: 'earliest' } })) {
     if (positions.length === 0) meddle();
@@ -80,7 +80,7 @@ describe('following a trail', () => {
     folder.write('2.json', rows(2, 3));
     const { source } = await readOnce(folder.root);
     const signal = new AbortController().signal;
-    const request = { position: null, notes: new Map(), once: true, dryRun: false, signal };
+    const request = { position: null, state: new Map(), once: true, dryRun: false, signal };
     const backlogs = [];
     for await (const _ of source.read({ ...request, start: { kind: 'earliest' } })) {
       backlogs.push(source.status().backlogBytes);

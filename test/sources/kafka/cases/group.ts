@@ -69,7 +69,7 @@ export function groupCases(kafka: () => KafkaCluster): void {
     const request = {
       position: null,
       start: { kind: 'default' },
-      notes: new Map(),
+      state: new Map(),
       once: false,
       dryRun: false,
     } as const;

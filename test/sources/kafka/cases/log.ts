@@ -94,7 +94,7 @@ export function logCases(kafka: () => KafkaCluster): void {
       'max.request.size': 8 << 20,
     });
     await using source = await shop.source();
-    const request = { position: null, start: { kind: 'default' }, notes: new Map(), once: true, dryRun: true } as const;
+    const request = { position: null, start: { kind: 'default' }, state: new Map(), once: true, dryRun: true } as const;
     const transactions: string[][] = [[]];
     let largestChunk = 0;
     for await (const events of source.read({ ...request, signal: new AbortController().signal })) {

@@ -8,7 +8,7 @@ import { item, Shop } from '../shop.ts';
 async function attempt(shop: Shop, port: number, ...settings: string[]): Promise<string | number> {
   shop.configure([`firn.source.url=127.0.0.1:${port}`, ...settings.map((each) => `firn.kafka.${each}`)].join('\n'));
   await using source = await shop.source();
-  const request = { position: null, start: { kind: 'default' }, notes: new Map(), once: true, dryRun: true } as const;
+  const request = { position: null, start: { kind: 'default' }, state: new Map(), once: true, dryRun: true } as const;
   let rows = 0;
   try {
     for await (const events of source.read({ ...request, signal: new AbortController().signal })) {

@@ -25,7 +25,7 @@ export interface Place {
 export interface Logged {
   readonly before?: Cell[];
   readonly after?: Cell[];
-  readonly flaws?: number[];
+  readonly invalidValues?: number[];
 }
 
 export const serverAt = (url: string, timeout = 60_000): Server => ({ url, folder: '.', timeout });
@@ -108,8 +108,8 @@ export class Tap {
     const rows: Logged[] = [];
     const query = `SELECT ${reader.select} FROM ${database}.${quoteName(table)} ${rest}`;
     for await (const chunk of this.connection.scan(query, reader)) {
-      for (const { image, flaws } of chunk)
-        rows.push({ after: cellsOf(image), flaws: flaws?.map(({ column }) => column) });
+      for (const { image, invalidValues } of chunk)
+        rows.push({ after: cellsOf(image), invalidValues: invalidValues?.map(({ column }) => column) });
     }
     return rows;
   }
@@ -126,9 +126,9 @@ export const rowsOf = (events: BinlogEvent[]): RowsEvent[] => events.filter((eve
 export async function changesOf(events: RowsEvent[], columns: (ColumnDefinition | null)[], charsets: Charsets) {
   const changes: Logged[] = [];
   for (const event of events) {
-    (await RowReader.open(event.map, columns, charsets)).read(event, (before, after, flaws) => {
+    (await RowReader.open(event.map, columns, charsets)).read(event, (before, after, invalidValues) => {
       const [old, current] = [before, after].map((image) => (image ? cellsOf(image) : undefined));
-      changes.push({ before: old, after: current, flaws: flaws?.map(({ column }) => column) });
+      changes.push({ before: old, after: current, invalidValues: invalidValues?.map(({ column }) => column) });
     });
   }
   return changes;

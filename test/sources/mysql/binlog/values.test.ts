@@ -107,7 +107,7 @@ describe.each(KINDS)('values in %s', (kind) => {
       'CREATE TABLE holes (id int, a varchar(5) charset cp1250, b varchar(5) charset ucs2)',
       "INSERT INTO holes VALUES (1, X'4181', X'd800'), (2, '?', '?')",
     );
-    const rows = [{ after: ['1', null, null], flaws: [1, 2] }, { after: ['2', '?', '?'] }];
+    const rows = [{ after: ['1', null, null], invalidValues: [1, 2] }, { after: ['2', '?', '?'] }];
     expect([await tap.streamed(events, 'holes'), await tap.copied('holes')]).toEqual([rows, rows]);
   });
 
@@ -117,7 +117,7 @@ describe.each(KINDS)('values in %s', (kind) => {
       await metadata(level);
       return tap.streamed(await tap.events("INSERT INTO moods VALUES ('ok'), ('😀')"), 'moods');
     };
-    expect(await read('MINIMAL')).toEqual([{ after: ['ok'] }, { after: [null], flaws: [0] }]);
+    expect(await read('MINIMAL')).toEqual([{ after: ['ok'] }, { after: [null], invalidValues: [0] }]);
     expect(await read('FULL')).toEqual([{ after: ['ok'] }, { after: ['😀'] }]);
   });
 

@@ -1,28 +1,32 @@
 import { expect, test } from 'vitest';
 import { systemClock } from '../../../../src/core/clock.ts';
-import { FirnError } from '../../../../src/core/error.ts';
 import { silentLog } from '../../../../src/core/log.ts';
 import type { Start } from '../../../../src/core/source.ts';
-import { type Committed, Holdback, type HoldbackOptions } from '../../../../src/pipeline/delayed-acknowledger.ts';
+import {
+  type Committed,
+  DelayedAcknowledger,
+  type DelayOptions,
+} from '../../../../src/pipeline/delayed-acknowledger.ts';
+import { snowflakeError } from '../../../../src/targets/snowflake/errors.ts';
 import { ScriptedSource } from '../../../support/events.ts';
 
 /** A target's side of a held-back source, on a clock that the test sets. */
-function harness(options: Partial<HoldbackOptions>) {
+function harness(options: Partial<DelayOptions>) {
   const inner = new ScriptedSource(Array(20).fill([]));
-  const notes = new Map<string, string>();
+  const state = new Map<string, string>();
   const history: Committed[] = [];
   let now = 0;
-  let source = inner as Holdback['source'];
+  let source = inner as DelayedAcknowledger['source'];
   return {
     acknowledged: inner.acknowledged,
     async restart(at: number, position: string | null, start: Start = { kind: 'default' }) {
       now = at;
       const clock = { ...systemClock, now: () => now };
       const defaults = { accounts: [], pollInterval: 0, history: async () => history, clock, log: silentLog };
-      source = new Holdback(inner, { ...defaults, ...options }).source;
-      const request = { position, start, notes, once: true, dryRun: false, signal: new AbortController().signal };
+      source = new DelayedAcknowledger(inner, { ...defaults, ...options }).source;
+      const request = { position, start, state, once: true, dryRun: false, signal: new AbortController().signal };
       for await (const events of source.read(request))
-        for (const event of events) if (event.kind === 'note') notes.set(event.key, event.value ?? '');
+        for (const event of events) if (event.kind === 'state') state.set(event.key, event.value ?? '');
     },
     async commit(at: number, position: string) {
       now = at;
@@ -68,7 +72,7 @@ test('the account furthest behind decides, and one that is down or on another hi
   const it = harness({ accounts });
   await it.restart(0, null);
   await it.commit(1, '1');
-  shown = ['2', new FirnError('SNOWFLAKE_UNREACHABLE', 'down')];
+  shown = ['2', snowflakeError('SNOWFLAKE_UNREACHABLE', 'down')];
   await it.commit(2, '2');
   shown = ['3', '15'];
   await it.commit(3, '3');

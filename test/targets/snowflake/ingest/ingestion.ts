@@ -162,7 +162,7 @@ export function laneSuite(standin: () => Standin, open: (properties?: Record<str
     const table = rig.table('t', { id: INT });
     const script: SourceEvent[][] = [
       [insert(table, '1')],
-      [{ kind: 'note', key: 'stale', value: 'yes' }, event('copyStart', table)],
+      [{ kind: 'state', key: 'stale', value: 'yes' }, event('copyStart', table)],
       [copied(table, '1'), event('publish', table)],
     ];
     await rig.run(script.slice(0, 1));

@@ -4,7 +4,7 @@ import { openMapping } from '../../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../../src/config/settings.ts';
 import type { SourceEvent } from '../../../../src/core/event.ts';
 import { silentLog } from '../../../../src/core/log.ts';
-import type { ReplicatOptions } from '../../../../src/pipeline/options.ts';
+import type { PipelineOptions } from '../../../../src/pipeline/options.ts';
 import type { CloudBucket } from '../../../standin/external-stage.ts';
 import { type Standin, startStandin } from '../../../standin/index.ts';
 import { Rig } from '../../../support/rig.ts';
@@ -52,7 +52,7 @@ export class DeliveryRig extends Rig {
 
   override async run(
     script: readonly (readonly SourceEvent[])[],
-    overrides: Partial<ReplicatOptions> = {},
+    overrides: Partial<PipelineOptions> = {},
   ): Promise<void> {
     const mapping = await openMapping(loadSettings(this.config).settings, silentLog);
     await super.run(script, { mapping, ...overrides });

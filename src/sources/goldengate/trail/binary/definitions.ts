@@ -4,6 +4,7 @@ import { qualifiedName, type SourceName, type Table } from '../../../../core/tab
 import { RecordFault } from '../../../formats/fault.ts';
 import { MAX_COLUMNS, tooManyColumns } from '../../../formats/members.ts';
 import { parseTableName } from '../../../formats/table-name.ts';
+import { trailError } from '../errors.ts';
 import type { FileHeader } from './file-header.ts';
 import type { TrailRecord } from './record.ts';
 import { type ByteOrder, damaged, inEitherOrder, tokensOf, unsupported } from './tokens.ts';
@@ -53,7 +54,10 @@ export class Definitions {
   at(index: number): Definition {
     const definition = this.#byIndex.get(index);
     if (definition) return definition;
-    throw new RecordFault(`The file does not define table number ${index} before it uses it`, 'TRAIL_DAMAGED');
+    throw new RecordFault(
+      `The file does not define table number ${index} before it uses it`,
+      trailError.kind('TRAIL_DAMAGED'),
+    );
   }
 
   named({ schema, name }: SourceName): Table[] {

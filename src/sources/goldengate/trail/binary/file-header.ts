@@ -1,5 +1,6 @@
 import { digestOf } from '../../../formats/digest.ts';
 import { RecordFault } from '../../../formats/fault.ts';
+import { trailError } from '../errors.ts';
 import { BIG, type ByteOrder, damaged, inEitherOrder, tokensOf } from './tokens.ts';
 
 const SIGNATURE = Buffer.from('GG\r\nTL\n\r');
@@ -25,7 +26,7 @@ export function parseFileHeader(bytes: Buffer): FileHeader | undefined {
   if (bytes[0] === 0x47) throw tooOld();
   if (bytes.length < OPENING_BYTES) return undefined;
   if (!SIGNATURE.equals(bytes.subarray(SIGNATURE_AT, OPENING_BYTES))) {
-    throw new RecordFault('The file has no GoldenGate signature, and is not JSON', 'TRAIL_FORMAT');
+    throw new RecordFault('The file has no GoldenGate signature, and is not JSON', trailError.kind('TRAIL_FORMAT'));
   }
   const lengths = [BIG, BIG.other].map((order) => order.u16(bytes, 2));
   const length = lengths.find((end) => end > OPENING_BYTES && isTrailer(bytes, 0, end));
@@ -63,5 +64,9 @@ export function isTrailer(bytes: Buffer, start: number, end: number): boolean {
 
 function tooOld(): RecordFault {
   const message = 'The trail is older than release 12.2, or has lost its header, so it does not define its tables';
-  return new RecordFault(message, 'TRAIL_UNSUPPORTED', 'Have Extract write it with FORMAT RELEASE 12.2 or later.');
+  return new RecordFault(
+    message,
+    trailError.kind('TRAIL_UNSUPPORTED'),
+    'Have Extract write it with FORMAT RELEASE 12.2 or later.',
+  );
 }

@@ -2,6 +2,7 @@ import { FirnError } from '../../../../core/error.ts';
 import { placeOf, type Transaction } from '../../../../core/event.ts';
 import { RecordFault } from '../../../formats/fault.ts';
 import type { Bookmark, FileMark } from '../bookmark.ts';
+import { trailError } from '../errors.ts';
 import { type OpenFile, type Reader, replaced, shortened } from '../reader.ts';
 import type { Transactions } from '../transactions.ts';
 import type { WalkPlan } from '../walk.ts';
@@ -71,7 +72,7 @@ export class BinaryReader implements Reader {
     });
     const size = this.#opened?.header.size ?? 0;
     if (final && window.limit === Number.POSITIVE_INFINITY && window.offset + window.pending < size) {
-      throw new FirnError('TRAIL_GAP', `The file has been shortened: its header says ${size} bytes`, { place: path });
+      throw trailError('TRAIL_GAP', `The file has been shortened: its header says ${size} bytes`, { place: path });
     }
   }
 
@@ -85,7 +86,7 @@ export class BinaryReader implements Reader {
     if (!header) return false;
     if (this.#sequence !== undefined && header.sequence !== this.#sequence + 1) {
       const message = `The file's header gives the sequence number ${header.sequence}, and ${this.#sequence + 1} is next`;
-      throw new RecordFault(message, 'TRAIL_GAP');
+      throw new RecordFault(message, trailError.kind('TRAIL_GAP'));
     }
     this.#sequence = header.sequence;
     this.#opened = { header, mark: { file: name, sequence: header.sequence, head: header.identity } };
@@ -130,7 +131,8 @@ export class BinaryReader implements Reader {
       return this.#transaction;
     }
     if (transactions.open) {
-      if (!this.#onlyDdl) throw new RecordFault('A transaction begins before the one before it ends', 'TRAIL_DAMAGED');
+      if (!this.#onlyDdl)
+        throw new RecordFault('A transaction begins before the one before it ends', trailError.kind('TRAIL_DAMAGED'));
       this.#commit();
     }
     const transaction = { time: record.time, ...record.identifiers };
@@ -154,7 +156,11 @@ export class BinaryReader implements Reader {
       return;
     }
     const fix = 'Restore the file in which it begins, or use --begin with a position that `firn trail dump` shows.';
-    throw new RecordFault('The record is in the middle of a transaction whose start is missing', midTransaction, fix);
+    throw new RecordFault(
+      'The record is in the middle of a transaction whose start is missing',
+      trailError.kind(midTransaction),
+      fix,
+    );
   }
 
   #emit(record: TrailRecord, origin: Origin): void {
@@ -194,8 +200,8 @@ export class BinaryReader implements Reader {
     }
   }
 
-  #coded({ code, message, fix }: RecordFault): FirnError {
-    return new FirnError(code, message, { place: this.#place(), fix });
+  #coded({ kind, message, fix }: RecordFault): FirnError {
+    return new FirnError(kind, message, { place: this.#place(), fix });
   }
 
   #place(): string {

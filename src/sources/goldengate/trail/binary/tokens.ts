@@ -1,4 +1,5 @@
 import { RecordFault } from '../../../formats/fault.ts';
+import { trailError } from '../errors.ts';
 
 /** Reads numbers in one byte order. A read past the end is a `RecordFault`. */
 export class ByteOrder {
@@ -35,23 +36,25 @@ export const BIG = new ByteOrder(false);
 export const LITTLE = new ByteOrder(true);
 
 export function damaged(reason: string): RecordFault {
-  return new RecordFault(`The record is damaged or encrypted: ${reason}`, 'TRAIL_DAMAGED');
+  return new RecordFault(`The record is damaged or encrypted: ${reason}`, trailError.kind('TRAIL_DAMAGED'));
 }
 
 export function unsupported(what: string): RecordFault {
-  return new RecordFault(`firn cannot read ${what}`, 'TRAIL_UNSUPPORTED');
+  return new RecordFault(`firn cannot read ${what}`, trailError.kind('TRAIL_UNSUPPORTED'));
 }
+
+const isDamage = (fault: unknown) => fault instanceof RecordFault && fault.code === 'TRAIL_DAMAGED';
 
 /** No layer says which order it is in, so each is read in the order that makes its lengths add up. */
 export function inEitherOrder<T>(likely: ByteOrder, read: (order: ByteOrder) => T): T {
   try {
     return read(likely);
   } catch (fault) {
-    if (!(fault instanceof RecordFault) || fault.code !== 'TRAIL_DAMAGED') throw fault;
+    if (!isDamage(fault)) throw fault;
     try {
       return read(likely.other);
     } catch (second) {
-      throw second instanceof RecordFault && second.code === 'TRAIL_DAMAGED' ? fault : second;
+      throw isDamage(second) ? fault : second;
     }
   }
 }

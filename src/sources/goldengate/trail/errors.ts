@@ -1,4 +1,5 @@
-import type { ErrorEntries } from './entry.ts';
+import { errorFactory } from '../../../core/error.ts';
+import type { ErrorEntries } from '../../../core/errors/entry.ts';
 
 export const TRAIL_ERRORS = {
   TRAIL_NOT_FOUND: {
@@ -52,9 +53,7 @@ export const TRAIL_ERRORS = {
     cause: 'A binary trail uses a part of the format whose layout firn does not know.',
     fix: 'Exclude the table or column, or have GoldenGate deliver JSON. `firn trail stats` lists every such record.',
   },
-  RECORD_INVALID: {
-    exit: 3,
-    cause: 'A change record is malformed, or lacks something that is needed to apply it.',
-    fix: 'Correct the record, or set firn.onBadRecord=record to keep it in the rejects table and go on.',
-  },
 } as const satisfies ErrorEntries;
+
+export type TrailErrorCode = keyof typeof TRAIL_ERRORS;
+export const trailError = errorFactory(TRAIL_ERRORS);

@@ -1,4 +1,5 @@
-import type { ErrorEntries } from './entry.ts';
+import { errorFactory } from '../../core/error.ts';
+import type { ErrorEntries } from '../../core/errors/entry.ts';
 
 export const ICEBERG_ERRORS = {
   CATALOG_UNAVAILABLE: {
@@ -37,3 +38,6 @@ export const ICEBERG_ERRORS = {
     fix: 'Make the snapshot with that sequence number current again. Or drop the table and copy it again with firn resync.',
   },
 } as const satisfies ErrorEntries;
+
+export type IcebergErrorCode = keyof typeof ICEBERG_ERRORS;
+export const icebergError = errorFactory(ICEBERG_ERRORS);

@@ -1,4 +1,5 @@
-import type { ErrorEntries } from './entry.ts';
+import { errorFactory } from '../../core/error.ts';
+import type { ErrorEntries } from '../../core/errors/entry.ts';
 
 const START_OVER = 'Run firn teardown, then firn run --begin earliest, which copies every table again.';
 
@@ -70,3 +71,6 @@ export const POSTGRES_ERRORS = {
     fix: "See the server's message and its log.",
   },
 } as const satisfies ErrorEntries;
+
+export type PostgresErrorCode = keyof typeof POSTGRES_ERRORS;
+export const postgresError = errorFactory(POSTGRES_ERRORS);

@@ -1,4 +1,5 @@
-import type { ErrorEntries } from './entry.ts';
+import { errorFactory } from '../../../core/error.ts';
+import type { ErrorEntries } from '../../../core/errors/entry.ts';
 
 export const DATASTREAM_ERRORS = {
   DATASTREAM_UNAVAILABLE: {
@@ -42,3 +43,6 @@ export const DATASTREAM_ERRORS = {
     fix: 'Give this pipeline a firn.name of its own, or start afresh with --begin and --force.',
   },
 } as const satisfies ErrorEntries;
+
+export type DataStreamErrorCode = keyof typeof DATASTREAM_ERRORS;
+export const dataStreamError = errorFactory(DATASTREAM_ERRORS);

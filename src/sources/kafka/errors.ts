@@ -1,4 +1,5 @@
-import type { ErrorEntries } from './entry.ts';
+import { errorFactory } from '../../core/error.ts';
+import type { ErrorEntries } from '../../core/errors/entry.ts';
 
 export const KAFKA_ERRORS = {
   KAFKA_UNAVAILABLE: {
@@ -74,3 +75,6 @@ export const KAFKA_ERRORS = {
     fix: 'Check firn.kafka.registry.url, the login, and firn.kafka.registry.caFile.',
   },
 } as const satisfies ErrorEntries;
+
+export type KafkaErrorCode = keyof typeof KAFKA_ERRORS;
+export const kafkaError = errorFactory(KAFKA_ERRORS);
