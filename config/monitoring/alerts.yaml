@@ -1,4 +1,4 @@
-# Prometheus alert rules. They expect a scrape job named firn. docs/runbook.md says what to do about each.
+# Prometheus alert rules. They expect a scrape job named firn. docs/operate/runbook.md says what to do about each.
 groups:
   - name: firn
     rules:

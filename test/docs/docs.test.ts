@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { KNOWN_KEYS } from '../../src/config/settings.ts';
 import { load } from '../config/load.ts';
@@ -8,7 +9,9 @@ import { publicNames, releasedNames } from './names.ts';
 
 const read = (path: string) => readFileSync(path, 'utf8');
 const filesIn = (folder: string, ending: string) =>
-  readdirSync(folder).flatMap((name) => (name.endsWith(ending) ? `${folder}/${name}` : []));
+  readdirSync(folder, { recursive: true, encoding: 'utf8' })
+    .filter((name) => name.endsWith(ending))
+    .map((name) => join(folder, name));
 
 test.each(Object.entries(GENERATED))('%s is as npm run docs writes it', (path, content) => {
   expect(read(path)).toBe(content);
@@ -28,10 +31,10 @@ test('the docs name every property', () => {
   expect(names.filter((name) => !isNamed(name))).toEqual([]);
 });
 
-test('docs/commands.md names every command', async () => {
+test('docs/reference/commands.md names every command', async () => {
   const commands = [...(await firn(['--help'])).stdout.matchAll(/^ {2}(?!help)([a-z]+) /gm)].map((match) => match[1]);
   expect(commands).toContain('run');
-  expect(commands.filter((name) => !read('docs/commands.md').includes(`\`firn ${name}`))).toEqual([]);
+  expect(commands.filter((name) => !read('docs/reference/commands.md').includes(`\`firn ${name}`))).toEqual([]);
 });
 
 test.each(filesIn('config', '.properties'))('%s loads once filled in, with its commented keys too', (path) => {
