@@ -14,26 +14,69 @@ const KEYS = {
   name: key(
     'firn.name',
     parsed(NAME_RULE, (name) => (NAME.test(name) ? name : undefined)),
+    {
+      defaultText: "the file's base name",
+      description: 'Names the checkpoint, the slot and the stage. A new name is a new pipeline.',
+    },
   ),
-  shard: key('firn.shard', shard),
-  dir: key('firn.dir', text, { default: 'firn-tmp', path: true }),
-  memory: key('firn.memory', size, { default: '256m' }),
+  shard: key('firn.shard', shard, {
+    description:
+      'Makes this process one of several that divide the tables between them. Each shard is a pipeline of its own.',
+  }),
+  dir: key('firn.dir', text, {
+    default: 'firn-tmp',
+    path: true,
+    description: 'The folder for scratch files. It is safe to delete while firn is stopped.',
+  }),
+  memory: key('firn.memory', size, {
+    default: '256m',
+    description: 'The budget for changes held in memory. Past it they go to files under `firn.dir`.',
+  }),
   rollInterval: key('gg.handler.snowflake.fileRollInterval', goldenGateDuration, {
     default: '3m',
     aliases: ['gg.aggregate.operations.flush.interval'],
+    defaultText: '`3m`, or `1s` with streaming',
+    description:
+      'How long changes gather before they are applied as one batch, for every target. A bare number is milliseconds.',
   }),
-  maxBatchSize: key('firn.batch.maxSize', size, { default: '128m' }),
-  schema: key('firn.schema', choice('evolve', 'stop'), { default: 'evolve' }),
-  dropColumns: key('firn.schema.dropColumns', flag, { default: 'false' }),
-  dropTables: key('firn.schema.dropTables', flag, { default: 'false' }),
-  onBadValue: key('firn.onBadValue', choice('record', 'stop'), { default: 'record' }),
-  onBadRecord: key('firn.onBadRecord', choice('stop', 'record'), { default: 'stop' }),
-  precision: key('firn.number.precision', integer(1, 38), { default: '38' }),
-  scale: key('firn.number.scale', integer(0, 37), { default: '18' }),
+  maxBatchSize: key('firn.batch.maxSize', size, {
+    default: '128m',
+    description: 'A batch this large is applied early, at the next source commit.',
+  }),
+  schema: key('firn.schema', choice('evolve', 'stop'), {
+    default: 'evolve',
+    description: "What to do when a source table's definition changes: `evolve` the target's table, or `stop`.",
+  }),
+  dropColumns: key('firn.schema.dropColumns', flag, {
+    default: 'false',
+    description: 'Drops from the target a column that the source drops.',
+  }),
+  dropTables: key('firn.schema.dropTables', flag, {
+    default: 'false',
+    description: 'Drops from the target a table that the source drops.',
+  }),
+  onBadValue: key('firn.onBadValue', choice('record', 'stop'), {
+    default: 'record',
+    description:
+      'What to do with a value that its column cannot hold: `record` it in the rejects table and go on, or `stop`.',
+  }),
+  onBadRecord: key('firn.onBadRecord', choice('stop', 'record'), {
+    default: 'stop',
+    description:
+      'What to do with a record that cannot be read: `stop`, or `record` it whole in the rejects table and go on.',
+  }),
+  precision: key('firn.number.precision', integer(1, 38), {
+    default: '38',
+    description: 'The number of digits in the column that firn makes for a decimal with no stated bounds.',
+  }),
+  scale: key('firn.number.scale', integer(0, 37), {
+    default: '18',
+    description: 'How many of those digits come after the decimal point.',
+  }),
 };
 
 /** Sizes are in bytes and times in milliseconds. */
-export const pipeline = section(KEYS, ({ name, precision, scale, ...rest }, context) => {
+export const pipeline = section('Pipeline', KEYS, ({ name, precision, scale, ...rest }, context) => {
   const baseName = parse(context.file).name.replace(/[ ()]/g, '_');
   if (!NAME.test(baseName)) context.require(KEYS.name, `The file's name cannot serve. Choose one of ${NAME_RULE}`);
   if (scale > precision) {

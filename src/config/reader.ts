@@ -59,8 +59,8 @@ export class Reader implements Context {
     return this.#find(subject).some(({ property }) => property.value !== '');
   }
 
-  keysOf(key: Key<unknown>): string[] {
-    return this.#find(key).map(({ property }) => property.key);
+  keysOf(subject: Subject): string[] {
+    return this.#find(typeof subject === 'string' ? { name: subject } : subject).map(({ property }) => property.key);
   }
 
   resolve(path: string): string {
@@ -106,7 +106,7 @@ export class Reader implements Context {
       }
       const { name, sure } = intendedKey(property.key, names);
       if (sure || /^firn\./i.test(property.key)) this.problem(property.key, 'is unknown', `Did you mean ${name}?`);
-      else this.warn(property.key, 'is unknown, and has no effect', 'Remove it, or see docs/configuration.md.');
+      else this.warn(property.key, 'is unknown, and has no effect', 'Remove it, or see docs/reference/properties.md.');
     }
   }
 
@@ -155,7 +155,7 @@ export class Reader implements Context {
   }
 
   /** Aliases come first, so that the current name has the last word. */
-  #find(subject: Subject): { property: Property; parts: string[] }[] {
+  #find(subject: string | Pick<Key<unknown>, 'name' | 'aliases'>): { property: Property; parts: string[] }[] {
     if (typeof subject === 'string') {
       const property = this.#properties.get(subject.toLowerCase());
       return property ? [{ property, parts: [] }] : [];

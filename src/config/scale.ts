@@ -9,10 +9,16 @@ import { source } from './source.ts';
 import { target } from './target.ts';
 import { flag } from './values.ts';
 
-const KEYS = { atomic: key('firn.apply.atomic', flag, { default: 'true' }) };
+const KEYS = {
+  atomic: key('firn.apply.atomic', flag, {
+    default: 'true',
+    description:
+      'With `false`, the tables of a batch are merged side by side on several connections. A reader may then see one table a batch ahead of another.',
+  }),
+};
 
 /** How a pipeline's work is spread over connections and processes. */
-export const scale = section(KEYS, ({ atomic }, context) => {
+export const scale = section('Scaling', KEYS, ({ atomic }, context) => {
   const { shard } = context.section(pipeline);
   const { mode, tableRules = [] } = context.section(mapping);
   const merges = context.section(delivery).kind === 'merge' && context.section(target).kind !== 'iceberg';

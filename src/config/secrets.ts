@@ -9,12 +9,21 @@ import { type Context, key, type Subject, section } from './section.ts';
 import { text } from './values.ts';
 
 const KEYS = {
-  store: key('firn.secrets.store', text, { default: 'firn.secrets', path: true }),
-  keyFile: key('firn.secrets.keyFile', text, { path: true }),
+  store: key('firn.secrets.store', text, {
+    default: 'firn.secrets',
+    path: true,
+    description: 'The encrypted file in which `firn secret` keeps credentials. Pipelines may share one.',
+  }),
+  keyFile: key('firn.secrets.keyFile', text, {
+    path: true,
+    defaultText: '`~/.config/firn/secret.key`',
+    description:
+      'The key of that file, which is any text of 16 characters or more. The first `firn secret set` makes a random one if there is none.',
+  }),
 };
 
 /** The store is opened only if a value names an entry. */
-export const secrets = section(KEYS, ({ store, keyFile }, context): StorePaths & Wallet => {
+export const secrets = section('Secrets', KEYS, ({ store, keyFile }, context): StorePaths & Wallet => {
   // Away from the store, so that a copy of the configuration's folder gives nothing away.
   const paths = { store, keyFile: keyFile ?? join(homedir(), '.config', 'firn', 'secret.key') };
   let entries: Entry[] | undefined;

@@ -1,9 +1,16 @@
 import type { z } from 'zod';
 
-/** Parses a property's text. An issue's message completes "the value ...", as in "must be true or false". */
+/**
+ * Parses a property's text. An issue's message completes "the value ...", as in "must be true or false".
+ * The type's description is what the reference of properties shows for it.
+ */
 export type ValueType<T> = z.ZodType<T, string>;
 
 export interface KeyOptions {
+  /** One or two sentences for the reference of properties, in Markdown. */
+  readonly description: string;
+  /** What the reference shows as the default, where that is not a fixed value. */
+  readonly defaultText?: string;
   /** Older names with the same meaning. */
   readonly aliases?: readonly string[];
   /** Never shown. `url`: never shown either, but only its passwords are scrubbed from other text. */
@@ -31,13 +38,13 @@ export interface Match<T> {
 
 /** One property. An empty value counts as absent, and so does an invalid one once it has been reported. */
 export function key<T>(name: string, type: ValueType<T>, options: KeyOptions & { default: string }): Key<T>;
-export function key<T>(name: string, type: ValueType<T>, options?: KeyOptions): Key<T | undefined>;
-export function key<T>(name: string, type: ValueType<T>, options: KeyOptions = {}): Key<T | undefined> {
+export function key<T>(name: string, type: ValueType<T>, options: KeyOptions): Key<T | undefined>;
+export function key<T>(name: string, type: ValueType<T>, options: KeyOptions): Key<T | undefined> {
   return { name, type, ...options, gather: (matches) => matches.at(-1)?.value as T | undefined };
 }
 
 /** A family of properties, such as `firn.table.<schema>.<table>.keys`, in the file's order. */
-export function pattern<T>(name: string, type: ValueType<T>, options: KeyOptions = {}): Key<readonly Match<T>[]> {
+export function pattern<T>(name: string, type: ValueType<T>, options: KeyOptions): Key<readonly Match<T>[]> {
   return { name, type, ...options, gather: (matches) => matches as readonly Match<T>[] };
 }
 
@@ -51,8 +58,8 @@ export interface Context {
   section<T>(section: Section<T>): T;
   /** Whether the file gives the key a value, valid or not. */
   has(subject: Subject): boolean;
-  /** The keys in the file that match, as typed, even those with no value. */
-  keysOf(key: Key<unknown>): string[];
+  /** The keys in the file that match, as typed, even those with no value. A name may end in `*`. */
+  keysOf(subject: Subject): string[];
   /** Makes a path absolute, starting at the folder of the properties file. */
   resolve(path: string): string;
   /** Records a problem, unless the file gives the key a value. */
@@ -71,12 +78,19 @@ export type Values<K extends Keys> = { readonly [N in keyof K]: K[N] extends Key
 
 /** One area of the configuration. To add one, write its file and give it a line in `settings.ts`. */
 export interface Section<T> {
+  /** Its heading in the reference of properties. */
+  readonly title: string;
   readonly keys: Keys;
   readonly read: (get: <V>(key: Key<V>) => V, context: Context) => T;
 }
 
-export function section<K extends Keys, T>(keys: K, build: (values: Values<K>, context: Context) => T): Section<T> {
+export function section<K extends Keys, T>(
+  title: string,
+  keys: K,
+  build: (values: Values<K>, context: Context) => T,
+): Section<T> {
   return {
+    title,
     keys,
     read(get, context) {
       const values = Object.fromEntries(Object.entries(keys).map(([name, each]) => [name, get(each)]));
@@ -87,5 +101,5 @@ export function section<K extends Keys, T>(keys: K, build: (values: Values<K>, c
 
 /** A section that is read only where it applies. Elsewhere its keys are known, but their values go unchecked. */
 export function when<T>(applies: (context: Context) => boolean, inner: Section<T>): Section<T | undefined> {
-  return { keys: inner.keys, read: (get, context) => (applies(context) ? inner.read(get, context) : undefined) };
+  return { ...inner, read: (get, context) => (applies(context) ? inner.read(get, context) : undefined) };
 }

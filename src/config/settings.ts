@@ -49,7 +49,10 @@ const SECTIONS = {
   goldenGate,
 };
 
-export const KNOWN_KEYS: readonly Key<unknown>[] = Object.values(SECTIONS).flatMap(({ keys }) => Object.values(keys));
+/** Every section, in the order of the reference of properties. */
+export const ALL_SECTIONS: readonly Section<unknown>[] = Object.values(SECTIONS);
+
+export const KNOWN_KEYS: readonly Key<unknown>[] = ALL_SECTIONS.flatMap(({ keys }) => Object.values(keys));
 
 /** Each section's settings under its name. `snowflake` is defined exactly when it is the target. */
 export type Settings = { readonly file: string } & {

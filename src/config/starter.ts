@@ -4,7 +4,7 @@ export interface StarterChoice {
 }
 
 const HEAD = `\
-# firn: docs/configuration.md describes every key. A key that is commented out shows its default or an example.
+# firn: docs/reference/properties.md describes every key. A key that is commented out shows its default or an example.
 # \${env:NAME} and \${file:PATH} fill in values. Relative paths start at this file's folder.
 
 # Names the checkpoint in the target. By default it is this file's name: set it before you rename the file.
@@ -31,7 +31,7 @@ firn.source=mysql
 firn.source.url=mysql://<user>:\${env:MYSQL_PWD}@<host>:3306/<database>
 `,
   datastream: `\
-# A GoldenGate Data Stream, by its whole URL. docs/datastream.md has the other ways to log in.
+# A GoldenGate Data Stream, by its whole URL. docs/sources/datastream.md has the other ways to log in.
 firn.source=datastream
 firn.source.url=wss://<user>:\${env:OGG_PASSWORD}@<host>:443/services/v2/stream/<name>
 `,
@@ -72,7 +72,7 @@ gg.eventhandler.snowflake.UserName=<user>
 gg.handler.snowflake.fileRollInterval=3m
 `,
   iceberg: `\
-# An Iceberg REST catalog. The second file holds warehouse=NAME and credential=CLIENT:SECRET; see docs/iceberg.md.
+# An Iceberg REST catalog. The second file holds warehouse=NAME and credential=CLIENT:SECRET; see docs/targets/iceberg.md.
 gg.target=iceberg
 gg.eventhandler.iceberg.restCatalogUri=https://catalog.example.com/api/catalog
 gg.eventhandler.iceberg.restCatalogProperties=catalog.properties

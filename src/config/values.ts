@@ -17,23 +17,31 @@ const SIZE_UNITS: readonly (readonly [RegExp, number])[] = [
   [/^t(i?b)?$/, 2 ** 40],
 ];
 
-/** A type from a function that returns undefined for text it cannot read. */
-export function parsed<T>(expected: string, parse: (text: string) => T | undefined): ValueType<T> {
-  return z.string().transform((text, context) => {
-    const value = parse(text);
-    if (value !== undefined) return value;
-    context.addIssue({ code: 'custom', message: `must be ${expected}` });
-    return z.NEVER;
-  });
+/**
+ * Makes a type from a function that returns undefined for text it cannot read. `expected` completes "the value must be",
+ * and `label` is a shorter name for the reference of properties.
+ */
+export function parsed<T>(expected: string, parse: (text: string) => T | undefined, label = expected): ValueType<T> {
+  return z
+    .string()
+    .transform((text, context) => {
+      const value = parse(text);
+      if (value !== undefined) return value;
+      context.addIssue({ code: 'custom', message: `must be ${expected}` });
+      return z.NEVER;
+    })
+    .describe(label);
 }
 
-export const text: ValueType<string> = z.string();
+export const text: ValueType<string> = z.string().describe('text');
 
-export const flag: ValueType<boolean> = z.stringbool({
-  truthy: ['true', 'yes', 'on'],
-  falsy: ['false', 'no', 'off'],
-  error: 'must be true or false',
-});
+export const flag: ValueType<boolean> = z
+  .stringbool({
+    truthy: ['true', 'yes', 'on'],
+    falsy: ['false', 'no', 'off'],
+    error: 'must be true or false',
+  })
+  .describe('true or false');
 
 /** One of the words, in any letter case. */
 export function choice<const T extends string>(...words: readonly T[]): ValueType<T> {
@@ -48,26 +56,35 @@ export function integer(min: number, max = 2 ** 31 - 1): ValueType<number> {
 }
 
 /** Items between commas. */
-export const list: ValueType<string[]> = z.string().transform((given) =>
-  given
-    .split(',')
-    .map((item) => item.trim())
-    .filter(Boolean),
-);
+export const list: ValueType<string[]> = z
+  .string()
+  .transform((given) =>
+    given
+      .split(',')
+      .map((item) => item.trim())
+      .filter(Boolean),
+  )
+  .describe('a comma list');
 
 /** Milliseconds. */
-export const duration = parsed('a time above zero with its unit, such as 500ms, 30s, 15m or 1h', (given) =>
-  measure(given, TIME_UNITS),
+export const duration = parsed(
+  'a time above zero with its unit, such as 500ms, 30s, 15m or 1h',
+  (given) => measure(given, TIME_UNITS),
+  'a time',
 );
 
 /** Milliseconds, which is also what GoldenGate takes a bare number for. */
-export const goldenGateDuration = parsed('a time above zero, such as 500ms, 30s, 15m or 1h', (given) =>
-  measure(/^\d+$/.test(given) ? `${given}ms` : given, TIME_UNITS),
+export const goldenGateDuration = parsed(
+  'a time above zero, such as 500ms, 30s, 15m or 1h',
+  (given) => measure(/^\d+$/.test(given) ? `${given}ms` : given, TIME_UNITS),
+  'a time',
 );
 
 /** Bytes. */
-export const size = parsed('a size above zero with its unit, such as 64k, 256m or 2g', (given) =>
-  measure(given, SIZE_UNITS),
+export const size = parsed(
+  'a size above zero with its unit, such as 64k, 256m or 2g',
+  (given) => measure(given, SIZE_UNITS),
+  'a size',
 );
 
 function measure(given: string, units: typeof TIME_UNITS): number | undefined {

@@ -85,25 +85,75 @@ const type = parsed<ValueType>(
 const TABLE = 'firn.table.<schema>.<table>';
 
 const KEYS = {
-  tables: key('firn.source.tables', tables),
-  excludeTables: key('firn.source.excludeTables', tables),
-  excludeColumns: key('firn.source.excludeColumns', columns),
-  hashColumns: key('firn.hash.columns', columns),
-  hashKey: key('firn.hash.key', text, { secret: true }),
-  params: key('firn.params', text, { path: true }),
-  mode: key('firn.mode', mode, { default: 'merge' }),
-  targetSchema: key('firn.targetSchema', template),
-  targetTable: key('firn.targetTable', template),
-  commitTimeColumn: key('firn.commitTimeColumn', name),
-  operationColumn: key('firn.operationColumn', name),
-  keysOf: pattern(`${TABLE}.keys`, names),
-  modeOf: pattern(`${TABLE}.mode`, mode),
-  schemaOf: pattern(`${TABLE}.targetSchema`, template),
-  nameOf: pattern(`${TABLE}.targetTable`, template),
-  commitTimeOf: pattern(`${TABLE}.commitTimeColumn`, name),
-  operationOf: pattern(`${TABLE}.operationColumn`, name),
-  splitOf: pattern(`${TABLE}.splitAt`, list),
-  typeOf: pattern(`${TABLE}.type.<column>`, type),
+  tables: key('firn.source.tables', tables, { defaultText: 'all', description: 'The tables to replicate.' }),
+  excludeTables: key('firn.source.excludeTables', tables, {
+    description: 'Tables to leave out, even if `firn.source.tables` includes them.',
+  }),
+  excludeColumns: key('firn.source.excludeColumns', columns, { description: 'Columns to leave out.' }),
+  hashColumns: key('firn.hash.columns', columns, {
+    description: 'Columns whose values are replaced with a keyed hash.',
+  }),
+  hashKey: key('firn.hash.key', text, {
+    secret: true,
+    defaultText: 'required with `firn.hash.columns`',
+    description: 'The secret key of that hash. Use 16 random characters or more.',
+  }),
+  params: key('firn.params', text, {
+    path: true,
+    description: 'A GoldenGate Replicat parameter file, whose MAP statements select, filter and transform the changes.',
+  }),
+  mode: key('firn.mode', mode, {
+    default: 'merge',
+    description:
+      'How changes are applied: `merge` keeps a table equal to the source, `softDelete` marks deleted rows, `append` logs every change, and `history` keeps every version of a row.',
+  }),
+  targetSchema: key('firn.targetSchema', template, {
+    defaultText: "the source's schema",
+    description: 'The schema of the target tables.',
+  }),
+  targetTable: key('firn.targetTable', template, {
+    defaultText: "the source's name",
+    description: 'The name of each target table.',
+  }),
+  commitTimeColumn: key('firn.commitTimeColumn', name, {
+    description: "Adds a column of this name, with the source commit time of the row's last change.",
+  }),
+  operationColumn: key('firn.operationColumn', name, {
+    description: 'Adds a column of this name, with `INSERT`, `UPDATE` or `DELETE`. A copied row is an `INSERT`.',
+  }),
+  keysOf: pattern(`${TABLE}.keys`, names, {
+    defaultText: "the source's key",
+    description:
+      'The columns that identify a row of this table. `*` says that it has no key, so equal rows are all kept.',
+  }),
+  modeOf: pattern(`${TABLE}.mode`, mode, {
+    defaultText: '`firn.mode`',
+    description: 'How the changes of this table are applied.',
+  }),
+  schemaOf: pattern(`${TABLE}.targetSchema`, template, {
+    defaultText: '`firn.targetSchema`',
+    description: 'The schema of this table in the target.',
+  }),
+  nameOf: pattern(`${TABLE}.targetTable`, template, {
+    defaultText: '`firn.targetTable`',
+    description: 'The name of this table in the target.',
+  }),
+  commitTimeOf: pattern(`${TABLE}.commitTimeColumn`, name, {
+    defaultText: '`firn.commitTimeColumn`',
+    description: 'Adds a column with the source commit time to this table.',
+  }),
+  operationOf: pattern(`${TABLE}.operationColumn`, name, {
+    defaultText: '`firn.operationColumn`',
+    description: 'Adds a column with the last operation to this table.',
+  }),
+  splitOf: pattern(`${TABLE}.splitAt`, list, {
+    description:
+      'Divides this table between shards by the first column of its key. It lists the first value of every shard but the first.',
+  }),
+  typeOf: pattern(`${TABLE}.type.<column>`, type, {
+    defaultText: "the source's type",
+    description: 'The type with which firn creates this column.',
+  }),
 };
 
 function rules<T>(
@@ -117,7 +167,7 @@ function rules<T>(
   }));
 }
 
-export const mapping = section(KEYS, (values, context): MappingSettings => {
+export const mapping = section('Tables and columns', KEYS, (values, context): MappingSettings => {
   const { keysOf, modeOf, schemaOf, nameOf, commitTimeOf, operationOf, splitOf, typeOf, ...settings } = values;
   if (context.has(KEYS.hashColumns)) {
     context.require(KEYS.hashKey, 'Set it to a long random secret, such as the output of openssl rand -hex 32.');

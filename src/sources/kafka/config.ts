@@ -20,35 +20,96 @@ const httpUrl = parsed('a URL such as https://host:8081', (given) =>
 );
 
 const KEYS = {
-  topics: key('firn.kafka.topics', topics),
-  excludeTopics: key('firn.kafka.excludeTopics', topics),
-  group: key('firn.kafka.group', text),
-  partitionedBy: key('firn.kafka.partitionedBy', choice('key', 'table'), { default: 'key' }),
-  tls: key('firn.kafka.tls', flag),
-  caFile: key('firn.kafka.caFile', text, { path: true }),
-  certFile: key('firn.kafka.certFile', text, { path: true }),
-  keyFile: key('firn.kafka.keyFile', text, { path: true }),
-  keyPassword: key('firn.kafka.keyPassword', text, { secret: true }),
-  mechanism: key('firn.kafka.saslMechanism', choice('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER')),
-  user: key('firn.kafka.user', text),
-  password: key('firn.kafka.password', text, { secret: true }),
-  token: key('firn.kafka.token', text, { secret: true }),
-  tokenFile: key('firn.kafka.tokenFile', text, { path: true }),
-  registryUrl: key('firn.kafka.registry.url', httpUrl, { secret: 'url' }),
-  registryUser: key('firn.kafka.registry.user', text),
-  registryPassword: key('firn.kafka.registry.password', text, { secret: true }),
-  registryToken: key('firn.kafka.registry.token', text, { secret: true }),
-  registryCaFile: key('firn.kafka.registry.caFile', text, { path: true }),
-  allowGaps: key('firn.kafka.allowGaps', flag, { default: 'false' }),
-  quietMs: key('firn.kafka.quietTime', duration, { default: '1s' }),
-  timeoutMs: key('firn.kafka.timeout', duration, { default: '30s' }),
-  sessionMs: key('firn.kafka.sessionTimeout', duration, { default: '30s' }),
-  refreshMs: key('firn.kafka.refreshInterval', duration, { default: '10s' }),
+  topics: key('firn.kafka.topics', topics, {
+    defaultText: 'required',
+    description: 'The topics to read. Letter case counts, and no pattern matches a name that begins with `__`.',
+  }),
+  excludeTopics: key('firn.kafka.excludeTopics', topics, {
+    description: 'Topics to leave out, even if `firn.kafka.topics` includes them.',
+  }),
+  group: key('firn.kafka.group', text, {
+    defaultText: '`firn-<firn.name>`',
+    description:
+      'The consumer group in which processes share the partitions. firn copies its offsets there for lag tools, and never reads them back.',
+  }),
+  partitionedBy: key('firn.kafka.partitionedBy', choice('key', 'table'), {
+    default: 'key',
+    description: 'With `table` you promise that all changes to a table are in one partition.',
+  }),
+  tls: key('firn.kafka.tls', flag, {
+    defaultText: '`true` with a certificate, an authority or an `SSL://` address',
+    description: 'Connects to the brokers with TLS.',
+  }),
+  caFile: key('firn.kafka.caFile', text, {
+    path: true,
+    defaultText: "Node's authorities",
+    description: "The authority of the brokers' certificates, as PEM.",
+  }),
+  certFile: key('firn.kafka.certFile', text, { path: true, description: 'A client certificate, as PEM.' }),
+  keyFile: key('firn.kafka.keyFile', text, {
+    path: true,
+    description: 'The private key of the client certificate, as PEM.',
+  }),
+  keyPassword: key('firn.kafka.keyPassword', text, { secret: true, description: 'The passphrase of that key.' }),
+  mechanism: key('firn.kafka.saslMechanism', choice('PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512', 'OAUTHBEARER'), {
+    defaultText: '`PLAIN` with a user, `OAUTHBEARER` with a token',
+    description: 'How firn logs in to the brokers.',
+  }),
+  user: key('firn.kafka.user', text, { description: 'The user, for `PLAIN` and SCRAM.' }),
+  password: key('firn.kafka.password', text, { secret: true, description: 'The password, for `PLAIN` and SCRAM.' }),
+  token: key('firn.kafka.token', text, { secret: true, description: 'A bearer token, for `OAUTHBEARER`.' }),
+  tokenFile: key('firn.kafka.tokenFile', text, {
+    path: true,
+    description: 'A file with a bearer token. firn reads it at each connect, so another program can keep it fresh.',
+  }),
+  registryUrl: key('firn.kafka.registry.url', httpUrl, {
+    secret: 'url',
+    description: "A schema registry with Confluent's API, for Avro records.",
+  }),
+  registryUser: key('firn.kafka.registry.user', text, {
+    defaultText: "the one in the registry's URL",
+    description: 'The user for basic authentication at the registry.',
+  }),
+  registryPassword: key('firn.kafka.registry.password', text, {
+    secret: true,
+    defaultText: "the one in the registry's URL",
+    description: 'The password of that user.',
+  }),
+  registryToken: key('firn.kafka.registry.token', text, {
+    secret: true,
+    description: 'A bearer token for the registry.',
+  }),
+  registryCaFile: key('firn.kafka.registry.caFile', text, {
+    path: true,
+    defaultText: "Node's authorities",
+    description: "The authority of the registry's certificate, as PEM.",
+  }),
+  allowGaps: key('firn.kafka.allowGaps', flag, {
+    default: 'false',
+    description:
+      'Goes on, with a warning, past records that the cluster no longer has. The target then lacks their changes.',
+  }),
+  quietMs: key('firn.kafka.quietTime', duration, {
+    default: '1s',
+    description: 'How much silence at the end of a partition ends its open transaction.',
+  }),
+  timeoutMs: key('firn.kafka.timeout', duration, {
+    default: '30s',
+    description: 'How long firn waits for an answer, and for a new leader.',
+  }),
+  sessionMs: key('firn.kafka.sessionTimeout', duration, {
+    default: '30s',
+    description: 'How long a dead process keeps its partitions.',
+  }),
+  refreshMs: key('firn.kafka.refreshInterval', duration, {
+    default: '10s',
+    description: 'How often firn looks for new topics and partitions.',
+  }),
 };
 
 export const kafka = when(
   (context) => context.section(source).kind === 'kafka',
-  section(KEYS, (values, context): KafkaSettings => {
+  section('Kafka', KEYS, (values, context): KafkaSettings => {
     const given: { kind: string; url?: string; timeZone?: string; placeholder?: string } = context.section(source);
     const { brokers, scheme } = brokersOf(given.url, context);
     context.require(KEYS.topics, 'Name the topics, as in shop.public.* or a comma list.');

@@ -4,17 +4,36 @@ import { duration, integer } from '../../config/values.ts';
 import type { MysqlSettings } from './settings.ts';
 
 const KEYS = {
-  serverId: key('firn.mysql.serverId', integer(1, 2 ** 32 - 1)),
-  copyConnections: key('firn.mysql.copyConnections', integer(1, 32), { default: '4' }),
-  lockTimeout: key('firn.mysql.lockTimeout', duration, { default: '2s' }),
-  schemaInterval: key('firn.mysql.schemaInterval', duration, { default: '1m' }),
-  timeout: key('firn.mysql.timeout', duration, { default: '2m' }),
-  idleCheckpointInterval: key('firn.mysql.idleCheckpointInterval', duration, { default: '1h' }),
+  serverId: key('firn.mysql.serverId', integer(1, 2 ** 32 - 1), {
+    defaultText: 'random',
+    description: 'The replica id under which firn asks for the binlog.',
+  }),
+  copyConnections: key('firn.mysql.copyConnections', integer(1, 32), {
+    default: '4',
+    description: 'How many connections read one table side by side during a copy.',
+  }),
+  lockTimeout: key('firn.mysql.lockTimeout', duration, {
+    default: '2s',
+    description: "How long a copy may wait for its table's lock, in whole seconds. The table's writers wait behind it.",
+  }),
+  schemaInterval: key('firn.mysql.schemaInterval', duration, {
+    default: '1m',
+    description: 'How often firn reads the catalog for changed tables. It also does so after each DDL statement.',
+  }),
+  timeout: key('firn.mysql.timeout', duration, {
+    default: '2m',
+    description: 'How long the server may be silent before firn reconnects.',
+  }),
+  idleCheckpointInterval: key('firn.mysql.idleCheckpointInterval', duration, {
+    default: '1h',
+    description:
+      "How long the checkpoint of an idle pipeline may stay in a binlog file that the server has closed. Keep it well under the binlog's expiry.",
+  }),
 };
 
 export const mysql = when(
   (context) => context.section(source).kind === 'mysql',
-  section(KEYS, (values, context): MysqlSettings => {
+  section('MySQL and MariaDB', KEYS, (values, context): MysqlSettings => {
     const given = context.section(source);
     return { ...values, url: 'url' in given ? given.url : '' };
   }),

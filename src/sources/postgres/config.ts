@@ -11,12 +11,32 @@ const slotName = parsed('up to 63 lower-case letters, digits and underscores', (
 const identifier = parsed('a name of up to 63 bytes', (given) => (Buffer.byteLength(given) <= 63 ? given : undefined));
 
 const KEYS = {
-  slot: key('firn.postgres.slot', slotName),
-  publication: key('firn.postgres.publication', identifier),
-  copyConnections: key('firn.postgres.copyConnections', integer(1, 32), { default: '4' }),
-  schemaInterval: key('firn.postgres.schemaInterval', duration, { default: '10s' }),
-  timeout: key('firn.postgres.timeout', duration, { default: '2m' }),
-  idleLogLimit: key('firn.postgres.idleLogLimit', size, { default: '1g' }),
+  slot: key('firn.postgres.slot', slotName, {
+    defaultText: '`firn_<firn.name>`',
+    description:
+      'The replication slot. A pipeline name that a slot cannot have is put in lower case and given a digest.',
+  }),
+  publication: key('firn.postgres.publication', identifier, {
+    defaultText: '`firn_<firn.name>`',
+    description: 'The publication that lists the replicated tables.',
+  }),
+  copyConnections: key('firn.postgres.copyConnections', integer(1, 32), {
+    default: '4',
+    description: 'How many connections read one table side by side during a copy.',
+  }),
+  schemaInterval: key('firn.postgres.schemaInterval', duration, {
+    default: '10s',
+    description: 'How often firn reads the catalog for changed tables.',
+  }),
+  timeout: key('firn.postgres.timeout', duration, {
+    default: '2m',
+    description: 'How long the server may be silent before firn reconnects.',
+  }),
+  idleLogLimit: key('firn.postgres.idleLogLimit', size, {
+    default: '1g',
+    description:
+      'How much log an idle pipeline may read past its checkpoint before it commits a new one, so that the server can release that log.',
+  }),
 };
 
 /** A name that a slot cannot take is changed, and gets a digest so that two such names stay apart. */
@@ -28,7 +48,7 @@ function objectName(pipelineName: string): string {
 
 export const postgres = when(
   (context) => context.section(source).kind === 'postgres',
-  section(KEYS, ({ slot, publication, ...rest }, context): PostgresSettings => {
+  section('PostgreSQL', KEYS, ({ slot, publication, ...rest }, context): PostgresSettings => {
     const given = context.section(source);
     const { name, family } = context.section(pipeline);
     // Shards that shared a publication would take each other's tables out of it.

@@ -4,11 +4,18 @@ import { target } from '../../config/target.ts';
 import { size, text } from '../../config/values.ts';
 
 const KEYS = {
-  path: key('firn.duckdb.path', text, { path: true }),
-  memory: key('firn.duckdb.memory', size, { default: '512m' }),
+  path: key('firn.duckdb.path', text, {
+    path: true,
+    defaultText: '`<firn.name>.duckdb`',
+    description: 'The database file.',
+  }),
+  memory: key('firn.duckdb.memory', size, {
+    default: '512m',
+    description: "DuckDB's own memory limit, which comes on top of `firn.memory`.",
+  }),
 };
 
-export const duckdb = section(KEYS, ({ path, memory }, context) => {
+export const duckdb = section('DuckDB', KEYS, ({ path, memory }, context) => {
   if (path && context.section(target).kind !== 'duckdb') {
     context.warn(KEYS.path, 'has no effect on this target', 'Set gg.target=duckdb to write to DuckDB.');
   }

@@ -19,14 +19,38 @@ function addressOf(given: string): string | undefined {
 }
 
 const KEYS = {
-  uri: key(`${HANDLER}restCatalogUri`, parsed(ADDRESS, addressOf), { secret: 'url' }),
-  file: key(`${HANDLER}restCatalogProperties`, text, { path: true }),
-  handler: key(`${HANDLER}type`, choice('iceberg')),
-  catalogType: key(`${HANDLER}catalogType`, choice('rest', 'polaris')),
-  multiTableCommit: key('firn.iceberg.multiTableCommit', flag, { default: 'true' }),
-  snapshots: key('firn.iceberg.snapshots', integer(2, 100_000), { default: '100' }),
-  cache: key('firn.iceberg.cache', size, { default: '2g' }),
-  timeout: key('firn.iceberg.timeout', duration, { default: '5m' }),
+  uri: key(`${HANDLER}restCatalogUri`, parsed(ADDRESS, addressOf), {
+    secret: 'url',
+    defaultText: 'required',
+    description: 'The address of the REST catalog. Setting it selects this target.',
+  }),
+  file: key(`${HANDLER}restCatalogProperties`, text, {
+    path: true,
+    description: "A file of catalog properties under Iceberg's own names, such as `warehouse` and `credential`.",
+  }),
+  handler: key(`${HANDLER}type`, choice('iceberg'), {
+    description: 'Accepted so that a GoldenGate file loads. It changes nothing.',
+  }),
+  catalogType: key(`${HANDLER}catalogType`, choice('rest', 'polaris'), {
+    description: 'Accepted so that a GoldenGate file loads. Both values mean a REST catalog.',
+  }),
+  multiTableCommit: key('firn.iceberg.multiTableCommit', flag, {
+    default: 'true',
+    description:
+      'Commits all tables of a batch at once, where the catalog can. With `false`, firn commits one table at a time.',
+  }),
+  snapshots: key('firn.iceberg.snapshots', integer(2, 100_000), {
+    default: '100',
+    description: 'How many snapshots each table keeps.',
+  }),
+  cache: key('firn.iceberg.cache', size, {
+    default: '2g',
+    description: "How much disk under `firn.dir` holds copies of the tables' files.",
+  }),
+  timeout: key('firn.iceberg.timeout', duration, {
+    default: '5m',
+    description: 'The deadline for one request, or for the transfer of one file.',
+  }),
 };
 
 const READ = [
@@ -39,36 +63,40 @@ const READ = [
 const NOT_NEEDED = /^(uri|io-impl|catalog-impl|token-refresh-enabled|header\.X-Iceberg-Access-Delegation)$/i;
 const HEADER = /^header\.([\w-]+)$/;
 
-const inner = section(KEYS, ({ uri: given, file, handler: _, catalogType: __, ...rest }, context): CatalogSettings => {
-  context.require(KEYS.uri, 'Give the address of the catalog, such as https://HOST/polaris/api/catalog.');
-  const uri = (given ?? '').replace(/\/v1$/, '');
-  const all = file ? readCatalogProperties(file, context) : {};
-  const { type = 'rest', credential, token, scope = 'catalog', 'oauth2-server-uri': server, ...others } = all;
-  const problem = (message: string, fix: string) => context.problem(KEYS.file, `names ${file}, ${message}`, fix);
-  if (type.toLowerCase() !== 'rest') problem('whose type is not rest', 'firn writes only through a REST catalog.');
-  if (credential && token) problem('which has both credential and token', 'Remove one of the two.');
-  if (server && !addressOf(server)) problem('whose oauth2-server-uri cannot be used', `It must be ${ADDRESS}.`);
-  if (!others['s3.access-key-id'] !== !others['s3.secret-access-key'])
-    problem('which has only one of s3.access-key-id and s3.secret-access-key', 'Give both, or neither.');
-  if ((credential || token) && /^http:\/\/(?!(localhost|127\.[\d.]+|\[::1\])(:|\/|$))/.test(uri))
-    context.warn(KEYS.uri, 'sends the credentials unencrypted', 'Use https://.');
+const inner = section(
+  'Iceberg catalog',
+  KEYS,
+  ({ uri: given, file, handler: _, catalogType: __, ...rest }, context): CatalogSettings => {
+    context.require(KEYS.uri, 'Give the address of the catalog, such as https://HOST/polaris/api/catalog.');
+    const uri = (given ?? '').replace(/\/v1$/, '');
+    const all = file ? readCatalogProperties(file, context) : {};
+    const { type = 'rest', credential, token, scope = 'catalog', 'oauth2-server-uri': server, ...others } = all;
+    const problem = (message: string, fix: string) => context.problem(KEYS.file, `names ${file}, ${message}`, fix);
+    if (type.toLowerCase() !== 'rest') problem('whose type is not rest', 'firn writes only through a REST catalog.');
+    if (credential && token) problem('which has both credential and token', 'Remove one of the two.');
+    if (server && !addressOf(server)) problem('whose oauth2-server-uri cannot be used', `It must be ${ADDRESS}.`);
+    if (!others['s3.access-key-id'] !== !others['s3.secret-access-key'])
+      problem('which has only one of s3.access-key-id and s3.secret-access-key', 'Give both, or neither.');
+    if ((credential || token) && /^http:\/\/(?!(localhost|127\.[\d.]+|\[::1\])(:|\/|$))/.test(uri))
+      context.warn(KEYS.uri, 'sends the credentials unencrypted', 'Use https://.');
 
-  const entries = Object.entries(others);
-  return {
-    ...rest,
-    uri,
-    tokenUri: server ?? `${uri}/v1/oauth/tokens`,
-    login: credential ? clientOf(credential, scope) : token ? { kind: 'token', token } : { kind: 'none' },
-    headers: Object.fromEntries(
-      entries.flatMap(([name, value]) => (HEADER.test(name) ? [[name.slice(7), value]] : [])),
-    ),
-    properties: Object.fromEntries(entries.filter(([name]) => !HEADER.test(name))),
-  };
-});
+    const entries = Object.entries(others);
+    return {
+      ...rest,
+      uri,
+      tokenUri: server ?? `${uri}/v1/oauth/tokens`,
+      login: credential ? clientOf(credential, scope) : token ? { kind: 'token', token } : { kind: 'none' },
+      headers: Object.fromEntries(
+        entries.flatMap(([name, value]) => (HEADER.test(name) ? [[name.slice(7), value]] : [])),
+      ),
+      properties: Object.fromEntries(entries.filter(([name]) => !HEADER.test(name))),
+    };
+  },
+);
 
 /** Defined exactly when an Iceberg catalog is the target. */
 export const catalog: Section<CatalogSettings | undefined> = {
-  keys: KEYS,
+  ...inner,
   read(get, context) {
     const kind: string = context.section(target).kind;
     if (kind === 'iceberg') return inner.read(get, context);
@@ -103,7 +131,11 @@ function readCatalogProperties(file: string, context: Context): Record<string, s
     else if (/^rest\.sigv4-enabled$/i.test(name) && value.toLowerCase() === 'true')
       context.problem(KEYS.file, `${place} asks for SigV4, which firn cannot sign`, 'Use OAuth or a token.');
     else if (!READ.includes(name) && !HEADER.test(name))
-      context.warn(KEYS.file, `${place} has a key that firn does not read`, 'Remove it, or see docs/iceberg.md.');
+      context.warn(
+        KEYS.file,
+        `${place} has a key that firn does not read`,
+        'Remove it, or see docs/targets/iceberg.md.',
+      );
     else {
       try {
         const isSecret = isSecretProperty(name);

@@ -10,13 +10,34 @@ import { FIXED_SESSION_PARAMETERS, type HttpProxy, type SnowflakeOptions } from 
 import { streaming } from './streaming/config.ts';
 
 const KEYS = {
-  url: key(`${HANDLER}connectionURL`, text, { secret: 'url' }),
-  user: key(`${HANDLER}UserName`, text),
-  password: key(`${HANDLER}Password`, text, { secret: true }),
-  maxConnections: key(`${HANDLER}maxConnections`, integer(1, 1000), { default: '10' }),
-  putThreads: key(`${HANDLER}putSQLThreads`, integer(1, 99), { default: '4' }),
-  bulkWarehouse: key('firn.snowflake.bulkWarehouse', text),
-  statementTimeout: key('firn.snowflake.statementTimeout', duration, { default: '30m' }),
+  url: key(`${HANDLER}connectionURL`, text, {
+    secret: 'url',
+    defaultText: 'required',
+    description:
+      'The account, database, warehouse and login, as `jdbc:snowflake://HOST/?db=NAME&...`. Like any key with this prefix, it selects Snowflake unless another target is chosen.',
+  }),
+  user: key(`${HANDLER}UserName`, text, { defaultText: '`user` in the URL', description: 'The Snowflake user.' }),
+  password: key(`${HANDLER}Password`, text, {
+    secret: true,
+    defaultText: '`password` in the URL',
+    description: 'The password of that user.',
+  }),
+  maxConnections: key(`${HANDLER}maxConnections`, integer(1, 1000), {
+    default: '10',
+    description: 'The most connections that firn uses for uploads, and for merges side by side.',
+  }),
+  putThreads: key(`${HANDLER}putSQLThreads`, integer(1, 99), {
+    default: '4',
+    description: 'The `PARALLEL` of each PUT. On an external stage, how many files are uploaded side by side.',
+  }),
+  bulkWarehouse: key('firn.snowflake.bulkWarehouse', text, {
+    description:
+      'A second warehouse, for batches that hold copied rows or that reach `firn.batch.maxSize` before the interval ends.',
+  }),
+  statementTimeout: key('firn.snowflake.statementTimeout', duration, {
+    default: '30m',
+    description: 'The deadline for each statement. Past it firn cancels the statement, logs in again and retries.',
+  }),
 };
 
 /** Options of the JDBC driver itself, which Snowflake would refuse as session parameters. */
@@ -33,7 +54,7 @@ export interface SnowflakeSettings {
 
 export const snowflake = when(
   (context) => context.section(target).kind === 'snowflake',
-  section(KEYS, (values, context): SnowflakeSettings | undefined => {
+  section('Snowflake', KEYS, (values, context): SnowflakeSettings | undefined => {
     const url = values.url ?? context.section(streaming)?.url;
     if (url === undefined) context.require(KEYS.url, `Give a URL such as ${JDBC_EXAMPLE}, or set gg.target=duckdb.`);
     if (url === undefined) return undefined;

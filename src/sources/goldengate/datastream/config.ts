@@ -10,39 +10,74 @@ const URL_KEY = 'firn.source.url';
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 const KEYS = {
-  user: key('firn.datastream.user', text),
-  password: key('firn.datastream.password', text, { secret: true }),
-  token: key('firn.datastream.token', text, { secret: true }),
-  tokenFile: key('firn.datastream.tokenFile', text, { path: true }),
-  certFile: key('firn.datastream.certFile', text, { path: true }),
-  keyFile: key('firn.datastream.keyFile', text, { path: true }),
-  keyPassword: key('firn.datastream.keyPassword', text, { secret: true }),
-  caFile: key('firn.datastream.caFile', text, { path: true }),
-  allowGaps: key('firn.datastream.allowGaps', flag, { default: 'false' }),
-  maxLobSize: key('firn.datastream.maxLobSize', integer(1), { default: '64000' }),
-  quietMs: key('firn.datastream.quietTime', duration, { default: '2s' }),
-  timeoutMs: key('firn.datastream.timeout', duration, { default: '1m' }),
+  user: key('firn.datastream.user', text, {
+    defaultText: 'the one in the URL',
+    description: 'The user for basic authentication.',
+  }),
+  password: key('firn.datastream.password', text, {
+    secret: true,
+    defaultText: 'the one in the URL',
+    description: 'The password of that user.',
+  }),
+  token: key('firn.datastream.token', text, { secret: true, description: 'A bearer token.' }),
+  tokenFile: key('firn.datastream.tokenFile', text, {
+    path: true,
+    description: 'A file with a bearer token, which firn reads at each connect.',
+  }),
+  certFile: key('firn.datastream.certFile', text, { path: true, description: 'A client certificate, as PEM.' }),
+  keyFile: key('firn.datastream.keyFile', text, {
+    path: true,
+    description: 'The private key of the client certificate, as PEM.',
+  }),
+  keyPassword: key('firn.datastream.keyPassword', text, { secret: true, description: 'The passphrase of that key.' }),
+  caFile: key('firn.datastream.caFile', text, {
+    path: true,
+    defaultText: "Node's authorities",
+    description: "The authority of the server's certificate, as PEM.",
+  }),
+  allowGaps: key('firn.datastream.allowGaps', flag, {
+    default: 'false',
+    description:
+      'Goes on, with a warning, past records that the server no longer has. The target then lacks their changes.',
+  }),
+  maxLobSize: key('firn.datastream.maxLobSize', integer(1), {
+    default: '64000',
+    description: "The stream's own `maxLobSize`, which is the length at which the server cuts a value.",
+  }),
+  quietMs: key('firn.datastream.quietTime', duration, {
+    default: '2s',
+    description: 'How much silence ends a transaction that has no markers, and a run with `--once`.',
+  }),
+  timeoutMs: key('firn.datastream.timeout', duration, {
+    default: '1m',
+    description: 'How long firn waits for a handshake, a pong, or the record that proves that a resume lost nothing.',
+  }),
 };
 
 export const datastream = when(
   (context) => context.section(source).kind === 'datastream',
-  section(KEYS, ({ caFile, allowGaps, maxLobSize, quietMs, timeoutMs, ...given }, context): DataStreamSettings => {
-    const url = urlOf(context);
-    const login = {
-      ...given,
-      user: given.user ?? (percentDecoded(url?.username ?? '') || undefined),
-      password: given.password ?? (percentDecoded(url?.password ?? '') || undefined),
-    };
-    checkLogin(login, context);
-    if (url) url.username = url.password = '';
-    if (url?.protocol === 'ws:') {
-      for (const each of [KEYS.caFile, KEYS.certFile]) {
-        if (context.has(each)) context.problem(each, 'needs TLS', `Begin ${URL_KEY} with wss://.`);
+  section(
+    'GoldenGate Data Streams',
+    KEYS,
+    ({ caFile, allowGaps, maxLobSize, quietMs, timeoutMs, ...given }, context): DataStreamSettings => {
+      const url = urlOf(context);
+      const login = {
+        ...given,
+        user: given.user ?? (percentDecoded(url?.username ?? '') || undefined),
+        password: given.password ?? (percentDecoded(url?.password ?? '') || undefined),
+      };
+      checkLogin(login, context);
+      if (url) url.username = url.password = '';
+      if (url?.protocol === 'ws:') {
+        for (const each of [KEYS.caFile, KEYS.certFile]) {
+          if (context.has(each)) context.problem(each, 'needs TLS', `Begin ${URL_KEY} with wss://.`);
+        }
+        if (!LOOPBACK.test(url.hostname))
+          context.warn(URL_KEY, 'sends credentials and rows unencrypted', 'Use wss://.');
       }
-      if (!LOOPBACK.test(url.hostname)) context.warn(URL_KEY, 'sends credentials and rows unencrypted', 'Use wss://.');
-    }
-    return { url: url?.href ?? '', login, caFile, allowGaps, maxLobSize, quietMs, timeoutMs };
-  }),
+      return { url: url?.href ?? '', login, caFile, allowGaps, maxLobSize, quietMs, timeoutMs };
+    },
+  ),
 );
 
 function urlOf(context: Context): URL | undefined {

@@ -10,15 +10,31 @@ const accountUrls = parsed('a comma list of URLs such as https://myorg-myaccount
 });
 
 const KEYS = {
-  group: key('firn.failover.group', objectName),
-  holdBack: key('firn.failover.holdBack', duration),
-  accounts: key('firn.failover.accounts', accountUrls),
-  pollInterval: key('firn.failover.pollInterval', duration, { default: '10m' }),
-  stageFiles: key('firn.failover.stageFiles', flag, { default: 'false' }),
+  group: key('firn.failover.group', objectName, {
+    description:
+      'The failover group that replicates the target database. `firn check` audits it, and a running firn watches which account is primary.',
+  }),
+  holdBack: key('firn.failover.holdBack', duration, {
+    description:
+      'Acknowledges a batch to the source only once another has committed this much later, so that the source keeps what a secondary may lack.',
+  }),
+  accounts: key('firn.failover.accounts', accountUrls, {
+    description:
+      'The URL of every account in the group, the primary too. firn acknowledges only what all of their checkpoints show.',
+  }),
+  pollInterval: key('firn.failover.pollInterval', duration, {
+    default: '10m',
+    description: 'How often firn asks those accounts for their checkpoints, and asks which is primary.',
+  }),
+  stageFiles: key('firn.failover.stageFiles', flag, {
+    default: 'false',
+    description:
+      'Gives the internal stage a directory table, so that the files which `firn.stage.retention` keeps are replicated too.',
+  }),
 };
 
 /** Times are in milliseconds. */
-export const failover = section(KEYS, ({ accounts = [], ...rest }, context) => {
+export const failover = section('Snowflake: failover', KEYS, ({ accounts = [], ...rest }, context) => {
   const given = Object.values(KEYS).find((each) => context.has(each));
   if (given && context.section(target).kind !== 'snowflake')
     context.problem(given, 'is for a Snowflake target', 'Remove the firn.failover keys.');

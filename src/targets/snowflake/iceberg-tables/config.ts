@@ -11,15 +11,30 @@ const relativePath = parsed('a path inside the volume, such as cdc/shop, with no
 });
 
 const KEYS = {
-  type: key(`${HANDLER}tableType`, choice('native', 'iceberg')),
-  volume: key(`${HANDLER}icebergExternalVolume`, objectName),
-  baseLocation: key(`${HANDLER}icebergBaseLocation`, relativePath),
-  version: key('firn.iceberg.version', choice('2', '3'), { default: '2' }),
-  catalogSync: key('firn.iceberg.catalogSync', objectName),
+  type: key(`${HANDLER}tableType`, choice('native', 'iceberg'), {
+    defaultText: '`native`',
+    description: 'With `iceberg`, firn creates Iceberg tables that Snowflake manages.',
+  }),
+  volume: key(`${HANDLER}icebergExternalVolume`, objectName, {
+    defaultText: 'required for Iceberg tables',
+    description: "An external volume, or `SNOWFLAKE_MANAGED` for Snowflake's own storage.",
+  }),
+  baseLocation: key(`${HANDLER}icebergBaseLocation`, relativePath, {
+    defaultText: 'required with an external volume',
+    description: 'A path in the volume. Each table goes under `<path>/<DATABASE>.<SCHEMA>.<TABLE>`.',
+  }),
+  version: key('firn.iceberg.version', choice('2', '3'), {
+    default: '2',
+    description:
+      'The format version of new tables. Version 3 adds VARIANT and nanosecond timestamps, but not every engine reads it.',
+  }),
+  catalogSync: key('firn.iceberg.catalogSync', objectName, {
+    description: 'A catalog integration through which new tables appear in Snowflake Open Catalog.',
+  }),
 };
 
 /** Defined when the replicated tables are Snowflake-managed Iceberg tables. */
-export const iceberg = section(KEYS, (values, context): IcebergSettings | undefined => {
+export const iceberg = section('Snowflake: Iceberg tables', KEYS, (values, context): IcebergSettings | undefined => {
   const { type, volume = '', baseLocation, catalogSync } = values;
   if (type !== 'iceberg') {
     const stray = Object.values(KEYS).find((each) => each !== KEYS.type && context.has(each));

@@ -1,7 +1,7 @@
 import { pipeline } from '../../../config/pipeline.ts';
-import { type Context, key, pattern, section, type Values } from '../../../config/section.ts';
+import { type Context, key, section, type Values } from '../../../config/section.ts';
 import { target } from '../../../config/target.ts';
-import { choice, duration, flag, parsed, text } from '../../../config/values.ts';
+import { choice, duration, flag, parsed } from '../../../config/values.ts';
 import { kafka } from '../../../sources/kafka/config.ts';
 import { mapping } from '../../../transform/config.ts';
 import { snowflake } from '../config.ts';
@@ -19,20 +19,49 @@ const identifier = parsed('a Snowflake name', (given) => {
 });
 
 const KEYS = {
-  kind: key('firn.delivery', choice('merge', 'streaming', 'snowpipe')),
-  timeout: key('firn.delivery.timeout', duration, { default: '15m' }),
-  autoIngest: key('firn.snowpipe.autoIngest', flag, { default: 'false' }),
-  snsTopic: key('firn.snowpipe.snsTopic', shaped('the ARN of an SNS topic', /^arn:[\w-]+:sns:[\w-]+:\d+:[\w.-]+$/)),
-  integration: key('firn.snowpipe.integration', identifier),
-  current: key('firn.current', choice('none', 'view', 'dynamicTable', 'task'), { default: 'none' }),
-  suffix: key('firn.current.suffix', shaped('up to 30 letters, digits and _', /^\w{1,30}$/), { default: '_current' }),
-  lag: key('firn.current.lag', duration, { default: '1m' }),
-  warehouse: key('firn.current.warehouse', identifier),
+  kind: key('firn.delivery', choice('merge', 'streaming', 'snowpipe'), {
+    defaultText: '`merge`, or `streaming` with a streaming handler',
+    description:
+      'How rows get into Snowflake: staged and merged, or appended to a log of changes by Snowpipe Streaming or by Snowpipe.',
+  }),
+  timeout: key('firn.delivery.timeout', duration, {
+    default: '15m',
+    description:
+      'How long firn waits for Snowpipe to load a file, or for a streaming channel to commit, before it tries again.',
+  }),
+  autoIngest: key('firn.snowpipe.autoIngest', flag, {
+    default: 'false',
+    description: "Leaves it to the bucket's notifications to announce files. Otherwise firn submits them by REST.",
+  }),
+  snsTopic: key('firn.snowpipe.snsTopic', shaped('the ARN of an SNS topic', /^arn:[\w-]+:sns:[\w-]+:\d+:[\w.-]+$/), {
+    description: 'The SNS topic that the S3 bucket notifies. It turns auto-ingest on.',
+  }),
+  integration: key('firn.snowpipe.integration', identifier, {
+    description:
+      'The notification integration, which Azure and Google Cloud need for auto-ingest. It turns auto-ingest on.',
+  }),
+  current: key('firn.current', choice('none', 'view', 'dynamicTable', 'task'), {
+    default: 'none',
+    description:
+      "Keeps the source's present rows beside each table in `append` mode: as a view, or on Snowflake also as a dynamic table or a table that a task refreshes.",
+  }),
+  suffix: key('firn.current.suffix', shaped('up to 30 letters, digits and _', /^\w{1,30}$/), {
+    default: '_current',
+    description: 'Added to the name of a change log to name its current state.',
+  }),
+  lag: key('firn.current.lag', duration, {
+    default: '1m',
+    description: 'The target lag of the dynamic table, or the schedule of the task, in whole minutes.',
+  }),
+  warehouse: key('firn.current.warehouse', identifier, {
+    defaultText: 'the one in the URL',
+    description: 'The warehouse that refreshes the dynamic table or runs the task.',
+  }),
 };
 const ROLL_KEYS = ['gg.handler.snowflake.fileRollInterval', 'gg.aggregate.operations.flush.interval'];
 
 /** How rows get into Snowflake, and what is built on top of a change log. Times are in milliseconds. */
-export const delivery = section(KEYS, (values, context) => {
+export const delivery = section('Snowflake: deliveries', KEYS, (values, context) => {
   const handler = context.section(streaming);
   const kind = values.kind ?? (handler ? 'streaming' : 'merge');
   if (handler && kind !== 'streaming')
@@ -63,7 +92,7 @@ function requireFit(kind: string, property: string, context: Context): void {
   // A replay would seem to drop a column that rows sent before the crash have already filled.
   if (context.section(pipeline).dropColumns)
     context.problem('firn.schema.dropColumns', `cannot be used with ${kind}`, 'Remove it, and drop columns by hand.');
-  for (const name of context.keysOf(pattern('firn.failover.*', text)))
+  for (const name of context.keysOf('firn.failover.*'))
     context.problem(name, `cannot be used with ${kind}`, 'Remove it, or set firn.delivery=merge.');
   // A replay tells the rows that were sent by their order, and partitions come in another one each time.
   if (context.section(kafka)?.partitionedBy === 'key')

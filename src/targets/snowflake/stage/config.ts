@@ -1,12 +1,11 @@
 import { warnIfOpen } from '../../../config/secrets.ts';
-import { type Context, type Key, key, pattern, type Section, section } from '../../../config/section.ts';
+import { type Context, type Key, key, type Section, section } from '../../../config/section.ts';
 import { HANDLER, STAGE, target } from '../../../config/target.ts';
 import { choice, duration, flag, integer, parsed, text } from '../../../config/values.ts';
 import { objectName } from '../object-name.ts';
 import type { AzureSettings, BucketSettings, ExternalStageSettings, GcsSettings, S3Settings } from './stage.ts';
 
 const [S3, ABS, GCS] = ['gg.eventhandler.s3.', 'gg.eventhandler.abs.', 'gg.eventhandler.gcs.'];
-const SECRET = { secret: true };
 
 const bucketName = parsed('the plain name of a bucket, with no scheme, path or template', (given) =>
   /^[A-Za-z0-9][\w.-]{1,220}[A-Za-z0-9]$/.test(given) ? given : undefined,
@@ -27,30 +26,49 @@ const fixedPath = parsed('folders of ASCII letters, digits, _, -, = and ., separ
 
 function place(prefix: string) {
   return {
-    bucket: key(`${prefix}bucketMappingTemplate`, bucketName),
-    path: key(`${prefix}pathMappingTemplate`, fixedPath),
-    type: key(`${prefix}type`, text),
+    bucket: key(`${prefix}bucketMappingTemplate`, bucketName, {
+      defaultText: 'required',
+      description: 'The bucket, or on Azure the container.',
+    }),
+    path: key(`${prefix}pathMappingTemplate`, fixedPath, {
+      description: 'A folder in it. firn uses the folders before the first template.',
+    }),
+    type: key(`${prefix}type`, text, { description: 'Accepted so that a GoldenGate file loads. It changes nothing.' }),
   };
 }
 
 const S3_KEYS = {
   ...place(S3),
-  region: key(`${S3}region`, text),
-  url: key(`${S3}url`, endpoint),
-  pathStyle: key(`${S3}pathStyleAccess`, flag),
-  id: key(`${S3}accessKeyId`, text),
-  secret: key(`${S3}secretKey`, text, SECRET),
-  token: key(`${S3}sessionToken`, text, SECRET),
-  encrypts: key(`${S3}enableSSE`, flag),
-  kmsKey: key(`${S3}AWSKmsKeyId`, text),
-  proxy: key(`${S3}proxyServer`, text),
-  proxyPort: key(`${S3}proxyPort`, integer(1, 65_535), { default: '80' }),
-  proxyProtocol: key(`${S3}proxyProtocol`, choice('http', 'https'), { default: 'http' }),
-  proxyUser: key(`${S3}proxyUsername`, text),
-  proxyPassword: key(`${S3}proxyPassword`, text, SECRET),
+  region: key(`${S3}region`, text, {
+    defaultText: '`AWS_REGION`, or where S3 redirects',
+    description: "The bucket's region. It is required for GovCloud and China.",
+  }),
+  url: key(`${S3}url`, endpoint, { description: 'Another endpoint, as for S3-compatible storage.' }),
+  pathStyle: key(`${S3}pathStyleAccess`, flag, {
+    defaultText: '`true` with another endpoint',
+    description: "Puts the bucket's name in the path of a request instead of in the host name.",
+  }),
+  id: key(`${S3}accessKeyId`, text, {
+    defaultText: "AWS's default chain of credentials",
+    description: 'The id of an access key.',
+  }),
+  secret: key(`${S3}secretKey`, text, { secret: true, description: 'The secret of that access key.' }),
+  token: key(`${S3}sessionToken`, text, { secret: true, description: 'The session token of a temporary access key.' }),
+  encrypts: key(`${S3}enableSSE`, flag, { description: 'Asks for encryption with keys that S3 manages.' }),
+  kmsKey: key(`${S3}AWSKmsKeyId`, text, {
+    description: "Encrypts the files with this KMS key. The storage integration's role needs `kms:Decrypt` on it.",
+  }),
+  proxy: key(`${S3}proxyServer`, text, { description: 'The host name of an HTTP proxy for requests to S3.' }),
+  proxyPort: key(`${S3}proxyPort`, integer(1, 65_535), { default: '80', description: 'The port of that proxy.' }),
+  proxyProtocol: key(`${S3}proxyProtocol`, choice('http', 'https'), {
+    default: 'http',
+    description: 'The protocol with which firn reaches that proxy.',
+  }),
+  proxyUser: key(`${S3}proxyUsername`, text, { description: 'The user at that proxy.' }),
+  proxyPassword: key(`${S3}proxyPassword`, text, { secret: true, description: 'The password of that user.' }),
 };
 
-const s3 = section(S3_KEYS, (values, context): S3Settings => {
+const s3 = section('S3', S3_KEYS, (values, context): S3Settings => {
   const { bucket = '', region, url, id, secret, kmsKey, proxy, proxyUser, proxyPassword = '' } = values;
   together(context, S3_KEYS.id, S3_KEYS.secret);
   if (values.token) context.require(S3_KEYS.id, 'A session token goes with an access key.');
@@ -77,17 +95,32 @@ const ABS_KEYS = {
   account: key(
     `${ABS}accountName`,
     parsed('3 to 24 lower-case letters and digits', (given) => (/^[a-z0-9]{3,24}$/.test(given) ? given : undefined)),
+    { defaultText: 'required', description: 'The storage account.' },
   ),
-  endpoint: key(`${ABS}endpoint`, endpoint),
-  accountKey: key(`${ABS}accountKey`, text, SECRET),
-  sas: key(`${ABS}sasToken`, text, SECRET),
-  tenant: key(`${ABS}tenantID`, text),
-  client: key(`${ABS}clientID`, text),
-  secret: key(`${ABS}clientSecret`, text, SECRET),
-  encryptionScope: key(`${ABS}encryptionScope`, text),
+  endpoint: key(`${ABS}endpoint`, endpoint, {
+    defaultText: "the account's blob endpoint",
+    description: 'Another endpoint. A `dfs` host is replaced with the `blob` host of the same account.',
+  }),
+  accountKey: key(`${ABS}accountKey`, text, {
+    secret: true,
+    defaultText: "Azure's default chain of credentials",
+    description: 'The key of the storage account.',
+  }),
+  sas: key(`${ABS}sasToken`, text, {
+    secret: true,
+    description: 'A shared access signature that may write, list and delete.',
+  }),
+  tenant: key(`${ABS}tenantID`, text, {
+    description: 'The tenant of a service principal with the role Storage Blob Data Contributor.',
+  }),
+  client: key(`${ABS}clientID`, text, { description: 'The client id of that service principal.' }),
+  secret: key(`${ABS}clientSecret`, text, { secret: true, description: 'The secret of that service principal.' }),
+  encryptionScope: key(`${ABS}encryptionScope`, text, {
+    description: 'Encrypts the files with the key of this scope.',
+  }),
 };
 
-const abs = section(ABS_KEYS, (values, context): AzureSettings => {
+const abs = section('Azure', ABS_KEYS, (values, context): AzureSettings => {
   const { bucket = '', account = '', accountKey, sas, tenant, client, secret, encryptionScope } = values;
   context.require(ABS_KEYS.account, 'Name the storage account.');
   together(context, ABS_KEYS.tenant, ABS_KEYS.client, ABS_KEYS.secret);
@@ -102,17 +135,25 @@ const abs = section(ABS_KEYS, (values, context): AzureSettings => {
 
 const GCS_KEYS = {
   ...place(GCS),
-  endpoint: key(`${GCS}url`, endpoint),
-  project: key(`${GCS}projectId`, text),
-  credentialsFile: key(`${GCS}credentialsFile`, text, { path: true }),
-  email: key(`${GCS}clientEmail`, text),
-  privateKey: key(`${GCS}privateKey`, text, SECRET),
-  clientId: key(`${GCS}clientId`, text),
-  privateKeyId: key(`${GCS}privateKeyId`, text),
-  kmsKey: key(`${GCS}kmsKey`, text),
+  endpoint: key(`${GCS}url`, endpoint, { description: 'Another endpoint.' }),
+  project: key(`${GCS}projectId`, text, { description: 'The Google Cloud project.' }),
+  credentialsFile: key(`${GCS}credentialsFile`, text, {
+    path: true,
+    defaultText: 'the application default credentials',
+    description: "A service account's key file, or a workload identity file.",
+  }),
+  email: key(`${GCS}clientEmail`, text, { description: 'The address of a service account, instead of the file.' }),
+  privateKey: key(`${GCS}privateKey`, text, { secret: true, description: 'The private key of that service account.' }),
+  clientId: key(`${GCS}clientId`, text, {
+    description: 'Accepted so that a GoldenGate file loads. It changes nothing.',
+  }),
+  privateKeyId: key(`${GCS}privateKeyId`, text, {
+    description: 'Accepted so that a GoldenGate file loads. It changes nothing.',
+  }),
+  kmsKey: key(`${GCS}kmsKey`, text, { description: 'Encrypts the files with this Cloud KMS key.' }),
 };
 
-const gcs = section(GCS_KEYS, (values, context): GcsSettings => {
+const gcs = section('Google Cloud', GCS_KEYS, (values, context): GcsSettings => {
   const { bucket = '', endpoint, project, credentialsFile, email, privateKey, kmsKey } = values;
   together(context, GCS_KEYS.email, GCS_KEYS.privateKey);
   onlyOne(context, GCS_KEYS.credentialsFile, GCS_KEYS.privateKey);
@@ -132,9 +173,18 @@ function onlyOne(context: Context, ...keys: Key<unknown>[]): void {
 }
 
 const CLOUDS = { s3: [S3_KEYS, s3], abs: [ABS_KEYS, abs], gcs: [GCS_KEYS, gcs] } as const;
-const INTEGRATION = key(`${HANDLER}storageIntegration`, objectName);
-const RETENTION = key('firn.stage.retention', duration);
-const TIMEOUT = key('firn.stage.timeout', duration, { default: '10m' });
+const INTEGRATION = key(`${HANDLER}storageIntegration`, objectName, {
+  description:
+    'The storage integration through which Snowflake reads the bucket. An external stage requires it, except on S3-compatible storage.',
+});
+const RETENTION = key('firn.stage.retention', duration, {
+  defaultText: 'removed after the commit',
+  description: 'Keeps the files of committed batches for this long, on any stage.',
+});
+const TIMEOUT = key('firn.stage.timeout', duration, {
+  default: '10m',
+  description: 'The deadline for one upload, listing or removal on an external stage.',
+});
 const CLOUD_KEYS: Key<unknown>[] = Object.values(CLOUDS).flatMap(([keys]) => Object.values(keys));
 
 export interface StageSettings {
@@ -145,6 +195,7 @@ export interface StageSettings {
 }
 
 export const stage: Section<StageSettings> = {
+  title: 'Snowflake: stages',
   keys: Object.fromEntries([INTEGRATION, RETENTION, TIMEOUT, ...CLOUD_KEYS].map((each) => [each.name, each])),
   read(get, context) {
     const isSnowflake = context.section(target).kind === 'snowflake';
@@ -152,7 +203,7 @@ export const stage: Section<StageSettings> = {
     if (!isSnowflake && (get(STAGE) ?? 'snowflake') !== 'snowflake')
       context.problem(STAGE, 'is for a Snowflake target', 'Remove it, or set gg.target=snowflake.');
     for (const cloud of Object.keys(CLOUDS).filter((each) => each !== chosen)) {
-      const [stray] = context.keysOf(pattern(`gg.eventhandler.${cloud}.*`, text));
+      const [stray] = context.keysOf(`gg.eventhandler.${cloud}.*`);
       if (stray) context.warn(stray, 'and the keys like it have no effect', `To use them, set gg.stage=${cloud}.`);
     }
     const retention = get(RETENTION);
