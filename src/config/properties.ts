@@ -1,8 +1,7 @@
-import { isUtf8 } from 'node:buffer';
 import { closeSync, openSync, readSync } from 'node:fs';
-import iconv from 'iconv-lite';
 import { Properties } from 'properties-file/parser';
 import { FirnError, messageOf } from '../core/error.ts';
+import { decodeUtf8, NotUtf8Error } from '../core/text.ts';
 
 export interface Property {
   readonly key: string;
@@ -11,7 +10,7 @@ export interface Property {
   readonly value: string;
   /** The value with the backslashes kept that a Windows path or a regular expression needs. */
   readonly literal: string;
-  /** Java would drop a backslash from the value without a word. */
+  /** Java would silently drop a backslash from the value. */
   readonly losesBackslash: boolean;
   /** Why the line cannot be what its writer meant. */
   readonly flaw?: { readonly message: string; readonly fix: string };
@@ -65,30 +64,31 @@ function contentOf(file: string): string {
     return readText(file).replace(/\r\n?/g, '\n');
   } catch (cause) {
     const message = `Cannot read the properties file: ${reasonOf(cause)}`;
-    throw new FirnError('CONFIG_UNREADABLE', message, { place: file, cause });
+    const fix = cause instanceof NotUtf8Error ? 'Save the file as UTF-8.' : undefined;
+    throw new FirnError('CONFIG_UNREADABLE', message, { place: file, fix, cause });
   }
 }
 
-/** UTF-8, UTF-16 with its byte-order mark, or else Latin-1, which is Java's own encoding. `reasonOf` words a failure. */
+/** Reads a UTF-8 file of at most 1 MB. Pass a failure to `reasonOf` for its message. */
 export function readText(file: string): string {
   // Read up to the limit, as a pipe or a device has no size to ask for.
   const buffer = Buffer.allocUnsafe(MAX_BYTES + 1);
   const handle = openSync(file, 'r');
   let length = 0;
   try {
-    for (let count = 1; count > 0; length += count)
+    let count: number;
+    do {
       count = readSync(handle, buffer, length, buffer.length - length, null);
+      length += count;
+    } while (count > 0);
   } finally {
     closeSync(handle);
   }
   if (length > MAX_BYTES) throw new Error(`it is larger than ${MAX_BYTES >> 20} MB`);
-  const bytes = buffer.subarray(0, length);
-  const isUtf16 = ['fffe', 'feff'].includes(bytes.toString('hex', 0, 2));
-  const content = iconv.decode(bytes, isUtf16 ? 'utf-16' : isUtf8(bytes) ? 'utf-8' : 'windows-1252');
-  if (content.includes('\0')) throw new Error('it is binary, or UTF-16 with no byte-order mark');
-  return content;
+  return decodeUtf8(buffer.subarray(0, length));
 }
 
+/** Why a file could not be read, in words that complete a sentence about it. */
 export function reasonOf(error: unknown): string {
   const code = (error as NodeJS.ErrnoException).code ?? messageOf(error);
   return { ENOENT: 'it does not exist', EACCES: 'permission denied', EISDIR: 'it is a folder' }[code] ?? code;

@@ -1,6 +1,5 @@
 import { readdirSync } from 'node:fs';
 import fc from 'fast-check';
-import iconv from 'iconv-lite';
 import { describe, expect, test } from 'vitest';
 import { FirnError } from '../../src/core/error.ts';
 import { silentLog } from '../../src/core/log.ts';
@@ -34,9 +33,6 @@ describe('reading', () => {
   test.each([
     ['UTF-8', Buffer.from(REALISTIC)],
     ['a byte order mark and CRLF', Buffer.from(`\ufeff${REALISTIC.replaceAll('\n', '\r\n')}`)],
-    ['UTF-16', iconv.encode(REALISTIC, 'utf-16le', { addBOM: true })],
-    ['big-endian UTF-16 with no mark', iconv.encode(REALISTIC, 'utf-16be')],
-    ['Latin-1', Buffer.from(REALISTIC, 'latin1')],
   ])("a Replicat's own file is understood in %s", (_, bytes) => {
     const mapper = new Mapper({ params: bytes });
     expect(mapper.lines(insert(orders, '1', 'a', '2.50'))).toEqual(['insert (1, a, 2.50, --é, 5)']);

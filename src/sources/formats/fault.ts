@@ -32,4 +32,5 @@ export class JsonSyntaxFault extends RecordFault {
 /** What is wrong with one value. The rest of its row can still be applied. */
 export class ValueFault extends Error {}
 
-export const CHARSET_FIX = 'Set firn.source.charset to the character set of the source, such as windows-1252.';
+export const SAVE_AS_UTF8 =
+  'Save it as UTF-8. For a trail, firn.source.charset can name another encoding, such as windows-1252 or utf-16le.';

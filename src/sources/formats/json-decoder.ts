@@ -3,7 +3,7 @@ import { FirnError } from '../../core/error.ts';
 import type { BadRecord } from '../../core/event.ts';
 import { ConnectSchemas } from './connect-schema.ts';
 import { DebeziumJson } from './debezium.ts';
-import { CHARSET_FIX, JsonSyntaxFault, RecordFault } from './fault.ts';
+import { JsonSyntaxFault, RecordFault, SAVE_AS_UTF8 } from './fault.ts';
 import { GoldenGateJson } from './goldengate.ts';
 import { Members, Names } from './members.ts';
 import {
@@ -73,7 +73,7 @@ export class JsonDecoder {
 
   #dispatch(context: RecordContext, into: Decoded): void {
     const { tape } = this;
-    if (tape.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8', undefined, CHARSET_FIX);
+    if (tape.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8', undefined, SAVE_AS_UTF8);
     const record = this.#record.load(tape, ROOT);
     let body = ROOT;
     let schema = NONE;

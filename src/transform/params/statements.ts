@@ -1,8 +1,7 @@
-import { isUtf8 } from 'node:buffer';
 import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import iconv from 'iconv-lite';
 import { messageOf } from '../../core/error.ts';
+import { decodeUtf8 } from '../../core/text.ts';
 import { Cursor, keywordOf, Mistake, spells, type Token, tokenize } from './tokens.ts';
 
 interface Macro {
@@ -22,9 +21,7 @@ const MAX_BYTES = 16 * 1024 * 1024;
 function readText(path: string): string {
   const stats = statSync(path);
   if (!stats.isFile() || stats.size > MAX_BYTES) throw new Error('it is not a text file of at most 16 MB');
-  const bytes = readFileSync(path);
-  const isWide = bytes.filter((byte) => byte === 0).length > bytes.length / 8;
-  return iconv.decode(bytes, isWide ? 'utf-16' : isUtf8(bytes) ? 'utf-8' : 'windows-1252');
+  return decodeUtf8(readFileSync(path));
 }
 
 /** Cuts a parameter file into statements, with its includes read and its macros expanded. */

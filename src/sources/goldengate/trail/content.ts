@@ -9,16 +9,16 @@ import type { FileBytes } from './file-bytes.ts';
 const PACKED_CHUNK = 32 * 1024;
 const NOT_UTF8 = Buffer.of(0xff);
 
-/** A file's content, unpacked and in UTF-8 if it is text. Offsets in a trail count these bytes. */
+/** A file's content, unpacked, and converted to UTF-8 if `charset` names another encoding. Offsets count these bytes. */
 export class Content {
   readonly file: FileBytes;
-  readonly #charset: string | undefined;
+  readonly #charset: string;
   readonly #packedStart = new Opening();
   readonly #start = new Opening();
   #gzip: Gzip | undefined;
   #transcode: ((bytes: Buffer) => Buffer) | undefined;
 
-  constructor(file: FileBytes, charset: string | undefined) {
+  constructor(file: FileBytes, charset = 'utf8') {
     this.file = file;
     this.#charset = charset;
   }
@@ -26,6 +26,11 @@ export class Content {
   /** Whether its offsets are the file's own. Known after the first `read`. */
   get plain(): boolean {
     return !this.#gzip && !this.#transcode;
+  }
+
+  /** Whether it is converted from another encoding. Known after the first `read`. */
+  get converted(): boolean {
+    return this.#transcode !== undefined;
   }
 
   /** Null if there is no more for now. The result is valid until the next call. */
@@ -39,8 +44,7 @@ export class Content {
       });
       if (this.#gzip) bytes = await this.#gzip.unpack(bytes);
       bytes = this.#start.pass(bytes, (first) => {
-        const encoding = encodingFor(first, this.#charset);
-        if (encoding !== 'utf8') this.#transcode = transcoder(encoding);
+        if (this.#charset !== 'utf8' && !isBinaryTrail(first)) this.#transcode = transcoder(this.#charset);
       });
       if (this.#transcode) bytes = this.#transcode(bytes);
       if (bytes.length > 0) return bytes;
@@ -121,13 +125,6 @@ class Gzip {
 
 export function isBinaryTrail(first: Buffer): boolean {
   return (first[0] === 0x46 && first[1] === 0) || (first[0] === 0x47 && first[1] === 1);
-}
-
-function encodingFor(first: Buffer, charset = 'utf8'): string {
-  const mark = first.readUInt16BE(0);
-  if (isBinaryTrail(first) || mark === 0xefbb) return 'utf8';
-  if (mark === 0xfffe || (mark > 0 && first[1] === 0)) return 'utf16le';
-  return mark === 0xfeff || (mark > 0 && first[0] === 0) ? 'utf16be' : charset;
 }
 
 /** What is invalid in `encoding` becomes invalid UTF-8, so that the record that holds it is refused in its turn. */

@@ -1,4 +1,4 @@
-import { JsonSyntaxFault } from '../../formats/fault.ts';
+import { JsonSyntaxFault, SAVE_AS_UTF8 } from '../../formats/fault.ts';
 import { placeOfRecord } from '../../formats/record.ts';
 import type { Tape } from '../../formats/tape.ts';
 import { trailError } from './errors.ts';
@@ -12,6 +12,11 @@ for (const byte of Buffer.from(' \t\r\n[],')) BETWEEN[byte] = 1;
 /** A line that begins with one of these goes on with the record before it. */
 const CONTINUES = new Set(Buffer.from(' \t"}],'));
 const BOM = Buffer.from('\uFEFF');
+
+/** UTF-8 text never holds these bytes. The rest of a file is checked record by record. */
+function mayBeUtf8(head: Buffer): boolean {
+  return head.subarray(0, 2).every((byte) => byte !== 0x00 && byte !== 0xfe && byte !== 0xff);
+}
 
 /** Finds the records of a JSON file: one a line, pretty-printed, or in an array. */
 export class JsonFraming {
@@ -27,6 +32,11 @@ export class JsonFraming {
   #foundAny = false;
 
   constructor(file: OpenFile, tape: Tape) {
+    // Checked before a checkpoint is compared with the file, so that the error names the real cause.
+    if (!mayBeUtf8(file.window.head)) {
+      const message = 'The file is not UTF-8 (it may be UTF-16 or binary)';
+      throw trailError('TRAIL_FORMAT', message, { place: file.path, fix: SAVE_AS_UTF8 });
+    }
     this.#file = file;
     this.#tape = tape;
   }
@@ -46,7 +56,9 @@ export class JsonFraming {
     const first = window.bytes[window.at];
     if (first !== 0x7b && !this.#foundAny && !this.#startsWith(Buffer.from('null'))) {
       const message = 'The file is neither a GoldenGate binary trail nor JSON change records';
-      throw trailError('TRAIL_FORMAT', message, { place: this.#place() });
+      const converted = this.#file.window.content.converted;
+      const fix = converted ? 'If it is JSON, check that firn.source.charset names its encoding.' : undefined;
+      throw trailError('TRAIL_FORMAT', message, { place: this.#place(), fix });
     }
     try {
       if (first !== 0x7b && first !== 0x6e) throw new JsonSyntaxFault('it is not an object', window.at, false);

@@ -26,17 +26,36 @@ describe('files as people save them', () => {
     ['no newlines', clean.replaceAll('\n', '')],
     ['pretty-printed records', records.map((record) => JSON.stringify(record, null, 2)).join('\n')],
     ['an array', JSON.stringify(records, null, '\t')],
-    ['UTF-16', utf16],
-    ['UTF-16 with no mark', utf16.subarray(2)],
-    ['big-endian UTF-16', Buffer.from(utf16).swap16()],
     ['gzip', gzipSync(clean)],
     ['gzip in two members', Buffer.concat(records.map((record) => gzipSync(lines(record))))],
-    ['gzipped UTF-16', gzipSync(utf16)],
   ] as const)('give the same changes, and resume: %s', async ([, content]) => {
     const changes = ['1', '2'].map((id) => ['insert', null, [id, 'Zoë {"[']]);
     const reading = await read(content);
     expect(reading).toMatchObject({ changes, error: undefined, warnings: [], badRecords: [] });
     expect((await read(content, { position: reading.commits[0]?.position })).changes).toEqual(changes.slice(1));
+  });
+
+  test.for([
+    ['UTF-16', 'utf-16le', utf16],
+    ['UTF-16 with no mark', 'utf-16le', utf16.subarray(2)],
+    ['big-endian UTF-16', 'utf-16be', Buffer.from(utf16).swap16()],
+    ['gzipped UTF-16', 'utf-16le', gzipSync(utf16)],
+  ] as const)(
+    'in %s are refused until saved as UTF-8 or named, and keep their positions',
+    async ([, charset, content]) => {
+      const asUtf8 = await read(clean);
+      const position = asUtf8.commits[0]?.position;
+      const error = { code: 'TRAIL_FORMAT', fix: expect.stringContaining('Save it as UTF-8') };
+      expect(await read(content)).toMatchObject({ events: [], error });
+      expect(await read(content, { position })).toMatchObject({ events: [], error });
+      expect(await read(content, { charset })).toMatchObject({ changes: asUtf8.changes, commits: asUtf8.commits });
+      expect((await read(content, { charset, position })).changes).toEqual(asUtf8.changes.slice(1));
+    },
+  );
+
+  test('whose byte-order mark contradicts the named character set are refused', async () => {
+    const error = { code: 'TRAIL_FORMAT', fix: expect.stringContaining('firn.source.charset') };
+    expect(await read(`\uFEFF${clean}`, { charset: 'windows-1252' })).toMatchObject({ events: [], error });
   });
 
   test('in Latin-1 are refused until the character set is named', async () => {
@@ -46,7 +65,9 @@ describe('files as people save them', () => {
   });
 
   test('in broken UTF-16 are refused at the record', async () => {
-    const reading = await read(Buffer.from(`\uFEFF${clean.replace('ë', '\uD800')}`, 'utf16le'));
+    const reading = await read(Buffer.from(`\uFEFF${clean.replace('ë', '\uD800')}`, 'utf16le'), {
+      charset: 'utf-16le',
+    });
     expect([reading.ids, reading.badRecords.length]).toEqual([[[2]], 1]);
   });
 

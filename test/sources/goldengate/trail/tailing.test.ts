@@ -30,11 +30,11 @@ describe('following a trail', () => {
   test.for([
     ['binary', peopleFile(0, person(1), person(2))],
     ['JSON', Buffer.from(rows(1, 2))],
-    ['UTF-16 JSON', Buffer.from(`\uFEFF/* 😀 */${rows(1, 2)}`, 'utf16le')],
+    ['UTF-16 JSON', Buffer.from(`\uFEFF/* 😀 */${rows(1, 2)}`, 'utf16le'), 'utf-16le'],
     ['gzipped JSON', gzipSync(rows(1, 2))],
-  ] as const)('waits for a file that does not exist yet and grows in odd pieces: %s', async ([, bytes]) => {
+  ] as const)('waits for a file that does not exist yet and grows in odd pieces: %s', async ([, bytes, charset]) => {
     using folder = new Folder();
-    await using reading = new Reading(folder.path('tr'));
+    await using reading = new Reading(folder.path('tr'), { charset });
     for (let at = 0; at < bytes.length; at += at < 30 ? 1 : 13) {
       await reading.idle(100);
       appendFileSync(folder.path('tr000000000'), bytes.subarray(at, at + (at < 30 ? 1 : 13)));

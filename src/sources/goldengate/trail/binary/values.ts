@@ -3,7 +3,7 @@ import iconv from 'iconv-lite';
 import { Lens } from '../../../../core/bytes.ts';
 import type { ImageWriter } from '../../../../core/image.ts';
 import type { ValueType } from '../../../../core/table.ts';
-import { CHARSET_FIX, RecordFault } from '../../../formats/fault.ts';
+import { RecordFault } from '../../../formats/fault.ts';
 import { scaled } from '../../../formats/spelling.ts';
 import { damageOf } from '../charset.ts';
 import { type ByteOrder, damaged, unsupported } from './tokens.ts';
@@ -30,6 +30,7 @@ export interface Reading {
 }
 
 const CODE = { char: 0, varchar: 64, int32: 132, int64: 134, dateTime: 192 };
+const CHARSET_FIX = 'Set firn.source.charset to the character set of the source, such as windows-1252.';
 const SUBTYPE = { plain: 0, utf16: 1, float: 2, fixed: 3, binary: 4, charWithLength: 5, utf8: 7 };
 /** Oracle's BINARY_FLOAT and BINARY_DOUBLE. */
 const NATIVE_FLOATS = new Set([100, 101]);

@@ -1,0 +1,27 @@
+import { isUtf8 } from 'node:buffer';
+
+/** A file is not UTF-8. The message completes a sentence about the file, and never quotes its content. */
+export class NotUtf8Error extends Error {
+  constructor(line: number) {
+    super(`it is not UTF-8 at line ${line} (it may be Windows-1252, UTF-16 or binary); save it as UTF-8`);
+  }
+}
+
+/**
+ * Decodes a text file as UTF-8, and drops its byte-order mark. No other encoding is tried: a wrong guess would change
+ * the names of tables and columns, and a rule that excludes one would then miss it.
+ */
+export function decodeUtf8(bytes: Buffer): string {
+  // NUL is valid UTF-8, but no text has it. Without this, ASCII saved as UTF-16 would be accepted.
+  if (bytes.includes(0)) throw new NotUtf8Error(firstBadLine(bytes));
+  try {
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch {
+    throw new NotUtf8Error(firstBadLine(bytes));
+  }
+}
+
+function firstBadLine(bytes: Buffer): number {
+  const lines = bytes.toString('latin1').split(/\r\n?|\n/);
+  return 1 + lines.findIndex((line) => line.includes('\0') || !isUtf8(Buffer.from(line, 'latin1')));
+}
