@@ -10,30 +10,36 @@ export function isLiteral(pattern: NamePattern, partsThatCount = 2): boolean {
   return pattern.parts !== undefined && !pattern.parts.slice(-partsThatCount).some(isWildcard);
 }
 
+/** `É` can be saved as one character or as `E` and an accent. Both look the same, so both name the same thing. */
+function composed(name: string): string {
+  return name.normalize('NFC');
+}
+
+/** A cache of a pure function, so sharing it between pipelines changes no result. */
 const compiled = new WeakMap<NamePart, RegExp>();
 
 function matchesPart(part: NamePart, name: string): boolean {
   let regex = compiled.get(part);
   if (!regex) {
-    const pattern = part.text.replace(/\*+|[^\p{L}\p{N}]/gu, (text) => {
+    const pattern = composed(part.text).replace(/\*+|[^\p{L}\p{N}]/gu, (text) => {
       if (text.startsWith('*')) return '.*';
       return text === '?' ? '.' : `\\u{${text.codePointAt(0)?.toString(16)}}`;
     });
     regex = new RegExp(`^${pattern}$`, part.verbatim ? 'su' : 'isu');
     compiled.set(part, regex);
   }
-  return regex.test(name);
+  return regex.test(composed(name));
 }
 
 /**
- * Parts line up from the right, so `orders` matches in any schema. A pattern's catalog is not held against a source
- * that names none: one database's trails carry it in one format and not in another.
+ * Name parts line up from the right, so `orders` matches in any schema. A pattern's catalog is ignored for a table that
+ * has none, because the trails of one database carry the catalog in some formats and not in others.
  */
 export function matches(pattern: NamePattern, table: SourceName, column?: string): boolean {
   const names = [table.catalog, table.schema, table.name, ...(column === undefined ? [] : [column])];
   if (pattern.regex) {
     const spellings = [names, names.slice(1)].map((parts) => parts.filter((part) => part !== undefined).join('.'));
-    return spellings.some((spelling) => pattern.regex.test(spelling));
+    return spellings.flatMap(unicodeForms).some((spelling) => pattern.regex.test(spelling));
   }
   const skipped = names.length - pattern.parts.length;
   return pattern.parts.every((part, index) => {
@@ -42,9 +48,15 @@ export function matches(pattern: NamePattern, table: SourceName, column?: string
   });
 }
 
+function unicodeForms(name: string): string[] {
+  return [...new Set([name, composed(name), name.normalize('NFD')])];
+}
+
 /** The index of a named column, or -1. An exact spelling wins over one in another letter case. */
 export function indexOfName(columns: readonly { readonly name: string }[], name: NamePart): number {
   const exact = columns.findIndex((column) => column.name === name.text);
-  if (exact >= 0 || name.verbatim) return exact;
-  return columns.findIndex((column) => column.name.toUpperCase() === name.text.toUpperCase());
+  if (exact >= 0) return exact;
+  const comparable = (text: string) => composed(name.verbatim ? text : text.toUpperCase());
+  const wanted = comparable(name.text);
+  return columns.findIndex((column) => comparable(column.name) === wanted);
 }

@@ -40,6 +40,7 @@ describe.for(FILES)('%s', ([, text, mappingOf]) => {
 
   test.for([
     ['UTF-8', `${text}\n`],
+    ['UTF-8 with the accent as a character of its own', text.normalize('NFD')],
     ['UTF-8 with a byte-order mark and CRLF', `\uFEFF${text}\n`.replaceAll('\n', '\r\n')],
   ] as const)('excludes HR.EMPLOYÉS when saved as %s', ([, content]) => {
     const { selection } = mappingOf(Buffer.from(content));
