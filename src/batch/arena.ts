@@ -4,7 +4,7 @@ import { type Cells, MISSING, VALUE, writeLength } from '../core/image.ts';
 const SLAB = 1024 * 1024;
 
 /** A row's bytes in an arena. */
-export interface Held {
+export interface StoredRow {
   slab: Buffer;
   start: number;
   end: number;
@@ -12,21 +12,23 @@ export interface Held {
   filled: number;
 }
 
-/** Holds the rows of a segment in a few large buffers, and counts all the memory that they and their entries take. */
+/**
+ * Stores the rows of a segment in a few large buffers. `bytes` counts those, and what the folds add for their entries.
+ */
 export class Arena {
   bytes = 0;
   #slab = Buffer.allocUnsafeSlow(0);
   #at = 0;
 
-  hold(row: Cells, into: Held): void {
+  hold(row: Cells, into: StoredRow): void {
     const { image } = row;
     this.#open(image.length, into);
     into.slab.set(image, into.start);
     this.#close(into.start + image.length, row.filled, into);
   }
 
-  /** Holds `top`, with the cells that it lacks taken from `base`. `size` is at least the bytes of both. */
-  overlay(base: Cells, top: Cells, size: number, into: Held): void {
+  /** Stores `top`, with its missing cells taken from `base`. `size` is at least the bytes of both together. */
+  overlay(base: Cells, top: Cells, size: number, into: StoredRow): void {
     const count = Math.max(base.count, top.count);
     let filled = count;
     this.#open(size + count, into);
@@ -43,7 +45,7 @@ export class Arena {
     this.#close(at, filled, into);
   }
 
-  #open(size: number, into: Held): void {
+  #open(size: number, into: StoredRow): void {
     if (this.#at + size > this.#slab.length) {
       this.bytes += this.#slab.length - this.#at;
       this.#slab = Buffer.allocUnsafeSlow(Math.max(size, Math.min(SLAB, this.bytes * 2 + 4096)));
@@ -53,7 +55,7 @@ export class Arena {
     into.start = this.#at;
   }
 
-  #close(end: number, filled: number, into: Held): void {
+  #close(end: number, filled: number, into: StoredRow): void {
     this.bytes += end - this.#at;
     this.#at = end;
     into.end = end;

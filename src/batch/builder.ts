@@ -12,16 +12,16 @@ import { AppendFold, CopiedRows } from './unkeyed.ts';
 
 const REJECT_TYPES = REJECT_FIELDS.map((): ColumnType => ({ kind: 'other', sql: '' }));
 /** A longer original is kept in pieces, each of which any target can hold. In UTF-16 units. */
-const PIECE = 16 * 1024 * 1024;
+const MAX_PIECE_LENGTH = 16 * 1024 * 1024;
 
-/** The rows of one batch: folded in memory, and sealed as segments whenever the caller says. */
+/** The rows of one batch. They are folded in memory, and `seal` writes them to disk as segments. */
 export class BatchBuilder {
   readonly id: string;
   readonly folder: string;
   /** Replaced at each seal. */
   arena = new Arena();
   readonly #codec: Codec;
-  readonly #layoutOf: (id: string) => TargetTable;
+  readonly #targetTableOf: (id: string) => TargetTable;
   readonly #tables = new Map<string, TableBuilder>();
   readonly #rejects: Segment[] = [];
   #openRejects = new AppendFold(this.arena);
@@ -32,10 +32,10 @@ export class BatchBuilder {
     this.id = id;
     this.folder = join(scratch, id);
     this.#codec = codec;
-    this.#layoutOf = targetTableOf;
+    this.#targetTableOf = targetTableOf;
   }
 
-  /** In memory and sealed, before compression. */
+  /** The size of the rows in memory and on disk, before compression. */
   get bytes(): number {
     return this.#sealedBytes + this.arena.bytes;
   }
@@ -65,7 +65,7 @@ export class BatchBuilder {
   /** Writes all that is in memory as a segment per table. */
   async seal(): Promise<void> {
     for (const [id, table] of this.#tables) {
-      const types = this.#layoutOf(id).mappedColumns.map((mappedColumn) => mappedColumn.type);
+      const types = this.#targetTableOf(id).mappedColumns.map((mappedColumn) => mappedColumn.type);
       await table.seal((fold) => this.#write(fold, types));
     }
     if (!this.#openRejects.empty) this.#rejects.push(await this.#write(this.#openRejects, REJECT_TYPES));
@@ -75,7 +75,7 @@ export class BatchBuilder {
 
   async finish(): Promise<Pick<Batch, 'id' | 'folder' | 'tables' | 'rejects'>> {
     await this.seal();
-    const tables = [...this.#tables].map(([id, table]) => table.finish(this.#layoutOf(id)));
+    const tables = [...this.#tables].map(([id, table]) => table.finish(this.#targetTableOf(id)));
     return { id: this.id, folder: this.folder, tables, rejects: this.#rejects };
   }
 
@@ -99,8 +99,8 @@ export class BatchBuilder {
 function split(text: string): string[] {
   const pieces: string[] = [];
   for (let at = 0; at < text.length || pieces.length === 0; ) {
-    const inPair = (text.charCodeAt(at + PIECE) & 0xfc00) === 0xdc00;
-    const end = at + PIECE + (inPair ? 1 : 0);
+    const splitsSurrogatePair = (text.charCodeAt(at + MAX_PIECE_LENGTH) & 0xfc00) === 0xdc00;
+    const end = at + MAX_PIECE_LENGTH + (splitsSurrogatePair ? 1 : 0);
     pieces.push(text.slice(at, end));
     at = end;
   }

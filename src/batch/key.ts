@@ -10,7 +10,8 @@ import type { ColumnType } from '../core/target-table.ts';
 export type Key = string | number;
 
 /** A `number` holds every whole number of this many digits exactly. */
-const MOST_DIGITS = 15;
+const MAX_DIGITS = 15;
+/** Used only within one call of `encodedKeyOf`, to save an allocation for each row. */
 const scratch = Buffer.allocUnsafeSlow(4096);
 const LONGEST_BOUND = 100;
 const ORDERED_AS_TEXT: readonly ColumnType['kind'][] = ['text', 'date', 'time', 'timestamp', 'timestamptz'];
@@ -18,14 +19,16 @@ const ORDERED_AS_TEXT: readonly ColumnType['kind'][] = ['text', 'date', 'time', 
 export function keyOf(row: Cells, ordinals: readonly number[]): Key {
   const ordinal = ordinals[0] as number;
   const whole =
-    ordinals.length === 1 && row.tag(ordinal) === VALUE ? wholeOf(row.image, row.start(ordinal), row.end(ordinal)) : -1;
+    ordinals.length === 1 && row.tag(ordinal) === VALUE
+      ? integerOf(row.image, row.start(ordinal), row.end(ordinal))
+      : -1;
   return whole < 0 ? encodedKeyOf(row, ordinals) : whole;
 }
 
 /** The number that prints as exactly these bytes, or -1. */
-function wholeOf(bytes: Buffer, start: number, end: number): number {
+function integerOf(bytes: Buffer, start: number, end: number): number {
   const digits = end - start;
-  if (digits === 0 || digits > MOST_DIGITS || (digits > 1 && bytes[start] === 0x30)) return -1;
+  if (digits === 0 || digits > MAX_DIGITS || (digits > 1 && bytes[start] === 0x30)) return -1;
   let whole = 0;
   for (let at = start; at < end; at++) {
     const digit = (bytes[at] as number) - 0x30;
@@ -51,7 +54,7 @@ function encodedKeyOf(row: Cells, ordinals: readonly number[]): string {
 }
 
 /** Orders whole numbers in their canonical text. */
-function isLessWhole(a: string, b: string): boolean {
+function isLessInteger(a: string, b: string): boolean {
   const [negative, otherNegative] = [a[0] === '-', b[0] === '-'];
   if (negative !== otherNegative) return negative;
   if (a === b) return false;
@@ -66,15 +69,15 @@ interface ColumnRange {
   max?: string;
 }
 
-function widen(column: ColumnRange, value: string): void {
+function extendRange(column: ColumnRange, value: string): void {
   const whole = column.kind === 'decimal';
   if (whole && value.includes('.')) column.usable = false;
-  if (column.min === undefined || (whole ? isLessWhole(value, column.min) : value < column.min)) column.min = value;
-  if (column.max === undefined || (whole ? isLessWhole(column.max, value) : value > column.max)) column.max = value;
+  if (column.min === undefined || (whole ? isLessInteger(value, column.min) : value < column.min)) column.min = value;
+  if (column.max === undefined || (whole ? isLessInteger(column.max, value) : value > column.max)) column.max = value;
 }
 
 /** The range of each key column over a set of keys, for the columns whose text sorts as their values do. */
-export class KeyRange {
+export class KeyBounds {
   hasNull = false;
   readonly #columns: ColumnRange[];
   /** Of the keys that are numbers, where the column sorts as numbers do. */
@@ -91,7 +94,7 @@ export class KeyRange {
   add(key: Key): void {
     const first = this.#columns[0] as ColumnRange;
     if (typeof key === 'string') this.#addEncoded(key);
-    else if (first.kind !== 'decimal') widen(first, String(key));
+    else if (first.kind !== 'decimal') extendRange(first, String(key));
     else {
       if (key < this.#least) this.#least = key;
       if (key > this.#greatest) this.#greatest = key;
@@ -100,7 +103,7 @@ export class KeyRange {
 
   bounds(): Bound[] {
     if (this.#least <= this.#greatest) {
-      for (const key of [this.#least, this.#greatest]) widen(this.#columns[0] as ColumnRange, String(key));
+      for (const key of [this.#least, this.#greatest]) extendRange(this.#columns[0] as ColumnRange, String(key));
     }
     const plain = (text: string | undefined): text is string =>
       text !== undefined && text.length <= LONGEST_BOUND && /^[ -~]*$/.test(text);
@@ -124,7 +127,7 @@ export class KeyRange {
         length |= (byte & 0x7f) << shift;
       }
       at += length;
-      if (column.usable) widen(column, key.slice(at - length, at));
+      if (column.usable) extendRange(column, key.slice(at - length, at));
     }
   }
 }

@@ -2,13 +2,13 @@ import type { Op } from '../core/batch.ts';
 import { Cells } from '../core/image.ts';
 import type { Arena } from './arena.ts';
 import { type Key, keyOf } from './key.ts';
-import type { Fold, Staged } from './segment.ts';
+import type { Fold, StagedRecord } from './segment.ts';
 
 export interface KeyedRules {
   readonly key: readonly number[];
   /** An insert's key is certain to have no row in the target. */
   readonly knownNew: boolean;
-  /** What an update that finds no row comes to. See `TargetChoice.onMissingRow`. */
+  /** What to do with an update that finds no row. See `TargetChoice.onMissingRow`. */
   readonly onMissingRow: 'reject' | 'insert' | 'ignore' | 'stop';
   /** A key change must find its new key vacant. */
   readonly checksCollisions: boolean;
@@ -18,7 +18,7 @@ export interface KeyedRules {
   readonly keepsVersions: boolean;
 }
 
-/** Where the change being folded stands. */
+/** The position in its batch of the change being folded. */
 export interface Moment {
   /** How many whole transactions the batch has before it. */
   readonly transactions: number;
@@ -29,12 +29,11 @@ export interface Moment {
 export type Refusal = 'noRow' | 'collision';
 
 const NOTHING = Buffer.alloc(0);
-/** What an entry, its key and its place in the map take beside its row, about. */
+/** Roughly the memory that an entry takes beside its row, with its key and its place in the map. */
 const ENTRY_BYTES = 200;
-const base = new Cells();
 
 /** The net change to one key. */
-class Entry implements Staged {
+class Entry implements StagedRecord {
   op: Op = 'd';
   slab: Buffer = NOTHING;
   start = 0;
@@ -67,7 +66,9 @@ export class KeyedFold implements Fold {
   readonly #arena: Arena;
   readonly #moment: Moment;
   readonly #entries = new Map<Key, Entry>();
+  /** Earlier versions of rows, in `history` mode. */
   readonly #superseded: Entry[] = [];
+  readonly #base = new Cells();
 
   constructor(arena: Arena, rules: KeyedRules, moment: Moment) {
     this.form = rules.keepsVersions ? 'versions' : 'keyed';
@@ -83,9 +84,9 @@ export class KeyedFold implements Fold {
 
   insert(row: Cells): void {
     const key = keyOf(row, this.key);
-    const entry = this.#touch(this.#entries.get(key) ?? this.#add(key, this.#rules.knownNew));
+    const entry = this.#beginVersion(this.#entries.get(key) ?? this.#add(key, this.#rules.knownNew));
     this.#arena.hold(row, entry);
-    this.#become(entry, 'i', null);
+    this.#setLive(entry, 'i', null);
   }
 
   /** `old` holds the key that the row had, and may be `row` itself. `whole`: `row` lacks none of the source's columns. */
@@ -93,15 +94,16 @@ export class KeyedFold implements Fold {
     const { onMissingRow, checksCollisions, knownNew } = this.#rules;
     const to = keyOf(row, this.key);
     const from = old === row ? to : keyOf(old, this.key);
-    const stands = whole || onMissingRow === 'insert';
+    const canInsert = whole || onMissingRow === 'insert';
     let source = this.#entries.get(from);
-    if (source?.gone && (!stands || onMissingRow === 'stop')) return 'noRow';
+    if (source?.gone && (!canInsert || onMissingRow === 'stop')) return 'noRow';
     let entry = from === to ? source : this.#entries.get(to);
     if (from !== to && checksCollisions && entry?.gone === false) return 'collision';
 
+    // The first change to this row in the segment. It continues a row of the target.
     if (!source) {
       source = this.#add(from, false);
-      this.#become(source, onMissingRow === 'ignore' ? 'q' : 'p', from);
+      this.#setLive(source, onMissingRow === 'ignore' ? 'q' : 'p', from);
       if (onMissingRow === 'stop') source.expect = `r${this.#moment.transactions}`;
       if (from === to) entry = source;
     }
@@ -109,15 +111,15 @@ export class KeyedFold implements Fold {
       entry = this.#add(to, knownNew);
       if (checksCollisions) entry.expect = `v${this.#moment.transactions}`;
     }
-    this.#touch(source);
-    if (entry !== source) this.#touch(entry);
+    this.#beginVersion(source);
+    if (entry !== source) this.#beginVersion(entry);
 
-    const op = source.gone ? 'i' : stands && source.origin !== null ? 'u' : source.op;
+    const op = source.gone ? 'i' : canInsert && source.origin !== null ? 'u' : source.op;
     const origin = source.gone ? null : source.origin;
-    const hidesAll = source.filled >= 0 && row.filled >= source.filled;
-    if (source.gone || source.start === source.end || hidesAll) this.#arena.hold(row, entry);
+    const replacesAllCells = source.filled >= 0 && row.filled >= source.filled;
+    if (source.gone || source.start === source.end || replacesAllCells) this.#arena.hold(row, entry);
     else this.#overlay(source, row, entry);
-    this.#become(entry, op, origin);
+    this.#setLive(entry, op, origin);
     if (entry !== source) this.#remove(source, old);
     return undefined;
   }
@@ -127,12 +129,12 @@ export class KeyedFold implements Fold {
     let entry = this.#entries.get(key);
     if (!entry) {
       entry = this.#add(key, false);
-      this.#become(entry, 'q', key);
+      this.#setLive(entry, 'q', key);
     }
-    this.#remove(this.#touch(entry), old);
+    this.#remove(this.#beginVersion(entry), old);
   }
 
-  records(): Iterable<Staged> {
+  records(): Iterable<StagedRecord> {
     return this.#superseded.length ? [...this.#superseded, ...this.#entries.values()] : this.#entries.values();
   }
 
@@ -151,7 +153,8 @@ export class KeyedFold implements Fold {
     entry.gone = true;
   }
 
-  #become(entry: Entry, op: Op, origin: Key | null): void {
+  /** Marks the entry as a row that the source has. An insert becomes `n` if the target is known to lack the key. */
+  #setLive(entry: Entry, op: Op, origin: Key | null): void {
     entry.op = op === 'i' || op === 'n' ? (entry.absent ? 'n' : 'i') : op;
     entry.origin = origin;
     entry.gone = false;
@@ -159,7 +162,7 @@ export class KeyedFold implements Fold {
 
   #overlay(source: Entry, row: Cells, into: Entry): void {
     const size = source.end - source.start + row.image.length;
-    this.#arena.overlay(base.load(source.slab, source.start, source.end), row, size, into);
+    this.#arena.overlay(this.#base.load(source.slab, source.start, source.end), row, size, into);
   }
 
   #add(key: Key, absent: boolean): Entry {
@@ -170,8 +173,10 @@ export class KeyedFold implements Fold {
     return entry;
   }
 
-  /** Sets aside the version that a later change is about to replace. Its bytes in the arena are never overwritten. */
-  #touch(entry: Entry): Entry {
+  /**
+   * In `history` mode, keeps a copy of the version that is about to be replaced. The arena never overwrites its bytes.
+   */
+  #beginVersion(entry: Entry): Entry {
     if (!this.#rules.keepsVersions) return entry;
     if (entry.n !== null && entry.n !== this.#moment.version) {
       this.#superseded.push(Object.assign(new Entry(entry.key), entry));

@@ -1,13 +1,13 @@
 import { fieldsOf, type Op, type Segment } from '../core/batch.ts';
 import { Cells, imageOf, MISSING } from '../core/image.ts';
 import type { ColumnType } from '../core/target-table.ts';
-import type { Held } from './arena.ts';
+import type { StoredRow } from './arena.ts';
 import type { Codec } from './avro/codec.ts';
 import { AvroWriter } from './avro/writer.ts';
-import { type Key, KeyRange } from './key.ts';
+import { type Key, KeyBounds } from './key.ts';
 
-/** What a fold gives up for one staged record. See `HEADER_FIELDS`. */
-export interface Staged extends Held {
+/** One record of a staged file. See `HEADER_FIELDS`. */
+export interface StagedRecord extends StoredRow {
   op: Op;
   key: Key | null;
   origin: Key | null;
@@ -15,13 +15,13 @@ export interface Staged extends Held {
   expect: string | null;
 }
 
-/** The changes to one table that are held in memory. */
+/** The changes to one table, held in memory and reduced to their net effect. */
 export interface Fold {
   readonly form: Segment['form'];
-  /** The slots that identify a row. */
+  /** The ordinals of the columns that identify a row. */
   readonly key: readonly number[];
   readonly empty: boolean;
-  records(): Iterable<Staged>;
+  records(): Iterable<StagedRecord>;
 }
 
 export interface SegmentFile {
@@ -30,7 +30,7 @@ export interface SegmentFile {
   readonly codec: Codec;
 }
 
-/** Writes a fold as an Avro file with a field per entry of `types`, and notes what a statement needs to know of it. */
+/** Writes a fold as an Avro file with a field for each of `types`. The result has what the apply plan needs to know. */
 export async function writeSegment(fold: Fold, types: readonly ColumnType[], to: SegmentFile): Promise<Segment> {
   const origins = fold.form === 'keyed' || fold.form === 'versions' ? fold.key.length : 0;
   return new SegmentWriter(to, { form: fold.form, key: fold.key, origins, width: types.length }, types).save(
@@ -38,49 +38,50 @@ export async function writeSegment(fold: Fold, types: readonly ColumnType[], to:
   );
 }
 
-type Shape = Pick<Segment, 'form' | 'key' | 'origins' | 'width'>;
+type SegmentShape = Pick<Segment, 'form' | 'key' | 'origins' | 'width'>;
 
 const OPS: readonly Op[] = ['n', 'i', 'u', 'p', 'q', 'd'];
 
-/** Spells records, and keeps count of what they hold. */
+/** Encodes records, and gathers the statistics of their segment. */
 export class SegmentWriter {
   readonly #to: SegmentFile;
-  readonly #shape: Shape;
+  readonly #shape: SegmentShape;
   readonly #avro: AvroWriter;
   readonly #width: number;
   readonly #origins: number;
-  /** The encoded `seg` and `op` fields, and a count, by the op's character code. */
-  readonly #openings: string[] = Array(128).fill('');
+  /** By the op's character code: the encoded `seg` and `op` fields, and below, how many records have the op. */
+  readonly #prefixes: string[] = Array(128).fill('');
   readonly #counts = new Int32Array(128);
-  readonly #keys: KeyRange;
-  readonly #sources: KeyRange;
-  readonly #fresh: KeyRange;
+  readonly #keyBounds: KeyBounds;
+  readonly #originBounds: KeyBounds;
+  /** Keys that are known to be new. They stay out of `#keyBounds`, since the target is not searched for them. */
+  readonly #newKeyBounds: KeyBounds;
   readonly #holes = new Set<number>();
   readonly #cells = new Cells();
   #expects = false;
 
-  /** `types` are by slot, and needed only for the key. */
-  constructor(to: SegmentFile, shape: Shape, types: readonly ColumnType[]) {
+  /** `types` are by ordinal. Only those of the key's columns are read. */
+  constructor(to: SegmentFile, shape: SegmentShape, types: readonly ColumnType[]) {
     const { key, origins, width } = shape;
     this.#to = to;
     this.#shape = shape;
     this.#avro = new AvroWriter(to.file, fieldsOf(shape), to.codec);
     this.#width = width;
     this.#origins = origins;
-    for (const op of OPS) this.#openings[op.charCodeAt(0)] = imageOf([String(to.id), op]).toString('latin1');
-    this.#keys = new KeyRange(key, types);
-    this.#sources = new KeyRange(key, types);
-    this.#fresh = new KeyRange(key, types);
+    for (const op of OPS) this.#prefixes[op.charCodeAt(0)] = imageOf([String(to.id), op]).toString('latin1');
+    this.#keyBounds = new KeyBounds(key, types);
+    this.#originBounds = new KeyBounds(key, types);
+    this.#newKeyBounds = new KeyBounds(key, types);
   }
 
   /** The record is held in memory until `save`, and compressed meanwhile. */
-  hold(record: Staged): void {
+  hold(record: StagedRecord): void {
     this.#add(record);
     if (this.#avro.endRecord()) this.#avro.cut();
   }
 
   /** Writes the file: what is held, and then `records`. */
-  async save(records: Iterable<Staged>): Promise<Segment> {
+  async save(records: Iterable<StagedRecord>): Promise<Segment> {
     const avro = this.#avro;
     await avro.open();
     try {
@@ -94,7 +95,7 @@ export class SegmentWriter {
   }
 
   /** Returns false when the records have run out. */
-  #fillBlock(records: Iterator<Staged>): boolean {
+  #fillBlock(records: Iterator<StagedRecord>): boolean {
     for (let next = records.next(); !next.done; next = records.next()) {
       this.#add(next.value);
       if (this.#avro.endRecord()) return true;
@@ -108,18 +109,18 @@ export class SegmentWriter {
       ops: Object.fromEntries(OPS.map((op) => [op, this.#counts[op.charCodeAt(0)]])) as Segment['ops'],
       holes: [...this.#holes],
       expects: this.#expects,
-      nullKeys: this.#keys.hasNull || this.#sources.hasNull || this.#fresh.hasNull,
-      keyBounds: this.#keys.bounds(),
-      originBounds: this.#sources.bounds(),
+      nullKeys: this.#keyBounds.hasNull || this.#originBounds.hasNull || this.#newKeyBounds.hasNull,
+      keyBounds: this.#keyBounds.bounds(),
+      originBounds: this.#originBounds.bounds(),
     };
   }
 
-  #add({ op, key, origin, n, expect, slab, start, end, filled }: Staged): void {
+  #add({ op, key, origin, n, expect, slab, start, end, filled }: StagedRecord): void {
     const avro = this.#avro;
     const dense = filled === this.#width;
     const code = op.charCodeAt(0);
     if (!dense) this.#cells.load(slab, start, end);
-    avro.encoded(this.#openings[code] as string);
+    avro.encoded(this.#prefixes[code] as string);
     this.#field(dense || op === 'd' ? null : maskOf(this.#cells, this.#width, this.#holes));
     this.#field(n === null ? null : String(n));
     this.#field(expect);
@@ -131,8 +132,8 @@ export class SegmentWriter {
 
     (this.#counts[code] as number)++;
     if (expect !== null) this.#expects = true;
-    if (key !== null) (op === 'n' && expect === null ? this.#fresh : this.#keys).add(key);
-    if (origin !== null) this.#sources.add(origin);
+    if (key !== null) (op === 'n' && expect === null ? this.#newKeyBounds : this.#keyBounds).add(key);
+    if (origin !== null) this.#originBounds.add(origin);
   }
 
   #field(text: string | null): void {

@@ -11,15 +11,15 @@ export interface Copy {
   readonly holes: Set<number>;
 }
 
-/** A fold, until it is sealed; then its segment, unless it came to nothing. */
+/** Holds a fold until it is sealed, and then its segment. A fold whose changes cancel out leaves no segment. */
 interface Part {
   readonly kind: 'part';
   fold: Fold | CopiedRows | null;
   segment: Segment | null;
 }
 
-type Pending = Omit<Publish, 'segments'> & { readonly parts: readonly Part[] };
-type Step = Part | Pending | Extract<Action, { kind: 'truncate' | 'fill' | 'rekey' }>;
+type PendingPublish = Omit<Publish, 'segments'> & { readonly parts: readonly Part[] };
+type Step = Part | PendingPublish | Extract<Action, { kind: 'truncate' | 'fill' | 'rekey' }>;
 
 const segmentsIn = (parts: readonly Part[]) => parts.flatMap(({ segment }) => (segment ? [segment] : []));
 

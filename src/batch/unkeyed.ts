@@ -1,15 +1,15 @@
 import type { Segment } from '../core/batch.ts';
 import { Cells } from '../core/image.ts';
-import type { Arena, Held } from './arena.ts';
-import { type Fold, type SegmentFile, SegmentWriter, type Staged } from './segment.ts';
+import type { Arena, StoredRow } from './arena.ts';
+import { type Fold, type SegmentFile, SegmentWriter, type StagedRecord } from './segment.ts';
 
 const NOTHING = Buffer.alloc(0);
-/** What a `Map` entry or a run takes beside its row, about. */
+/** Roughly the memory that a `Map` entry takes beside its row. */
 const ENTRY_BYTES = 80;
-/** What an appended row takes beside its cells, about. */
+/** Roughly the memory that an appended row takes beside its cells. */
 const RECORD_BYTES = 32;
 
-const blank = (): Staged => ({
+const blank = (): StagedRecord => ({
   op: 'n',
   slab: NOTHING,
   start: 0,
@@ -53,7 +53,7 @@ export class AppendFold implements Fold {
   readonly form = 'append';
   readonly key = [];
   readonly #arena: Arena;
-  readonly #held: Held = blank();
+  readonly #held: StoredRow = blank();
   readonly #slabs: Buffer[] = [];
   /** Four numbers a row: its slab, start, end and filled cells. */
   readonly #rows: number[] = [];
@@ -74,7 +74,7 @@ export class AppendFold implements Fold {
     this.#rows.push(this.#slabs.length - 1, held.start, held.end, held.filled);
   }
 
-  *records(): Iterable<Staged> {
+  *records(): Iterable<StagedRecord> {
     const [record, rows] = [blank(), this.#rows];
     for (let at = 0; at < rows.length; at += 4) {
       record.slab = this.#slabs[rows[at] as number] as Buffer;
@@ -86,7 +86,7 @@ export class AppendFold implements Fold {
   }
 }
 
-/** A table with no key, folded to a net count for each distinct row. `key` is every slot that the source feeds. */
+/** A table with no key, folded to a net count for each distinct row. `key` is every column that the source fills. */
 export class MultisetFold implements Fold {
   readonly form = 'multiset';
   readonly key: readonly number[];
@@ -110,7 +110,7 @@ export class MultisetFold implements Fold {
     else this.#counts.set(bytes, (before ?? 0) + copies);
   }
 
-  *records(): Iterable<Staged> {
+  *records(): Iterable<StagedRecord> {
     const [record, cells] = [blank(), new Cells()];
     for (const [bytes, count] of this.#counts) {
       record.slab = Buffer.from(bytes, 'latin1');

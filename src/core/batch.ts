@@ -2,12 +2,12 @@ import type { Micros, Position } from './event.ts';
 import { type ColumnType, displayName, type TableName, type TargetColumn, type TargetTable } from './target-table.ts';
 
 /**
- * The fields that open every staged record. After them come `o0`.. (the origin's key) and `c0`.. (one per slot).
+ * The fields that open every staged record. After them come `o0`.. (the origin's key) and `c0`.. (one per column).
  * Every field is a nullable string.
  *
  * - `seg`: the segment's id, so that one scratch table can hold a whole batch.
  * - `op`: see `Op`.
- * - `mask`: a character per slot, `1` where it is missing. Null if none is.
+ * - `mask`: a character per column, `1` where its value is missing. Null if none is.
  * - `n`: the record's order among versions, or how many copies to delete from a multiset.
  * - `expect`: `r` if a row must have this key before the segment, `v` if none may; then the number of whole
  *   transactions that came before the one that says so.
@@ -15,6 +15,8 @@ import { type ColumnType, displayName, type TableName, type TargetColumn, type T
 export const HEADER_FIELDS = ['seg', 'op', 'mask', 'n', 'expect'] as const;
 
 /**
+ * What a staged record does. Its origin is the key that its row has in the target before the segment is applied.
+ *
  * - `n`: an insert whose key is known to be new. `i`: an insert that replaces any row with its key.
  * - `u`: an update from a whole image, inserted if its origin has no row.
  * - `p`: an update from a partial image, rejected if its origin has no row. `q`: the same, but dropped quietly.
@@ -46,14 +48,16 @@ export interface Segment {
   /** How many `o` and `c` fields it has. */
   readonly origins: number;
   readonly width: number;
-  /** The slots that identify a row. */
+  /** The ordinals of the columns that identify a row. */
   readonly key: readonly number[];
   readonly ops: Readonly<Record<Op, number>>;
-  /** The slots that some record lacks. */
+  /** The ordinals of the columns that are missing from at least one record. */
   readonly holes: readonly number[];
+  /** At least one record has an `expect` field. */
   readonly expects: boolean;
+  /** At least one key or origin has a NULL in it. */
   readonly nullKeys: boolean;
-  /** Of the keys that may have a row, and of the origins. */
+  /** The range of the keys that may already have a row in the target. `originBounds` is the range of the origins. */
   readonly keyBounds: readonly Bound[];
   readonly originBounds: readonly Bound[];
 }
@@ -76,9 +80,9 @@ export type Action =
 /** Checks that the rows already there suit a new key. */
 export interface Rekey {
   readonly kind: 'rekey';
-  /** Slots that the key gains, in which every row must have a value. */
+  /** The ordinals of the columns that the key gains. Every row must have a value in them. */
   readonly filled: readonly number[];
-  /** The whole key, if rows that are marked as deleted might share it with others. */
+  /** The ordinals of the whole key, if a soft-deleted row might share it with another row. Otherwise empty. */
   readonly unique: readonly number[];
   /** How many transactions of the batch came before. */
   readonly sound: number;
@@ -92,7 +96,7 @@ export interface Publish {
   readonly holes: readonly number[];
   readonly segments: readonly Segment[];
   readonly key: readonly number[];
-  /** The copy is the whole table. Otherwise other sources feed it too, and their rows stay. */
+  /** The copy replaces the whole table. If false, other source tables write to it too, and their rows stay. */
   readonly replaces: boolean;
   /** The source does not guarantee that the key is unique. */
   readonly checksKey: boolean;
@@ -147,7 +151,10 @@ export interface SchemaWork {
 export const REJECT_FIELDS = ['KIND', 'TABLE_NAME', 'ROW_KEY', 'COLUMN_NAME', 'REASON', 'ORIGINAL', 'PLACE'] as const;
 
 export interface Reject {
-  /** A value that did not fit, a change that found no row, a record that could not be read, or a command's doing. */
+  /**
+   * `value`: a value that its column cannot hold. `row`: an update that found no row. `record`: a source record that
+   * could not be read. `skip`, `pause`: changes that were left out by `firn skip` or `firn pause`.
+   */
   readonly kind: 'value' | 'row' | 'record' | 'skip' | 'pause';
   readonly table: string | null;
   /** JSON. */
@@ -184,7 +191,7 @@ export function segmentsOf(batch: Pick<Batch, 'tables' | 'rejects'>): Segment[] 
   return [...batch.tables.flatMap((table) => table.actions.flatMap(ofAction)), ...batch.rejects];
 }
 
-/** What a batch came to. `orphans` is, by table, the changes that found no row. */
+/** The totals of a batch. `orphans` counts, by table, the changes that found no row. */
 export function totalsOf(batch: Pick<Batch, 'tables' | 'rejects'>, orphans: ReadonlyMap<string, number>) {
   const sum = (numbers: readonly number[]) => numbers.reduce((total, number) => total + number, 0);
   const segments = segmentsOf({ tables: batch.tables, rejects: [] });

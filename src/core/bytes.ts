@@ -7,14 +7,14 @@ const LONG = 192;
 
 export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
-/** A `DataView` on whichever buffer is in hand. Slices of one large buffer share it, as making one is slow. */
+/** Caches a `DataView` of the buffer being read. Making a view is slow, so slices of one large buffer share one. */
 export class Lens {
   view: DataView = new DataView(new ArrayBuffer(0));
   /** Where the buffer begins in `view`. */
   base = 0;
   #bytes: Buffer | undefined;
   #memory: ArrayBufferLike | undefined;
-  /** The view before, as a decoder may go back and forth between its input and a scratch buffer. */
+  /** The previous view. It is kept because a decoder may alternate between its input and a scratch buffer. */
   #earlier = this.view;
 
   focus(bytes: Buffer): void {

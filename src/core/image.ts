@@ -44,7 +44,7 @@ export class ImageWriter {
     this.#end = this.#lens.copy(source, start, end, this.#slab, this.#view, this.#end);
   }
 
-  /** As `bytes`, for a few bytes from a scratch buffer, which is not worth turning the lens to. */
+  /** Like `bytes`, for a few bytes from a scratch buffer. They are too few to be worth making a `DataView` for. */
   short(source: Buffer, start: number, end: number): void {
     this.#open(end - start);
     this.#end = copyBytes(source, start, end, this.#slab, this.#end);

@@ -61,19 +61,22 @@ export interface TargetRules {
   typeFor(type: ValueType): ColumnType;
 }
 
-/** A target column that firn writes. Its index in `Layout.slots` never changes, and is its place in staged rows. */
+/**
+ * A target column that firn writes. Its index in `TargetTable.mappedColumns` is its ordinal, which never changes and is
+ * also its position in staged rows.
+ */
 export interface MappedColumn extends TargetColumn {
-  /** The source column that feeds it. Absent on the columns that a table mode adds. */
+  /** The source column that fills it. Absent on the columns that a table mode adds. */
   readonly source?: { readonly name: string; readonly id?: string; readonly type: ValueType };
   /** firn chose its type, and may widen it. */
   readonly owned: boolean;
   /** It was added after the table's first columns, so older rows may have no value in it. */
   readonly late?: boolean;
-  /** The source no longer has it. `dropped`: nor does the target. */
+  /** Set once the source has dropped the column. `retired`: the target keeps it. `dropped`: the target drops it too. */
   readonly state?: 'retired' | 'dropped';
 }
 
-/** A source table that feeds a target table. */
+/** A source table whose rows go to a target table. */
 export interface SourceRef {
   readonly name: string;
   readonly catalog?: string;
@@ -81,7 +84,10 @@ export interface SourceRef {
   readonly route?: string;
 }
 
-/** How a target table is fed. It is stored in the target, so that names and ownership stay the same across restarts. */
+/**
+ * A target table, and how source tables map to it. It is stored with the checkpoint, so that names and the ownership of
+ * columns stay the same across restarts.
+ */
 export interface TargetTable {
   readonly id: string;
   readonly name: TableName;
@@ -98,11 +104,11 @@ export interface TargetTable {
   readonly extras: readonly TargetColumn[];
   /** The source's columns are all known, from its own definition or from an insert. */
   readonly complete: boolean;
-  /** The slots last used as the key. */
+  /** The ordinals of the columns last used as the key. */
   readonly key: readonly number[];
   /** The rows that are this shard's. It leaves all others alone. */
   readonly range?: KeyRange;
-  /** Of a change log: the slots of the logged table's key. Empty if it has none, absent if that is not known. */
+  /** Of a change log: the ordinals of the logged table's key. Empty if it has none, absent if that is not known. */
   readonly logKey?: readonly number[];
   /** The columns of the table's own primary key, if it declares one. */
   readonly primaryKey: readonly string[];

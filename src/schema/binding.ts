@@ -2,7 +2,7 @@ import type { Reject } from '../core/batch.ts';
 import { FirnError } from '../core/error.ts';
 import { type Change, placeOf } from '../core/event.ts';
 import { type Cell, Cells, type Image, ImageWriter, MISSING, VALUE } from '../core/image.ts';
-import { qualifiedName, type Table } from '../core/table.ts';
+import { type Column, qualifiedName, type Table } from '../core/table.ts';
 import {
   type ColumnType,
   DELETED_COLUMN,
@@ -21,25 +21,43 @@ export interface BindingHooks {
   onOutgrown(ordinal: number, type: ColumnType): void;
 }
 
-interface Link {
+interface BindingOptions extends BindingHooks {
+  readonly rules: TargetRules;
+  /** A setting promises that every update carries the whole row. */
+  readonly mustBeWhole: boolean;
+  readonly buffers: RowBuffers;
+}
+
+interface TableMapping {
   readonly table: Table;
   readonly targetTable: TargetTable;
-  /** The slot of each source column. */
+  /** For each source column, the ordinal of its target column. */
   readonly ordinalOf: readonly number[];
-  /** Slots. Empty for a multiset. */
+  /** The ordinals of the key's columns. Empty for a table with no key. */
   readonly key: readonly number[];
 }
 
+/** Working memory that the bindings of one catalog share, so that converting a row allocates next to nothing. */
+export class RowBuffers {
+  readonly writer = new ImageWriter();
+  /** The image being converted. */
+  readonly given = new Cells();
+  /** The other image of an update. */
+  readonly other = new Cells();
+  readonly oldRow = new Cells();
+}
+
 const EMPTY = Buffer.alloc(0);
-const writer = new ImageWriter();
-const [given, other, oldRow] = [new Cells(), new Cells(), new Cells()];
 
 /**
- * Turns the images of one version of a source table into rows of its target table: in slot order, and with every
- * value one that its column can hold. The `Cells` from `before` last until its next call, and those from `after`
- * until the next call of either.
+ * Turns the images of one version of a source table into rows of its target table: in the target's column order, and
+ * with only values that the columns can hold. In this file `column` indexes the source's columns, and `ordinal` the
+ * target's.
+ *
+ * The `Cells` that it returns are reused by every binding of the catalog. Those from `before` are valid until the next
+ * call of `before`, and those from `after` until the next call of either.
  */
-export class Binding implements Link {
+export class Binding implements TableMapping {
   readonly table: Table;
   readonly targetTable: TargetTable;
   readonly ordinalOf: readonly number[];
@@ -48,99 +66,89 @@ export class Binding implements Link {
   whole = false;
 
   readonly #hooks: BindingHooks;
+  readonly #buffers: RowBuffers;
   readonly #maxRowBytes: number;
   readonly #mustBeWhole: boolean;
   readonly #coercers: Coercer[];
-  /** The source column of each slot, or -1. */
+  /** For each ordinal, the index of its source column, or -1. */
   readonly #columnOf: number[];
   readonly #keyColumns: number[];
-  readonly #inSlotOrder: boolean;
+  /** The source's columns are exactly the target's, so an image needs no rearranging. */
+  readonly #isInTargetOrder: boolean;
   /** An image with none of this version's columns missing is a whole row. */
-  readonly #covers: boolean;
+  readonly #coversTarget: boolean;
+  /** This version of the source table has every column of the key. */
   readonly #hasKey: boolean;
-  readonly #refits: (Coerced | undefined)[];
-  /** Whether `#refits` holds anything. */
-  #isRefitted = false;
+  /** For each source column of the current row, what to store in place of its value, if anything. */
+  readonly #replacements: (Coerced | undefined)[];
+  /** Whether `#replacements` holds anything. */
+  #hasReplacements = false;
 
-  constructor(link: Link, rules: TargetRules, mustBeWhole: boolean, hooks: BindingHooks) {
-    const { table, targetTable, ordinalOf, key } = link;
+  constructor(mapping: TableMapping, options: BindingOptions) {
+    const { table, targetTable, ordinalOf, key } = mapping;
+    const { rules, mustBeWhole } = options;
     this.table = table;
     this.targetTable = targetTable;
     this.ordinalOf = ordinalOf;
     this.key = key;
-    this.#hooks = hooks;
+    this.#hooks = options;
+    this.#buffers = options.buffers;
     this.#maxRowBytes = rules.maxRowBytes;
     this.#mustBeWhole = mustBeWhole;
     this.#columnOf = targetTable.mappedColumns.map(() => -1);
     for (const [column, ordinal] of ordinalOf.entries()) this.#columnOf[ordinal] = column;
     this.#keyColumns = key.map((ordinal) => this.#columnOf[ordinal] as number);
     this.#hasKey = !this.#keyColumns.includes(-1);
-    this.#inSlotOrder =
+    this.#isInTargetOrder =
       ordinalOf.every((ordinal, column) => ordinal === column) &&
       targetTable.mappedColumns.every((mappedColumn) => mappedColumn.source);
-    this.#refits = table.columns.map(() => undefined);
-
-    const unfed = targetTable.mappedColumns.some(
-      (mappedColumn, index) => mappedColumn.source && !mappedColumn.state && this.#columnOf[index] === -1,
+    this.#replacements = table.columns.map(() => undefined);
+    this.#coversTarget = coversTarget(mapping, mustBeWhole);
+    this.#coercers = table.columns.map((column, index) =>
+      growingCoercer(mapping, column, ordinalOf[index] as number, options),
     );
-    const known =
-      targetTable.complete ||
-      mustBeWhole ||
-      (targetTable.extras.length === 0 && targetTable.mappedColumns.every((mappedColumn) => !mappedColumn.owned));
-    this.#covers = table.shape === 'declared' || (known && (!unfed || targetTable.sources.length > 1));
-
-    const lob = rules.typeFor({ kind: 'text', lob: true });
-    this.#coercers = table.columns.map((column, index) => {
-      const at = ordinalOf[index] as number;
-      const { type, owned } = targetTable.mappedColumns[at] as MappedColumn;
-      const coercer = coercerFor(column, type, key.includes(at));
-      if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
-      const lobCoercer = coercerFor(column, lob, false);
-      return (bytes, start, end) => {
-        if (end - start <= type.maxBytes) return coercer(bytes, start, end);
-        hooks.onOutgrown(at, lob);
-        return lobCoercer(bytes, start, end);
-      };
-    });
   }
 
   /** The row after an insert or update. `validFrom` is the start of its version, in `history` mode. */
   after(change: Change, validFrom: string): Cells {
+    const { given } = this.#buffers;
     let image = change.after ?? EMPTY;
     given.load(image);
     if (change.kind === 'update' && change.before && given.filled < this.#coercers.length)
-      image = this.#borrow(change.before);
-    const hasAll = this.#judge(image);
-    this.whole = hasAll && this.#covers;
+      image = this.#completeFromBefore(change.before);
+    const hasAll = this.#coerceCells(image);
+    this.whole = hasAll && this.#coversTarget;
     if (change.kind === 'update' && this.#mustBeWhole && !this.whole) {
       const fix = 'Have the source log whole rows, or remove gg.compressed.update=false and deleteInsert=true.';
-      throw this.#partial(change, 'but a setting promises whole rows', fix);
+      throw this.#partialImage(change, 'but a setting promises whole rows', fix);
     }
     if (!hasAll) this.#requireKey(change, given);
     if (change.invalidValues) {
       for (const invalidValue of change.invalidValues)
-        this.#lose(change, invalidValue.column, invalidValue.reason, invalidValue.original);
+        this.#rejectValue(change, invalidValue.column, invalidValue.reason, invalidValue.original);
     }
-    const changed = this.#isRefitted;
-    for (let column = 0; changed && column < this.#refits.length; column++) {
-      const coerced = this.#refits[column];
-      if (coerced?.reason) this.#lose(change, column, coerced.reason, given.cell(column) ?? '');
+    const changed = this.#hasReplacements;
+    for (let column = 0; changed && column < this.#replacements.length; column++) {
+      const coerced = this.#replacements[column];
+      if (coerced?.reason) this.#rejectValue(change, column, coerced.reason, given.cell(column) ?? '');
     }
-    return changed || !this.#inSlotOrder ? given.load(this.#write(validFrom, 'false')) : given;
+    return changed || !this.#isInTargetOrder ? given.load(this.#writeRow(validFrom, 'false')) : given;
   }
 
-  /** The row before an update or delete: only its key, or for a multiset all of it. */
+  /** The row before an update or delete: only its key, or all of it if the table has no key. */
   before(change: Change, validFrom: string): Cells {
+    const { given, other, oldRow, writer } = this.#buffers;
     given.load(change.before ?? EMPTY);
     if (this.key.length === 0) {
-      if (!(this.#judge(given.image) && this.#covers)) throw this.#partial(change, 'and the table has no key');
-      return oldRow.load(this.#write(validFrom, 'true'));
+      if (!(this.#coerceCells(given.image) && this.#coversTarget))
+        throw this.#partialImage(change, 'and the table has no key');
+      return oldRow.load(this.#writeRow(validFrom, 'true'));
     }
     other.load(change.after ?? EMPTY);
     for (let ordinal = 0; ordinal < this.#columnOf.length; ordinal++) {
       const column = this.#columnOf[ordinal] as number;
       if (!this.key.includes(ordinal)) {
-        writer.cell(column < 0 ? this.#own(ordinal, validFrom, 'true') : undefined);
+        writer.cell(column < 0 ? this.#unmappedValue(ordinal, validFrom, 'true') : undefined);
         continue;
       }
       const from = column >= 0 && given.tag(column) === MISSING ? other : given;
@@ -163,8 +171,12 @@ export class Binding implements Link {
     return this.#coercers[column]?.(bytes, 0, bytes.length) ?? { text: value };
   }
 
-  /** An update's image may leave its unchanged key, or in a multiset any unchanged column, to the image before. */
-  #borrow(before: Image): Image {
+  /**
+   * An update may omit its unchanged key columns, or in a table with no key any unchanged column. This takes them from
+   * the image before.
+   */
+  #completeFromBefore(before: Image): Image {
+    const { given, other, writer } = this.#buffers;
     const lacks = (column: number) => column >= 0 && given.tag(column) === MISSING;
     const keyless = this.key.length === 0;
     if (!keyless && !this.#keyColumns.some(lacks)) return given.image;
@@ -175,58 +187,64 @@ export class Binding implements Link {
     return given.load(writer.finish()).image;
   }
 
-  /** Fills `#refits` for the cells in `given`, and tells whether none is missing. */
-  #judge(image: Image): boolean {
+  /** Fills `#replacements` for the cells in `given`, and tells whether none is missing. */
+  #coerceCells(image: Image): boolean {
+    const { given } = this.#buffers;
     const coercers = this.#coercers;
-    const refits = this.#refits;
+    const replacements = this.#replacements;
     let hasAll = this.#hasKey;
-    if (this.#isRefitted) refits.fill(undefined);
-    this.#isRefitted = false;
+    if (this.#hasReplacements) replacements.fill(undefined);
+    this.#hasReplacements = false;
     for (let column = 0; column < coercers.length; column++) {
       const tag = given.tag(column);
       if (tag === MISSING) hasAll = false;
       if (tag !== VALUE) continue;
       const coerced = (coercers[column] as Coercer)(image, given.start(column), given.end(column));
       if (coerced === undefined) continue;
-      refits[column] = coerced;
-      this.#isRefitted = true;
+      replacements[column] = coerced;
+      this.#hasReplacements = true;
     }
-    if (image.length > this.#maxRowBytes / 2) this.#shrink();
+    if (image.length > this.#maxRowBytes / 2) this.#dropLargestValues();
     return hasAll;
   }
 
-  /** Gives up the largest values until the row fits in a staged record. */
-  #shrink(): void {
+  /** Replaces the largest values by NULL, as bad values, until the row fits in a staged record. */
+  #dropLargestValues(): void {
+    const { given } = this.#buffers;
     const size = (column: number) => {
-      const coerced = this.#refits[column];
+      const coerced = this.#replacements[column];
       if (coerced) return Buffer.byteLength(coerced.text ?? '');
       return given.tag(column) === VALUE ? given.end(column) - given.start(column) : 0;
     };
     const sizes = this.#coercers.map((_, column) => size(column));
     while (sizes.reduce((sum, bytes) => sum + bytes, 0) > this.#maxRowBytes) {
       const largest = sizes.indexOf(Math.max(...sizes));
-      this.#refits[largest] = bad(`its row is longer than the ${this.#maxRowBytes} bytes that a staged record holds`);
-      this.#isRefitted = true;
+      this.#replacements[largest] = bad(
+        `its row is longer than the ${this.#maxRowBytes} bytes that a staged record holds`,
+      );
+      this.#hasReplacements = true;
       sizes[largest] = 0;
     }
   }
 
-  #write(validFrom: string, deleted: string): Image {
+  #writeRow(validFrom: string, deleted: string): Image {
+    const { given, writer } = this.#buffers;
     for (let ordinal = 0; ordinal < this.#columnOf.length; ordinal++) {
       const column = this.#columnOf[ordinal] as number;
-      const coerced = column < 0 ? undefined : this.#refits[column];
-      if (column < 0) writer.cell(this.#own(ordinal, validFrom, deleted));
+      const coerced = column < 0 ? undefined : this.#replacements[column];
+      if (column < 0) writer.cell(this.#unmappedValue(ordinal, validFrom, deleted));
       else if (coerced) writer.cell(coerced.text);
       else writer.copy(given, column);
     }
     return writer.finish();
   }
 
-  /** The value of a slot that this source table does not feed. */
-  #own(index: number, validFrom: string, deleted: string): Cell {
-    const mappedColumn = this.targetTable.mappedColumns[index] as MappedColumn;
-    if (mappedColumn.source) return undefined;
-    return mappedColumn.name === DELETED_COLUMN ? deleted : mappedColumn.name === VALID_FROM_COLUMN ? validFrom : null;
+  /** The value of a target column that this source table does not have. */
+  #unmappedValue(ordinal: number, validFrom: string, deleted: string): Cell {
+    const { source, name } = this.targetTable.mappedColumns[ordinal] as MappedColumn;
+    if (source) return undefined;
+    if (name === DELETED_COLUMN) return deleted;
+    return name === VALID_FROM_COLUMN ? validFrom : null;
   }
 
   #requireKey(change: Change, cells: Cells): void {
@@ -234,11 +252,18 @@ export class Binding implements Link {
     if (at >= 0) throw this.#badKey(change, this.key[at] as number, undefined);
   }
 
-  #lose(change: Change, column: number, reason: string, original: string): void {
+  /**
+   * Reports a value that cannot be stored exactly. In a key column it throws, since the row could not be found again.
+   */
+  #rejectValue(change: Change, column: number, reason: string, original: string): void {
     const ordinal = this.ordinalOf[column] as number;
     if (this.key.includes(ordinal)) throw this.#badKey(change, ordinal, reason);
     const { mappedColumns, name } = this.targetTable;
-    const key = this.key.map((at, index) => [mappedColumns[at]?.name, given.cell(this.#keyColumns[index] as number)]);
+    const { given } = this.#buffers;
+    const key = this.key.map((keyOrdinal, index) => [
+      mappedColumns[keyOrdinal]?.name,
+      given.cell(this.#keyColumns[index] as number),
+    ]);
     this.#hooks.onBadValue({
       kind: 'value',
       table: displayName(name),
@@ -256,8 +281,40 @@ export class Binding implements Link {
     return new FirnError('BAD_KEY', message, { place: placeOf(change) });
   }
 
-  #partial(change: Change, why: string, fix?: string): FirnError {
+  #partialImage(change: Change, why: string, fix?: string): FirnError {
     const message = `this ${change.kind} of ${qualifiedName(this.table)} does not carry every column, ${why}`;
     return new FirnError('PARTIAL_IMAGE', message, { place: placeOf(change), fix });
   }
+}
+
+/** Whether this version of the source table is known to have every column that the source's rows have. */
+function coversTarget({ table, targetTable, ordinalOf }: TableMapping, mustBeWhole: boolean): boolean {
+  if (table.shape === 'declared') return true;
+  const { mappedColumns, extras, sources, complete } = targetTable;
+  const matchesExistingTable = extras.length === 0 && mappedColumns.every(({ owned }) => !owned);
+  const areColumnsKnown = complete || mustBeWhole || matchesExistingTable;
+  const lacksColumn = mappedColumns.some(
+    ({ source, state }, ordinal) => source && !state && !ordinalOf.includes(ordinal),
+  );
+  // With several source tables, a column that this one lacks may belong to another.
+  return areColumnsKnown && (!lacksColumn || sources.length > 1);
+}
+
+/** A column's coercer. A text column that firn made grows to the largest text type when a value needs it. */
+function growingCoercer(
+  { targetTable, key }: TableMapping,
+  column: Column,
+  ordinal: number,
+  { rules, onOutgrown }: BindingOptions,
+): Coercer {
+  const { type, owned } = targetTable.mappedColumns[ordinal] as MappedColumn;
+  const coercer = coercerFor(column, type, key.includes(ordinal));
+  const lob = rules.typeFor({ kind: 'text', lob: true });
+  if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
+  const lobCoercer = coercerFor(column, lob, false);
+  return (bytes, start, end) => {
+    if (end - start <= type.maxBytes) return coercer(bytes, start, end);
+    onOutgrown(ordinal, lob);
+    return lobCoercer(bytes, start, end);
+  };
 }

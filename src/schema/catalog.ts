@@ -2,13 +2,13 @@ import type { Rekey } from '../core/batch.ts';
 import { FirnError } from '../core/error.ts';
 import type { State } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
-import { qualifiedName, type Table } from '../core/table.ts';
-import { displayName, type MappedColumn, type TargetTable } from '../core/target-table.ts';
-import { Binding, type BindingHooks } from './binding.ts';
-import { planColumns } from './columns.ts';
-import { Placement, type TargetReader } from './placement.ts';
+import { qualifiedName, type Table, type TableMode } from '../core/table.ts';
+import { type ColumnType, displayName, type MappedColumn, type TargetTable } from '../core/target-table.ts';
+import { Binding, type BindingHooks, RowBuffers } from './binding.ts';
+import { type ColumnPlan, planColumns } from './columns.ts';
+import { type Placed, Placement, type TargetReader } from './placement.ts';
 import { SchemaPlan } from './schema-plan.ts';
-import { requireFitToSplit } from './split.ts';
+import { requireSplittable } from './split.ts';
 
 export interface SchemaPolicy {
   readonly createsTables: boolean;
@@ -25,7 +25,7 @@ export interface CatalogHooks extends Pick<BindingHooks, 'onBadValue'> {
   onRekey?(targetTableId: string, demands: Pick<Rekey, 'filled' | 'unique'>): void;
 }
 
-/** Binds each version of a source table to a target table, and plans the DDL that makes the target fit. */
+/** Binds each version of a source table to a target table, and plans the DDL that the target needs for it. */
 export class Catalog {
   readonly targetTables: SchemaPlan;
   readonly #placement: Placement;
@@ -34,6 +34,8 @@ export class Catalog {
   readonly #hooks: CatalogHooks;
   readonly #log: Log;
   readonly #bindings = new WeakMap<Table, Binding>();
+  readonly #buffers = new RowBuffers();
+  /** The ids of tables that existed before firn, until `hasForeignRows` has checked them. */
   readonly #adopted = new Set<string>();
 
   constructor(state: State, target: TargetReader, policy: SchemaPolicy, hooks: CatalogHooks, log: Log) {
@@ -45,17 +47,20 @@ export class Catalog {
     this.#log = log;
   }
 
-  /** The binding of a table that has been met before. */
+  /** The cached binding of a table. Undefined if `bind` has to be called. */
   bound(table: Table): Binding | undefined {
     const binding = this.#bindings.get(table);
     if (!binding || !this.targetTables.has(binding.targetTable.id)) return undefined;
     const targetTable = this.targetTables.get(binding.targetTable.id);
     if (targetTable === binding.targetTable) return binding;
     if (binding.ordinalOf.some((ordinal) => targetTable.mappedColumns[ordinal]?.state === 'dropped')) return undefined;
-    return this.#remember(table, targetTable, binding.ordinalOf, binding.key);
+    return this.#cacheBinding(table, targetTable, binding.ordinalOf, binding.key);
   }
 
-  /** Null for a table with no known columns that the target lacks too, as when a trail opens with its truncate. */
+  /**
+   * Chooses the table's target table, and plans its DDL. `replacing`: its rows are about to be copied. Returns null if
+   * no column is known and the target has no such table, as when a trail begins with a truncate.
+   */
   async bind(table: Table, replacing: boolean): Promise<Binding | null> {
     const placed = await this.#placement.place(table, replacing);
     const { id } = placed.targetTable;
@@ -69,12 +74,7 @@ export class Catalog {
     if (isNew && !this.#policy.createsTables) throw new FirnError('TABLE_NOT_CREATED', `${name} does not exist`);
 
     const mode = table.target?.mode ?? 'merge';
-    if (mode !== placed.targetTable.mode && placed.targetTable.mode !== 'merge' && !isNew) {
-      throw new FirnError(
-        'MODE_UNFIT',
-        `${name} was filled in mode ${placed.targetTable.mode}, and cannot change to ${mode}`,
-      );
-    }
+    if (!isNew) requireModeChangeAllowed(placed.targetTable, mode);
     const range = table.target?.range;
     const dropsColumns = this.#policy.dropsColumns && !range;
     const plan = planColumns({ ...placed.targetTable, mode, range }, table, this.#target.rules, dropsColumns);
@@ -82,41 +82,22 @@ export class Catalog {
     if (key.length === 0 && (mode === 'softDelete' || mode === 'history')) {
       throw new FirnError('MODE_UNFIT', `${qualifiedName(table)} has no key, which mode ${mode} needs`);
     }
+    const planned = { ...plan.targetTable, key };
+    requireSplittable(table, placed, planned);
 
-    requireFitToSplit(table, placed, { ...plan.targetTable, key });
-
-    const changes = [...plan.changes];
-    if (placed.renamedFrom) changes.unshift(`renamed from ${displayName(placed.renamedFrom)}`);
-    const rekeyed = placed.targetTable.mappedColumns.length > 0 && String(key) !== String(placed.targetTable.key);
-    if (rekeyed && placed.targetTable.sources.length === 1) {
-      changes.push(
-        `the key is now (${key.map((ordinal) => plan.targetTable.mappedColumns[ordinal]?.name).join(', ')})`,
-      );
-    }
+    const changes = describeChanges(placed, plan, key);
     if (placed.displaces) this.#hooks.onChange(name, ['another source table has taken its name']);
     else if (changes.length > 0 && !isNew) this.#hooks.onChange(name, changes);
-    for (const warning of [...plan.warnings, ...collations(plan.targetTable, key)])
-      this.#log.warn({ table: name }, warning);
-
-    // A source that enforces its key copies the table again when such a column needs filling.
-    const gained = key.filter(
-      (ordinal) => plan.targetTable.mappedColumns[ordinal]?.late && !placed.targetTable.key.includes(ordinal),
-    );
-    const filled = table.keyEnforced || replacing ? [] : gained;
-    const unique = rekeyed && mode === 'softDelete' ? key : [];
-    if (filled.length + unique.length > 0) this.#hooks.onRekey?.(id, { filled, unique });
+    for (const warning of [...plan.warnings, ...collationWarnings(planned)]) this.#log.warn({ table: name }, warning);
+    this.#requestKeyChecks(placed.targetTable, planned, table.keyEnforced || replacing);
 
     const complete = plan.targetTable.complete || table.shape !== 'fragment';
     const logKey = table.target?.logKey?.map((column) => plan.ordinalOf[column] as number);
-    return this.#remember(
-      table,
-      this.targetTables.plan({ ...plan.targetTable, key, logKey, complete }),
-      plan.ordinalOf,
-      key,
-    );
+    const targetTable = this.targetTables.plan({ ...planned, logKey, complete });
+    return this.#cacheBinding(table, targetTable, plan.ordinalOf, key);
   }
 
-  /** Whether the table was there before firn, and has rows. Asked once, when firn first meets it. */
+  /** Whether the table existed before firn, and has rows. It is true only the first time that it is asked. */
   async hasForeignRows(targetTable: TargetTable): Promise<boolean> {
     return this.#adopted.delete(targetTable.id) && (await this.#target.hasRows(targetTable.name, targetTable));
   }
@@ -137,26 +118,64 @@ export class Catalog {
     ]);
     this.#placement.release(targetTable, table);
     this.#bindings.delete(table);
-    if (drops) this.targetTables.doom(targetTable.id);
+    if (drops) this.targetTables.scheduleDrop(targetTable.id);
   }
 
-  #remember(table: Table, targetTable: TargetTable, ordinalOf: readonly number[], key: readonly number[]): Binding {
-    const binding = new Binding({ table, targetTable, ordinalOf, key }, this.#target.rules, this.#policy.wholeImages, {
-      onBadValue: this.#hooks.onBadValue,
-      onOutgrown: (index, type) => {
-        const current = this.targetTables.get(targetTable.id);
-        this.targetTables.plan({
-          ...current,
-          mappedColumns: current.mappedColumns.with(index, { ...(current.mappedColumns[index] as MappedColumn), type }),
-        });
+  /**
+   * Asks for a check that the rows already in the target suit a new key. `fillsKey`: the source copies the table if a
+   * new key column has no values in old rows, so that needs no check.
+   */
+  #requestKeyChecks(stored: TargetTable, planned: TargetTable, fillsKey: boolean): void {
+    const isLateAddition = (ordinal: number) => planned.mappedColumns[ordinal]?.late && !stored.key.includes(ordinal);
+    const filled = fillsKey ? [] : planned.key.filter(isLateAddition);
+    const unique = planned.mode === 'softDelete' && isRekeyed(stored, planned.key) ? planned.key : [];
+    if (filled.length + unique.length > 0) this.#hooks.onRekey?.(stored.id, { filled, unique });
+  }
+
+  #cacheBinding(table: Table, targetTable: TargetTable, ordinalOf: readonly number[], key: readonly number[]): Binding {
+    const binding = new Binding(
+      { table, targetTable, ordinalOf, key },
+      {
+        rules: this.#target.rules,
+        mustBeWhole: this.#policy.wholeImages,
+        buffers: this.#buffers,
+        onBadValue: this.#hooks.onBadValue,
+        onOutgrown: (ordinal, type) => this.#retype(targetTable.id, ordinal, type),
       },
-    });
+    );
     this.#bindings.set(table, binding);
     return binding;
   }
+
+  #retype(id: string, ordinal: number, type: ColumnType): void {
+    const current = this.targetTables.get(id);
+    const column = { ...(current.mappedColumns[ordinal] as MappedColumn), type };
+    this.targetTables.plan({ ...current, mappedColumns: current.mappedColumns.with(ordinal, column) });
+  }
 }
 
-/** The source's key; failing that the target's primary key; failing that the key the source gave before. */
+/** Only a table in `merge` mode can change to another mode. */
+function requireModeChangeAllowed({ name, mode }: TargetTable, wanted: TableMode): void {
+  if (mode === wanted || mode === 'merge') return;
+  throw new FirnError('MODE_UNFIT', `${displayName(name)} was filled in mode ${mode}, and cannot change to ${wanted}`);
+}
+
+function isRekeyed(stored: TargetTable, key: readonly number[]): boolean {
+  return stored.mappedColumns.length > 0 && String(key) !== String(stored.key);
+}
+
+/** What changes in the target table, in words for the user. */
+function describeChanges({ targetTable, renamedFrom }: Placed, plan: ColumnPlan, key: readonly number[]): string[] {
+  const changes = [...plan.changes];
+  if (renamedFrom) changes.unshift(`renamed from ${displayName(renamedFrom)}`);
+  if (isRekeyed(targetTable, key) && targetTable.sources.length === 1) {
+    const names = key.map((ordinal) => plan.targetTable.mappedColumns[ordinal]?.name);
+    changes.push(`the key is now (${names.join(', ')})`);
+  }
+  return changes;
+}
+
+/** The key's ordinals: the source's key, or else the target's primary key, or else the key that the source gave before. */
 function keyOf(table: Table, targetTable: TargetTable, ordinalOf: readonly number[]): number[] {
   if (table.key) return table.key.map((column) => ordinalOf[column] as number);
   if (targetTable.primaryKey.length === 0) return [...targetTable.key];
@@ -167,7 +186,7 @@ function keyOf(table: Table, targetTable: TargetTable, ordinalOf: readonly numbe
 }
 
 /** Only a warning, as the source may compare its keys in the same way. */
-function collations({ mappedColumns }: TargetTable, key: readonly number[]): string[] {
+function collationWarnings({ mappedColumns, key }: TargetTable): string[] {
   return mappedColumns
     .filter(({ type }, ordinal) => key.includes(ordinal) && type.kind === 'text' && type.collated)
     .map(({ name }) => `key column ${name} has a collation; rows whose keys are equal under it overwrite each other`);

@@ -1,6 +1,7 @@
 import { FirnError } from '../core/error.ts';
 import type { Column, Table, TableMode, ValueType } from '../core/table.ts';
 import {
+  type ColumnType,
   DELETED_COLUMN,
   displayName,
   type MappedColumn,
@@ -26,14 +27,14 @@ const MODE_COLUMNS: Record<TableMode, readonly [string, ValueType][]> = {
 
 export interface ColumnPlan {
   readonly targetTable: TargetTable;
-  /** The slot of each source column. */
+  /** For each source column, the ordinal of its target column. */
   readonly ordinalOf: readonly number[];
   /** What changed, in words. */
   readonly changes: readonly string[];
   readonly warnings: readonly string[];
 }
 
-/** Brings a layout's columns in line with one version of a source table. */
+/** Plans the columns that a target table needs for one version of a source table. */
 export function planColumns(
   targetTable: TargetTable,
   table: Table,
@@ -51,7 +52,7 @@ class ColumnPlanner {
   #extras: readonly TargetColumn[];
   readonly #changes: string[] = [];
   readonly #warnings: string[] = [];
-  /** Column ids mean something only within one source table. */
+  /** Whether columns are matched by id. Ids are unique only within one source table. */
   readonly #tracksIds: boolean;
 
   constructor(targetTable: TargetTable, table: Table, rules: TargetRules) {
@@ -64,47 +65,54 @@ class ColumnPlanner {
   }
 
   plan(dropsColumns: boolean): ColumnPlan {
-    const { columns } = this.#table;
-    const found = this.#match();
-    // Old names are given up before new ones are taken, so that two columns can swap.
-    const renamed = columns.flatMap((column, index) => {
-      const ordinal = found[index];
-      return ordinal !== undefined && this.#place(ordinal).source?.name !== column.name ? [{ column, ordinal }] : [];
-    });
-    const oldNames = renamed.map(({ ordinal }) => this.#place(ordinal).name);
-    for (const { ordinal } of renamed) this.#update(ordinal, { name: '' });
-    if (this.#table.shape === 'declared' && !this.#table.interleaved && this.#tracksIds && !this.#targetTable.mixed)
-      this.#retire(new Set(found), dropsColumns);
-    for (const [index, { column, ordinal }] of renamed.entries()) {
+    const { columns, shape, interleaved } = this.#table;
+    const found = this.#matchColumns();
+    // All old names are given up before any new one is taken, so that two columns can swap names.
+    const renames = this.#releaseOldNames(found);
+    const listsAllColumns = shape === 'declared' && !interleaved && this.#tracksIds && !this.#targetTable.mixed;
+    if (listsAllColumns) this.#retireMissing(new Set(found), dropsColumns);
+    for (const { column, ordinal, oldName } of renames) {
       const name = this.#freeName(column);
       this.#update(ordinal, { name });
-      if (name !== oldNames[index]) this.#changes.push(`column ${oldNames[index]} is now ${name}`);
+      if (name !== oldName) this.#changes.push(`column ${oldName} is now ${name}`);
     }
-    const ordinalOf = this.#adopt(found).map((ordinal, index) => {
+    const ordinalOf = this.#adoptColumns(found).map((ordinal, index) => {
       const column = columns[index] as Column;
-      return ordinal === undefined ? this.#add(column) : this.#follow(ordinal, column);
+      return ordinal === undefined ? this.#addColumn(column) : this.#updateColumn(ordinal, column);
     });
     this.#addModeColumns();
     const targetTable = { ...this.#targetTable, mappedColumns: this.#mappedColumns, extras: this.#extras };
     return { targetTable, ordinalOf, changes: this.#changes, warnings: this.#warnings };
   }
 
-  #match(): (number | undefined)[] {
+  /** Clears the names of the columns that the source has renamed, and returns those columns. */
+  #releaseOldNames(found: readonly (number | undefined)[]): { column: Column; ordinal: number; oldName: string }[] {
+    const renames = this.#table.columns.flatMap((column, index) => {
+      const ordinal = found[index];
+      if (ordinal === undefined || this.#at(ordinal).source?.name === column.name) return [];
+      return [{ column, ordinal, oldName: this.#at(ordinal).name }];
+    });
+    for (const { ordinal } of renames) this.#update(ordinal, { name: '' });
+    return renames;
+  }
+
+  /** For each source column, the ordinal of the target column that it already has: found by id, or else by name. */
+  #matchColumns(): (number | undefined)[] {
     const live = [...this.#mappedColumns.entries()].filter(
       ([, mappedColumn]) => mappedColumn.source && mappedColumn.state !== 'dropped',
     );
-    const byId = new Map(live.map(([index, mappedColumn]) => [mappedColumn.source?.id, index]));
-    const byName = new Map(live.map(([index, mappedColumn]) => [mappedColumn.source?.name, index]));
+    const byId = new Map(live.map(([ordinal, { source }]) => [source?.id, ordinal]));
+    const byName = new Map(live.map(([ordinal, { source }]) => [source?.name, ordinal]));
     return this.#table.columns.map((column) => {
       if (this.#tracksIds && column.id !== undefined && byId.has(column.id)) return byId.get(column.id);
       const ordinal = byName.get(column.name);
-      const another = ordinal !== undefined && column.id !== undefined && this.#place(ordinal).source?.id !== undefined;
-      return another && this.#tracksIds ? undefined : ordinal;
+      const hasOtherId = ordinal !== undefined && column.id !== undefined && this.#at(ordinal).source?.id !== undefined;
+      return hasOtherId && this.#tracksIds ? undefined : ordinal;
     });
   }
 
   /** Lets new source columns take the target's own columns of the same name: exact spellings first, then any case. */
-  #adopt(found: readonly (number | undefined)[]): (number | undefined)[] {
+  #adoptColumns(found: readonly (number | undefined)[]): (number | undefined)[] {
     const ordinals = [...found];
     const { columns } = this.#table;
     for (const anyCase of [false, true]) {
@@ -114,10 +122,10 @@ class ColumnPlanner {
         const same = (other: TargetColumn) =>
           anyCase ? other.name.toUpperCase() === name.toUpperCase() : other.name === name || other.name === column.name;
         const extra = this.#extras.find(same);
-        if (extra) ordinals[index] = this.#take(extra, { source: sourceOf(column) });
+        if (extra) ordinals[index] = this.#mapExtra(extra, { source: sourceOf(column) });
         else if (anyCase && !this.#tracksIds) {
           const shared = this.#mappedColumns.findIndex(
-            (mappedColumn, at) => mappedColumn.source && !ordinals.includes(at) && same(mappedColumn),
+            (mappedColumn, ordinal) => mappedColumn.source && !ordinals.includes(ordinal) && same(mappedColumn),
           );
           if (shared >= 0) ordinals[index] = shared;
         }
@@ -126,82 +134,74 @@ class ColumnPlanner {
     return ordinals;
   }
 
-  #take(extra: TargetColumn, rest: Partial<MappedColumn>): number {
+  #mapExtra(extra: TargetColumn, rest: Partial<MappedColumn>): number {
     this.#extras = this.#extras.filter((other) => other !== extra);
     return this.#mappedColumns.push({ ...extra, owned: false, ...rest }) - 1;
   }
 
-  #retire(found: ReadonlySet<number | undefined>, drop: boolean): void {
-    for (const [index, mappedColumn] of this.#mappedColumns.entries()) {
-      if (!mappedColumn.source || found.has(index) || mappedColumn.state === 'dropped' || (mappedColumn.state && !drop))
-        continue;
-      this.#update(index, { state: drop ? 'dropped' : 'retired' });
-      this.#changes.push(`column ${mappedColumn.name} is gone from the source, and is ${drop ? 'dropped' : 'kept'}`);
+  #retireMissing(found: ReadonlySet<number | undefined>, drop: boolean): void {
+    for (const [ordinal, { name, source, state }] of this.#mappedColumns.entries()) {
+      const isHandled = state === 'dropped' || (state === 'retired' && !drop);
+      if (!source || found.has(ordinal) || isHandled) continue;
+      this.#update(ordinal, { state: drop ? 'dropped' : 'retired' });
+      this.#changes.push(`column ${name} is gone from the source, and is ${drop ? 'dropped' : 'kept'}`);
     }
   }
 
-  #add(column: Column): number {
+  #addColumn(column: Column): number {
     const name = this.#freeName(column);
     const type = this.#rules.typeFor(column.type);
+    const late = this.#targetTable.mappedColumns.length > 0 || undefined;
     this.#changes.push(`new column ${name} ${type.sql}`);
-    return (
-      this.#mappedColumns.push({
-        name,
-        type,
-        source: sourceOf(column),
-        owned: true,
-        late: this.#targetTable.mappedColumns.length > 0 || undefined,
-      }) - 1
-    );
+    return this.#mappedColumns.push({ name, type, source: sourceOf(column), owned: true, late }) - 1;
   }
 
-  #follow(index: number, column: Column): number {
-    const mappedColumn = this.#place(index);
-    const was = mappedColumn.source?.type ?? column.type;
-    if (mappedColumn.state && column.id === undefined) {
-      this.#warnings.push(
-        `column ${mappedColumn.name} is back at the source; rows from before it went keep their old values`,
-      );
+  /** Brings a target column in line with its source column, widening its type if need be. Returns its ordinal. */
+  #updateColumn(ordinal: number, column: Column): number {
+    const { name, type: current, source, state, owned } = this.#at(ordinal);
+    const previous = source?.type ?? column.type;
+    if (state && column.id === undefined) {
+      this.#warnings.push(`column ${name} is back at the source; rows from before it went keep their old values`);
     }
     if (column.type.kind === 'unknown') {
-      this.#update(index, { source: { ...sourceOf(column), type: was }, state: undefined });
-      return index;
+      this.#update(ordinal, { source: { ...sourceOf(column), type: previous }, state: undefined });
+      return ordinal;
     }
     const wanted = this.#rules.typeFor(column.type);
-    const redeclared = !column.inferred && this.#tracksIds && JSON.stringify(was) !== JSON.stringify(column.type);
-    let type = mappedColumn.type;
-    if (mappedColumn.owned && was.kind === 'unknown') type = wanted;
-    else if (mappedColumn.owned || (redeclared && was.kind !== 'unknown'))
-      type = widen(mappedColumn.type, wanted, this.#rules);
-    if (!sameType(type, mappedColumn.type)) {
-      // Changing its kind or scale means a new column, which would not have the policy.
-      if (mappedColumn.masked && !widensInPlace(mappedColumn.type, type)) {
-        const column = `column ${mappedColumn.name} of ${displayName(this.#targetTable.name)}`;
-        throw new FirnError('SCHEMA_CONFLICT', `${column} has a masking policy, and would have to become ${type.sql}`);
-      }
-      // A decimal key is stored without its trailing zeros, so as text it would no longer match the source's spelling.
-      const fractional = mappedColumn.type.kind === 'decimal' && mappedColumn.type.scale > 0;
-      if (fractional && type.kind === 'text' && column.inferred && this.#targetTable.key.includes(index)) {
-        const table = displayName(this.#targetTable.name);
-        throw new FirnError(
-          'SCHEMA_CONFLICT',
-          `key column ${mappedColumn.name} of ${table} holds fractions, and now gets text`,
-        );
-      }
-      if (was.kind !== 'unknown')
-        this.#changes.push(`column ${mappedColumn.name} widens from ${mappedColumn.type.sql} to ${type.sql}`);
-    } else if (redeclared && was.kind !== 'unknown' && !this.#targetTable.mixed) {
-      this.#changes.push(`column ${mappedColumn.name} has a new type at the source, and stays ${type.sql}`);
+    const hadType = previous.kind !== 'unknown';
+    const isRedeclared =
+      hadType && !column.inferred && this.#tracksIds && JSON.stringify(previous) !== JSON.stringify(column.type);
+    let type = current;
+    if (owned && !hadType) type = wanted;
+    else if (owned || isRedeclared) type = widen(current, wanted, this.#rules);
+
+    if (!sameType(type, current)) {
+      this.#requireSafeRetype(ordinal, column, type);
+      if (hadType) this.#changes.push(`column ${name} widens from ${current.sql} to ${type.sql}`);
+    } else if (isRedeclared && !this.#targetTable.mixed) {
+      this.#changes.push(`column ${name} has a new type at the source, and stays ${type.sql}`);
     }
-    this.#update(index, { type, source: sourceOf(column), state: undefined });
-    return index;
+    this.#update(ordinal, { type, source: sourceOf(column), state: undefined });
+    return ordinal;
+  }
+
+  #requireSafeRetype(ordinal: number, column: Column, type: ColumnType): void {
+    const { name, type: current, masked } = this.#at(ordinal);
+    const label = `column ${name} of ${displayName(this.#targetTable.name)}`;
+    // Changing its kind or scale means a new column, which would not have the policy.
+    if (masked && !widensInPlace(current, type))
+      throw new FirnError('SCHEMA_CONFLICT', `${label} has a masking policy, and would have to become ${type.sql}`);
+    // A decimal key is stored without its trailing zeros, so as text it would no longer match the source's spelling.
+    const hasFractions = current.kind === 'decimal' && current.scale > 0;
+    if (hasFractions && type.kind === 'text' && column.inferred && this.#targetTable.key.includes(ordinal))
+      throw new FirnError('SCHEMA_CONFLICT', `key ${label} holds fractions, and now gets text`);
   }
 
   #addModeColumns(): void {
     for (const [name, type] of MODE_COLUMNS[this.#targetTable.mode]) {
       if (this.#mappedColumns.some((mappedColumn) => mappedColumn.name === name && !mappedColumn.source)) continue;
       const extra = this.#extras.find((other) => other.name.toUpperCase() === name);
-      if (extra) this.#take(extra, { name });
+      if (extra) this.#mapExtra(extra, { name });
       else {
         // The default is for rows that are there already.
         const fallback = name === DELETED_COLUMN ? 'FALSE' : undefined;
@@ -210,14 +210,17 @@ class ColumnPlanner {
     }
   }
 
-  /** A name for a column. One that the source has dropped gives way; otherwise the newcomer gets a substitute. */
+  /**
+   * A name for a new or renamed column. If a column that the source has dropped holds the name, that one is renamed. If
+   * any other does, this column gets a substitute.
+   */
   #freeName(column: Column): string {
     const name = columnName(column.name, column.verbatim, this.#rules);
     const same = (other: TargetColumn) => identity(other.name, this.#rules) === identity(name, this.#rules);
     const holder = this.#mappedColumns.findIndex(same);
     const reserved = MODE_COLUMNS[this.#targetTable.mode].some(([own]) => own === name.toUpperCase());
     let free = name;
-    if (holder >= 0 && this.#place(holder).state) {
+    if (holder >= 0 && this.#at(holder).state) {
       this.#update(holder, { name: substitute(name, `${name}:${holder}`) });
     } else if (holder >= 0 || reserved || this.#extras.some(same)) {
       free = substitute(name, column.name);
@@ -228,12 +231,12 @@ class ColumnPlanner {
     return free;
   }
 
-  #place(index: number): MappedColumn {
-    return this.#mappedColumns[index] as MappedColumn;
+  #at(ordinal: number): MappedColumn {
+    return this.#mappedColumns[ordinal] as MappedColumn;
   }
 
-  #update(index: number, change: Partial<MappedColumn>): void {
-    this.#mappedColumns[index] = { ...this.#place(index), ...change };
+  #update(ordinal: number, change: Partial<MappedColumn>): void {
+    this.#mappedColumns[ordinal] = { ...this.#at(ordinal), ...change };
   }
 }
 

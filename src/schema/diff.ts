@@ -3,17 +3,17 @@ import type { MappedColumn, TableName, TargetColumn, TargetRules, TargetTable } 
 import { identity } from './names.ts';
 import { sameType } from './widen.ts';
 
-/** A table as the target has it, or null if it has yet to be made, and as it should be. */
+/** A table's definition in the target (`from`, null if it does not exist yet), and its planned definition (`to`). */
 export interface Transition {
   readonly from: TargetTable | null;
   readonly to: TargetTable;
 }
 
-/** The DDL that must run before a batch's rows. Columns are matched by slot, so any number of changes come to one diff. */
+/** The DDL that must run before a batch's rows. Columns are matched by ordinal, so many changes make one diff. */
 export function diffTargetTables(transitions: readonly Transition[], rules: TargetRules): DdlStep[] {
   const moves = transitions.flatMap(({ from, to }) => {
-    const parking = { ...to.name, name: `_FIRN_MOVING_${to.id}` };
-    return from ? [{ from: from.name, to: to.name, parking }] : [];
+    const temporary = { ...to.name, name: `_FIRN_MOVING_${to.id}` };
+    return from ? [{ from: from.name, to: to.name, temporary }] : [];
   });
   const renames = orderRenames<TableName>(moves, rules).map(
     ([table, to]): DdlStep => ({ kind: 'renameTable', table, to }),
@@ -23,17 +23,21 @@ export function diffTargetTables(transitions: readonly Transition[], rules: Targ
 
 function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   const table = to.name;
-  const plain = (mappedColumn: MappedColumn): TargetColumn => ({
+  const definitionOf = (mappedColumn: MappedColumn): TargetColumn => ({
     name: mappedColumn.name,
     type: mappedColumn.type,
     default: mappedColumn.default,
   });
-  if (!from) return [{ kind: 'createTable', table, columns: to.mappedColumns.map(plain) }];
+  if (!from) return [{ kind: 'createTable', table, columns: to.mappedColumns.map(definitionOf) }];
 
-  const kept = from.mappedColumns.flatMap((was, index) =>
-    was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[index] as MappedColumn }],
+  const kept = from.mappedColumns.flatMap((was, ordinal) =>
+    was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[ordinal] as MappedColumn }],
   );
-  const moves = kept.map(({ was, now }, index) => ({ from: was.name, to: now.name, parking: `_FIRN_MOVING_${index}` }));
+  const moves = kept.map(({ was, now }, index) => ({
+    from: was.name,
+    to: now.name,
+    temporary: `_FIRN_MOVING_${index}`,
+  }));
   const steps = orderRenames(moves, rules).map(
     ([old, name]): DdlStep => ({ kind: 'renameColumn', table, from: old, to: name }),
   );
@@ -45,21 +49,24 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   for (const mappedColumn of to.mappedColumns.slice(from.mappedColumns.length)) {
     const adopted =
       !mappedColumn.owned && from.extras.some((extra) => extra.name.toUpperCase() === mappedColumn.name.toUpperCase());
-    if (!adopted) steps.push({ kind: 'addColumn', table, column: plain(mappedColumn) });
+    if (!adopted) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
   }
   return steps;
 }
 
-/** Orders renames so that no name is taken while it is in use: a name that another wants is parked first. */
+/**
+ * Orders renames so that no name is taken while it is in use. Whatever holds a name that another rename wants moves to
+ * a temporary name first.
+ */
 function orderRenames<Name extends string | TableName>(
-  all: readonly { from: Name; to: Name; parking: Name }[],
+  all: readonly { from: Name; to: Name; temporary: Name }[],
   rules: TargetRules,
 ): [Name, Name][] {
   const moves = all.filter(({ from, to }) => JSON.stringify(from) !== JSON.stringify(to));
   const wanted = new Set(moves.map(({ to }) => identity(to, rules)));
-  const parked = (move: { from: Name }) => wanted.has(identity(move.from, rules));
+  const needsTemporaryName = (move: { from: Name }) => wanted.has(identity(move.from, rules));
   return [
-    ...moves.filter(parked).map(({ from, parking }): [Name, Name] => [from, parking]),
-    ...moves.map((move): [Name, Name] => [parked(move) ? move.parking : move.from, move.to]),
+    ...moves.filter(needsTemporaryName).map(({ from, temporary }): [Name, Name] => [from, temporary]),
+    ...moves.map((move): [Name, Name] => [needsTemporaryName(move) ? move.temporary : move.from, move.to]),
   ];
 }

@@ -7,7 +7,9 @@ export function digest(text: string, length = 8): string {
   return digestOf(text, length).toUpperCase();
 }
 
-/** What `name` becomes when it collides or is too long. It depends only on the two texts, and so is stable. */
+/**
+ * The replacement for a name that collides or is too long: `name` with a hash of `original`. It is stable across runs.
+ */
 export function substitute(name: string, original: string): string {
   return `${[...name].slice(0, MAX_LENGTH - 9).join('')}_${digest(original)}`;
 }
@@ -30,7 +32,7 @@ export function columnName(original: string, verbatim: boolean | undefined, rule
   return rules.refusesColumn(name) ? `${name}_` : name;
 }
 
-/** Equal for two names that the target cannot tell apart. */
+/** A comparison key: it is equal for two names that the target cannot tell apart. */
 export function identity(name: string | TableName, rules: TargetRules): string {
   const text = typeof name === 'string' ? name : JSON.stringify([name.database, name.schema, name.name]);
   return rules.ignoresCase ? text.toLowerCase() : text;

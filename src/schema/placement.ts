@@ -18,7 +18,7 @@ export type TargetReader = Pick<Target, 'rules' | 'describe' | 'hasRows'>;
 
 export interface Placed {
   readonly targetTable: TargetTable;
-  /** The table was there before firn, and firn has only now met it. */
+  /** The table existed before firn, which is using it for the first time. */
   readonly adopted: boolean;
   readonly renamedFrom?: TableName;
   /** The table that had its name was moved aside for it. */
@@ -27,102 +27,114 @@ export interface Placed {
 
 /** Decides which target table a source table goes to, following renames and keeping apart names that collide. */
 export class Placement {
-  readonly #targetTables: SchemaPlan;
+  readonly #plan: SchemaPlan;
   readonly #target: TargetReader;
   readonly #log: Log;
-  /** Layouts that have been compared with the target's own definition. Each is read once, never polled. */
-  readonly #verified = new Set<string>();
+  /** The ids of the tables whose definition has been read from the target. Each is read once, never polled. */
+  readonly #synced = new Set<string>();
 
-  constructor(targetTables: SchemaPlan, target: TargetReader, log: Log) {
-    this.#targetTables = targetTables;
+  constructor(plan: SchemaPlan, target: TargetReader, log: Log) {
+    this.#plan = plan;
     this.#target = target;
     this.#log = log;
   }
 
-  /** The layout that a table feeds, if it has one. */
+  /** The target table that a source table already goes to, if any. */
   of(table: Table): TargetTable | undefined {
-    const [sourceRef, wanted] = [sourceRefOf(table), this.#wanted(table)];
-    const isFedBy = (targetTable: TargetTable) => targetTable.sources.some((other) => isSame(other, sourceRef));
-    return this.#targetTables.find((targetTable) => targetTable.wanted === wanted && isFedBy(targetTable));
+    const [sourceRef, wanted] = [sourceRefOf(table), this.#wantedName(table)];
+    const hasSource = (targetTable: TargetTable) => targetTable.sources.some((other) => isSameSource(other, sourceRef));
+    return this.#plan.find((targetTable) => targetTable.wanted === wanted && hasSource(targetTable));
   }
 
-  /** `replacing`: its rows are about to be copied, so it does not matter if its table is gone. */
+  /** `replacing`: the table's rows are about to be copied, so it does not matter if its target table is gone. */
   async place(table: Table, replacing: boolean): Promise<Placed> {
-    const [sourceRef, wanted] = [sourceRefOf(table), this.#wanted(table)];
+    const sourceRef = sourceRefOf(table);
+    const wanted = this.#wantedName(table);
     const known = this.of(table);
-    const holder = this.#holder(table, wanted);
-    const returns = known?.displaced && !holder?.sources.length;
-    if (known && !returns) return { targetTable: await this.#join(known, sourceRef, replacing), adopted: false };
+    const holder = this.#holderOfName(table, wanted);
+    const isNameUnused = !holder?.sources.length;
+    const getsNameBack = known?.displaced && isNameUnused;
+    if (known && !getsNameBack)
+      return { targetTable: await this.#addSource(known, sourceRef, replacing), adopted: false };
 
-    const renamed =
-      known ??
-      this.#targetTables.find(({ sources: [only, ...others] }) => {
-        const same = sourceRef.id !== undefined && only?.id === sourceRef.id && only.route === sourceRef.route;
-        return same && others.length === 0 && only.name !== sourceRef.name;
-      });
-    const succeeded = holder?.sources.some((other) => other.name === sourceRef.name && other.id !== sourceRef.id);
-    if (holder && !succeeded && !(renamed && holder.sources.length === 0)) {
-      return { targetTable: await this.#join(holder, sourceRef, replacing), adopted: false };
-    }
+    const renamed = known ?? this.#underFormerName(sourceRef);
+    // The source has another table under the same name now, as after swapping two tables by renames.
+    const isSuccessor = holder?.sources.some(({ name, id }) => name === sourceRef.name && id !== sourceRef.id);
+    const takesName = isSuccessor || (renamed && isNameUnused);
+    if (holder && !takesName)
+      return { targetTable: await this.#addSource(holder, sourceRef, replacing), adopted: false };
+
     if (holder) await this.#displace(holder);
     if (!renamed) return { ...(await this.#create(table, sourceRef, wanted)), displaces: holder !== undefined };
 
-    const targetTable = await this.#verify(renamed, replacing);
+    const targetTable = await this.#syncWithTarget(renamed, replacing);
     const name = await this.#freeName(table, wanted, targetTable);
-    const moved = this.#targetTables.plan({ ...targetTable, name, wanted, displaced: undefined, sources: [sourceRef] });
+    const moved = this.#plan.plan({ ...targetTable, name, wanted, displaced: undefined, sources: [sourceRef] });
     return { targetTable: moved, adopted: false, renamedFrom: targetTable.name };
   }
 
+  /** The next `place` of this table reads its definition from the target again. */
   doubt(table: Table): void {
-    this.#verified.delete(this.of(table)?.id ?? '');
+    this.#synced.delete(this.of(table)?.id ?? '');
   }
 
   /** The source dropped the table, so the next one of its name may have its target table. */
   release(targetTable: TargetTable, table: Table): TargetTable {
-    const sources = targetTable.sources.filter((other) => !isSame(other, sourceRefOf(table)));
-    // Its column ids would mean other columns in that table.
+    const sources = targetTable.sources.filter((other) => !isSameSource(other, sourceRefOf(table)));
+    // Forget the column ids: in the next source table of this name they would stand for other columns.
     const mappedColumns = targetTable.mappedColumns.map((mappedColumn) =>
       mappedColumn.source ? { ...mappedColumn, source: { ...mappedColumn.source, id: undefined } } : mappedColumn,
     );
-    return this.#targetTables.plan({ ...targetTable, sources, mappedColumns });
+    return this.#plan.plan({ ...targetTable, sources, mappedColumns });
   }
 
-  #holder(table: Table, wanted: string): TargetTable | undefined {
-    const exact = this.#targetTables.find((targetTable) => targetTable.wanted === wanted && !targetTable.displaced);
+  /** The target table whose only source is this table, from before the source renamed it. */
+  #underFormerName({ id, name, route }: SourceRef): TargetTable | undefined {
+    if (id === undefined) return undefined;
+    return this.#plan.find(
+      ({ sources: [only, ...others] }) =>
+        others.length === 0 && only?.id === id && only.route === route && only.name !== name,
+    );
+  }
+
+  /** The target table that has the wanted name now. */
+  #holderOfName(table: Table, wanted: string): TargetTable | undefined {
+    const exact = this.#plan.find((targetTable) => targetTable.wanted === wanted && !targetTable.displaced);
     if (exact || !table.target?.name) return exact;
     // Rules that spell one target in two letter cases mean one table, unless the source's own names differ that way.
-    const holder = this.#targetTables.named(this.#name(table));
+    const holder = this.#plan.named(this.#targetName(table));
     const name = sourceRefOf(table).name;
-    const twin = holder?.sources.some(
+    const differsOnlyInCase = holder?.sources.some(
       (sourceRef) => sourceRef.name !== name && sourceRef.name.toUpperCase() === name.toUpperCase(),
     );
-    return holder?.wanted.toUpperCase() === wanted.toUpperCase() && !twin ? holder : undefined;
+    return holder?.wanted.toUpperCase() === wanted.toUpperCase() && !differsOnlyInCase ? holder : undefined;
   }
 
-  async #join(stored: TargetTable, sourceRef: SourceRef, replacing: boolean): Promise<TargetTable> {
-    const rival = stored.sources.find(
+  async #addSource(stored: TargetTable, sourceRef: SourceRef, replacing: boolean): Promise<TargetTable> {
+    const fromOtherCatalog = stored.sources.find(
       (other) =>
         other.name === sourceRef.name && other.catalog && sourceRef.catalog && other.catalog !== sourceRef.catalog,
     );
-    if (rival) {
-      const both = `${rival.catalog}.${rival.name} and ${sourceRef.catalog}.${sourceRef.name}`;
+    if (fromOtherCatalog) {
+      const both = `${fromOtherCatalog.catalog}.${fromOtherCatalog.name} and ${sourceRef.catalog}.${sourceRef.name}`;
       throw new FirnError('CATALOG_COLLISION', `${both} would both go to ${displayName(stored.name)}`);
     }
-    const targetTable = await this.#verify(stored, replacing);
-    this.#targetTables.spare(targetTable.id);
-    const at = targetTable.sources.findIndex((other) => isSame(other, sourceRef));
+    const targetTable = await this.#syncWithTarget(stored, replacing);
+    this.#plan.cancelDrop(targetTable.id);
+    const at = targetTable.sources.findIndex((other) => isSameSource(other, sourceRef));
     const mixed = targetTable.mixed || (at >= 0 && targetTable.sources[at]?.route !== sourceRef.route) || undefined;
-    return this.#targetTables.plan({
+    return this.#plan.plan({
       ...targetTable,
       mixed,
       sources: at < 0 ? [...targetTable.sources, sourceRef] : targetTable.sources.with(at, sourceRef),
     });
   }
 
+  /** Moves a table aside under a substitute name, so that another can take its name. */
   async #displace(holder: TargetTable): Promise<void> {
-    const targetTable = await this.#verify(holder, true);
+    const targetTable = await this.#syncWithTarget(holder, true);
     const name = { ...targetTable.name, name: substitute(targetTable.name.name, targetTable.id) };
-    this.#targetTables.plan({ ...targetTable, name, displaced: true });
+    this.#plan.plan({ ...targetTable, name, displaced: true });
     const fields = { table: displayName(targetTable.name), keptAs: displayName(name) };
     this.#log.warn(fields, 'another source table has taken this name; the old rows are kept under a new one');
   }
@@ -131,7 +143,7 @@ export class Placement {
     const name = await this.#freeName(table, wanted);
     const existing = await this.#existing(name, table);
     let id = digest(wanted, 12);
-    while (this.#targetTables.has(id)) id = digest(id, 12);
+    while (this.#plan.has(id)) id = digest(id, 12);
     const targetTable: TargetTable = {
       id,
       name: existing?.name ?? name,
@@ -144,14 +156,14 @@ export class Placement {
       key: [],
       primaryKey: existing?.primaryKey ?? [],
     };
-    this.#verified.add(id);
-    this.#targetTables.observe(targetTable, existing !== null);
+    this.#synced.add(id);
+    this.#plan.observe(targetTable, existing !== null);
     return { targetTable, adopted: existing !== null };
   }
 
   /** A name in mixed case also finds a table that was created unquoted. */
   async #existing(name: TableName, table: Table): Promise<ExistingTable | null> {
-    if (this.#targetTables.isVacated(name)) return null;
+    if (this.#plan.isVacated(name)) return null;
     const exact = await this.#target.describe(name);
     if (exact || this.#target.rules.ignoresCase || !table.target?.name) return exact;
     const upper = (text: string, verbatim?: boolean) => (verbatim ? text : text.toUpperCase());
@@ -161,13 +173,14 @@ export class Placement {
       name: upper(name.name, table.target.name.verbatim),
     };
     const differs = displayName(unquoted) !== displayName(name);
-    return differs && !this.#targetTables.named(unquoted) ? this.#target.describe(unquoted) : null;
+    return differs && !this.#plan.named(unquoted) ? this.#target.describe(unquoted) : null;
   }
 
+  /** The table's name in the target, or a substitute if that is taken. `moving` is the table that is being renamed. */
   async #freeName(table: Table, wanted: string, moving?: TargetTable): Promise<TableName> {
-    const name = this.#name(table);
-    const holder = this.#targetTables.named(name);
-    const foreign = moving && !holder && !this.#targetTables.isVacated(name) && (await this.#target.describe(name));
+    const name = this.#targetName(table);
+    const holder = this.#plan.named(name);
+    const foreign = moving && !holder && !this.#plan.isVacated(name) && (await this.#target.describe(name));
     const taken = foreign || (holder && holder.id !== moving?.id);
     const free = taken ? { ...name, name: substitute(name.name, wanted) } : name;
     if (free.name.toUpperCase() !== (table.target?.name?.text ?? table.name).toUpperCase()) {
@@ -176,20 +189,21 @@ export class Placement {
     return free;
   }
 
-  async #verify(stored: TargetTable, replacing: boolean): Promise<TargetTable> {
-    if (this.#verified.has(stored.id)) return stored;
+  /** Reads the table's definition from the target, once, and takes in what was changed there by hand. */
+  async #syncWithTarget(stored: TargetTable, replacing: boolean): Promise<TargetTable> {
+    if (this.#synced.has(stored.id)) return stored;
     const existing = await this.#target.describe(stored.name);
     if (!existing && !replacing) throw new FirnError('TABLE_VANISHED', `${displayName(stored.name)} no longer exists`);
-    this.#verified.add(stored.id);
+    this.#synced.add(stored.id);
     if (!existing) {
       const empty = { ...stored, mappedColumns: [], extras: [], key: [], primaryKey: [] };
-      this.#targetTables.observe(empty, false);
+      this.#plan.observe(empty, false);
       return empty;
     }
-    const targetTable = refresh(stored, existing);
-    this.#targetTables.observe(targetTable, true);
-    for (const [index, mappedColumn] of targetTable.mappedColumns.entries()) {
-      if (mappedColumn.state !== 'dropped' || stored.mappedColumns[index]?.state) continue;
+    const targetTable = withManualChanges(stored, existing);
+    this.#plan.observe(targetTable, true);
+    for (const [ordinal, mappedColumn] of targetTable.mappedColumns.entries()) {
+      if (mappedColumn.state !== 'dropped' || stored.mappedColumns[ordinal]?.state) continue;
       const fields = { table: displayName(targetTable.name), column: mappedColumn.name };
       this.#log.warn(
         fields,
@@ -199,12 +213,12 @@ export class Placement {
     return targetTable;
   }
 
-  #wanted(table: Table): string {
+  #wantedName(table: Table): string {
     const { database, schema, name } = table.target ?? {};
     return JSON.stringify([database?.text, schema?.text ?? table.schema, name?.text ?? table.name]);
   }
 
-  #name(table: Table): TableName {
+  #targetName(table: Table): TableName {
     const { rules } = this.#target;
     const choice = table.target ?? {};
     const database = choice.database && targetName(choice.database.text, choice.database.verbatim, rules);
@@ -222,17 +236,19 @@ function sourceRefOf(table: Table): SourceRef {
   return { name, catalog: table.catalog, id: table.id, route: table.target?.route };
 }
 
-function isSame(a: SourceRef, b: SourceRef): boolean {
+function isSameSource(a: SourceRef, b: SourceRef): boolean {
   return a.id !== undefined && b.id !== undefined ? a.id === b.id : a.name === b.name;
 }
 
-/** A stored layout with what people have done to its table since. A type that someone changed is theirs from then on. */
-function refresh(stored: TargetTable, existing: ExistingTable): TargetTable {
+/**
+ * A stored definition, updated with the changes made by hand since. firn stops owning a column whose type was changed.
+ */
+function withManualChanges(stored: TargetTable, existing: ExistingTable): TargetTable {
   const columns = new Map(existing.columns.map((column) => [column.name, column]));
-  const mappedColumns = stored.mappedColumns.map((mappedColumn, index): MappedColumn => {
+  const mappedColumns = stored.mappedColumns.map((mappedColumn, ordinal): MappedColumn => {
     // A column of that name is a new one, which another shard has added.
     if (stored.range && mappedColumn.state === 'dropped' && columns.has(mappedColumn.name))
-      return { ...mappedColumn, name: substitute(mappedColumn.name, `${mappedColumn.name}:${index}`) };
+      return { ...mappedColumn, name: substitute(mappedColumn.name, `${mappedColumn.name}:${ordinal}`) };
     const column =
       columns.get(mappedColumn.name) ??
       existing.columns.find((other) => !mappedColumn.source && other.name.toUpperCase() === mappedColumn.name);

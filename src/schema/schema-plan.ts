@@ -1,7 +1,7 @@
 import type { DdlStep, SchemaWork } from '../core/batch.ts';
 import type { State } from '../core/event.ts';
 import type { MappedColumn, TableName, TargetRules, TargetTable } from '../core/target-table.ts';
-import { diffTargetTables } from './diff.ts';
+import { diffTargetTables, type Transition } from './diff.ts';
 import { identity } from './names.ts';
 
 const STATE_KEY = 'layout:';
@@ -27,13 +27,25 @@ export function storedTargetTables(state: State): TargetTable[] {
   return [...state].flatMap(([key, value]) => (key.startsWith(STATE_KEY) ? [decodeTargetTable(value)] : []));
 }
 
-/** Every layout of a pipeline as it is planned, and how the target differs from that until the next batch. */
+function isNewlyDropped(column: MappedColumn, ordinal: number, actual: TargetTable | null | undefined): boolean {
+  return column.state === 'dropped' && actual?.mappedColumns[ordinal]?.state !== 'dropped';
+}
+
+function dropColumnSteps({ from, to }: Transition): DdlStep[] {
+  return to.mappedColumns
+    .filter((column, ordinal) => isNewlyDropped(column, ordinal, from))
+    .map(({ name }) => ({ kind: 'dropColumn', table: to.name, column: name }));
+}
+
+/**
+ * The planned definition of each of a pipeline's target tables, and the DDL that the next batch must run to get there.
+ */
 export class SchemaPlan {
   readonly #rules: TargetRules;
   readonly #planned = new Map<string, TargetTable>();
-  /** For each layout changed since the last drain, what the target has: null if no table yet. */
+  /** For each table changed since the last `drain`, its definition in the target: null if it does not exist yet. */
   readonly #actual = new Map<string, TargetTable | null>();
-  readonly #doomed = new Set<string>();
+  readonly #scheduledDrops = new Set<string>();
   /** Names that planned DDL gives up. The target may still show a table there while an earlier batch is in flight. */
   readonly #vacated = new Set<string>();
 
@@ -44,20 +56,20 @@ export class SchemaPlan {
 
   get(id: string): TargetTable {
     const targetTable = this.#planned.get(id);
-    if (!targetTable) throw new Error(`no layout ${id}`);
+    if (!targetTable) throw new Error(`no target table ${id}`);
     return targetTable;
   }
 
-  /** The layout as the next batch's rows will find it: a column that it drops is there until it has committed. */
+  /** The table as the next batch's rows will find it. A column that the batch drops is there until it has committed. */
   duringBatch(id: string): TargetTable {
-    const [targetTable, actual] = [this.get(id), this.#actual.get(id)];
-    const leaving = (mappedColumn: MappedColumn, index: number) =>
-      mappedColumn.state === 'dropped' && actual?.mappedColumns[index]?.state !== 'dropped';
-    if (actual === undefined || !targetTable.mappedColumns.some(leaving)) return targetTable;
+    const targetTable = this.get(id);
+    const actual = this.#actual.get(id);
+    const isLeaving = (column: MappedColumn, ordinal: number) => isNewlyDropped(column, ordinal, actual);
+    if (actual === undefined || !targetTable.mappedColumns.some(isLeaving)) return targetTable;
     return {
       ...targetTable,
-      mappedColumns: targetTable.mappedColumns.map((mappedColumn, index) =>
-        leaving(mappedColumn, index) ? { ...mappedColumn, state: 'retired' } : mappedColumn,
+      mappedColumns: targetTable.mappedColumns.map((column, ordinal) =>
+        isLeaving(column, ordinal) ? { ...column, state: 'retired' } : column,
       ),
     };
   }
@@ -89,13 +101,13 @@ export class SchemaPlan {
     return this.#actual.get(id) === null;
   }
 
-  /** Records what the target was found to have, which asks for no DDL. */
+  /** Records the definition that was read from the target. No DDL results from it. */
   observe(targetTable: TargetTable, exists: boolean): void {
     this.#planned.set(targetTable.id, targetTable);
     this.#actual.set(targetTable.id, exists ? targetTable : null);
   }
 
-  /** Returns the layout in force: the old object if nothing differs, so that what is cached for it stays valid. */
+  /** Plans a new definition. If nothing differs it returns the old object, so that caches keyed by it stay valid. */
   plan(targetTable: TargetTable): TargetTable {
     const old = this.get(targetTable.id);
     if (JSON.stringify(old) === JSON.stringify(targetTable)) return old;
@@ -111,32 +123,27 @@ export class SchemaPlan {
     this.#actual.delete(id);
   }
 
-  /** Drops its table once the next batch has committed, unless `spare` is called first. */
-  doom(id: string): void {
-    this.#doomed.add(id);
+  /** Drops its table once the next batch has committed, unless `cancelDrop` is called first. */
+  scheduleDrop(id: string): void {
+    this.#scheduledDrops.add(id);
   }
 
-  spare(id: string): void {
-    this.#doomed.delete(id);
+  cancelDrop(id: string): void {
+    this.#scheduledDrops.delete(id);
   }
 
-  /** The DDL for the next batch, and the notes that commit with its rows. */
+  /** Hands over the DDL for the next batch, and the state entries that commit with its rows. */
   drain(): { schema: SchemaWork; state: Map<string, string | null> } {
     const transitions = [...this.#actual].map(([id, from]) => ({ from, to: this.get(id) }));
     const before = diffTargetTables(transitions, this.#rules);
     const changed = new Map<string, string | null>(transitions.map(({ to }) => targetTableEntry(to)));
-    const after = transitions.flatMap(({ from, to }) =>
-      to.mappedColumns.flatMap((mappedColumn, index): DdlStep[] => {
-        const dropped = mappedColumn.state === 'dropped' && from?.mappedColumns[index]?.state !== 'dropped';
-        return dropped ? [{ kind: 'dropColumn', table: to.name, column: mappedColumn.name }] : [];
-      }),
-    );
-    // A new key counts only from the commit of the rows, so that a replay meets the change, and its check, again.
+    const after = transitions.flatMap(dropColumnSteps);
+    // The intent keeps the old key. The new one is stored only with the rows, so that a replay checks it again.
     const intent = new Map(
       before.length ? transitions.map(({ from, to }) => targetTableEntry({ ...to, key: from?.key ?? to.key })) : [],
     );
     const state = new Map([...changed].filter(([key, value]) => intent.get(key) !== value));
-    for (const id of this.#doomed) {
+    for (const id of this.#scheduledDrops) {
       const { name } = this.get(id);
       after.push({ kind: 'dropTable', table: name });
       state.set(STATE_KEY + id, null);
@@ -144,7 +151,7 @@ export class SchemaPlan {
       this.#planned.delete(id);
     }
     this.#actual.clear();
-    this.#doomed.clear();
+    this.#scheduledDrops.clear();
     return { schema: { before, intent, after }, state };
   }
 }

@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Arena } from '../../src/batch/arena.ts';
 import { readBlocks } from '../../src/batch/avro/reader.ts';
-import { KeyRange, keyOf } from '../../src/batch/key.ts';
+import { KeyBounds, keyOf } from '../../src/batch/key.ts';
 import { writeSegment } from '../../src/batch/segment.ts';
 import { AppendFold } from '../../src/batch/unkeyed.ts';
 import { Lens, viewOf } from '../../src/core/bytes.ts';
@@ -48,7 +48,7 @@ test.for([
   ['BIGINT', ['9', '-3', '1000000000000000000'], '-3', '1000000000000000000'],
   ['VARCHAR', ['9', '10', '5x'], '10', '9'],
 ] as const)('the bounds of %s keys %j follow the order of their column', ([type, keys, min, max]) => {
-  const range = new KeyRange([0], [parseType(type)]);
+  const range = new KeyBounds([0], [parseType(type)]);
   for (const key of keys) range.add(keyOf(row(key), [0]));
   expect(range.bounds()).toMatchObject([{ min, max }]);
 });

@@ -7,9 +7,9 @@ import { CODECS, type Codec } from './codec.ts';
 
 export const MAGIC = Buffer.from('Obj\x01', 'latin1');
 export const SYNC_BYTES = 16;
-const BLOCK = 1024 * 1024;
-/** A block ends with the record that fills it. */
-const ROOM = BLOCK + 65536;
+const BLOCK_BYTES = 1024 * 1024;
+/** A block ends after the record that takes it past `BLOCK_BYTES`, so its buffer has room to spare. */
+const BUFFER_BYTES = BLOCK_BYTES + 65536;
 /** Blocks being compressed side by side. Node has four threads for that, and for all file work. */
 const IN_FLIGHT = 3;
 
@@ -37,10 +37,10 @@ export class AvroWriter {
   readonly #lens = new Lens();
   #at = 0;
   #records = 0;
-  /** Each ends after the one before it. */
+  /** The writes under way, in file order. Each waits for the one before it. */
   readonly #writes: Promise<void>[] = [];
 
-  /** Until `open`, blocks stay in memory, and the writer may be dropped without a word. */
+  /** Until `open` is called, blocks stay in memory, and the writer can be discarded without being closed. */
   constructor(path: string, fields: readonly string[], codec: Codec) {
     this.#path = path;
     this.#codec = codec;
@@ -97,27 +97,27 @@ export class AvroWriter {
   /** Ends a record. If it returns true, `cut` or await `flush` before the next. */
   endRecord(): boolean {
     this.#records++;
-    return this.#at >= BLOCK;
+    return this.#at >= BLOCK_BYTES;
   }
 
   /** Ends the block, which is compressed and written while the next is filled. */
   cut(): void {
     if (this.#records === 0) return;
     const [full, block, records] = [this.#block, this.#block.subarray(0, this.#at), this.#records];
-    const spare = () => void (full.length === ROOM && this.#spares.push(full));
+    const spare = () => void (full.length === BUFFER_BYTES && this.#spares.push(full));
     this.rawBytes += block.length;
     this.#at = 0;
     this.#records = 0;
     const framed = (data: Buffer) => [long(records), long(data.length), data, this.#sync];
     if (this.#codec === 'null') this.#queue(Promise.resolve(framed(block)), spare);
     else this.#queue(CODECS[this.#codec].compress(block, records).then(framed).finally(spare));
-    this.#use(this.#spares.pop() ?? Buffer.allocUnsafeSlow(block.length < BLOCK ? 0 : ROOM));
+    this.#use(this.#spares.pop() ?? Buffer.allocUnsafeSlow(block.length < BLOCK_BYTES ? 0 : BUFFER_BYTES));
   }
 
   /** As `cut`, and waits until few blocks are held. */
   async flush(): Promise<void> {
     // A block with a huge row is waited for, so that only one is ever held.
-    const most = this.#block.length <= ROOM ? IN_FLIGHT - 1 : 0;
+    const most = this.#block.length <= BUFFER_BYTES ? IN_FLIGHT - 1 : 0;
     this.cut();
     while (this.#writes.length > most) await this.#writes.shift();
   }
@@ -149,7 +149,7 @@ export class AvroWriter {
 
   #grow(bytes: number): void {
     const needed = this.#at + bytes;
-    const block = Buffer.allocUnsafeSlow(needed > ROOM ? needed + 65536 : Math.min(needed * 2, ROOM));
+    const block = Buffer.allocUnsafeSlow(needed > BUFFER_BYTES ? needed + 65536 : Math.min(needed * 2, BUFFER_BYTES));
     this.#block.copy(block, 0, 0, this.#at);
     this.#use(block);
   }

@@ -41,7 +41,9 @@ export class Rejects {
     return this.#read(this.#matching(filter), `ORDER BY "BATCH" DESC, "TABLE_NAME", "ROW_KEY", "PLACE" LIMIT ${limit}`);
   }
 
-  /** The bad values and orphaned changes of one table, up to a batch. Later ones may come of the replay itself. */
+  /**
+   * The bad values and orphaned changes of one table, up to `lastBatch`. Later ones may be caused by the replay itself.
+   */
   replayable(table: string, lastBatch: number) {
     const scope = [REPLAYABLE, `"TABLE_NAME" = ${this.#own.text(table)}`, `"BATCH" <= ${lastBatch}`];
     const withKeys = (keys: readonly (string | null)[]) => {

@@ -1,14 +1,14 @@
 import type { Rejects } from './rejects.ts';
 
-/** For each key that is not settled, why. Null stands for the rejects that have no key. */
-export type Obstacles = ReadonlyMap<string | null, string>;
+/** For each key whose rejects stay in the table, the reason. Null stands for the rejects that have no key. */
+export type KeptReasons = ReadonlyMap<string | null, string>;
 
 /** One way to bring a table's rejected changes into the target. */
 export interface Remedy {
-  /** Columns in which it sees no difference, so that it cannot settle their rejects. */
+  /** Columns that it does not compare, and whose rejects it therefore cannot replay. */
   readonly uncompared?: readonly string[];
-  keyed(keys: readonly string[]): Promise<Obstacles>;
-  keyless(): Promise<Obstacles>;
+  keyed(keys: readonly string[]): Promise<KeptReasons>;
+  keyless(): Promise<KeptReasons>;
 }
 
 export interface Replayed {
@@ -30,12 +30,12 @@ export function refusal(reason: string): Remedy {
 /** A reject is removed only after its remedy has committed, so an interrupted replay can be run again. */
 export async function replay(table: string, rejects: ReturnType<Rejects['replayable']>, remedy: Remedy) {
   const result: Replayed = { table, replayed: 0, kept: {} };
-  const settle = async (counts: ReadonlyMap<string | null, number>, met: Obstacles) => {
-    const unseen = await rejects.keysIn(remedy.uncompared ?? [], [...counts.keys()]);
-    const obstacles = new Map([...unseen.map((key) => [key, UNCOMPARED] as const), ...met]);
-    await rejects.remove([...counts.keys()].filter((key) => !obstacles.has(key)));
+  const settle = async (counts: ReadonlyMap<string | null, number>, failures: KeptReasons) => {
+    const uncomparedKeys = await rejects.keysIn(remedy.uncompared ?? [], [...counts.keys()]);
+    const kept = new Map([...uncomparedKeys.map((key) => [key, UNCOMPARED] as const), ...failures]);
+    await rejects.remove([...counts.keys()].filter((key) => !kept.has(key)));
     for (const [key, count] of counts) {
-      const reason = obstacles.get(key);
+      const reason = kept.get(key);
       if (reason === undefined) result.replayed += count;
       else result.kept[reason] = (result.kept[reason] ?? 0) + count;
     }

@@ -1,34 +1,34 @@
 import type { TargetTable } from '../../core/target-table.ts';
 import { examine } from '../verify/comparison.ts';
 import { checkpointOf } from '../verify/recheck.ts';
-import { type Sides, Subject } from '../verify/subject.ts';
+import { ComparedTable, type Sides } from '../verify/subject.ts';
 import { isPaused, PAUSED, type VerifyOptions, verifyTable } from '../verify/verification.ts';
 import { type Remedy, refusal } from './replay.ts';
 
-const UNFIT = 'a value at the source still does not fit its column';
+const STILL_BAD_VALUE = 'a value at the source still does not fit its column';
 const CHANGING = 'the row keeps changing; replay again later';
 
 /** Replays by repairing the rejects' rows from the source as it is now, which can never bring back an older value. */
 export async function rereading(sides: Sides, targetTable: TargetTable, options: VerifyOptions): Promise<Remedy> {
   const { state } = await checkpointOf(sides.target);
   if (isPaused(targetTable, state)) return refusal(PAUSED);
-  const { shape, exemption, uncompared } = await Subject.of(sides, state, targetTable.id);
+  const { shape, exemption, uncompared } = await ComparedTable.of(sides, state, targetTable.id);
   if (exemption) return refusal(exemption);
   const identityOf = (key: string) => {
     const values: Record<string, string | null> = JSON.parse(key);
-    const row = shape.columns.map(({ name }, index) => shape.spell(index, values[name]));
+    const row = shape.columns.map(({ name }, index) => shape.normalize(index, values[name]));
     return shape.key.length > 0 && shape.key.every((index) => row[index] !== undefined)
       ? shape.identity(row)
       : undefined;
   };
-  let whole: Promise<string | undefined> | undefined;
+  let tableRepair: Promise<string | undefined> | undefined;
   /** Rejects that name no row, or one by an earlier key, are settled by a repair of the whole table. */
   const repairAll = () => {
-    whole ??= verifyTable(sides, targetTable, options).then(({ status, reason, badValues, inFlight }) => {
+    tableRepair ??= verifyTable(sides, targetTable, options).then(({ status, reason, badValues, inFlight }) => {
       if (status !== 'equal' && status !== 'repaired') return reason ?? 'the table still differs; see firn verify';
-      return badValues > 0 ? UNFIT : inFlight > 0 ? CHANGING : undefined;
+      return badValues > 0 ? STILL_BAD_VALUE : inFlight > 0 ? CHANGING : undefined;
     });
-    return whole;
+    return tableRepair;
   };
   return {
     uncompared,
@@ -41,14 +41,14 @@ export async function rereading(sides: Sides, targetTable: TargetTable, options:
       for await (const { differences, inFlight, unfit } of examine(suspects, look, options.looks)) {
         for (const identity of inFlight) reasons.set(identity, CHANGING);
         for (const { identity, unrepairable } of differences) if (unrepairable) reasons.set(identity, unrepairable);
-        for (const identity of unfit) reasons.set(identity, UNFIT);
+        for (const identity of unfit) reasons.set(identity, STILL_BAD_VALUE);
       }
-      const obstacles = new Map<string, string>();
+      const kept = new Map<string, string>();
       for (const [index, identity] of identities.entries()) {
         const reason = identity === undefined ? await repairAll() : reasons.get(identity);
-        if (reason) obstacles.set(keys[index] as string, reason);
+        if (reason) kept.set(keys[index] as string, reason);
       }
-      return obstacles;
+      return kept;
     },
     async keyless() {
       const reason = await repairAll();

@@ -7,22 +7,22 @@ import {
   type TargetTable,
 } from '../../core/target-table.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
-import { spellerOf } from './canonical.ts';
+import { normalizerFor } from './canonical.ts';
 import { compare, reportOn, type TableReport } from './comparison.ts';
-import { Evidence, type Findings } from './differences.ts';
+import { type Findings, SuspectRows } from './differences.ts';
 import { checkpointOf } from './recheck.ts';
-import { digestOf, type Identity, Shape } from './shape.ts';
+import { digestOf, type Identity, RowShape } from './shape.ts';
 import { StoredTable, type Warehouse } from './stored-table.ts';
 import { type Choices, chosen } from './verification.ts';
 
 export interface AgainstOptions extends Choices {
   readonly schema: Omit<TableName, 'name'>;
-  /** How long a difference must stand still to count. The other copy has no position that firn could wait for. */
+  /** How long a difference must stay the same to count. The other copy has no position that firn could wait for. */
   readonly settleMs: number;
   readonly clock: Clock;
 }
 
-/** Compares each target table with its namesake in another schema, which takes the place of the source. */
+/** Compares each target table with the table of the same name in another schema, which takes the place of the source. */
 export async function* verifyAgainst(warehouse: Warehouse, options: AgainstOptions): AsyncGenerator<TableReport> {
   const targetTables = storedTargetTables((await checkpointOf(warehouse.target)).state)
     .filter(({ displaced, sources }) => !displaced && sources.length > 0)
@@ -52,18 +52,18 @@ async function verifyTable(
   if (targetTable.mode === 'append')
     return reportOn(table, 'exempt', "a change log has no equal in another tool's copy");
 
-  const fed = targetTable.mappedColumns.filter(({ source, state }) => source && !state).map(({ name }) => name);
+  const mapped = targetTable.mappedColumns.filter(({ source, state }) => source && !state).map(({ name }) => name);
   const keyNames = targetTable.key.map((ordinal) => targetTable.mappedColumns[ordinal]?.name ?? '');
-  const shared = fed.filter((name) => {
+  const shared = mapped.filter((name) => {
     const column = columnOf(ours, name);
-    return column && columnOf(theirs, name) && (spellerOf(column.type) || keyNames.includes(name));
+    return column && columnOf(theirs, name) && (normalizerFor(column.type) || keyNames.includes(name));
   });
   const key = keyNames.map((name) => shared.indexOf(name));
   if (key.includes(-1) || shared.length === 0)
     return reportOn(table, 'different', `${displayName(theirs.name)} lacks the columns that identify a row`);
 
   const columnsOf = (side: ExistingTable) => shared.map((name) => columnOf(side, name) as TargetColumn);
-  const shape = new Shape(columnsOf(ours), key);
+  const shape = new RowShape(columnsOf(ours), key);
   const [mine, other] = [ours, theirs].map(
     (side) =>
       new StoredTable(warehouse, shape, {
@@ -75,10 +75,10 @@ async function verifyTable(
   ) as [StoredTable, StoredTable];
 
   const gather = async (suspects: readonly Identity[]) => {
-    const evidence = new Evidence(shape, warehouse.pieceBytes / 2);
-    await evidence.addAll('source', other.rows(suspects));
-    await evidence.addAll('target', mine.rows(suspects));
-    return evidence;
+    const rows = new SuspectRows(shape, warehouse.pieceBytes / 2);
+    await rows.addAll('source', other.rows(suspects));
+    await rows.addAll('target', mine.rows(suspects));
+    return rows;
   };
   const look = async (suspects: readonly Identity[]): Promise<Findings> => {
     const first = await gather(suspects);
@@ -88,13 +88,13 @@ async function verifyTable(
     const [differences, inFlight] = [[] as Findings['differences'][number][], [] as Identity[]];
     for (const identity of open) {
       const difference = second.deferred.has(identity) ? undefined : second.differenceOf(identity);
-      if (difference && stateOf(first, identity) === stateOf(second, identity))
+      if (difference && fingerprintOf(first, identity) === fingerprintOf(second, identity))
         differences.push({ ...difference, identity });
       else if (difference) inFlight.push(identity);
     }
     return { differences, inFlight, deferred: [...first.deferred, ...second.deferred], unfit: [] };
   };
-  const report = { ...reportOn(table), uncompared: fed.filter((name) => !shared.includes(name)) };
+  const report = { ...reportOn(table), uncompared: mapped.filter((name) => !shared.includes(name)) };
   return compare({ ...options, shape, source: other.rows(), target: mine.rows(), look, looks: 2 }, report);
 }
 
@@ -103,6 +103,6 @@ function columnOf({ columns }: ExistingTable, wanted: string): TargetColumn | un
   return exact ?? columns.find(({ name }) => name.toUpperCase() === wanted.toUpperCase());
 }
 
-function stateOf({ source, target }: Evidence, identity: Identity): string {
+function fingerprintOf({ source, target }: SuspectRows, identity: Identity): string {
   return [source.get(identity), target.get(identity)].map((held) => held && held.copies + digestOf(held.row)).join();
 }

@@ -5,8 +5,8 @@ import type { Observer } from '../../core/task.ts';
 import { checkpointOf, type Stream } from './recheck.ts';
 
 /**
- * Stands in for the stream while no daemon runs. It shows the changes that wait after the checkpoint, by a read that
- * acknowledges nothing, so that rows which merely await their change are not taken for differences.
+ * Takes the place of the pipeline's stream while no daemon runs. It reads the changes after the checkpoint without
+ * acknowledging them, so that a row whose change has not been applied yet is not reported as a difference.
  */
 export class Backlog implements Stream {
   readonly #source: Source;

@@ -2,8 +2,8 @@ import { mkdir, mkdtemp, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { asScratchError } from '../../core/error.ts';
 import { type Difference, type Findings, KINDS } from './differences.ts';
-import type { Identity, Rows, Shape } from './shape.ts';
-import { Tally } from './tally.ts';
+import { DigestComparison } from './digest-comparison.ts';
+import type { Identity, RowShape, Rows } from './shape.ts';
 
 export interface TableReport extends Record<Difference['kind'], number> {
   readonly table: string;
@@ -18,7 +18,7 @@ export interface TableReport extends Record<Difference['kind'], number> {
   /** Rows with a value that the target cannot hold, and that are compared as firn stores them. */
   badValues: number;
   uncompared: readonly string[];
-  /** The first of them. */
+  /** The first differences found, up to the limit. */
   readonly differences: Difference[];
 }
 
@@ -30,7 +30,7 @@ export function reportOn(table: string, status: TableReport['status'] = 'equal',
 export type Look = (suspects: readonly Identity[]) => Promise<Findings>;
 
 export interface Comparison {
-  readonly shape: Shape;
+  readonly shape: RowShape;
   readonly source: Rows;
   readonly target: Rows;
   readonly look: Look;
@@ -44,16 +44,16 @@ export interface Comparison {
 /** A request to the daemon holds a megabyte, in which JSON may double each character. */
 const [CHUNK_CHARACTERS, CHUNK_SUSPECTS] = [400_000, 20_000];
 
-/** Reads both sides once, then gives each row that does not match a second look. */
+/** Reads both sides once, and then rechecks each row that does not match. */
 export async function compare(comparison: Comparison, report: TableReport): Promise<TableReport> {
   const { shape, scratch, limit } = comparison;
   const folder = await folderIn(scratch).catch((error) => Promise.reject(asScratchError(error, scratch)));
   let isUnchecked = false;
   try {
-    const tally = new Tally(folder, shape);
-    report.sourceRows = await tally.add('+', comparison.source);
-    report.targetRows = await tally.add('-', comparison.target);
-    for await (const findings of examine(tally.suspects(), comparison.look, comparison.looks)) {
+    const digests = new DigestComparison(folder, shape);
+    report.sourceRows = await digests.add('+', comparison.source);
+    report.targetRows = await digests.add('-', comparison.target);
+    for await (const findings of examine(digests.suspects(), comparison.look, comparison.looks)) {
       const { differences, inFlight, isBlind } = findings;
       if (isBlind && inFlight.length > 0) isUnchecked = true;
       report.inFlight += inFlight.length;
@@ -93,7 +93,10 @@ function hasEnded(pid: number): boolean {
   }
 }
 
-/** Looks at suspects a chunk at a time. What it yields as in flight was so at the last look; nothing is left deferred. */
+/**
+ * Rechecks suspects a chunk at a time. A row that keeps changing is tried `looks` times before it is reported as in
+ * flight. Deferred rows are tried until none is left.
+ */
 export async function* examine(
   suspects: AsyncIterable<Identity> | Iterable<Identity>,
   look: Look,

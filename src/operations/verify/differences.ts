@@ -1,4 +1,4 @@
-import { clip, type Identity, type Row, type Rows, type Shape } from './shape.ts';
+import { clip, type Identity, type Row, type RowShape, type Rows } from './shape.ts';
 
 export const KINDS = ['missing', 'extra', 'duplicated', 'differing'] as const;
 
@@ -14,36 +14,36 @@ export interface Difference {
   readonly unrepairable?: string;
 }
 
-/** What a second look at some suspects found. Those it does not name are equal. */
+/** The result of comparing some suspect rows again. Those that it does not name are equal. */
 export interface Findings {
   readonly differences: readonly (Difference & { readonly identity: Identity })[];
   /** They changed while they were looked at. */
   readonly inFlight: readonly Identity[];
   /** Those in flight need not have changed: their table was being altered or copied. */
   readonly isBlind?: boolean;
-  /** There was no room for their rows, so they need another look. */
+  /** Their rows did not fit in the memory budget, so they must be compared in another round. */
   readonly deferred: readonly Identity[];
   /** The source has a value for them that the target's column cannot hold. */
   readonly unfit: readonly Identity[];
 }
 
 /** One side's rows with one identity. Only the first is kept. */
-export interface Held {
+export interface RowCopies {
   readonly row: Row;
   copies: number;
 }
 
 /** Both sides' rows for some suspects, within a memory budget. */
-export class Evidence {
-  readonly source = new Map<Identity, Held>();
-  readonly target = new Map<Identity, Held>();
+export class SuspectRows {
+  readonly source = new Map<Identity, RowCopies>();
+  readonly target = new Map<Identity, RowCopies>();
   readonly deferred = new Set<Identity>();
-  readonly #shape: Shape;
-  #room: number;
+  readonly #shape: RowShape;
+  #bytesLeft: number;
 
-  constructor(shape: Shape, budget: number) {
+  constructor(shape: RowShape, budget: number) {
     this.#shape = shape;
-    this.#room = budget;
+    this.#bytesLeft = budget;
   }
 
   /** Returns whether the row is the first with its identity, and was kept. */
@@ -53,9 +53,9 @@ export class Evidence {
       held.copies++;
       return false;
     }
-    if (this.#room < 0 && !this.source.has(identity)) this.deferred.add(identity);
+    if (this.#bytesLeft < 0 && !this.source.has(identity)) this.deferred.add(identity);
     if (this.deferred.has(identity)) return false;
-    this.#room -= row.reduce((bytes, value) => bytes + 3 * (value?.length ?? 0) + 40, 200);
+    this.#bytesLeft -= row.reduce((bytes, value) => bytes + 3 * (value?.length ?? 0) + 40, 200);
     this[side].set(identity, { row, copies: 1 });
     return true;
   }

@@ -2,11 +2,11 @@ import { FirnError } from '../../core/error.ts';
 import type { State } from '../../core/event.ts';
 import type { Checkpoint, Target } from '../../core/target.ts';
 import type { Observer, Task } from '../../core/task.ts';
-import { Evidence, type Findings } from './differences.ts';
-import { type Case, Repair } from './repair.ts';
+import { ChangeWatcher } from './change-watcher.ts';
+import { type Findings, SuspectRows } from './differences.ts';
+import { type Mismatch, Repair } from './repair.ts';
 import type { Identity } from './shape.ts';
-import { type Expected, type Sides, Subject } from './subject.ts';
-import { Touches } from './touches.ts';
+import { ComparedTable, type ExpectedRow, type Sides } from './subject.ts';
 
 export interface RecheckRequest {
   readonly targetTable: string;
@@ -15,12 +15,12 @@ export interface RecheckRequest {
   readonly waitMs: number;
 }
 
-/** The pipeline's changes, as a second look needs them. */
+/** The pipeline's stream of changes, as a recheck uses it. */
 export interface Stream {
-  /** Returns the ids of the transactions that came last before. */
+  /** Starts showing changes to the observer. Returns the ids of the last transactions before that point. */
   watch(observer: Observer): string[];
   unwatch(observer: Observer): void;
-  /** Resolves once every change until the task is due is either in the target or has been shown to the observers. */
+  /** Resolves once the task is due, and every change before it is in the target or has been shown to the observers. */
   commit(task: Task, waitMs: number): Promise<void>;
 }
 
@@ -43,19 +43,19 @@ export async function catchUp({ inspector, stream }: Examiner, waitMs: number): 
 }
 
 /**
- * Looks at suspects again, and mends them if asked. The order is what makes it sound: watch the stream, read the
- * source, let the stream pass that read, and read the target. A row that the stream has not touched since the watch
- * began was the same all along on both sides, so a difference in it is real, and the row as read is still the newest.
+ * Compares suspect rows again, and repairs them if asked. It is correct only in this order: watch the stream, read the
+ * source, let the stream pass that read, and read the target. A row that the stream has not changed since the watch
+ * began was the same all along on both sides. So a difference in it is real, and the row as read is still the newest.
  */
 export async function recheck(examiner: Examiner, request: RecheckRequest): Promise<Findings> {
   const state = async (): Promise<State> => (await checkpointOf(examiner.target)).state;
-  const subject = await Subject.of(examiner, await state(), request.targetTable);
-  if (subject.exemption) throw new FirnError('VERIFY_INCOMPLETE', subject.exemption);
-  const first = await look(examiner, subject, request);
-  const mended = first.differences.filter(({ repaired }) => repaired).map(({ identity }) => identity);
-  if (mended.length === 0) return first;
+  const compared = await ComparedTable.of(examiner, await state(), request.targetTable);
+  if (compared.exemption) throw new FirnError('VERIFY_INCOMPLETE', compared.exemption);
+  const first = await look(examiner, compared, request);
+  const repaired = first.differences.filter((each) => each.repaired).map(({ identity }) => identity);
+  if (repaired.length === 0) return first;
 
-  const second = await look(examiner, subject, { ...request, suspects: mended, repair: false });
+  const second = await look(examiner, compared, { ...request, suspects: repaired, repair: false });
   const remaining = new Set(second.differences.map(({ identity }) => identity));
   const differences = first.differences.map((each) =>
     remaining.has(each.identity) ? { ...each, repaired: false, unrepairable: 'it still differs after a repair' } : each,
@@ -63,59 +63,78 @@ export async function recheck(examiner: Examiner, request: RecheckRequest): Prom
   return { ...first, differences };
 }
 
-async function look(examiner: Examiner, subject: Subject, request: RecheckRequest): Promise<Findings> {
+async function look(examiner: Examiner, compared: ComparedTable, request: RecheckRequest): Promise<Findings> {
   const { stream, pieceBytes } = examiner;
   const { suspects, waitMs } = request;
-  const [touches, evidence] = [new Touches(subject, suspects), new Evidence(subject.shape, pieceBytes)];
-  const after = stream.watch(touches);
+  const watcher = new ChangeWatcher(compared, suspects);
+  const rows = new SuspectRows(compared.shape, pieceBytes);
+  const after = stream.watch(watcher);
   try {
-    const expected = await readSource(subject, suspects, after, evidence);
+    const expected = await readSource(compared, suspects, after, rows);
     await catchUp(examiner, waitMs);
-    await evidence.addAll('target', subject.stored.rows(suspects));
-    // A table that stopped following the stream meanwhile would show no touches. This throws for one.
-    await Subject.of(examiner, (await checkpointOf(examiner.target)).state, request.targetTable);
+    await rows.addAll('target', compared.stored.rows(suspects));
+    // This throws if the table has stopped following the stream meanwhile, as the watcher would then have seen nothing.
+    await ComparedTable.of(examiner, (await checkpointOf(examiner.target)).state, request.targetTable);
 
-    const repair = request.repair ? new Repair(subject, examiner.now(), examiner.stopsOnBadValue) : undefined;
-    const deferred = [...evidence.deferred];
-    const inFlight = new Set<Identity>();
-    const cases = new Map<Identity, Case & { obstacle?: string }>();
-    for (const identity of suspects) {
-      const difference = evidence.deferred.has(identity) ? undefined : evidence.differenceOf(identity);
-      if (!difference) continue;
-      const found = { difference, expected: expected.get(identity), found: evidence.target.get(identity)?.row };
-      if (touches.has(identity)) inFlight.add(identity);
-      else cases.set(identity, { ...found, obstacle: repair?.obstacle(found) });
-    }
-    if (repair && [...cases.values()].some(({ obstacle }) => !obstacle)) {
+    const repair = request.repair ? new Repair(compared, examiner.now(), examiner.stopsOnBadValue) : undefined;
+    const mismatches = mismatchesAmong(suspects, rows, expected);
+    const inFlight: Identity[] = [];
+    const setAsideChanged = () => {
+      for (const identity of mismatches.keys()) {
+        if (!watcher.has(identity)) continue;
+        mismatches.delete(identity);
+        inFlight.push(identity);
+      }
+    };
+    setAsideChanged();
+
+    const reasons = new Map([...mismatches].map(([identity, each]) => [identity, repair?.whyUnrepairable(each)]));
+    const repairable = () => [...mismatches].flatMap(([identity, each]) => (reasons.get(identity) ? [] : [each]));
+    if (repair && repairable().length > 0) {
+      // The stream calls this when it applies the repair. Rows that it has changed by then must be left alone.
       const events = () => {
-        for (const identity of cases.keys()) if (touches.has(identity)) inFlight.add(identity);
-        for (const identity of inFlight) cases.delete(identity);
-        return repair.events([...cases.values()].filter(({ obstacle }) => !obstacle));
+        setAsideChanged();
+        return repair.events(repairable());
       };
       await stream.commit({ events }, waitMs);
     }
-    const differences = [...cases].map(([identity, { difference, obstacle }]) => {
-      return { ...difference, identity, ...(repair && { repaired: !obstacle, unrepairable: obstacle }) };
+    const differences = [...mismatches].map(([identity, { difference }]) => {
+      const unrepairable = reasons.get(identity);
+      return { ...difference, identity, ...(repair && { repaired: !unrepairable, unrepairable }) };
     });
     const unfit = [...expected].flatMap(([identity, { hasBadValue }]) => (hasBadValue ? [identity] : []));
-    return { differences, inFlight: [...inFlight], isBlind: touches.isBlind, deferred, unfit };
+    return { differences, inFlight, isBlind: watcher.isBlind, deferred: [...rows.deferred], unfit };
   } finally {
-    stream.unwatch(touches);
+    stream.unwatch(watcher);
   }
 }
 
+function mismatchesAmong(
+  suspects: readonly Identity[],
+  rows: SuspectRows,
+  expected: ReadonlyMap<Identity, ExpectedRow>,
+): Map<Identity, Mismatch> {
+  const mismatches = new Map<Identity, Mismatch>();
+  for (const identity of suspects) {
+    const difference = rows.deferred.has(identity) ? undefined : rows.differenceOf(identity);
+    if (difference)
+      mismatches.set(identity, { difference, expected: expected.get(identity), found: rows.target.get(identity)?.row });
+  }
+  return mismatches;
+}
+
 async function readSource(
-  subject: Subject,
+  compared: ComparedTable,
   suspects: readonly Identity[],
   after: readonly string[],
-  evidence: Evidence,
-): Promise<Map<Identity, Expected>> {
-  const [wanted, kept] = [new Set(suspects), new Map<Identity, Expected>()];
-  for await (const chunk of subject.expected(suspects, after)) {
+  rows: SuspectRows,
+): Promise<Map<Identity, ExpectedRow>> {
+  const [wanted, kept] = [new Set(suspects), new Map<Identity, ExpectedRow>()];
+  for await (const chunk of compared.expected(suspects, after)) {
     for (const { row, change, hasBadValue } of chunk) {
-      const identity = subject.shape.identity(row);
-      if (!wanted.has(identity) || !evidence.add('source', identity, row)) continue;
-      // An image is a slice of a buffer that holds many rows.
+      const identity = compared.shape.identity(row);
+      if (!wanted.has(identity) || !rows.add('source', identity, row)) continue;
+      // The image is copied, since it is a slice of a buffer that holds many rows and would keep that in memory.
       kept.set(identity, { row, hasBadValue, change: { ...change, after: change.after && Buffer.from(change.after) } });
     }
   }

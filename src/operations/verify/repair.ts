@@ -5,37 +5,43 @@ import type { Table } from '../../core/table.ts';
 import type { Binding } from '../../schema/binding.ts';
 import type { Difference } from './differences.ts';
 import type { Row } from './shape.ts';
-import type { Expected, Subject } from './subject.ts';
+import type { ComparedTable, ExpectedRow } from './subject.ts';
 
-export interface Case {
+export interface Mismatch {
   readonly difference: Difference;
-  readonly expected: Expected | undefined;
+  readonly expected: ExpectedRow | undefined;
   readonly found: Row | undefined;
 }
 
 const FILE = 'firn verify --repair';
 
-/** Turns differences into the events that mend them. */
+/** Turns differences into the events that repair them. */
 export class Repair {
-  readonly #subject: Subject;
+  readonly #compared: ComparedTable;
   readonly #transaction: Transaction;
   readonly #stopsOnBadValue: boolean;
-  /** Tables that are not `faithful`, so that the pipeline stops taking inserts into this one as new. */
+  /**
+   * A copy of each source table with `faithful` off, so that the pipeline no longer assumes that an insert's key is
+   * new.
+   */
   readonly #tables = new Map<Table, Table>();
   readonly #binding: Binding;
 
-  constructor(subject: Subject, now: number, stopsOnBadValue: boolean) {
-    this.#subject = subject;
+  constructor(compared: ComparedTable, now: number, stopsOnBadValue: boolean) {
+    this.#compared = compared;
     this.#transaction = { time: now * 1000 };
     this.#stopsOnBadValue = stopsOnBadValue;
-    for (const table of subject.bindings.keys())
+    for (const table of compared.bindings.keys())
       this.#tables.set(table, { ...table, target: { ...table.target, faithful: false } });
-    this.#binding = subject.bindings.values().next().value as Binding;
+    this.#binding = compared.bindings.values().next().value as Binding;
   }
 
-  /** Why a difference must be left as it is. A repair that the pipeline refused would stop it. */
-  obstacle({ difference: { copies }, expected, found }: Case): string | undefined {
-    const { targetTable, shape, uncompared } = this.#subject;
+  /**
+   * Why a difference cannot be repaired, if it cannot. This is checked first, since a refused repair would stop the
+   * pipeline.
+   */
+  whyUnrepairable({ difference: { copies }, expected, found }: Mismatch): string | undefined {
+    const { targetTable, shape, uncompared } = this.#compared;
     if (targetTable.mode === 'append') return 'a change log is never rewritten; run firn resync';
     if (shape.key.length > 0 && copies.source > 1) return 'the source has several rows with this key';
     if (expected?.hasBadValue && this.#stopsOnBadValue) return 'it has a bad value, and firn.onBadValue is stop';
@@ -51,17 +57,17 @@ export class Repair {
     }
   }
 
-  events(cases: readonly Case[]): SourceEvent[] {
+  events(mismatches: readonly Mismatch[]): SourceEvent[] {
     const transaction = this.#transaction;
-    const keyed = this.#subject.shape.key.length > 0;
-    const requested = this.#subject.retyped;
-    const tables = cases.length > 0 ? [...this.#tables.values()] : [];
+    const keyed = this.#compared.shape.key.length > 0;
+    const requested = this.#compared.retyped;
+    const tables = mismatches.length > 0 ? [...this.#tables.values()] : [];
     const events = tables.map((table): SourceEvent => ({ kind: 'define', table, transaction, requested }));
     const replaced = new Map<Table, Change[]>();
-    for (const { difference, expected, found } of cases) {
+    for (const { difference, expected, found } of mismatches) {
       const { source, target } = difference.copies;
       const write = (kind: Change['kind']): Change => {
-        const { change } = expected as Expected;
+        const { change } = expected as ExpectedRow;
         return { ...change, kind, table: this.#tables.get(change.table) as Table, transaction, file: FILE };
       };
       if (!keyed) {
@@ -88,9 +94,9 @@ export class Repair {
 
   #removal(found: Row): Change {
     const { table, ordinalOf } = this.#binding;
-    const cells = ordinalOf.map((ordinal): Cell => found[this.#subject.ordinals.indexOf(ordinal)]);
+    const cells = ordinalOf.map((ordinal): Cell => found[this.#compared.ordinals.indexOf(ordinal)]);
     const [before, transaction] = [imageOf(cells), this.#transaction];
-    const mine = this.#tables.get(table) as Table;
-    return { kind: 'delete', table: mine, before, after: null, transaction, file: FILE, offset: null };
+    const repairTable = this.#tables.get(table) as Table;
+    return { kind: 'delete', table: repairTable, before, after: null, transaction, file: FILE, offset: null };
   }
 }

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import type { TargetColumn } from '../../core/target-table.ts';
-import { type Speller, spellerOf } from './canonical.ts';
+import { type Normalizer, normalizerFor } from './canonical.ts';
 
 /** The compared values of one row, in canonical text. `undefined`: this side cannot tell. */
 export type Row = readonly (string | null | undefined)[];
@@ -10,21 +10,21 @@ export type Identity = string;
 
 export type Rows = AsyncIterable<readonly Row[]>;
 
-/** Which columns are compared, and how a row is known. */
-export class Shape {
+/** Which columns are compared, and which of them identify a row. */
+export class RowShape {
   readonly columns: readonly TargetColumn[];
   /** Indexes into `columns`. Empty for a multiset. */
   readonly key: readonly number[];
-  readonly #spellers: readonly Speller[];
+  readonly #normalizers: readonly Normalizer[];
 
   constructor(columns: readonly TargetColumn[], key: readonly number[]) {
     this.columns = columns;
     this.key = key;
-    this.#spellers = columns.map(({ type }) => spellerOf(type) ?? String);
+    this.#normalizers = columns.map(({ type }) => normalizerFor(type) ?? String);
   }
 
-  spell(index: number, text: string | null | undefined): Row[number] {
-    return typeof text === 'string' ? (this.#spellers[index] as Speller)(text) : text;
+  normalize(index: number, text: string | null | undefined): Row[number] {
+    return typeof text === 'string' ? (this.#normalizers[index] as Normalizer)(text) : text;
   }
 
   identity(row: Row): Identity {
@@ -36,7 +36,7 @@ export class Shape {
     return JSON.parse(identity);
   }
 
-  /** What people know a row by. */
+  /** The values by which a report names a row: its key, or all its columns if there is no key. */
   label(row: Row): Record<string, string | null> {
     const shown = this.key.length > 0 ? this.key : [...this.columns.keys()];
     return Object.fromEntries(shown.map((index) => [this.columns[index]?.name, clip(row[index])]));

@@ -3,7 +3,7 @@ import type { TableMode } from '../../core/table.ts';
 import type { Target } from '../../core/target.ts';
 import { DELETED_COLUMN, type TableName, type TargetColumn, VALID_TO_COLUMN } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../../sql/engine.ts';
-import type { Identity, Row, Shape } from './shape.ts';
+import type { Identity, Row, RowShape } from './shape.ts';
 
 export interface Warehouse {
   readonly target: Target;
@@ -25,11 +25,11 @@ export interface Stored {
 
 const KEYS_PER_QUERY = 2000;
 const SLICE = 1000;
-/** What a value takes in memory beside its text, about. */
+/** Roughly the memory that a value takes beside its text. */
 const VALUE_BYTES = 80;
-/** Longer than a session lingers, so that a daemon which waits for a DuckDB file gets its turn. */
-const BREATH_MS = 80;
-const RANGED = ['decimal', 'date', 'timestamp', 'timestamptz'];
+/** Longer than an idle session stays open, so that a daemon which is waiting for a DuckDB file gets its turn. */
+const PAUSE_BETWEEN_PIECES_MS = 80;
+const RANGE_KINDS = ['decimal', 'date', 'timestamp', 'timestamptz'];
 const isDocument = ({ type }: TargetColumn) => 'parsed' in type;
 
 /** Snowflake sends a float with about ten digits. So it is asked for that text, and for what the text leaves out. */
@@ -49,16 +49,16 @@ export function wholeFloat(text: string): string {
 /** The rows that a target table holds as current, read in pieces of bounded size. */
 export class StoredTable {
   readonly #warehouse: Warehouse;
-  readonly #shape: Shape;
+  readonly #shape: RowShape;
   readonly #stored: Stored;
   /** In a change log, the column that marks a row whose NULLs may stand for values that it did not carry. */
   readonly #partial: string | undefined;
 
-  constructor(warehouse: Warehouse, shape: Shape, stored: Stored) {
+  constructor(warehouse: Warehouse, shape: RowShape, stored: Stored) {
     this.#warehouse = warehouse;
     this.#shape = shape;
     this.#stored = stored;
-    this.#partial = stored.mode === 'append' ? this.#own('_FIRN_PARTIAL') : undefined;
+    this.#partial = stored.mode === 'append' ? this.#systemColumn('_FIRN_PARTIAL') : undefined;
   }
 
   /** With `wanted`, only the rows that have those identities. */
@@ -81,65 +81,83 @@ export class StoredTable {
     const { columns } = this.#stored;
     const names = [...columns.map(selected), ...(this.#partial ? [this.#partial] : [])];
     for (const [index, piece] of (await this.#pieces(conditions)).entries()) {
-      if (index > 0) await sleep(BREATH_MS);
+      if (index > 0) await sleep(PAUSE_BETWEEN_PIECES_MS);
       const { rows } = await this.#warehouse.target.query(`SELECT ${names} ${this.#from([...conditions, ...piece])}`);
-      // A slice at a time, so that the spelled rows die young.
-      for (let at = 0; at < rows.length; at += SLICE) yield rows.slice(at, at + SLICE).map((row) => this.#spell(row));
+      // Small slices let the garbage collector free the normalized rows while that is still cheap.
+      for (let at = 0; at < rows.length; at += SLICE)
+        yield rows.slice(at, at + SLICE).map((row) => this.#normalize(row));
     }
   }
 
-  #spell(values: readonly (string | null)[]): Row {
+  #normalize(values: readonly (string | null)[]): Row {
     const { columns } = this.#stored;
     const absent = values[columns.length] ? undefined : null;
     return columns.map(({ type }, column) => {
       const text = values[column] ?? absent;
-      return this.#shape.spell(column, text && type.kind === 'float' ? wholeFloat(text) : text);
+      return this.#shape.normalize(column, text && type.kind === 'float' ? wholeFloat(text) : text);
     });
   }
 
   /**
-   * Conditions that part the rows. Ranges of the key's first column let the target skip the rest of the table; a hash
-   * parts what is still too large. Every possible row falls in exactly one piece, whatever is written meanwhile.
+   * Conditions that split the rows into pieces. Ranges of the key's first column let the target skip the rest of the
+   * table, and a hash splits what is still too large. Every possible row falls in exactly one piece, whatever is
+   * written meanwhile.
    */
   async #pieces(conditions: readonly string[]): Promise<string[][]> {
     const { target, pieceBytes } = this.#warehouse;
+    const sizes = await target.query(`SELECT ${this.#weight()} AS "W", COUNT(*) AS "N" ${this.#from(conditions)}`);
+    const [total = 0, rowCount = 0] = (sizes.rows[0] ?? []).map(Number);
+    if (total <= pieceBytes) return [[]];
+
+    const hashed = (this.#shape.key.length > 0 ? this.#key() : this.#stored.columns).map(({ name }) => quote(name));
+    const splitByHash = (range: string[], bytes: number) => {
+      const count = Math.max(Math.min(Math.round(bytes / pieceBytes), rowCount), 1);
+      if (count === 1) return [range];
+      return Array.from({ length: count }, (_, n) => [...range, `MOD(ABS(HASH(${hashed})), ${count}) = ${n}`]);
+    };
+    const [first] = this.#key();
+    const ranges = first && RANGE_KINDS.includes(first.type.kind) ? await this.#ranges(first, conditions) : [];
+    if (!first || ranges.length === 0) return splitByHash([], total);
+    const bytesInRanges = ranges.reduce((sum, { bytes }) => sum + bytes, 0);
+    return [
+      ...ranges.flatMap(({ range, bytes }) => splitByHash(range, bytes)),
+      ...splitByHash([`${quote(first.name)} IS NULL`], total - bytesInRanges),
+    ];
+  }
+
+  /** SQL for the memory that the selected rows will take. */
+  #weight(): string {
     const { columns } = this.#stored;
     const lengths = columns.flatMap(({ name, type }) => {
       if (type.kind === 'binary') return `COALESCE(OCTET_LENGTH(${quote(name)}), 0) * 2`;
       return 'maxBytes' in type ? `COALESCE(LENGTH(CAST(${quote(name)} AS VARCHAR)), 0)` : [];
     });
-    const weight = `SUM(${[VALUE_BYTES * (columns.length + 1), ...lengths].join(' + ')})`;
-    const sizes = await target.query(`SELECT ${weight} AS "W", COUNT(*) AS "N" ${this.#from(conditions)}`);
-    const [total = 0, rowCount = 0] = (sizes.rows[0] ?? []).map(Number);
-    if (total <= pieceBytes) return [[]];
+    return `SUM(${[VALUE_BYTES * (columns.length + 1), ...lengths].join(' + ')})`;
+  }
 
-    const hashed = (this.#shape.key.length > 0 ? this.#key() : columns).map(({ name }) => quote(name));
-    const split = (range: string[], bytes: number) => {
-      const count = Math.max(Math.min(Math.round(bytes / pieceBytes), rowCount), 1);
-      if (count === 1) return [range];
-      return Array.from({ length: count }, (_, n) => [...range, `MOD(ABS(HASH(${hashed})), ${count}) = ${n}`]);
-    };
-    const [lead] = this.#key();
-    if (!lead || !RANGED.includes(lead.type.kind)) return split([], total);
-    const name = quote(lead.name);
-    const groups = `SELECT ${name} AS "K", ${weight} AS "W" ${this.#from([...conditions, `${name} IS NOT NULL`])} GROUP BY ${name}`;
+  /** Ranges of a column that hold about `pieceBytes` each, and together cover every value but NULL. */
+  async #ranges(column: TargetColumn, conditions: readonly string[]): Promise<{ range: string[]; bytes: number }[]> {
+    const { target, pieceBytes } = this.#warehouse;
+    const name = quote(column.name);
+    const notNull = `${name} IS NOT NULL`;
+    const weights = `SELECT ${name} AS "K", ${this.#weight()} AS "W" ${this.#from([...conditions, notNull])} GROUP BY ${name}`;
+    const numbered = `SELECT "K", "W", FLOOR((SUM("W") OVER (ORDER BY "K") - "W") / ${pieceBytes}) AS "N" FROM (${weights}) AS g`;
     const { rows } = await target.query(
-      `SELECT MIN("K") AS "LOW", SUM("W") AS "BYTES" FROM (SELECT "K", "W", FLOOR((SUM("W") OVER (ORDER BY "K") - "W") / ${pieceBytes}) AS "N" FROM (${groups}) AS g) AS p GROUP BY "N" ORDER BY "N"`,
+      `SELECT MIN("K") AS "LOW", SUM("W") AS "BYTES" FROM (${numbered}) AS p GROUP BY "N" ORDER BY "N"`,
     );
-    const edge = (index: number) => this.#constant(rows[index]?.[0] ?? '', lead);
-    const ranges = rows.flatMap(([, bytes], index) => {
-      const low = index > 0 ? `${name} >= ${edge(index)}` : `${name} IS NOT NULL`;
-      return split(index + 1 < rows.length ? [low, `${name} < ${edge(index + 1)}`] : [low], Number(bytes));
+    const startOf = (index: number) => this.#constant(rows[index]?.[0] ?? '', column);
+    return rows.map(([, bytes], index) => {
+      const range = [index > 0 ? `${name} >= ${startOf(index)}` : notNull];
+      if (index + 1 < rows.length) range.push(`${name} < ${startOf(index + 1)}`);
+      return { range, bytes: Number(bytes) };
     });
-    const ranged = rows.reduce((sum, [, bytes]) => sum + Number(bytes), 0);
-    return rows.length === 0 ? split([], total) : [...ranges, ...split([`${name} IS NULL`], total - ranged)];
   }
 
   #from(conditions: readonly string[]): string {
     const { mode, name } = this.#stored;
     const table = this.#warehouse.dialect.table(name);
-    const [deleted, until] = [this.#own(DELETED_COLUMN), this.#own(VALID_TO_COLUMN)];
-    const [op, sequence] = [this.#own('_FIRN_OP'), this.#own('_FIRN_SEQ')];
+    const [deleted, until] = [this.#systemColumn(DELETED_COLUMN), this.#systemColumn(VALID_TO_COLUMN)];
+    const [op, sequence] = [this.#systemColumn('_FIRN_OP'), this.#systemColumn('_FIRN_SEQ')];
     const all = [...conditions, ...(this.#stored.only ?? [])];
     let relation = table;
     if (mode === 'softDelete' && deleted) all.push(`NOT COALESCE(${deleted}, FALSE)`);
@@ -171,7 +189,7 @@ export class StoredTable {
     return this.#shape.key.map((index) => this.#stored.columns[index] as TargetColumn);
   }
 
-  #own(wanted: string): string | undefined {
+  #systemColumn(wanted: string): string | undefined {
     const column = this.#stored.all.find(({ name }) => name.toUpperCase() === wanted);
     return column && quote(column.name);
   }

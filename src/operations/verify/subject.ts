@@ -9,8 +9,8 @@ import type { Binding } from '../../schema/binding.ts';
 import { Catalog } from '../../schema/catalog.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { TableSql } from '../../sql/plan/table-sql.ts';
-import { spellerOf } from './canonical.ts';
-import { type Identity, type Row, Shape } from './shape.ts';
+import { normalizerFor } from './canonical.ts';
+import { type Identity, type Row, RowShape } from './shape.ts';
 import { StoredTable, type Warehouse } from './stored-table.ts';
 
 /** All that a comparison reads. It writes to none of it. */
@@ -20,7 +20,7 @@ export interface Sides extends Warehouse {
 }
 
 /** A row that the target should hold. */
-export interface Expected {
+export interface ExpectedRow {
   readonly row: Row;
   /** As the mapping passed it on. */
   readonly change: Change;
@@ -30,7 +30,7 @@ export interface Expected {
 const POLICY = { createsTables: true, dropsColumns: false, dropsTables: false, wholeImages: false };
 const LOG_COLUMN = /^_FIRN_(OP|SEQ|COMMITTED_AT|PARTIAL)$/;
 /** The source's types whose values a target column of each kind keeps as they are, so that a key finds its row. */
-const KEPT: Readonly<Record<string, readonly string[]>> = {
+const PRESERVED_KINDS: Readonly<Record<string, readonly string[]>> = {
   decimal: ['integer', 'decimal', 'number'],
   text: ['text'],
   date: ['date'],
@@ -40,15 +40,15 @@ const KEPT: Readonly<Record<string, readonly string[]>> = {
 
 export const incomplete = (reason: string) => new FirnError('VERIFY_INCOMPLETE', reason);
 
-/** One target table and the source tables that feed it. Their rows go through the pipeline's own mapping and binding. */
-export class Subject {
+/** A target table and the source tables mapped to it. Their rows go through the pipeline's own mapping and binding. */
+export class ComparedTable {
   readonly sides: Sides;
   readonly sources: readonly Table[];
   /** As the target has it now. */
   targetTable!: TargetTable;
-  shape!: Shape;
+  shape!: RowShape;
   stored!: StoredTable;
-  /** The slot of each of the shape's columns. */
+  /** The ordinal of each of the shape's columns. */
   ordinals: readonly number[] = [];
   /** Columns that are left out, since a query cannot tell what they should hold. */
   uncompared: readonly string[] = [];
@@ -59,7 +59,7 @@ export class Subject {
   /** By mapped table. */
   readonly bindings = new Map<Table, Binding>();
   /** Mapped tables that go to this one and have written nothing yet, with why their rows cannot be compared. */
-  readonly unmet = new Map<Table, FirnError>();
+  readonly unwritten = new Map<Table, FirnError>();
   readonly #state: State;
   #badValues = 0;
 
@@ -69,18 +69,18 @@ export class Subject {
     this.#state = state;
   }
 
-  static async of(sides: Sides, state: State, targetTableId: string): Promise<Subject> {
+  static async of(sides: Sides, state: State, targetTableId: string): Promise<ComparedTable> {
     const stored = storedTargetTables(state).find(({ id }) => id === targetTableId);
     if (!stored) throw incomplete('the pipeline no longer fills it');
     const sources: Table[] = [];
     for (const table of await sides.inspector.tables(state)) {
-      if (!isFedBy(stored, table)) continue;
+      if (!hasSource(stored, table)) continue;
       if (table.behind) throw incomplete(table.behind);
       sources.push(await sides.inspector.describe(table));
     }
-    const subject = new Subject(sides, state, sources);
-    await subject.#bind(stored);
-    return subject;
+    const compared = new ComparedTable(sides, state, sources);
+    await compared.#bind(stored);
+    return compared;
   }
 
   get name(): string {
@@ -88,20 +88,20 @@ export class Subject {
   }
 
   /** With `wanted`, at least the rows that have those identities. */
-  async *expected(wanted?: readonly Identity[], after?: readonly string[]): AsyncGenerator<readonly Expected[]> {
-    let chunk: Expected[] = [];
+  async *expected(wanted?: readonly Identity[], after?: readonly string[]): AsyncGenerator<readonly ExpectedRow[]> {
+    let chunk: ExpectedRow[] = [];
     const map = this.sides.mapping.open(this.#state, (event) => {
       if (event.kind !== 'copy') return;
-      if (this.unmet.has(event.table)) throw this.unmet.get(event.table);
+      if (this.unwritten.has(event.table)) throw this.unwritten.get(event.table);
       const binding = this.bindings.get(event.table);
       if (!binding) return;
       const before = this.#badValues;
       const cells = binding.after(event, '');
-      const row = this.ordinals.map((ordinal, index) => this.shape.spell(index, cells.cell(ordinal) ?? null));
+      const row = this.ordinals.map((ordinal, index) => this.shape.normalize(index, cells.cell(ordinal) ?? null));
       chunk.push({ row, change: event, hasBadValue: this.#badValues > before });
     });
     for (const table of this.sources) {
-      for await (const changes of this.sides.inspector.scan(table, { only: this.#only(table, wanted), after })) {
+      for await (const changes of this.sides.inspector.scan(table, { only: this.#keyFilter(table, wanted), after })) {
         for (const change of changes) map(change);
         yield chunk;
         chunk = [];
@@ -110,6 +110,31 @@ export class Subject {
   }
 
   async #bind(stored: TargetTable): Promise<void> {
+    const targetTable = await this.#bindSources(stored);
+    const { name, mode, mappedColumns } = targetTable;
+    const [first] = this.bindings.values();
+    if (!first) throw incomplete('no source table is mapped to it');
+    this.targetTable = targetTable;
+    this.retyped = mappedColumns.some(({ type }, ordinal) => type.sql !== stored.mappedColumns[ordinal]?.type.sql);
+
+    const key = mode === 'append' ? this.#logKey(first) : first.key;
+    const columnAt = (ordinal: number) => mappedColumns[ordinal] as MappedColumn;
+    const replicated = [...mappedColumns.keys()].filter((ordinal) => this.#isReplicated(ordinal));
+    this.ordinals = replicated.filter((ordinal) => this.#isComparable(ordinal, key));
+    this.uncompared = replicated
+      .filter((ordinal) => !this.ordinals.includes(ordinal))
+      .map((ordinal) => columnAt(ordinal).name);
+    this.exemption = this.#exemption(key);
+
+    const columns = this.ordinals.map(columnAt);
+    const all = mappedColumns.filter(({ state }) => state !== 'dropped');
+    const only = new TableSql(this.sides.dialect, targetTable).mine;
+    this.shape = new RowShape(columns, this.exemption ? [] : key.map((ordinal) => this.ordinals.indexOf(ordinal)));
+    this.stored = new StoredTable(this.sides, this.shape, { name, mode, columns, all, only });
+  }
+
+  /** Fills `bindings` and `unwritten`. Returns the table as the target has it now. */
+  async #bindSources(stored: TargetTable): Promise<TargetTable> {
     const { target, mapping } = this.sides;
     const hooks = {
       onBadValue: () => void this.#badValues++,
@@ -122,62 +147,48 @@ export class Subject {
     const map = mapping.open(this.#state, (event) => defined.push(event));
     for (const table of this.sources) map({ kind: 'define', table, transaction: { time: null } });
     const mapped = defined.flatMap((event) => (event.kind === 'define' ? [event.table] : []));
-    // Of several MAPs from one source table to this one, the layout names only the last that it met.
+    // If several MAPs lead from one source table to this target table, `stored` names only the one used last.
     const named = mapped.filter((table) => stored.sources.some(({ route }) => route === table.target?.route));
     const destinations = new Set(named.map(destinationOf));
     const others = mapped.filter((table) => !named.includes(table) && destinations.has(destinationOf(table)));
     for (const table of [...named, ...others]) {
       const binding = await catalog.bind(table, false).catch((error) => {
         if (named.includes(table) || !(error instanceof FirnError && error.code === 'VERIFY_INCOMPLETE')) throw error;
-        this.unmet.set(table, error);
+        this.unwritten.set(table, error);
         return null;
       });
       if (binding?.targetTable.id === stored.id) this.bindings.set(table, binding);
     }
+    return catalog.targetTables.get(stored.id);
+  }
+
+  /** For each binding, the source column that fills a target column. */
+  #sourceColumns(ordinal: number): (Column | undefined)[] {
+    return [...this.bindings.values()].map(({ table, ordinalOf }) => table.columns[ordinalOf.indexOf(ordinal)]);
+  }
+
+  /** Whether a target column gets its values from the source, and is not one that firn adds. */
+  #isReplicated(ordinal: number): boolean {
+    const isLog = this.targetTable.mode === 'append';
+    return this.#sourceColumns(ordinal).some((column) => column && !(isLog && LOG_COLUMN.test(column.name)));
+  }
+
+  /** Whether a query of the source can tell what a target column should hold. */
+  #isComparable(ordinal: number, key: readonly number[]): boolean {
+    const { type, generated } = this.targetTable.mappedColumns[ordinal] as MappedColumn;
+    const isQueryable = this.#sourceColumns(ordinal).every((column) => column && !column.volatile);
+    return isQueryable && generated !== 'virtual' && (key.includes(ordinal) || normalizerFor(type) !== undefined);
+  }
+
+  #exemption(key: readonly number[]): string | undefined {
     const bindings = [...this.bindings.values()];
-    const [first] = bindings;
-    if (!first) throw incomplete('no source table is mapped to it');
-    const targetTable = catalog.targetTables.get(stored.id);
-    this.targetTable = targetTable;
-    this.retyped = targetTable.mappedColumns.some(
-      ({ type }, ordinal) => type.sql !== stored.mappedColumns[ordinal]?.type.sql,
-    );
-
-    const columnsOf = (ordinal: number) =>
-      bindings.map(({ table, ordinalOf }) => table.columns[ordinalOf.indexOf(ordinal)]);
-    const isLog = targetTable.mode === 'append';
-    const key = isLog ? this.#logKey(first) : first.key;
-    const fed = [...targetTable.mappedColumns.keys()].filter((ordinal) => {
-      const columns = columnsOf(ordinal);
-      return columns.some((column) => column && !(isLog && LOG_COLUMN.test(column.name)));
-    });
-    const isKnown = (ordinal: number) => {
-      const { type, generated } = targetTable.mappedColumns[ordinal] as MappedColumn;
-      const told = columnsOf(ordinal).every((column) => column && !column.volatile);
-      return told && generated !== 'virtual' && (key.includes(ordinal) || spellerOf(type) !== undefined);
-    };
-    this.ordinals = fed.filter(isKnown);
-    this.uncompared = fed
-      .filter((ordinal) => !isKnown(ordinal))
-      .map((ordinal) => (targetTable.mappedColumns[ordinal] as MappedColumn).name);
     if (bindings.some(({ table }) => table.target?.diverges))
-      this.exemption = 'its MAP drops or converts changes, so it is not meant to equal the source';
-    else if (!key.every(isKnown) || this.ordinals.length === 0)
-      this.exemption = 'its key cannot be told from the source';
-    else if (isLog && (key.length === 0 || bindings.length > 1))
-      this.exemption = 'a change log can be compared only by the key of one source table';
-
-    const columns = this.ordinals.map((ordinal) => targetTable.mappedColumns[ordinal] as MappedColumn);
-    const all = targetTable.mappedColumns.filter(({ state }) => state !== 'dropped');
-    this.shape = new Shape(columns, this.exemption ? [] : key.map((ordinal) => this.ordinals.indexOf(ordinal)));
-    const only = new TableSql(this.sides.dialect, targetTable).mine;
-    this.stored = new StoredTable(this.sides, this.shape, {
-      name: targetTable.name,
-      mode: targetTable.mode,
-      columns,
-      all,
-      only,
-    });
+      return 'its MAP drops or converts changes, so it is not meant to equal the source';
+    if (!key.every((ordinal) => this.#isComparable(ordinal, key)) || this.ordinals.length === 0)
+      return 'its key cannot be told from the source';
+    if (this.targetTable.mode === 'append' && (key.length === 0 || bindings.length > 1))
+      return 'a change log can be compared only by the key of one source table';
+    return undefined;
   }
 
   /** A log has no key of its own, but its rows still carry that of the table which it logs. */
@@ -186,13 +197,13 @@ export class Subject {
   }
 
   /** A key that the mapping hashes, computes or retypes cannot be looked up, and then the whole table is read. */
-  #only(source: Table, wanted: readonly Identity[] | undefined): ScanRequest['only'] {
+  #keyFilter(source: Table, wanted: readonly Identity[] | undefined): ScanRequest['only'] {
     const [binding, other] = [...this.bindings.values()].filter(({ table }) => isSameTable(table, source));
     if (!wanted || !binding || other || this.shape.key.length === 0) return undefined;
     const columns = this.shape.key.map((index) => {
       const ordinal = this.ordinals[index] as number;
       const column = binding.table.columns[binding.ordinalOf.indexOf(ordinal)] as Column;
-      const isKept = KEPT[(this.targetTable.mappedColumns[ordinal] as MappedColumn).type.kind]?.includes(
+      const isKept = PRESERVED_KINDS[(this.targetTable.mappedColumns[ordinal] as MappedColumn).type.kind]?.includes(
         column.type.kind,
       );
       return isKept ? source.columns.indexOf(column) : -1;
@@ -217,6 +228,6 @@ export function isSameTable(a: SourceName & { id?: string }, b: Table): boolean 
   return (a.id !== undefined && a.id === b.id) || plainName(a) === plainName(b);
 }
 
-export function isFedBy(targetTable: TargetTable, table: SourceName): boolean {
+export function hasSource(targetTable: TargetTable, table: SourceName): boolean {
   return !targetTable.displaced && targetTable.sources.some(({ name }) => name === plainName(table));
 }

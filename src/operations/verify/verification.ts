@@ -8,7 +8,7 @@ import { compare, reportOn, type TableReport } from './comparison.ts';
 import type { Findings } from './differences.ts';
 import { checkpointOf, type RecheckRequest } from './recheck.ts';
 import type { Row } from './shape.ts';
-import { isFedBy, type Sides, Subject } from './subject.ts';
+import { ComparedTable, hasSource, type Sides } from './subject.ts';
 
 export interface Choices {
   /** As the user typed them. None: every table. */
@@ -25,19 +25,19 @@ export interface VerifyOptions extends Choices {
   recheck(request: RecheckRequest): Promise<Findings>;
 }
 
-/** Compares each target table with the source tables that feed it. */
+/** Compares each target table with the source tables that are mapped to it. */
 export async function* verify(sides: Sides, options: VerifyOptions): AsyncGenerator<TableReport> {
   const { state } = await checkpointOf(sides.target);
   const [tables, targetTables] = [await sides.inspector.tables(state), storedTargetTables(state)];
   const spellings = (table: (typeof tables)[number]) => [qualifiedName(table), table.name];
   const done = new Set<TargetTable>();
   for (const table of chosen(tables, options.names, spellings)) {
-    const fed = targetTables.filter((targetTable) => isFedBy(targetTable, table));
-    if (fed.length === 0) {
+    const destinations = targetTables.filter((targetTable) => hasSource(targetTable, table));
+    if (destinations.length === 0) {
       const isPaused = new Pauses(state).of(table) !== undefined;
       yield reportOn(pauseName(table), 'unchecked', isPaused ? PAUSED : (table.behind ?? 'firn has not met it yet'));
     }
-    for (const targetTable of fed.filter((each) => !done.has(each))) {
+    for (const targetTable of destinations.filter((each) => !done.has(each))) {
       done.add(targetTable);
       yield await verifyTable(sides, targetTable, options).catch((error) => reportOfFailure(targetTable, error));
     }
@@ -59,11 +59,11 @@ export async function verifyTable(
   const { state } = await checkpointOf(sides.target);
   const report = reportOn(displayName(targetTable.name));
   if (isPaused(targetTable, state)) return { ...report, status: 'unchecked', reason: PAUSED };
-  const subject = await Subject.of(sides, state, targetTable.id);
-  if (subject.exemption) return { ...report, status: 'exempt', reason: subject.exemption };
-  report.uncompared = subject.uncompared;
+  const compared = await ComparedTable.of(sides, state, targetTable.id);
+  if (compared.exemption) return { ...report, status: 'exempt', reason: compared.exemption };
+  report.uncompared = compared.uncompared;
   async function* source(): AsyncGenerator<Row[]> {
-    for await (const chunk of subject.expected()) {
+    for await (const chunk of compared.expected()) {
       for (const { hasBadValue } of chunk) if (hasBadValue) report.badValues++;
       yield chunk.map(({ row }) => row);
     }
@@ -71,7 +71,7 @@ export async function verifyTable(
   const { repair, waitMs } = options;
   const look = (suspects: readonly string[]) =>
     options.recheck({ targetTable: targetTable.id, suspects, repair, waitMs });
-  return compare({ ...options, shape: subject.shape, source: source(), target: subject.stored.rows(), look }, report);
+  return compare({ ...options, shape: compared.shape, source: source(), target: compared.stored.rows(), look }, report);
 }
 
 /** What is wrong with one table does not keep the others from being compared. */

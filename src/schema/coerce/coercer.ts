@@ -1,13 +1,17 @@
 /**
  * What to store in place of a value. With a `reason` something is lost, and the value counts as bad; without one it
- * is only spelled another way.
+ * is only spelled another way. Reasons go into the rejects table, where `decodeValueReject` reads them.
  */
 export interface Coerced {
   readonly text: string | null;
   readonly reason?: string;
 }
 
-/** Judges `bytes[start, end)` against a target column. `undefined`, the usual answer, means that it fits as it is. */
+/**
+ * Checks `bytes[start, end)` against a target column. `undefined`, the usual answer, means that the column holds the
+ * value as it is. Coercers run for every value, so each tests the common spelling on the bytes before it makes a
+ * string.
+ */
 export type Coercer = (bytes: Buffer, start: number, end: number) => Coerced | undefined;
 
 export const bad = (reason: string): Coerced => ({ text: null, reason });

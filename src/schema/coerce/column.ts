@@ -7,12 +7,12 @@ import { jsonCoercer } from './json.ts';
 import { decimalCoercer, floatCoercer } from './number.ts';
 import { dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
 
-/** Judges one source column's values against its target column. With `canonical`, equal values come out as equal bytes. */
+/** The coercer from a source column to a target column's type. With `canonical`, equal values come out as equal bytes. */
 export function coercerFor(column: Column, type: ColumnType, canonical: boolean): Coercer {
   const from = column.type.kind;
   switch (type.kind) {
     case 'boolean':
-      return fitBoolean;
+      return coerceBoolean;
     case 'decimal':
       return decimalCoercer(type, canonical);
     case 'float':
@@ -40,9 +40,10 @@ export function coercerFor(column: Column, type: ColumnType, canonical: boolean)
 const [TRUE, FALSE] = [Buffer.from('true'), Buffer.from('false')];
 /** Past this many bytes, a call into Node checks text sooner than a loop does. */
 const SHORT_TEXT = 256;
+/** Shared by all columns, since their values lie in the same buffers. It only caches a view. */
 const lens = new Lens();
 
-const fitBoolean: Coercer = (bytes, start, end) => {
+const coerceBoolean: Coercer = (bytes, start, end) => {
   const word = end - start === TRUE.length ? TRUE : FALSE;
   let same = end - start === word.length;
   for (let at = 0; same && at < word.length; at++) same = bytes[start + at] === word[at];

@@ -36,24 +36,24 @@ export function sameNumber(a: string, b: string): boolean {
 
 /** With `canonical`, equal numbers come out as equal bytes, as keys must. */
 export function decimalCoercer(type: Decimal, canonical: boolean): Coercer {
-  const sureDigits = type.range ? type.precision - 1 : type.precision - type.scale;
+  const safeDigits = type.range ? type.precision - 1 : type.precision - type.scale;
   const signed = type.range?.[0] !== '0';
   return (bytes, start, end) => {
     const first = signed && bytes[start] === MINUS ? start + 1 : start;
     const point = skipDigits(bytes, first, end);
     const whole = point - first;
-    if (whole > 0 && whole <= sureDigits) {
+    if (whole > 0 && whole <= safeDigits) {
       const padded = bytes[first] === ZERO && (whole > 1 || (first > start && point === end));
       if (point === end && !padded) return undefined;
       const fraction = end - point - 1;
       const plain = bytes[point] === POINT && fraction > 0 && skipDigits(bytes, point + 1, end) === end;
       if (plain && fraction <= type.scale && !padded && !(canonical && bytes[end - 1] === ZERO)) return undefined;
     }
-    return refitDecimal(bytes.toString('latin1', start, end).trim(), type);
+    return coerceDecimal(bytes.toString('latin1', start, end).trim(), type);
   };
 }
 
-function refitDecimal(text: string, type: Decimal): Coerced {
+function coerceDecimal(text: string, type: Decimal): Coerced {
   const value = parse(text === 'true' ? '1' : text === 'false' ? '0' : text);
   if (!value) return bad(`not a number that ${type.sql} can hold`);
   const tooLarge = bad(`too large for ${type.sql}`);
@@ -79,9 +79,9 @@ export function floatCoercer(
   approximate: boolean,
   canonical: boolean,
 ): Coercer {
-  const sureLength = type.single ? 6 : approximate ? 30 : 15;
+  const safeLength = type.single ? 6 : approximate ? 30 : 15;
   return (bytes, start, end) => {
-    if (!canonical && end - start <= sureLength) {
+    if (!canonical && end - start <= safeLength) {
       const first = bytes[start] === MINUS ? start + 1 : start;
       const point = skipDigits(bytes, first, end);
       if (point > first && (point === end || (bytes[point] === POINT && skipDigits(bytes, point + 1, end) === end))) {

@@ -6,10 +6,15 @@ type Temporal = Extract<ColumnType, { fraction: number }>;
 const CLOCK = /(\d\d):(\d\d)(?::(\d\d)(?:[.,](\d{1,30}))?)?/.source;
 const TIME = new RegExp(`^${CLOCK}$`);
 /** GoldenGate joins date and time with a colon. */
-const STAMP = new RegExp(`^(\\d{4})-(\\d\\d)-(\\d\\d)(?:[ T:]${CLOCK} ?(?:(Z|UTC)|([+-])(\\d\\d)(?::?(\\d\\d))?)?)?$`);
+const TIMESTAMP = new RegExp(
+  `^(\\d{4})-(\\d\\d)-(\\d\\d)(?:[ T:]${CLOCK} ?(?:(Z|UTC)|([+-])(\\d\\d)(?::?(\\d\\d))?)?)?$`,
+);
 const DAYS = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 const DASH = 0x2d;
 const COLON = 0x3a;
+const POINT = 0x2e;
+const SPACE = 0x20;
+const PLUS = 0x2b;
 
 function isDay(year: number, month: number, day: number): boolean {
   const leap = month === 2 && year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0);
@@ -17,7 +22,7 @@ function isDay(year: number, month: number, day: number): boolean {
 }
 
 /** The two digits at `at`, or a number that fails every range check. */
-function pair(bytes: Buffer, at: number): number {
+function twoDigits(bytes: Buffer, at: number): number {
   const tens = bytes[at] as number;
   const ones = bytes[at + 1] as number;
   return isDigit(tens) && isDigit(ones) ? (tens - 0x30) * 10 + ones - 0x30 : 10_000;
@@ -25,14 +30,18 @@ function pair(bytes: Buffer, at: number): number {
 
 function isDate(bytes: Buffer, at: number): boolean {
   if (bytes[at + 4] !== DASH || bytes[at + 7] !== DASH) return false;
-  return isDay(pair(bytes, at) * 100 + pair(bytes, at + 2), pair(bytes, at + 5), pair(bytes, at + 8));
+  return isDay(
+    twoDigits(bytes, at) * 100 + twoDigits(bytes, at + 2),
+    twoDigits(bytes, at + 5),
+    twoDigits(bytes, at + 8),
+  );
 }
 
 /** The end of a plain `HH:MM:SS[.fraction]` at `at` that the column holds whole, or -1. */
 function skipClock(bytes: Buffer, at: number, end: number, fraction: number, canonical: boolean): number {
   if (end - at < 8 || bytes[at + 2] !== COLON || bytes[at + 5] !== COLON) return -1;
-  if (!(pair(bytes, at) < 24 && pair(bytes, at + 3) < 60 && pair(bytes, at + 6) < 60)) return -1;
-  if (at + 8 === end || bytes[at + 8] !== 0x2e) return at + 8;
+  if (!(twoDigits(bytes, at) < 24 && twoDigits(bytes, at + 3) < 60 && twoDigits(bytes, at + 6) < 60)) return -1;
+  if (at + 8 === end || bytes[at + 8] !== POINT) return at + 8;
   const stop = skipDigits(bytes, at + 9, end);
   const digits = stop - at - 9;
   return digits > 0 && digits <= fraction && !(canonical && bytes[stop - 1] === 0x30) ? stop : -1;
@@ -53,7 +62,11 @@ const result = (text: string, lost: boolean, type: ColumnType): Coerced =>
 export function dateCoercer(type: ColumnType): Coercer {
   return (bytes, start, end) => {
     if (end - start === 10 && isDate(bytes, start)) return undefined;
-    const coerced = refitStamp(bytes.toString('latin1', start, end), { ...type, kind: 'timestamp', fraction: 9 }, true);
+    const coerced = coerceTimestamp(
+      bytes.toString('latin1', start, end),
+      { ...type, kind: 'timestamp', fraction: 9 },
+      true,
+    );
     if (coerced.text === null) return coerced;
     if (coerced.reason || !coerced.text.endsWith(' 00:00:00')) return bad(`${type.sql} cannot hold its time of day`);
     return { text: coerced.text.slice(0, 10) };
@@ -78,34 +91,39 @@ export function timeCoercer(type: Temporal, canonical: boolean): Coercer {
 export function timestampCoercer(type: Temporal, canonical: boolean): Coercer {
   const zoned = type.kind === 'timestamptz';
   return (bytes, start, end) => {
-    if (end - start >= 19 && bytes[start + 10] === 0x20 && isDate(bytes, start)) {
+    if (end - start >= 19 && bytes[start + 10] === SPACE && isDate(bytes, start)) {
       const stop = skipClock(bytes, start + 11, end, type.fraction, canonical);
       if (stop === end && !(zoned && canonical)) return undefined;
-      if (zoned && stop > 0 && bytes[stop] === 0x2b && pair(bytes, stop + 1) === 0) {
+      if (zoned && stop > 0 && bytes[stop] === PLUS && twoDigits(bytes, stop + 1) === 0) {
         if (end - stop === 3 && !canonical) return undefined;
-        if (end - stop === 6 && bytes[stop + 3] === COLON && pair(bytes, stop + 4) === 0) return undefined;
+        if (end - stop === 6 && bytes[stop + 3] === COLON && twoDigits(bytes, stop + 4) === 0) return undefined;
       }
     }
-    return refitStamp(bytes.toString('latin1', start, end), type, canonical);
+    return coerceTimestamp(bytes.toString('latin1', start, end), type, canonical);
   };
 }
 
 /** A value with no zone is taken as UTC, and a column with no zone takes a zoned value in UTC. */
-function refitStamp(text: string, type: Temporal, canonical: boolean): Coerced {
-  const parts = STAMP.exec(text.trim()) ?? [];
-  const number = (index: number) => Number(parts[index] ?? 0);
-  const unfit = bad(`not a date that ${type.sql} can hold`);
-  if (!isDay(number(1), number(2), number(3)) || number(4) > 23 || number(5) > 59 || number(6) > 59) return unfit;
-  if (number(10) > 18 || number(11) > 59) return unfit;
+function coerceTimestamp(text: string, type: Temporal, canonical: boolean): Coerced {
+  const invalid = bad(`not a date that ${type.sql} can hold`);
+  const match = TIMESTAMP.exec(text.trim());
+  if (!match) return invalid;
+  const [year = 0, month = 0, day = 0, hour = 0, minute = 0, second = 0] = match
+    .slice(1, 7)
+    .map((part) => Number(part ?? 0));
+  const [fraction = '', , sign, zoneHours = '00', zoneMinutes = '00'] = match.slice(7);
+  if (!isDay(year, month, day) || hour > 23 || minute > 59 || second > 59) return invalid;
+  if (Number(zoneHours) > 18 || Number(zoneMinutes) > 59) return invalid;
 
-  const rounded = round(parts[7] ?? '', type.fraction);
-  const keepsZone = type.kind === 'timestamptz' && !canonical && parts[9] !== undefined;
-  const shift = keepsZone ? 0 : (parts[9] === '-' ? -1 : 1) * (number(10) * 60 + number(11));
+  const rounded = round(fraction, type.fraction);
+  const keepsZone = type.kind === 'timestamptz' && !canonical && sign !== undefined;
+  const offsetMinutes = (sign === '-' ? -1 : 1) * (Number(zoneHours) * 60 + Number(zoneMinutes));
   const date = new Date(0);
-  date.setUTCFullYear(number(1), number(2) - 1, number(3));
-  date.setUTCHours(number(4), number(5) - shift, number(6) + rounded.carry);
-  if (date.getUTCFullYear() < 1 || date.getUTCFullYear() > 9999) return unfit;
+  date.setUTCFullYear(year, month - 1, day);
+  date.setUTCHours(hour, minute - (keepsZone ? 0 : offsetMinutes), second + rounded.carry);
+  if (date.getUTCFullYear() < 1 || date.getUTCFullYear() > 9999) return invalid;
 
-  const zone = keepsZone ? `${parts[9]}${parts[10]}:${parts[11] ?? '00'}` : type.kind === 'timestamptz' ? '+00:00' : '';
+  let zone = '';
+  if (type.kind === 'timestamptz') zone = keepsZone ? `${sign}${zoneHours}:${zoneMinutes}` : '+00:00';
   return result(date.toISOString().slice(0, 19).replace('T', ' ') + rounded.text + zone, rounded.lost, type);
 }

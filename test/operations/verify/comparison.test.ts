@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { spellerOf } from '../../../src/operations/verify/canonical.ts';
-import { type Row, Shape } from '../../../src/operations/verify/shape.ts';
+import { normalizerFor } from '../../../src/operations/verify/canonical.ts';
+import { DigestComparison } from '../../../src/operations/verify/digest-comparison.ts';
+import { type Row, RowShape } from '../../../src/operations/verify/shape.ts';
 import { wholeFloat } from '../../../src/operations/verify/stored-table.ts';
-import { Tally } from '../../../src/operations/verify/tally.ts';
 import { parseType as duckdb } from '../../../src/targets/duckdb/dialect.ts';
 import { parseType as snowflake } from '../../../src/targets/snowflake/dialect.ts';
 import { Folder } from '../../support/folder.ts';
@@ -49,8 +49,8 @@ const VALUES: Record<string, string[][]> = {
 };
 
 test.each(Object.entries(VALUES))('in %s, the spellings of one value agree and two values never do', (type, values) => {
-  const spell = spellerOf(snowflake(type)) as (text: string) => string;
-  const spelled = values.map((spellings) => [...new Set(spellings.map(spell))]);
+  const normalize = normalizerFor(snowflake(type)) as (text: string) => string;
+  const spelled = values.map((spellings) => [...new Set(spellings.map(normalize))]);
   expect(spelled.filter((texts) => texts.length > 1)).toEqual([]);
   expect(new Set(spelled.flat()).size).toBe(values.length);
 });
@@ -66,9 +66,9 @@ test('a float is restored exactly from ten digits of it and ten of the rest', ()
   );
 });
 
-test('the tally suspects exactly the keys whose rows differ, also when its parts are split again', async () => {
+test('the comparison of digests suspects exactly the keys whose rows differ, also when its parts are split again', async () => {
   const columns = ['k', 'v'].map((name) => ({ name, type: duckdb('VARCHAR') }));
-  const shape = new Shape(columns, [0]);
+  const shape = new RowShape(columns, [0]);
   const side = fc.array(
     fc.tuple(fc.constantFrom('a', 'a b', 'line\n', '+', 'é😀', '', null), fc.constantFrom('1', '', null)),
   );
@@ -77,11 +77,11 @@ test('the tally suspects exactly the keys whose rows differ, also when its parts
   }
   const check = async (source: Row[], target: Row[], partBytes: number) => {
     using folder = new Folder();
-    const tally = new Tally(folder.root, shape);
-    await tally.add('+', chunks(source));
-    await tally.add('-', chunks(target));
+    const digests = new DigestComparison(folder.root, shape);
+    await digests.add('+', chunks(source));
+    await digests.add('-', chunks(target));
     const suspects: string[] = [];
-    for await (const identity of tally.suspects(partBytes)) suspects.push(identity);
+    for await (const identity of digests.suspects(partBytes)) suspects.push(identity);
     const of = (rows: Row[], key: Row[number]) =>
       String(
         rows

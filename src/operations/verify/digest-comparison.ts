@@ -1,7 +1,7 @@
 import { appendFileSync, createReadStream, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { asScratchError } from '../../core/error.ts';
-import { digestOf, type Identity, type Rows, type Shape } from './shape.ts';
+import { digestOf, type Identity, type RowShape, type Rows } from './shape.ts';
 
 const PARTS = 64;
 const BUFFERED = 64 * 1024;
@@ -9,8 +9,8 @@ const BUFFERED = 64 * 1024;
 const PART_BYTES = 8 * 1024 * 1024;
 const MAX_DEPTH = 4;
 
-/** Lines in files, parted by a hash of the identity that ends each. */
-class Parts {
+/** Lines spread over files by a hash of the identity at the end of each, so that one file at a time fits in memory. */
+class HashPartitions {
   readonly #path: string;
   readonly #depth: number;
   readonly #pending: string[] = Array.from({ length: PARTS }, () => '');
@@ -36,7 +36,7 @@ class Parts {
     for (const part of this.#used) {
       const path = `${this.#path}.${part}`;
       const isLarge = this.#depth < MAX_DEPTH && statSync(path).size > partBytes;
-      const finer = isLarge ? new Parts(path, this.#depth + 1) : undefined;
+      const finer = isLarge ? new HashPartitions(path, this.#depth + 1) : undefined;
       const counts = new Map<string, number>();
       let rest = '';
       for await (const text of createReadStream(path, { encoding: 'utf8', highWaterMark: 1 << 20 })) {
@@ -72,14 +72,14 @@ function count(counts: Map<string, number>, row: string, copies: number): void {
   else counts.set(row, net);
 }
 
-/** Compares two sides as multisets of row digests, on disk. It finds suspects; only a second look confirms them. */
-export class Tally {
-  readonly #shape: Shape;
-  readonly #parts: Parts;
+/** Compares two sides as multisets of row digests, on disk. It finds suspects; only a recheck confirms them. */
+export class DigestComparison {
+  readonly #shape: RowShape;
+  readonly #parts: HashPartitions;
 
-  constructor(folder: string, shape: Shape) {
+  constructor(folder: string, shape: RowShape) {
     this.#shape = shape;
-    this.#parts = new Parts(join(folder, 'rows'), 0);
+    this.#parts = new HashPartitions(join(folder, 'rows'), 0);
   }
 
   /** Returns how many rows the side has. */
