@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Skipped } from '../operations/skip/skip.ts';
+import type { Skipped } from '../pipeline/commands/skip.ts';
 import { waitOption } from './numbers.ts';
 import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
 

@@ -3,11 +3,12 @@ import type { Settings } from '../config/settings.ts';
 import { systemClock as clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Source, Start } from '../core/source.ts';
+import type { PipelineStatus } from '../core/status.ts';
+import type { ViewSteps } from '../core/steps.ts';
 import type { Target } from '../core/target.ts';
-import { CommandQueue } from '../pipeline/command-queue.ts';
+import { chain, type Transform } from '../core/transform.ts';
+import { CommandQueue } from '../pipeline/commands/command-queue.ts';
 import type { PipelineOptions } from '../pipeline/options.ts';
-import type { PipelineStatus } from '../pipeline/status.ts';
-import { deliverable } from '../targets/snowflake/ingest/open.ts';
 import { openSource, openTarget } from './backends.ts';
 import { removeDeadMembersScratch, scratchOf } from './wiring/member.ts';
 
@@ -17,8 +18,23 @@ export async function openMapping(settings: Settings, log: Log, acceptSchemaChan
   const { createMapping } = await import('../transform/mapping.ts');
   const marksEveryCopy = settings.delivery.kind !== 'merge';
   const mapping = createMapping({ ...settings.mapping, acceptSchemaChange, marksEveryCopy }, log);
-  if (!settings.pipeline.shard) return deliverable(settings, mapping);
-  return deliverable(settings, (await import('../transform/shard.ts')).withinRanges(mapping));
+  const transforms: Transform[] = [mapping];
+  if (settings.pipeline.shard) transforms.push((await import('../transform/shard.ts')).shardFilter);
+  if (marksEveryCopy) transforms.push((await import('../targets/snowflake/ingest/inserts.ts')).onlyInserts);
+  return { selection: mapping.selection, ...chain(transforms) };
+}
+
+/** The objects that show the current state of each change log, if the settings ask for them. */
+export async function openViews(settings: Settings, target: Target, log: Log): Promise<ViewSteps | undefined> {
+  const { delivery, pipeline, snowflake } = settings;
+  if (!delivery.current) return undefined;
+  const { CurrentStateViews } = await import('../sql/current-state/views.ts');
+  const { duckdbViews, snowflakeObjects } = await import('../sql/current-state/objects.ts');
+  const dialect = (await import('./wiring/instantiation.ts')).dialectOf(settings);
+  const sql = snowflake
+    ? snowflakeObjects(dialect, delivery.current, snowflake.connection.warehouse !== undefined)
+    : duckdbViews(dialect);
+  return new CurrentStateViews(target, { ...delivery.current, name: pipeline.name, sql, log });
 }
 
 export interface RunChoices extends Partial<Pick<PipelineOptions, 'force' | 'once' | 'dryRun' | 'onBatch'>> {
@@ -41,21 +57,23 @@ export async function openReplicat(settings: Settings, log: Log, choices: RunCho
   const mapping = await openMapping(settings, log, choices.acceptSchemaChange);
   // Only `firn run` has a start.
   const joins = settings.scale.shared && choices.start !== undefined && !choices.dryRun;
-  const ends = {
-    source: await openSource(settings, mapping.selection, log, joins),
-    target: await openTarget(settings, log),
-  };
-  const { source, target } = settings.instantiation
-    ? (await import('./wiring/instantiation.ts')).instantiating(ends, settings, log, choices)
-    : ends;
+  const source = await openSource(settings, mapping.selection, log, joins);
+  const target = await openTarget(settings, log);
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
-  const { heldBack } = await import('../targets/snowflake/failover/guard.ts');
-  const commands = new CommandQueue(heldBack(source, target, settings, log), mapping, clock);
+  const { delayedAcknowledgerOf, failoverWatchOf } = await import('../targets/snowflake/failover/guard.ts');
+  const commands = new CommandQueue(clock);
   const replicat = new Pipeline({
     ...pipeline,
-    source: commands.source,
-    mapping: commands.mapping,
+    source,
+    mapping,
     target,
+    commands,
+    acknowledger: delayedAcknowledgerOf(settings, source, target, log),
+    failover: failoverWatchOf(settings, target),
+    initialLoad:
+      settings.instantiation &&
+      (await import('./wiring/instantiation.ts')).initialLoadSteps(settings, source, target, log, choices),
+    views: await openViews(settings, target, log),
     clock,
     log,
     scratch: choices.dryRun ? tmpdir() : scratchOf(settings, 'batches'),

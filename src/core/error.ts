@@ -57,15 +57,15 @@ export function asFirnError(error: unknown): FirnError {
   return error instanceof FirnError ? error : new FirnError('INTERNAL', messageOf(error), { cause: error });
 }
 
-/** A batch cannot be committed whole, but its first `sound` transactions could be. */
+/** A batch cannot be committed whole, but its first `committable` transactions could be. */
 export class PartialBatchError extends Error {
   readonly error: FirnError;
-  readonly sound: number;
+  readonly committable: number;
 
-  constructor(error: FirnError, sound: number) {
+  constructor(error: FirnError, committable: number) {
     super(error.message, { cause: error });
     this.error = error;
-    this.sound = sound;
+    this.committable = committable;
   }
 }
 

@@ -42,7 +42,7 @@ export interface Change {
   /** For messages: the file, topic or log the record came from, and its offset there. See `placeOf`. */
   readonly file: string;
   readonly offset: number | null;
-  /** Flaws of `after`. */
+  /** The values of `after` that the source could not deliver. */
   readonly invalidValues?: readonly InvalidValue[];
   /** GoldenGate's user tokens. */
   readonly tokens?: ReadonlyMap<string, string>;
@@ -126,6 +126,18 @@ export interface Abort {
 }
 
 export type SourceEvent = Change | Commit | Abort | StateEntry | TableEvent | Fill | Ddl | BadRecord;
+
+/** Events in the source's order. A chunk may begin or end inside a transaction. */
+export type Chunk = readonly SourceEvent[];
+
+/** The same commit, which now ends its batch and calls `onStored` too. */
+export function storedNow(commit: Commit, onStored: () => void): Commit {
+  const both = () => {
+    commit.onStored?.();
+    onStored();
+  };
+  return { ...commit, urgent: true, onStored: both };
+}
 
 export function placeOf(change: Pick<Change, 'file' | 'offset'>): string {
   return change.offset === null ? change.file : `${change.file}, offset ${change.offset}`;

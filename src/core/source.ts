@@ -1,6 +1,7 @@
-import type { Micros, Position, SourceEvent, State } from './event.ts';
+import type { Chunk, Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
 import type { SourceName, Table } from './table.ts';
+import type { Transform } from './transform.ts';
 
 /** Where the user asked a pipeline to begin. */
 export type Start =
@@ -13,7 +14,7 @@ export interface ReadRequest {
   /** The stored checkpoint. With none, begin at `start`. */
   readonly position: Position | null;
   readonly start: Start;
-  /** The notes that were committed with `position`. */
+  /** The state entries that were committed with `position`. */
   readonly state: State;
   /** End after what the source holds now. */
   readonly once: boolean;
@@ -41,7 +42,7 @@ export interface Source {
    * is asked. Before it throws, it yields all that came before the fault. After any failure firn abandons the read and
    * calls again with whatever the target then holds, which may be an earlier position than it acknowledged in memory.
    */
-  read(request: ReadRequest): AsyncIterable<readonly SourceEvent[]>;
+  read(request: ReadRequest): AsyncIterable<Chunk>;
   /**
    * The target has committed up to here. Called before `Commit.onStored`, and before the read's signal aborts. A read
    * that ends by itself gets its last call afterwards, unless it waits for `onStored`.
@@ -69,8 +70,6 @@ export interface Selection {
 }
 
 /** Turns a source's events into those the target should see. */
-export interface Mapping {
+export interface Mapping extends Transform {
   readonly selection: Selection;
-  /** Begins a pass over one read. The function it returns emits any number of events for each one it is given. */
-  open(state: State, emit: (event: SourceEvent) => void): (event: SourceEvent) => void;
 }

@@ -19,6 +19,15 @@ export interface Checkpoint {
   readonly state: State;
 }
 
+export const NEVER_RUN: Checkpoint = {
+  position: null,
+  sourceTime: null,
+  committedAt: null,
+  batches: 0,
+  epoch: 0,
+  state: new Map(),
+};
+
 export interface TableStatus extends Readonly<Counts> {
   readonly table: string;
   readonly changedAt: Micros | null;
@@ -50,7 +59,7 @@ export interface Target {
    * again after every failure, when it throws `REPLACED` if a later process has claimed the pipeline since.
    */
   claim(): Promise<Checkpoint>;
-  /** Of a shared pipeline: whether another writer has changed the notes since `claim`, which may explain a failure. */
+  /** Of a shared pipeline: whether another writer has changed the state since `claim`, which may explain a failure. */
   isOutdated?(): Promise<boolean>;
   /**
    * Reads without claiming or creating anything. Null if the pipeline has never run. `isPending`: some tables may lack

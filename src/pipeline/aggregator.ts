@@ -18,15 +18,15 @@ import { displayName } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
 import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
 import { digest } from '../schema/names.ts';
-import { Followed } from './followed.ts';
+import { KnownNewTables } from './known-new.ts';
 import type { PipelineOptions } from './options.ts';
-import { Route } from './route.ts';
 import type { SchemaGate } from './schema-gate.ts';
-import { meetRows, type Origin } from './start.ts';
+import { checkExistingRows, type StartPoint } from './start.ts';
+import { TableFolder } from './table-folder.ts';
 import { VersionClock } from './version-clock.ts';
 
-export type Content = Exclude<SourceEvent, Commit | Abort>;
-type OnTable = Change | TableEvent | Fill;
+export type ContentEvent = Exclude<SourceEvent, Commit | Abort>;
+type TableBoundEvent = Change | TableEvent | Fill;
 
 /** Turns events into the content of one batch after another. It knows nothing of when a batch rolls. */
 export class Aggregator {
@@ -35,41 +35,41 @@ export class Aggregator {
   /** Whole transactions in the batch, and the version being folded. */
   readonly moment = { transactions: 0, version: 0 };
   readonly #options: PipelineOptions;
-  readonly #origin: Origin;
+  readonly #start: StartPoint;
   readonly #scratch: string;
   readonly #catalog: Catalog;
-  readonly #followed: Followed;
+  readonly #knownNew: KnownNewTables;
   readonly #versions: VersionClock;
-  readonly #routes = new WeakMap<Binding, Route>();
+  readonly #folders = new WeakMap<Binding, TableFolder>();
   readonly #copies = new Map<string, Copy>();
   /** Columns whose bad values have been logged in this batch. */
   readonly #warned = new Set<string>();
   #state: Map<string, string | null>;
   #place: string | null = null;
-  #current: Route | undefined;
+  #current: TableFolder | undefined;
   /** Where the last copied row went. */
   #copying: { readonly binding: Binding; readonly copy: Copy } | undefined;
 
-  constructor(options: PipelineOptions, origin: Origin, scratch: string, gate: SchemaGate) {
+  constructor(options: PipelineOptions, start: StartPoint, scratch: string, gate: SchemaGate) {
     this.#options = options;
-    this.#origin = origin;
+    this.#start = start;
     this.#scratch = scratch;
-    this.#state = new Map(origin.newState);
-    this.#followed = new Followed(origin.state);
-    if (origin.newState.size > 0) this.#followed.clear();
-    this.#versions = new VersionClock(origin.state, options.clock);
+    this.#state = new Map(start.newState);
+    this.#knownNew = new KnownNewTables(start.state);
+    if (start.newState.size > 0) this.#knownNew.clear();
+    this.#versions = new VersionClock(start.state, options.clock);
     const hooks: CatalogHooks = {
       onBadValue: (reject) => this.#badValue(reject),
       onChange: (table, changes) => gate.pass(table, changes),
       onRekey: (id, demands) =>
         this.batch.table(id).act({ kind: 'rekey', ...demands, sound: this.moment.transactions }, false),
     };
-    this.#catalog = new Catalog(origin.state, options.target, options, hooks, options.log);
+    this.#catalog = new Catalog(start.state, options.target, options, hooks, options.log);
     this.batch = this.#newBatch();
   }
 
   /** Returns a promise only when it has to ask the target about a table. */
-  take(event: Content): Promise<void> | undefined {
+  take(event: ContentEvent): Promise<void> | undefined {
     if (event.kind === 'state') this.#state.set(event.key, event.value);
     else if (event.kind === 'badRecord') this.#badRecord(event);
     else if (event.kind === 'ddl') this.#options.log.debug({ place: event.place }, 'DDL at the source');
@@ -77,7 +77,7 @@ export class Aggregator {
     else {
       if (event.kind === 'define' && event.requested) this.#catalog.doubt(event.table);
       const binding = event.kind === 'copyStart' ? undefined : this.#catalog.bound(event.table);
-      if (!binding) return this.#meet(event);
+      if (!binding) return this.#bindAndApply(event);
       this.#apply(event, binding);
     }
     return undefined;
@@ -91,8 +91,8 @@ export class Aggregator {
   async finish(): Promise<Omit<Batch, 'position' | 'sourceTime'>> {
     const rows = await this.batch.finish();
     const { schema, state } = this.#catalog.targetTables.drain();
-    this.#followed.note(state);
-    this.#versions.note(state);
+    this.#knownNew.store(state);
+    this.#versions.store(state);
     const content = {
       ...rows,
       schema,
@@ -119,25 +119,23 @@ export class Aggregator {
     return new BatchBuilder(clock.uniqueId(), this.#scratch, codec, (id) => this.#catalog.targetTables.duringBatch(id));
   }
 
-  async #meet(event: OnTable): Promise<void> {
+  /** Finds or plans the target table for a table that is new or has changed. */
+  async #bindAndApply(event: TableBoundEvent): Promise<void> {
     const copying = event.kind === 'copyStart';
     const binding = await this.#catalog.bind(event.table, copying).catch((error) => {
       if (!(error instanceof FirnError && !error.place && 'file' in event)) throw error;
       throw new FirnError(error.kind, error.message, { place: placeOf(event), fix: error.fix, cause: error.cause });
     });
     if (!binding) return;
-    if (
-      this.#origin.start.kind === 'default' &&
-      !(copying && event.requested) &&
-      (await this.#catalog.hasForeignRows(binding.targetTable))
-    ) {
-      meetRows(binding, copying, this.#origin, this.#options.log);
-    }
+    const expectsRows =
+      this.#start.start.kind !== 'default' || (copying && event.requested) || this.#options.initialLoad?.sharesTables;
+    if (!expectsRows && (await this.#catalog.hasForeignRows(binding.targetTable)))
+      checkExistingRows(binding, copying, this.#start, this.#options.log);
     this.#apply(event, binding);
   }
 
-  #apply(event: OnTable, binding: Binding): void {
-    const route = this.#route(binding);
+  #apply(event: TableBoundEvent, binding: Binding): void {
+    const folder = this.#folderOf(binding);
     const { id, mode } = binding.targetTable;
     const versions = this.#versions;
     if (mode === 'history' && event.kind !== 'fill' && event.kind !== 'copy') versions.enter(event.transaction);
@@ -153,7 +151,7 @@ export class Aggregator {
       case 'read':
       case 'update':
       case 'delete':
-        route.fold(event, this.batch, versions.text);
+        folder.fold(event, this.batch, versions.text);
         break;
       case 'truncate':
         requireSoleSource(event, binding);
@@ -168,17 +166,17 @@ export class Aggregator {
         break;
       case 'copyStart':
       case 'publish':
-        this.#copy(event, route);
+        this.#startOrPublishCopy(event, folder);
         break;
     }
   }
 
-  #route(binding: Binding): Route {
+  #folderOf(binding: Binding): TableFolder {
     if (this.#current?.binding === binding) return this.#current;
     this.#current =
-      this.#routes.get(binding) ??
-      new Route(binding, { options: this.#options, followed: this.#followed, moment: this.moment });
-    this.#routes.set(binding, this.#current);
+      this.#folders.get(binding) ??
+      new TableFolder(binding, { options: this.#options, knownNew: this.#knownNew, moment: this.moment });
+    this.#folders.set(binding, this.#current);
     return this.#current;
   }
 
@@ -194,7 +192,7 @@ export class Aggregator {
     this.batch.copied(table, this.#copying.copy).insert(cells);
   }
 
-  #copy(event: TableEvent, { binding, faithful }: Route): void {
+  #startOrPublishCopy(event: TableEvent, { binding, faithful }: TableFolder): void {
     this.#copying = undefined;
     const { targetTable, key } = binding;
     const table = this.batch.table(targetTable.id);
@@ -218,7 +216,7 @@ export class Aggregator {
         replaces && targetTable.mode === 'merge' && targetTable.mappedColumns.every(({ state }) => !state),
       );
       this.#copies.delete(name);
-      this.#followed.set(targetTable.id, faithful);
+      this.#knownNew.set(targetTable.id, faithful);
     }
   }
 
@@ -266,7 +264,7 @@ export class Aggregator {
 
   #badRecord({ error, raw, table, ordered }: BadRecord): void {
     const place = error.place ?? null;
-    if (ordered !== 'pause') this.#followed.clear();
+    if (ordered !== 'pause') this.#knownNew.clear();
     this.batch.reject({
       kind: ordered ?? 'record',
       table: table ? qualifiedName(table) : null,

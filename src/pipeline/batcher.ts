@@ -1,128 +1,144 @@
 import { rm } from 'node:fs/promises';
 import type { Batch } from '../core/batch.ts';
 import { FirnError, PartialBatchError } from '../core/error.ts';
-import type { Abort, Commit, Micros, Position, SourceEvent } from '../core/event.ts';
-import { Aggregator, type Content } from './aggregator.ts';
+import type { Abort, Chunk, Commit, Micros, Position, SourceEvent } from '../core/event.ts';
+import { chain, type Emit, type Transform } from '../core/transform.ts';
+import { Aggregator, type ContentEvent } from './aggregator.ts';
 import type { PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
-import type { Origin } from './start.ts';
+import type { StartPoint } from './start.ts';
+import type { StatusTracker } from './status/tracker.ts';
 
-/** What an event takes beside its images, about. */
+/** About how much memory an event takes beside its images. */
 const EVENT_BYTES = 300;
+/** The share of the memory budget that a transaction may take while it waits for its commit. */
+const WAITING_SHARE = 1 / 8;
+/** The share of the memory budget at which the folds are sealed as segments on disk. */
+const FOLDED_SHARE = 0.75;
+/** While a fault is being narrowed down, this many batches wait no longer than `HURRIED_MS`. */
+const HURRIED_BATCHES = 2;
 const HURRIED_MS = 5000;
+const NEVER = Number.POSITIVE_INFINITY;
 
-export interface Rolled {
+/** A finished batch, with what the loop needs to know of it beside its content. */
+export interface RolledBatch {
   readonly batch: Batch;
+  /** How long it took to write its last segments. */
   readonly sealMs: number;
+  /** When its first change was read. */
+  readonly readAt: number | null;
   readonly transactions: number;
+  /** To call once it has committed. */
   readonly onStored: readonly (() => void)[];
 }
 
 export interface BatcherContext {
-  readonly origin: Origin;
+  readonly start: StartPoint;
   readonly sourceTime: Micros | null;
+  /** A folder for this read's batches alone. */
   readonly scratch: string;
-  readonly gate: SchemaGate;
+  readonly transforms: readonly Transform[];
+  readonly schemaGate: SchemaGate;
+  readonly tracker: StatusTracker;
   /** Roll the first batch after this many transactions. */
-  readonly limit: number;
-  /** Resolves once the batch before this one has been applied. */
-  ship(rolled: Rolled): Promise<void>;
+  readonly firstBatchLimit: number;
 }
 
 /**
- * Decides where batches end: always on a commit. A transaction waits unfolded until it commits, so that a batch can
- * roll without it at any moment. One too large to wait gets a batch of its own, which cannot roll until it commits.
+ * Sends events through the transforms, and decides where batches end: always on a commit. A transaction waits unfolded
+ * until it commits, so that a batch can roll without it at any moment. One too large to wait gets a batch of its own,
+ * which cannot roll until it commits.
  */
 export class Batcher {
   readonly #options: PipelineOptions;
   readonly #context: BatcherContext;
   readonly #aggregator: Aggregator;
-  readonly #map: (event: SourceEvent) => void;
+  readonly #transform: Emit;
 
-  /** The open transaction: what has not been folded yet, from `#folded` on. */
-  #waiting: Content[] = [];
+  /** The open transaction's events. The first `#folded` of them are in the batch. */
+  #waiting: ContentEvent[] = [];
   #folded = 0;
   #waitingBytes = 0;
+  /** The commit or abort that has just come out of the transforms. */
   #ending: Commit | Abort | null = null;
   /** Part of the open transaction is in the batch. */
-  #partial = false;
+  #isMidTransaction = false;
+  /** Writing the batch's files has failed, so what is left of it must not be rolled. */
+  #isBroken = false;
 
   #position: Position | null;
   #sourceTime: Micros | null;
   #rolledPosition: Position | null;
   #onStored: (() => void)[] = [];
-  #dueAt = Number.POSITIVE_INFINITY;
-  #limit: number;
-  /** While a fault is being narrowed down, this many batches do not wait out the interval. */
-  #hurried: number;
+  #dueAt = NEVER;
+  #transactionLimit: number;
+  #hurriedBatches: number;
 
   constructor(options: PipelineOptions, context: BatcherContext) {
-    const { origin, scratch, gate } = context;
+    const { start, scratch, schemaGate, transforms, firstBatchLimit } = context;
     this.#options = options;
     this.#context = context;
-    this.#aggregator = new Aggregator(options, origin, scratch, gate);
-    this.#map = options.mapping.open(origin.state, (event) => this.#queue(event));
-    this.#position = this.#rolledPosition = origin.position;
-    gate.begin(origin.position);
+    this.#aggregator = new Aggregator(options, start, scratch, schemaGate);
+    this.#transform = chain(transforms).open(start.state, (event) => this.#enqueue(event));
+    this.#position = this.#rolledPosition = start.position;
     this.#sourceTime = context.sourceTime;
-    this.#limit = context.limit;
-    this.#hurried = Number.isFinite(context.limit) ? 2 : 0;
+    this.#transactionLimit = firstBatchLimit;
+    this.#hurriedBatches = Number.isFinite(firstBatchLimit) ? HURRIED_BATCHES : 0;
+    schemaGate.begin(start.position);
+    context.tracker.countsOpenChangesWith(() => this.#aggregator.changes);
   }
 
   /** When the batch should roll. */
   get dueAt(): number {
-    return this.#partial ? Number.POSITIVE_INFINITY : this.#dueAt;
+    return this.#isMidTransaction ? NEVER : this.#dueAt;
   }
 
-  get changes(): number {
-    return this.#aggregator.changes;
+  /** However the chunks end, the whole transactions that came before are yielded. A failure is thrown after them. */
+  async *batches(chunks: AsyncIterable<Chunk>): AsyncGenerator<RolledBatch, void> {
+    const { tracker } = this.#context;
+    let failure: { readonly error: unknown } | undefined;
+    try {
+      for await (const events of chunks) {
+        tracker.beginFolding();
+        try {
+          yield* this.#take(events);
+        } finally {
+          tracker.endFolding();
+        }
+      }
+    } catch (error) {
+      failure = { error };
+    }
+    if (this.#hasSomethingToStore()) yield await this.#roll();
+    if (failure) throw failure.error;
   }
 
-  async take(events: readonly SourceEvent[]): Promise<void> {
+  removeScratch(): Promise<void> {
+    return rm(this.#context.scratch, { recursive: true, force: true });
+  }
+
+  async *#take(events: Chunk): AsyncGenerator<RolledBatch, void> {
+    const maxWaitingBytes = this.#options.memory * WAITING_SHARE;
     for (const event of events) {
-      this.#map(event);
+      this.#transform(event);
       const ending = this.#ending;
-      if (!ending && this.#waitingBytes < this.#options.memory / 8) continue;
+      if (!ending && this.#waitingBytes < maxWaitingBytes) continue;
       this.#ending = null;
       if (ending?.kind === 'abort') {
         await this.#abort();
         continue;
       }
-      if (!ending && !this.#partial) await this.flush();
+      // A transaction that is too large to wait begins a batch of its own.
+      if (!ending && this.#hasSomethingToStore()) yield await this.#roll();
       for (let wait = this.#fold(); wait; wait = this.#fold()) await wait;
-      if (ending && this.#commit(ending)) await this.roll();
+      if (!ending) continue;
+      this.#commit(ending);
+      if (ending.urgent || this.#isFull()) yield await this.#roll();
     }
+    if (this.#options.clock.now() >= this.dueAt) yield await this.#roll();
   }
 
-  /** Rolls if there is anything whole to store, even just a position. */
-  async flush(): Promise<void> {
-    if (!this.#partial && (this.#dueAt < Number.POSITIVE_INFINITY || this.#position !== this.#rolledPosition))
-      await this.roll();
-  }
-
-  async roll(): Promise<void> {
-    const { clock } = this.#options;
-    const started = clock.now();
-    // If sealing fails, what is left of the batch must not be rolled on the way out.
-    this.#partial = true;
-    const { transactions } = this.#aggregator.moment;
-    const full = this.#aggregator.batch.bytes >= this.#options.maxBatchSize;
-    const batch = {
-      ...(await this.#aggregator.finish()),
-      full,
-      position: this.#position,
-      sourceTime: this.#sourceTime,
-    };
-    const rolled = { batch, sealMs: clock.now() - started, transactions, onStored: this.#onStored };
-    this.#partial = false;
-    this.#rolledPosition = this.#position;
-    this.#onStored = [];
-    this.#hurried--;
-    this.#dueAt = this.#limit = Number.POSITIVE_INFINITY;
-    await this.#context.ship(rolled);
-  }
-
-  #queue(event: SourceEvent): void {
+  #enqueue(event: SourceEvent): void {
     if (event.kind === 'commit' || event.kind === 'abort') {
       this.#ending = event;
       return;
@@ -134,53 +150,84 @@ export class Batcher {
     else if ('raw' in event) this.#waitingBytes += event.raw.length;
   }
 
-  /** Folds what waits. If it returns a promise, await that and call again. */
+  /** Folds what waits. It is not async, as a promise for each transaction is slow: if it returns one, await it and call again. */
   #fold(): Promise<void> | undefined {
     const aggregator = this.#aggregator;
     try {
       while (this.#folded < this.#waiting.length) {
-        this.#partial = true;
-        if (aggregator.batch.arena.bytes > this.#options.memory * 0.75) return aggregator.batch.seal();
-        const wait = aggregator.take(this.#waiting[this.#folded++] as Content);
-        if (wait) return wait.catch((error) => Promise.reject(this.#unsound(error)));
+        this.#isMidTransaction = true;
+        if (aggregator.batch.arena.bytes > this.#options.memory * FOLDED_SHARE) return aggregator.batch.seal();
+        const wait = aggregator.take(this.#waiting[this.#folded++] as ContentEvent);
+        if (wait) return wait.catch((error) => Promise.reject(this.#asPartialBatch(error)));
       }
     } catch (error) {
-      throw this.#unsound(error);
+      throw this.#asPartialBatch(error);
     }
     this.#forgetWaiting();
     return undefined;
   }
 
-  /** Returns whether the batch should roll now. */
-  #commit(commit: Commit): boolean {
-    const { clock, rollInterval, maxBatchSize } = this.#options;
-    const aggregator = this.#aggregator;
-    const { gate } = this.#context;
+  #commit(commit: Commit): void {
+    const { schemaGate } = this.#context;
     try {
-      gate.commit();
+      schemaGate.commit();
     } catch (error) {
-      throw this.#unsound(error);
+      throw this.#asPartialBatch(error);
     }
-    aggregator.commit();
-    if (this.#partial && commit.position !== null) aggregator.moment.transactions++;
-    if ((this.#partial || commit.onStored) && this.#dueAt === Number.POSITIVE_INFINITY)
-      this.#dueAt = clock.now() + (this.#hurried > 0 ? Math.min(rollInterval, HURRIED_MS) : rollInterval);
-    this.#partial = false;
+    const hadContent = this.#isMidTransaction;
+    this.#isMidTransaction = false;
+    this.#aggregator.commit();
+    if (hadContent && commit.position !== null) this.#aggregator.moment.transactions++;
+    if ((hadContent || commit.onStored) && this.#dueAt === NEVER)
+      this.#dueAt = this.#options.clock.now() + this.#rollInterval();
     this.#position = commit.position ?? this.#position;
-    gate.begin(this.#position);
     this.#sourceTime = commit.time ?? this.#sourceTime;
     if (commit.onStored) this.#onStored.push(commit.onStored);
-    return (
-      commit.urgent === true || aggregator.batch.bytes >= maxBatchSize || aggregator.moment.transactions >= this.#limit
-    );
+    schemaGate.begin(this.#position);
   }
 
   async #abort(): Promise<void> {
     this.#forgetWaiting();
-    if (!this.#partial) return;
+    if (!this.#isMidTransaction) return;
     await rm(this.#aggregator.batch.folder, { recursive: true, force: true });
     this.#aggregator.reset();
-    this.#partial = false;
+    this.#isMidTransaction = false;
+  }
+
+  async #roll(): Promise<RolledBatch> {
+    const { clock, maxBatchSize } = this.#options;
+    const started = clock.now();
+    const { transactions } = this.#aggregator.moment;
+    const full = this.#aggregator.batch.bytes >= maxBatchSize;
+    const content = await this.#aggregator.finish().catch((error) => {
+      this.#isBroken = true;
+      throw error;
+    });
+    const batch = { ...content, full, position: this.#position, sourceTime: this.#sourceTime };
+    const readAt = this.#context.tracker.takeReadAt();
+    const rolled = { batch, sealMs: clock.now() - started, readAt, transactions, onStored: this.#onStored };
+    this.#rolledPosition = this.#position;
+    this.#onStored = [];
+    this.#hurriedBatches--;
+    this.#dueAt = NEVER;
+    this.#transactionLimit = Number.POSITIVE_INFINITY;
+    return rolled;
+  }
+
+  #rollInterval(): number {
+    const { rollInterval } = this.#options;
+    return this.#hurriedBatches > 0 ? Math.min(rollInterval, HURRIED_MS) : rollInterval;
+  }
+
+  #isFull(): boolean {
+    const { batch, moment } = this.#aggregator;
+    return batch.bytes >= this.#options.maxBatchSize || moment.transactions >= this.#transactionLimit;
+  }
+
+  /** Whether the batch holds only whole transactions, and at least a new position. */
+  #hasSomethingToStore(): boolean {
+    if (this.#isMidTransaction || this.#isBroken) return false;
+    return this.#dueAt < NEVER || this.#position !== this.#rolledPosition;
   }
 
   #forgetWaiting(): void {
@@ -189,10 +236,8 @@ export class Batcher {
   }
 
   /** A transaction cannot be taken out of a fold, so those before it have to be read again to be committed. */
-  #unsound(error: unknown): unknown {
-    // To commit anything would make the next start a resumption, which asks for no start option.
-    return error instanceof FirnError && !error.retry && error.code !== 'START_REQUIRED'
-      ? new PartialBatchError(error, this.#aggregator.moment.transactions)
-      : error;
+  #asPartialBatch(error: unknown): unknown {
+    const isAboutTheData = error instanceof FirnError && !error.retry && !error.kind.commitsNothing;
+    return isAboutTheData ? new PartialBatchError(error, this.#aggregator.moment.transactions) : error;
   }
 }

@@ -1,9 +1,9 @@
 import type { Clock } from '../core/clock.ts';
 import { asFirnError } from '../core/error.ts';
-import type { Position, SourceEvent } from '../core/event.ts';
+import type { Position, StateEntry } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import type { ReadRequest, Source } from '../core/source.ts';
-import { overlay } from './overlay.ts';
+import type { Acknowledger } from './acknowledger.ts';
 
 /** Says since when the target's batches follow on from one another. A forced start begins a new history. */
 const STATE_KEY = 'failover:history';
@@ -46,7 +46,7 @@ interface Hold {
  * Keeps a source from forgetting what a secondary may lack. Only positions of the target's present history are ever
  * acknowledged: after a failover the old primary shows a position that the new one has yet to reach.
  */
-export class DelayedAcknowledger {
+export class DelayedAcknowledger implements Acknowledger {
   readonly #source: Source;
   readonly #options: DelayOptions;
   #hold: Hold | undefined;
@@ -56,18 +56,13 @@ export class DelayedAcknowledger {
     this.#options = options;
   }
 
-  /** The source as the loop should see it. */
-  get source(): Source {
-    return overlay(this.#source, { read: (request) => this.#read(request), acknowledge: (at) => this.#committed(at) });
-  }
-
-  async *#read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+  async begin(request: ReadRequest): Promise<StateEntry[]> {
     this.#hold = undefined;
-    if (request.dryRun) return yield* this.#source.read(request);
+    if (request.dryRun) return [];
     const { clock, history, accounts } = this.#options;
     const [start, now] = [JSON.stringify(request.start), clock.now()];
-    const noted: { start?: string; since?: number } = JSON.parse(request.state.get(STATE_KEY) ?? '{}');
-    const since = request.position !== null && noted.start === start ? noted.since : undefined;
+    const stored: { start?: string; since?: number } = JSON.parse(request.state.get(STATE_KEY) ?? '{}');
+    const since = request.position !== null && stored.start === start ? stored.since : undefined;
     const held = since === undefined ? [] : (await history()).filter(({ at }) => at >= since);
     if (request.position !== null && held.at(-1)?.position !== request.position)
       held.push({ position: request.position, at: now });
@@ -75,16 +70,10 @@ export class DelayedAcknowledger {
     const hold: Hold = { request, held, workedAt: never, polledAt: never, shown: new Map() };
     this.#hold = hold;
     if (accounts.length > 0 && !request.once) void this.#watch(hold);
-
-    let note: SourceEvent | undefined =
-      since === undefined ? { kind: 'state', key: STATE_KEY, value: JSON.stringify({ start, since: now }) } : undefined;
-    for await (const events of this.#source.read(request)) {
-      yield note ? [note, ...events] : events;
-      note = undefined;
-    }
+    return since === undefined ? [{ kind: 'state', key: STATE_KEY, value: JSON.stringify({ start, since: now }) }] : [];
   }
 
-  async #committed(position: Position): Promise<void> {
+  async committed(position: Position): Promise<void> {
     const hold = this.#hold;
     if (!hold) return;
     this.#source.stored?.(position);

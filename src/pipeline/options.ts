@@ -1,18 +1,31 @@
 import type { Codec } from '../batch/avro/codec.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
-import type { Mapping, Source, Start } from '../core/source.ts';
+import type { Source, Start } from '../core/source.ts';
+import type { BatchReport } from '../core/status.ts';
+import type { InitialLoadSteps, ViewSteps } from '../core/steps.ts';
 import type { Target } from '../core/target.ts';
+import type { Transform } from '../core/transform.ts';
 import type { SchemaPolicy } from '../schema/catalog.ts';
-import type { BatchReport } from './status.ts';
+import type { Acknowledger } from './acknowledger.ts';
+import type { CommandQueue } from './commands/command-queue.ts';
+import type { FailoverWatch } from './failover-watch.ts';
 
 /** Sizes are in bytes and times in milliseconds. */
 export interface PipelineOptions extends SchemaPolicy {
   readonly source: Source;
-  readonly mapping: Mapping;
+  readonly mapping: Transform;
   readonly target: Target;
   readonly clock: Clock;
   readonly log: Log;
+
+  /** Given, other commands can reach the pipeline through it. */
+  readonly commands?: CommandQueue;
+  /** By default the source is acknowledged as soon as the target has committed. */
+  readonly acknowledger?: Acknowledger;
+  readonly failover?: FailoverWatch;
+  readonly initialLoad?: InitialLoadSteps;
+  readonly views?: ViewSteps;
 
   /** A folder for this pipeline's batches alone. */
   readonly scratch: string;

@@ -1,132 +1,160 @@
 import { readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { asFirnError, PartialBatchError } from '../core/error.ts';
-import type { Checkpoint } from '../core/target.ts';
-import { Applier } from './applier.ts';
-import { Batcher } from './batcher.ts';
+import type { Chunk } from '../core/event.ts';
+import type { ReadRequest } from '../core/source.ts';
+import type { PipelineStatus } from '../core/status.ts';
+import { type Checkpoint, NEVER_RUN } from '../core/target.ts';
+import { type Acknowledger, immediateAcknowledger } from './acknowledger.ts';
+import { Batcher, type RolledBatch } from './batcher.ts';
+import { CommandQueue } from './commands/command-queue.ts';
+import { interleave } from './interleave.ts';
 import type { PipelineOptions } from './options.ts';
-import { paced } from './paced.ts';
-import { Progress } from './progress.ts';
+import { readAhead } from './read-ahead.ts';
+import { locateRefusal, RetryPolicy } from './retry-policy.ts';
 import { SchemaGate } from './schema-gate.ts';
-import { originOf } from './start.ts';
-import type { PipelineStatus } from './status.ts';
+import { startPointOf } from './start.ts';
+import { StatusTracker } from './status/tracker.ts';
+import { transformsOf } from './transforms.ts';
 
-const NEVER_RUN: Checkpoint = {
-  position: null,
-  sourceTime: null,
-  committedAt: null,
-  batches: 0,
-  epoch: 0,
-  state: new Map(),
-};
-/** A read that lasted this long with nothing to apply counts as a success. */
-const HEALTHY_MS = 60_000;
-/** A source need not group its transactions the same way twice, so the search for the sound ones is bounded. */
-const MAX_REWINDS = 64;
-
-/** The loop: claim, read, fold, roll, apply, acknowledge. After any failure it starts again from the checkpoint. */
+/** The loop that takes changes from the source to the target. `#replicate` shows the whole path. */
 export class Pipeline {
   readonly #options: PipelineOptions;
-  readonly #progress: Progress;
-  readonly #gate: SchemaGate;
+  readonly #commands: CommandQueue;
+  readonly #acknowledger: Acknowledger;
+  readonly #tracker: StatusTracker;
+  readonly #schemaGate: SchemaGate;
+  readonly #retryPolicy: RetryPolicy;
 
   constructor(options: PipelineOptions) {
     this.#options = options;
-    this.#progress = new Progress(options);
-    this.#gate = new SchemaGate(options);
+    this.#commands = options.commands ?? new CommandQueue(options.clock);
+    this.#acknowledger = options.acknowledger ?? immediateAcknowledger(options.source);
+    this.#tracker = new StatusTracker(options);
+    this.#schemaGate = new SchemaGate(options);
+    this.#retryPolicy = new RetryPolicy(options);
   }
 
   status(): PipelineStatus {
-    return this.#progress.status();
+    return this.#tracker.status();
   }
 
-  /** Ends when `stop` aborts, having applied the whole transactions in hand; or with `once`, when the source does. */
+  /**
+   * Replicates until `stop` aborts, or with `once` until the source ends. The whole transactions in hand are applied
+   * first. After a failure it starts again from the checkpoint, for as long as the retry policy allows.
+   */
   async run(stop: AbortSignal): Promise<void> {
-    const { clock, log, target, retries, retryInterval, dryRun } = this.#options;
-    const progress = this.#progress;
-    let [failures, rewinds, limit] = [0, 0, Number.POSITIVE_INFINITY];
+    const { clock, log } = this.#options;
     do {
-      const [applier, commits, began] = [new Applier(this.#options, progress), progress.commits, clock.now()];
+      this.#tracker.beginAttempt(stop);
       try {
-        await this.#replicate(applier, stop, limit);
+        await this.#replicate(stop);
         break;
       } catch (thrown) {
-        const error = asFirnError(thrown);
-        if (thrown instanceof PartialBatchError && thrown.sound > 0 && !dryRun && rewinds++ < MAX_REWINDS) {
-          limit = thrown.sound;
-          continue;
+        const decision = await this.#retryPolicy.after(thrown, this.#tracker.attempt(), stop.aborted);
+        if (decision.kind === 'giveUp') throw decision.error;
+        if (decision.kind === 'resume')
+          log.info({ code: decision.error.code }, `${decision.error.message}; going on from the checkpoint`);
+        if (decision.kind === 'retry') {
+          this.#tracker.failed(decision.error, decision.failures, decision.waitMs);
+          await clock.sleep(decision.waitMs, stop);
         }
-        // In a group, what looks like a fault may come of working from notes that another member has since changed.
-        if (error.kind.routine || (!error.retry && (await target.isOutdated?.().catch(() => false)))) {
-          log.info({ code: error.code }, `${error.message}; going on from the checkpoint`);
-          continue;
-        }
-        const connected = progress.state !== 'starting' && progress.state !== 'retrying';
-        if (progress.commits > commits || (connected && !applier.used && clock.now() - began > HEALTHY_MS))
-          failures = 0;
-        // A failover takes as long as its operators do, so a read-only database uses up no retries.
-        const readOnly = error.code === 'SNOWFLAKE_READ_ONLY';
-        if (readOnly) failures = 0;
-        if (!error.retry || stop.aborted || (!readOnly && ++failures > retries)) throw error;
-        // A session that was working is replaced at once; only a failure that repeats is waited out.
-        const wait = connected && failures <= 1 ? 0 : Math.max(retryInterval, readOnly ? 1000 : 0);
-        progress.failed(error, failures, wait);
-        await clock.sleep(wait, stop);
       }
     } while (!stop.aborted);
-    progress.state = 'stopped';
+    this.#tracker.stopped();
   }
 
-  async #replicate(applier: Applier, stop: AbortSignal, limit: number): Promise<void> {
+  /** One attempt: claim the checkpoint, read from it, and commit one batch after another. */
+  async #replicate(stop: AbortSignal): Promise<void> {
     const options = this.#options;
-    const { source, clock, dryRun } = options;
-    const checkpoint = await this.#progress.during('target', this.#claim());
-    const origin = originOf(checkpoint, options.start, options.force);
-    if (options.force && origin.position !== null && this.#progress.commits === 0) {
-      options.log.warn({}, '--force has no effect, as the start option is the one this pipeline began with');
-    }
-    const scratch = join(options.scratch, clock.uniqueId());
-    const ship = applier.ship.bind(applier);
-    const intake = new Batcher(options, {
-      origin,
-      sourceTime: checkpoint.sourceTime,
-      scratch,
-      gate: this.#gate,
-      limit,
-      ship,
-    });
-    this.#progress.pendingChanges = () => intake.changes;
+    const { clock, dryRun } = options;
+    const checkpoint = await this.#tracker.awaitTarget(dryRun ? this.#peek() : this.#claim());
+    const start = startPointOf(checkpoint, options.start, options.force);
+    this.#tracker.startsAt(start);
 
-    const reading = new AbortController();
-    const request = { ...origin, once: options.once || !!dryRun, dryRun: !!dryRun, signal: reading.signal };
-    const chunks = source.read(request)[Symbol.asyncIterator]();
+    // The read stays open after its last change has been taken, since a source is acknowledged through it.
+    const [endInput, closeRead] = [new AbortController(), new AbortController()];
+    const request = { ...start, once: options.once || !!dryRun, dryRun: !!dryRun, signal: closeRead.signal };
+    const read = this.#read(request);
+    const batcher = new Batcher(options, {
+      start,
+      sourceTime: checkpoint.sourceTime,
+      scratch: join(options.scratch, clock.uniqueId()),
+      transforms: transformsOf(options, this.#commands, start.position),
+      schemaGate: this.#schemaGate,
+      tracker: this.#tracker,
+      firstBatchLimit: this.#retryPolicy.firstBatchLimit,
+    });
+    const chunks = interleave(read, {
+      commands: this.#commands,
+      failover: await options.failover?.watch(request),
+      rollsAt: () => batcher.dueAt,
+      until: [stop, endInput.signal],
+      clock,
+    });
     try {
-      try {
-        for await (const events of paced(chunks, () => intake.dueAt, clock, [stop, applier.halted])) {
-          await this.#progress.during('fold', intake.take(events));
-          if (clock.now() >= intake.dueAt) await this.#progress.during('fold', intake.roll());
-        }
-      } finally {
-        // Whatever ended the read, what came whole before it is committed. A failure to do that is the greater one.
-        if (stop.aborted) this.#progress.state = 'stopping';
-        await intake.flush();
-        await applier.settled();
+      for await (const rolled of readAhead(batcher.batches(chunks), endInput)) {
+        if (dryRun) this.#explain(rolled, dryRun, endInput);
+        else await this.#commit(rolled);
       }
     } finally {
-      await applier.settled().catch(() => {});
-      reading.abort();
-      await chunks.return?.().catch(() => {});
-      await rm(scratch, { recursive: true, force: true });
+      closeRead.abort();
+      await read.return().catch(() => {});
+      await batcher.removeScratch();
     }
   }
 
+  /** Makes this process the pipeline's one writer. */
   async #claim(): Promise<Checkpoint> {
-    const { target, scratch, dryRun } = this.#options;
-    if (dryRun) return (await target.peek())?.checkpoint ?? NEVER_RUN;
-    const checkpoint = await target.claim();
-    this.#progress.claimed(checkpoint, (await target.peek())?.tables ?? []);
+    const { target, initialLoad, views, scratch } = this.#options;
+    const claimed = await target.claim();
+    const checkpoint = (await initialLoad?.afterClaim(claimed)) ?? claimed;
+    await views?.restore(checkpoint.state);
+    this.#tracker.claimed(checkpoint, (await target.peek())?.tables ?? []);
     for (const leftover of await readdir(scratch).catch(() => []))
       await rm(join(scratch, leftover), { recursive: true, force: true });
     return checkpoint;
+  }
+
+  async *#read(request: ReadRequest): AsyncGenerator<Chunk, void> {
+    const { source, initialLoad } = this.#options;
+    let ownEntries = await this.#acknowledger.begin(request);
+    for await (const events of source.read(request)) {
+      yield ownEntries.length > 0 ? [...ownEntries, ...events] : events;
+      ownEntries = [];
+    }
+    if (initialLoad?.finish && !request.signal.aborted) yield* initialLoad.finish(request.signal);
+  }
+
+  /** The rows and the checkpoint commit together. Only then may the source forget the changes. */
+  async #commit(rolled: RolledBatch): Promise<void> {
+    const { target, initialLoad, views } = this.#options;
+    const applied = await this.#tracker.awaitApply(rolled, async () => {
+      const admitted = (await initialLoad?.admit(rolled.batch)) ?? rolled.batch;
+      const batch = views?.withEntries(admitted) ?? admitted;
+      const result = await target.apply(batch).catch((error) => Promise.reject(locateRefusal(error, rolled)));
+      await views?.update(batch);
+      return result;
+    });
+    const { position, folder } = rolled.batch;
+    this.#tracker.committed(rolled, applied);
+    if (position !== null) await this.#acknowledger.committed(position);
+    for (const onStored of rolled.onStored) onStored();
+    await rm(folder, { recursive: true, force: true });
+  }
+
+  /** A dry run begins where a real one would, but claims nothing. */
+  async #peek(): Promise<Checkpoint> {
+    const { target, initialLoad } = this.#options;
+    const checkpoint = (await target.peek())?.checkpoint ?? NEVER_RUN;
+    return (await initialLoad?.previewClaim?.(checkpoint)) ?? checkpoint;
+  }
+
+  /** A dry run prints the statements of the first batch that has any, and reads no further. */
+  #explain({ batch }: RolledBatch, print: (statements: string[]) => void, endInput: AbortController): void {
+    const { target, initialLoad, views } = this.#options;
+    if (endInput.signal.aborted || batch.tables.length + batch.schema.before.length === 0) return;
+    const admitted = initialLoad?.previewAdmit?.(batch) ?? batch;
+    print([...target.explain(admitted), ...(views?.explain(admitted) ?? [])]);
+    endInput.abort();
   }
 }

@@ -10,7 +10,7 @@ import type { Binding } from '../schema/binding.ts';
 const STATE_KEY = 'start';
 
 /** Where a read begins. */
-export interface Origin {
+export interface StartPoint {
   readonly position: Position | null;
   readonly start: Start;
   readonly state: State;
@@ -19,7 +19,11 @@ export interface Origin {
 }
 
 /** Repeating the original start option resumes, so that it can stay in a unit file. Another one needs `force`. */
-export function originOf(checkpoint: Pick<Checkpoint, 'position' | 'state'>, asked: Start, force: boolean): Origin {
+export function startPointOf(
+  checkpoint: Pick<Checkpoint, 'position' | 'state'>,
+  asked: Start,
+  force: boolean,
+): StartPoint {
   const { position, state } = checkpoint;
   const stored: Start = JSON.parse(state.get(STATE_KEY) ?? '{"kind":"default"}');
   if (asked.kind === 'default' || JSON.stringify(asked) === JSON.stringify(stored)) {
@@ -31,8 +35,13 @@ export function originOf(checkpoint: Pick<Checkpoint, 'position' | 'state'>, ask
   return { position: null, start: asked, state, newState: new Map([[STATE_KEY, JSON.stringify(asked)]]) };
 }
 
-/** What follows when a pipeline with no start option finds rows in a table that is new to it. */
-export function meetRows({ table, targetTable }: Binding, copying: boolean, { position }: Origin, log: Log): void {
+/** A pipeline with no start option has found rows in a table that is new to it. Throws unless it may build on them. */
+export function checkExistingRows(
+  { table, targetTable }: Binding,
+  copying: boolean,
+  { position }: StartPoint,
+  log: Log,
+): void {
   const name = displayName(targetTable.name);
   if (position === null) throw new FirnError('START_REQUIRED', `${name} already has rows`);
   const fix = `Empty it, or replace its rows with firn resync ${qualifiedName(table)}.`;

@@ -15,11 +15,11 @@ export class VersionClock {
   version = 0;
   readonly #clock: Clock;
   #transaction: Transaction | null = null;
-  #noted: Micros;
+  #stored: Micros;
 
   constructor(state: State, clock: Clock) {
     this.time = Number(state.get(STATE_KEY) ?? 0);
-    this.#noted = this.time;
+    this.#stored = this.time;
     this.#clock = clock;
   }
 
@@ -36,8 +36,9 @@ export class VersionClock {
     this.#transaction = null;
   }
 
-  note(state: Map<string, string | null>): void {
-    if (this.time !== this.#noted) state.set(STATE_KEY, String(this.time));
-    this.#noted = this.time;
+  /** Adds the last instant to a batch's state entries, if it has changed. */
+  store(state: Map<string, string | null>): void {
+    if (this.time !== this.#stored) state.set(STATE_KEY, String(this.time));
+    this.#stored = this.time;
   }
 }

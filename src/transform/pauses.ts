@@ -1,6 +1,7 @@
 import { FirnError } from '../core/error.ts';
 import type { SourceEvent, State } from '../core/event.ts';
 import { qualifiedName, type SourceName } from '../core/table.ts';
+import type { Emit, Transform } from '../core/transform.ts';
 
 const STATE_KEY = 'paused:';
 
@@ -8,6 +9,20 @@ type Named = SourceName & { readonly id?: string };
 
 /** Without the catalog, as the target knows a source table. */
 export const pauseName = ({ schema, name }: SourceName): string => qualifiedName({ schema, name });
+
+/** The transform that drops the changes of paused tables. */
+export class PauseFilter implements Transform {
+  /** Of the read that is open. */
+  pauses = new Pauses(new Map());
+
+  open(state: State, emit: Emit): Emit {
+    const pauses = new Pauses(state);
+    this.pauses = pauses;
+    return (event) => {
+      if (pauses.admits(event, emit)) emit(event);
+    };
+  }
+}
 
 /** The tables whose changes are dropped, over one read. A copy that the user asked for ends a pause. */
 export class Pauses {
@@ -50,13 +65,13 @@ export class Pauses {
     return { kind: 'state', key: STATE_KEY + name, value: null };
   }
 
-  admits(event: SourceEvent, emit: (event: SourceEvent) => void): boolean {
+  admits(event: SourceEvent, emit: Emit): boolean {
     if (event.kind === 'abort') this.#paused = this.#before ?? this.#paused;
     if (event.kind === 'abort' || event.kind === 'commit') this.#before = undefined;
     if (this.#paused.size === 0 || !('table' in event) || !event.table) return true;
-    const filed = this.of(event.table);
-    if (filed === undefined) return true;
-    const name = this.#refile(filed, event.table, event.kind === 'define', emit);
+    const storedAs = this.of(event.table);
+    if (storedAs === undefined) return true;
+    const name = this.#followRename(storedAs, event.table, event.kind === 'define', emit);
     if (event.kind === 'copyStart' && event.requested) this.#resyncing.add(name);
     const isCopy = event.kind === 'copyStart' || event.kind === 'copy' || event.kind === 'publish';
     const passes = event.kind === 'drop' || (isCopy && this.#resyncing.has(name));
@@ -68,23 +83,23 @@ export class Pauses {
   }
 
   /**
-   * Files a pause under the present name and the id of the table that loses an event to it, and returns that name. If
-   * two tables shared a pause, the resync or drop of one would let the other go on without the changes that it lost.
+   * Stores a pause under the present name and id of the table whose event it drops, and returns that name. Each table
+   * needs a pause of its own: if two shared one, the resync of either would let the other go on with changes missing.
    */
-  #refile(filed: string, table: Named, isDefinition: boolean, emit: (event: SourceEvent) => void): string {
+  #followRename(storedAs: string, table: Named, isDefinition: boolean, emit: Emit): string {
     const [name, { id }] = [pauseName(table), table];
     const holder = this.#paused.get(name);
     // Where two tables swap names, one is defined under the other's name before that one has given it up.
-    if (!id || holder === id || (isDefinition && filed === name && holder)) return filed;
+    if (!id || holder === id || (isDefinition && storedAs === name && holder)) return storedAs;
     this.#before ??= new Map(this.#paused);
-    const file = (key: string, value: string | null) => {
+    const store = (key: string, value: string | null) => {
       if (value === null) this.#paused.delete(key);
       else this.#paused.set(key, value);
       emit({ kind: 'state', key: STATE_KEY + key, value });
     };
-    if (filed !== name) file(filed, holder || null);
-    if (this.#resyncing.delete(filed) && filed !== name) this.#resyncing.add(name);
-    file(name, id);
+    if (storedAs !== name) store(storedAs, holder || null);
+    if (this.#resyncing.delete(storedAs) && storedAs !== name) this.#resyncing.add(name);
+    store(name, id);
     return name;
   }
 }

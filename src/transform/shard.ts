@@ -2,26 +2,26 @@ import { Decimal } from 'decimal.js';
 import { FirnError } from '../core/error.ts';
 import { type Change, placeOf, type SourceEvent } from '../core/event.ts';
 import { Cells, type Image, ImageWriter, MISSING, NULL } from '../core/image.ts';
-import type { Mapping } from '../core/source.ts';
 import { type KeyRange, qualifiedName, type Table } from '../core/table.ts';
-import type { Emit } from './ledger.ts';
+import type { Emit, Transform } from '../core/transform.ts';
 
 const NUMBER = /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i;
 /** A whole number that a JavaScript number holds exactly. */
 const SMALL = /^-?\d{1,15}$/;
 
-/** The same mapping, less the rows of split tables that are in other shards' ranges. */
-export function withinRanges(mapping: Mapping): Mapping {
-  const ranges = new WeakMap<Table, RangeFilter>();
-  const pass = (event: SourceEvent, emit: Emit) => {
-    const range = 'after' in event && event.kind !== 'truncate' && event.table.target?.range;
-    if (!range) return emit(event);
-    const filter = ranges.get(event.table) ?? new RangeFilter(range);
-    ranges.set(event.table, filter);
-    filter.pass(event, emit);
-  };
-  return { ...mapping, open: (state, emit) => mapping.open(state, (event) => pass(event, emit)) };
-}
+/** Drops the rows of split tables that are in other shards' ranges. It follows the mapping, which sets the ranges. */
+export const shardFilter: Transform = {
+  open(_, emit) {
+    const filters = new WeakMap<Table, RangeFilter>();
+    return (event) => {
+      const range = 'after' in event && event.kind !== 'truncate' && event.table.target?.range;
+      if (!range) return emit(event);
+      const filter = filters.get(event.table) ?? new RangeFilter(range);
+      filters.set(event.table, filter);
+      filter.pass(event, emit);
+    };
+  },
+};
 
 /** This shard's range of a table, which must be one that can be split at these values. */
 export function rangeOf(table: Table, splitAt: readonly string[], shard: number): KeyRange {
@@ -65,10 +65,10 @@ class RangeFilter {
     if (change.kind !== 'update' || was === undefined || was === is) {
       if (is !== false) emit(change);
     } else if (was) emit({ ...change, kind: 'delete', after: null, invalidValues: undefined });
-    else emit(this.#arrival(change));
+    else emit(this.#asInsert(change));
   }
 
-  #arrival(change: Change): SourceEvent {
+  #asInsert(change: Change): SourceEvent {
     const { table } = change;
     const writer = new ImageWriter();
     for (const column of table.columns.keys()) {

@@ -4,15 +4,13 @@ import type { SourceEvent } from '../../src/core/event.ts';
 import { silentLog } from '../../src/core/log.ts';
 import type { ReadRequest, Source } from '../../src/core/source.ts';
 import type { Table } from '../../src/core/table.ts';
-import { CommandQueue } from '../../src/pipeline/command-queue.ts';
+import { CommandQueue } from '../../src/pipeline/commands/command-queue.ts';
 import { createMapping } from '../../src/transform/mapping.ts';
 import { copied, event, INT, insert, ScriptedSource } from '../support/events.ts';
 import { Rig } from '../support/rig.ts';
 
-const commandsOver = (source: Source) => new CommandQueue(source, createMapping({}, silentLog), systemClock);
-
-async function run(rig: Rig, commands: CommandQueue): Promise<void> {
-  await rig.run([], { source: commands.source, mapping: commands.mapping }).finally(() => commands.close());
+async function run(rig: Rig, source: Source, commands: CommandQueue): Promise<void> {
+  await rig.run([], { source, mapping: createMapping({}, silentLog), commands }).finally(() => commands.close());
 }
 
 const ids = async (rig: Rig, table: string) => (await rig.sql(`SELECT id FROM @.${table} ORDER BY id`)).join();
@@ -25,11 +23,14 @@ const resync = (table: Table, ...rows: string[]): SourceEvent[] => [
 
 /** Plays the script, and pauses `table` at its first commit. Then plays `later` in a new process. */
 async function pauseThen(rig: Rig, table: Table, script: SourceEvent[][], later: SourceEvent[][]): Promise<string[]> {
-  const first = commandsOver(new ScriptedSource(script));
+  const first = new CommandQueue(systemClock);
   const events = () => first.pauses.pause(`${rig.name}.${table.name}`, table.id);
-  await Promise.all([first.commit({ isDue: (position) => position === '1', events }, 100_000), run(rig, first)]);
-  const second = commandsOver(new ScriptedSource([...script, ...later]));
-  await run(rig, second);
+  await Promise.all([
+    first.commit({ isDue: (position) => position === '1', events }, 100_000),
+    run(rig, new ScriptedSource(script), first),
+  ]);
+  const second = new CommandQueue(systemClock);
+  await run(rig, new ScriptedSource([...script, ...later]), second);
   return second.pauses.names.map((name) => name.slice(rig.name.length + 1));
 }
 
@@ -92,7 +93,7 @@ test('skip takes the transaction at its place, even if a second read brings anot
       }
     },
   });
-  const commands = commandsOver(source);
-  const [skipped] = await Promise.all([commands.skip('a:2', 100_000), run(rig, commands)]);
+  const commands = new CommandQueue(systemClock);
+  const [skipped] = await Promise.all([commands.skip('a:2', 100_000), run(rig, source, commands)]);
   expect([await ids(rig, 't'), skipped.place, skipped.records]).toEqual(['3', 'a, offset 1', 2]);
 });

@@ -13,7 +13,7 @@ interface Break {
 }
 
 const SIMULATION = ['test/proof/simulation.test.ts', 'one writer'] as const;
-const INTAKE = 'src/pipeline/batcher.ts';
+const BATCHER = 'src/pipeline/batcher.ts';
 
 const BREAKS: Break[] = [
   {
@@ -28,16 +28,16 @@ const BREAKS: Break[] = [
   },
   {
     what: 'Whole transactions: a batch rolls inside a large one',
-    edit: [INTAKE, 'if (ending && this.#commit(ending))', 'if (!ending || this.#commit(ending))'],
+    edit: [BATCHER, 'if (!ending) continue;', 'if (!ending) { yield await this.#roll(); continue; }'],
     test: SIMULATION,
     says: /seed \d+: \w+ at \d+ is/,
   },
   {
     what: 'No gap: the source is acknowledged while the batch is applied',
     edit: [
-      'src/pipeline/applier.ts',
-      'const applying =',
-      'if (batch.position) await source.acknowledge(batch.position); const applying =',
+      'src/pipeline/pipeline.ts',
+      'const admitted = (await',
+      'if (rolled.batch.position) await this.#acknowledger.committed(rolled.batch.position); const admitted = (await',
     ],
     test: SIMULATION,
     says: /seed \d+: \d+ was acknowledged/,
@@ -60,19 +60,19 @@ const BREAKS: Break[] = [
   },
   {
     what: 'Flat memory: segments are never sealed',
-    edit: [INTAKE, 'this.#options.memory * 0.75', 'Infinity'],
+    edit: [BATCHER, 'this.#options.memory * FOLDED_SHARE', 'Infinity'],
     test: ['test/proof/memory.test.ts', 'a transaction of 64 MiB'],
     says: /to be less than/,
   },
   {
     what: 'Idle is free: every interval commits a checkpoint',
-    edit: [INTAKE, 'await this.#context.ship(', 'this.#dueAt = clock.now() + 100; await this.#context.ship('],
+    edit: [BATCHER, 'return rolled;', 'this.#dueAt = clock.now() + 100; return rolled;'],
     test: ['test/pipeline/daemon.test.ts', 'an idle pipeline'],
     says: /to deeply equal \[\]/,
   },
   {
     what: 'Nothing unknown is skipped: a bad record is passed over',
-    edit: [INTAKE, "=== 'stop') throw event.error", "=== 'stop') return"],
+    edit: [BATCHER, "=== 'stop') throw event.error", "=== 'stop') return"],
     test: ['test/pipeline/daemon.test.ts', 'a bad record stops firn'],
     says: /expected \+?0 to be 3/,
   },

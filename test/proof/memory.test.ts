@@ -3,7 +3,6 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import type { SourceEvent } from '../../src/core/event.ts';
-import { overlay } from '../../src/pipeline/overlay.ts';
 import { INT, insert, ScriptedSource, TEXT } from '../support/events.ts';
 import { eventually } from '../support/firn.ts';
 import { Rig } from '../support/rig.ts';
@@ -34,7 +33,7 @@ test('a transaction of 64 MiB is read with a budget of 4 MiB, and holds less tha
     }
     yield [{ kind: 'commit', position: '1', time: null }];
   }
-  await rig.run([], { memory: 4 * MIB, source: overlay(new ScriptedSource([]), { read }) });
+  await rig.run([], { memory: 4 * MIB, source: Object.assign(new ScriptedSource([]), { read }) });
   expect(Math.max(...growth)).toBeLessThan(20 * MIB);
   expect(await rig.sql('SELECT COUNT(*), SUM(LENGTH(v)) FROM @.t')).toEqual([['1024', String(64 * MIB)]]);
 });
@@ -54,7 +53,7 @@ test('while the target holds up one batch, the source is read for one more and n
     release = resolve;
   });
   target.apply = (batch) => released.then(() => apply(batch));
-  const run = rig.run([], { target, source: overlay(new ScriptedSource([]), { read }) });
+  const run = rig.run([], { target, source: Object.assign(new ScriptedSource([]), { read }) });
   await eventually(() => expect(taken).toBeGreaterThan(1));
   await sleep(300);
   const whileHeld = taken;

@@ -116,8 +116,8 @@ test('a current state warns if several source tables feed its log, since a trunc
   rig.folder.write('r.prm', `GETTRUNCATES\nMAP *.*, TARGET ${rig.name}.t;\n`);
   const [east, west] = ['east', 'west'].map((name) => rig.table(name, { id: INT })) as [Table, Table];
   const warnings: string[] = [];
-  const target = await rig.open({ ...silentLog, warn: (_, message) => void warnings.push(message) });
-  await rig.run([[insert(east, '1'), insert(west, '2')], [truncate(west)], [insert(west, '3')]], { target });
+  const log = { ...silentLog, warn: (_: object, message: string) => void warnings.push(message) };
+  await rig.run([[insert(east, '1'), insert(west, '2')], [truncate(west)], [insert(west, '3')]], { log });
   expect(await rig.column('SELECT id FROM @.t_current')).toBe('3');
   expect(warnings).toEqual([expect.stringContaining('several source tables')]);
 });

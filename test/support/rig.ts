@@ -1,19 +1,19 @@
 import { randomBytes } from 'node:crypto';
-import { openTarget } from '../../src/cli/wiring.ts';
+import { openTarget, openViews } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { systemClock } from '../../src/core/clock.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { silentLog } from '../../src/core/log.ts';
-import type { Mapping } from '../../src/core/source.ts';
+import type { BatchReport } from '../../src/core/status.ts';
 import type { Table } from '../../src/core/table.ts';
 import type { Target } from '../../src/core/target.ts';
+import type { Transform } from '../../src/core/transform.ts';
 import type { PipelineOptions } from '../../src/pipeline/options.ts';
 import { Pipeline } from '../../src/pipeline/pipeline.ts';
-import type { BatchReport } from '../../src/pipeline/status.ts';
 import { ScriptedSource, tableOf } from './events.ts';
 import { Folder } from './folder.ts';
 
-const AS_IT_IS: Mapping = { selection: { table: () => true, column: () => true }, open: (_, emit) => emit };
+const AS_IT_IS: Transform = { open: (_, emit) => emit };
 
 export function snowflakeProperties(jdbcUrl: string): string {
   const handler = 'gg.eventhandler.snowflake';
@@ -52,6 +52,7 @@ export class Rig implements AsyncDisposable {
         source: new ScriptedSource(script),
         mapping: AS_IT_IS,
         target,
+        views: await openViews(loadSettings(this.#config).settings, target, overrides.log ?? silentLog),
         clock: systemClock,
         log: silentLog,
         scratch: this.folder.path('batches'),

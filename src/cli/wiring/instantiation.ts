@@ -3,10 +3,11 @@ import { systemClock as clock } from '../../core/clock.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { Log } from '../../core/log.ts';
 import type { Source } from '../../core/source.ts';
+import type { InitialLoadSteps } from '../../core/steps.ts';
 import type { Checkpoint, Target } from '../../core/target.ts';
 import { Load } from '../../operations/initial-load/load.ts';
 import { Register } from '../../operations/initial-load/register.ts';
-import { afterLoads, hasTakenOver, legacyOf } from '../../operations/initial-load/takeover.ts';
+import { hasTakenOver, LoadFollower, resultOfLoads } from '../../operations/initial-load/takeover.ts';
 import type { TrailSource } from '../../sources/goldengate/trail/source.ts';
 import type { Dialect } from '../../sql/engine.ts';
 import { OwnTables } from '../../sql/own-tables.ts';
@@ -14,26 +15,27 @@ import { duckdbDialect } from '../../targets/duckdb/dialect.ts';
 import { snowflakeDialect } from '../../targets/snowflake/dialect.ts';
 import { openTarget, type RunChoices } from '../wiring.ts';
 
-interface Ends {
-  readonly source: Source;
-  readonly target: Target;
-}
-
-/** The source and the target of an initial load, or of the pipeline that follows one. */
-export function instantiating({ source, target }: Ends, settings: Settings, log: Log, choices: RunChoices): Ends {
+/** What the loop does besides, in an initial load or in the pipeline that follows one. */
+export function initialLoadSteps(
+  settings: Settings,
+  source: Source,
+  target: Target,
+  log: Log,
+  choices: RunChoices,
+): InitialLoadSteps | undefined {
   const { instantiation } = settings;
-  if (!instantiation) return { source, target };
+  if (!instantiation) return undefined;
   const common = { register: registerOf(settings, log), clock, log };
   if (instantiation.role === 'load') {
     const shortfall = () => (source as TrailSource).shortfall();
     const csn = instantiation.csn ?? null;
     // Other commands read to the end too, but only `firn run` has a start.
     const completes = choices.start !== undefined && choices.once === true && !choices.dryRun;
-    return new Load({ ...common, source, target, csn, completes, shortfall, dialect: dialectOf(settings) });
+    return new Load({ ...common, target, csn, completes, shortfall, dialect: dialectOf(settings) });
   }
-  const { start = { kind: 'default' }, force = false, dryRun } = choices;
+  const { start = { kind: 'default' }, force = false } = choices;
   const options = { ...common, loads: instantiation.loads, start, force, seeksCsn: settings.source.kind === 'trail' };
-  return { source, target: afterLoads(target, options, dryRun !== undefined) };
+  return new LoadFollower(target, options);
 }
 
 /** Throws what would keep a change pipeline from starting. */
@@ -45,7 +47,7 @@ export async function checkLoads(
   if (settings.instantiation?.role !== 'changes') return [];
   const { loads } = settings.instantiation;
   if (hasTakenOver(stored, loads)) return [];
-  const { csn, tables } = await legacyOf(loads, registerOf(settings, log));
+  const { csn, tables } = await resultOfLoads(loads, registerOf(settings, log));
   const message = `${loads.join(', ')} loaded ${tables.length} table(s)${csn === null ? '' : ` as of CSN ${csn}`}`;
   return [{ level: 'ok', subject: 'target', message }];
 }
@@ -59,6 +61,6 @@ function registerOf(settings: Settings, log: Log): Register {
   });
 }
 
-function dialectOf({ snowflake, pipeline: { number } }: Settings): Dialect {
+export function dialectOf({ snowflake, pipeline: { number } }: Settings): Dialect {
   return snowflake ? snowflakeDialect(snowflake.connection, number) : duckdbDialect(number);
 }

@@ -2,17 +2,17 @@ import type { Batch } from '../../core/batch.ts';
 import type { Clock } from '../../core/clock.ts';
 import { digestOf } from '../../core/digest.ts';
 import { FirnError } from '../../core/error.ts';
-import { type Change, placeOf, type SourceEvent, type State } from '../../core/event.ts';
+import { type Change, type Chunk, placeOf, type SourceEvent, type State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
-import type { ReadRequest, Source } from '../../core/source.ts';
+import type { InitialLoadSteps } from '../../core/steps.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
-import type { Applied, Checkpoint, Target } from '../../core/target.ts';
+import type { Checkpoint, Target } from '../../core/target.ts';
 import { displayName, type TargetTable } from '../../core/target-table.ts';
-import { overlay } from '../../pipeline/overlay.ts';
+import type { Emit, Transform } from '../../core/transform.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import type { Dialect } from '../../sql/engine.ts';
+import { LOAD_KEY, type LoadEntry, loadEntryOf, stateSetBy, storeState } from './entries.ts';
 import { assertUniqueKey, insertOnly } from './insert-only.ts';
-import { LOAD_KEY, type LoadEntry, loadEntryOf, stateSetBy, storeState } from './notes.ts';
 import type { Entry, Neighbour, Register } from './register.ts';
 
 const GUESSED = 'guessed';
@@ -21,7 +21,6 @@ export interface LoadOptions {
   readonly csn: string | null;
   /** The user says that all the files are written, so their end is the end of the load. */
   readonly completes: boolean;
-  readonly source: Source;
   readonly target: Target;
   /** Why the read that has just ended cannot have been of a whole load. */
   shortfall(): string | undefined;
@@ -36,10 +35,9 @@ const isRewrite = (event: SourceEvent): event is Change & { kind: 'update' | 'de
   event.kind === 'update' || event.kind === 'delete' || event.kind === 'truncate';
 
 /** Makes a pipeline an initial load: it only inserts, shares its tables only with other loads, and comes to an end. */
-export class Load {
-  /** Give these two to the loop in place of the real ones. */
-  readonly source: Source;
-  readonly target: Target;
+export class Load implements InitialLoadSteps {
+  readonly sharesTables = true;
+  readonly transform: Transform = { open: (_, emit) => this.#refuseChanges(emit) };
   readonly #options: LoadOptions;
   /** The source tables whose types come from their values. */
   readonly #guessed = new Set<string>();
@@ -50,21 +48,11 @@ export class Load {
   #earlier: readonly string[] = [];
 
   constructor(options: LoadOptions) {
-    const { source, target } = options;
     this.#options = options;
-    this.source = overlay(source, { read: (request) => this.#read(request) });
-    this.target = overlay(target, {
-      claim: () => this.#claim(),
-      // Rows may be another load's, which `#admit` can tell.
-      hasRows: async () => false,
-      apply: (batch) => this.#apply(batch),
-      explain: (batch) => target.explain(insertOnly(batch)),
-    });
   }
 
-  async #claim(): Promise<Checkpoint> {
+  async afterClaim(checkpoint: Checkpoint): Promise<Checkpoint> {
     const { target, register, clock } = this.#options;
-    const checkpoint = await target.claim();
     this.#earlier = storedTargetTables(checkpoint.state).map(tableOf);
     this.#entered = new Map();
     this.#open = false;
@@ -76,31 +64,29 @@ export class Load {
       });
     }
     await register.clear();
-    return storeState(target, checkpoint, this.#note(null), clock);
+    return storeState(target, checkpoint, this.#stateEntry(null), clock);
   }
 
-  async *#read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
+  #refuseChanges(emit: Emit): Emit {
     let last: Table | undefined;
-    for await (const events of this.#options.source.read(request)) {
-      for (const [index, event] of events.entries()) {
-        if (isRewrite(event)) {
-          yield events.slice(0, index);
-          const message = `the initial load holds a change to ${qualifiedName(event.table)}: ${event.kind}`;
-          throw new FirnError('INITIAL_LOAD_NOT_AN_INSERT', message, { place: placeOf(event) });
-        }
-        if ((event.kind !== 'insert' && event.kind !== 'read') || event.table === last) continue;
+    return (event) => {
+      if (isRewrite(event)) {
+        const message = `the initial load holds a change to ${qualifiedName(event.table)}: ${event.kind}`;
+        throw new FirnError('INITIAL_LOAD_NOT_AN_INSERT', message, { place: placeOf(event) });
+      }
+      if ((event.kind === 'insert' || event.kind === 'read') && event.table !== last) {
         last = event.table;
         const { schema, name, columns } = last;
         if (columns.some(({ inferred }) => inferred)) this.#guessed.add(qualifiedName({ schema, name }));
       }
-      yield events;
-    }
-    if (this.#options.completes && !request.signal.aborted) yield* this.#finish(request.signal);
+      emit(event);
+    };
   }
 
   /** Each load looks for doubled keys after its own last commit, so the last one to commit sees every row. */
-  async *#finish(signal: AbortSignal): AsyncGenerator<readonly SourceEvent[]> {
-    const { csn, target, shortfall, register, dialect, clock, log } = this.#options;
+  async *finish(signal: AbortSignal): AsyncGenerator<Chunk> {
+    const { csn, completes, target, shortfall, register, dialect, clock, log } = this.#options;
+    if (!completes) return;
     const reason = shortfall();
     if (reason) throw new FirnError('INITIAL_LOAD_CUT_SHORT', `the initial load is not complete: ${reason}`);
     if (!(yield* committed(new Map(), signal))) return;
@@ -114,7 +100,7 @@ export class Load {
         for (const targetTable of targetTables) await assertUniqueKey(reader, dialect, targetTable);
       });
       completedAt = clock.now() * 1000;
-      if (!(yield* committed(this.#note(completedAt), signal))) return;
+      if (!(yield* committed(this.#stateEntry(completedAt), signal))) return;
     }
     const counts = new Map(found.tables.map(({ table, inserts }) => [table, inserts]));
     await register.complete(
@@ -124,16 +110,19 @@ export class Load {
     log.info({ csn, tables: targetTables.length }, 'the initial load is complete');
   }
 
-  async #apply(batch: Batch): Promise<Applied> {
-    const { target } = this.#options;
+  previewAdmit(batch: Batch): Batch {
+    return insertOnly(batch);
+  }
+
+  async admit(batch: Batch): Promise<Batch> {
     const targetTables = [
       ...storedTargetTables(stateSetBy(batch)),
       ...batch.tables.map(({ targetTable }) => targetTable),
     ];
-    if (targetTables.length === 0) return target.apply(batch);
+    if (targetTables.length === 0) return batch;
     await this.#reopen();
-    await this.#admit([...new Map(targetTables.map((targetTable) => [targetTable.id, targetTable])).values()]);
-    return target.apply({ ...insertOnly(batch), state: new Map([...batch.state, ...this.#note(null)]) });
+    await this.#enterTables([...new Map(targetTables.map((targetTable) => [targetTable.id, targetTable])).values()]);
+    return { ...insertOnly(batch), state: new Map([...batch.state, ...this.#stateEntry(null)]) };
   }
 
   /** More rows may come to a complete load, but not once changes have been applied on top of it. */
@@ -150,7 +139,7 @@ export class Load {
   }
 
   /** Runs before anything is written to a table, and again before its types change. */
-  async #admit(targetTables: readonly TargetTable[]): Promise<void> {
+  async #enterTables(targetTables: readonly TargetTable[]): Promise<void> {
     const { csn, target, register, clock } = this.#options;
     const entries = targetTables
       .map((targetTable) => ({
@@ -205,7 +194,7 @@ export class Load {
     return sources.some(({ name }) => this.#guessed.has(name)) ? GUESSED : digestOf(JSON.stringify(chosen), 16);
   }
 
-  #note(completedAt: LoadEntry['completedAt']): State {
+  #stateEntry(completedAt: LoadEntry['completedAt']): State {
     return new Map([[LOAD_KEY, JSON.stringify({ csn: this.#options.csn, completedAt } satisfies LoadEntry)]]);
   }
 }
@@ -217,8 +206,8 @@ function assertNoFollower(neighbours: readonly Neighbour[]): void {
   throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', message);
 }
 
-/** Has the loop commit what it holds with these notes. False if the read is abandoned first. */
-async function* committed(state: State, signal: AbortSignal): AsyncGenerator<readonly SourceEvent[], boolean> {
+/** Has the loop commit what it holds with these state entries. False if the read is abandoned first. */
+async function* committed(state: State, signal: AbortSignal): AsyncGenerator<Chunk, boolean> {
   let settle = (_: boolean) => {};
   const outcome = new Promise<boolean>((resolve) => {
     settle = resolve;

@@ -4,17 +4,17 @@ import { FirnError } from '../../core/error.ts';
 import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { Start } from '../../core/source.ts';
-import type { Checkpoint, Target } from '../../core/target.ts';
+import type { InitialLoadSteps } from '../../core/steps.ts';
+import { type Checkpoint, NEVER_RUN, type Target } from '../../core/target.ts';
 import { displayName, type TargetTable } from '../../core/target-table.ts';
-import { overlay } from '../../pipeline/overlay.ts';
-import { originOf } from '../../pipeline/start.ts';
+import { startPointOf } from '../../pipeline/start.ts';
 import { storedTargetTables, targetTableEntry } from '../../schema/schema-plan.ts';
-import { FOLLOWS_KEY, loadEntryOf, stateSetBy, storeState } from './notes.ts';
+import { FOLLOWS_KEY, loadEntryOf, stateSetBy, storeState } from './entries.ts';
 import type { Register } from './register.ts';
 
 /** Counters that must go on rising: the instant of the last version, and `_FIRN_SEQ`. */
 const COUNTERS = ['history', 'mapping:sequence'];
-/** Notes of what only an insert shows: a table's columns, and that it has no key. */
+/** State entries of what only an insert shows: a table's columns, and that it has no key. */
 const LEARNT = /^(mapping:|goldengate:keyless:)/;
 
 export interface TakeoverOptions {
@@ -30,85 +30,91 @@ export interface TakeoverOptions {
 }
 
 /** What complete loads hand to the pipeline that follows them. */
-export interface Legacy {
+export interface LoadResult {
   readonly csn: string | null;
   readonly tables: readonly string[];
   readonly state: State;
 }
 
 /**
- * A target whose first claim takes over from the initial loads. The pipeline gets their notes, and so treats their
- * tables as its own: it widens the types that they chose, and numbers versions on from theirs.
+ * Makes a pipeline follow initial loads. Its first claim takes their state over, and so it treats their tables as its
+ * own: it widens the types that they chose, and numbers versions on from theirs.
  */
-export function afterLoads(target: Target, options: TakeoverOptions, dryRun: boolean): Target {
-  const { loads, register, clock, log } = options;
-  const stateOf = ({ csn, state }: Legacy): State => {
-    const { newState } = originOf({ position: null, state: new Map() }, startOf(csn, options), false);
-    return new Map([...state, ...newState, [FOLLOWS_KEY, JSON.stringify(loads)]]);
-  };
+export class LoadFollower implements InitialLoadSteps {
+  readonly #target: Target;
+  readonly #options: TakeoverOptions;
+  /** The tables that the pipeline already fills. */
+  #known = new Set<string>();
 
-  const tablesIn = (state: State) => storedTargetTables(state).map(({ name }) => displayName(name));
-  let known = new Set<string>();
+  constructor(target: Target, options: TakeoverOptions) {
+    this.#target = target;
+    this.#options = options;
+  }
 
-  async function claim(): Promise<Checkpoint> {
-    const found = await target.claim();
-    const checkpoint = hasTakenOver(found, loads) ? found : await takeOver(found);
-    known = new Set(tablesIn(checkpoint.state));
+  async afterClaim(found: Checkpoint): Promise<Checkpoint> {
+    const { loads, register, clock } = this.#options;
+    const checkpoint = hasTakenOver(found, loads) ? found : await this.#takeOver(found);
+    this.#known = new Set(tablesIn(checkpoint.state));
     if (checkpoint.position !== null) return checkpoint;
-    // With no position the loop would take any start option.
-    const { start } = originOf(checkpoint, { kind: 'default' }, false);
-    if (start.kind === 'afterCsn') startOf(start.csn, options);
+    // With no position the loop would take any start option, so it is checked against the load's CSN here.
+    const { start } = startPointOf(checkpoint, { kind: 'default' }, false);
+    if (start.kind === 'afterCsn') startOf(start.csn, this.#options);
     await register.confirm(clock.now() * 1000);
     return checkpoint;
   }
 
-  /** A table that is new to the pipeline may be that of a load which the list leaves out. */
-  async function apply(batch: Batch): ReturnType<Target['apply']> {
-    const fresh = tablesIn(stateSetBy(batch)).filter((table) => !known.has(table));
-    const stranger = fresh.length > 0 && (await register.neighbours(fresh)).find(({ kind }) => kind === 'load');
-    if (stranger) {
-      const message = `${stranger.table} is loaded by ${stranger.pipeline}, which this pipeline does not follow`;
-      const fix = `Exclude the table here, and follow ${stranger.pipeline} with a pipeline of its own.`;
-      throw new FirnError('INITIAL_LOAD_MISMATCH', message, { fix });
-    }
-    for (const table of fresh) known.add(table);
-    return target.apply(batch);
+  async previewClaim(checkpoint: Checkpoint): Promise<Checkpoint> {
+    const { loads, register } = this.#options;
+    if (hasTakenOver(checkpoint, loads)) return checkpoint;
+    return { ...NEVER_RUN, state: this.#stateFrom(await resultOfLoads(loads, register)) };
   }
 
-  async function takeOver(checkpoint: Checkpoint): Promise<Checkpoint> {
-    const legacy = await legacyOf(loads, register);
+  /** A table that is new to the pipeline may be that of a load which `firn.afterLoad` leaves out. */
+  async admit(batch: Batch): Promise<Batch> {
+    const fresh = tablesIn(stateSetBy(batch)).filter((table) => !this.#known.has(table));
+    if (fresh.length === 0) return batch;
+    const otherLoad = (await this.#options.register.neighbours(fresh)).find(({ kind }) => kind === 'load');
+    if (otherLoad) {
+      const message = `${otherLoad.table} is loaded by ${otherLoad.pipeline}, which this pipeline does not follow`;
+      const fix = `Exclude the table here, and follow ${otherLoad.pipeline} with a pipeline of its own.`;
+      throw new FirnError('INITIAL_LOAD_MISMATCH', message, { fix });
+    }
+    for (const table of fresh) this.#known.add(table);
+    return batch;
+  }
+
+  async #takeOver(checkpoint: Checkpoint): Promise<Checkpoint> {
+    const { loads, register, force, start, clock, log } = this.#options;
+    const loaded = await resultOfLoads(loads, register);
     const follower = await register.followerOf(loads);
-    if (follower && !(options.force && options.start.kind !== 'default')) {
+    if (follower && !(force && start.kind !== 'default')) {
       const message = `${follower.pipeline} has already followed the load of ${follower.table}, so its changes would be applied twice`;
       const fix = 'Load the tables again, or give --force with a start option that says where those changes ended.';
       throw new FirnError('INITIAL_LOAD_TABLE_TAKEN', message, { fix });
     }
     await register.clear();
-    const [{ csn, tables }, state] = [legacy, stateOf(legacy)];
+    const { csn, tables } = loaded;
+    const state = this.#stateFrom(loaded);
     const entries = tables.map((table) => ({ table, types: null }));
     await register.enter('changes', csn, clock.now() * 1000, entries);
     try {
-      await assertSettled(legacy, loads, register);
+      await assertSettled(loaded, loads, register);
     } catch (error) {
       await register.withdraw(tables);
       throw error;
     }
-    const stored = await storeState(target, checkpoint, state, clock);
+    const stored = await storeState(this.#target, checkpoint, state, clock);
     log.info({ loads, csn, tables: tables.length }, "took over the initial load's tables");
     return stored;
   }
 
-  async function peek(): ReturnType<Target['peek']> {
-    const found = await target.peek();
-    if (found && hasTakenOver(found.checkpoint, loads)) return found;
-    const state = stateOf(await legacyOf(loads, register));
-    return {
-      checkpoint: { position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, state },
-      tables: [],
-    };
+  #stateFrom({ csn, state }: LoadResult): State {
+    const { newState } = startPointOf(NEVER_RUN, startOf(csn, this.#options), false);
+    return new Map([...state, ...newState, [FOLLOWS_KEY, JSON.stringify(this.#options.loads)]]);
   }
-  return overlay(target, dryRun ? { peek } : { claim, apply });
 }
+
+const tablesIn = (state: State) => storedTargetTables(state).map(({ name }) => displayName(name));
 
 /** After that the loads are never asked again, and may be torn down. */
 export function hasTakenOver(
@@ -116,27 +122,27 @@ export function hasTakenOver(
   loads: readonly string[],
 ): boolean {
   const followed: string[] = JSON.parse(state.get(FOLLOWS_KEY) ?? '[]');
-  const stranger = loads.find((load) => !followed.includes(load));
-  if (stranger === undefined) return true;
+  const unfollowed = loads.find((load) => !followed.includes(load));
+  if (unfollowed === undefined) return true;
   if (position === null && followed.length + storedTargetTables(state).length === 0) return false;
-  const fix = `Follow ${stranger} with a pipeline of its own, which reads only that load's tables.`;
-  throw new FirnError('INITIAL_LOAD_MISMATCH', `this pipeline has already begun, and not after ${stranger}`, { fix });
+  const fix = `Follow ${unfollowed} with a pipeline of its own, which reads only that load's tables.`;
+  throw new FirnError('INITIAL_LOAD_MISMATCH', `this pipeline has already begun, and not after ${unfollowed}`, { fix });
 }
 
 /** Throws unless every load is complete, and they agree. */
-export async function legacyOf(loads: readonly string[], register: Register): Promise<Legacy> {
+export async function resultOfLoads(loads: readonly string[], register: Register): Promise<LoadResult> {
   const csns = new Map<string | null, string>();
   const targetTables = new Map<string, TargetTable>();
   const state = new Map<string, string>();
   for (const load of loads) {
     const checkpoint = await register.checkpointOf(load);
-    const note = checkpoint && loadEntryOf(checkpoint.state);
-    if (!checkpoint || !note) {
+    const entry = checkpoint && loadEntryOf(checkpoint.state);
+    if (!checkpoint || !entry) {
       const fix = `Check firn.afterLoad, or run ${load} with firn.initialLoad=true against this target: on DuckDB, the same firn.duckdb.path.`;
       throw new FirnError('INITIAL_LOAD_PENDING', `the target has no initial load named ${load}`, { fix });
     }
-    if (note.completedAt === null) throw pending(load);
-    csns.set(note.csn, load);
+    if (entry.completedAt === null) throw pending(load);
+    csns.set(entry.csn, load);
     for (const targetTable of storedTargetTables(checkpoint.state)) {
       const table = register.identity(displayName(targetTable.name));
       targetTables.set(table, joined(targetTables.get(table), targetTable));
@@ -161,7 +167,7 @@ export async function legacyOf(loads: readonly string[], register: Register): Pr
 
 /** Runs after this pipeline is in the register, so that no load can add rows from then on. */
 async function assertSettled(
-  { csn, tables, state }: Legacy,
+  { csn, tables, state }: LoadResult,
   loads: readonly string[],
   register: Register,
 ): Promise<void> {
@@ -172,7 +178,7 @@ async function assertSettled(
     const fix = `Add ${pipeline} to firn.afterLoad.`;
     throw new FirnError('INITIAL_LOAD_MISMATCH', `${pipeline} loaded ${table} too`, { fix });
   }
-  const now = await legacyOf(loads, register);
+  const now = await resultOfLoads(loads, register);
   if (now.csn === csn && JSON.stringify([...now.state]) === JSON.stringify([...state])) return;
   throw new FirnError('INITIAL_LOAD_PENDING', 'an initial load ran again just now', {
     fix: 'Start this pipeline again.',

@@ -1,6 +1,8 @@
 import type { Batch, StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
+import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
+import type { ViewSteps } from '../../core/steps.ts';
 import type { Target } from '../../core/target.ts';
 import { displayName, type TableName, type TargetTable } from '../../core/target-table.ts';
 import { digest, identity, substitute } from '../../schema/names.ts';
@@ -15,7 +17,7 @@ const FILLED = 'current:filled:';
 /** Leaves room in a name of 255 for the endings of a task and its stream. */
 const LONGEST_NAME = 240;
 
-export interface KeeperOptions extends Pick<CurrentSettings, 'kind' | 'suffix'> {
+export interface CurrentStateOptions extends Pick<CurrentSettings, 'kind' | 'suffix'> {
   /** The pipeline's name. */
   readonly name: string;
   readonly sql: CurrentSql;
@@ -30,45 +32,13 @@ interface Wanted {
   readonly statements: readonly string[];
 }
 
-/** The same target, which also keeps an object with the current state beside each change log. */
-export function withCurrentState(target: Target, options: KeeperOptions): Target {
-  const keeper = new Keeper(target, options);
-  const overrides: Partial<Target> = {
-    async claim() {
-      const checkpoint = await target.claim();
-      await keeper.follow(checkpoint.state, true);
-      return checkpoint;
-    },
-    async apply(batch) {
-      const created = batch.schema.before.flatMap(({ kind, table }) =>
-        kind === 'createTable' ? displayName(table) : [],
-      );
-      const fills = batch.tables.filter(
-        ({ targetTable, actions }) =>
-          created.includes(displayName(targetTable.name)) || actions.some(({ kind }) => kind === 'fill'),
-      );
-      const state = new Map([
-        ...batch.state,
-        ...fills.map(({ targetTable }) => [FILLED + targetTable.id, batch.id] as const),
-      ]);
-      const applied = await target.apply({ ...batch, state });
-      await keeper.follow(new Map([...batch.schema.intent, ...state]), false);
-      return applied;
-    },
-    explain: (batch) => [...target.explain(batch), ...keeper.explain(batch)],
-  };
-  return new Proxy(target, {
-    get(inner, key) {
-      const member = Reflect.get(overrides, key) ?? Reflect.get(inner, key);
-      return typeof member === 'function' ? member.bind(inner) : member;
-    },
-  });
-}
-
-/** Each object's comment says whose it is and what it was made from, so a crash at any point is mended at the next claim. */
-class Keeper {
+/**
+ * Keeps an object with the current state beside each change log. Each object's comment says whose it is and what it was
+ * made from, so a crash at any point is mended at the next claim.
+ */
+export class CurrentStateViews implements ViewSteps {
   readonly #target: Target;
-  readonly #options: KeeperOptions;
+  readonly #options: CurrentStateOptions;
   readonly #mark: string;
   readonly #state = new Map<string, string>();
   readonly #warned = new Set<string>();
@@ -76,18 +46,36 @@ class Keeper {
   /** What was last found or made in each schema. */
   #settled = new Map<string, string>();
 
-  constructor(target: Target, options: KeeperOptions) {
+  constructor(target: Target, options: CurrentStateOptions) {
     this.#target = target;
     this.#options = options;
     this.#mark = `Kept by firn for ${options.name}: `;
   }
 
-  async follow(changes: StateChanges, afresh: boolean): Promise<void> {
-    const relevant = [...changes].filter(([key]) => key.startsWith('layout:') || key.startsWith(FILLED));
-    if (afresh) {
-      this.#state.clear();
-      this.#settled.clear();
-    } else if (relevant.length === 0) return;
+  async restore(state: State): Promise<void> {
+    this.#state.clear();
+    this.#settled.clear();
+    await this.#follow(relevantIn(state));
+  }
+
+  withEntries(batch: Batch): Batch {
+    const created = batch.schema.before.flatMap(({ kind, table }) =>
+      kind === 'createTable' ? displayName(table) : [],
+    );
+    const filled = batch.tables.filter(
+      ({ targetTable, actions }) =>
+        created.includes(displayName(targetTable.name)) || actions.some(({ kind }) => kind === 'fill'),
+    );
+    const entries = filled.map(({ targetTable }) => [FILLED + targetTable.id, batch.id] as const);
+    return { ...batch, state: new Map([...batch.state, ...entries]) };
+  }
+
+  async update({ schema, state }: Batch): Promise<void> {
+    const relevant = relevantIn(new Map([...schema.intent, ...state]));
+    if (relevant.size > 0) await this.#follow(relevant);
+  }
+
+  async #follow(relevant: StateChanges): Promise<void> {
     for (const [key, value] of relevant) {
       if (value === null) this.#state.delete(key);
       else this.#state.set(key, value);
@@ -191,4 +179,9 @@ class Keeper {
   async #run(statements: readonly string[]): Promise<void> {
     for (const statement of statements) await this.#target.query(statement);
   }
+}
+
+/** The entries that the objects are made from. */
+function relevantIn(changes: StateChanges): StateChanges {
+  return new Map([...changes].filter(([key]) => key.startsWith('layout:') || key.startsWith(FILLED)));
 }

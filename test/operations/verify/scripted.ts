@@ -11,7 +11,7 @@ import type { TableReport } from '../../../src/operations/verify/comparison.ts';
 import { type RecheckRequest, recheck, type Stream } from '../../../src/operations/verify/recheck.ts';
 import type { Sides } from '../../../src/operations/verify/subject.ts';
 import { type VerifyOptions, verify } from '../../../src/operations/verify/verification.ts';
-import { CommandQueue } from '../../../src/pipeline/command-queue.ts';
+import { CommandQueue } from '../../../src/pipeline/commands/command-queue.ts';
 import { duckdbDialect } from '../../../src/targets/duckdb/dialect.ts';
 import { createMapping } from '../../../src/transform/mapping.ts';
 import type { MappingSettings } from '../../../src/transform/settings.ts';
@@ -56,8 +56,8 @@ export class ScriptedDatabase {
         await systemClock.sleep(600_000, done.signal);
       },
     });
-    const commands = new CommandQueue(source, this.#mapping(), systemClock);
-    const running = this.#rig.run([], { source: commands.source, mapping: commands.mapping, target });
+    const commands = new CommandQueue(systemClock);
+    const running = this.#rig.run([], { source, mapping: this.#mapping(), commands, target });
     return use(...this.#open(target, commands, true)).finally(() => {
       done.abort();
       return running;

@@ -85,9 +85,10 @@ export class Daemon {
     );
     const source = this.#source();
     const holdback = { accounts: secondary ? [secondary] : [], pollInterval: 300, history: async () => [], clock, log };
-    const replicat = new Pipeline({
-      source: secondary ? new DelayedAcknowledger(source, holdback).source : source,
-      mapping: { selection: { table: () => true, column: () => true }, open: (_, emit) => emit },
+    const pipeline = new Pipeline({
+      source,
+      acknowledger: secondary && new DelayedAcknowledger(source, holdback),
+      mapping: { open: (_, emit) => emit },
       target,
       clock,
       log,
@@ -112,7 +113,7 @@ export class Daemon {
       force: false,
       once: false,
     });
-    const failure = await replicat.run(this.stop.signal).then(() => undefined, asFirnError);
+    const failure = await pipeline.run(this.stop.signal).then(() => undefined, asFirnError);
     await target.close();
     return failure;
   }

@@ -3,29 +3,40 @@ import { systemClock as clock } from '../../../core/clock.ts';
 import type { Log } from '../../../core/log.ts';
 import type { Source } from '../../../core/source.ts';
 import type { Target } from '../../../core/target.ts';
+import type { Acknowledger } from '../../../pipeline/acknowledger.ts';
 import { type Committed, DelayedAcknowledger } from '../../../pipeline/delayed-acknowledger.ts';
-import { watchPrimary } from '../../../pipeline/primary-watch.ts';
+import { FailoverWatch } from '../../../pipeline/failover-watch.ts';
 import { OwnTables } from '../../../sql/own-tables.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import { snowflakeDialect } from '../dialect.ts';
+import { snowflakeError } from '../errors.ts';
 import { accountsOf, ifAbsent } from './open.ts';
 
 /** A secondary that is further behind than this many batches releases nothing until it has caught up with them. */
 const HISTORY = 10_000;
 
-/** The source, with its acknowledgements held back and its reads ended by a failover, as far as the settings ask. */
-export function heldBack(source: Source, target: Target, settings: Settings, log: Log): Source {
-  const { group, pollInterval: interval } = settings.failover;
-  const held = hold(source, target, settings, log);
-  if (!group) return held;
-  const primary = async () =>
-    recordsOf(await target.query('SHOW FAILOVER GROUPS')).find(({ name }) => name === group)?.primary ?? undefined;
-  return watchPrimary(held, { primary, interval, clock });
+/** Given a failover group, watches which of its accounts is the primary. */
+export function failoverWatchOf({ failover }: Settings, target: Target): FailoverWatch | undefined {
+  const { group, pollInterval: interval } = failover;
+  if (!group) return undefined;
+  return new FailoverWatch({
+    primary: async () =>
+      recordsOf(await target.query('SHOW FAILOVER GROUPS')).find(({ name }) => name === group)?.primary ?? undefined,
+    failedOver: (now, was) => snowflakeError('FAILED_OVER', `the primary is now ${now}, and was ${was}`),
+    interval,
+    clock,
+  });
 }
 
-function hold(source: Source, target: Target, settings: Settings, log: Log): Source {
+/** Holds acknowledgements back for the secondaries, if the settings ask for that. */
+export function delayedAcknowledgerOf(
+  settings: Settings,
+  source: Source,
+  target: Target,
+  log: Log,
+): Acknowledger | undefined {
   const { snowflake, pipeline, failover } = settings;
-  if (!snowflake || (failover.holdBack === undefined && failover.accounts.length === 0)) return source;
+  if (!snowflake || (failover.holdBack === undefined && failover.accounts.length === 0)) return undefined;
   const own = new OwnTables(snowflakeDialect(snowflake.connection, pipeline.number), pipeline.name);
   return new DelayedAcknowledger(source, {
     time: failover.holdBack,
@@ -34,7 +45,7 @@ function hold(source: Source, target: Target, settings: Settings, log: Log): Sou
     history: () => historyOf(target, own),
     clock,
     log,
-  }).source;
+  });
 }
 
 async function historyOf(target: Target, own: OwnTables): Promise<Committed[]> {

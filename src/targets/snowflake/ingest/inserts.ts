@@ -1,25 +1,23 @@
-import { placeOf, type SourceEvent, type State } from '../../../core/event.ts';
-import type { Mapping } from '../../../core/source.ts';
+import { placeOf, type State } from '../../../core/event.ts';
 import { qualifiedName, type Table } from '../../../core/table.ts';
+import type { Emit, Transform } from '../../../core/transform.ts';
 import { storedTargetTables } from '../../../schema/schema-plan.ts';
 import { snowflakeError } from '../errors.ts';
 
 const NAMES = { update: 'an update', delete: 'a delete', truncate: 'a truncate' } as const;
 
-/** Lets only inserts out of a mapping, as rows that are never folded: a replay must give the same rows in the same order. */
-export function onlyInserts(mapping: Mapping): Mapping {
-  return { ...mapping, open: (state, emit) => mapping.open(state, guard(state, emit)) };
-}
+/** Lets only inserts through, as rows that are never folded: a replay must give the same rows in the same order. */
+export const onlyInserts: Transform = { open };
 
-function guard(state: State, emit: (event: SourceEvent) => void): (event: SourceEvent) => void {
+function open(state: State, emit: Emit): Emit {
   const relabelled = new WeakMap<Table, Table>();
   const sources = storedTargetTables(state).flatMap((targetTable) => targetTable.sources);
   const met = new Set(sources.flatMap(({ id, name }) => [id, name]).filter((each) => each !== undefined));
-  let urges = false;
+  let endsBatch = false;
 
   return (event) => {
-    if (event.kind === 'commit' && urges) {
-      urges = false;
+    if (event.kind === 'commit' && endsBatch) {
+      endsBatch = false;
       return emit({ ...event, urgent: true });
     }
     if (!('table' in event) || event.kind === 'badRecord') return emit(event);
@@ -30,8 +28,8 @@ function guard(state: State, emit: (event: SourceEvent) => void): (event: Source
     let table = relabelled.get(event.table);
     if (!table || event.kind === 'copyStart') {
       const names = [event.table.id ?? [], qualifiedName({ ...event.table, catalog: undefined })].flat();
-      // Copied rows cannot be taken back, so the source's note that the table needs a copy must be stored before them.
-      urges ||= event.kind === 'copyStart' && names.some((name) => met.has(name));
+      // Copied rows cannot be taken back, so the source's state entry that says the table needs a copy must be stored before them.
+      endsBatch ||= event.kind === 'copyStart' && names.some((name) => met.has(name));
       for (const name of names) met.add(name);
       table ??= appended(event.table);
       relabelled.set(event.table, table);

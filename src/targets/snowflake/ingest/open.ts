@@ -4,7 +4,6 @@ import { join } from 'node:path';
 import type { Settings } from '../../../config/settings.ts';
 import { systemClock as clock } from '../../../core/clock.ts';
 import type { Log } from '../../../core/log.ts';
-import type { Mapping } from '../../../core/source.ts';
 import type { Target } from '../../../core/target.ts';
 import type { Dialect, Engine } from '../../../sql/engine.ts';
 import type { SnowflakeOptions } from '../settings.ts';
@@ -12,23 +11,8 @@ import type { Outlet } from './outlet.ts';
 
 /** The target that the configured delivery calls for. `merging` makes the one that stages and merges. */
 export async function deliver(settings: Settings, log: Log, engine: Engine, merging: () => Target): Promise<Target> {
-  const { delivery, pipeline, snowflake } = settings;
-  const target =
-    snowflake && delivery.kind !== 'merge' ? await ingesting(settings, snowflake.connection, engine, log) : merging();
-  if (!delivery.current) return target;
-  const { withCurrentState } = await import('../../../sql/current-state/views.ts');
-  const { duckdbViews, snowflakeObjects } = await import('../../../sql/current-state/objects.ts');
-  const sql = snowflake
-    ? snowflakeObjects(engine.dialect, delivery.current, snowflake.connection.warehouse !== undefined)
-    : duckdbViews(engine.dialect);
-  return withCurrentState(target, { ...delivery.current, name: pipeline.name, sql, log });
-}
-
-/** Holds a mapping to what the delivery can carry. */
-export async function deliverable({ delivery }: Settings, mapping: Mapping): Promise<Mapping> {
-  if (delivery.kind === 'merge') return mapping;
-  const { onlyInserts } = await import('./inserts.ts');
-  return onlyInserts(mapping);
+  const { delivery, snowflake } = settings;
+  return snowflake && delivery.kind !== 'merge' ? ingesting(settings, snowflake.connection, engine, log) : merging();
 }
 
 async function ingesting(settings: Settings, connection: SnowflakeOptions, engine: Engine, log: Log): Promise<Target> {

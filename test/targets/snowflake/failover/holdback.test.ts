@@ -16,22 +16,21 @@ function harness(options: Partial<DelayOptions>) {
   const state = new Map<string, string>();
   const history: Committed[] = [];
   let now = 0;
-  let source = inner as DelayedAcknowledger['source'];
+  let acknowledger: DelayedAcknowledger | undefined;
   return {
     acknowledged: inner.acknowledged,
     async restart(at: number, position: string | null, start: Start = { kind: 'default' }) {
       now = at;
       const clock = { ...systemClock, now: () => now };
       const defaults = { accounts: [], pollInterval: 0, history: async () => history, clock, log: silentLog };
-      source = new DelayedAcknowledger(inner, { ...defaults, ...options }).source;
+      acknowledger = new DelayedAcknowledger(inner, { ...defaults, ...options });
       const request = { position, start, state, once: true, dryRun: false, signal: new AbortController().signal };
-      for await (const events of source.read(request))
-        for (const event of events) if (event.kind === 'state') state.set(event.key, event.value ?? '');
+      for (const { key, value } of await acknowledger.begin(request)) state.set(key, value ?? '');
     },
     async commit(at: number, position: string) {
       now = at;
       history.push({ position, at });
-      await source.acknowledge(position);
+      await acknowledger?.committed(position);
     },
   };
 }

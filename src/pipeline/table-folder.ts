@@ -7,27 +7,27 @@ import { type Change, placeOf } from '../core/event.ts';
 import type { Cells } from '../core/image.ts';
 import { displayName } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
-import type { Followed } from './followed.ts';
+import type { KnownNewTables } from './known-new.ts';
 import type { PipelineOptions } from './options.ts';
 
-export interface RouteContext {
+export interface TableFolderContext {
   readonly options: PipelineOptions;
-  readonly followed: Followed;
+  readonly knownNew: KnownNewTables;
   readonly moment: Moment;
 }
 
 /** Folds the row changes of one bound table, in the way that its key and its mode call for. */
-export class Route {
+export class TableFolder {
   readonly binding: Binding;
   /** The target holds a key exactly while the source does, so far as this table's changes go. */
   readonly faithful: boolean;
-  readonly #context: RouteContext;
+  readonly #context: TableFolderContext;
   readonly #rules: Omit<KeyedRules, 'knownNew'>;
-  /** Routes with the same signature can share a fold. */
+  /** Folders with the same signature can share a fold. */
   readonly #signature: string;
   readonly #knownNewSignature: string;
 
-  constructor(binding: Binding, context: RouteContext) {
+  constructor(binding: Binding, context: TableFolderContext) {
     const { table, targetTable, key } = binding;
     const { stopsOnMissingRow, foldsInSql } = context.options;
     const choice = table.target;
@@ -38,7 +38,7 @@ export class Route {
       (!choice || choice.faithful === true) &&
       targetTable.mode === 'merge' &&
       targetTable.sources.length === 1;
-    if (!this.faithful) context.followed.set(targetTable.id, false);
+    if (!this.faithful) context.knownNew.set(targetTable.id, false);
     this.#rules = {
       key,
       onMissingRow: choice?.onMissingRow ?? (stopsOnMissingRow ? 'stop' : 'reject'),
@@ -59,10 +59,10 @@ export class Route {
     const table = batch.table(binding.targetTable.id);
     const { kind } = change;
     // An update with no image before it keeps its key.
-    const staysPut = kind === 'update' && !change.before && binding.key.length > 0;
-    let old = kind === 'delete' || (kind === 'update' && !staysPut) ? binding.before(change, validFrom) : null;
+    const keepsKey = kind === 'update' && !change.before && binding.key.length > 0;
+    let old = kind === 'delete' || (kind === 'update' && !keepsKey) ? binding.before(change, validFrom) : null;
     const row = kind === 'delete' ? null : binding.after(change, validFrom);
-    if (staysPut) old = row;
+    if (keepsKey) old = row;
     if (!old) table.counts.inserts++;
     else if (row) table.counts.updates++;
     else table.counts.deletes++;
@@ -81,9 +81,9 @@ export class Route {
     }
   }
 
-  /** A table can stop being followed in mid-batch, and its open fold must end there. */
+  /** A table's inserts can stop being known as new in mid-batch, and its open fold must end there. */
   #keyed(table: TableBuilder, batch: BatchBuilder): KeyedFold {
-    const knownNew = this.faithful && this.#context.followed.has(this.binding.targetTable.id);
+    const knownNew = this.faithful && this.#context.knownNew.has(this.binding.targetTable.id);
     const create = () => new KeyedFold(batch.arena, { ...this.#rules, knownNew }, this.#context.moment);
     return table.fold(knownNew ? this.#knownNewSignature : this.#signature, create);
   }

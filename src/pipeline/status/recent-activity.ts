@@ -1,9 +1,9 @@
-import { type BatchSummary, type Failure, HOUR, type PipelineStatus, type Usage } from '../core/status.ts';
+import { type BatchSummary, type Failure, HOUR, type PipelineStatus, type Usage } from '../../core/status.ts';
 
 const KEPT = { batches: 120, errors: 20, hours: 24 };
 
 /** What this process has done lately, in bounded memory. */
-export class History {
+export class RecentActivity {
   #batches: readonly BatchSummary[] = [];
   #errors: readonly Failure[] = [];
   #usage: readonly Usage[] = [];

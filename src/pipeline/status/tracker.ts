@@ -1,20 +1,25 @@
-import type { Batch, Counts } from '../core/batch.ts';
-import type { FirnError } from '../core/error.ts';
-import { scrub } from '../core/secrets.ts';
-import type { Activity, BatchReport, PipelineStatus } from '../core/status.ts';
-import type { Applied, Checkpoint, TableStatus } from '../core/target.ts';
-import { History } from './history.ts';
-import type { PipelineOptions } from './options.ts';
-import { reportOf } from './status.ts';
+import type { Counts } from '../../core/batch.ts';
+import type { FirnError } from '../../core/error.ts';
+import { scrub } from '../../core/secrets.ts';
+import type { Activity, BatchReport, PipelineStatus } from '../../core/status.ts';
+import type { Applied, Checkpoint, TableStatus } from '../../core/target.ts';
+import type { RolledBatch } from '../batcher.ts';
+import type { PipelineOptions } from '../options.ts';
+import type { Attempt } from '../retry-policy.ts';
+import type { StartPoint } from '../start.ts';
+import { reportOf } from './batch-report.ts';
+import { RecentActivity } from './recent-activity.ts';
 
 /** What the loop has done, kept for the log and for `status`. */
-export class Progress {
-  state: PipelineStatus['state'] = 'starting';
-  pendingChanges: () => number = () => 0;
-  /** Batches that this process has committed. */
-  commits = 0;
+export class StatusTracker {
+  #state: PipelineStatus['state'] = 'starting';
+  #stop: AbortSignal | undefined;
+  #attempt = { beganAt: 0, connected: false, applied: false, committed: false };
+  #hasEverCommitted = false;
+  /** Counts the changes in the batch being filled. */
+  #openChanges: () => number = () => 0;
   readonly #options: PipelineOptions;
-  readonly #history = new History();
+  readonly #recent = new RecentActivity();
   readonly #startedAt: number;
   #checkpoint: PipelineStatus['checkpoint'] = null;
   #tables = new Map<string, TableStatus>();
@@ -24,52 +29,88 @@ export class Progress {
   #movedAt: number;
   /** When the first change was read, of the batch being filled and of the batch that has not committed yet. */
   #readAt: number | null = null;
-  #shipped: { readonly readAt: number; readonly changes: number } | null = null;
+  #inFlight: { readonly readAt: number; readonly changes: number } | null = null;
 
   constructor(options: PipelineOptions) {
     this.#options = options;
     this.#startedAt = this.#movedAt = options.clock.now();
   }
 
-  /** Notes that the loop waits for `work`, so that a wait without end shows. */
-  async during<T>(step: 'fold' | 'target', work: Promise<T>): Promise<T> {
+  beginAttempt(stop: AbortSignal): void {
+    this.#stop = stop;
+    this.#attempt = { beganAt: this.#options.clock.now(), connected: false, applied: false, committed: false };
+  }
+
+  attempt(): Attempt {
+    const { beganAt, ...outcome } = this.#attempt;
+    return { ...outcome, lastedMs: this.#options.clock.now() - beganAt };
+  }
+
+  startsAt({ position }: StartPoint): void {
+    const { force, log } = this.#options;
+    if (force && position !== null && !this.#hasEverCommitted)
+      log.warn({}, '--force has no effect, as the start option is the one this pipeline began with');
+  }
+
+  countsOpenChangesWith(count: () => number): void {
+    this.#openChanges = count;
+  }
+
+  beginFolding(): void {
+    this.#underWay.fold = this.#options.clock.now();
+  }
+
+  endFolding(): void {
+    this.#underWay.fold = null;
+    this.#movedAt = this.#options.clock.now();
+    this.#readAt = this.#openChanges() > 0 ? (this.#readAt ?? this.#movedAt) : null;
+  }
+
+  /** The batch being filled has rolled. Returns when its first change was read. */
+  takeReadAt(): number | null {
+    const readAt = this.#readAt;
+    this.#readAt = null;
+    return readAt;
+  }
+
+  /** Records that the loop waits for the target, so that a wait without end shows. */
+  async awaitTarget<T>(work: Promise<T>): Promise<T> {
     const { clock } = this.#options;
-    this.#underWay[step] = clock.now();
+    this.#underWay.target = clock.now();
     try {
       return await work;
     } finally {
-      this.#underWay[step] = null;
+      this.#underWay.target = null;
       this.#movedAt = clock.now();
-      if (step === 'fold') this.#readAt = this.pendingChanges() > 0 ? (this.#readAt ?? this.#movedAt) : null;
     }
   }
 
-  applying(batch: Batch, work: Promise<Applied>): Promise<Applied> {
+  awaitApply({ batch, readAt }: RolledBatch, apply: () => Promise<Applied>): Promise<Applied> {
+    this.#attempt.applied = true;
     // A batch that is tried again keeps its age.
-    const readAt = this.#shipped?.readAt ?? this.#readAt ?? this.#options.clock.now();
-    this.#shipped = { readAt, changes: batch.changes };
-    this.#readAt = null;
-    return this.during('target', work);
+    this.#inFlight = { readAt: this.#inFlight?.readAt ?? readAt ?? this.#options.clock.now(), changes: batch.changes };
+    return this.awaitTarget(apply());
   }
 
   claimed({ state: _, ...checkpoint }: Checkpoint, tables: readonly TableStatus[]): void {
-    this.state = 'running';
+    this.#state = 'running';
+    this.#attempt.connected = true;
     // The batch that failed may have committed after all. If not, its changes will be read and counted again.
     const { batches } = this.#checkpoint ?? checkpoint;
-    this.#shipped = checkpoint.batches === batches ? this.#shipped && { ...this.#shipped, changes: 0 } : null;
+    this.#inFlight = checkpoint.batches === batches ? this.#inFlight && { ...this.#inFlight, changes: 0 } : null;
     this.#checkpoint = checkpoint;
     this.#tables = new Map(tables.map((table) => [table.table, table]));
     const message = checkpoint.position === null ? 'starting with no checkpoint' : 'resuming from the checkpoint';
     this.#options.log.info({ position: this.#position() ?? undefined, epoch: checkpoint.epoch }, message);
   }
 
-  committed(batch: Batch, applied: Applied, sealMs: number): void {
+  committed({ batch, sealMs }: RolledBatch, applied: Applied): void {
     const { clock, log, onBatch } = this.#options;
     const now = clock.now();
     const { position, sourceTime } = batch;
     const batches = applied.number ?? (this.#checkpoint?.batches ?? 0) + 1;
-    this.commits++;
-    this.#shipped = null;
+    this.#hasEverCommitted = this.#attempt.committed = true;
+    this.#inFlight = null;
     this.#checkpoint = { epoch: this.#checkpoint?.epoch ?? 0, position, sourceTime, committedAt: now * 1000, batches };
     const report = reportOf(batch, applied, { batch: batches, position: this.#position(), committedAt: now, sealMs });
     for (const [table, counts] of Object.entries(report.tables)) {
@@ -83,7 +124,7 @@ export class Progress {
     const { tables, ...summary } = report;
     const { committedAt: _, ...line } = summary;
     const holdsRows = batch.tables.length + batch.rejects.length > 0;
-    this.#history.committed(summary, holdsRows);
+    this.#recent.committed(summary, holdsRows);
     if (!holdsRows) {
       log.debug({ position: line.position }, 'checkpoint committed');
       return;
@@ -95,25 +136,29 @@ export class Progress {
 
   failed(error: FirnError, attempt: number, waitMs: number): void {
     const { clock, log, retries } = this.#options;
-    this.state = 'retrying';
+    this.#state = 'retrying';
     const place = error.place && scrub(error.place);
-    this.#history.failed({ code: error.code, message: scrub(error.message), place, at: clock.now() });
+    this.#recent.failed({ code: error.code, message: scrub(error.message), place, at: clock.now() });
     log.warn({ code: error.code, place: error.place, attempt, retries, waitMs }, `${error.message}; trying again`);
+  }
+
+  stopped(): void {
+    this.#state = 'stopped';
   }
 
   status(): PipelineStatus {
     return {
-      state: this.state,
+      state: this.#stop?.aborted && this.#state !== 'stopped' ? 'stopping' : this.#state,
       startedAt: this.#startedAt,
       activity: this.#activity(),
       checkpoint: this.#checkpoint,
       position: this.#position(),
       tables: [...this.#tables.values()].sort((a, b) => (a.table < b.table ? -1 : 1)),
-      pendingChanges: this.pendingChanges() + (this.#shipped?.changes ?? 0),
-      pendingSince: this.#shipped?.readAt ?? this.#readAt,
+      pendingChanges: this.#openChanges() + (this.#inFlight?.changes ?? 0),
+      pendingSince: this.#inFlight?.readAt ?? this.#readAt,
       lastBatch: this.#lastBatch,
       source: this.#options.source.status(),
-      ...this.#history.status(),
+      ...this.#recent.status(),
     };
   }
 

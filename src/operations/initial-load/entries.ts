@@ -17,12 +17,14 @@ export function loadEntryOf(state: State): LoadEntry | undefined {
   return text === undefined ? undefined : JSON.parse(text);
 }
 
-/** The notes that a batch sets, before its DDL or with its rows. */
+/** The state entries that a batch sets, before its DDL or with its rows. */
 export function stateSetBy(batch: Batch): State {
-  return new Map([...batch.schema.intent, ...batch.state].filter((note): note is [string, string] => note[1] !== null));
+  return new Map(
+    [...batch.schema.intent, ...batch.state].filter((entry): entry is [string, string] => entry[1] !== null),
+  );
 }
 
-/** Commits notes behind the fence, with no rows and the position as it is. */
+/** Commits state entries behind the fence, with no rows and the position as it is. */
 export async function storeState(target: Target, held: Checkpoint, state: State, clock: Clock): Promise<Checkpoint> {
   const { position, sourceTime } = held;
   const nothing = { folder: '', changes: 0, place: null, tables: [], rejects: [] };

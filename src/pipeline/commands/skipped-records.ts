@@ -1,23 +1,28 @@
 import { FirnError } from '../../core/error.ts';
-import { type Change, placeOf, type SourceEvent } from '../../core/event.ts';
+import { type BadRecord, type Change, type Ddl, placeOf, type SourceEvent } from '../../core/event.ts';
 import { cellsOf, type Image } from '../../core/image.ts';
 
 const REASON = 'skipped by firn skip';
 
-/** Where an event that can be skipped came from. Definitions and copies cannot be: later rows depend on them. */
-export function skippablePlace(event: SourceEvent): string | undefined {
-  if (event.kind === 'badRecord') return event.error.place ?? '';
-  if (event.kind === 'ddl') return event.place;
-  return 'after' in event && event.kind !== 'copy' ? placeOf(event) : undefined;
+export type SkippableRecord = Change | BadRecord | Ddl;
+
+/** Definitions and copied rows cannot be skipped, since later rows depend on them. */
+export function isSkippable(event: SourceEvent): event is SkippableRecord {
+  return 'after' in event ? event.kind !== 'copy' : event.kind === 'badRecord' || event.kind === 'ddl';
+}
+
+export function placeOfRecord(record: SkippableRecord): string {
+  if (record.kind === 'badRecord') return record.error.place ?? '';
+  return record.kind === 'ddl' ? record.place : placeOf(record);
 }
 
 /**
  * The reject for an event that the mapping has passed on, and so holds no excluded or unhashed value. With `refusal`
  * the event is the source's own, and none of its content is kept.
  */
-export function recordSkipped(event: SourceEvent, refusal?: FirnError): SourceEvent {
-  const place = skippablePlace(event);
-  if (place === undefined) return event;
+export function asReject(event: SourceEvent, refusal?: FirnError): SourceEvent {
+  if (!isSkippable(event)) return event;
+  const place = placeOfRecord(event);
   const table = 'table' in event ? event.table : undefined;
   const record = (reason: string, raw: string): SourceEvent => {
     return { kind: 'badRecord', error: new FirnError('USAGE', reason, { place }), raw, table, ordered: 'skip' };

@@ -6,7 +6,7 @@ const STATE_KEY = 'followed:';
  * The tables that firn copied and has followed change for change ever since. Only there is an insert known to be new.
  * Snowflake enforces no keys, so a wrong guess would duplicate rows in silence: any doubt takes a table off the list.
  */
-export class Followed {
+export class KnownNewTables {
   readonly #tables = new Set<string>();
   readonly #changed = new Set<string>();
 
@@ -18,9 +18,9 @@ export class Followed {
     return this.#tables.has(targetTableId);
   }
 
-  set(targetTableId: string, followed: boolean): void {
-    if (followed === this.has(targetTableId)) return;
-    if (followed) this.#tables.add(targetTableId);
+  set(targetTableId: string, isKnownNew: boolean): void {
+    if (isKnownNew === this.has(targetTableId)) return;
+    if (isKnownNew) this.#tables.add(targetTableId);
     else this.#tables.delete(targetTableId);
     this.#changed.add(targetTableId);
   }
@@ -29,7 +29,8 @@ export class Followed {
     for (const id of [...this.#tables]) this.set(id, false);
   }
 
-  note(state: Map<string, string | null>): void {
+  /** Adds what has changed since the last call to a batch's state entries. */
+  store(state: Map<string, string | null>): void {
     for (const id of this.#changed) state.set(STATE_KEY + id, this.has(id) ? 'true' : null);
     this.#changed.clear();
   }

@@ -1,8 +1,6 @@
-import { type Batch, totalsOf } from '../core/batch.ts';
-import type { BatchReport } from '../core/status.ts';
-import type { Applied } from '../core/target.ts';
-
-export type { BatchReport, PipelineStatus } from '../core/status.ts';
+import { type Batch, totalsOf } from '../../core/batch.ts';
+import type { BatchReport } from '../../core/status.ts';
+import type { Applied } from '../../core/target.ts';
 
 export function reportOf(
   batch: Batch,

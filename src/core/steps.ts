@@ -1,0 +1,33 @@
+import type { Batch } from './batch.ts';
+import type { Chunk, State } from './event.ts';
+import type { Checkpoint } from './target.ts';
+import type { Transform } from './transform.ts';
+
+/** What the loop does besides in a pipeline that is an initial load, or that follows one. */
+export interface InitialLoadSteps {
+  /** Other loads may fill the same tables, so rows that are already there are for `admit` to judge. */
+  readonly sharesTables?: boolean;
+  /** Sees the source's events before any other transform. */
+  readonly transform?: Transform;
+  /** Returns the checkpoint to go on from, having stored what it adds. */
+  afterClaim(checkpoint: Checkpoint): Promise<Checkpoint>;
+  /** Throws unless the batch may be written, and returns it as it is to be applied. */
+  admit(batch: Batch): Promise<Batch>;
+  /** The events that follow the source's last. */
+  finish?(signal: AbortSignal): AsyncIterable<Chunk>;
+  /** What `afterClaim` and `admit` would return, for a dry run. They store nothing. */
+  previewClaim?(checkpoint: Checkpoint): Promise<Checkpoint>;
+  previewAdmit?(batch: Batch): Batch;
+}
+
+/** Keeps views, or objects like them, in step with the replicated tables. */
+export interface ViewSteps {
+  /** After a claim: mends whatever a crash left undone. */
+  restore(state: State): Promise<void>;
+  /** The batch, with the state entries that the views need to commit with it. */
+  withEntries(batch: Batch): Batch;
+  /** After the batch has committed. */
+  update(batch: Batch): Promise<void>;
+  /** The statements that `update` would run. */
+  explain(batch: Batch): string[];
+}
