@@ -2,19 +2,16 @@ import { defineConfig } from 'vitest/config';
 import { IS_LONG_RUN } from './test/support/long.ts';
 import { SlowFirst } from './test/support/sequence.ts';
 
-const LONG_ONLY = IS_LONG_RUN
-  ? []
-  : [
-      'test/interop/{image,fakesnow,delivery,stages}.test.ts',
-      'test/targets/iceberg/contract.test.ts',
-      'test/targets/snowflake/ingest/postgres.test.ts',
-    ];
+const LONG_ONLY = IS_LONG_RUN ? [] : ['test/interop/{image,fakesnow}.test.ts'];
 
 const shared = {
   isolate: false,
+  runner: 'test/support/runner.ts',
   setupFiles: ['test/support/reset.ts'],
   testTimeout: 120_000,
   hookTimeout: 600_000,
+  // The default of one second would make `expect.poll` depend on the machine's load.
+  expect: { poll: { timeout: 60_000 } },
   // Without these, importing the Snowflake driver or a cloud SDK contacts cloud metadata addresses.
   env: {
     SNOWFLAKE_DISABLE_PLATFORM_DETECTION: 'true',
@@ -25,6 +22,7 @@ const shared = {
 
 export default defineConfig({
   test: {
+    reporters: ['default', './test/support/reporter.ts'],
     globalSetup: ['test/support/build.ts'],
     // Many tests wait on timers and servers, so a third worker keeps two cores busy.
     maxWorkers: 3,
@@ -35,7 +33,7 @@ export default defineConfig({
           ...shared,
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/interop/**', 'test/live/**', ...LONG_ONLY],
+          exclude: ['test/interop/**', 'test/live/**'],
         },
       },
       { test: { ...shared, name: 'interop', include: ['test/interop/**/*.test.ts'], exclude: LONG_ONLY } },

@@ -1,13 +1,12 @@
 import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { describe, expect } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../../src/checkpoint/format.ts';
 import { openReplicat } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
 import { line } from '../operations/initial-load/site.ts';
 import { integrationFor, type TestBucket } from '../support/cloud.ts';
-import { IS_LONG_RUN, longTest } from '../support/long.ts';
 import { startS3 } from '../support/seaweedfs.ts';
 import { CURRENT, FORMATS, fixtureAt } from './fixture.ts';
 import { StoredAccount } from './stored-account.ts';
@@ -45,8 +44,8 @@ async function write(path: string, bucket?: TestBucket): Promise<void> {
 const LATER = line('U', { ID: 2 }, 4) + line('I', { ID: 3 }, 5);
 
 for (const format of FORMATS)
-  describe.runIf(IS_LONG_RUN)(`a state file that is behind its table goes on from ${format}`, () => {
-    longTest('with Snowpipe Streaming, which sends no row again', async () => {
+  describe(`a state file that is behind its table goes on from ${format}`, () => {
+    test('with Snowpipe Streaming, which sends no row again', async () => {
       await using account = await StoredAccount.start();
       await account.restore(await fixtureAt(`${format}/streaming`, write));
       // A channel has its offset token back if it is opened under the name that it had.
@@ -59,7 +58,7 @@ for (const format of FORMATS)
       expect(await account.rows(ROWS)).toEqual([['1|c|1', '2|c|2', '3|d|1', '4|u|2', '5|c|3']]);
     });
 
-    longTest('with Snowpipe, which sends only the unconfirmed row again, under the same number', async () => {
+    test('with Snowpipe, which sends only the unconfirmed row again, under the same number', async () => {
       await using cloud = await startS3();
       const bucket = await cloud.bucket();
       await using account = await StoredAccount.start([bucket]);
@@ -69,7 +68,7 @@ for (const format of FORMATS)
     });
   });
 
-longTest('a state file in a newer format is refused, and left as it is', async () => {
+test('a state file in a newer format is refused, and left as it is', async () => {
   await using cloud = await startS3();
   for (const bucket of [undefined, await cloud.bucket()]) {
     await using account = await StoredAccount.start(bucket && [bucket]);

@@ -41,6 +41,6 @@ test.for(FORMATS)('each member of a group goes on from its own part of a checkpo
   await member(stored, 1, 2);
   await member(stored, 0, 3);
   expect(await stored.rows('FROM app.visits')).toEqual([['0|1', '0|2', '0|3', '1|1', '1|2']]);
-  // They have joined the group. To replace it would raise the epoch.
+  // The epoch rises if a member replaces the group instead of joining it, or rewrites a stored state entry.
   expect(await epoch()).toEqual(before);
 });

@@ -1,6 +1,6 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../../src/checkpoint/format.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { literal } from '../../src/targets/duckdb/dialect.ts';
@@ -9,7 +9,6 @@ import type { Pending } from '../../src/targets/iceberg/checkpoint.ts';
 import { INT, insert, TEXT, tableOf, update } from '../support/events.ts';
 import { eventually } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';
-import { IS_LONG_RUN, longTest } from '../support/long.ts';
 import { Rig } from '../support/rig.ts';
 import { commitsTo, Front, refusal } from '../targets/iceberg/front.ts';
 import { Lake, type Row, WAREHOUSE } from '../targets/iceberg/lake.ts';
@@ -99,9 +98,9 @@ async function transplant(lake: Lake, rig: Rig, path: string): Promise<void> {
     if (key.endsWith('.parquet')) await lake.put(key, readFileSync(join(path, FILES, key)));
 }
 
-describe.runIf(IS_LONG_RUN)('an Iceberg catalog', () => {
+describe('an Iceberg catalog', () => {
   for (const format of FORMATS)
-    longTest(`goes on from ${format}, with a batch that one table has and another lacks`, async () => {
+    test(`goes on from ${format}, with a batch that one table has and another lacks`, async () => {
       const path = await fixtureAt(`${format}/iceberg`, write);
       await using lake = await Lake.start();
       await using rig = rigOn(lake.properties());
@@ -115,7 +114,7 @@ describe.runIf(IS_LONG_RUN)('an Iceberg catalog', () => {
       ]);
     });
 
-  longTest('whose checkpoint has a newer format is refused, and left as it is', async () => {
+  test('whose checkpoint has a newer format is refused, and left as it is', async () => {
     const path = await fixtureAt(`${CURRENT}/iceberg`, write);
     await using lake = await Lake.start();
     await using rig = rigOn(lake.properties());

@@ -1,7 +1,6 @@
-import { describe, expect } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { INT, insert, remove, TEXT, tableOf, update } from '../support/events.ts';
-import { IS_LONG_RUN, longTest } from '../support/long.ts';
 import { Rig } from '../support/rig.ts';
 import { FORMATS, fixtureAt } from './fixture.ts';
 import { StoredAccount } from './stored-account.ts';
@@ -24,8 +23,8 @@ async function restore(account: StoredAccount, fixture: string, write: (original
 }
 
 for (const format of FORMATS)
-  describe.runIf(IS_LONG_RUN)(`stage and merge into Snowflake goes on from ${format}`, () => {
-    longTest("with Snowflake's own column types, and alters none", async () => {
+  describe(`stage and merge into Snowflake goes on from ${format}`, () => {
+    test("with Snowflake's own column types, and alters none", async () => {
       const typed = tableOf('typed', {
         id: INT,
         price: { kind: 'decimal', precision: 12, scale: 2 },
@@ -73,7 +72,7 @@ for (const format of FORMATS)
       expect(account.standin.statements.filter(({ sql }) => sql.startsWith('ALTER TABLE'))).toEqual([]);
     });
 
-    longTest('with a batch that one lane has applied, and another owes', async () => {
+    test('with a batch that one lane has applied, and another owes', async () => {
       const lanes = ['firn.apply.atomic=false', 'gg.eventhandler.snowflake.maxConnections=3'];
       const tables = ['a', 'b', 'c'].map((name) => tableOf(name, { id: INT }, KEYLESS));
       const script = ['1', '2', '3'].map((id) => tables.map((table) => insert(table, id)));
@@ -98,7 +97,7 @@ for (const format of FORMATS)
       expect(account.standin.stagedFiles()).toEqual([]);
     });
 
-    longTest('with unfinished DDL: a column that is dropped, and whose successor is not yet renamed', async () => {
+    test('with unfinished DDL: a column that is dropped, and whose successor is not yet renamed', async () => {
       const before = tableOf('t', { id: INT, v: INT }, KEYLESS);
       const after = tableOf('t', { id: INT, v: TEXT, w: TEXT }, KEYLESS);
       const script = [[insert(before, '1', '10')], [insert(after, '2', 'b', 'x')], [insert(after, '3', 'c', 'y')]];

@@ -9,7 +9,6 @@ import { peopleFile, person } from '../sources/goldengate/trail/binary-writer.ts
 import { item as message } from '../sources/kafka/shop.ts';
 import { firn } from '../support/firn.ts';
 import { KafkaCluster } from '../support/kafka.ts';
-import { inLongRun, longTest } from '../support/long.ts';
 import { MysqlServer } from '../support/mysql.ts';
 import { PostgresServer, Sql } from '../support/postgres.ts';
 import { CURRENT, FORMATS, fixtureAt } from './fixture.ts';
@@ -155,7 +154,7 @@ describe.for(FORMATS)('firn goes on from %s', (format) => {
     ]);
   });
 
-  longTest('with MySQL, and copies no table again', async () => {
+  test('with MySQL, and copies no table again', { timeout: 600_000 }, async () => {
     await using server = await MysqlServer.start('mysql');
     await server.run(
       'CREATE DATABASE shop',
@@ -176,7 +175,8 @@ describe.for(FORMATS)('firn goes on from %s', (format) => {
     expect((await firn(['check', '-c', misspelt])).stdout).toContain('Did you mean shop.t?');
   });
 
-  longTest('with Kafka', async () => {
+  // The first use of Kafka downloads it.
+  test('with Kafka', { timeout: 600_000 }, async () => {
     await using kafka = await KafkaCluster.start();
     await kafka.createTopic('items');
     await kafka.send('items', [message(1), message(2)]);
@@ -204,7 +204,7 @@ test('a target in a newer format is refused, and left as it is', async () => {
     code: 'FORMAT_NEWER',
     message: expect.stringContaining(`format ${FORMAT_VERSION + 1}`),
   });
-  for (const command of [['status'], ...inLongRun(['pause', 'APP.T'], ['rejects', 'list'])]) {
+  for (const command of [['status'], ['pause', 'APP.T'], ['rejects', 'list']]) {
     const { logs } = await firn([...command, '-c', config]);
     expect(logs.at(-1), String(command)).toMatchObject({ code: 'FORMAT_NEWER' });
   }

@@ -1,8 +1,9 @@
 import { execFile } from 'node:child_process';
-import { cpSync, existsSync, readdirSync, symlinkSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { delimiter, resolve } from 'node:path';
 import { promisify } from 'node:util';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
+import { condaBin } from '../support/conda.ts';
 import { Folder } from '../support/folder.ts';
 import { longTest } from '../support/long.ts';
 
@@ -29,6 +30,13 @@ async function demoAfterInstalling(project: string, source: string): Promise<str
   return run(folder.path(project), folder.path(project, 'node_modules/.bin/firn'), 'demo');
 }
 
+/** A clone that borrows this checkout's packages, which saves installing them. */
+async function cloneWithPackages(name: string): Promise<string> {
+  await run(folder.root, 'git', 'clone', checkout, name);
+  symlinkSync(resolve('node_modules'), folder.path(name, 'node_modules'));
+  return folder.path(name);
+}
+
 // A repository of the files as they are now, so that changes are tested before they are committed.
 beforeAll(async () => {
   const files = (await run('.', 'git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard')).split('\0');
@@ -40,9 +48,20 @@ beforeAll(async () => {
 afterAll(() => folder[Symbol.dispose](), TIMEOUT);
 
 test('a clone with the packages installed builds and runs the demo', { timeout: TIMEOUT }, async () => {
-  await run(folder.root, 'git', 'clone', checkout, 'clone');
-  symlinkSync(resolve('node_modules'), folder.path('clone/node_modules'));
-  expect(await run(folder.path('clone'), 'npm', 'run', 'demo')).toContain(DEMO_PASSED);
+  expect(await run(await cloneWithPackages('clone'), 'npm', 'run', 'demo')).toContain(DEMO_PASSED);
+});
+
+test("the packed product installs and runs the demo on the container's version of Node", {
+  timeout: TIMEOUT,
+}, async () => {
+  const major = /^FROM node:(\d+)-/m.exec(readFileSync('docker/Dockerfile', 'utf8'))?.[1];
+  const node = condaBin(`nodejs=${major}`);
+  const tarball = await run(await cloneWithPackages('packed'), 'npm', 'pack', '--silent');
+
+  vi.stubEnv('PATH', `${node}${delimiter}${process.env.PATH}`);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  expect(await run(folder.root, 'node', '--version')).toMatch(new RegExp(`^v${major}\\.`));
+  expect(await demoAfterInstalling('on-lts', folder.path('packed', tarball.trim()))).toContain(DEMO_PASSED);
 });
 
 // npm takes the same steps for a git URL: it installs a clone's packages, builds it, packs it and installs that.

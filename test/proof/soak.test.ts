@@ -74,6 +74,6 @@ test.runIf(IS_LONG_RUN)(
         expect.soft(thirds[2], `${name} on ${target}`).toBeLessThanOrEqual((thirds[1] as number) + slack);
       }
     }
-    await expect.poll(() => standin.stagedFiles(), { timeout: 30_000 }).toEqual([]);
+    await expect.poll(() => standin.stagedFiles()).toEqual([]);
   },
 );

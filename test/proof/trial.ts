@@ -71,7 +71,7 @@ export class Trial implements AsyncDisposable {
   async watch(daemon: FirnProcess, done: () => boolean, ms = 300_000): Promise<void> {
     for (let [deadline, lookAt] = [Date.now() + ms, 0]; !done(); await sleep(10)) {
       expect(daemon.child.exitCode, `firn exited\n${this.#log}`).toBeNull();
-      expect(Date.now() < deadline, `nothing came of the wait\n${this.#log}`).toBe(true);
+      expect(Date.now() < deadline, `timed out waiting\n${this.#log}`).toBe(true);
       if (Date.now() < lookAt) continue;
       await this.look();
       lookAt = Date.now() + 500;
@@ -96,7 +96,12 @@ export class Trial implements AsyncDisposable {
       }
     };
     // Every transaction counts a visit, so the small table tells when the large ones are worth reading.
-    await eventually(() => daemon.child.exitCode === null && sleep(200).then(compare), 180_000);
+    await eventually(async () => {
+      if (daemon.child.exitCode !== null) return;
+      // Reading a DuckDB file locks firn out of it, so each attempt first leaves firn a turn.
+      await sleep(200);
+      await compare();
+    }, 180_000);
     expect(daemon.child.exitCode, `firn exited\n${this.#log}`).toBeNull();
     await this.look();
     expect(await this.query(`SELECT REASON FROM _FIRN.${this.name}_REJECTS`)).toEqual([]);

@@ -38,6 +38,8 @@ interface Armed {
 export class Faults {
   /** While true, every request has its connection cut. Sessions and their locks live on. */
   down = false;
+  /** How many requests have had their connection cut because of `down`. */
+  refused = 0;
   readonly #armed = new Set<Armed>();
 
   add(rule: FaultRule): Fault {

@@ -9,8 +9,9 @@ import { type LoggedStatement, Queries } from './queries.ts';
 import { type TextRow, toTextRows } from './results.ts';
 import { serve } from './server.ts';
 import { runTasks } from './statements/derived.ts';
+import { startTranslator } from './translator.ts';
 
-export type { Fault, FaultRule } from './faults.ts';
+export type { FaultRule } from './faults.ts';
 export type { LoggedLogin, LoggedStatement, TextRow };
 
 export interface StandinOptions extends AccountOptions, Credentials {
@@ -45,6 +46,7 @@ export interface Standin extends AsyncDisposable {
 
 /** Starts a stand-in for Snowflake on loopback. docs/standin.md says what it reproduces. */
 export async function startStandin(options: StandinOptions = {}): Promise<Standin> {
+  await startTranslator();
   const account = await Account.open(options);
   const faults = new Faults();
   const logins = new Logins(account, options);

@@ -93,7 +93,8 @@ test('the driver rides out an outage', async ({ standin, a }) => {
   standin.faults.down = true;
   await expect(fetch(standin.url)).rejects.toThrow();
   const rows = a.run('SELECT 1 n');
-  setTimeout(() => standin.faults.clear(), 300);
+  await expect.poll(() => standin.faults.refused, { message: "the driver's request" }).toBeGreaterThan(1);
+  standin.faults.clear();
   expect(await rows).toEqual([{ N: 1 }]);
 });
 
@@ -104,6 +105,6 @@ test('a hung COMMIT can take effect and never answer', async ({ standin, a }) =>
   void a.outcome('COMMIT').then(() => {
     answered = true;
   });
-  await expect.poll(() => standin.query(COUNT), { timeout: 10_000 }).toEqual([{ N: '1' }]);
+  await expect.poll(() => standin.query(COUNT)).toEqual([{ N: '1' }]);
   expect(answered).toBe(false);
 });

@@ -25,7 +25,10 @@ export interface Server {
 
 export async function serve(port: number, routes: Route[], faults: Faults): Promise<Server> {
   async function answer(message: IncomingMessage): Promise<Reply> {
-    if (faults.down) return DROP;
+    if (faults.down) {
+      faults.refused++;
+      return DROP;
+    }
     const { headers, method = 'GET' } = message;
     const url = new URL(message.url ?? '/', 'http://127.0.0.1');
     const raw = await buffer(message);

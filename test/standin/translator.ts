@@ -73,15 +73,29 @@ interface Answer {
   message: string;
 }
 
-/** One for the process, although each test file loads this module anew. */
-const shared = globalThis as { firnTranslator?: { worker: Promise<PythonWorker>; cache: Map<string, Answer> } };
+interface Translator {
+  worker: Promise<PythonWorker>;
+  cache: Map<string, Answer>;
+}
 
-async function ask<Reply>(request: object): Promise<Reply> {
+/** One for the process, although each test file loads this module anew. */
+const shared = globalThis as { firnTranslator?: Translator };
+
+function translator(): Translator {
   shared.firnTranslator ??= {
     worker: PythonWorker.start(new URL('translator/main.py', import.meta.url), [SQLGLOT]),
     cache: new Map(),
   };
-  const { worker, cache } = shared.firnTranslator;
+  return shared.firnTranslator;
+}
+
+/** Starts Python before any statement needs it, so that a failure reaches the test and not the driver. */
+export async function startTranslator(): Promise<void> {
+  await translator().worker;
+}
+
+async function ask<Reply>(request: object): Promise<Reply> {
+  const { worker, cache } = translator();
   const key = JSON.stringify(request);
   const reply = cache.get(key) ?? (await (await worker).ask<Answer>(request));
   if (cache.size >= CACHED_TRANSLATIONS) cache.clear();

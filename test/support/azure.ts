@@ -7,6 +7,7 @@ import { type Cloud, startServer, type TestBucket } from './cloud.ts';
 import { Folder } from './folder.ts';
 import { freePort } from './postgres.ts';
 import type { Relay } from './relay.ts';
+import { requirePrograms } from './tools.ts';
 
 const AZURITE = 'azurite@3.35.0';
 const HOME = fileURLToPath(new URL(`../../node_modules/.cache/firn-test/${AZURITE}`, import.meta.url));
@@ -17,6 +18,7 @@ export const AZURE_KEY = Buffer.from('not a real account key').toString('base64'
 
 /** Blob Storage on Azurite, on loopback. It is installed on first use, being too large for a dependency. */
 export async function startAzure(): Promise<Cloud & { client: BlobServiceClient }> {
+  requirePrograms('npm', 'flock');
   mkdirSync(HOME, { recursive: true });
   execFileSync('flock', ['.', 'sh', '-c', INSTALL, 'install', AZURITE], { cwd: HOME });
   const [folder, port] = [new Folder(), await freePort()];

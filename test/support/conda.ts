@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
+import { requirePrograms } from './tools.ts';
 
 const INSTALL = fileURLToPath(new URL('conda.sh', import.meta.url));
 
@@ -8,6 +9,8 @@ export function condaBin(spec: string): string {
   try {
     return execFileSync('sh', [INSTALL, spec], { encoding: 'utf8', stdio: 'pipe' }).trim();
   } catch (cause) {
-    throw new Error(`${spec} could not be installed. The tests need flock and micromamba on the PATH.`, { cause });
+    // A package that is already installed needs neither program, so they are looked for only now.
+    requirePrograms('micromamba', 'flock');
+    throw new Error(`${spec} could not be installed`, { cause });
   }
 }

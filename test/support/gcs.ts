@@ -1,14 +1,14 @@
 import { type Cloud, startServer, type TestBucket } from './cloud.ts';
 import { Folder } from './folder.ts';
 import { freePort } from './postgres.ts';
-import { installPython } from './python.ts';
+import { installPython, PYTHON } from './python.ts';
 import { Relay } from './relay.ts';
 
 export const GCS_TOKEN = 'firn-test-access-token';
 
 /**
- * Google Cloud Storage on gcp-storage-emulator, on loopback. `credentialsFile` is of the one kind that names its own
- * token service, so that the SDK asks loopback for a token and not Google.
+ * Google Cloud Storage on gcp-storage-emulator, on loopback. `credentialsFile` is an external account, the only
+ * kind that names its token service, so that the SDK asks loopback for a token and not Google.
  */
 export async function startGcs(): Promise<Cloud & { credentialsFile: string }> {
   const packages = await installPython(['gcp-storage-emulator==2026.7.19']);
@@ -61,7 +61,7 @@ export async function startGcs(): Promise<Cloud & { credentialsFile: string }> {
   }
 
   const stop = await startServer(
-    process.env.FIRN_TEST_PYTHON ?? 'python3',
+    PYTHON,
     [
       '-S',
       '-m',

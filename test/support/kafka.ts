@@ -6,6 +6,7 @@ import { debeziumClasspath } from './debezium.ts';
 import { Folder } from './folder.ts';
 import { CHEAP_JVM, compileJava, mavenClasspath } from './maven.ts';
 import { freePort } from './postgres.ts';
+import { requirePrograms } from './tools.ts';
 
 const KAFKA = 'org.apache.kafka:kafka_2.13:4.1.2';
 const APICURIO = 'io.apicurio:apicurio-registry-utils-converter:2.6.13.Final';
@@ -68,6 +69,7 @@ export class KafkaCluster implements AsyncDisposable {
 
   /** `avro` adds the converter `RegistryConverter` for Debezium. */
   static async start({ avro = false } = {}): Promise<KafkaCluster> {
+    requirePrograms('java', 'openssl');
     const jars = [await mavenClasspath(KAFKA), await debeziumClasspath()];
     if (avro) jars.push(await mavenClasspath(APICURIO));
     const classpath = await compileJava(

@@ -7,11 +7,11 @@ import mysql from 'mysql2/promise';
 import { condaBin } from './conda.ts';
 import { eventually } from './firn.ts';
 import { freePort, type Row } from './postgres.ts';
+import { requireApt, SERVERS } from './tools.ts';
 
 export type Kind = 'mysql' | 'mysql8' | 'mariadb';
 type Settings = Record<string, string | number>;
 
-const root = process.env.FIRN_TEST_SERVERS ?? join(tmpdir(), 'firn-servers');
 const USER = `--user=${userInfo().username}`;
 
 const SMALL_AND_FAST = {
@@ -55,18 +55,22 @@ const INITIALIZE =
 
 const flags = (settings: Settings) => Object.entries(settings).map(([name, value]) => `--${name}=${value}`);
 
+/** Runs a shell script while no other test worker holds the lock. */
 function locked(lock: string, script: string, ...args: string[]): void {
-  mkdirSync(join(root, 'debian'), { recursive: true, mode: 0o755 });
-  execFileSync('flock', [lock, 'sh', '-c', script, 'sh', ...args], { cwd: root, stdio: 'pipe' });
+  mkdirSync(join(SERVERS, 'debian'), { recursive: true, mode: 0o755 });
+  execFileSync('flock', [lock, 'sh', '-c', script, 'sh', ...args], { cwd: SERVERS, stdio: 'pipe' });
 }
 
 /** The server's command, and an empty data folder to copy. Both are made on first use, by one test worker. */
 function install(kind: Kind): { command: string[]; template: string } {
-  const template = join(root, `${kind}-data`);
+  const template = join(SERVERS, `${kind}-data`);
   if (kind === 'mariadb') {
-    // Every use of apt in the tests takes this lock.
-    if (!existsSync(join(root, kind))) locked('debian/lock', UNPACK);
-    const base = join(root, 'mariadb/usr');
+    if (!existsSync(join(SERVERS, kind))) {
+      requireApt();
+      // Every use of apt in the tests takes this lock.
+      locked('debian/lock', UNPACK);
+    }
+    const base = join(SERVERS, 'mariadb/usr');
     const options = ['--no-defaults', `--basedir=${base}`];
     const accounts = ['--auth-root-authentication-method=normal', '--skip-test-db', '--skip-name-resolve'];
     const initialize = [join(base, 'bin/mariadb-install-db'), ...options, ...accounts, '--innodb_log_file_size=16M'];
@@ -126,9 +130,9 @@ export class MysqlServer {
   readonly kind: Kind;
   readonly flavour: 'mysql' | 'mariadb';
   readonly port: number;
-  readonly folder = mkdtempSync(join(tmpdir(), 'firn-mysql-'));
-  readonly data = join(this.folder, 'data');
-  readonly socket = join(this.folder, 'socket');
+  readonly folder: string;
+  readonly data: string;
+  readonly socket: string;
   readonly #command: string[];
   #settings: Settings;
   #exited: Promise<unknown> | undefined;
@@ -137,12 +141,15 @@ export class MysqlServer {
 
   private constructor(kind: Kind, port: number, settings: Settings) {
     const { command, template } = install(kind);
+    this.folder = mkdtempSync(join(tmpdir(), 'firn-mysql-'));
+    this.data = join(this.folder, 'data');
+    this.socket = join(this.folder, 'socket');
     this.kind = kind;
     this.flavour = kind === 'mariadb' ? kind : 'mysql';
     this.port = port;
     this.#command = command;
     this.#settings = { ...COMMON, ...(kind === 'mariadb' ? MARIADB : MYSQL), server_id: ++servers, ...settings };
-    // Without auto.cnf the server draws a UUID of its own.
+    // Without auto.cnf the server generates a new UUID.
     cpSync(template, this.data, { recursive: true, filter: (path) => !path.endsWith('auto.cnf') });
   }
 

@@ -31,12 +31,12 @@ export function postgresBin(version: Version): string {
   return existsSync(join(debian, 'postgres')) ? debian : condaBin(`postgresql=${version}`);
 }
 
-/** Below the range from which the system draws ports, so that nothing takes one while its server starts. */
+/** Below the system's ephemeral ports, so that no outgoing connection takes a port while its server starts. */
 const [FIRST_PORT, PORTS] = [12_000, 20_000];
-let drawn = randomInt(PORTS);
+let nextPort = randomInt(PORTS);
 
 export async function freePort(): Promise<number> {
-  const port = FIRST_PORT + (drawn++ % PORTS);
+  const port = FIRST_PORT + (nextPort++ % PORTS);
   const server = createServer().listen(port, '127.0.0.1');
   if (!(await once(server, 'listening').catch(() => null))) return freePort();
   await once(server.close(), 'close');
@@ -78,13 +78,17 @@ export class Sql {
 export class PostgresServer {
   readonly version: Version;
   readonly port: number;
-  readonly folder = mkdtempSync(join(tmpdir(), 'firn-postgres-'));
-  readonly data = join(this.folder, 'data');
+  readonly folder: string;
+  readonly data: string;
+  readonly #bin: string;
   #exited: Promise<unknown> | undefined;
   #pid = 0;
   #databases = 0;
 
   private constructor(version: Version, port: number) {
+    this.#bin = postgresBin(version);
+    this.folder = mkdtempSync(join(tmpdir(), 'firn-postgres-'));
+    this.data = join(this.folder, 'data');
     this.version = version;
     this.port = port;
     this.own(this.folder);
@@ -129,7 +133,7 @@ export class PostgresServer {
 
   async start(): Promise<void> {
     const log = openSync(join(this.folder, 'log'), 'a');
-    const child = spawn(join(postgresBin(this.version), 'postgres'), ['-D', this.data, '-p', String(this.port)], {
+    const child = spawn(join(this.#bin, 'postgres'), ['-D', this.data, '-p', String(this.port)], {
       ...OWNER,
       cwd: this.folder,
       stdio: ['ignore', log, log],
@@ -163,6 +167,6 @@ export class PostgresServer {
   }
 
   #tool(name: string, ...args: string[]): void {
-    execFileSync(join(postgresBin(this.version), name), args, { ...OWNER, cwd: this.folder });
+    execFileSync(join(this.#bin, name), args, { ...OWNER, cwd: this.folder });
   }
 }

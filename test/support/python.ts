@@ -7,16 +7,23 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { MissingTool } from './tools.ts';
 
 const run = promisify(execFile);
-const PYTHON = process.env.FIRN_TEST_PYTHON ?? 'python3';
+export const PYTHON = process.env.FIRN_TEST_PYTHON ?? 'python3';
 const CACHE = fileURLToPath(new URL('../../node_modules/.cache/firn-test', import.meta.url));
+
+const PRINT_VERSION = 'import pip, sys; assert sys.version_info >= (3, 10); print(sys.version)';
+
+/** Throws a MissingTool unless Python is there, is recent enough and has pip. */
+async function pythonVersion(): Promise<string> {
+  const { stdout } = await run(PYTHON, ['-c', PRINT_VERSION]).catch(() => Promise.reject(new MissingTool('python3')));
+  return stdout;
+}
 
 /** Installs pinned PyPI packages, once, and returns the folder to put on PYTHONPATH. */
 export async function installPython(requirements: readonly string[]): Promise<string> {
-  const { stdout: version } = await run(PYTHON, ['--version']).catch((cause: unknown) => {
-    throw new Error(`Cannot run ${PYTHON}. Install Python 3.10 or later with pip, or set FIRN_TEST_PYTHON.`, { cause });
-  });
+  const version = await pythonVersion();
   const key = createHash('sha256')
     .update([version, ...requirements].join())
     .digest('hex');
@@ -48,7 +55,10 @@ export async function installPython(requirements: readonly string[]): Promise<st
   return folder;
 }
 
-/** A Python script that answers each line of JSON with a line of JSON. It ends with us, and holds us only while busy. */
+/**
+ * A Python script that answers each line of JSON with a line of JSON. It exits when this process does, and keeps this
+ * process alive only while an answer is due.
+ */
 export class PythonWorker implements AsyncDisposable {
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #waiting: { resolve(line: string): void; reject(error: Error): void }[] = [];
@@ -78,7 +88,7 @@ export class PythonWorker implements AsyncDisposable {
     this.#child.stdin.on('error', () => {});
     createInterface({ input: this.#child.stdout }).on('line', (line) => {
       this.#waiting.shift()?.resolve(line);
-      this.#hold(this.#waiting.length > 0);
+      this.#keepAlive(this.#waiting.length > 0);
     });
     this.#ended = new Promise((resolve) => {
       this.#child.on('close', () => {
@@ -87,23 +97,23 @@ export class PythonWorker implements AsyncDisposable {
         resolve();
       });
     });
-    this.#hold(false);
+    this.#keepAlive(false);
   }
 
   async ask<Reply>(request: unknown): Promise<Reply> {
     if (this.#failure) throw this.#failure;
-    this.#hold(true);
+    this.#keepAlive(true);
     this.#child.stdin.write(`${JSON.stringify(request)}\n`);
     return JSON.parse(await new Promise<string>((resolve, reject) => this.#waiting.push({ resolve, reject })));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
-    this.#hold(true);
+    this.#keepAlive(true);
     this.#child.stdin.end();
     await this.#ended;
   }
 
-  #hold(busy: boolean): void {
+  #keepAlive(busy: boolean): void {
     const pipes = this.#child.stdio.filter((pipe) => pipe instanceof Socket);
     for (const handle of [this.#child, ...pipes]) handle[busy ? 'ref' : 'unref']();
   }

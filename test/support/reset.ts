@@ -1,9 +1,11 @@
-import { afterAll, vi } from 'vitest';
+import { aroundAll, vi } from 'vitest';
 
 // A worker runs file after file, so that packages load once and stay compiled. Our own modules start afresh.
 const environment = { ...process.env };
 
-afterAll(() => {
+// Unlike an `afterAll`, this also runs when one of the file's own hooks has thrown.
+aroundAll(async (runFile) => {
+  await runFile();
   vi.resetModules();
   vi.useRealTimers();
   vi.restoreAllMocks();
