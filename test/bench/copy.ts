@@ -6,8 +6,8 @@ import { measureStaging } from './support/staging.ts';
 import { createOrders, Workload } from './workload.ts';
 
 const ROWS = Number(process.env.FIRN_BENCH_ROWS ?? 5_000_000);
-/** Rows that the workload draws. The rest repeat them under other keys, too far apart for a codec to notice. */
-const DRAWN = 50_000;
+/** How many rows are generated. The rest repeat them under other keys, too far apart to compress better. */
+const GENERATED_ROWS = 50_000;
 
 /** The first copy of a table, as far as staged files, beside one `COPY TO STDOUT` of it. */
 export default async function (): Promise<void> {
@@ -15,10 +15,10 @@ export default async function (): Promise<void> {
   const workload = new Workload();
   await site.server.run(
     createOrders('postgres', 'drawn'),
-    ...Array.from({ length: DRAWN / 50 }, () => workload.sql('postgres', 'drawn')),
+    ...Array.from({ length: GENERATED_ROWS / 50 }, () => workload.sql('postgres', 'drawn')),
     `CREATE TABLE orders (LIKE drawn);
-    INSERT INTO orders SELECT lap * ${2 * DRAWN} + id, customer_id, status, quantity, amount, placed_at, email, city, gift, note
-    FROM generate_series(0, ${Math.ceil(ROWS / DRAWN)}) lap, LATERAL (SELECT *, lap AS each FROM drawn OFFSET 0) drawn LIMIT ${ROWS};
+    INSERT INTO orders SELECT lap * ${2 * GENERATED_ROWS} + id, customer_id, status, quantity, amount, placed_at, email, city, gift, note
+    FROM generate_series(0, ${Math.ceil(ROWS / GENERATED_ROWS)}) lap, LATERAL (SELECT *, lap AS each FROM drawn OFFSET 0) drawn LIMIT ${ROWS};
     ALTER TABLE orders ADD PRIMARY KEY (id); DROP TABLE drawn`,
     'VACUUM ANALYZE orders',
   );

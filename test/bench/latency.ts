@@ -7,7 +7,7 @@ import { Site } from './support/backlog.ts';
 import { createOrders, Workload } from './workload.ts';
 
 const SECONDS = Number(process.env.FIRN_BENCH_SECONDS ?? 30);
-/** Of 100 changes each. */
+/** Each transaction has 100 changes. */
 const TRANSACTIONS_A_SECOND = 50;
 
 /** From just before each source transaction is sent, to DuckDB's commit of the batch that holds it. */

@@ -14,7 +14,7 @@ export const REPORTING: Launch = {
 
 export interface Measured {
   readonly seconds: number;
-  /** Of all its threads. */
+  /** Summed over all threads of the process. */
   readonly cpuSeconds: number;
   readonly peakMb: number;
   readonly logs: Record<string, unknown>[];
@@ -26,7 +26,7 @@ export async function measureFirn(args: readonly string[]): Promise<Measured> {
   return measuredOf(await new FirnProcess(args, REPORTING).exited, started);
 }
 
-/** Of a process that was launched as `REPORTING` at `started`, and has just ended. */
+/** What a process used. It must have been launched with `REPORTING` at `started`, and have just ended. */
 export function measuredOf({ exit, stderr, logs }: Outcome, started: number): Measured {
   if (exit !== 0) throw new Error(`firn exited with ${exit}:\n${stderr}`);
   if (process.env.FIRN_BENCH_VERBOSE) console.log(stderr);

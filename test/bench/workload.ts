@@ -33,7 +33,7 @@ const tupleOf = (row: Order) =>
 
 /**
  * Transactions of 60 inserts, 30 updates and 10 deletes on a table of ten columns and about 208 bytes a row. Updates
- * and deletes strike anywhere among the rows so far, from a fixed seed.
+ * and deletes pick any row inserted so far, from a fixed seed.
  */
 export class Workload {
   readonly #ids: number[] = [];

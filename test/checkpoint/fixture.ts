@@ -7,7 +7,7 @@ const WRITES = process.env.FIRN_WRITE_FIXTURES === '1';
 export const CURRENT = `format-${FORMAT_VERSION}`;
 export const FORMATS = [...new Set([...readdirSync(FIXTURES), CURRENT])];
 
-/** Returns the fixture's folder, which `write` makes if it is due. */
+/** Returns the fixture's folder, after making it with `write` if fixtures are being written and it is missing. */
 export async function fixtureAt(fixture: string, write: (path: string) => Promise<void>): Promise<string> {
   const path = `${FIXTURES}/${fixture}`;
   if (WRITES && fixture.startsWith(`${CURRENT}/`) && !existsSync(path)) await write(path);

@@ -51,7 +51,7 @@ export class StoredAccount implements AsyncDisposable {
     return results.map((rows) => rows.map((row) => Object.values(row).map(String).join('|')).sort());
   }
 
-  /** A statement on each line. */
+  /** Every table as SQL, one statement on each line. */
   async dump(): Promise<string> {
     const { query } = this.standin;
     const tables = await query('SHOW TABLES IN DATABASE DB');
@@ -107,7 +107,7 @@ export class StoredAccount implements AsyncDisposable {
     return stages.flatMap(({ name, url }) => (name && !url ? name : []));
   }
 
-  /** It is the driver that moves a stage's files. */
+  /** Runs a PUT or a GET through the driver, which is what moves the files. */
   async #transfer(sql: string): Promise<void> {
     const target = await this.open('reader');
     await target.query(sql).finally(() => target.close());

@@ -28,8 +28,8 @@ export class Bank implements AsyncDisposable {
     this.#dice = new Dice('bank', seed);
   }
 
-  /** `accounts` is even. */
-  static async found(database: Database, accounts: number, seed = 0): Promise<Bank> {
+  /** `accounts` must be even. */
+  static async create(database: Database, accounts: number, seed = 0): Promise<Bank> {
     const bank = new Bank(database, accounts, seed);
     const rows = Array.from({ length: accounts }, (_, at) => `(${at + 1}, ${OPENING}, '${`holder ${at} `.repeat(8)}')`);
     await bank.run(
@@ -51,7 +51,7 @@ export class Bank implements AsyncDisposable {
     return await client.run(...statements);
   }
 
-  /** Two tellers work side by side, so that transactions interleave, and rest `pause` milliseconds after each. */
+  /** Two tellers work side by side, so that transactions interleave, and wait `pause` milliseconds after each. */
   open(pause: number): void {
     this.#closing = new AbortController();
     this.#tellers = Array.from({ length: TELLERS }, (_, teller) => this.#work(teller, pause));
@@ -63,8 +63,8 @@ export class Bank implements AsyncDisposable {
   }
 
   /**
-   * The next in a round of schema changes. Those that may cost a new copy fall on `branches`, which holds no money,
-   * since a table that awaits a copy stands still.
+   * Makes the next schema change of a fixed cycle. Those that may need a new copy are made to `branches`, which holds
+   * no money, because a table gets no changes while it waits for its copy.
    */
   async migrate(): Promise<void> {
     const n = Math.floor(this.migrations / 6);

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 
-/** Chance that a seed replays. Each name gives a sequence of its own, so that one more draw here moves nothing there. */
+/** Seeded random numbers. Each name has its own sequence, so an extra draw from one leaves the others unchanged. */
 export class Dice {
   readonly #name: string;
   #draws = 0;

@@ -8,11 +8,11 @@ import { Dice } from './dice.ts';
 import { SERVERS, type Server } from './servers.ts';
 import { Trial } from './trial.ts';
 
-/** For each pair of a source and a target. */
+/** How many kills each pair of a source and a target gets. */
 const KILLS = Number(process.env.FIRN_KILLS ?? (IS_LONG_RUN ? 24 : 12));
 const SEED = Number(process.env.FIRN_SEED ?? 1);
-/** Then a new pipeline begins, so that first starts and initial copies get their share. */
-const ROUND = 12;
+/** After this many kills a new pipeline begins, so that first starts and initial copies are killed too. */
+const KILLS_PER_PIPELINE = 12;
 
 /** A kill comes some time after one of these lines of the log, so that it lands in the work however slow the machine. */
 const CUES = {
@@ -32,12 +32,12 @@ async function round(server: Server, target: string, kills: number, seed: number
   const dice = new Dice('kills', target, seed);
   await using standin = target === 'DuckDB' ? undefined : await startStandin();
   await using database = await server.createDatabase();
-  await using bank = await Bank.found(database, 600, seed);
+  await using bank = await Bank.create(database, 600, seed);
   // A table's copy takes more than one batch.
   await using trial = new Trial(bank, standin, { 'firn.batch.maxSize': '64k' });
   const phases = { copy: 0, ddl: 0, other: 0 };
-  // The time that a batch takes here and now.
-  let span = 200;
+  // How long a batch takes on this machine, from the last one that was logged.
+  let batchMs = 200;
 
   for (let kill = 0; kill < kills; kill++) {
     const early = kill < kills / 3;
@@ -45,21 +45,21 @@ async function round(server: Server, target: string, kills: number, seed: number
     if (cue === 'ddl') await bank.migrate();
     const daemon = trial.start();
     if (kill === 0) bank.open(100);
-    await trial.watch(daemon, () => CUES[cue].test(daemon.stderr) && (early || cue === 'start' || trial.looks > 0));
-    for (const { ms } of daemon.logs) if (ms) span = Object.values(ms).reduce((sum, each) => sum + each, 100);
-    await sleep((dice.below(100) * span) / 100);
+    await trial.watch(daemon, () => CUES[cue].test(daemon.stderr) && (early || cue === 'start' || trial.checks > 0));
+    for (const { ms } of daemon.logs) if (ms) batchMs = Object.values(ms).reduce((sum, each) => sum + each, 100);
+    await sleep((dice.below(100) * batchMs) / 100);
     expect((await daemon.stop('SIGKILL')).exit, daemon.stderr).toBeNull();
     phases[phaseOf(daemon)]++;
-    await trial.look();
+    await trial.checkTotal();
   }
 
   const last = trial.start();
-  await trial.until(last, 'batch committed');
+  await trial.untilLogged(last, 'batch committed');
   await trial.expectEqual(last);
   expect((await last.stop()).exit).toBe(0);
   expect(standin?.stagedFiles() ?? []).toEqual([]);
   expect(bank.commits).toBeGreaterThan(kills);
-  return `${kills} kills (${phases.copy} in a copy, ${phases.ddl} in DDL), ${trial.looks} looks, ${bank.commits} transactions`;
+  return `${kills} kills (${phases.copy} in a copy, ${phases.ddl} in DDL), ${trial.checks} looks, ${bank.commits} transactions`;
 }
 
 describe.for(Object.entries(SERVERS))('while money moves in %s and firn is killed at random', ([source, start]) => {
@@ -73,8 +73,13 @@ describe.for(Object.entries(SERVERS))('while money moves in %s and firn is kille
     'the total on %s is right at every look, and the end is equal',
     { timeout: (KILLS + 5) * 60_000 },
     async (target) => {
-      for (let done = 0; done < KILLS; done += ROUND) {
-        const report = await round(server, target, Math.min(ROUND, KILLS - done), SEED + done / ROUND);
+      for (let done = 0; done < KILLS; done += KILLS_PER_PIPELINE) {
+        const report = await round(
+          server,
+          target,
+          Math.min(KILLS_PER_PIPELINE, KILLS - done),
+          SEED + done / KILLS_PER_PIPELINE,
+        );
         if (process.env.FIRN_KILLS) console.log(`${source} to ${target}: ${report}`);
       }
     },

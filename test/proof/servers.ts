@@ -12,12 +12,12 @@ export interface Database extends AsyncDisposable {
   readonly name: string;
   /** What its tables' schema is called in the target. */
   readonly schema: string;
-  /** For firn. With `port`, by way of a relay. */
+  /** The URL for firn. Give `port` to connect through a relay. */
   url(port?: number): string;
   connect(): Promise<Client>;
 }
 
-/** A real source server, as far as the two kinds are alike. */
+/** What the proofs need of a source server, whether PostgreSQL or MySQL. */
 export interface Server extends AsyncDisposable {
   readonly port: number;
   createDatabase(): Promise<Database>;
@@ -51,7 +51,7 @@ async function postgres(): Promise<Server> {
 }
 
 async function mysql(): Promise<Server> {
-  // With less, a crash takes from the tables what the log has kept.
+  // With 0, a crash can lose rows from the tables that the binary log still has.
   const server = await MysqlServer.start('mysql', { innodb_flush_log_at_trx_commit: 2 });
   return {
     port: server.port,

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { IS_LONG_RUN } from '../support/long.ts';
 import { FAULTS, type Variant, World } from './simulation/world.ts';
 
-/** In all. `FIRN_SEED` is the first of each variant, so with `FIRN_SEEDS=1` it replays a failure. */
+/** The seeds of all variants together. Each starts at `FIRN_SEED`, so with `FIRN_SEEDS=1` that replays a failure. */
 const SEEDS = Number(process.env.FIRN_SEEDS ?? (IS_LONG_RUN ? 1000 : 200));
 const FIRST = Number(process.env.FIRN_SEED ?? 1);
 const MOST_FAILURES = 3;

@@ -18,7 +18,7 @@ function filesIn(folder: string): number {
   try {
     return readdirSync(folder, { recursive: true }).length;
   } catch {
-    // A batch's folder went while it was being listed.
+    // A batch's folder was removed while it was being listed.
     return filesIn(folder);
   }
 }
@@ -43,7 +43,7 @@ test.runIf(IS_LONG_RUN)(
   async () => {
     await using server = await SERVERS.PostgreSQL();
     await using standin = await startStandin();
-    await using bank = await Bank.found(await server.createDatabase(), 100);
+    await using bank = await Bank.create(await server.createDatabase(), 100);
     const everySecond = { 'gg.handler.snowflake.fileRollInterval': '1s' };
     await using onDuckDb = new Trial(bank, undefined, everySecond);
     await using onStandin = new Trial(bank, standin, everySecond);
@@ -52,14 +52,14 @@ test.runIf(IS_LONG_RUN)(
       { target: 'the stand-in', trial: onStandin, stage: standin },
     ].map((run) => ({ ...run, daemon: run.trial.start(), samples: [] as Sample[] }));
     bank.open(200);
-    for (const { trial, daemon } of runs) await trial.watch(daemon, () => trial.looks > 0);
+    for (const { trial, daemon } of runs) await trial.watch(daemon, () => trial.checks > 0);
 
     for (let [taken, began] = [1, Date.now()]; taken <= SAMPLES; taken++) {
       await sleep(began + (taken * MINUTES * 60_000) / SAMPLES - Date.now());
       for (const { trial, daemon, samples, stage } of runs) {
         expect(daemon.child.exitCode, daemon.stderr.slice(-2000)).toBeNull();
         samples.push(sample(daemon, trial, stage));
-        await trial.look();
+        await trial.checkTotal();
       }
     }
 

@@ -13,17 +13,17 @@ import { type Bank, TABLES } from './bank.ts';
 export type Properties = Record<string, string | number>;
 
 const LOCKED = /Could not set lock/;
-/** The tables are yet to be made, or the file is. */
+/** What DuckDB says while the tables, or the file, have not been made yet. */
 const NOT_YET = /does not exist|not a valid DuckDB|Could not read enough bytes/;
 let trials = 0;
 
-/** A pipeline from a bank to DuckDB or the stand-in, and an auditor who reads the target without going through firn. */
+/** A pipeline from a bank to DuckDB or the stand-in, with checks that read the target without going through firn. */
 export class Trial implements AsyncDisposable {
   readonly bank: Bank;
   readonly name = `bank${++trials}`;
   readonly folder = new Folder();
   /** How many times the total has been checked. */
-  looks = 0;
+  checks = 0;
   readonly #standin: Standin | undefined;
   readonly #daemons: FirnProcess[] = [];
   #properties: Properties;
@@ -56,30 +56,30 @@ export class Trial implements AsyncDisposable {
   }
 
   /** Checks the total, in one statement. Tables come in one by one at first, and from then on must all stay. */
-  async look(): Promise<void> {
+  async checkTotal(): Promise<void> {
     const { schema } = this.bank.database;
     const sums = ['checking', 'savings', 'cheques'].map((table) => `(SELECT SUM(amount) FROM ${schema}.${table})`);
     const rows = await this.query(`SELECT ${sums.join(' + ')} AS total`).catch((error) =>
-      this.looks === 0 && NOT_YET.test(error.message) ? [] : Promise.reject(error),
+      this.checks === 0 && NOT_YET.test(error.message) ? [] : Promise.reject(error),
     );
     const [total] = Object.values(rows[0] ?? {});
-    if (!total && this.looks === 0) return;
-    expect(Number(total), `the total at look ${++this.looks}\n${this.#log}`).toBe(this.bank.total);
+    if (!total && this.checks === 0) return;
+    expect(Number(total), `the total at check ${++this.checks}\n${this.#log}`).toBe(this.bank.total);
   }
 
-  /** Looks again and again until `done`, while the daemon must go on running. */
+  /** Keeps checking the total until `done`. The daemon must not exit meanwhile. */
   async watch(daemon: FirnProcess, done: () => boolean, ms = 300_000): Promise<void> {
-    for (let [deadline, lookAt] = [Date.now() + ms, 0]; !done(); await sleep(10)) {
+    for (let [deadline, nextCheck] = [Date.now() + ms, 0]; !done(); await sleep(10)) {
       expect(daemon.child.exitCode, `firn exited\n${this.#log}`).toBeNull();
       expect(Date.now() < deadline, `timed out waiting\n${this.#log}`).toBe(true);
-      if (Date.now() < lookAt) continue;
-      await this.look();
-      lookAt = Date.now() + 500;
+      if (Date.now() < nextCheck) continue;
+      await this.checkTotal();
+      nextCheck = Date.now() + 500;
     }
   }
 
-  /** Looks again and again until the daemon has logged `text` that many more times. */
-  until(daemon: FirnProcess, text: string, times = 1): Promise<void> {
+  /** Keeps checking the total until the daemon has logged `text` that many more times. */
+  untilLogged(daemon: FirnProcess, text: string, times = 1): Promise<void> {
     const from = daemon.stderr.length;
     return this.watch(daemon, () => daemon.stderr.slice(from).split(text).length > times);
   }
@@ -103,7 +103,7 @@ export class Trial implements AsyncDisposable {
       await compare();
     }, 180_000);
     expect(daemon.child.exitCode, `firn exited\n${this.#log}`).toBeNull();
-    await this.look();
+    await this.checkTotal();
     expect(await this.query(`SELECT REASON FROM _FIRN.${this.name}_REJECTS`)).toEqual([]);
   }
 

@@ -38,16 +38,16 @@ export interface SessionRequest {
 
 export interface ExecuteOptions {
   cancelled?: AbortSignal;
-  /** A fault: COPY leaves out this many rows. */
+  /** An injected fault: COPY leaves out this many rows. */
   skipRows?: number;
-  /** A fault: PUT reports success and stores nothing. */
+  /** An injected fault: PUT reports success and stores nothing. */
   loseUpload?: boolean;
 }
 
 const WRITES =
   /^\s*(INSERT|UPDATE|DELETE|MERGE|COPY|TRUNCATE|PUT|REMOVE|(CREATE|ALTER|DROP)(?!\s+(SESSION|FAILOVER)))\b/i;
 
-/** Everything that one Snowflake account holds, and the way in for SQL. It knows nothing of HTTP. */
+/** The objects of one Snowflake account, and the entry point that runs SQL on them. It has no HTTP. */
 export class Account {
   readonly catalog = new Catalog();
   readonly warehouses: Set<string>;

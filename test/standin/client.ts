@@ -8,7 +8,7 @@ const { default: snowflake } = await import('snowflake-sdk');
 const quiet = () => {};
 snowflake.configure({
   disableOCSPChecks: true,
-  // The driver stays loaded between files, and firn sets another.
+  // The driver stays loaded between test files, and firn changes this setting.
   jsonColumnVariantParser: (text: string) => JSON.parse(text),
   customLogger: { error: quiet, warn: quiet, info: quiet, debug: quiet, trace: quiet },
 });

@@ -2,7 +2,7 @@ import type { Schema, Table } from './catalog.ts';
 import type { Stage } from './stage.ts';
 import type { Options } from './tokens.ts';
 
-/** Where the rows of a table-like object come from. A stream has those of its table past the `offset` first. */
+/** Where the rows of a table-like object come from. A stream shows its table's rows after the first `offset`. */
 export type Derivation =
   | { kind: 'VIEW' | 'DYNAMIC TABLE'; query: string; options: Options }
   | { kind: 'STREAM'; table: Table; offset: number; shown: number };
@@ -31,7 +31,7 @@ export interface Load {
   rows: number;
   error: string | null;
   at: number;
-  /** By REST, and not by a notification. */
+  /** True if the file was submitted by REST, and false if a notification announced it. */
   submitted: boolean;
 }
 

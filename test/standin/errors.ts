@@ -55,7 +55,7 @@ const FROM_DUCKDB: [pattern: RegExp, code: string, message: string][] = [
   [/^(?:Parser|Binder) Error: (.*)/, '001003', '$1'],
 ];
 
-/** Words a DuckDB failure as Snowflake would. Our own SQL functions put their code in the message. */
+/** Turns a DuckDB error into Snowflake's. The stand-in's own SQL functions put their code in the message. */
 export function fromDuckDb(text: string): SnowflakeError {
   const [, ownCode, ownMessage = ''] = /\[(\d{6})\] (.*)/s.exec(text) ?? [];
   if (ownCode) return new SnowflakeError(ownCode, ownMessage);

@@ -1,4 +1,4 @@
-/** Faults that can strike before the statement runs (the default), or after it has taken effect. */
+/** Faults that can be injected before the statement runs (the default), or after it has taken effect. */
 type Timed = { when?: 'before' | 'after' } & (
   | { action: 'fail'; code: string; message?: string }
   | { action: 'delay'; ms: number }
@@ -16,23 +16,23 @@ export type FaultRule = Effect & {
   match: RegExp;
   /** How many matching statements pass first. By default, none. */
   skip?: number;
-  /** How many it then strikes. By default, one. */
+  /** How many matching statements then get the fault. By default, one. */
   times?: number;
 };
 
 export interface Fault {
-  /** How many statements it has struck. */
+  /** How many statements have had the fault. */
   readonly hits: number;
-  /** Settles at the first of them. */
+  /** Resolves when the first statement gets the fault. */
   readonly struck: Promise<void>;
   remove(): void;
 }
 
-interface Armed {
+interface ActiveRule {
   rule: FaultRule;
   seen: number;
   hits: number;
-  announce(): void;
+  onHit(): void;
 }
 
 export class Faults {
@@ -40,35 +40,35 @@ export class Faults {
   down = false;
   /** How many requests have had their connection cut because of `down`. */
   refused = 0;
-  readonly #armed = new Set<Armed>();
+  readonly #rules = new Set<ActiveRule>();
 
   add(rule: FaultRule): Fault {
-    const armed: Armed = { rule, seen: 0, hits: 0, announce() {} };
-    this.#armed.add(armed);
+    const active: ActiveRule = { rule, seen: 0, hits: 0, onHit() {} };
+    this.#rules.add(active);
     return {
       get hits() {
-        return armed.hits;
+        return active.hits;
       },
       struck: new Promise((resolve) => {
-        armed.announce = resolve;
+        active.onHit = resolve;
       }),
-      remove: () => void this.#armed.delete(armed),
+      remove: () => void this.#rules.delete(active),
     };
   }
 
   clear(): void {
-    this.#armed.clear();
+    this.#rules.clear();
     this.down = false;
   }
 
   /** The effect of the first rule that is due for this statement. */
   take(sql: string): Effect | undefined {
-    for (const armed of this.#armed) {
-      const { match, skip = 0, times = 1 } = armed.rule;
-      if (armed.hits >= times || sql.search(match) < 0 || ++armed.seen <= skip) continue;
-      armed.hits++;
-      armed.announce();
-      return armed.rule;
+    for (const active of this.#rules) {
+      const { match, skip = 0, times = 1 } = active.rule;
+      if (active.hits >= times || sql.search(match) < 0 || ++active.seen <= skip) continue;
+      active.hits++;
+      active.onHit();
+      return active.rule;
     }
     return undefined;
   }

@@ -42,7 +42,7 @@ export interface Evaluation {
   startedAt: number;
 }
 
-// typeof() is settled when DuckDB binds a statement, so these CASEs cost nothing per row.
+// typeof() is resolved when DuckDB binds a statement, so these CASEs cost nothing per row.
 const MACROS = `
   CREATE MACRO sf_unwrap(x) AS CASE WHEN x = 'null' THEN NULL WHEN x ^@ '"' THEN x::JSON ->> '$' ELSE x END;
   CREATE MACRO sf_varchar(x) AS

@@ -9,7 +9,6 @@ import { type LoggedStatement, Queries } from './queries.ts';
 import { type TextRow, toTextRows } from './results.ts';
 import { serve } from './server.ts';
 import { runTasks } from './statements/derived.ts';
-import { startTranslator } from './translator.ts';
 
 export type { FaultRule } from './faults.ts';
 export type { LoggedLogin, LoggedStatement, TextRow };
@@ -33,7 +32,7 @@ export interface Standin extends AsyncDisposable {
   readonly snowpipe: Snowpipe;
   /** Runs each started task whose condition holds, as its schedule would, and returns their names. */
   runTasks(): Promise<string[]>;
-  /** Runs a statement in a session of the test's own, in UTC, past the log and the faults. */
+  /** Runs a statement in a session of the test's own, in UTC. It is not logged and gets no faults. */
   query(sql: string): Promise<TextRow[]>;
   /** The paths of the files in all stages. */
   stagedFiles(): string[];
@@ -44,9 +43,8 @@ export interface Standin extends AsyncDisposable {
   close(): Promise<void>;
 }
 
-/** Starts a stand-in for Snowflake on loopback. docs/standin.md says what it reproduces. */
+/** Starts a stand-in for Snowflake on loopback. docs/internals/standin.md says what it reproduces. */
 export async function startStandin(options: StandinOptions = {}): Promise<Standin> {
-  await startTranslator();
   const account = await Account.open(options);
   const faults = new Faults();
   const logins = new Logins(account, options);

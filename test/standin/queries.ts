@@ -31,7 +31,7 @@ interface Query {
 const POLL_AFTER_MS = 45_000;
 const REMEMBERED_QUERIES = 500;
 
-/** The part of the driver's protocol that runs statements, and where faults strike. */
+/** The part of the driver's protocol that runs statements. Faults are injected here. */
 export class Queries {
   readonly log: LoggedStatement[] = [];
   readonly #queries: Query[] = [];
@@ -80,11 +80,11 @@ export class Queries {
       this.#register(session, sql, queryTag, requestId);
     const first = ++query.log.requests === 1;
 
-    if (strikes(query.effect, 'hang', 'before')) return new Promise(() => {});
-    if (first && strikes(query.effect, 'drop', 'before')) return DROP;
+    if (isDue(query.effect, 'hang', 'before')) return new Promise(() => {});
+    if (first && isDue(query.effect, 'drop', 'before')) return DROP;
     query.reply ??= this.#run(session, query);
-    if (strikes(query.effect, 'hang', 'after')) return new Promise(() => {});
-    if (first && strikes(query.effect, 'drop', 'after')) return query.reply.then(() => DROP);
+    if (isDue(query.effect, 'hang', 'after')) return new Promise(() => {});
+    if (first && isDue(query.effect, 'drop', 'after')) return query.reply.then(() => DROP);
     return this.#answer(query);
   }
 
@@ -114,13 +114,13 @@ export class Queries {
     const timeout = `Statement reached its statement or warehouse timeout of ${seconds} second(s) and was canceled.`;
     const timer = setTimeout(() => cancel.abort(new SnowflakeError('000630', timeout)), seconds * 1000).unref();
     try {
-      await this.#disturb(session, query, 'before');
+      await this.#injectFault(session, query, 'before');
       const result = await this.#account.execute(session, log.sql, {
         cancelled: cancel.signal,
         skipRows: effect?.action === 'short-copy' ? effect.rows : 0,
         loseUpload: effect?.action === 'lose-upload',
       });
-      await this.#disturb(session, query, 'after');
+      await this.#injectFault(session, query, 'after');
       log.outcome = 'ok';
       return success({
         ...toWire(result),
@@ -140,21 +140,21 @@ export class Queries {
     }
   }
 
-  async #disturb(session: Session, { effect, cancel }: Query, when: 'before' | 'after'): Promise<void> {
+  async #injectFault(session: Session, { effect, cancel }: Query, when: 'before' | 'after'): Promise<void> {
     // A cancelled delay just ends: execute() then reports the cancellation, if there is still anything to cancel.
-    if (strikes(effect, 'delay', when)) await sleep(effect.ms, undefined, { signal: cancel.signal }).catch(() => {});
-    if (strikes(effect, 'fail', when)) {
+    if (isDue(effect, 'delay', when)) await sleep(effect.ms, undefined, { signal: cancel.signal }).catch(() => {});
+    if (isDue(effect, 'fail', when)) {
       await this.#account.statementFailed(session);
       throw new SnowflakeError(effect.code, effect.message ?? 'Injected failure.');
     }
-    if (strikes(effect, 'kill-session', when)) {
+    if (isDue(effect, 'kill-session', when)) {
       await this.#account.endSession(session);
       throw new SnowflakeError('390111', 'Session no longer exists. New login required.');
     }
   }
 }
 
-function strikes<Action extends Effect['action']>(
+function isDue<Action extends Effect['action']>(
   effect: Effect | undefined,
   action: Action,
   when: 'before' | 'after',

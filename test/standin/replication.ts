@@ -8,7 +8,7 @@ import { Stage } from './stage.ts';
 export interface FailoverGroup {
   readonly name: string;
   primary: Account;
-  /** The primary too. */
+  /** Every account in the group, including the primary. */
   readonly accounts: Set<Account>;
   readonly databases: string[];
   readonly objectTypes: string[];
@@ -30,7 +30,7 @@ export class Organization {
   }
 }
 
-/** Gives a secondary the primary's committed rows and its stages. Both accounts must be at rest. */
+/** Gives a secondary the primary's committed rows and its stages. Neither account may be running a statement. */
 export async function refresh({ primary, databases, integrationTypes, objectTypes }: FailoverGroup, to: Account) {
   if (integrationTypes.includes('STORAGE INTEGRATIONS'))
     for (const [name, options] of primary.catalog.integrations) to.catalog.integrations.set(name, options);

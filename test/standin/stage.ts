@@ -20,7 +20,7 @@ export class Stage {
     this.#inbox = join(this.#root, 'inbox');
   }
 
-  /** Where an upload goes. The driver always overwrites local files, so one that must not lands in an inbox. */
+  /** Where an upload goes. The driver always overwrites, so a PUT without OVERWRITE goes to an inbox folder first. */
   uploadFolder(path: string, overwrite: boolean): string {
     this.#settle();
     return join(overwrite ? this.#files : this.#inbox, checked(path));

@@ -5,7 +5,7 @@ import type { Session } from './session.ts';
 import type { Storage } from './storage.ts';
 import type { Column } from './types.ts';
 
-/** A transaction's uncommitted rows in one table: only those it added, or under the lock a whole new version. */
+/** A transaction's uncommitted rows in one table: those it added or, if it holds the lock, a whole new version. */
 interface Draft {
   rows: string;
   whole: boolean;

@@ -73,29 +73,15 @@ interface Answer {
   message: string;
 }
 
-interface Translator {
-  worker: Promise<PythonWorker>;
-  cache: Map<string, Answer>;
-}
-
 /** One for the process, although each test file loads this module anew. */
-const shared = globalThis as { firnTranslator?: Translator };
+const shared = globalThis as { firnTranslator?: { worker: Promise<PythonWorker>; cache: Map<string, Answer> } };
 
-function translator(): Translator {
+async function ask<Reply>(request: object): Promise<Reply> {
   shared.firnTranslator ??= {
     worker: PythonWorker.start(new URL('translator/main.py', import.meta.url), [SQLGLOT]),
     cache: new Map(),
   };
-  return shared.firnTranslator;
-}
-
-/** Starts Python before any statement needs it, so that a failure reaches the test and not the driver. */
-export async function startTranslator(): Promise<void> {
-  await translator().worker;
-}
-
-async function ask<Reply>(request: object): Promise<Reply> {
-  const { worker, cache } = translator();
+  const { worker, cache } = shared.firnTranslator;
   const key = JSON.stringify(request);
   const reply = cache.get(key) ?? (await (await worker).ask<Answer>(request));
   if (cache.size >= CACHED_TRANSLATIONS) cache.clear();

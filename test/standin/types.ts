@@ -10,7 +10,7 @@ export interface Column {
   name: string;
   type: SqlType;
   nullable: boolean;
-  /** Snowflake SQL. */
+  /** The default's expression, in Snowflake's SQL. */
   default: string | null;
   primaryKey: boolean;
   unique: boolean;

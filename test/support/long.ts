@@ -1,6 +1,6 @@
 import { test } from 'vitest';
 
-/** `npm run test:long` runs everything. CI leaves out the slowest cases, to stay short. */
+/** `npm run test:long` runs everything. `npm test` leaves out the slowest cases, to stay short. */
 export const IS_LONG_RUN = process.env.FIRN_LONG === '1';
 
 /** A test that only the long run has. */

@@ -6,7 +6,7 @@ import { PostgresServer, Sql } from '../../support/postgres.ts';
 import { measureFirn } from '../measure.ts';
 import { createOrders, Workload } from '../workload.ts';
 
-/** Of the slot and the publication. */
+/** The name of the slot and of the publication. */
 export const NAME = 'firn_bench';
 
 /** Enough that no checkpoint or vacuum runs beside one contender and not another. */
@@ -59,7 +59,7 @@ export class Backlog {
   readonly site: Site;
   readonly changes: number;
   readonly workload = new Workload();
-  /** Just before the last transaction. */
+  /** The LSN just before the last transaction. */
   nearEnd = '';
 
   private constructor(site: Site, changes: number) {
@@ -74,7 +74,7 @@ export class Backlog {
     await measureFirn(site.once);
     copyFileSync(site.target, `${site.target}.start`);
     await sql.run(`SELECT pg_copy_logical_replication_slot('${NAME}', 'start')`);
-    // The server runs one transaction while the next is drawn.
+    // The server runs one transaction while the next is generated.
     let running: Promise<unknown> | undefined;
     for (let written = 100; written < changes; written += 100) {
       const next = backlog.workload.sql('postgres');

@@ -29,7 +29,7 @@ const writer = new BinaryWriter();
 const scratch = Buffer.alloc(1024);
 const blanks = new Map<string, Buffer>();
 
-/** What `BinaryWriter.image` makes of these values, many times sooner. */
+/** The same bytes as `BinaryWriter.image` gives for these values, but many times faster. */
 function imageOf(step: Step): Buffer {
   const values =
     step.op === 'D'

@@ -16,7 +16,7 @@ export async function measureStaging({ folder, config }: Site, codec = 'deflate'
     entryPoints,
     outdir: BUILT,
     outExtension: { '.js': '.mjs' },
-    // Or every driver would be loaded, configured or not.
+    // Without splitting, every driver would be loaded, configured or not.
     splitting: true,
     bundle: true,
     packages: 'external',

@@ -7,17 +7,17 @@ import { type Name, type Story, TABLES } from './story.ts';
 import type { Warehouse } from './warehouse.ts';
 import type { Variant } from './world.ts';
 
-/** A column that has given up its name, and is about to be dropped. */
+/** The suffix of a column that has been renamed out of the way, and is about to be dropped. */
 const SET_ASIDE = /_[0-9A-F]{8}$/;
 
 const own = (table: string) => `${DATABASE}._FIRN.${PIPELINE}_${table}`;
 
 /** States the guarantees, and checks them from outside, by what the target and the source can see. */
 export class Auditor {
-  /** Of the stored checkpoint, for each story. */
+  /** The stored checkpoint's position in each story. */
   positions: number[];
   commits = 0;
-  /** Every table has the last transaction, and the last DDL. */
+  /** True once every table has the last transaction, and the last DDL. */
   complete = false;
   readonly #warehouse: Warehouse;
   readonly #stories: readonly Story[];
@@ -62,7 +62,7 @@ export class Auditor {
     assert(this.#acknowledged <= (this.positions[0] as number), 'the source has forgotten what the secondary lacks');
   }
 
-  /** No fault here is the user's to mend, so only a process that has a successor may give up. */
+  /** firn should recover from every simulated fault, so only a process that has been replaced may exit. */
   failed(daemon: Daemon, error: FirnError): void {
     const isReplaced = this.#variant !== 'group' && (error.code === 'REPLACED' || this.#writer !== daemon);
     assert(isReplaced, `${daemon.name} stopped with ${error.code}`);

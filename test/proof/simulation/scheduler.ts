@@ -1,7 +1,7 @@
 import { setTimeout as sleep, setImmediate as turn } from 'node:timers/promises';
 
 export interface Step {
-  /** One sequence of steps, such as a process's statements. It settles the order of steps that are due together. */
+  /** Names a sequence of steps, such as a process's statements. Steps that are due together run in this order. */
   readonly lane: string;
   /** Virtual milliseconds. */
   due: number;
@@ -13,7 +13,7 @@ export interface Step {
 const FILE_WORK = /^(FSReq|CloseReq)/;
 
 /**
- * Virtual time. A step runs only when all that the one before set off has come to rest, so that nothing depends on how
+ * Virtual time. A step runs only when all the work that the one before started has finished, so that nothing depends on how
  * fast the machine is.
  */
 export class Scheduler {
@@ -39,7 +39,7 @@ export class Scheduler {
     });
   }
 
-  /** Nothing of the actor's happens for `ms`, which may be infinite. */
+  /** Delays every step of the actor by `ms`, which may be infinite. */
   freeze(actor: object, ms: number): void {
     for (const step of this.#steps) if (step.actor === actor) step.due += ms;
   }

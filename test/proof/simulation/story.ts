@@ -24,7 +24,7 @@ function define(name: Name, columns: Parameters<typeof tableOf>[1], rest?: Parti
  */
 export class Story {
   readonly transactions: SourceEvent[][] = [];
-  /** By position. */
+  /** The tables after each commit, indexed by position. */
   readonly states: State[] = [{ keyed: [], keyless: [], copied: [] }];
   readonly tables: Record<Name, Table> = {
     keyed: define('keyed', { id: INT, a: TEXT, b: TEXT, n: { kind: 'integer', bits: 32 } }),

@@ -23,7 +23,7 @@ export interface Session {
 }
 
 /**
- * In-memory DuckDB as a server with Snowflake's dangers. A transaction outlives its client and keeps its locks. One that
+ * In-memory DuckDB with Snowflake's failure modes. A transaction outlives its client and keeps its locks. One that
  * is aborted says nothing: the next statement begins another, and COMMIT succeeds. DDL is in no transaction. A secondary
  * holds the data of its last refresh.
  */

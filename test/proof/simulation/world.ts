@@ -18,7 +18,7 @@ export const FAULTS = [
   'lost reply',
   /** The client gives up, and the statement runs some time later. */
   'late request',
-  /** The process stands still, another is started, and the first wakes up. */
+  /** The process is paused, another is started, and then the first continues. */
   'stall',
   /** The server ends the open transaction and says nothing. */
   'abort',
@@ -41,7 +41,7 @@ export interface Outcome {
   readonly commits: number;
 }
 
-/** A source, a target, the processes between them and whatever befalls them, all from one seed. */
+/** A source, a target, the processes between them and the faults that they meet, all from one seed. */
 export class World {
   readonly seed: number;
   readonly folder: string;
@@ -50,7 +50,7 @@ export class World {
   /** One for each part of the source. */
   readonly stories: readonly Story[];
   readonly scheduler = new Scheduler();
-  /** With one, the source is acknowledged only as far as it has come. */
+  /** If there is a secondary, the source is acknowledged only as far as its last refresh. */
   readonly secondary: Account | undefined;
   readonly #auditor: Auditor;
   readonly #dice: Dice;
@@ -100,7 +100,7 @@ export class World {
     this.#trace.push(`${this.scheduler.now - this.#began} ${daemon.name} ${line.slice(0, 130)}`);
   }
 
-  /** Faults run out, so that the story can end. */
+  /** The fault to inject, if any. There are at most MAX_FAULTS, so that the run can end. */
   allow(daemon: Daemon, wanted: Fault): Fault | undefined {
     const rewinds = this.#refreshed !== undefined && this.#dice.oneIn(3);
     const fault = rewinds ? 'failover' : wanted;
@@ -121,7 +121,7 @@ export class World {
     });
   }
 
-  /** A supervisor starts another if it was the last. */
+  /** Records a process's exit and, like a supervisor, starts another if none is left for its part. */
   ended(daemon: Daemon, error?: FirnError): void {
     this.note(daemon, `ends ${error ? `with ${error.code}: ${error.message}` : ''}`);
     this.#running.delete(daemon);
@@ -130,7 +130,7 @@ export class World {
     if (!this.#ending && !served.includes(daemon.part)) this.start(daemon.part, 50);
   }
 
-  /** The server gives up on a dead client's sessions, in the end. */
+  /** Ends a dead client's sessions after a while, as the server's timeout would. */
   abandon(sessions: readonly Session[]): void {
     this.#later(4000, async () => {
       for (const session of sessions) await this.warehouse.end(session);
@@ -183,7 +183,7 @@ export class World {
     this.scheduler.post({ lane: 'all', due: this.scheduler.now + ms, run: async () => void (await work()) });
   }
 
-  /** Thrown where it happens, a broken guarantee would be one more error for firn to handle. */
+  /** Keeps a failed assertion for the main loop to throw. Thrown here, firn would catch it and retry. */
   #check(assertion: () => void): void {
     try {
       assertion();

@@ -33,7 +33,7 @@ export async function loadLines(account: Account, table: Table, lines: string[],
     const target = { relation: (await transactions.forAppend(session, table)).rows, columns: table.columns };
     const source = { relation: 'arriving', columns: fields };
     const { sql } = await translateFor(session, `INSERT INTO T SELECT ${values} FROM S`, [source], target);
-    // A failure is narrowed down to its rows by halves.
+    // A failed load is split in half until the bad rows are found.
     const insert = async (some: string[]): Promise<void> => {
       try {
         const rows = some.map((line) => fieldsOf(line, table.columns, how));

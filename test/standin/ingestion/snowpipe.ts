@@ -75,7 +75,7 @@ export class Snowpipe {
     });
   }
 
-  /** A listing stands in for the bucket's notifications. */
+  /** Loads the queued files. The bucket sends no notifications here, so new files are found by listing it. */
   async #work(): Promise<void> {
     const pipes = this.#account.catalog.schemas.flatMap((schema) => [...pipesOf(schema).values()]);
     for (const pipe of pipes.filter(({ options }) => flag(options, 'AUTO_INGEST', false))) {

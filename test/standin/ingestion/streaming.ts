@@ -29,7 +29,7 @@ export interface Channel {
 export class Streaming {
   /** Remove one to let it expire. */
   readonly channels = new Set<Channel>();
-  /** The scoped tokens that are good. Clear it to let them expire. */
+  /** The scoped tokens that are valid. Clear it to let them expire. */
   readonly tokens = new Set<string>();
   /** While it gives true for a channel, that channel commits nothing. */
   holds: (channel: Channel) => boolean = () => false;

@@ -45,7 +45,7 @@ function readType(cursor: Cursor, version: number): { iceberg: string; snowflake
   return { iceberg: spelling.replace(pattern, iceberg), snowflake: spelling.replace(pattern, snowflake) };
 }
 
-/** Only DESCRIBE shows it: comparisons take no notice. */
+/** A column's collation. DESCRIBE shows it, but comparisons ignore it. */
 function readCollation({ session }: Context, cursor: Cursor, type: string | undefined): string {
   if (type !== 'string') return '';
   return cursor.take('COLLATE') ? cursor.next('string').value : session.parameters.ICEBERG_DEFAULT_DDL_COLLATION;

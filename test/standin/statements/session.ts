@@ -19,7 +19,7 @@ export const sessionCommands: Commands = {
   },
   'SELECT SYSTEM$ABORT_SESSION (': (context, cursor) => {
     const victim = namedSession(context, cursor);
-    // It ends at once, and is tidied up when this statement's turn is over.
+    // It ends at once, and is cleaned up after this statement has finished.
     void context.account.endSession(victim);
     return grid(['SYSTEM$ABORT_SESSION'], [[`session [${victim.id}] terminated.`]]);
   },

@@ -68,8 +68,9 @@ test('with a quiet source, firn notices the promotion by itself and replays', LO
   await pair.refresh(pair.west);
   await shop.step();
   await eventually(() => shop.expectEqual(pair.east), WAIT);
-  // Removing its files ends the batch. A statement of the batch would otherwise meet the promotion first.
-  await eventually(() => expect(pair.east.stagedFiles()).toEqual([]), WAIT);
+  // The rows show before their batch is over, and its last statements must not be what meets the promotion.
+  const { batches } = await checkpointOf(pair.east);
+  await eventually(() => expect(running.logs).toContainEqual(expect.objectContaining({ batch: batches })), WAIT);
 
   await pair.promote(pair.west);
   const codes = () => running.logs.map(({ code }) => code);

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 
-/** A TCP relay on loopback, whose connections a test can break. Later ones work. */
-export class Wire implements Disposable {
+/** A TCP relay on loopback, whose connections a test can break. Connections made afterwards work. */
+export class TcpRelay implements Disposable {
   readonly #sockets: Socket[] = [];
   readonly #server;
 
@@ -14,10 +14,10 @@ export class Wire implements Disposable {
     });
   }
 
-  static async to(port: number): Promise<Wire> {
-    const wire = new Wire(port);
-    await once(wire.#server.listen(0, '127.0.0.1'), 'listening');
-    return wire;
+  static async to(port: number): Promise<TcpRelay> {
+    const relay = new TcpRelay(port);
+    await once(relay.#server.listen(0, '127.0.0.1'), 'listening');
+    return relay;
   }
 
   get port(): number {
