@@ -1,11 +1,11 @@
 import type { Change, SourceEvent, TableEvent } from '../core/event.ts';
-import { ImageWriter, MISSING } from '../core/image.ts';
+import { type ImageWriter, MISSING } from '../core/image.ts';
 import { type Column, qualifiedName, type Table } from '../core/table.ts';
-import { commitTimeOf } from './expression/environment.ts';
-import type { Emit, Ledger } from './ledger.ts';
+import { ChangeView } from './change-view.ts';
+import { commitTimeFormatter } from './expression/environment.ts';
+import type { Emit, MappingState } from './ledger.ts';
 import { indexOfName } from './names.ts';
-import { mismatch } from './outputs.ts';
-import { Row } from './row.ts';
+import { type MappingContext, mismatch } from './output-columns.ts';
 import type { Warn } from './warnings.ts';
 
 const LOG_COLUMNS: readonly Column[] = [
@@ -17,77 +17,100 @@ const PARTIAL_COLUMN: Column = { name: '_FIRN_PARTIAL', type: { kind: 'json' } }
 const OPERATIONS = { insert: 'c', read: 'r', copy: 'r', delete: 'd', truncate: 't' } as const;
 const SEQUENCE = 'sequence';
 
-/** The log of one version of a mapped table. */
-interface Log {
+/** The change log table for one version of a mapped table. */
+interface LogTable {
   readonly plain: Table;
-  /** The same, with `_FIRN_PARTIAL`. Once a log has needed it, it must never seem to drop that column. */
+  /** The same table with `_FIRN_PARTIAL`. Once it has been used it always is, or the column would look dropped. */
   readonly partial: Table;
-  /** The ledger's entries for it: by id, which survives a rename, and by name, which survives a drop. */
-  readonly entries: readonly string[];
-  readonly row: Row;
+  /** Its state keys: one by table id, which survives a rename, and one by name, which survives a drop. */
+  readonly stateKeys: readonly string[];
+  readonly row: ChangeView;
 }
 
-/** The ledger has no entry for a log with no rows. */
-type State = 'plain' | 'partial';
+/** Which of the two tables a log uses. A log with no rows has no state entry. */
+type LogState = 'plain' | 'partial';
 
-const logs = new WeakMap<Table, Log>();
-const writer = new ImageWriter();
-
-function logOf(table: Table): Log {
-  let log = logs.get(table);
-  if (!log) {
-    const taken = [...LOG_COLUMNS, PARTIAL_COLUMN].find(({ name }) => indexOfName(table.columns, { text: name }) >= 0);
-    if (taken)
-      throw mismatch(
-        'firn.mode',
-        `${qualifiedName(table)} has a column ${taken.name}, which mode append adds`,
-        'Exclude the column.',
-      );
-    const target = { ...table.target, logKey: table.key };
-    const plain: Table = { ...table, columns: [...table.columns, ...LOG_COLUMNS], key: [], keyEnforced: false, target };
-    const names = [`name:${qualifiedName(table)}`, ...(table.id === undefined ? [] : [`id:${table.id}`])];
-    const entries = names.map((name) => `log:${name}:${table.target?.route ?? ''}`);
-    log = {
-      plain,
-      partial: { ...plain, columns: [...plain.columns, PARTIAL_COLUMN] },
-      entries,
-      row: new Row(table.key),
-    };
-    logs.set(table, log);
+function createLog(table: Table): LogTable {
+  const taken = [...LOG_COLUMNS, PARTIAL_COLUMN].find(({ name }) => indexOfName(table.columns, { text: name }) >= 0);
+  if (taken) {
+    const message = `${qualifiedName(table)} has a column ${taken.name}, which mode append adds`;
+    throw mismatch('firn.mode', message, 'Exclude the column.');
   }
-  return log;
+  const target = { ...table.target, logKey: table.key };
+  const plain: Table = { ...table, columns: [...table.columns, ...LOG_COLUMNS], key: [], keyEnforced: false, target };
+  const names = [`name:${qualifiedName(table)}`, ...(table.id === undefined ? [] : [`id:${table.id}`])];
+  return {
+    plain,
+    partial: { ...plain, columns: [...plain.columns, PARTIAL_COLUMN] },
+    stateKeys: names.map((name) => `log:${name}:${table.target?.route ?? ''}`),
+    row: new ChangeView(table.key),
+  };
+}
+
+/** The content of `_FIRN_PARTIAL`: which columns the change carried. The ids still find them after a rename. */
+function describePresentColumns(row: ChangeView, origin: number | undefined): string {
+  const present = row.change.table.columns.filter((_, column) => row.cellsOf(column).tag(column) !== MISSING);
+  const ids = present.flatMap(({ id }) => id ?? []);
+  return JSON.stringify({ present: present.map(({ name }) => name), ids: ids.length ? ids : undefined, origin });
+}
+
+/** The change log tables of one mapping. They outlive a read, so a table is the same object after a retry. */
+export class LogTables {
+  readonly #byTable = new WeakMap<Table, LogTable>();
+
+  of(table: Table): LogTable {
+    let log = this.#byTable.get(table);
+    if (!log) {
+      log = createLog(table);
+      this.#byTable.set(table, log);
+    }
+    return log;
+  }
+}
+
+export interface ChangeLogOptions {
+  readonly context: MappingContext;
+  readonly logTables: LogTables;
+  /** As in `MappingSettings`. */
+  readonly marksEveryCopy: boolean;
 }
 
 /** Mode `append`: turns every change into an inserted row, numbered in source order. */
 export class ChangeLog {
-  readonly #ledger: Ledger;
+  readonly #mappingState: MappingState;
   readonly #emit: Emit;
   readonly #warn: Warn;
+  readonly #writer: ImageWriter;
+  readonly #logTables: LogTables;
+  readonly #formatCommitTime = commitTimeFormatter();
   readonly #marksEveryCopy: boolean;
-  /** The ledger's states, as this transaction has left them. */
-  readonly #states = new Map<Log, State>();
+  /** A cache of the stored states, including what the open transaction has changed. */
+  readonly #states = new Map<LogTable, LogState>();
   #sequence = 0;
   #stored = 0;
 
-  constructor(ledger: Ledger, emit: Emit, warn: Warn, marksEveryCopy: boolean) {
-    this.#ledger = ledger;
+  constructor(mappingState: MappingState, emit: Emit, { context, logTables, marksEveryCopy }: ChangeLogOptions) {
+    this.#mappingState = mappingState;
     this.#emit = emit;
-    this.#warn = warn;
+    this.#warn = context.warn;
+    this.#writer = context.writer;
+    this.#logTables = logTables;
     this.#marksEveryCopy = marksEveryCopy;
-    this.#sequence = this.#stored = Number(ledger.get(SEQUENCE) ?? 0);
+    this.#sequence = this.#stored = Number(mappingState.get(SEQUENCE) ?? 0);
   }
 
   readonly take = (event: SourceEvent): void => {
     if ('after' in event) this.#change(event);
     else if ('transaction' in event) this.#tableEvent(event);
-    else this.#emit(event.kind === 'fill' ? { ...event, table: this.#tableOf(logOf(event.table)) } : event);
+    else
+      this.#emit(event.kind === 'fill' ? { ...event, table: this.#tableOf(this.#logTables.of(event.table)) } : event);
   };
 
-  /** Call before the ledger commits. */
+  /** Call this before `MappingState.commit`. */
   commit(): void {
     if (this.#sequence === this.#stored) return;
     this.#stored = this.#sequence;
-    this.#ledger.set(SEQUENCE, String(this.#sequence));
+    this.#mappingState.set(SEQUENCE, String(this.#sequence));
   }
 
   abort(): void {
@@ -96,11 +119,12 @@ export class ChangeLog {
   }
 
   #tableEvent(event: TableEvent): void {
-    const log = logOf(event.table);
+    const log = this.#logTables.of(event.table);
     this.#emit({ ...event, table: this.#tableOf(log) });
     if (event.kind === 'publish') this.#mark(log, 'plain');
     if (event.kind !== 'copyStart' || !(this.#marksEveryCopy || this.#stateOf(log))) return;
-    // As a row of the copy, the mark that the table starts afresh is kept only if the copy is.
+    // A `t` row says that the table starts afresh. It is written as a row of the copy, so it is discarded if the copy
+    // is.
     const { table, transaction } = event;
     log.row.load({
       kind: 'copy',
@@ -115,14 +139,14 @@ export class ChangeLog {
   }
 
   #change(change: Change): void {
-    const log = logOf(change.table);
+    const log = this.#logTables.of(change.table);
     const row = log.row.load(change);
     if (change.kind !== 'copy') this.#mark(log, 'plain');
     if (change.kind === 'update') this.#update(log, row);
     else this.#write(log, OPERATIONS[change.kind]);
   }
 
-  #update(log: Log, row: Row): void {
+  #update(log: LogTable, row: ChangeView): void {
     const { change } = row;
     const { key, columns } = change.table;
     const replaces = key?.length
@@ -143,9 +167,10 @@ export class ChangeLog {
     this.#write(log, 'c', this.#sequence);
   }
 
-  /** `origin`: the `d` row whose values stand in for the columns that this row lacks. */
-  #write(log: Log, operation: 'r' | 'c' | 'u' | 'd' | 't', origin?: number): void {
+  /** `origin` is the sequence number of the `d` row that holds the columns this row lacks. */
+  #write(log: LogTable, operation: 'r' | 'c' | 'u' | 'd' | 't', origin?: number): void {
     const { row } = log;
+    const writer = this.#writer;
     const { kind, table, transaction, file, offset, invalidValues } = row.change;
     // Even an update with every column seen so far may lack one that has not been seen yet.
     let partial = kind === 'update' && table.shape === 'fragment';
@@ -161,15 +186,9 @@ export class ChangeLog {
     if (partial && hasValues) this.#mark(log, 'partial');
     writer.text(operation);
     writer.text(String(++this.#sequence));
-    writer.cell(commitTimeOf(transaction));
+    writer.cell(this.#formatCommitTime(transaction));
     const logTable = this.#tableOf(log);
-    if (logTable === log.partial) {
-      const given = table.columns.filter((_, column) => row.cellsOf(column).tag(column) !== MISSING);
-      // An id still finds its column after a rename.
-      const ids = given.flatMap(({ id }) => id ?? []);
-      const content = { present: given.map(({ name }) => name), ids: ids.length ? ids : undefined, origin };
-      writer.cell(partial && hasValues ? JSON.stringify(content) : null);
-    }
+    if (logTable === log.partial) writer.cell(partial && hasValues ? describePresentColumns(row, origin) : null);
     const after = writer.finish();
     this.#emit({
       kind: kind === 'copy' ? kind : 'insert',
@@ -183,22 +202,22 @@ export class ChangeLog {
     });
   }
 
-  #tableOf(log: Log): Table {
+  #tableOf(log: LogTable): Table {
     return this.#stateOf(log) === 'partial' ? log.partial : log.plain;
   }
 
-  #stateOf(log: Log): State | undefined {
+  #stateOf(log: LogTable): LogState | undefined {
     const known = this.#states.get(log);
     if (known) return known;
-    const states = log.entries.map((entry) => this.#ledger.get(entry));
+    const states = log.stateKeys.map((key) => this.#mappingState.get(key));
     return (['partial', 'plain'] as const).find((state) => states.includes(state));
   }
 
-  #mark(log: Log, atLeast: State): void {
+  #mark(log: LogTable, atLeast: LogState): void {
     const known = this.#states.get(log);
     if (known === 'partial' || known === atLeast) return;
     const state = this.#stateOf(log) === 'partial' ? 'partial' : atLeast;
     this.#states.set(log, state);
-    for (const entry of log.entries) this.#ledger.set(entry, state);
+    for (const key of log.stateKeys) this.#mappingState.set(key, state);
   }
 }

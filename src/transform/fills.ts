@@ -2,16 +2,19 @@ import { FirnError } from '../core/error.ts';
 import type { Fill } from '../core/event.ts';
 import { cellsOf, imageOf } from '../core/image.ts';
 import { qualifiedName } from '../core/table.ts';
+import { ChangeView } from './change-view.ts';
 import type { Emit } from './ledger.ts';
-import type { Route } from './route.ts';
-import { Row } from './row.ts';
+import type { TableMapper } from './table-mapper.ts';
 
-/** Passes a new column's default on to the target columns made from it, by mapping a row that holds nothing else. */
-export function mapFill(fill: Fill, route: Route, emit: Emit): void {
-  const { source, table, outputs, filters, rule } = route.plan;
+/**
+ * Maps the default of a newly added column to the target columns that are made from it. It does so by mapping a row
+ * that holds only that column.
+ */
+export function mapFill(fill: Fill, mapper: TableMapper, emit: Emit): void {
+  const { source, table, outputs, filters, rule } = mapper.plan;
   const name = `${qualifiedName(source)}.${source.columns[fill.column]?.name}`;
   const after = imageOf(source.columns.map((_, index) => (index === fill.column ? fill.value : undefined)));
-  const row = new Row([]).load({
+  const row = new ChangeView([]).load({
     kind: 'insert',
     table: source,
     before: null,
@@ -20,9 +23,9 @@ export function mapFill(fill: Fill, route: Route, emit: Emit): void {
     file: name,
     offset: null,
   });
-  const values = cellsOf(route.projection.values(row, false).image);
+  const values = cellsOf(mapper.projection.values(row, false).image);
 
-  const unknown = filters.conditions.some(({ reads }) => reads.includes(fill.column)) ? ['the filter'] : [];
+  const unknown = filters.rowConditions.some(({ reads }) => reads.includes(fill.column)) ? ['the filter'] : [];
   for (const [index, { column, from, expression }] of outputs.list.entries()) {
     if (from !== fill.column && !expression?.reads.includes(fill.column)) continue;
     const value = values[index];

@@ -1,70 +1,84 @@
+import { type ChangeView, INVALID } from './change-view.ts';
 import type { Expression } from './expression/compiler.ts';
 import { truthOf } from './expression/conditions.ts';
 import type { Syntax } from './expression/syntax.ts';
-import type { Outputs } from './outputs.ts';
+import type { OutputColumns } from './output-columns.ts';
 import type { Filter, Operation } from './params/rules.ts';
-import { INVALID, type Row } from './row.ts';
 
 /** `unknown`: a value it needs is missing. `invalid`: a value it needs cannot be compared. */
-export type Verdict = 'in' | 'out' | 'unknown' | 'invalid';
+export type FilterResult = 'in' | 'out' | 'unknown' | 'invalid';
 
-interface Gate {
+interface ChangeCondition {
   readonly test: Expression;
   readonly only: readonly Operation[] | undefined;
 }
 
 /**
- * A MAP's FILTER and WHERE clauses, cut at their ANDs into two kinds. A condition on the row's values says which rows
- * the target holds, so a row can leave it. A gate looks at the change itself, as `@GETENV ('TRANSACTION', 'CSN') > n`
- * does, so a change that fails it is passed over and its row stays.
+ * A MAP's FILTER and WHERE clauses, split at each AND into two kinds.
+ *
+ * - A row condition tests the row's values. It defines which rows the target holds, so a row that stops passing it is
+ * deleted from the target.
+ * - A change condition tests the change itself, as `@GETENV ('TRANSACTION', 'CSN') > n` does. A change that fails it is
+ * skipped, and its row stays as it is.
  */
 export class Filters {
-  readonly conditions: Expression[] = [];
-  readonly #gates: Gate[] = [];
-  readonly #gatesOf: Record<Operation, Expression[]>;
+  readonly rowConditions: Expression[] = [];
+  readonly #changeConditions: ChangeCondition[] = [];
+  readonly #changeConditionsFor: Record<Operation, Expression[]>;
 
-  constructor(filters: readonly Filter[], outputs: Outputs) {
+  constructor(filters: readonly Filter[], outputs: OutputColumns) {
     for (const { condition, only } of filters) {
       for (const test of conjuncts(condition).map((syntax) => outputs.compile(syntax))) {
-        if (only || test.volatile) this.#gates.push({ test, only });
-        else this.conditions.push(test);
+        if (only || test.volatile) this.#changeConditions.push({ test, only });
+        else this.rowConditions.push(test);
       }
     }
-    const gatesOf = (operation: Operation) =>
-      this.#gates.filter(({ only }) => only?.includes(operation) ?? true).map(({ test }) => test);
-    this.#gatesOf = { insert: gatesOf('insert'), update: gatesOf('update'), delete: gatesOf('delete') };
+    const changeConditionsFor = (operation: Operation) =>
+      this.#changeConditions.filter(({ only }) => only?.includes(operation) ?? true).map(({ test }) => test);
+    this.#changeConditionsFor = {
+      insert: changeConditionsFor('insert'),
+      update: changeConditionsFor('update'),
+      delete: changeConditionsFor('delete'),
+    };
   }
 
   get isEmpty(): boolean {
-    return this.conditions.length === 0 && this.#gates.length === 0;
+    return this.rowConditions.length === 0 && this.#changeConditions.length === 0;
   }
 
-  get hasGates(): boolean {
-    return this.#gates.length > 0;
+  get hasChangeConditions(): boolean {
+    return this.#changeConditions.length > 0;
   }
 
+  /** The source columns that any condition uses. */
   get reads(): number[] {
-    return [...new Set([...this.conditions, ...this.#gates.map(({ test }) => test)].flatMap((test) => test.reads))];
+    return [
+      ...new Set(
+        [...this.rowConditions, ...this.#changeConditions.map(({ test }) => test)].flatMap((test) => test.reads),
+      ),
+    ];
   }
 
-  admits(row: Row, operation: Operation): Verdict {
-    return verdictOf(this.#gatesOf[operation], row);
+  /** Evaluates the change conditions. */
+  testChange(row: ChangeView, operation: Operation): FilterResult {
+    return resultOf(this.#changeConditionsFor[operation], row);
   }
 
-  holds(row: Row): Verdict {
-    return verdictOf(this.conditions, row);
+  /** Evaluates the row conditions, on the side of the change that `row` shows. */
+  testRow(row: ChangeView): FilterResult {
+    return resultOf(this.rowConditions, row);
   }
 }
 
-function verdictOf(tests: readonly Expression[], row: Row): Verdict {
-  let verdict: Verdict = 'in';
+function resultOf(tests: readonly Expression[], row: ChangeView): FilterResult {
+  let result: FilterResult = 'in';
   for (const test of tests) {
     const truth = truthOf(test.evaluate(row));
     if (truth === false || truth === null) return 'out';
-    if (truth === INVALID) verdict = 'invalid';
-    else if (truth === undefined && verdict === 'in') verdict = 'unknown';
+    if (truth === INVALID) result = 'invalid';
+    else if (truth === undefined && result === 'in') result = 'unknown';
   }
-  return verdict;
+  return result;
 }
 
 function conjuncts(syntax: Syntax): Syntax[] {

@@ -1,16 +1,22 @@
 import { createHash } from 'node:crypto';
 import type { NamePart, Table } from '../core/table.ts';
 import type { Syntax } from './expression/syntax.ts';
-import type { Options } from './outputs.ts';
+import type { ResolvedTableOptions } from './output-columns.ts';
 import type { MapRule } from './params/rules.ts';
 import { allColumns, type Privacy } from './privacy.ts';
 import { targetChoice } from './target-choice.ts';
 
 /**
- * A digest of what decides a table's rows in the target. It leaves out where and how a rule is written, and the switches
- * that only say what to do with a change, such as HANDLECOLLISIONS: those leave the rows already there as good as ever.
+ * A digest of the settings that decide a table's rows in the target. It leaves out where and how a rule is written, and
+ * switches such as HANDLECOLLISIONS, because changing those does not make existing rows wrong. The digest is stored, so
+ * the JSON that goes into it must not change.
  */
-export function fingerprintOf(table: Table, rules: readonly MapRule[], options: Options, privacy: Privacy): string {
+export function fingerprintOf(
+  table: Table,
+  rules: readonly MapRule[],
+  options: ResolvedTableOptions,
+  privacy: Privacy,
+): string {
   const treatments = allColumns(table).map(({ name }) => privacy.treatmentOf(table, name));
   const maps = rules.map((rule) => {
     const { database, schema = { text: table.schema ?? '' }, name, mode } = targetChoice(table, rule, options);

@@ -4,13 +4,16 @@ export type Emit = (event: SourceEvent) => void;
 
 const PREFIX = 'mapping:';
 
-/** What the mapping keeps in the target. However often an entry changes, a transaction carries one note for it. */
-export class Ledger {
+/**
+ * The mapping's state entries, which are stored with the checkpoint. Writes are held until the source transaction
+ * commits, and then each changed key is emitted once.
+ */
+export class MappingState {
   readonly #committed: Map<string, string | null>;
   readonly #pending = new Map<string, string | null>();
 
-  constructor(state: State) {
-    const ours = [...state].filter(([key]) => key.startsWith(PREFIX));
+  constructor(stored: State) {
+    const ours = [...stored].filter(([key]) => key.startsWith(PREFIX));
     this.#committed = new Map(ours.map(([key, value]) => [key.slice(PREFIX.length), value]));
   }
 
@@ -22,7 +25,7 @@ export class Ledger {
     if (this.get(key) !== value) this.#pending.set(key, value);
   }
 
-  /** Call before passing the commit on, so that the notes are part of its transaction. */
+  /** Call this before passing the commit on, so that the entries are part of its transaction. */
   commit(emit: Emit): void {
     if (this.#pending.size === 0) return;
     for (const [key, value] of this.#pending) {

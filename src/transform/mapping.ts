@@ -1,13 +1,15 @@
 import { type Clock, systemClock } from '../core/clock.ts';
+import { ImageWriter } from '../core/image.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping } from '../core/source.ts';
 import { qualifiedName, type SourceName } from '../core/table.ts';
-import { DdlWatch } from './ddl-watch.ts';
+import { LogTables } from './change-log.ts';
+import { DdlEventActions } from './ddl-event-actions.ts';
+import { MapCompiler } from './map-compiler.ts';
+import { type MappingComponents, MappingTransform } from './mapping-transform.ts';
 import { readParams } from './params/params.ts';
 import type { MapRule } from './params/rules.ts';
-import { type Parts, Pass } from './pass.ts';
 import { Privacy } from './privacy.ts';
-import { Router } from './router.ts';
 import type { MappingSettings } from './settings.ts';
 import { warnOnce } from './warnings.ts';
 
@@ -16,37 +18,38 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
   const params = settings.params === undefined ? undefined : readParams(settings.params, log);
   const warn = warnOnce(log);
   const privacy = new Privacy(settings, warn);
-  const context = { privacy, warn, now: () => clock.now(), group: params?.group ?? 'FIRN' };
-  const router = new Router(settings, params, context);
+  const context = { privacy, warn, writer: new ImageWriter(), now: () => clock.now(), group: params?.group ?? 'FIRN' };
+  const compiler = new MapCompiler(settings, params, context);
 
-  const passedOver = new Set<string>();
+  const reportedUnmapped = new Set<string>();
   const isMapped = (table: SourceName) => {
     privacy.notice(table);
-    if (router.rulesFor(table).length > 0) return true;
+    if (compiler.rulesFor(table).length > 0) return true;
     const name = qualifiedName(table);
-    if (params && !passedOver.has(name))
+    if (params && !reportedUnmapped.has(name))
       log.info({ table: name }, 'not replicated: it is excluded, or no MAP matches it');
-    passedOver.add(name);
+    reportedUnmapped.add(name);
     return false;
   };
   const leavesOutColumns = (rule: MapRule) => Boolean(rule.only || rule.except || !rule.useDefaults);
-  const parts: Parts = {
-    router,
+  const components: MappingComponents = {
+    compiler,
     context,
+    logTables: new LogTables(),
     marksEveryCopy: settings.marksEveryCopy === true,
-    ddl: new DdlWatch(params?.ddl ?? [], isMapped, settings.acceptSchemaChange === true, log),
+    ddl: new DdlEventActions(params?.ddl ?? [], isMapped, settings.acceptSchemaChange === true, log),
     mayHide: (table) =>
-      privacy.mayCover(table) || (table ? router.rulesFor(table) : (params?.maps ?? [])).some(leavesOutColumns),
+      privacy.mayCover(table) || (table ? compiler.rulesFor(table) : (params?.maps ?? [])).some(leavesOutColumns),
   };
   return {
     selection: {
       table: isMapped,
-      keys: (table) => router.declaredKeys(table),
-      fingerprint: (table) => router.fingerprint(table),
+      keys: (table) => compiler.declaredKeys(table),
+      fingerprint: (table) => compiler.fingerprint(table),
       // A filter may read a column that is not replicated.
       column: (table, column) =>
-        !privacy.maySkip(table, column) || router.rulesFor(table).some((rule) => rule.filters.length > 0),
+        !privacy.maySkip(table, column) || compiler.rulesFor(table).some((rule) => rule.filters.length > 0),
     },
-    open: (state, emit) => new Pass(parts, state, emit).take,
+    open: (stored, emit) => new MappingTransform(components, stored, emit).take,
   };
 }

@@ -10,9 +10,12 @@ export function isLiteral(pattern: NamePattern, partsThatCount = 2): boolean {
   return pattern.parts !== undefined && !pattern.parts.slice(-partsThatCount).some(isWildcard);
 }
 
-/** `É` can be saved as one character or as `E` and an accent. Both look the same, so both name the same thing. */
-function composed(name: string): string {
-  return name.normalize('NFC');
+/**
+ * `É` can be saved as one character or as `E` and an accent. Both look the same, so both name the same thing. This
+ * returns the text as it is and in each of those forms.
+ */
+function unicodeForms(text: string): string[] {
+  return [...new Set([text, text.normalize('NFC'), text.normalize('NFD')])];
 }
 
 /** A cache of a pure function, so sharing it between pipelines changes no result. */
@@ -21,14 +24,18 @@ const compiled = new WeakMap<NamePart, RegExp>();
 function matchesPart(part: NamePart, name: string): boolean {
   let regex = compiled.get(part);
   if (!regex) {
-    const pattern = composed(part.text).replace(/\*+|[^\p{L}\p{N}]/gu, (text) => {
-      if (text.startsWith('*')) return '.*';
-      return text === '?' ? '.' : `\\u{${text.codePointAt(0)?.toString(16)}}`;
-    });
-    regex = new RegExp(`^${pattern}$`, part.verbatim ? 'su' : 'isu');
+    const alternatives = unicodeForms(part.text).map(wildcardsToRegex);
+    regex = new RegExp(`^(?:${alternatives.join('|')})$`, part.verbatim ? 'su' : 'isu');
     compiled.set(part, regex);
   }
-  return regex.test(composed(name));
+  return regex.test(name);
+}
+
+function wildcardsToRegex(pattern: string): string {
+  return pattern.replace(/\*+|[^\p{L}\p{N}]/gu, (text) => {
+    if (text.startsWith('*')) return '.*';
+    return text === '?' ? '.' : `\\u{${text.codePointAt(0)?.toString(16)}}`;
+  });
 }
 
 /**
@@ -48,15 +55,11 @@ export function matches(pattern: NamePattern, table: SourceName, column?: string
   });
 }
 
-function unicodeForms(name: string): string[] {
-  return [...new Set([name, composed(name), name.normalize('NFD')])];
-}
-
 /** The index of a named column, or -1. An exact spelling wins over one in another letter case. */
 export function indexOfName(columns: readonly { readonly name: string }[], name: NamePart): number {
   const exact = columns.findIndex((column) => column.name === name.text);
   if (exact >= 0) return exact;
-  const comparable = (text: string) => composed(name.verbatim ? text : text.toUpperCase());
+  const comparable = (text: string) => (name.verbatim ? text : text.toUpperCase()).normalize('NFC');
   const wanted = comparable(name.text);
   return columns.findIndex((column) => comparable(column.name) === wanted);
 }

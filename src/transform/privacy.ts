@@ -3,7 +3,7 @@ import { distance } from 'fastest-levenshtein';
 import { FirnError } from '../core/error.ts';
 import type { Finding } from '../core/finding.ts';
 import { type Column, qualifiedName, type SourceName, type Table } from '../core/table.ts';
-import type { Ledger } from './ledger.ts';
+import type { MappingState } from './ledger.ts';
 import { isLiteral, matches } from './names.ts';
 import type { MappingSettings, NamePattern } from './settings.ts';
 import type { Warn } from './warnings.ts';
@@ -21,6 +21,10 @@ export function isNearMiss(a: string, b: string): boolean {
 interface Rule {
   readonly pattern: NamePattern;
   readonly treatment: Treatment;
+}
+
+function describeRule({ pattern, treatment }: Rule): string {
+  return `${PROPERTY[treatment]} names ${pattern.text}`;
 }
 
 function rulesOf({ excludeColumns = [], hashColumns = [] }: MappingSettings): Rule[] {
@@ -42,7 +46,7 @@ export function tablelessRules(settings: MappingSettings, tables: readonly Sourc
     });
 }
 
-/** The columns whose values must not leave the mapping, and the checks that a rule for one has not missed it. */
+/** Decides which columns are excluded or hashed, and checks that a typo or a rename has not left one unprotected. */
 export class Privacy {
   readonly #rules: readonly Rule[];
   readonly #key: KeyObject | undefined;
@@ -60,7 +64,7 @@ export class Privacy {
     this.#warn = warn;
   }
 
-  /** The source has this table, whether or not it is replicated. */
+  /** Records that the source has this table, whether or not it is replicated. */
   notice(table: SourceName): void {
     for (const { pattern } of this.#rules)
       if (pattern.parts && matches(tablePart(pattern), table)) this.#found.add(pattern);
@@ -90,40 +94,49 @@ export class Privacy {
   }
 
   /** A misspelt rule matches nothing, and so would let its column through. Call `checkRenames` first. */
-  checkSpelling(table: Table, ledger: Ledger): void {
+  checkSpelling(table: Table, state: MappingState): void {
     const names = [...allColumns(table).map(({ name }) => name), ...(this.#unread.get(qualifiedName(table)) ?? [])];
-    const proven = this.#provenRules(table, ledger);
-    for (const { pattern, treatment } of this.#rules) {
-      if (pattern.parts) this.#checkTableName({ pattern, treatment }, table, names, ledger);
-      if (!pattern.parts || !isLiteral(pattern, 1) || names.some((name) => matches(pattern, table, name))) continue;
-      const [tableName, column = ''] = [pattern.parts.at(-2)?.text, pattern.parts.at(-1)?.text];
-      const near = names.find((name) => isNearMiss(name, column) && !this.treatmentOf(table, name));
-      const rule = `${PROPERTY[treatment]} names ${pattern.text}`;
-      if (proven.includes(pattern.text)) {
-        this.#warn(table, `${rule}, which has since been dropped or renamed, so the rule can be removed`);
-        continue;
-      }
-      const isMeant = matches(tablePart(pattern), table);
-      const isNamed = isMeant && tableName !== undefined && isLiteral(pattern, 2);
-      if (isNamed && (near || table.shape !== 'fragment')) {
-        const message = `${rule}, but ${qualifiedName(table)} has no such column${near ? `: did you mean ${near}?` : ''}`;
-        throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment] });
-      }
-      const spelled = [table.catalog, table.schema, table.name, near].slice(-pattern.parts.length).join('.');
-      if (near && (isMeant || isNearMiss(spelled, pattern.text))) {
-        this.#warn(table, `${rule}, which does not match this table's column ${near}, so its values are replicated`);
-      } else if (isNamed && names.length > 0) {
-        this.#warn(table, `${rule}, and no change so far has had that column`);
-      }
+    const everMatched = this.#rulesEverMatched(table, state);
+    for (const rule of this.#rules) {
+      const { pattern } = rule;
+      if (!pattern.parts) continue;
+      this.#checkTableName(rule, table, names, state);
+      if (!isLiteral(pattern, 1) || names.some((name) => matches(pattern, table, name))) continue;
+      if (everMatched.includes(pattern.text)) {
+        this.#warn(table, `${describeRule(rule)}, which has since been dropped or renamed, so the rule can be removed`);
+      } else this.#reportUnmatched(rule, table, names);
     }
   }
 
-  /** A rule that has never met its table, and all but names this one and its column, was probably meant for it. */
-  #checkTableName({ pattern, treatment }: Rule, table: Table, names: readonly string[], ledger: Ledger): void {
+  /** A rule names a column that the table lacks. That is an error if it names this very table, else at most a warning. */
+  #reportUnmatched(rule: Rule, table: Table, names: readonly string[]): void {
+    const { pattern, treatment } = rule;
+    const parts = pattern.parts ?? [];
+    const near = names.find((name) => isNearMiss(name, parts.at(-1)?.text ?? '') && !this.treatmentOf(table, name));
+    const coversTable = matches(tablePart(pattern), table);
+    const namesTable = coversTable && parts.length > 1 && isLiteral(pattern, 2);
+    if (namesTable && (near || table.shape !== 'fragment')) {
+      const hint = near ? `: did you mean ${near}?` : '';
+      const message = `${describeRule(rule)}, but ${qualifiedName(table)} has no such column${hint}`;
+      throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment] });
+    }
+    const nearInFull = [table.catalog, table.schema, table.name, near].slice(-parts.length).join('.');
+    if (near && (coversTable || isNearMiss(nearInFull, pattern.text))) {
+      this.#warn(
+        table,
+        `${describeRule(rule)}, which does not match this table's column ${near}, so its values are replicated`,
+      );
+    } else if (namesTable && names.length > 0) {
+      this.#warn(table, `${describeRule(rule)}, and no change so far has had that column`);
+    }
+  }
+
+  /** Throws if a rule's table has never been seen, while this table has nearly that name and has the rule's column. */
+  #checkTableName({ pattern, treatment }: Rule, table: Table, names: readonly string[], state: MappingState): void {
     if ((pattern.parts?.length ?? 0) < 2 || !isLiteral(tablePart(pattern), 1)) return;
     const key = `found:${pattern.text}`;
-    if (matches(tablePart(pattern), table)) ledger.set(key, 'true');
-    if (this.#found.has(pattern) || ledger.get(key) || !resembles(pattern, table)) return;
+    if (matches(tablePart(pattern), table)) state.set(key, 'true');
+    if (this.#found.has(pattern) || state.get(key) || !resembles(pattern, table)) return;
     const column = { text: pattern.text, parts: pattern.parts?.slice(-1) ?? [] };
     const exposed = names.find((name) => matches(column, table, name) && !this.treatmentOf(table, name));
     if (exposed === undefined) return;
@@ -132,11 +145,14 @@ export class Privacy {
     throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment], fix });
   }
 
-  /** Rules go by name, so a rename at the source would release a column unless its old name is remembered. */
-  checkRenames(table: Table, ledger: Ledger): void {
+  /**
+   * Throws if a protected column or its table was renamed so that no rule matches it. Old names are kept in a state
+   * entry.
+   */
+  checkRenames(table: Table, state: MappingState): void {
     if (table.id === undefined || this.#rules.length === 0) return;
     const key = `private:${table.id}`;
-    const was: (SourceName & { columns: Record<string, string> }) | null = JSON.parse(ledger.get(key) ?? 'null');
+    const was: (SourceName & { columns: Record<string, string> }) | null = JSON.parse(state.get(key) ?? 'null');
     const oldNames = new Map(Object.entries(was?.columns ?? {}));
     const columns: Record<string, string> = {};
     for (const { id, name } of allColumns(table)) {
@@ -150,23 +166,23 @@ export class Privacy {
       }
     }
     const { catalog, schema, name } = table;
-    if (Object.keys(columns).length > 0) ledger.set(key, JSON.stringify({ catalog, schema, name, columns }));
+    if (Object.keys(columns).length > 0) state.set(key, JSON.stringify({ catalog, schema, name, columns }));
   }
 
   /** The rules that have ever matched a column of the table. None without column ids, as a rename then looks like a drop. */
-  #provenRules(table: Table, ledger: Ledger): string[] {
+  #rulesEverMatched(table: Table, state: MappingState): string[] {
     const columns = allColumns(table);
     if (table.id === undefined || columns.some(({ id }) => id === undefined)) return [];
     const key = `matched:${table.id}`;
     const matching = this.#rules.filter(({ pattern }) => columns.some(({ name }) => matches(pattern, table, name)));
-    const earlier: string[] = JSON.parse(ledger.get(key) ?? '[]');
-    const proven = [...new Set([...earlier, ...matching.map(({ pattern }) => pattern.text)])];
-    if (proven.length > 0) ledger.set(key, JSON.stringify(proven));
-    return proven;
+    const earlier: string[] = JSON.parse(state.get(key) ?? '[]');
+    const everMatched = [...new Set([...earlier, ...matching.map(({ pattern }) => pattern.text)])];
+    if (everMatched.length > 0) state.set(key, JSON.stringify(everMatched));
+    return everMatched;
   }
 }
 
-/** Read or not. */
+/** The table's columns, including those that the source does not read. */
 export function allColumns(table: Table): Pick<Column, 'id' | 'name'>[] {
   return [...table.columns, ...(table.unread ?? [])];
 }

@@ -1,10 +1,8 @@
 import type { InvalidValue } from '../core/event.ts';
-import { type Image, ImageWriter, MISSING, VALUE } from '../core/image.ts';
-import type { Context, Output, Outputs } from './outputs.ts';
+import { type Image, type ImageWriter, MISSING, VALUE } from '../core/image.ts';
+import { type ChangeView, INVALID } from './change-view.ts';
+import type { MappingContext, OutputColumn, OutputColumns } from './output-columns.ts';
 import { WITHHELD } from './privacy.ts';
-import { INVALID, type Row } from './row.ts';
-
-const writer = new ImageWriter();
 
 export interface Projected {
   readonly image: Image;
@@ -15,22 +13,27 @@ export interface Projected {
 
 /** Writes the target's rows from the source's. Columns that are only copied stay bytes. */
 export class Projection {
-  readonly #outputs: Outputs;
-  readonly #context: Context;
+  readonly #outputs: OutputColumns;
+  readonly #context: MappingContext;
+  readonly #writer: ImageWriter;
 
-  constructor(outputs: Outputs, context: Context) {
+  constructor(outputs: OutputColumns, context: MappingContext) {
     this.#outputs = outputs;
     this.#context = context;
+    this.#writer = context.writer;
   }
 
-  /** The side of the change that `row` shows. With `completed`, columns an update leaves out come from its old row. */
-  values(row: Row, completed: boolean): Projected {
+  /**
+   * Maps the side of the change that `row` shows. With `completed`, a column that an update leaves out is taken from
+   * its old row.
+   */
+  values(row: ChangeView, completed: boolean): Projected {
     const own = row.old ? row.before : row.after;
     const { list } = this.#outputs;
     let invalidValues: InvalidValue[] | undefined;
     let whole = true;
     for (let index = 0; index < list.length; index++) {
-      const output = list[index] as Output;
+      const output = list[index] as OutputColumn;
       if (output.expression) {
         const value = output.expression.evaluate(row);
         if (value === INVALID)
@@ -39,50 +42,43 @@ export class Projection {
           whole = false;
           this.#warnIfStale(row, output, output.expression.reads);
         }
-        writer.cell(value === INVALID ? null : value);
+        this.#writer.cell(value === INVALID ? null : value);
       } else {
         const cells = completed ? row.cellsOf(output.from) : own;
         if (cells.tag(output.from) === MISSING) whole = false;
         this.#copy(cells, output.from, output.hashed);
-        const invalidValue =
-          cells === row.after && row.change.invalidValues?.find(({ column }) => column === output.from);
-        if (invalidValue)
-          invalidValues = [
-            ...(invalidValues ?? []),
-            output.hashed
-              ? { column: index, reason: 'not readable at the source', original: WITHHELD }
-              : { ...invalidValue, column: index },
-          ];
+        const invalid = cells === row.after && row.change.invalidValues?.find(({ column }) => column === output.from);
+        if (invalid) invalidValues = [...(invalidValues ?? []), copiedInvalidValue(invalid, index, output.hashed)];
       }
     }
-    return { image: writer.finish(), invalidValues, whole };
+    return { image: this.#writer.finish(), invalidValues, whole };
   }
 
   /**
-   * What finds the target's row as it was. A value such as the commit time was another when that row was written, so
-   * it is left missing rather than given wrong.
+   * Maps the old row, which is used to find the row in the target. A volatile column, such as the commit time, had a
+   * different value when that row was written, so it is left missing.
    */
-  identity(row: Row): Image {
+  identity(row: ChangeView): Image {
     const shown = row.old ? 'old' : 'new';
     row.show('old');
     for (const output of this.#outputs.list) {
       if (output.expression) {
         const value = output.expression.volatile ? undefined : output.expression.evaluate(row);
-        writer.cell(value === INVALID ? null : value);
+        this.#writer.cell(value === INVALID ? null : value);
       } else {
         this.#copy(row.cellsOf(output.from), output.from, output.hashed);
       }
     }
     row.show(shown);
-    return writer.finish();
+    return this.#writer.finish();
   }
 
-  #copy(cells: Row['after'], column: number, hashed: boolean | undefined): void {
-    if (!hashed || cells.tag(column) !== VALUE) writer.copy(cells, column);
-    else writer.text(this.#context.privacy.hash(cells.image.subarray(cells.start(column), cells.end(column))));
+  #copy(cells: ChangeView['after'], column: number, hashed: boolean | undefined): void {
+    if (!hashed || cells.tag(column) !== VALUE) this.#writer.copy(cells, column);
+    else this.#writer.text(this.#context.privacy.hash(cells.image.subarray(cells.start(column), cells.end(column))));
   }
 
-  #invalid(row: Row, column: number, reads: readonly number[]): InvalidValue {
+  #invalid(row: ChangeView, column: number, reads: readonly number[]): InvalidValue {
     const inputs = reads.map((index) => {
       const original =
         row.change.invalidValues?.find((invalidValue) => invalidValue.column === index)?.original ??
@@ -96,10 +92,15 @@ export class Projection {
     };
   }
 
-  #warnIfStale(row: Row, output: Output, reads: readonly number[]): void {
+  #warnIfStale(row: ChangeView, output: OutputColumn, reads: readonly number[]): void {
     if (row.change.kind !== 'update' || row.old || !reads.some((index) => row.touches(index))) return;
     if (!reads.some((index) => row.cellsOf(index).tag(index) === MISSING)) return;
     const message = `${output.column.name} keeps its old value, as an update carries only some of the columns it is computed from; have the source log them all`;
     this.#context.warn(row.change.table, message);
   }
+}
+
+/** An invalid source value, as reported for the target's `column`. The original of a hashed column is withheld. */
+function copiedInvalidValue(invalid: InvalidValue, column: number, hashed: boolean | undefined): InvalidValue {
+  return hashed ? { column, reason: 'not readable at the source', original: WITHHELD } : { ...invalid, column };
 }

@@ -2,8 +2,8 @@ import type { NamePart, SourceName, TargetChoice } from '../core/table.ts';
 import type { MapRule, Switches } from './params/rules.ts';
 import type { TableOptions } from './settings.ts';
 
-/** Whether rows pile up on the target, several to a source key, rather than being updated and deleted. */
-export function accumulates(switches: Switches): boolean {
+/** Whether the MAP inserts a new row for each change, so that the target holds several rows for one source key. */
+export function appendsRows(switches: Switches): boolean {
   const { insertAllRecords, insertUpdates, insertDeletes, ignoreUpdates, ignoreDeletes } = switches;
   return Boolean(insertAllRecords || (ignoreUpdates ? insertDeletes && !ignoreDeletes : insertUpdates));
 }
@@ -17,7 +17,7 @@ function fromTemplate(template: NamePart | undefined, table: SourceName): NamePa
   return text ? { ...template, text } : undefined;
 }
 
-/** A bare `*` says nothing, so the name is then left to the properties and the source. */
+/** Replaces `*` with the source's name. A bare `*` gives undefined, so that the properties or the default decide. */
 function fromWildcard(part: NamePart | undefined, name: string | undefined): NamePart | undefined {
   if (!part || (part.text === '*' && !(part.verbatim && name))) return undefined;
   return { ...part, text: part.text.split('*').join(name ?? '') };
@@ -32,7 +32,7 @@ export function targetChoice(table: SourceName, rule: MapRule, options: TableOpt
     database: fromWildcard(target.at(-3), table.catalog),
     schema: fromWildcard(target.at(-2), table.schema) ?? fromTemplate(options.targetSchema, table),
     name: fromWildcard(target.at(-1), table.name) ?? fromTemplate(options.targetTable, table),
-    mode: accumulates(switches) ? 'append' : options.mode === 'merge' ? undefined : options.mode,
+    mode: appendsRows(switches) ? 'append' : options.mode === 'merge' ? undefined : options.mode,
     onMissingRow: onMissingRow === 'reject' ? undefined : onMissingRow,
     overwriteOnCollision: switches.handleCollisions || undefined,
   };

@@ -46,14 +46,14 @@ test('every change becomes a numbered row of a keyless table', () => {
   ]);
 });
 
-test('the sequence goes on after a restart and an abort, on one note a transaction and none when idle', () => {
+test('the sequence goes on after a restart and an abort, on one state entry a transaction and none when idle', () => {
   const mapper = append();
   const row = insert(t, '1', 'x', 'y');
   mapper.events(row, commit, row);
   expect(mapper.events(row, row, commit, commit).map(({ kind }) => kind)).toEqual([
     'insert',
     'insert',
-    'note',
+    'state',
     'commit',
     'commit',
   ]);

@@ -54,7 +54,7 @@ export interface Setup {
 export class Mapper {
   readonly mapping: Mapping;
   readonly logs: string[] = [];
-  /** The notes that the target would hold. */
+  /** The state entries that the target would hold. */
   readonly state = new Map<string, string>();
 
   constructor(setup: Setup) {
@@ -74,7 +74,7 @@ export class Mapper {
     this.mapping = createMapping({ ...settings.mapping, acceptSchemaChange: setup.accept }, log, { now: () => NOW });
   }
 
-  /** One read, which starts from the notes of the reads before it. */
+  /** One read, which starts from the state entries of the reads before it. */
   events(...events: SourceEvent[]): SourceEvent[] {
     const emitted: SourceEvent[] = [];
     const take = this.mapping.open(new Map(this.state) as State, (event) => {
@@ -87,7 +87,7 @@ export class Mapper {
     return emitted;
   }
 
-  /** The same in words, without notes and commits: `update (1, a) -> (1, ?)`, where `?` is missing. */
+  /** The same in words, without state entries and commits: `update (1, a) -> (1, ?)`, where `?` is missing. */
   lines(...events: SourceEvent[]): string[] {
     return this.events(...events).flatMap((event) => {
       if (event.kind === 'state' || event.kind === 'commit') return [];

@@ -223,7 +223,7 @@ describe('options of a table', () => {
     expect(mapper.table(tableOf('hr.staff', 'id')).target?.mode).toBe('softDelete');
   });
 
-  test('a type override retypes the column and respells its values', () => {
+  test('a type override retypes the column and converts its values', () => {
     const table = tableOf('s.t', 'id, at, ok, price');
     const mapper = properties(
       'firn.table.s.t.type.at=timestamp',
@@ -242,7 +242,7 @@ describe('options of a table', () => {
     expect(failure(() => properties('firn.table.s.t.type.nope=date').table(table))).toMatch(/has no column nope/);
   });
 
-  test("a type that a table's own overrides does not respell its values", () => {
+  test("a type that a table's own overrides does not convert its values", () => {
     const mapper = properties('firn.table.s.t.type.ok=text', 'firn.table.s.*.type.OK=boolean');
     expect(mapper.lines(insert(tableOf('s.t', 'id, ok'), '1', 'Y'))).toEqual(['insert (1, Y)']);
   });

@@ -1,6 +1,6 @@
 import type { Micros } from '../../core/event.ts';
-import { trailError } from '../goldengate/trail/errors.ts';
-import { Literal } from './literal.ts';
+import { BytePattern } from './byte-pattern.ts';
+import { formatError } from './errors.ts';
 import { INTEGER, type Tape, type Token } from './tape.ts';
 
 const TIMESTAMP = /^(\d{4})[-/](\d\d)[-/](\d\d)[ T:](\d\d):(\d\d):([0-5]\d)(?:[.,](\d+))? ?(Z|[+-]\d\d(?::?\d\d)?)?$/;
@@ -11,7 +11,7 @@ const MINUTE = 17;
 /** Reads GoldenGate's `op_ts`, which usually names no zone. */
 export class CommitTimes {
   readonly #offsetAt: (ms: number) => number;
-  #minute: Literal | undefined;
+  #minute: BytePattern | undefined;
   #minuteStart = 0;
 
   constructor(zone = 'UTC') {
@@ -34,7 +34,7 @@ export class CommitTimes {
     const offset = zone ? fixedOffset(zone) : this.#offsetAt(local - this.#offsetAt(local));
     const minuteStart = (local - offset) * 1000;
     if (!zone) {
-      this.#minute = new Literal(tape.bytes.subarray(start, start + MINUTE));
+      this.#minute = new BytePattern(tape.bytes.subarray(start, start + MINUTE));
       this.#minuteStart = minuteStart;
     }
     return minuteStart + Number(second) * 1e6 + Number(fraction.slice(0, 6).padEnd(6, '0'));
@@ -71,6 +71,6 @@ function offsetsOf(zone: string): (ms: number) => number {
     const format = new Intl.DateTimeFormat('en-US', { timeZone: zone, timeZoneName: 'longOffset' });
     return (ms) => fixedOffset(format.format(ms).split('GMT')[1] ?? '');
   } catch (cause) {
-    throw trailError('TRAIL_SETTING', `${zone} is not a time zone`, { place: 'firn.source.timeZone', cause });
+    throw formatError('TRAIL_SETTING', `${zone} is not a time zone`, { place: 'firn.source.timeZone', cause });
   }
 }

@@ -3,10 +3,10 @@ import { z } from 'zod';
 import { type Column, qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { type ConnectField, type ConnectType, connectTypeOf } from './connect-types.ts';
 import { RecordFault } from './fault.ts';
-import { sortOf, typeOfSorts } from './inference.ts';
-import type { Habits } from './inferred-rows.ts';
-import { ByteCache, Members, Names } from './members.ts';
-import type { Layout, RowReader, Rows } from './row.ts';
+import { typeOfValueClasses, valueClassOf } from './inference.ts';
+import type { FormatTraits } from './inferred-columns.ts';
+import { ByteCache, MemberNames, Members } from './members.ts';
+import type { ColumnBinder, ColumnBinding, RowTokens } from './row.ts';
 import { OBJECT, type Tape, type Token } from './tape.ts';
 
 const Field: z.ZodType<ConnectField> = z.object({
@@ -53,54 +53,55 @@ export function rowSchemaOf(json: Partial<ConnectField>): RowSchema | undefined 
 }
 
 /** One table under one schema. */
-export class DeclaredRows implements RowReader {
+export class DeclaredColumns implements ColumnBinder {
   readonly schema: RowSchema;
   readonly #name: SourceName;
-  readonly #habits: Habits;
-  readonly #names: Names;
+  readonly #traits: FormatTraits;
+  readonly #names: MemberNames;
   readonly #before: Members;
   readonly #after: Members;
   /** Of the columns that records hold and their schema does not list. They are typed by their values. */
-  readonly #unlistedSorts: number[] = [];
+  readonly #unlistedValueClasses: number[] = [];
   #keys: readonly string[] | undefined;
   #table: Table | undefined;
-  #layout: Layout | undefined;
+  #binding: ColumnBinding | undefined;
 
   /** If the table is as it was under the `previous` schema, it stays the same object. */
-  constructor(name: SourceName, schema: RowSchema, habits: Habits, previous?: DeclaredRows) {
-    this.#names = new Names(schema.columns.map((column) => column.name));
+  constructor(name: SourceName, schema: RowSchema, traits: FormatTraits, previous?: DeclaredColumns) {
+    this.#names = new MemberNames(schema.columns.map((column) => column.name));
     if (this.#names.list.length < schema.columns.length) throw new RecordFault('The schema names a column twice');
     this.schema = schema;
     this.#name = name;
-    this.#habits = habits;
+    this.#traits = traits;
     this.#before = new Members(this.#names);
     this.#after = new Members(this.#names);
     this.#keys = previous ? previous.#keys : undefined;
     this.#table = previous ? previous.#table : undefined;
   }
 
-  load(tape: Tape, rows: Rows): Layout {
+  load(tape: Tape, rows: RowTokens): ColumnBinding {
     this.#after.load(tape, rows.after);
     this.#before.load(tape, rows.before);
     const listed = this.schema.columns.length;
     for (let id = listed; id < this.#names.list.length; id++) {
-      const known = this.#unlistedSorts[id - listed];
-      const sorts = (known ?? 0) | sortOf(tape, this.#after.get(id)) | sortOf(tape, this.#before.get(id));
-      this.#unlistedSorts[id - listed] = sorts;
-      if (sorts !== known) this.#layout = undefined;
+      const known = this.#unlistedValueClasses[id - listed];
+      const valueClasses =
+        (known ?? 0) | valueClassOf(tape, this.#after.get(id)) | valueClassOf(tape, this.#before.get(id));
+      this.#unlistedValueClasses[id - listed] = valueClasses;
+      if (valueClasses !== known) this.#binding = undefined;
     }
     const keys = rows.keys ?? this.#keys;
-    if (keys !== this.#keys || !this.#layout) this.#layout = this.#define(keys);
-    return this.#layout;
+    if (keys !== this.#keys || !this.#binding) this.#binding = this.#define(keys);
+    return this.#binding;
   }
 
-  #define(keys: readonly string[] | undefined): Layout {
+  #define(keys: readonly string[] | undefined): ColumnBinding {
     const listed = this.schema.columns;
     const columns = this.#names.list.map((name, id): Column => {
       const type = listed[id]?.type;
       return type
         ? { name, type }
-        : { name, type: typeOfSorts(this.#unlistedSorts[id - listed.length] ?? 0), inferred: true };
+        : { name, type: typeOfValueClasses(this.#unlistedValueClasses[id - listed.length] ?? 0), inferred: true };
     });
     const key = keys?.map((name) => {
       const index = this.#names.idOf(name);
@@ -108,7 +109,7 @@ export class DeclaredRows implements RowReader {
       return index;
     });
     // GoldenGate calls every column a key when a table has none. Debezium, whose rows are whole, does not.
-    const keyless = !this.#habits.wholeRows && columns.length > 1 && key?.length === columns.length;
+    const keyless = !this.#traits.wholeRows && columns.length > 1 && key?.length === columns.length;
     const table: Table = { ...this.#name, columns, key: keyless ? [] : key, keyEnforced: false, shape: 'declared' };
     if (!this.#table || !isDeepStrictEqual(this.#table, table)) this.#table = table;
     this.#keys = keys;

@@ -5,10 +5,10 @@ import type { RowSchema } from './connect-schema.ts';
 import { digest } from './digest.ts';
 import { RecordFault } from './fault.ts';
 import { KnownTable } from './known-table.ts';
-import { idsOf, Members, Names } from './members.ts';
+import { idsOf, MemberNames, Members } from './members.ts';
 import { Placeholder } from './placeholder.ts';
 import { type Decoded, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
-import { type Rows, RowWriter, rowsOf } from './row.ts';
+import { type RowTokens, RowWriter, rowTokensOf } from './row.ts';
 import { ABSENT, INTEGER, NULL, type Tape, type Token } from './tape.ts';
 
 const OPERATIONS = new Map<string, Change['kind']>([
@@ -26,7 +26,7 @@ const SOURCE_NAMES = [
   'txId', 'gtid', 'lsn', 'scn', 'commit_scn', 'commit_lsn', 'change_lsn', 'event_serial_no', 'file', 'pos', 'row', 'rs_id', 'ssn',
 ] as const;
 const SOURCE = idsOf(SOURCE_NAMES);
-/** What names a change, and stays the same when it is sent again. PostgreSQL's `sequence` does not. */
+/** The members that identify a change, and stay the same when it is sent again. PostgreSQL's `sequence` does not. */
 const IDENTITY = (['table', ...SOURCE_NAMES.slice(SOURCE.txId)] as const).map((name) => SOURCE[name]);
 
 /** What Debezium puts in a NOT NULL column that PostgreSQL left out of an old row. */
@@ -37,8 +37,8 @@ export class DebeziumJson {
   readonly #settings: DecoderSettings;
   readonly #placeholder: Placeholder;
   readonly #writer = new RowWriter();
-  readonly #source = new Members(new Names(SOURCE_NAMES));
-  readonly #block = new Members(new Names(['id', 'total_order']));
+  readonly #source = new Members(new MemberNames(SOURCE_NAMES));
+  readonly #block = new Members(new MemberNames(['id', 'total_order']));
   readonly #tables = new Map<string, KnownTable>();
   readonly #warned = new Set<KnownTable>();
 
@@ -76,12 +76,12 @@ export class DebeziumJson {
     const joins = kind === 'insert' && incomplete && held?.pairing === pairing() && held.group === into.group;
     if (joins) kind = 'update';
 
-    const rows = rowsOf(tape, kind, beforeRow, afterRow, known.keys ? undefined : context.keys);
+    const rows = rowTokensOf(tape, kind, beforeRow, afterRow, known.keys ? undefined : context.keys);
     if (rows.before && connector === 'postgresql') this.#hideDummies(tape, rows, known, context);
-    const layout = known.reader(schema).load(tape, rows);
-    const { table } = layout;
-    const before = joins ? beforeAs(table, held.event as Change) : this.#writer.before(tape, layout, rows);
-    const after = this.#writer.after(tape, layout, rows);
+    const binding = known.binder(schema).load(tape, rows);
+    const { table } = binding;
+    const before = joins ? beforeAs(table, held.event as Change) : this.#writer.before(tape, binding, rows);
+    const after = this.#writer.after(tape, binding, rows);
     const { file, offset } = context;
     into.event = {
       kind,
@@ -96,7 +96,7 @@ export class DebeziumJson {
     };
     into.joined = joins;
     into.orphaned = kind === 'insert' && incomplete;
-    if (this.#settings.stamps && op !== 'r') this.#stamp(tape, record, into);
+    if (this.#settings.stamps && op !== 'r') this.#setIdentity(tape, record, into);
     // COPY logs a page of rows at one LSN. Any other change has its own.
     into.alone = connector === 'postgresql' && op !== 'c';
     if (kind === 'delete' && connector !== 'mysql' && connector !== 'mariadb') into.pairing = pairing();
@@ -121,7 +121,8 @@ export class DebeziumJson {
     return { time: time > 0 && Number.isSafeInteger(time) ? time : null, id, csn };
   }
 
-  #stamp(tape: Tape, record: Members, into: Decoded): void {
+  /** Sets the log position and the digest by which a duplicate of the record is recognised. */
+  #setIdentity(tape: Tape, record: Members, into: Decoded): void {
     const source = this.#source;
     const text = (id: number) => tape.optional(source.get(id));
     const place = text(SOURCE.lsn) ?? text(SOURCE.pos) ?? text(SOURCE.scn) ?? text(SOURCE.change_lsn);
@@ -160,7 +161,7 @@ export class DebeziumJson {
    * Under the default replica identity PostgreSQL logs only the key of an old row, and Debezium pads the rest with
    * nulls, zeros and empty strings. They are missing values, which only the key can tell from real ones.
    */
-  #hideDummies(tape: Tape, { before, keys: given }: Rows, known: KnownTable, context: RecordContext): void {
+  #hideDummies(tape: Tape, { before, keys: given }: RowTokens, known: KnownTable, context: RecordContext): void {
     const keys = (known.keys ?? given)?.map((key) => key.toLowerCase());
     if (keys ? keys.length === 0 : this.#warned.has(known)) return;
     const others: Token[] = [];

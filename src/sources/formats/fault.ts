@@ -1,7 +1,7 @@
 import type { ErrorKind } from '../../core/error.ts';
 import type { CoreErrorCode } from '../../core/errors/table.ts';
 
-/** What is wrong with a record. Whoever knows the record's place turns it into a `FirnError`. */
+/** An invalid record. The caller, which knows the record's place, turns it into a `FirnError`. */
 export class RecordFault extends Error {
   readonly kind: CoreErrorCode | ErrorKind;
   readonly fix: string | undefined;
@@ -29,7 +29,7 @@ export class JsonSyntaxFault extends RecordFault {
   }
 }
 
-/** What is wrong with one value. The rest of its row can still be applied. */
+/** An invalid value. The rest of its row can still be applied. */
 export class ValueFault extends Error {}
 
 export const SAVE_AS_UTF8 =

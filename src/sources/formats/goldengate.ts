@@ -1,3 +1,4 @@
+import type { Transaction } from '../../core/event.ts';
 import { qualifiedName, type SourceName } from '../../core/table.ts';
 import { CommitTimes } from './commit-time.ts';
 import type { RowSchema } from './connect-schema.ts';
@@ -7,7 +8,7 @@ import { RecordFault } from './fault.ts';
 import { KnownTable } from './known-table.ts';
 import { ByteCache, type Members } from './members.ts';
 import { type Decoded, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
-import { RowWriter, rowsOf } from './row.ts';
+import { RowWriter, rowTokensOf } from './row.ts';
 import { parseTableName } from './table-name.ts';
 import { NULL, OBJECT, STRING, type Tape, type Token } from './tape.ts';
 
@@ -26,13 +27,17 @@ export const BOUNDARIES = spellings<NonNullable<Decoded['boundary']>>({
   only: ['3', 'W', 'WHOLE', 'ONLY'],
 });
 
+/** The names under which GoldenGate lists a transaction's id and its CSN among a record's tokens. */
+const XID_TOKEN = '6';
+const CSN_TOKEN = 'L';
+
 /** Decodes the records of GoldenGate's JSON formatter. */
 export class GoldenGateJson {
   readonly #settings: DecoderSettings;
   readonly #times: CommitTimes;
   readonly #writer = new RowWriter();
   readonly #tables = new Map<string, KnownTable>();
-  readonly #noted = new Set<KnownTable>();
+  readonly #storedAsKeyless = new Set<KnownTable>();
   readonly #tableNames = new ByteCache(65_536, (tape, token) => this.#table(parseTableName(tape.text(token))));
   readonly #operations = new ByteCache(64, (tape, token) => lookUp(OPERATIONS, 'op_type', tape.text(token)));
   readonly #boundaries = new ByteCache(64, (tape, token) => lookUp(BOUNDARIES, 'txind', tape.text(token)));
@@ -46,16 +51,7 @@ export class GoldenGateJson {
 
   decode(tape: Tape, record: Members, schema: RowSchema | undefined, context: RecordContext, into: Decoded): void {
     const tokens = tokensOf(tape, record.get(ENVELOPE.tokens));
-    const xid = tape.optional(record.get(ENVELOPE.xid)) || undefined;
-    const csn = tape.optional(record.get(ENVELOPE.csn)) || undefined;
-    const time = this.#time(tape, record.get(ENVELOPE.op_ts), context);
-    const transaction = { time, id: xid ?? tokens?.get('6'), csn: csn ?? tokens?.get('L') };
-    into.transaction = transaction;
-    into.group = xid ?? csn;
-    const boundary = record.get(ENVELOPE.txind) || record.get(ENVELOPE.transInd);
-    if (tape.kind(boundary) > NULL) into.boundary = this.#boundaries.get(tape, boundary);
-    into.pos = posOf(tape, record.get(ENVELOPE.pos));
-    if (into.pos > 0) into.digest = digestOfRecord(tape, record, time);
+    const transaction = this.#readHeader(tape, record, tokens, context, into);
 
     const name = record.get(ENVELOPE.table);
     const known = tape.isString(name) ? this.#tableNames.get(tape, name) : context.table && this.#table(context.table);
@@ -77,11 +73,11 @@ export class GoldenGateJson {
 
     const keyList = record.get(ENVELOPE.primary_keys);
     const keys = tape.kind(keyList) > NULL ? this.#keys.get(tape, keyList) : context.keys;
-    const rows = rowsOf(tape, kind, record.get(ENVELOPE.before), record.get(ENVELOPE.after), keys);
-    const layout = known.reader(schema).load(tape, rows);
-    const { table } = layout;
-    const before = this.#writer.before(tape, layout, rows);
-    const after = this.#writer.after(tape, layout, rows);
+    const rows = rowTokensOf(tape, kind, record.get(ENVELOPE.before), record.get(ENVELOPE.after), keys);
+    const binding = known.binder(schema).load(tape, rows);
+    const { table } = binding;
+    const before = this.#writer.before(tape, binding, rows);
+    const after = this.#writer.after(tape, binding, rows);
     const { file, offset } = context;
     into.event = {
       kind,
@@ -94,21 +90,42 @@ export class GoldenGateJson {
       invalidValues: this.#writer.invalidValues,
       tokens,
     };
-    // After a restart the first record may be a delete, which cannot show that the table has no real key.
-    if (table.key?.length === 0 && keys?.length && !this.#noted.has(known)) {
-      this.#noted.add(known);
-      into.note = { kind: 'state', key: keylessNote(known.name), value: 'true' };
+    // Store that the table has no real key. After a restart the first record may be a delete, which cannot show that.
+    if (table.key?.length === 0 && keys?.length && !this.#storedAsKeyless.has(known)) {
+      this.#storedAsKeyless.add(known);
+      into.note = { kind: 'state', key: keylessStateKey(known.name), value: 'true' };
     }
   }
 
-  noteAgain(): void {
-    this.#noted.clear();
+  /** Sets the record's transaction, its place in that transaction, and what identifies a duplicate of it. */
+  #readHeader(
+    tape: Tape,
+    record: Members,
+    tokens: Map<string, string> | undefined,
+    context: RecordContext,
+    into: Decoded,
+  ): Transaction {
+    const xid = tape.optional(record.get(ENVELOPE.xid)) || undefined;
+    const csn = tape.optional(record.get(ENVELOPE.csn)) || undefined;
+    const time = this.#time(tape, record.get(ENVELOPE.op_ts), context);
+    const transaction = { time, id: xid ?? tokens?.get(XID_TOKEN), csn: csn ?? tokens?.get(CSN_TOKEN) };
+    into.transaction = transaction;
+    into.group = xid ?? csn;
+    const boundary = record.get(ENVELOPE.txind) || record.get(ENVELOPE.transInd);
+    if (tape.kind(boundary) > NULL) into.boundary = this.#boundaries.get(tape, boundary);
+    into.pos = posOf(tape, record.get(ENVELOPE.pos));
+    if (into.pos > 0) into.digest = digestOfRecord(tape, record, time);
+    return transaction;
+  }
+
+  resendStateEntries(): void {
+    this.#storedAsKeyless.clear();
   }
 
   #table(name: SourceName): KnownTable {
     const key = JSON.stringify([name.catalog, name.schema, name.name]);
-    const habits = { wholeRows: false, keyless: this.#settings.state?.has(keylessNote(name)) };
-    const known = this.#tables.get(key) ?? new KnownTable(name, this.#settings, habits);
+    const traits = { wholeRows: false, keyless: this.#settings.state?.has(keylessStateKey(name)) };
+    const known = this.#tables.get(key) ?? new KnownTable(name, this.#settings, traits);
     this.#tables.set(key, known);
     return known;
   }
@@ -125,7 +142,7 @@ export class GoldenGateJson {
   }
 }
 
-function keylessNote(table: SourceName): string {
+function keylessStateKey(table: SourceName): string {
   return `goldengate:keyless:${qualifiedName(table)}`;
 }
 

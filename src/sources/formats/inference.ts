@@ -1,7 +1,7 @@
 import type { ValueType } from '../../core/table.ts';
 import { ARRAY, BOOLEAN, DECIMAL, ESCAPED, INTEGER, OBJECT, STRING, type Tape, type Token } from './tape.ts';
 
-// The sorts of value that a column has held, as bits. Its type is the narrowest that holds them all.
+// The classes of value that a column has held, as bit flags. Its type is the narrowest that holds them all.
 const INT64 = 1;
 /** A whole number of up to 20 digits that `integer` cannot hold or spell. */
 const WHOLE20 = 2;
@@ -15,7 +15,7 @@ const LOB = 128;
 
 const LOB_BYTES = 8 << 20;
 
-export function sortOf(tape: Tape, token: Token): number {
+export function valueClassOf(tape: Tape, token: Token): number {
   const length = tape.end(token) - tape.start(token);
   const size = length > LOB_BYTES ? LOB : 0;
   switch (tape.kind(token)) {
@@ -23,9 +23,9 @@ export function sortOf(tape: Tape, token: Token): number {
     case ESCAPED:
       return TEXT | size;
     case INTEGER:
-      return length <= 18 ? INT64 : sortOfInteger(tape.text(token));
+      return length <= 18 ? INT64 : classOfInteger(tape.text(token));
     case DECIMAL:
-      return length <= 20 && !hasExponent(tape, token) ? FRACTION : sortOfDecimal(tape.text(token));
+      return length <= 20 && !hasExponent(tape, token) ? FRACTION : classOfDecimal(tape.text(token));
     case BOOLEAN:
       return TRUTH;
     case OBJECT:
@@ -36,15 +36,15 @@ export function sortOf(tape: Tape, token: Token): number {
   }
 }
 
-export function typeOfSorts(sorts: number): ValueType {
-  const only = (allowed: number) => (sorts & ~allowed) === 0;
-  if (sorts === 0) return { kind: 'unknown' };
+export function typeOfValueClasses(valueClasses: number): ValueType {
+  const only = (allowed: number) => (valueClasses & ~allowed) === 0;
+  if (valueClasses === 0) return { kind: 'unknown' };
   if (only(INT64)) return { kind: 'integer', bits: 64 };
   if (only(INT64 | WHOLE20 | WHOLE38)) return { kind: 'decimal', precision: 38, scale: 0 };
   if (only(INT64 | WHOLE20 | FRACTION)) return { kind: 'number' };
   if (only(TRUTH)) return { kind: 'boolean' };
   if (only(NESTED | LOB)) return { kind: 'json' };
-  return sorts & LOB ? { kind: 'text', lob: true } : { kind: 'text' };
+  return valueClasses & LOB ? { kind: 'text', lob: true } : { kind: 'text' };
 }
 
 function hasExponent(tape: Tape, token: Token): boolean {
@@ -52,13 +52,13 @@ function hasExponent(tape: Tape, token: Token): boolean {
   return false;
 }
 
-function sortOfInteger(text: string): number {
+function classOfInteger(text: string): number {
   const digits = text.length - (text.startsWith('-') ? 1 : 0);
   if (digits > 20) return digits > 38 ? TEXT : WHOLE38;
   return BigInt.asIntN(64, BigInt(text)) === BigInt(text) ? INT64 : WHOLE20;
 }
 
-function sortOfDecimal(text: string): number {
+function classOfDecimal(text: string): number {
   if (text.length > 200) return TEXT;
   const [, whole = '', fraction = '', exponent = '0'] = /^-?(\d+)(?:\.(\d+))?(?:e(.+))?$/i.exec(text) ?? [];
   const digits = whole + fraction;

@@ -5,7 +5,7 @@ import { ConnectSchemas } from './connect-schema.ts';
 import { DebeziumJson } from './debezium.ts';
 import { JsonSyntaxFault, RecordFault, SAVE_AS_UTF8 } from './fault.ts';
 import { GoldenGateJson } from './goldengate.ts';
-import { Members, Names } from './members.ts';
+import { MemberNames, Members } from './members.ts';
 import {
   Decoded,
   type DecoderSettings,
@@ -27,7 +27,7 @@ export class JsonDecoder {
   readonly tape = new Tape();
   /** The formats met so far. */
   readonly formats = new Set<'GoldenGate JSON' | 'Debezium JSON'>();
-  readonly #record = new Members(new Names(ENVELOPE_NAMES));
+  readonly #record = new Members(new MemberNames(ENVELOPE_NAMES));
   readonly #schemas = new ConnectSchemas();
   readonly #goldenGate: GoldenGateJson;
   readonly #debezium: DebeziumJson;
@@ -50,7 +50,7 @@ export class JsonDecoder {
     return this.decodeTape(context);
   }
 
-  /** Decodes the record that `tape` has just parsed, for a carrier that needs the parse to find the record's end. */
+  /** Decodes the record that `tape` has just parsed. A file reader parses first, to find where the record ends. */
   decodeTape(context: RecordContext): Decoded {
     const decoded = new Decoded();
     try {
@@ -62,9 +62,9 @@ export class JsonDecoder {
     }
   }
 
-  /** For a carrier that has thrown decoded records away, and their notes with them. */
-  noteAgain(): void {
-    this.#goldenGate.noteAgain();
+  /** Makes the decoder give its state entries again. Call it after discarding decoded records. */
+  resendStateEntries(): void {
+    this.#goldenGate.resendStateEntries();
   }
 
   #raw(): Buffer {

@@ -1,8 +1,8 @@
 import type { SourceName } from '../../core/table.ts';
-import { DeclaredRows, type RowSchema } from './connect-schema.ts';
-import { type Habits, InferredRows } from './inferred-rows.ts';
+import { DeclaredColumns, type RowSchema } from './connect-schema.ts';
+import { type FormatTraits, InferredColumns } from './inferred-columns.ts';
 import type { DecoderSettings } from './record.ts';
-import type { RowReader } from './row.ts';
+import type { ColumnBinder } from './row.ts';
 
 /** All that a decoder keeps about one table. */
 export class KnownTable {
@@ -10,24 +10,24 @@ export class KnownTable {
   readonly wanted: boolean;
   /** As the user declared them. */
   readonly keys: readonly string[] | undefined;
-  readonly #habits: Habits;
-  #inferred: InferredRows | undefined;
-  #declared: DeclaredRows | undefined;
+  readonly #traits: FormatTraits;
+  #inferred: InferredColumns | undefined;
+  #declared: DeclaredColumns | undefined;
 
-  constructor(name: SourceName, settings: DecoderSettings, habits: Habits) {
+  constructor(name: SourceName, settings: DecoderSettings, traits: FormatTraits) {
     this.name = name;
     this.wanted = settings.selection.table(name);
     this.keys = settings.selection.keys?.(name);
-    this.#habits = habits;
+    this.#traits = traits;
   }
 
-  reader(schema: RowSchema | undefined): RowReader {
+  binder(schema: RowSchema | undefined): ColumnBinder {
     if (!schema) {
-      this.#inferred ??= new InferredRows(this.name, this.#habits);
+      this.#inferred ??= new InferredColumns(this.name, this.#traits);
       return this.#inferred;
     }
     if (this.#declared?.schema !== schema) {
-      this.#declared = new DeclaredRows(this.name, schema, this.#habits, this.#declared);
+      this.#declared = new DeclaredColumns(this.name, schema, this.#traits, this.#declared);
     }
     return this.#declared;
   }

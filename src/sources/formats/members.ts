@@ -1,18 +1,21 @@
+import { BytePattern } from './byte-pattern.ts';
 import { digest } from './digest.ts';
 import { RecordFault } from './fault.ts';
-import { Literal } from './literal.ts';
 import { NONE, OBJECT, type Tape, type Token } from './tape.ts';
 
 export const MAX_COLUMNS = 4096;
 const MAX_NAME = 1024;
 
-/** Numbers the member names of one kind of object. Records repeat their order, so one comparison finds most names. */
-export class Names {
+/**
+ * Gives each member name of one kind of JSON object an id. Records usually list their members in the same order, so it
+ * first tries the name that followed the previous one last time.
+ */
+export class MemberNames {
   readonly list: string[] = [];
   readonly #ids = new Map<string, number>();
   readonly #byDigest = new Map<number, number>();
-  /** As last written, escapes and all. */
-  readonly #spellings: Literal[] = [];
+  /** By id, the bytes of each name as last seen, including any escapes. */
+  readonly #spellings: BytePattern[] = [];
   /** At `id + 1`, the name that last came after `id`. */
   readonly #successors: number[] = [0];
 
@@ -31,7 +34,7 @@ export class Names {
     if (name.length > MAX_NAME) throw new RecordFault(`A name is longer than ${MAX_NAME} characters`);
     if (/\p{Surrogate}/u.test(name)) throw new RecordFault('A name holds half of a surrogate pair');
     this.#ids.set(name, this.list.length);
-    this.#spellings.push(new Literal(Buffer.from(JSON.stringify(name).slice(1, -1))));
+    this.#spellings.push(new BytePattern(Buffer.from(JSON.stringify(name).slice(1, -1))));
     this.#successors.push(this.list.length + 1);
     return this.list.push(name) - 1;
   }
@@ -58,7 +61,7 @@ export class Names {
     let id = this.#byDigest.get(key) ?? 0;
     if (!this.#matches(id, tape, start, end)) {
       id = this.add(tape.name(member));
-      this.#spellings[id] = new Literal(tape.bytes.subarray(start, end));
+      this.#spellings[id] = new BytePattern(tape.bytes.subarray(start, end));
       if (this.#byDigest.size < MAX_COLUMNS) this.#byDigest.set(key, id);
     }
     this.#successors[previous + 1] = id;
@@ -66,21 +69,21 @@ export class Names {
   }
 
   #matches(id: number, tape: Tape, start: number, end: number): boolean {
-    return id < this.#spellings.length && (this.#spellings[id] as Literal).isAt(tape.view, start, end);
+    return id < this.#spellings.length && (this.#spellings[id] as BytePattern).isAt(tape.view, start, end);
   }
 }
 
-/** The members of one object on the tape, by the ids of their names. */
+/** The members of one parsed JSON object, by the ids of their names. */
 export class Members {
-  readonly names: Names;
+  readonly names: MemberNames;
   readonly #tokens = new Int32Array(MAX_COLUMNS);
   #width = 0;
 
-  constructor(names: Names) {
+  constructor(names: MemberNames) {
     this.names = names;
   }
 
-  /** Anything but an object has no members. A refused object leaves no names behind. */
+  /** A value that is not an object has no members. If the object is invalid, the names that it added are forgotten. */
   load(tape: Tape, object: Token): this {
     const tokens = this.#tokens;
     for (let id = 0; id < this.#width; id++) tokens[id] = NONE;
@@ -120,12 +123,12 @@ export function tooManyColumns(): RecordFault {
   return new RecordFault(`The table has more than ${MAX_COLUMNS} columns`);
 }
 
-/** Remembers what was made of a value, by the value's bytes. */
+/** Caches the result of a function of a JSON value, keyed by the value's bytes. */
 export class ByteCache<T> {
   readonly #make: (tape: Tape, token: Token) => T;
-  readonly #entries = new Map<number, { literal: Literal; made: T }>();
+  readonly #entries = new Map<number, { pattern: BytePattern; made: T }>();
   readonly #capacity: number;
-  #last: { literal: Literal; made: T } | undefined;
+  #last: { pattern: BytePattern; made: T } | undefined;
 
   constructor(capacity: number, make: (tape: Tape, token: Token) => T) {
     this.#capacity = capacity;
@@ -135,11 +138,11 @@ export class ByteCache<T> {
   get(tape: Tape, token: Token): T {
     const start = tape.start(token);
     const end = tape.end(token);
-    if (this.#last?.literal.isAt(tape.view, start, end)) return this.#last.made;
+    if (this.#last?.pattern.isAt(tape.view, start, end)) return this.#last.made;
     const key = digest(tape.view, start, end);
     let entry = this.#entries.get(key);
-    if (!entry?.literal.isAt(tape.view, start, end)) {
-      entry = { made: this.#make(tape, token), literal: new Literal(tape.bytes.subarray(start, end)) };
+    if (!entry?.pattern.isAt(tape.view, start, end)) {
+      entry = { made: this.#make(tape, token), pattern: new BytePattern(tape.bytes.subarray(start, end)) };
       if (this.#entries.size >= this.#capacity) this.#entries.clear();
       this.#entries.set(key, entry);
     }

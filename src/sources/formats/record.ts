@@ -12,13 +12,13 @@ export interface DecoderSettings {
   readonly timeZone?: string;
   /** Debezium's `unavailable.value.placeholder`. */
   readonly placeholder?: string;
-  /** The notes that an earlier run stored. */
+  /** The state entries that an earlier run stored. */
   readonly state?: State;
   /** Give Debezium's changes a `sequence` and a `digest` too. */
   readonly stamps?: boolean;
 }
 
-/** What the carrier of a record knows about it. */
+/** What is known about a record from the file or topic that it came in. */
 export interface RecordContext {
   readonly file: string;
   readonly offset: number | null;
@@ -36,7 +36,7 @@ export interface RecordContext {
 /** One record. Tombstones, heartbeats, transaction markers and changes of unwanted tables have no event. */
 export class Decoded {
   event: Change | Ddl | BadRecord | undefined;
-  /** To be emitted with the event. */
+  /** A state entry to emit with the event. */
   note: StateEntry | undefined;
   table: SourceName | undefined;
   /** Undefined if the record does not say, or could not be read that far. */
@@ -56,7 +56,7 @@ export class Decoded {
   digest = 0;
   /** Set on a delete that may be the first half of a key change. Hold it back, and pass it in with the next record. */
   pairing: string | undefined;
-  /** The event is an update that stands for `heldDelete` too. */
+  /** The event is an update that replaces both this record and `heldDelete`. */
   joined = false;
   /** The event is the second half of a key change, and lacks values that only the old row has. */
   orphaned = false;

@@ -8,8 +8,8 @@ import { ABSENT, ESCAPED, NULL, OBJECT, type Tape, type Token, UNAVAILABLE } fro
 /** Gives the canonical text of a value that JSON spells another way. It throws a `ValueFault` if it cannot. */
 export type Convert = (tape: Tape, token: Token) => string;
 
-/** How the members of a record's rows become a table's cells. */
-export interface Layout {
+/** Binds each column of a table to a member of the record's row objects. */
+export interface ColumnBinding {
   readonly table: Table;
   /** For each column, the id of its name. */
   readonly ids: readonly number[];
@@ -18,17 +18,17 @@ export interface Layout {
   readonly after: Members;
 }
 
-/** The row members of one record. `NONE` stands for an image that the change does not have. */
-export interface Rows {
+/** The `before` and `after` objects of one record. `NONE` stands for an image that the change does not have. */
+export interface RowTokens {
   readonly kind: Change['kind'];
   readonly before: Token;
   readonly after: Token;
   readonly keys: readonly string[] | undefined;
 }
 
-export interface RowReader {
-  /** Loads a record's rows, and returns the layout that holds them. */
-  load(tape: Tape, rows: Rows): Layout;
+export interface ColumnBinder {
+  /** Loads a record's row objects, and returns the table and column binding for them. */
+  load(tape: Tape, rows: RowTokens): ColumnBinding;
 }
 
 export function hasMembers(tape: Tape, token: Token): boolean {
@@ -36,7 +36,13 @@ export function hasMembers(tape: Tape, token: Token): boolean {
 }
 
 /** Checks that a record has the image that its operation needs, and leaves out any that means nothing for it. */
-export function rowsOf(tape: Tape, kind: Rows['kind'], before: Token, after: Token, keys: Rows['keys']): Rows {
+export function rowTokensOf(
+  tape: Tape,
+  kind: RowTokens['kind'],
+  before: Token,
+  after: Token,
+  keys: RowTokens['keys'],
+): RowTokens {
   if (kind === 'truncate') return { kind, before: 0, after: 0, keys };
   const needed = kind === 'delete' ? 'before' : 'after';
   if (!hasMembers(tape, kind === 'delete' ? before : after)) {
@@ -48,22 +54,23 @@ export function rowsOf(tape: Tape, kind: Rows['kind'], before: Token, after: Tok
   return { kind, before: hasMembers(tape, before) ? before : 0, after, keys };
 }
 
+/** Writes a record's row objects as row images. */
 export class RowWriter {
-  /** Of the last `after`. */
+  /** The invalid values that the last call of `after` found. */
   invalidValues: InvalidValue[] | undefined;
   readonly #writer = new ImageWriter();
 
-  /** A value that cannot be read is missing here: as NULL it could match the wrong row. */
-  before(tape: Tape, layout: Layout, rows: Rows): Image | null {
-    return rows.before ? this.#image(tape, layout, layout.before, 'before') : null;
+  /** An invalid value is written as missing here, because NULL could match the wrong row. */
+  before(tape: Tape, binding: ColumnBinding, rows: RowTokens): Image | null {
+    return rows.before ? this.#image(tape, binding, binding.before, 'before') : null;
   }
 
-  after(tape: Tape, layout: Layout, rows: Rows): Image | null {
+  after(tape: Tape, binding: ColumnBinding, rows: RowTokens): Image | null {
     this.invalidValues = undefined;
-    return rows.after ? this.#image(tape, layout, layout.after, rows.kind) : null;
+    return rows.after ? this.#image(tape, binding, binding.after, rows.kind) : null;
   }
 
-  #image(tape: Tape, { ids, converts }: Layout, members: Members, role: Rows['kind'] | 'before'): Image {
+  #image(tape: Tape, { ids, converts }: ColumnBinding, members: Members, role: RowTokens['kind'] | 'before'): Image {
     const writer = this.#writer;
     for (let column = 0; column < ids.length; column++) {
       const token = members.get(ids[column] as number);

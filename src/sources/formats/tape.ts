@@ -1,6 +1,6 @@
 import { JsonSyntaxFault } from './fault.ts';
 
-/** A value on the tape. */
+/** Identifies one value of the parsed JSON. */
 export type Token = number;
 
 /** The token of a member that is not there. Its kind is `ABSENT`. */
@@ -14,7 +14,7 @@ export const BOOLEAN = 2;
 export const INTEGER = 3;
 export const DECIMAL = 4;
 export const STRING = 5;
-/** A string whose bytes are not yet its text. */
+/** A string that holds escape sequences. */
 export const ESCAPED = 6;
 export const OBJECT = 7;
 export const ARRAY = 8;
@@ -23,7 +23,9 @@ export const UNAVAILABLE = 9;
 
 export const MAX_DEPTH = 500;
 const MAX_MEMBERS = 1_000_000;
-/** Envelope, payload, row: what lies deeper, or in an array, is validated but gets no tokens. */
+/**
+ * Three levels get tokens: the envelope, the payload and the row. Deeper values and array elements are only validated.
+ */
 const TAPED_DEPTH = 3;
 
 const KIND = 0;
@@ -40,8 +42,9 @@ const SHORT_ESCAPES = new Set(Buffer.from('"\\/bfnrt'));
 const HEX_DIGITS = new Set(Buffer.from('0123456789abcdefABCDEF'));
 
 /**
- * Validates one JSON value and notes where its members lie, without making a string or a number of any of them.
- * `JSON.parse` rounds long numbers and hides repeated members, and the lossless parsers take four times as long.
+ * Validates one JSON value and records the byte range of each member, without making a string or a number of any. It is
+ * written by hand because `JSON.parse` rounds long numbers and hides repeated members, and the lossless parsers take
+ * four times as long.
  */
 export class Tape {
   bytes: Buffer = Buffer.alloc(0);

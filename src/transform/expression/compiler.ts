@@ -1,15 +1,23 @@
 import { closest, distance } from 'fastest-levenshtein';
 import type { Column } from '../../core/table.ts';
-import { Mistake } from '../params/tokens.ts';
+import { ParameterError } from '../params/tokens.ts';
 import { CONDITIONS } from './conditions.ts';
 import { DATES } from './dates.ts';
 import { ENVIRONMENT } from './environment.ts';
 import { NUMBERS, typeOfLiteral } from './numbers.ts';
 import { STRINGS } from './strings.ts';
-import type { ColumnName, Syntax } from './syntax.ts';
-import { type Definitions, type Scope, type Surroundings, TEXT, type Term, UNKNOWN } from './term.ts';
+import type { Call, ColumnName, Syntax } from './syntax.ts';
+import {
+  type FunctionDefinition,
+  type FunctionDefinitions,
+  type PipelineEnvironment,
+  type Scope,
+  TEXT,
+  type Term,
+  UNKNOWN,
+} from './term.ts';
 
-const DEFINITIONS: Definitions = { ...CONDITIONS, ...NUMBERS, ...STRINGS, ...DATES, ...ENVIRONMENT };
+const DEFINITIONS: FunctionDefinitions = { ...CONDITIONS, ...NUMBERS, ...STRINGS, ...DATES, ...ENVIRONMENT };
 
 export interface Expression extends Term {
   /** The source columns it uses. */
@@ -19,14 +27,14 @@ export interface Expression extends Term {
 }
 
 /** The table an expression is compiled for. */
-export interface Subject extends Surroundings {
+export interface TableScope extends PipelineEnvironment {
   readonly columns: readonly Column[];
   readonly key: readonly number[] | undefined;
   /** An index past the last column stands for one that has not been seen yet, and reads as missing. */
   find(name: ColumnName): number;
 }
 
-export function compile(root: Syntax, subject: Subject): Expression {
+export function compile(root: Syntax, subject: TableScope): Expression {
   const reads = new Set<number>();
   let volatile = false;
   const scope: Scope = {
@@ -52,27 +60,35 @@ export function compile(root: Syntax, subject: Subject): Expression {
       const { text } = syntax;
       if (syntax.kind !== 'call')
         return { type: syntax.kind === 'number' ? typeOfLiteral(text) : TEXT, evaluate: () => text };
-      const definition = DEFINITIONS[text];
-      if (!definition) {
-        const near = closest(text, Object.keys(DEFINITIONS));
-        throw new Mistake(
-          syntax,
-          `${text} is not supported${distance(text, near) <= 2 ? `: did you mean ${near}?` : ''}`,
-        );
-      }
-      const [fewest, most] = definition.arity;
-      if (syntax.args.length < fewest || syntax.args.length > most) {
-        const count = fewest === most ? fewest : most === Infinity ? `at least ${fewest}` : `${fewest} to ${most}`;
-        throw new Mistake(syntax, `${text} takes ${count} arguments, not ${syntax.args.length}`);
-      }
-      return definition.build(syntax, scope);
+      return definitionOf(syntax).build(syntax, scope);
     },
   };
   const term = scope.compile(root);
   return { ...term, reads: [...reads], volatile };
 }
 
+/** Finds the function that a call names, and checks the number of its arguments. */
+function definitionOf(call: Call): FunctionDefinition {
+  const { text: name, args } = call;
+  const definition = DEFINITIONS[name];
+  if (!definition) {
+    const near = closest(name, Object.keys(DEFINITIONS));
+    const hint = distance(name, near) <= 2 ? `: did you mean ${near}?` : '';
+    throw new ParameterError(call, `${name} is not supported${hint}`);
+  }
+  const [fewest, most] = definition.arity;
+  if (args.length < fewest || args.length > most) {
+    throw new ParameterError(call, `${name} takes ${describeArity(fewest, most)} arguments, not ${args.length}`);
+  }
+  return definition;
+}
+
+function describeArity(fewest: number, most: number): string {
+  if (fewest === most) return String(fewest);
+  return most === Infinity ? `at least ${fewest}` : `${fewest} to ${most}`;
+}
+
 /** Compiles for no table, so that a wrong call is reported when the file is read and not at its table's first change. */
-export function rehearse(syntax: Syntax): void {
+export function validateExpression(syntax: Syntax): void {
   compile(syntax, { columns: [], key: undefined, find: () => 0, now: () => 0, group: '' });
 }

@@ -1,7 +1,7 @@
 import { MISSING } from '../../core/image.ts';
 import type { ValueType } from '../../core/table.ts';
-import { Mistake } from '../params/tokens.ts';
-import { INVALID, type Row, type Value } from '../row.ts';
+import { type ChangeView, INVALID, type Value } from '../change-view.ts';
+import { ParameterError } from '../params/tokens.ts';
 import { instantOf, isTemporal } from './dates.ts';
 import { isNumeric, numberOf, widerNumber } from './numbers.ts';
 import { compareText } from './strings.ts';
@@ -9,8 +9,8 @@ import type { Call, Syntax } from './syntax.ts';
 import {
   choiceAt,
   columnOf,
-  type Definition,
-  type Definitions,
+  type FunctionDefinition,
+  type FunctionDefinitions,
   INTEGER,
   type Scope,
   strict,
@@ -66,7 +66,7 @@ const equal = (left: Term, right: Term) => compared(left, right, (order) => orde
 function stateTest(call: Call, scope: Scope): Term | undefined {
   const [left, right] = call.args as [Syntax, Syntax];
   if (right.kind !== 'call' || !/^@(NULL|PRESENT|ABSENT)$/.test(right.text)) return undefined;
-  if (call.text !== '=' && call.text !== '<>') throw new Mistake(call, `${right.text} goes with = or <>`);
+  if (call.text !== '=' && call.text !== '<>') throw new ParameterError(call, `${right.text} goes with = or <>`);
   const wanted = call.text === '=';
   if (right.text === '@NULL') {
     const { evaluate } = scope.compile(left);
@@ -79,7 +79,7 @@ function stateTest(call: Call, scope: Scope): Term | undefined {
   return { type: INTEGER, evaluate: (row) => truthText((row.cellsOf(column).tag(column) === MISSING) === absent) };
 }
 
-function comparison(holds: (order: number) => boolean): Definition {
+function comparison(holds: (order: number) => boolean): FunctionDefinition {
   return {
     arity: [2, 2],
     build: (call, scope) => stateTest(call, scope) ?? compared(termAt(call, 0, scope), termAt(call, 1, scope), holds),
@@ -113,7 +113,10 @@ function commonType(a: ValueType, b: ValueType): ValueType {
     : TEXT;
 }
 
-/** Takes tests and results by turns, then perhaps a default. With no match and no default the result is missing. */
+/**
+ * The arguments are pairs of a test and a result, then an optional default. With no match and no default, the result is
+ * missing.
+ */
 function choice(terms: readonly Term[], testOf: (term: Term) => Term = (term) => term): Term {
   const fallback = terms.length % 2 === 1 ? terms.at(-1) : undefined;
   const branches = terms.flatMap((result, index) =>
@@ -138,7 +141,7 @@ function stateOf(value: Value): string {
   return value === undefined ? 'MISSING' : value === null ? 'NULL' : value === INVALID ? 'INVALID' : 'PRESENT';
 }
 
-export const CONDITIONS: Definitions = {
+export const CONDITIONS: FunctionDefinitions = {
   '=': comparison((order) => order === 0),
   '<>': comparison((order) => order !== 0),
   '<': comparison((order) => order < 0),
@@ -183,9 +186,9 @@ export const CONDITIONS: Definitions = {
         .map((_, index) => choiceAt(call, index + 1, ['PRESENT', 'NULL', 'MISSING', 'INVALID']));
       const asksForMissing = states.includes('MISSING');
       if (asksForMissing) scope.markVolatile();
-      // An update that leaves a column out keeps it. Were that a plain "no", `@IF (@COLTEST (c, PRESENT), c, 0)` would
-      // overwrite what it keeps.
-      const isUnknown = (row: Row, value: Value) =>
+      // A column that an update leaves out keeps its value in the target, so the answer is unknown. If it were false,
+      // `@IF (@COLTEST (c, PRESENT), c, 0)` would overwrite that value with 0.
+      const isUnknown = (row: ChangeView, value: Value) =>
         value === undefined && !asksForMissing && (row.old || row.change.kind === 'update');
       return {
         type: INTEGER,

@@ -3,7 +3,7 @@ export type Instant = bigint;
 
 export const SECOND = 1_000_000n;
 export const DAY = 86_400n * SECOND;
-/** Julian time counts from a noon. */
+/** Julian time starts at noon, not at midnight. */
 const JULIAN_1970 = 210_866_760_000n * SECOND;
 const JULIAN_DAY_1970 = 2_440_588n;
 const [YEAR_1, YEAR_10000] = [-62_135_596_800n * SECOND, 253_402_300_800n * SECOND];
@@ -109,7 +109,7 @@ const PIECE = new RegExp(`${Object.keys(DESCRIPTORS).join('|')}|F+|.`, 'gis');
 
 /** A format of @DATE, such as `YYYY-MM-DD:HH:MI:SS`. */
 export class DateFormat {
-  /** Letters that belong to no descriptor, bar the T and Z of ISO 8601. */
+  /** Letters that belong to no descriptor, other than the T and Z of ISO 8601. */
   readonly strayLetters: string;
   readonly #pieces: readonly (Descriptor | string)[];
   readonly #descriptors: readonly Descriptor[];
@@ -127,7 +127,7 @@ export class DateFormat {
       if (typeof piece !== 'string') return `(${piece.pattern})`;
       const next = this.#pieces[index + 1];
       const isFraction = typeof next === 'object' && next.pattern === '\\d+';
-      // The hours of a zone are no fraction.
+      // Digits after a sign are a time zone offset, not a fraction of a second.
       if (isFraction && !/[-+]/.test(piece)) return '(?:$|(?=[-+Z])|\\D';
       return isFraction || next === DESCRIPTORS.HH ? '(?:$|\\D' : '\\D';
     });

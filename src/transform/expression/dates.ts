@@ -1,10 +1,10 @@
 import { timestampOf } from '../../core/event.ts';
 import type { ValueType } from '../../core/table.ts';
-import { Mistake } from '../params/tokens.ts';
-import { INVALID } from '../row.ts';
+import { INVALID } from '../change-view.ts';
+import { ParameterError } from '../params/tokens.ts';
 import { DAY, DateFormat, floorDivide, type Instant, instantFrom, SECOND } from './date-format.ts';
 import type { Call } from './syntax.ts';
-import { choiceAt, type Definitions, INTEGER, strict, TEXT, termAt, wordAt } from './term.ts';
+import { choiceAt, type FunctionDefinitions, INTEGER, strict, TEXT, termAt, wordAt } from './term.ts';
 
 const ISO = new DateFormat('YYYY-MM-DD HH:MI:SS.FFFFFF');
 const ISO_TEXT = /^(\d{4}-\d\d-\d\d)(?:[ :T](\d\d:\d\d)(:\d\d(?:\.\d+)?)? ?(?:Z|([-+])(\d\d):?(\d\d)?)?)?$/;
@@ -26,7 +26,7 @@ function formatAt(call: Call, index: number, spell = (text: string) => text): Da
   const text = wordAt(call, index);
   const format = new DateFormat(spell(text));
   if (text.length > 60 || format.strayLetters || /HH(12|24)/i.test(text)) {
-    throw new Mistake(
+    throw new ParameterError(
       call,
       `@DATE does not know the format '${text}': use YYYY, MM, DD, HH, MI, SS, FFFFFF, JTS and the like`,
     );
@@ -41,11 +41,11 @@ function typeOfFormat(text: string): ValueType {
   return /^(JTS(GMT|LCT)?|JUL|CDATE)$/i.test(text) ? INTEGER : TEXT;
 }
 
-export const DATES: Definitions = {
+export const DATES: FunctionDefinitions = {
   '@DATE': {
     arity: [3, Infinity],
     build(call, scope) {
-      if (call.args.length % 2 === 0) throw new Mistake(call, '@DATE takes a value after each input format');
+      if (call.args.length % 2 === 0) throw new ParameterError(call, '@DATE takes a value after each input format');
       const type = typeOfFormat(wordAt(call, 0));
       const output = formatAt(call, 0, (text) => (type.kind === 'timestamp' ? text.replace(/DD:/i, 'DD ') : text));
       const pairs = Array.from({ length: (call.args.length - 1) / 2 }, (_, pair) => 1 + pair * 2);

@@ -3,32 +3,37 @@ import { basename } from 'node:path';
 import { type Micros, type Transaction, timestampOf } from '../../core/event.ts';
 import { MISSING } from '../../core/image.ts';
 import { qualifiedName } from '../../core/table.ts';
-import { Mistake } from '../params/tokens.ts';
-import type { Row } from '../row.ts';
+import type { ChangeView } from '../change-view.ts';
+import { ParameterError } from '../params/tokens.ts';
 import { DateFormat } from './date-format.ts';
-import { columnOf, type Definitions, INTEGER, type Scope, TEXT, type Term, termAt, wordAt } from './term.ts';
+import { columnOf, type FunctionDefinitions, INTEGER, type Scope, TEXT, type Term, termAt, wordAt } from './term.ts';
 
 const text = (evaluate: Term['evaluate']): Term => ({ type: TEXT, evaluate });
 
-/** The rows of a transaction share their time, and spelling it costs more than the rest of a row. */
-let spelled: { time: Micros | null; text: string | null } = { time: null, text: null };
-
-export function commitTimeOf({ time }: Transaction): string | null {
-  if (time !== spelled.time) spelled = { time, text: time === null ? null : timestampOf(time) };
-  return spelled.text;
+/** Formats commit times. It keeps the last result, as a transaction's rows share one time and formatting is slow. */
+export function commitTimeFormatter(): (transaction: Transaction) => string | null {
+  let lastTime: Micros | null = null;
+  let lastText: string | null = null;
+  return ({ time }) => {
+    if (time !== lastTime) {
+      lastTime = time;
+      lastText = time === null ? null : timestampOf(time);
+    }
+    return lastText;
+  };
 }
 
-export const COMMIT_TIME: Term = {
-  type: { kind: 'timestamptz' },
-  evaluate: (row) => commitTimeOf(row.change.transaction),
-};
+export function commitTimeTerm(): Term {
+  const format = commitTimeFormatter();
+  return { type: { kind: 'timestamptz' }, evaluate: (row) => format(row.change.transaction) };
+}
 
 /** INSERT, UPDATE, DELETE or TRUNCATE. */
 export const OPERATION = text(({ change: { kind } }) =>
   kind === 'read' || kind === 'copy' ? 'INSERT' : kind.toUpperCase(),
 );
 
-function operationType(row: Row): ReturnType<Term['evaluate']> {
+function operationType(row: ChangeView): ReturnType<Term['evaluate']> {
   if (row.change.kind !== 'update') return OPERATION.evaluate(row);
   if (row.changesKey) return 'PK UPDATE';
   return row.change.table.columns.some((_, column) => row.after.tag(column) === MISSING) ? 'SQL COMPUPDATE' : 'UPDATE';
@@ -40,26 +45,29 @@ const OFFSET: Term = { type: INTEGER, evaluate: (row) => row.change.offset?.toSt
 const JULIAN = new DateFormat('JTS');
 
 /** Values that differ from one change of a row to the next. */
-const OF_CHANGE: Readonly<Record<string, Term>> = {
-  'GGHEADER OPTYPE': text(operationType),
-  'GGHEADER COMMITTIMESTAMP': COMMIT_TIME,
-  'GGHEADER BEFOREAFTERINDICATOR': text((row) => (row.old ? 'BEFORE' : 'AFTER')),
-  'TRANSACTION TIMESTAMP': COMMIT_TIME,
-  'TRANSACTION CSN': CSN,
-  'ORATRANSACTION SCN': CSN,
-  'TRANSACTION XID': TRANSACTION_ID,
-  'TRANSACTION TRANSACTIONID': TRANSACTION_ID,
-  'ORATRANSACTION XID': TRANSACTION_ID,
-  'ORATRANSACTION TRANSACTIONID': TRANSACTION_ID,
-  'RECORD FILERBA': OFFSET,
-  'RECORD FILESEQNO': {
-    type: INTEGER,
-    evaluate: (row) => /0*(\d{1,18})$/.exec(basename(row.change.file))?.[1] ?? null,
-  },
-};
+function changeValues(): Readonly<Record<string, Term>> {
+  return {
+    'GGHEADER OPTYPE': text(operationType),
+    'GGHEADER COMMITTIMESTAMP': commitTimeTerm(),
+    'GGHEADER BEFOREAFTERINDICATOR': text((row) => (row.old ? 'BEFORE' : 'AFTER')),
+    'TRANSACTION TIMESTAMP': commitTimeTerm(),
+    'TRANSACTION CSN': CSN,
+    'ORATRANSACTION SCN': CSN,
+    'TRANSACTION XID': TRANSACTION_ID,
+    'TRANSACTION TRANSACTIONID': TRANSACTION_ID,
+    'ORATRANSACTION XID': TRANSACTION_ID,
+    'ORATRANSACTION TRANSACTIONID': TRANSACTION_ID,
+    'RECORD FILERBA': OFFSET,
+    'RECORD FILESEQNO': {
+      type: INTEGER,
+      evaluate: (row) => /0*(\d{1,18})$/.exec(basename(row.change.file))?.[1] ?? null,
+    },
+  };
+}
 
 const TABLE_NAME = text((row) => qualifiedName(row.change.table));
 
+/** Values that are the same for every change of a table. */
 function constants(scope: Scope): Readonly<Record<string, Term>> {
   const host = hostname();
   return {
@@ -71,7 +79,7 @@ function constants(scope: Scope): Readonly<Record<string, Term>> {
   };
 }
 
-export const ENVIRONMENT: Definitions = {
+export const ENVIRONMENT: FunctionDefinitions = {
   '@GETENV': {
     arity: [1, 2],
     build(call, scope) {
@@ -82,8 +90,8 @@ export const ENVIRONMENT: Definitions = {
       scope.markVolatile();
       if (name === 'JULIANTIMESTAMP')
         return { type: INTEGER, evaluate: () => JULIAN.write(BigInt(Math.floor(scope.now())) * 1000n) };
-      const term = OF_CHANGE[name];
-      if (!term) throw new Mistake(call, `@GETENV ('${words.join("', '")}') is not supported`);
+      const term = changeValues()[name];
+      if (!term) throw new ParameterError(call, `@GETENV ('${words.join("', '")}') is not supported`);
       return term;
     },
   },

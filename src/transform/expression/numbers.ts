@@ -1,13 +1,13 @@
 import { crc32 } from 'node:zlib';
 import { Decimal } from 'decimal.js';
 import type { ValueType } from '../../core/table.ts';
-import { Mistake } from '../params/tokens.ts';
-import { INVALID } from '../row.ts';
+import { INVALID } from '../change-view.ts';
+import { ParameterError } from '../params/tokens.ts';
 import {
   choiceAt,
   countAt,
-  type Definition,
-  type Definitions,
+  type FunctionDefinition,
+  type FunctionDefinitions,
   INTEGER,
   strict,
   TEXT,
@@ -75,7 +75,7 @@ export function widerNumber(a: ValueType, b: ValueType): ValueType {
 function operator(
   digits: (a: Digits, b: Digits) => Digits | undefined,
   apply: (a: Decimal, b: Decimal) => Decimal,
-): Definition {
+): FunctionDefinition {
   return {
     arity: [2, 2],
     build(call, scope) {
@@ -99,7 +99,7 @@ function quotient(a: Decimal, b: Decimal): Decimal {
   return shifted.times(`1e-${QUOTIENT_SCALE + 1}`).toDecimalPlaces(QUOTIENT_SCALE, Decimal.ROUND_HALF_UP);
 }
 
-export const NUMBERS: Definitions = {
+export const NUMBERS: FunctionDefinitions = {
   '+': operator(sum, (a, b) => a.plus(b)),
   '-': operator(sum, (a, b) => a.minus(b)),
   '*': operator(product, (a, b) => a.times(b)),
@@ -115,7 +115,7 @@ export const NUMBERS: Definitions = {
     build(call, scope) {
       const style = choiceAt(call, 1, ['LEFT', 'LEFTSPACE', 'RIGHT', 'RIGHTZERO']);
       if (style !== 'LEFT' && call.args.length < 3) {
-        throw new Mistake(call, `@STRNUM needs a length to pad to, as in @STRNUM (n, ${style}, 10)`);
+        throw new ParameterError(call, `@STRNUM needs a length to pad to, as in @STRNUM (n, ${style}, 10)`);
       }
       const length = style === 'LEFT' ? 0 : countAt(call, 2);
       return strict(TEXT, [termAt(call, 0, scope)], (value) => {
@@ -131,7 +131,7 @@ export const NUMBERS: Definitions = {
     build(call, scope) {
       const [range, total] = [countAt(call, 0), countAt(call, 1)];
       if (range < 1 || range > total)
-        throw new Mistake(call, `@RANGE (${range}, ${total}) needs a range from 1 to ${total}`);
+        throw new ParameterError(call, `@RANGE (${range}, ${total}) needs a range from 1 to ${total}`);
       const key = () => scope.keyColumns(call.place).map((name) => ({ kind: 'column' as const, ...name }));
       const terms = (call.args.length > 2 ? call.args.slice(2) : key()).map((syntax) => scope.compile(syntax));
       return {

@@ -1,9 +1,9 @@
-import { Mistake } from '../params/tokens.ts';
-import { INVALID, type Value } from '../row.ts';
+import { INVALID, type Value } from '../change-view.ts';
+import { ParameterError } from '../params/tokens.ts';
 import {
   countAt,
-  type Definition,
-  type Definitions,
+  type FunctionDefinition,
+  type FunctionDefinitions,
   INTEGER,
   strict,
   TEXT,
@@ -44,15 +44,23 @@ function positionOf(text: string): number | undefined {
   return /^\d{1,9}$/.test(text) ? Number(text) : undefined;
 }
 
-function plain(arity: Definition['arity'], type: Term['type'], apply: (...values: string[]) => Value): Definition {
+function plain(
+  arity: FunctionDefinition['arity'],
+  type: Term['type'],
+  apply: (...values: string[]) => Value,
+): FunctionDefinition {
   return { arity, build: (call, scope) => strict(type, termsOf(call, scope), apply) };
 }
 
-function lenient(arity: Definition['arity'], type: Term['type'], apply: (...values: string[]) => Value): Definition {
+function lenient(
+  arity: FunctionDefinition['arity'],
+  type: Term['type'],
+  apply: (...values: string[]) => Value,
+): FunctionDefinition {
   return { arity, build: (call, scope) => strict(type, termsOf(call, scope).map(nullAsEmpty), apply) };
 }
 
-export const STRINGS: Definitions = {
+export const STRINGS: FunctionDefinitions = {
   '@STRCAT': lenient([1, Infinity], TEXT, (...texts) => texts.join('')),
   '@STREQ': lenient([2, 2], INTEGER, (a, b) => truthText(compareText(a, b) === 0)),
   '@STRCMP': lenient([2, 2], INTEGER, (a, b) => String(compareText(a, b))),
@@ -79,7 +87,7 @@ export const STRINGS: Definitions = {
   '@STRNCAT': {
     arity: [2, Infinity],
     build(call, scope) {
-      if (call.args.length % 2 === 1) throw new Mistake(call, '@STRNCAT takes a length after each string');
+      if (call.args.length % 2 === 1) throw new ParameterError(call, '@STRNCAT takes a length after each string');
       const pairs = Array.from({ length: call.args.length / 2 }, (_, pair) => pair * 2);
       const lengths = pairs.map((at) => countAt(call, at + 1));
       const terms = pairs.map((at) => nullAsEmpty(termAt(call, at, scope)));
@@ -91,7 +99,8 @@ export const STRINGS: Definitions = {
   '@STRSUB': {
     arity: [3, Infinity],
     build(call, scope) {
-      if (call.args.length % 2 === 0) throw new Mistake(call, '@STRSUB takes a replacement after each string to find');
+      if (call.args.length % 2 === 0)
+        throw new ParameterError(call, '@STRSUB takes a replacement after each string to find');
       return strict(TEXT, termsOf(call, scope), (text, ...pairs) => {
         let result = text;
         for (let at = 0; at < pairs.length; at += 2) {

@@ -1,6 +1,6 @@
 import type { NamePart } from '../../core/table.ts';
-import { type Cursor, keywordOf, Mistake, spells } from '../params/tokens.ts';
-import { rehearse } from './compiler.ts';
+import { type Cursor, keywordOf, ParameterError, spells } from '../params/tokens.ts';
+import { validateExpression } from './compiler.ts';
 
 export interface ColumnName extends NamePart {
   readonly place: string;
@@ -23,7 +23,7 @@ const MAX_OPERATORS = 500;
 
 export function parseColumnName(cursor: Cursor): ColumnName {
   const { kind, text, place } = cursor.take('a column name', 'word', 'quoted');
-  if (!text) throw new Mistake({ place }, 'a name cannot be empty');
+  if (!text) throw new ParameterError({ place }, 'a name cannot be empty');
   return kind === 'quoted' ? { text, place, verbatim: true } : { text, place };
 }
 
@@ -37,14 +37,15 @@ export function parseExpression(cursor: Cursor, doubleQuotedStrings = false): Sy
     if (!symbols) return operand();
     let left = binary(level + 1);
     for (let text = cursor.accept(...symbols); text; text = cursor.accept(...symbols)) {
-      if (++operators > MAX_OPERATORS) throw new Mistake(cursor, 'the expression is too long; @VALONEOF takes a list');
+      if (++operators > MAX_OPERATORS)
+        throw new ParameterError(cursor, 'the expression is too long; @VALONEOF takes a list');
       left = { kind: 'call', text: text === '!=' ? '<>' : text, place: left.place, args: [left, binary(level + 1)] };
     }
     return left;
   }
 
   function operand(): Syntax {
-    if (++depth > MAX_DEPTH) throw new Mistake(cursor, 'the expression is nested too deeply');
+    if (++depth > MAX_DEPTH) throw new ParameterError(cursor, 'the expression is nested too deeply');
     const syntax = prefixed() ?? number() ?? named();
     depth--;
     return syntax;
@@ -102,6 +103,6 @@ export function parseExpression(cursor: Cursor, doubleQuotedStrings = false): Sy
   }
 
   const syntax = binary(0);
-  rehearse(syntax);
+  validateExpression(syntax);
   return syntax;
 }

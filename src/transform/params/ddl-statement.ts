@@ -1,7 +1,7 @@
 import { refusal } from './keywords.ts';
 import { parseName, patternOf } from './map-statement.ts';
-import type { DdlRule, Reading } from './rules.ts';
-import { type Cursor, keywordOf, Mistake } from './tokens.ts';
+import type { DdlRule, ParserState } from './rules.ts';
+import { type Cursor, keywordOf, ParameterError } from './tokens.ts';
 
 const OPTIONS = ['INCLUDE', 'EXCLUDE', 'OPTYPE', 'OBJTYPE', 'OBJNAME', 'INSTR', 'EVENTACTIONS'];
 
@@ -11,13 +11,13 @@ function parseActions(cursor: Cursor, rule: DdlRule): void {
     const action = keywordOf(token);
     if (/^(STOP|FORCESTOP|ABORT)$/.test(action)) rule.stop = true;
     else if (/^(REPORT|LOG)$/.test(action)) rule.report = true;
-    else throw new Mistake(token, `the action ${action} is not supported: firn can REPORT, LOG and STOP`);
+    else throw new ParameterError(token, `the action ${action} is not supported: firn can REPORT, LOG and STOP`);
     if (action === 'LOG') cursor.accept('INFO', 'WARNING');
   });
 }
 
 /** Reads what follows DDL. firn follows schema changes by itself, so the clauses only say where to report or stop. */
-export function parseDdl(cursor: Cursor, reading: Reading): void {
+export function parseDdl(cursor: Cursor, parser: ParserState): void {
   const place = cursor.place;
   cursor.accept('AUTOSCHEMA');
   const rules: DdlRule[] = [];
@@ -39,7 +39,7 @@ export function parseDdl(cursor: Cursor, reading: Reading): void {
       rule.scope = keyword;
     else if (keyword === 'OPTYPE') rule.verb = text('an operation, such as ALTER');
     else if (keyword === 'OBJTYPE') rule.objectType = text("an object type, such as 'TABLE'");
-    else if (keyword === 'OBJNAME') rule.object = patternOf(parseName(cursor), reading.catalog);
+    else if (keyword === 'OBJNAME') rule.object = patternOf(parseName(cursor), parser.catalog);
     else if (keyword === 'INSTR') rule.contains.push(text('a string'));
     else if (keyword === 'EVENTACTIONS') parseActions(cursor, rule);
     else throw refusal(token, OPTIONS);
@@ -47,7 +47,7 @@ export function parseDdl(cursor: Cursor, reading: Reading): void {
   if (rules.some((rule) => !rule.include)) {
     const message =
       'DDL EXCLUDE only exempts a statement from EVENTACTIONS: firn follows the columns of every mapped table';
-    reading.warnings.push({ place, message });
+    parser.warnings.push({ place, message });
   }
-  reading.ddl.push(...rules);
+  parser.ddl.push(...rules);
 }

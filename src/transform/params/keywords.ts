@@ -1,6 +1,6 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { SWITCHES, type Switches } from './rules.ts';
-import { keywordOf, Mistake, type Token } from './tokens.ts';
+import { keywordOf, ParameterError, type Token } from './tokens.ts';
 
 const words = (text: string) => new Set(text.trim().split(/\s+/));
 
@@ -46,10 +46,10 @@ export function setSwitch(switches: Switches, keyword: string): boolean {
   return false;
 }
 
-export function refusal(token: Token, known: Iterable<string>): Mistake {
+export function refusal(token: Token, known: Iterable<string>): ParameterError {
   const keyword = keywordOf(token).slice(0, 40);
   const near = closest(keyword, [...known, ...Object.values(SWITCHES).flat()]);
   const advice =
     INSTEAD[keyword] ?? (distance(keyword, near) <= 2 ? `did you mean ${near}?` : 'it could change the data');
-  return new Mistake(token, `${keyword} is not supported: ${advice}`);
+  return new ParameterError(token, `${keyword} is not supported: ${advice}`);
 }

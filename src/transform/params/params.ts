@@ -3,23 +3,23 @@ import type { Log } from '../../core/log.ts';
 import { parseDdl } from './ddl-statement.ts';
 import { refusal, setSwitch, UNNEEDED_STATEMENTS } from './keywords.ts';
 import { parseMap, parseName, parseRepError, patternOf } from './map-statement.ts';
-import type { Params, Reading } from './rules.ts';
+import type { Params, ParserState } from './rules.ts';
 import { Statements } from './statements.ts';
-import { type Cursor, keywordOf, MAX_REPORTED, Mistake } from './tokens.ts';
+import { type Cursor, keywordOf, MAX_REPORTED, ParameterError } from './tokens.ts';
 
-type Statement = (cursor: Cursor, reading: Reading, mistakes: Mistake[]) => void;
+type Statement = (cursor: Cursor, parser: ParserState, errors: ParameterError[]) => void;
 
-const map: Statement = (cursor, reading, mistakes) => {
-  reading.maps.push(parseMap(cursor, reading, mistakes));
+const map: Statement = (cursor, parser, errors) => {
+  parser.maps.push(parseMap(cursor, parser, errors));
 };
 
-/** An exclusion whose name stops `wildcards` parts short of the table. */
+/** Parses an exclusion. `wildcards` is how many `*` parts complete its name: 1 for a schema, 2 for a catalog. */
 const exclude =
   (wildcards: number): Statement =>
-  (cursor, reading) => {
+  (cursor, parser) => {
     const parts = [...parseName(cursor), ...Array.from({ length: wildcards }, () => ({ text: '*' }))];
-    if (parts.length > 3) throw new Mistake(cursor, 'the name has too many parts');
-    reading.mapExcludes.push(patternOf(parts, reading.catalog));
+    if (parts.length > 3) throw new ParameterError(cursor, 'the name has too many parts');
+    parser.mapExcludes.push(patternOf(parts, parser.catalog));
   };
 
 const STATEMENTS: Readonly<Record<string, Statement>> = {
@@ -30,40 +30,49 @@ const STATEMENTS: Readonly<Record<string, Statement>> = {
   SCHEMAEXCLUDE: exclude(1),
   CATALOGEXCLUDE: exclude(2),
   DDL: parseDdl,
-  REPLICAT(cursor, reading) {
-    reading.group = cursor.take('a group name', 'word').text.toUpperCase();
-    while (cursor.peek()?.joined) reading.group += cursor.take('a group name').text.toUpperCase();
+  REPLICAT(cursor, parser) {
+    parser.group = cursor.take('a group name', 'word').text.toUpperCase();
+    while (cursor.peek()?.joined) parser.group += cursor.take('a group name').text.toUpperCase();
   },
-  SOURCECATALOG(cursor, reading) {
-    reading.catalog = parseName(cursor)[0];
+  SOURCECATALOG(cursor, parser) {
+    parser.catalog = parseName(cursor)[0];
   },
-  REPERROR(cursor, reading) {
-    if (cursor.accept('RESET')) reading.responses = {};
-    else parseRepError(cursor, reading.responses, reading);
+  REPERROR(cursor, parser) {
+    if (cursor.accept('RESET')) parser.responses = {};
+    else parseRepError(cursor, parser.responses, parser);
   },
-  USEANSISQLQUOTES(_, reading) {
-    reading.oldQuotes = false;
+  USEANSISQLQUOTES(_, parser) {
+    parser.oldQuotes = false;
   },
-  NOUSEANSISQLQUOTES(_, reading) {
-    reading.oldQuotes = true;
+  NOUSEANSISQLQUOTES(_, parser) {
+    parser.oldQuotes = true;
   },
 };
 
-function parseStatement(cursor: Cursor, reading: Reading, mistakes: Mistake[]): void {
+function parseStatement(cursor: Cursor, parser: ParserState, errors: ParameterError[]): void {
   const token = cursor.take('a keyword', 'word');
   const keyword = keywordOf(token);
   const statement = STATEMENTS[keyword];
-  if (statement) statement(cursor, reading, mistakes);
-  else if (UNNEEDED_STATEMENTS.has(keyword)) return void reading.unneeded.add(keyword);
-  else if (!setSwitch(reading.switches, keyword))
+  if (statement) statement(cursor, parser, errors);
+  else if (UNNEEDED_STATEMENTS.has(keyword)) return void parser.unneeded.add(keyword);
+  else if (!setSwitch(parser.switches, keyword))
     throw refusal(token, [...Object.keys(STATEMENTS), ...UNNEEDED_STATEMENTS]);
   cursor.expectEnd();
 }
 
+function throwIfAny(errors: readonly ParameterError[]): void {
+  const [first] = errors;
+  if (!first) return;
+  const lines = errors.slice(0, MAX_REPORTED).map((error) => `${error.place}: ${error.message}`);
+  const count = errors.length > MAX_REPORTED ? `more than ${MAX_REPORTED}` : errors.length;
+  const message = lines.length === 1 ? first.message : `${count} problems:\n${lines.join('\n')}`;
+  throw new FirnError('PARAMS_INVALID', message, { place: first.place });
+}
+
 /** Reads a Replicat parameter file, or throws one error that lists every mistake in it. */
 export function readParams(path: string, log: Log): Params {
-  const mistakes: Mistake[] = [];
-  const reading: Reading = {
+  const errors: ParameterError[] = [];
+  const parser: ParserState = {
     maps: [],
     mapExcludes: [],
     ddl: [],
@@ -72,30 +81,24 @@ export function readParams(path: string, log: Log): Params {
     unneeded: new Set(),
     warnings: [],
   };
-  for (const cursor of new Statements(path, mistakes)) {
+  for (const cursor of new Statements(path, errors)) {
     try {
-      parseStatement(cursor, reading, mistakes);
+      parseStatement(cursor, parser, errors);
     } catch (error) {
-      if (!(error instanceof Mistake)) throw error;
-      mistakes.push(error);
+      if (!(error instanceof ParameterError)) throw error;
+      errors.push(error);
     }
-    if (mistakes.length > MAX_REPORTED) break;
+    if (errors.length > MAX_REPORTED) break;
   }
-  if (mistakes.length === 0 && reading.maps.length === 0) {
-    mistakes.push(
-      new Mistake({ place: path }, 'there is no MAP, so nothing would be replicated; add MAP *.*, TARGET *.*;'),
+  if (errors.length === 0 && parser.maps.length === 0) {
+    errors.push(
+      new ParameterError({ place: path }, 'there is no MAP, so nothing would be replicated; add MAP *.*, TARGET *.*;'),
     );
   }
-  const [first] = mistakes;
-  if (first) {
-    const lines = mistakes.slice(0, MAX_REPORTED).map((mistake) => `${mistake.place}: ${mistake.message}`);
-    const count = mistakes.length > MAX_REPORTED ? `more than ${MAX_REPORTED}` : mistakes.length;
-    const message = lines.length === 1 ? first.message : `${count} problems:\n${lines.join('\n')}`;
-    throw new FirnError('PARAMS_INVALID', message, { place: first.place });
+  throwIfAny(errors);
+  if (parser.unneeded.size > 0) {
+    log.info({ place: path }, `These parameters have no effect in firn: ${[...parser.unneeded].join(', ')}`);
   }
-  if (reading.unneeded.size > 0) {
-    log.info({ place: path }, `These parameters have no effect in firn: ${[...reading.unneeded].join(', ')}`);
-  }
-  for (const { place, message } of reading.warnings) log.warn({ place }, message);
-  return reading;
+  for (const { place, message } of parser.warnings) log.warn({ place }, message);
+  return parser;
 }

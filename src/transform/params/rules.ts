@@ -76,7 +76,7 @@ export interface Params {
 }
 
 /** What the statements read so far have set. */
-export interface Reading extends Params {
+export interface ParserState extends Params {
   readonly switches: Switches;
   responses: Responses;
   catalog?: NamePart;

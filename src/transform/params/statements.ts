@@ -2,19 +2,19 @@ import { existsSync, readFileSync, realpathSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { messageOf } from '../../core/error.ts';
 import { decodeUtf8 } from '../../core/text.ts';
-import { Cursor, keywordOf, Mistake, spells, type Token, tokenize } from './tokens.ts';
+import { Cursor, keywordOf, ParameterError, spells, type Token, tokenize } from './tokens.ts';
 
 interface Macro {
   readonly parameters: readonly string[];
   readonly body: readonly Token[];
 }
 
-/** A token, with the files and macros it came through, by which a loop is seen. */
+/** A token, with the included files and the macros that produced it. That list is used to detect recursion. */
 interface Pending extends Token {
   readonly through?: readonly string[];
 }
 
-/** Macros and includes can multiply without looping. */
+/** Macros and includes can expand exponentially even without recursion. */
 const MAX_TOKENS = 1_000_000;
 const MAX_BYTES = 16 * 1024 * 1024;
 
@@ -30,12 +30,12 @@ export class Statements {
   /** What is still to be read, last token first. */
   readonly #stack: Pending[] = [];
   readonly #macros = new Map<string, Macro>();
-  readonly #mistakes: Mistake[];
+  readonly #errors: ParameterError[];
   #budget = MAX_TOKENS;
 
-  constructor(path: string, mistakes: Mistake[]) {
+  constructor(path: string, errors: ParameterError[]) {
     this.#root = path;
-    this.#mistakes = mistakes;
+    this.#errors = errors;
   }
 
   *[Symbol.iterator](): Generator<Cursor> {
@@ -50,8 +50,8 @@ export class Statements {
     try {
       return step();
     } catch (error) {
-      if (!(error instanceof Mistake)) throw error;
-      this.#mistakes.push(error);
+      if (!(error instanceof ParameterError)) throw error;
+      this.#errors.push(error);
       return undefined;
     }
   }
@@ -72,8 +72,8 @@ export class Statements {
     for (let token = this.#next(); !spells(token, ';'); token = this.#next()) {
       const startsAnother = token?.kind === 'newline' && spells(this.#stack.at(-1), 'MAP');
       if (!token || startsAnother || token.kind === 'unclosed') {
-        if (token?.kind === 'unclosed') throw new Mistake(token, 'a quote is never closed');
-        throw new Mistake(first, `${keywordOf(first)} must end with a semicolon`);
+        if (token?.kind === 'unclosed') throw new ParameterError(token, 'a quote is never closed');
+        throw new ParameterError(first, `${keywordOf(first)} must end with a semicolon`);
       }
       if (token.kind !== 'newline') tokens.push(token);
     }
@@ -95,7 +95,7 @@ export class Statements {
         tokens.push(token);
       }
     }
-    if (depth > 0) throw new Mistake(first, `a parenthesis of ${keywordOf(first)} is never closed`);
+    if (depth > 0) throw new ParameterError(first, `a parenthesis of ${keywordOf(first)} is never closed`);
     return tokens;
   }
 
@@ -109,7 +109,10 @@ export class Statements {
     );
   }
 
-  /** Within a statement an unknown `#word` is a name like any other; as a statement it can only be a mistake. */
+  /**
+   * Takes the next token, expanding macros. An unknown `#word` is an ordinary name inside a statement, but an error at
+   * the start of one.
+   */
   #next(startsStatement = false): Pending | undefined {
     for (;;) {
       const token = this.#stack.pop();
@@ -123,10 +126,13 @@ export class Statements {
 
   #expand(call: Pending, macro: Macro | undefined): void {
     const values = this.#arguments(call);
-    if (!macro) throw new Mistake(call, `the macro ${call.text} is not defined before this line`);
-    if (call.through?.includes(keywordOf(call))) throw new Mistake(call, `the macro ${call.text} calls itself`);
+    if (!macro) throw new ParameterError(call, `the macro ${call.text} is not defined before this line`);
+    if (call.through?.includes(keywordOf(call))) throw new ParameterError(call, `the macro ${call.text} calls itself`);
     if (values.length !== macro.parameters.length) {
-      throw new Mistake(call, `the macro ${call.text} takes ${macro.parameters.length} values, not ${values.length}`);
+      throw new ParameterError(
+        call,
+        `the macro ${call.text} takes ${macro.parameters.length} values, not ${values.length}`,
+      );
     }
     this.#spend(10, call);
     const through = [...(call.through ?? []), keywordOf(call)];
@@ -144,7 +150,7 @@ export class Statements {
     const values: Pending[][] = [[]];
     for (let depth = 0; ; ) {
       const token = this.#stack.pop();
-      if (!token) throw new Mistake(call, `the call of ${call.text} is never closed`);
+      if (!token) throw new ParameterError(call, `the call of ${call.text} is never closed`);
       const symbol = keywordOf(token);
       if (depth === 0 && symbol === ')') return values.length === 1 && values[0]?.length === 0 ? [] : values;
       if (symbol === '(' || symbol === '{') depth++;
@@ -158,11 +164,11 @@ export class Statements {
     const tokens: Token[] = [];
     while (!(spells(tokens.at(-1), 'END') && spells(this.#stack.at(-1), ';'))) {
       const token = this.#stack.pop();
-      if (!token) throw new Mistake(first, 'MACRO must end with "END;"');
+      if (!token) throw new ParameterError(first, 'MACRO must end with "END;"');
       tokens.push(token);
     }
     const begin = tokens.findIndex((token) => spells(token, 'BEGIN'));
-    if (begin < 0) throw new Mistake(first, 'MACRO has no BEGIN');
+    if (begin < 0) throw new ParameterError(first, 'MACRO has no BEGIN');
     const head = new Cursor([first, ...tokens.slice(0, begin).filter((token) => token.kind !== 'newline')]);
     const name = () => {
       if (!keywordOf(head.peek()).startsWith('#')) throw head.expected('a name that starts with #');
@@ -182,7 +188,7 @@ export class Statements {
   #includedPath(first: Pending): string {
     const parts = this.#untilLineEnd(first).slice(1);
     const name = parts.map((token, index) => (index === 0 || token.joined ? '' : ' ') + token.text).join('');
-    if (!name) throw new Mistake(first, `${keywordOf(first)} names no file`);
+    if (!name) throw new ParameterError(first, `${keywordOf(first)} names no file`);
     const including = first.through?.findLast((step) => !step.startsWith('#')) ?? this.#root;
     const folders = [dirname(including), dirname(this.#root), dirname(dirname(this.#root))];
     const paths = folders.map((folder) => resolve(folder, name.replaceAll('\\', '/')));
@@ -196,9 +202,9 @@ export class Statements {
       real = realpathSync(path);
       text = readText(real);
     } catch (error) {
-      throw new Mistake(at, `cannot read ${path}: ${messageOf(error)}`);
+      throw new ParameterError(at, `cannot read ${path}: ${messageOf(error)}`);
     }
-    if (at.through?.includes(real)) throw new Mistake(at, `${path} includes itself`);
+    if (at.through?.includes(real)) throw new ParameterError(at, `${path} includes itself`);
     const through = [...(at.through ?? []), real];
     const tokens = tokenize(text, path, this.#budget);
     this.#spend(tokens.length + 100, at);
@@ -213,7 +219,7 @@ export class Statements {
     this.#budget -= tokens;
     if (this.#budget >= 0) return;
     this.#stack.length = 0;
-    throw new Mistake(at, `with its macros and includes the file grows past ${MAX_TOKENS} words`);
+    throw new ParameterError(at, `with its macros and includes the file grows past ${MAX_TOKENS} words`);
   }
 }
 

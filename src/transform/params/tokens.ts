@@ -1,8 +1,8 @@
-/** Reading ends after this many mistakes: it is then some other kind of file. */
+/** Parsing stops after this many errors, as the file is then probably not a parameter file. */
 export const MAX_REPORTED = 50;
 
-/** A mistake in a parameter file. The reader collects them, so that one run reports them all. */
-export class Mistake extends Error {
+/** An error in a parameter file. The parser collects them, so that one run reports them all. */
+export class ParameterError extends Error {
   readonly place: string;
 
   constructor(at: { readonly place: string }, message: string) {
@@ -16,7 +16,7 @@ export interface Token {
   readonly kind: 'word' | 'string' | 'quoted' | 'unclosed' | 'symbol' | 'newline';
   /** Without its quotes. */
   readonly text: string;
-  /** Nothing parts it from the token before, as within `hr.emp*`. */
+  /** No white space separates it from the previous token, as within `hr.emp*`. */
   readonly joined: boolean;
   readonly place: string;
 }
@@ -37,12 +37,12 @@ const TOKEN = new RegExp(
 /** A column may be called `comment` too, and begin a line of a list or a condition. */
 const COMMENT = /^\s*COMMENT(\s|$)(?!\s*([=,)]|<>|!=|[<>]=|[<>]\s*['"@\d]))/i;
 
-/** `TOKEN` backtracks over a quoted text, on a stack that has its end. */
+/** Matching a quoted text with `TOKEN` uses stack space for each character, so a longer line could overflow it. */
 const MAX_LINE_LENGTH = 1_000_000;
 
 /**
- * Refuses no text for what it says: lines that firn ignores, such as one with a password, may hold anything. It ends
- * early once it has more than `limit` tokens.
+ * Splits text into tokens. Any content is accepted, because a line that firn ignores, such as one with a password, may
+ * hold anything. It stops early once it has more than `limit` tokens.
  */
 export function tokenize(text: string, file: string, limit = Number.POSITIVE_INFINITY): Token[] {
   const tokens: Token[] = [];
@@ -50,7 +50,7 @@ export function tokenize(text: string, file: string, limit = Number.POSITIVE_INF
     if (COMMENT.test(line)) continue;
     const place = `${file}, line ${index + 1}`;
     if (line.length > MAX_LINE_LENGTH)
-      throw new Mistake({ place }, `the line is longer than ${MAX_LINE_LENGTH} characters`);
+      throw new ParameterError({ place }, `the line is longer than ${MAX_LINE_LENGTH} characters`);
     if (tokens.length > limit) break;
     let joined = false;
     for (const { 0: found, groups } of line.matchAll(TOKEN)) {
@@ -147,10 +147,10 @@ export class Cursor {
     if (!this.done) throw this.expected('the end of the statement');
   }
 
-  expected(what: string): Mistake {
+  expected(what: string): ParameterError {
     const token = this.peek();
-    if (token?.kind === 'unclosed') return new Mistake(this, 'a quote is never closed');
+    if (token?.kind === 'unclosed') return new ParameterError(this, 'a quote is never closed');
     const found = token ? JSON.stringify(token.text.slice(0, 40)) : 'the end of the statement';
-    return new Mistake(this, `expected ${what}, found ${found}`);
+    return new ParameterError(this, `expected ${what}, found ${found}`);
   }
 }

@@ -63,7 +63,7 @@ test('the key comes from the record, from outside it, or is unknown', () => {
   expect(new Records().change({ ...record, primary_keys: ['A'] }).table.key).toEqual([0]);
 });
 
-test('a key of all the columns is no key, and a note tells that to the next run', () => {
+test('a key of all the columns is no key, and a state entry tells that to the next run', () => {
   const row = { A: 1, B: 2 };
   const { note, event } = new Records().decode(goldenGate('I', { primary_keys: ['A', 'B'], after: row }));
   expect(event).toMatchObject({ table: { key: [] } });

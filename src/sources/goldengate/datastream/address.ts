@@ -10,7 +10,15 @@ import type { DataStreamSettings } from './settings.ts';
 /** Where one connection asks the server to begin. */
 export type Begin = 'earliest' | 'now' | { readonly time: Micros } | { readonly pos: string };
 
-/** The stream as messages name it: a query may hold a secret. */
+export function isPosition(begin: Begin): begin is { readonly pos: string } {
+  return typeof begin === 'object' && 'pos' in begin;
+}
+
+export function isTime(begin: Begin): begin is { readonly time: Micros } {
+  return typeof begin === 'object' && 'time' in begin;
+}
+
+/** The stream's name for messages. It leaves out the URL's query, which may hold a secret. */
 export function nameOf({ url }: DataStreamSettings): string {
   const { origin, pathname } = new URL(url);
   return origin + pathname;

@@ -1,41 +1,44 @@
 import type { FirnError } from '../../../core/error.ts';
 import type { SourceEvent } from '../../../core/event.ts';
-import type { Head } from '../../formats/datastream.ts';
-import { type Begin, nameOf } from './address.ts';
-import { type Bookmark, positionOf } from './bookmark.ts';
+import { type Begin, isPosition, isTime, nameOf } from './address.ts';
+import { ConnectionFailure } from './connection.ts';
+import type { RecordHeader, RecordIdentity } from './decoder.ts';
 import { dataStreamError } from './errors.ts';
-import { Feed, type FeedContext } from './feed.ts';
-import { LinkFailure } from './link.ts';
-import { Recent } from './recent.ts';
+import { positionOf, type ResumePoint } from './position.ts';
+import { RecentRecords } from './recent-records.ts';
+import { type ReadContext, RecordStream } from './record-stream.ts';
 import { beginAfter, resume } from './resume.ts';
-import { Transactions } from './transactions.ts';
+import { StreamTransactions } from './transactions.ts';
 
 /** A connection that lasted this long was working, even if it brought nothing. */
 const HEALTHY_MS = 60_000;
 
+/** What to do with a record. `reconnect`: it may be a duplicate, and resuming will show whether it is. */
+type Decision = 'take' | 'drop' | 'reconnect';
+
 /** One read of a stream, over as many connections as it takes. */
-export class Reader {
-  readonly #context: FeedContext;
+export class DataStreamReader {
+  readonly #context: ReadContext;
   readonly #once: boolean;
-  readonly #transactions: Transactions;
-  readonly #recent = new Recent();
+  readonly #transactions: StreamTransactions;
+  readonly #recent = new RecentRecords();
   /** Where to connect until a record has been taken. */
   #begin: Begin = 'earliest';
   /** `--begin now` may land inside a transaction, whose rest is then not wanted. */
   #skipsRest = false;
-  /** The bookmark that this connection began at. */
-  #resumedAt: Bookmark | undefined;
+  /** The resume point that this connection began at. */
+  #resumedAt: ResumePoint | undefined;
   /** The `pos` of the record that may have been a repeat, and made firn connect again. */
-  #doubted: string | undefined;
+  #suspectedDuplicate: string | undefined;
   /** With `once`: a commit after this time ends the read, so that a busy stream does not keep it going. */
   #deadline: number | undefined;
 
-  constructor(context: FeedContext, from: Bookmark | Begin, once: boolean) {
+  constructor(context: ReadContext, from: ResumePoint | Begin, once: boolean) {
     this.#context = context;
     this.#once = once;
-    this.#transactions = new Transactions(context);
+    this.#transactions = new StreamTransactions(context);
     if (typeof from === 'object' && 'last' in from) {
-      this.#transactions.bookmark = from;
+      this.#transactions.resumePoint = from;
       this.#recent.add(from.last);
     } else this.#begin = from;
   }
@@ -45,52 +48,49 @@ export class Reader {
     const { clock, log } = this.#context;
     for (let store = isFirst; ; store = false) {
       const askedAt = clock.now();
-      const feed = await this.#connect();
+      const records = await this.#connect();
       try {
-        const { serverTime = askedAt } = feed.link;
-        if (this.#once) this.#deadline ??= (Math.max(askedAt, serverTime) + 1000) * 1000;
-        if (this.#begin === 'now') {
-          // Asked for again, `now` would be a later one. Of two clocks the earlier loses less.
-          this.#begin = { time: Math.floor(Math.min(askedAt, serverTime) / 1000) * 1e6 };
-          this.#skipsRest = true;
-        }
-        if (store && typeof this.#begin === 'object' && 'time' in this.#begin) {
+        this.#fixTimes(askedAt, records.connection.serverTime ?? askedAt);
+        if (store && isTime(this.#begin)) {
           yield [{ kind: 'commit', position: positionOf(this.#begin), time: null, urgent: true }];
         }
-        if ((yield* this.#follow(feed)) === 'done') return;
+        if ((yield* this.#follow(records)) === 'done') return;
       } catch (error) {
         yield this.#transactions.drain();
-        // The loop's retries are for a server that is down. To go through them now would drop the open transaction.
-        const worked = this.#transactions.bookmark !== this.#resumedAt || clock.now() - askedAt > HEALTHY_MS;
-        if (!(error instanceof LinkFailure) || !worked) throw error;
+        // Reconnect here if the connection had been working. The pipeline's own retry is for a server that is down, and
+        // would discard the open transaction.
+        const worked = this.#transactions.resumePoint !== this.#resumedAt || clock.now() - askedAt > HEALTHY_MS;
+        if (!(error instanceof ConnectionFailure) || !worked) throw error;
         log.warn({ code: error.code, place: error.place }, `${error.message}; connecting again`);
       } finally {
         this.#skipsRest = false;
-        feed.close();
+        records.close();
       }
     }
   }
 
-  #connect(): Promise<Feed> {
-    const [context, begin, { bookmark }] = [this.#context, this.#begin, this.#transactions];
-    this.#resumedAt = bookmark;
-    if (bookmark) return resume(context, bookmark);
-    return typeof begin === 'object' && 'pos' in begin ? beginAfter(context, begin.pos) : Feed.open(context, begin);
+  /** Turns `now` into a time, and sets the deadline of a single run. The two clocks may differ, so both are used. */
+  #fixTimes(localMs: number, serverMs: number): void {
+    if (this.#once) this.#deadline ??= (Math.max(localMs, serverMs) + 1000) * 1000;
+    if (this.#begin !== 'now') return;
+    // Asking for `now` again after a reconnect would skip changes. The earlier clock is the safer one.
+    this.#begin = { time: Math.floor(Math.min(localMs, serverMs) / 1000) * 1e6 };
+    this.#skipsRest = true;
   }
 
-  async *#follow(feed: Feed): AsyncGenerator<readonly SourceEvent[], 'done' | 'doubt'> {
+  #connect(): Promise<RecordStream> {
+    const [context, begin, { resumePoint }] = [this.#context, this.#begin, this.#transactions];
+    this.#resumedAt = resumePoint;
+    if (resumePoint) return resume(context, resumePoint);
+    return isPosition(begin) ? beginAfter(context, begin.pos) : RecordStream.open(context, begin);
+  }
+
+  async *#follow(records: RecordStream): AsyncGenerator<readonly SourceEvent[], 'done' | 'reconnect'> {
     const { stream, log } = this.#context;
     const transactions = this.#transactions;
     for (let quiet = false; ; ) {
-      for (let head = feed.take(); head; head = feed.take()) {
-        if (head.stamp && feed.isNew?.(head.stamp)) feed.isNew = undefined;
-        const verdict = feed.isNew ? 'drop' : this.#judge(head, feed);
-        if (verdict === 'doubt') return verdict;
-        if (verdict === 'drop') continue;
-        transactions.add(head);
-        if (head.stamp) this.#recent.add(head.stamp);
-      }
-      if (quiet) transactions.settle();
+      if (this.#readMessage(records) === 'reconnect') return 'reconnect';
+      if (quiet) transactions.commitIfUnmarked();
       const events = transactions.drain();
       if (events.length > 0) yield events;
       if (this.#deadline !== undefined && (quiet || (transactions.committedTime ?? 0) > this.#deadline)) {
@@ -98,35 +98,57 @@ export class Reader {
           log.warn({}, 'The last transaction is unfinished, so it is left for the next run');
         return 'done';
       }
-      // With nothing to settle, quiet only sets the pace of the pings.
-      quiet = !(await feed.refill(
-        this.#once || transactions.open === 'grouped' ? stream.quietMs : stream.timeoutMs / 3,
-      ));
+      // If no transaction is waiting for quiet to end it, this wait only sets how often the server is pinged.
+      const waitMs = this.#once || transactions.open === 'grouped' ? stream.quietMs : stream.timeoutMs / 3;
+      quiet = !(await records.refill(waitMs));
     }
   }
 
-  #judge({ stamp, boundary }: Head, feed: Feed): 'take' | 'drop' | 'doubt' {
-    const { bookmark } = this.#transactions;
+  /** Adds the new records of the current message to the open transaction. It stops at a possible duplicate. */
+  #readMessage(records: RecordStream): 'reconnect' | undefined {
+    for (let header = records.take(); header; header = records.take()) {
+      if (header.identity && records.isNew?.(header.identity)) records.isNew = undefined;
+      const decision = records.isNew ? 'drop' : this.#decide(header, records);
+      if (decision === 'reconnect') return decision;
+      if (decision === 'drop') continue;
+      this.#transactions.add(header);
+      if (header.identity) this.#recent.add(header.identity);
+    }
+    return undefined;
+  }
+
+  #decide({ identity, boundary }: RecordHeader, records: RecordStream): Decision {
+    const { resumePoint } = this.#transactions;
     const begin = this.#begin;
-    if (!stamp) return bookmark || begin === 'earliest' ? 'take' : 'drop';
-    const seen = this.#recent.digestAt(stamp.pos) ?? feed.repeats.digestAt(stamp.pos);
-    if (seen === stamp.digest) return 'drop';
-    if (seen !== undefined) throw this.#fault('DATASTREAM_PROTOCOL', `Two different records have the pos ${stamp.pos}`);
-    if (typeof begin === 'object' && 'pos' in begin && begin.pos === stamp.pos) {
-      if (!bookmark) return 'drop';
-      throw this.#fault('DATASTREAM_GAP', `Asked for what follows pos ${stamp.pos}, the server began before it`);
+    if (!identity) return resumePoint || begin === 'earliest' ? 'take' : 'drop';
+    const seen = this.#recent.digestAt(identity.pos) ?? records.skipped.digestAt(identity.pos);
+    if (seen === identity.digest) return 'drop';
+    if (seen !== undefined)
+      throw this.#fault('DATASTREAM_PROTOCOL', `Two different records have the pos ${identity.pos}`);
+    if (isPosition(begin) && begin.pos === identity.pos) {
+      if (!resumePoint) return 'drop';
+      throw this.#fault('DATASTREAM_GAP', `Asked for what follows pos ${identity.pos}, the server began before it`);
     }
-    if (bookmark) {
-      // Either a clock went back or the server did, beyond memory. If a resume leads to it again, it was the clock.
-      const wentBack = stamp.time < bookmark.last.time && !this.#recent.covers(stamp.time);
-      if (!wentBack || (bookmark === this.#resumedAt && stamp.pos === this.#doubted)) return 'take';
-      this.#doubted = stamp.pos;
-      return 'doubt';
-    }
-    const inside = boundary === 'middle' || boundary === 'last';
-    if (this.#skipsRest) return inside ? 'drop' : 'take';
-    if (typeof begin === 'object' && 'time' in begin && stamp.time < begin.time) return 'drop';
-    if (inside) this.#context.log.warn({ pos: stamp.pos }, 'the stream begins inside a transaction');
+    return resumePoint ? this.#checkOrder(identity, resumePoint) : this.#checkStart(identity, boundary);
+  }
+
+  /**
+   * A commit time that goes back further than firn remembers means that either the source's clock or the server went
+   * back. firn reconnects to find out: if the same record follows the resume point again, it was the clock.
+   */
+  #checkOrder(identity: RecordIdentity, resumePoint: ResumePoint): Decision {
+    const wentBack = identity.time < resumePoint.last.time && !this.#recent.covers(identity.time);
+    if (!wentBack || (resumePoint === this.#resumedAt && identity.pos === this.#suspectedDuplicate)) return 'take';
+    this.#suspectedDuplicate = identity.pos;
+    return 'reconnect';
+  }
+
+  /** Until the first record is taken, drops those that lie before the requested start. */
+  #checkStart(identity: RecordIdentity, boundary: RecordHeader['boundary']): Decision {
+    const isInsideTransaction = boundary === 'middle' || boundary === 'last';
+    if (this.#skipsRest) return isInsideTransaction ? 'drop' : 'take';
+    if (isTime(this.#begin) && identity.time < this.#begin.time) return 'drop';
+    if (isInsideTransaction) this.#context.log.warn({ pos: identity.pos }, 'the stream begins inside a transaction');
     return 'take';
   }
 

@@ -1,101 +1,111 @@
-import type { Stamp } from '../../formats/datastream.ts';
-import { type Begin, nameOf, secondOf } from './address.ts';
-import type { Bookmark } from './bookmark.ts';
+import { type Begin, isPosition, nameOf, secondOf } from './address.ts';
+import { ConnectionFailure } from './connection.ts';
+import type { RecordIdentity } from './decoder.ts';
 import { dataStreamError } from './errors.ts';
-import { Feed, type FeedContext } from './feed.ts';
-import { LinkFailure } from './link.ts';
+import type { ResumePoint } from './position.ts';
+import { type ReadContext, RecordStream } from './record-stream.ts';
 
 /**
- * Connects, and reads up to and including the bookmark's last record. Whatever the server sends before that is a
- * repeat. A server that has lost the position may hang, fail or begin elsewhere, and may still hold the record, so it
- * is asked again by time, and then for all it has.
+ * Connects, and reads up to and including the resume point's last record. A server that has lost the position may hang,
+ * fail or begin elsewhere, and yet still hold the record. So firn asks by position, then by time, then from the earliest.
  */
-export async function resume(context: FeedContext, bookmark: Bookmark): Promise<Feed> {
-  const { last, previous } = bookmark;
+export async function resume(context: ReadContext, resumePoint: ResumePoint): Promise<RecordStream> {
+  const { last, previous } = resumePoint;
   const begins: Begin[] = [...(previous ? [{ pos: previous }] : []), { time: last.time }, 'earliest'];
-  for (let attempt = 0; ; attempt++) {
-    const begin = begins[attempt] as Begin;
-    const byPosition = typeof begin === 'object' && 'pos' in begin;
-    let feed: Feed | undefined;
-    let reason: string;
-    try {
-      feed = await Feed.open(context, begin);
-      const miss = await seek(feed, bookmark, context.stream.timeoutMs);
-      if (!miss) return feed;
-      if (begin === 'earliest' || (miss.passed && !byPosition)) {
-        reportGap(context, `The record at pos ${last.pos}, of ${secondOf(last.time)}, ${miss.reason}`);
-        if (!miss.passed) feed.isNew = (stamp) => isLater(stamp, bookmark);
-        return feed;
-      }
-      reason = `the last record read ${miss.reason}`;
-    } catch (error) {
-      feed?.close();
-      // A bad network must not cost a reading of the whole trail.
-      const mayHelp = error instanceof LinkFailure && (byPosition || error.how === 'refused');
-      if (!mayHelp || begin === 'earliest') throw error;
-      reason = error.message;
-    }
-    feed?.close();
-    context.log.info(
-      { reason },
-      `looking for the last record read ${byPosition ? 'by its time' : 'from the earliest'}`,
-    );
+  for (let index = 0; ; index++) {
+    const begin = begins[index] as Begin;
+    const result = await resumeFrom(context, resumePoint, begin);
+    if (result instanceof RecordStream) return result;
+    const how = isPosition(begin) ? 'by its time' : 'from the earliest';
+    context.log.info({ reason: result.reason }, `looking for the last record read ${how}`);
   }
 }
 
-/** Undefined once the record has come. `passed`: the server has gone beyond its place. */
-async function seek(feed: Feed, bookmark: Bookmark, timeoutMs: number) {
-  const { last } = bookmark;
-  for (let head = await feed.stamped(timeoutMs); head; head = await feed.stamped(timeoutMs)) {
-    const { stamp } = head;
-    if (stamp.pos === last.pos) {
-      if (stamp.digest === last.digest && stamp.time === last.time && stamp.xid === last.xid) return undefined;
+/** Returns a reason if another way to begin may find the record. From `earliest` it returns the stream or throws. */
+async function resumeFrom(
+  context: ReadContext,
+  resumePoint: ResumePoint,
+  begin: Begin,
+): Promise<RecordStream | { reason: string }> {
+  const { last } = resumePoint;
+  let records: RecordStream | undefined;
+  try {
+    records = await RecordStream.open(context, begin);
+    const miss = await seek(records, resumePoint, context.stream.timeoutMs);
+    if (!miss) return records;
+    const isGap = begin === 'earliest' || (miss.passed && !isPosition(begin));
+    if (!isGap) {
+      records.close();
+      return { reason: `the last record read ${miss.reason}` };
+    }
+    reportGap(context, `The record at pos ${last.pos}, of ${secondOf(last.time)}, ${miss.reason}`);
+    if (!miss.passed) records.isNew = (identity) => isLater(identity, resumePoint);
+    return records;
+  } catch (error) {
+    records?.close();
+    // A lost connection is no reason to read the whole trail from its earliest record.
+    const anotherMayWork = error instanceof ConnectionFailure && (isPosition(begin) || error.how === 'refused');
+    if (!anotherMayWork || begin === 'earliest') throw error;
+    return { reason: error.message };
+  }
+}
+
+/**
+ * Reads up to the last record, and returns undefined if it came. `passed`: the server has gone beyond where it should
+ * be.
+ */
+async function seek(records: RecordStream, resumePoint: ResumePoint, timeoutMs: number) {
+  const { last } = resumePoint;
+  for (let header = await records.nextIdentified(timeoutMs); header; header = await records.nextIdentified(timeoutMs)) {
+    const { identity } = header;
+    if (identity.pos === last.pos) {
+      if (identity.digest === last.digest && identity.time === last.time && identity.xid === last.xid) return undefined;
       return { passed: true, reason: "has changed, so the trail was replaced or the stream's format was altered" };
     }
-    if (isLater(stamp, bookmark)) {
-      feed.putBack(head);
-      return { passed: true, reason: `is gone: the server goes on with one of ${secondOf(stamp.time)}` };
+    if (isLater(identity, resumePoint)) {
+      records.putBack(header);
+      return { passed: true, reason: `is gone: the server goes on with one of ${secondOf(identity.time)}` };
     }
-    feed.repeats.add(stamp);
+    records.skipped.add(identity);
   }
   return { passed: false, reason: 'did not come within firn.datastream.timeout, though the server answers pings' };
 }
 
-function isLater(stamp: Stamp, { last, latest }: Bookmark): boolean {
-  if (stamp.time > latest) return true;
-  const [csn = '', lastCsn = ''] = [stamp.csn, last.csn];
+function isLater(identity: RecordIdentity, { last, latest }: ResumePoint): boolean {
+  if (identity.time > latest) return true;
+  const [csn = '', lastCsn = ''] = [identity.csn, last.csn];
   return /^\d+$/.test(csn) && /^\d+$/.test(lastCsn) && BigInt(csn) > BigInt(lastCsn);
 }
 
 /**
- * Connects after a position that the user gave. No record is known there to prove it by, but a server that falls back
- * on its earliest record gives itself away by beginning with it.
+ * Connects after a position that the user gave. No known record can prove that there is no gap. But a server that lacks
+ * the position may begin with its earliest record, and that is detected here.
  */
-export async function beginAfter(context: FeedContext, pos: string): Promise<Feed> {
+export async function beginAfter(context: ReadContext, pos: string): Promise<RecordStream> {
   const { stream, log } = context;
-  const probe = await Feed.open(context, 'earliest');
-  const earliest = await probe.stamped(stream.timeoutMs).finally(() => probe.close());
-  let feed: Feed | undefined;
+  const probe = await RecordStream.open(context, 'earliest');
+  const earliest = await probe.nextIdentified(stream.timeoutMs).finally(() => probe.close());
+  let records: RecordStream | undefined;
   try {
-    feed = await Feed.open(context, { pos });
-    const first = await feed.stamped(stream.quietMs);
-    if (first) feed.putBack(first);
+    records = await RecordStream.open(context, { pos });
+    const first = await records.nextIdentified(stream.quietMs);
+    if (first) records.putBack(first);
     else
       log.warn({ pos }, 'no record has come yet: either the source is quiet, or the server has purged this position');
-    if (first && first.stamp.pos === earliest?.stamp.pos && first.stamp.pos !== pos) {
+    if (first && first.identity.pos === earliest?.identity.pos && first.identity.pos !== pos) {
       reportGap(context, `Asked for what follows pos ${pos}, the server began with its earliest record`);
     }
-    return feed;
+    return records;
   } catch (error) {
-    feed?.close();
-    if (!(error instanceof LinkFailure) || error.how !== 'refused') throw error;
+    records?.close();
+    if (!(error instanceof ConnectionFailure) || error.how !== 'refused') throw error;
     const message = `The server does not have pos ${pos}. ${error.message}`;
     const fix = 'Check the position. If it has been purged, load the tables again and begin at a time.';
     throw dataStreamError('DATASTREAM_GAP', message, { place: nameOf(stream), fix });
   }
 }
 
-function reportGap({ stream, log }: FeedContext, message: string): void {
+function reportGap({ stream, log }: ReadContext, message: string): void {
   const place = nameOf(stream);
   if (!stream.allowGaps) throw dataStreamError('DATASTREAM_GAP', message, { place });
   log.warn({ code: 'DATASTREAM_GAP', place }, `${message}; going on, and changes may be missing`);

@@ -3,11 +3,11 @@ import type { Position, SourceEvent, State } from '../../../core/event.ts';
 import { type Finding, Findings } from '../../../core/finding.ts';
 import type { Log } from '../../../core/log.ts';
 import type { ReadRequest, Selection, Source, SourceStatus } from '../../../core/source.ts';
-import { DataStreamJson } from '../../formats/datastream.ts';
 import { beginIn, nameOf } from './address.ts';
-import { beginOf, describePosition, parsePosition } from './bookmark.ts';
-import { Feed, type FeedContext } from './feed.ts';
-import { Reader } from './reader.ts';
+import { DataStreamJson } from './decoder.ts';
+import { beginOf, describePosition, parsePosition } from './position.ts';
+import { DataStreamReader } from './reader.ts';
+import { type ReadContext, RecordStream } from './record-stream.ts';
 import { resume } from './resume.ts';
 import type { DataStreamSettings } from './settings.ts';
 
@@ -30,7 +30,7 @@ export class DataStreamSource implements Source {
   async *read({ position, start, state, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
     const from = position === null ? beginOf(start, beginIn(this.#options.stream)) : parsePosition(position);
     try {
-      yield* new Reader(this.#context(state, signal), from, once).events(position === null);
+      yield* new DataStreamReader(this.#context(state, signal), from, once).events(position === null);
     } catch (error) {
       if (!signal.aborted) throw error;
     }
@@ -53,29 +53,29 @@ export class DataStreamSource implements Source {
       warn: (_: unknown, text: string) => findings.add('warning', text),
     };
     const context = { ...this.#context(state, new AbortController().signal), log };
-    let feed: Feed | undefined;
+    let records: RecordStream | undefined;
     try {
       const stored = position === null ? undefined : parsePosition(position);
       const resumes = stored && 'last' in stored;
-      feed = await (resumes ? resume(context, stored) : Feed.open(context, stored ?? 'earliest'));
-      const head = await feed.stamped(stream.quietMs);
+      records = await (resumes ? resume(context, stored) : RecordStream.open(context, stored ?? 'earliest'));
+      const header = await records.nextIdentified(stream.quietMs);
       const facts = [
         context.decoder.producer ?? 'connected',
         resumes && findings.all.length === 0 && "it holds the checkpoint's record",
-        head ? 'there are changes to read' : 'no new changes yet',
+        header ? 'there are changes to read' : 'no new changes yet',
       ];
       findings.add('ok', `${nameOf(stream)}: ${facts.filter(Boolean).join(', ')}`);
       const events: SourceEvent[] = [];
-      if (head) context.decoder.decode(head, events);
+      if (header) context.decoder.decode(header, events);
       for (const event of events) if (event.kind === 'badRecord') findings.report(event.error);
-      if (head && !head.boundary) {
+      if (header && !header.boundary) {
         const message = 'The records have no transaction markers, so a pause inside a transaction splits it';
         findings.add('warning', message, "Add transInd to the stream's metaFields.");
       }
     } catch (error) {
       findings.report(error);
     } finally {
-      feed?.close();
+      records?.close();
     }
     return findings.all;
   }
@@ -86,7 +86,7 @@ export class DataStreamSource implements Source {
 
   async close(): Promise<void> {}
 
-  #context(state: State, signal: AbortSignal): FeedContext {
+  #context(state: State, signal: AbortSignal): ReadContext {
     const { stream, selection, log, clock } = this.#options;
     const decoder = new DataStreamJson({
       selection,

@@ -9,13 +9,13 @@ const StartFilter = z.union([
   z.object({ kind: z.enum(['atCsn', 'afterCsn']), csn: z.string() }),
 ]);
 
-const Bookmark = z.object({
+const TrailPosition = z.object({
   trail: z.literal(1),
   /** The requested start, while it has not been reached. */
   until: StartFilter.optional(),
   /** Without its folder or `.gz`. Empty: before the first file. */
   file: z.string(),
-  /** Of a binary file. */
+  /** A binary file's sequence number. */
   sequence: count.optional(),
   /** A checksum that identifies the file. */
   head: count.optional(),
@@ -27,30 +27,31 @@ const Bookmark = z.object({
 
 export type StartFilter = z.infer<typeof StartFilter>;
 /** A trail's `Position`, parsed. */
-export type Bookmark = z.infer<typeof Bookmark>;
-export type FileMark = Pick<Bookmark, 'file' | 'sequence' | 'head' | 'earlier'>;
+export type TrailPosition = z.infer<typeof TrailPosition>;
+export type FileIdentity = Pick<TrailPosition, 'file' | 'sequence' | 'head' | 'earlier'>;
 
-export function startOf(file: string, until?: StartFilter): Bookmark {
+export function startOf(file: string, until?: StartFilter): TrailPosition {
   return { trail: 1, until, file, at: [0, 0, 1, 0] };
 }
 
-export function parseBookmark(position: Position): Bookmark {
+export function parseBookmark(position: Position): TrailPosition {
   try {
-    return Bookmark.parse(JSON.parse(position));
+    return TrailPosition.parse(JSON.parse(position));
   } catch (cause) {
     const message = `The checkpoint ${position.slice(0, 200)} is not a trail position that this firn can read`;
     throw trailError('TRAIL_CHECKPOINT', message, { cause });
   }
 }
 
-/** A position up to its numbers. There is a position for every transaction, and this part seldom changes. */
-export function prefixOf(file: FileMark, until: StartFilter | undefined): string {
+/** The JSON of a position, up to the numbers in `at`. It seldom changes, so callers keep it between transactions. */
+export function prefixOf(file: FileIdentity, until: StartFilter | undefined): string {
   return `${JSON.stringify({ trail: 1, until, ...file }).slice(0, -1)},"at":[`;
 }
 
+/** Holds nothing between calls but the closing `]}`. */
 const scratch = Buffer.alloc(128, ']}');
 
-/** The rest of a position. Written digit by digit, it costs less than four conversions to a string. */
+/** The rest of a position's JSON. It runs for every transaction, and writing digits is faster than four conversions. */
 export function suffixOf(offset: number, tail: number, line: number, pos: number): string {
   if (pos > Number.MAX_SAFE_INTEGER) return `${offset},${tail},${line},${pos}]}`;
   const start = prepend(offset, prepend(tail, prepend(line, prepend(pos, scratch.length - 2))));
@@ -67,6 +68,6 @@ function prepend(value: number, end: number): number {
   return at;
 }
 
-export function describeBookmark({ file, sequence, at: [offset] }: Bookmark): string {
+export function describeBookmark({ file, sequence, at: [offset] }: TrailPosition): string {
   return file === '' ? 'earliest' : `${sequence ?? file}:${offset}`;
 }

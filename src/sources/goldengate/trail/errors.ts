@@ -1,5 +1,6 @@
 import { errorFactory } from '../../../core/error.ts';
 import type { ErrorEntries } from '../../../core/errors/entry.ts';
+import { FORMAT_ERRORS } from '../../formats/errors.ts';
 
 export const TRAIL_ERRORS = {
   TRAIL_NOT_FOUND: {
@@ -7,11 +8,7 @@ export const TRAIL_ERRORS = {
     cause: 'The path names no trail that firn may read, or names several trails.',
     fix: 'Set firn.source.path to a readable trail file, a folder that holds one trail, or a prefix such as dirdat/tr.',
   },
-  TRAIL_SETTING: {
-    exit: 2,
-    cause: 'A character set or time zone is not one that firn knows.',
-    fix: 'Use a name such as windows-1252 or WE8MSWIN1252 for a character set, and Europe/Oslo or +02:00 for a zone.',
-  },
+  ...FORMAT_ERRORS,
   TRAIL_START: {
     exit: 2,
     cause:

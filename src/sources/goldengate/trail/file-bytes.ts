@@ -5,8 +5,8 @@ import { trailError } from './errors.ts';
 const CHUNK = 512 * 1024;
 const OVERLAP = 256;
 
-/** Asks for the read to begin again at its last commit, which checks that commit's fingerprint. */
-export class Reread extends FirnError {
+/** Makes the source read again from its last commit, which checks the file against that position's checksums. */
+export class RereadNeeded extends FirnError {
   constructor() {
     super(trailError.kind('TRAIL_IO'), 'A trail file was rewritten while firn was reading it');
   }
@@ -38,7 +38,7 @@ export class FileBytes {
     const length = again + Math.max(0, Math.min(most, this.limit - this.offset));
     const reading = this.#handle.read(this.#buffer, 0, length, this.offset - again);
     const { bytesRead } = await reading.catch(failure(this.path, 'TRAIL_GAP'));
-    if (bytesRead < again || !this.#seen.equals(this.#buffer.subarray(0, again))) throw new Reread();
+    if (bytesRead < again || !this.#seen.equals(this.#buffer.subarray(0, again))) throw new RereadNeeded();
     if (bytesRead === again) return null;
     this.offset += bytesRead - again;
     this.#seen = Buffer.from(this.#buffer.subarray(Math.max(0, bytesRead - OVERLAP), bytesRead));
@@ -54,22 +54,25 @@ export class FileBytes {
     return (await this.#handle.stat().catch(failure(this.path, 'TRAIL_GAP'))).size;
   }
 
-  /** An open file outlives its name, and would look idle for ever. */
+  /**
+   * Throws if the file was deleted or replaced. The open handle would still work, and the trail would look idle for
+   * ever.
+   */
   async checkStillThere(): Promise<void> {
     const [held, named] = await Promise.all([this.#handle.stat(), stat(this.path)]).catch(() => []);
-    if (!named || named.ino !== held?.ino) throw new Reread();
+    if (!named || named.ino !== held?.ino) throw new RereadNeeded();
   }
 
   /**
-   * Before going on to the `later` files. A copy that has taken this one's name may hold more, and under a later name
-   * this one would be read twice. One that is merely gone has been read to its end.
+   * Call this before moving on to the `later` files. It throws if another file now has this one's name, as that may
+   * hold more records, or if this file now has a later name, as it would be read twice. A deleted file is fine.
    */
   async checkFinished(later: () => readonly string[]): Promise<void> {
     const { ino } = await this.#handle.stat().catch(failure(this.path, 'TRAIL_GAP'));
     const inodeOf = async (path: string) => (await stat(path).catch(() => undefined))?.ino;
     const named = await inodeOf(this.path);
     const moved = named === undefined ? (await Promise.all(later().map(inodeOf))).includes(ino) : named !== ino;
-    if (moved) throw new Reread();
+    if (moved) throw new RereadNeeded();
   }
 
   close(): Promise<void> {

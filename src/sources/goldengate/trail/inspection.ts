@@ -7,8 +7,8 @@ import { JsonDecoder } from '../../formats/json-decoder.ts';
 import { startOf } from './bookmark.ts';
 import { encodingOf } from './charset.ts';
 import { trailError } from './errors.ts';
+import { TrailScan } from './scan.ts';
 import { TrailFiles } from './trail-files.ts';
-import { Walk } from './walk.ts';
 
 const EVERYTHING: Selection = { table: () => true, column: () => true };
 
@@ -18,13 +18,13 @@ export interface InspectionSettings {
   readonly placeholder?: string;
 }
 
-/** A fault that hides the rest of its file. */
+/** An error that makes the rest of its file unreadable. */
 export interface Break {
   readonly kind: 'break';
   readonly error: FirnError;
 }
 
-/** A look at all of a trail. Unlike a pipeline, it goes on with the next file after a fault. */
+/** Reads a whole trail for `firn trail`. Unlike a pipeline, it goes on with the next file after an error. */
 export class Inspection {
   readonly files: TrailFiles;
   readonly formats = new Set<string>();
@@ -46,25 +46,25 @@ export class Inspection {
     const log: Log = { ...silentLog, warn: (_, message) => this.warnings.add(message) };
     const common = { selection: EVERYTHING, log };
     const decoder = new JsonDecoder({ ...this.#settings, ...common });
-    const plan = { ...common, files, decoder, charset, clock: systemClock, signal: new AbortController().signal };
+    const options = { ...common, files, decoder, charset, clock: systemClock, signal: new AbortController().signal };
     await files.refresh();
     if (files.names.length === 0) {
       const fix = 'Name a trail file, a folder that holds one trail, or a prefix such as dirdat/tr.';
       throw trailError('TRAIL_NOT_FOUND', `There is no trail file at ${files.path}`, { fix });
     }
     for (let first = files.names[0]; first !== undefined; ) {
-      const walk = new Walk({ ...plan, from: startOf(first), midTransaction: 'accept' });
+      const scan = new TrailScan({ ...options, from: startOf(first), midTransaction: 'accept' });
       try {
-        yield* walk.events();
-        this.unfinished = walk.unfinished ? 'record' : walk.transactions.open && 'transaction';
+        yield* scan.events();
+        this.unfinished = scan.unfinished ? 'record' : scan.transactions.open && 'transaction';
         first = undefined;
       } catch (error) {
         if (!(error instanceof FirnError) || error.exit !== 3) throw error;
         yield [{ kind: 'break', error }];
-        first = files.after(walk.file?.name ?? (first as string));
+        first = files.after(scan.file?.name ?? (first as string));
       }
-      this.repeated += walk.json.repeated;
-      for (const format of [...walk.binary.formats, ...decoder.formats]) this.formats.add(format);
+      this.repeated += scan.json.repeated;
+      for (const format of [...scan.binary.formats, ...decoder.formats]) this.formats.add(format);
     }
   }
 }

@@ -1,11 +1,17 @@
+import type { FirnError } from '../../../core/error.ts';
 import { JsonSyntaxFault, SAVE_AS_UTF8 } from '../../formats/fault.ts';
 import { placeOfRecord } from '../../formats/record.ts';
 import type { Tape } from '../../formats/tape.ts';
 import { trailError } from './errors.ts';
-import type { OpenFile } from './reader.ts';
-import { MAX_RECORD_BYTES } from './window.ts';
+import type { OpenFile } from './format-reader.ts';
+import { MAX_RECORD_BYTES } from './read-buffer.ts';
 
 const LINE_FEED = 0x0a;
+const STAR = 0x2a;
+const SLASH = 0x2f;
+const OPEN_BRACE = 0x7b;
+/** How a tombstone is written to a file. */
+const NULL_RECORD = Buffer.from('null');
 /** White space, and the punctuation of a top-level array. */
 const BETWEEN = new Uint8Array(256);
 for (const byte of Buffer.from(' \t\r\n[],')) BETWEEN[byte] = 1;
@@ -23,7 +29,7 @@ export class JsonFraming {
   /** Where the record last found begins. */
   offset = 0;
   line = 1;
-  /** The line at the window's offset. */
+  /** The line number at the buffer's offset. */
   nextLine = 1;
   /** Set if the record last found is a line that is not JSON. */
   broken: { readonly fault: JsonSyntaxFault; readonly raw: Buffer } | undefined;
@@ -33,7 +39,7 @@ export class JsonFraming {
 
   constructor(file: OpenFile, tape: Tape) {
     // Checked before a checkpoint is compared with the file, so that the error names the real cause.
-    if (!mayBeUtf8(file.window.head)) {
+    if (!mayBeUtf8(file.buffer.head)) {
       const message = 'The file is not UTF-8 (it may be UTF-16 or binary)';
       throw trailError('TRAIL_FORMAT', message, { place: file.path, fix: SAVE_AS_UTF8 });
     }
@@ -46,43 +52,43 @@ export class JsonFraming {
     this.#foundAny = true;
   }
 
-  /** Puts the next record on the tape and moves the window past it. False if no whole record is there yet. */
+  /** Parses the next record and moves the buffer past it. False if no whole record is there yet. */
   next(final: boolean): boolean {
-    const { window } = this.#file;
+    const { buffer } = this.#file;
     if (!this.#skipToRecord(final)) return false;
-    this.offset = window.offset;
+    this.offset = buffer.offset;
     this.line = this.nextLine;
     this.broken = undefined;
-    const first = window.bytes[window.at];
-    if (first !== 0x7b && !this.#foundAny && !this.#startsWith(Buffer.from('null'))) {
-      const message = 'The file is neither a GoldenGate binary trail nor JSON change records';
-      const converted = this.#file.window.content.converted;
-      const fix = converted ? 'If it is JSON, check that firn.source.charset names its encoding.' : undefined;
-      throw trailError('TRAIL_FORMAT', message, { place: this.#place(), fix });
-    }
+    const first = buffer.bytes[buffer.at];
+    if (first !== OPEN_BRACE && !this.#foundAny && !this.#startsWith(NULL_RECORD)) throw this.#notJson();
     try {
-      if (first !== 0x7b && first !== 0x6e) throw new JsonSyntaxFault('it is not an object', window.at, false);
-      window.at = this.#tape.parse(window.bytes, window.at, Math.min(window.end, window.at + MAX_RECORD_BYTES));
+      if (first !== OPEN_BRACE && first !== NULL_RECORD[0])
+        throw new JsonSyntaxFault('it is not an object', buffer.at, false);
+      buffer.at = this.#tape.parse(buffer.bytes, buffer.at, Math.min(buffer.end, buffer.at + MAX_RECORD_BYTES));
       this.nextLine += this.#tape.lines;
     } catch (fault) {
       if (!(fault instanceof JsonSyntaxFault)) throw fault;
-      if (fault.unfinished ? this.#wait() : !this.#takeLine(fault, final)) return false;
+      if (fault.unfinished) {
+        this.#checkLength();
+        return false;
+      }
+      if (!this.#takeLine(fault, final)) return false;
     }
     this.#foundAny = true;
     return true;
   }
 
   #skipToRecord(final: boolean): boolean {
-    const { window } = this.#file;
-    while (window.at < window.end) {
-      const byte = window.bytes[window.at] as number;
+    const { buffer } = this.#file;
+    while (buffer.at < buffer.end) {
+      const byte = buffer.bytes[buffer.at] as number;
       if (byte === LINE_FEED) this.nextLine++;
-      if (BETWEEN[byte] === 1) window.at++;
-      else if (byte === 0x7b) return true;
+      if (BETWEEN[byte] === 1) buffer.at++;
+      else if (byte === OPEN_BRACE) return true;
       else if (this.#startsWith(BOM)) {
-        if (window.pending < BOM.length) return false;
-        window.at += BOM.length;
-      } else if (byte !== 0x2f || !(this.#startsWith(Buffer.from('/*')) || this.#startsWith(Buffer.from('//')))) {
+        if (buffer.pending < BOM.length) return false;
+        buffer.at += BOM.length;
+      } else if (byte !== SLASH || !(this.#startsWith(Buffer.from('/*')) || this.#startsWith(Buffer.from('//')))) {
         return true;
       } else if (!this.#skipComment(final)) return false;
     }
@@ -97,47 +103,65 @@ export class JsonFraming {
 
   #skipComment(final: boolean): boolean {
     const pending = this.#pending();
-    const close = pending[1] === 0x2a ? '*/' : '\n';
+    const close = pending[1] === STAR ? '*/' : '\n';
     const found = pending.indexOf(close, 2);
-    if (found < 0 && !(final && pending[1] === 0x2f)) return !this.#wait();
+    const endsWithFile = final && pending[1] === SLASH;
+    if (found < 0 && !endsWithFile) {
+      this.#checkLength();
+      return false;
+    }
     const length = found < 0 ? pending.length : found + close.length;
     for (let at = 0; at < length; at++) if (pending[at] === LINE_FEED) this.nextLine++;
-    this.#file.window.at += length;
+    this.#file.buffer.at += length;
     return true;
   }
 
-  /** Takes a broken record as far as the end of its line, if that is plainly where it ends. */
+  /**
+   * Takes an invalid record up to the end of its line. It throws if the record may span lines, as its end is then
+   * unknown.
+   */
   #takeLine(fault: JsonSyntaxFault, final: boolean): boolean {
-    const { window } = this.#file;
+    const { buffer } = this.#file;
     const pending = this.#pending();
-    const feed = pending.subarray(0, MAX_RECORD_BYTES).indexOf(LINE_FEED);
-    const before = window.offset === 0 ? LINE_FEED : window.bytes[window.at - 1];
+    const lineEnd = pending.subarray(0, MAX_RECORD_BYTES).indexOf(LINE_FEED);
+    const before = buffer.offset === 0 ? LINE_FEED : buffer.bytes[buffer.at - 1];
     const beginsLine = before === LINE_FEED || before === BOM.at(-1);
-    if (beginsLine && feed < 0 && this.#wait() && !final) return false;
-    const raw = pending.subarray(0, feed < 0 ? undefined : feed);
+    if (beginsLine && lineEnd < 0) {
+      this.#checkLength();
+      if (!final) return false;
+    }
+    const raw = pending.subarray(0, lineEnd < 0 ? undefined : lineEnd);
     const opensOnly = raw.length < 8 && raw.toString().trim() === '{';
-    if (!beginsLine || opensOnly || (feed >= 0 && CONTINUES.has(pending[feed + 1] ?? 0))) {
-      const lines = pending.subarray(0, fault.at - window.at).filter((byte) => byte === LINE_FEED).length;
-      const place = this.#place(this.nextLine + lines, window.offset + fault.at - window.at);
+    if (!beginsLine || opensOnly || (lineEnd >= 0 && CONTINUES.has(pending[lineEnd + 1] ?? 0))) {
+      const lines = pending.subarray(0, fault.at - buffer.at).filter((byte) => byte === LINE_FEED).length;
+      const place = this.#place(this.nextLine + lines, buffer.offset + fault.at - buffer.at);
       throw trailError('TRAIL_DAMAGED', fault.message, { place });
     }
     this.broken = { fault, raw };
-    window.at += raw.length;
+    buffer.at += raw.length;
     return true;
   }
 
-  #wait(): true {
-    if (this.#file.window.pending < MAX_RECORD_BYTES) return true;
+  #notJson(): FirnError {
+    const message = 'The file is neither a GoldenGate binary trail nor JSON change records';
+    const { converted } = this.#file.buffer.content;
+    const fix = converted ? 'If it is JSON, check that firn.source.charset names its encoding.' : undefined;
+    return trailError('TRAIL_FORMAT', message, { place: this.#place(), fix });
+  }
+
+  /** Throws if an incomplete record is already too long to wait for its end. */
+  #checkLength(): void {
+    if (this.#file.buffer.pending < MAX_RECORD_BYTES) return;
     const message = `A record is longer than ${MAX_RECORD_BYTES >> 20} MB, or is never closed`;
     throw trailError('TRAIL_DAMAGED', message, { place: this.#place() });
   }
 
   #pending(): Buffer {
-    const { bytes, at, end } = this.#file.window;
+    const { bytes, at, end } = this.#file.buffer;
     return bytes.subarray(at, end);
   }
 
-  #place(line = this.nextLine, offset = this.#file.window.offset): string {
+  #place(line = this.nextLine, offset = this.#file.buffer.offset): string {
     return placeOfRecord({ file: this.#file.path, line, offset });
   }
 }

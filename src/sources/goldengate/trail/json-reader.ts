@@ -1,49 +1,49 @@
 import type { Log } from '../../../core/log.ts';
 import { badRecordOf, type JsonDecoder } from '../../formats/json-decoder.ts';
 import { Decoded, placeOfRecord, type RecordContext } from '../../formats/record.ts';
-import type { Bookmark, FileMark } from './bookmark.ts';
+import type { FileIdentity, TrailPosition } from './bookmark.ts';
+import type { DuplicateDetector } from './duplicates.ts';
+import { type FormatReader, type OpenFile, replaced, shortened } from './format-reader.ts';
 import { JsonFraming } from './json-framing.ts';
-import { type OpenFile, type Reader, replaced, shortened } from './reader.ts';
-import type { Repeats } from './repeats.ts';
-import type { Transactions } from './transactions.ts';
-import { HEAD_BYTES } from './window.ts';
+import { HEAD_BYTES } from './read-buffer.ts';
+import type { TrailTransactions } from './transactions.ts';
 
 /** Reads JSON files, and finds the ends of transactions from whatever their records say. */
-export class JsonReader implements Reader {
+export class JsonReader implements FormatReader {
   /** How many records were dropped as repeats. */
   repeated = 0;
   readonly #decoder: JsonDecoder;
-  readonly #transactions: Transactions;
-  readonly #repeats: Repeats;
+  readonly #transactions: TrailTransactions;
+  readonly #duplicates: DuplicateDetector;
   readonly #log: Log;
   #file!: OpenFile;
   #framing!: JsonFraming;
   /** Kept once the offset has passed the bytes that identify the file. */
-  #fileMark: FileMark | undefined;
+  #fileIdentity: FileIdentity | undefined;
   #group: string | undefined;
   #heldDelete: Decoded | undefined;
   #dropping = false;
   #warnedOfPos = false;
 
-  constructor(decoder: JsonDecoder, transactions: Transactions, repeats: Repeats, log: Log) {
+  constructor(decoder: JsonDecoder, transactions: TrailTransactions, duplicates: DuplicateDetector, log: Log) {
     this.#decoder = decoder;
     this.#transactions = transactions;
-    this.#repeats = repeats;
+    this.#duplicates = duplicates;
     this.#log = log;
   }
 
   enter(file: OpenFile): void {
     this.#file = file;
     this.#framing = new JsonFraming(file, this.#decoder.tape);
-    this.#fileMark = undefined;
+    this.#fileIdentity = undefined;
     this.#warnedOfPos = false;
-    if (file.rolledOver) this.#passBy();
+    if (file.rolledOver) this.#skipRecord();
   }
 
-  async resume({ head, sequence, at: [offset, tail, line] }: Bookmark): Promise<void> {
-    const { window, path } = this.#file;
-    if (!(await window.skipTo(offset))) throw shortened(path, offset);
-    const same = sequence === undefined && window.headDigest() === head && window.tailDigest(0) === tail;
+  async resume({ head, sequence, at: [offset, tail, line] }: TrailPosition): Promise<void> {
+    const { buffer, path } = this.#file;
+    if (!(await buffer.skipTo(offset))) throw shortened(path, offset);
+    const same = sequence === undefined && buffer.headDigest() === head && buffer.tailDigest(0) === tail;
     if (!same) throw replaced(path, offset);
     this.#framing.resumeAt(line);
   }
@@ -60,12 +60,12 @@ export class JsonReader implements Reader {
       const record = framing.broken ? new Decoded() : this.#decoder.decodeTape(context);
       if (framing.broken) record.event = badRecordOf(framing.broken.fault, framing.broken.raw, context);
       const saysNothing = !record.event && !record.transaction && !record.boundary;
-      if (saysNothing || (record.pos > 0 && this.#isRepeat(record, context))) this.#passBy();
+      if (saysNothing || (record.pos > 0 && this.#isDuplicate(record, context))) this.#skipRecord();
       else this.#accept(record, context);
     }
   }
 
-  settle(): void {
+  commitIfUnmarked(): void {
     if (this.#transactions.open !== 'grouped') return;
     this.#release();
     this.#transactions.commit();
@@ -79,11 +79,11 @@ export class JsonReader implements Reader {
     if (transactions.open && !record.joined && this.#beginsAnother(record)) transactions.commit();
 
     if (transaction) {
-      if (transactions.until) transactions.judge(transaction, placeOfRecord(context));
+      if (transactions.until) transactions.checkStart(transaction, placeOfRecord(context));
       transactions.time = transaction.time;
       this.#group = record.group;
     }
-    if (record.note) transactions.note(record.note);
+    if (record.note) transactions.addStateEntry(record.note);
     if (record.pairing !== undefined) this.#heldDelete = record;
     else if (event) transactions.add(event);
     this.#mark();
@@ -103,26 +103,28 @@ export class JsonReader implements Reader {
     return this.#group === undefined || (transaction !== undefined && group !== this.#group);
   }
 
+  /** Emits the delete that was held back in case it was the first half of a key change. */
   #release(): void {
     if (this.#heldDelete?.event) this.#transactions.add(this.#heldDelete.event);
     this.#heldDelete = undefined;
   }
 
-  #passBy(): void {
+  /** Moves the position past a record that gives no event. */
+  #skipRecord(): void {
     this.#mark();
     if (!this.#transactions.open) this.#transactions.commit();
   }
 
   #mark(): void {
-    const { window, name, earlier } = this.#file;
-    let mark = this.#fileMark;
-    if (!mark || mark.earlier !== earlier) mark = { file: name, head: window.headDigest(), earlier };
-    if (window.offset >= HEAD_BYTES) this.#fileMark = mark;
-    this.#transactions.mark(mark, window.offset, window.tailDigest(0), this.#framing.nextLine, this.#repeats.last);
+    const { buffer, name, earlier } = this.#file;
+    let mark = this.#fileIdentity;
+    if (!mark || mark.earlier !== earlier) mark = { file: name, head: buffer.headDigest(), earlier };
+    if (buffer.offset >= HEAD_BYTES) this.#fileIdentity = mark;
+    this.#transactions.mark(mark, buffer.offset, buffer.tailDigest(0), this.#framing.nextLine, this.#duplicates.last);
   }
 
-  #isRepeat(record: Decoded, context: RecordContext): boolean {
-    const verdict = this.#repeats.judge(record);
+  #isDuplicate(record: Decoded, context: RecordContext): boolean {
+    const verdict = this.#duplicates.check(record);
     if (verdict === 'repeat') {
       if (!this.#dropping)
         this.#log.info({ place: placeOfRecord(context) }, 'Dropping records that were written twice');

@@ -7,14 +7,14 @@ import type { ReadRequest, Source, SourceStatus } from '../../../core/source.ts'
 import { CommitTimes } from '../../formats/commit-time.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
 import type { DecoderSettings } from '../../formats/record.ts';
-import { type Bookmark, describeBookmark, parseBookmark, startOf } from './bookmark.ts';
+import { describeBookmark, parseBookmark, startOf, type TrailPosition } from './bookmark.ts';
 import { encodingOf } from './charset.ts';
+import { type DuplicateDetector, HistoryNeeded } from './duplicates.ts';
 import { trailError } from './errors.ts';
-import { Reread } from './file-bytes.ts';
-import { RecallNeeded, type Repeats } from './repeats.ts';
-import { locate, recall } from './start.ts';
+import { RereadNeeded } from './file-bytes.ts';
+import { TrailScan } from './scan.ts';
+import { locate, rebuildHistory } from './start.ts';
 import { TrailFiles } from './trail-files.ts';
-import { Walk } from './walk.ts';
 
 export interface TrailSettings extends Omit<DecoderSettings, 'state'> {
   /** A file, a folder, or a prefix such as `dirdat/tr`. */
@@ -30,7 +30,7 @@ export class TrailSource implements Source {
   readonly #settings: TrailSettings;
   readonly #charset: string | undefined;
   readonly #files: TrailFiles;
-  #walk: Walk | undefined;
+  #scan: TrailScan | undefined;
   #storedFile = '';
 
   constructor(settings: TrailSettings) {
@@ -43,11 +43,11 @@ export class TrailSource implements Source {
 
   async *read({ position, start, state, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
     const { clock, selection, log, pollMs = 100 } = this.#settings;
-    const lookout = { files: this.#files, clock, signal, charset: this.#charset };
+    const context = { files: this.#files, clock, signal, charset: this.#charset };
     const stored = position === null ? undefined : parseBookmark(position);
     this.#storedFile = stored?.file ?? '';
     if (!stored?.file) await this.#warnIfEmpty(once);
-    let { from, store } = stored ? { from: stored, store: false } : await locate(start, lookout);
+    let { from, store } = stored ? { from: stored, store: false } : await locate(start, context);
     if (signal.aborted) return;
     if (store) yield [{ kind: 'commit', position: JSON.stringify(from), time: null, urgent: true }];
     const successor = this.#unreadSuccessor();
@@ -55,20 +55,20 @@ export class TrailSource implements Source {
 
     const decoder = new JsonDecoder({ ...this.#settings, state });
     const midTransaction = !stored && start.kind === 'position' ? 'TRAIL_START' : 'TRAIL_GAP';
-    const plan = { ...lookout, selection, log, decoder, pollMs: once ? undefined : pollMs, midTransaction } as const;
-    for (let repeats: Repeats | undefined; !signal.aborted; ) {
-      const walk = new Walk({ ...plan, from, repeats });
-      this.#walk = walk;
+    const options = { ...context, selection, log, decoder, pollMs: once ? undefined : pollMs, midTransaction } as const;
+    for (let duplicates: DuplicateDetector | undefined; !signal.aborted; ) {
+      const scan = new TrailScan({ ...options, from, duplicates });
+      this.#scan = scan;
       try {
-        yield* walk.events();
-        if (!signal.aborted) this.#warnOfRest(walk);
+        yield* scan.events();
+        if (!signal.aborted) this.#warnOfRest(scan);
         return;
       } catch (error) {
-        if (!(error instanceof Reread)) throw error;
-        if (walk.transactions.open) yield [{ kind: 'abort' }];
-        decoder.noteAgain();
-        if (walk.transactions.position) from = parseBookmark(walk.transactions.position);
-        repeats = error instanceof RecallNeeded ? await recall(from, lookout) : undefined;
+        if (!(error instanceof RereadNeeded)) throw error;
+        if (scan.transactions.open) yield [{ kind: 'abort' }];
+        decoder.resendStateEntries();
+        if (scan.transactions.position) from = parseBookmark(scan.transactions.position);
+        duplicates = error instanceof HistoryNeeded ? await rebuildHistory(from, context) : undefined;
       }
     }
   }
@@ -104,39 +104,46 @@ export class TrailSource implements Source {
 
   status(): SourceStatus {
     return {
-      lastHeardAt: this.#walk?.lastHeardAt,
-      backlogBytes: this.#walk?.backlogBytes,
+      lastHeardAt: this.#scan?.lastHeardAt,
+      backlogBytes: this.#scan?.backlogBytes,
       oldestFileNeeded: this.#storedFile || this.#files.names[0],
     };
   }
 
   async close(): Promise<void> {}
 
-  /** Why the read that has just ended cannot have been of a finished set of files. */
+  /** Why the files just read cannot have been a complete set, or undefined if they may have been. */
   shortfall(): string | undefined {
-    const walk = this.#walk;
-    if (!walk?.file) return this.#noFiles()[0];
-    const { path, window } = walk.file;
-    if (walk.unfinished) return `${path} ends in the middle of the record at offset ${window.offset}`;
-    if (walk.transactions.open) return `${path} ends in the middle of a transaction`;
+    const scan = this.#scan;
+    if (!scan?.file) return this.#noFiles()[0];
+    const { path, buffer } = scan.file;
+    if (scan.unfinished) return `${path} ends in the middle of the record at offset ${buffer.offset}`;
+    if (scan.transactions.open) return `${path} ends in the middle of a transaction`;
     return this.#unreadSuccessor()?.message;
   }
 
-  /** Reads the first records after a bookmark, reports the first bad one, and names their format. */
-  async #sample(from: Bookmark, findings: Findings): Promise<string> {
+  /** Reads the first records after a position, reports the first bad one, and names their format. */
+  async #sample(from: TrailPosition, findings: Findings): Promise<string> {
     const decoder = new JsonDecoder(this.#settings);
-    const plan = { files: this.#files, charset: this.#charset, signal: new AbortController().signal };
-    const walk = new Walk({ ...this.#settings, ...plan, from, decoder, pollMs: undefined, midTransaction: 'accept' });
+    const options = { files: this.#files, charset: this.#charset, signal: new AbortController().signal };
+    const scan = new TrailScan({
+      ...this.#settings,
+      ...options,
+      from,
+      decoder,
+      pollMs: undefined,
+      midTransaction: 'accept',
+    });
     try {
-      for await (const events of walk.events()) {
+      for await (const events of scan.events()) {
         const bad = events.find((event) => event.kind === 'badRecord');
         if (bad) findings.report(bad.error);
         break;
       }
     } catch (error) {
-      if (!(error instanceof Reread)) throw error;
+      if (!(error instanceof RereadNeeded)) throw error;
     }
-    return [...walk.binary.formats, ...decoder.formats].join(' and ') || 'no new changes yet';
+    return [...scan.binary.formats, ...decoder.formats].join(' and ') || 'no new changes yet';
   }
 
   #noFiles(): [message: string, fix: string] {
@@ -165,9 +172,9 @@ export class TrailSource implements Source {
     return { message: `The path names one file, so ${next} will not be read`, fix };
   }
 
-  #warnOfRest({ unfinished, transactions, file }: Walk): void {
+  #warnOfRest({ unfinished, transactions, file }: TrailScan): void {
     const { log } = this.#settings;
-    const place = `${file?.path}, offset ${file?.window.offset}`;
+    const place = `${file?.path}, offset ${file?.buffer.offset}`;
     if (unfinished) log.warn({ place }, 'The last record is unfinished, so its transaction is left for the next run');
     else if (transactions.open)
       log.warn({ place }, 'The last transaction is unfinished, so it is left for the next run');

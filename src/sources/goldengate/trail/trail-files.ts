@@ -12,7 +12,7 @@ const NUMBERED = /^(\D*)(0\d*|\d{1,5})(\D*)$/;
 export class TrailFiles {
   readonly path: string;
   names: string[] = [];
-  /** The path is one file's. */
+  /** The path names a single file. */
   single = false;
   #folder = '';
   #prefix = '';

@@ -1,19 +1,22 @@
 import type { Micros, Position, SourceEvent, StateEntry, Transaction } from '../../../core/event.ts';
-import { type Bookmark, type FileMark, prefixOf, type StartFilter, suffixOf } from './bookmark.ts';
+import { type FileIdentity, prefixOf, type StartFilter, suffixOf, type TrailPosition } from './bookmark.ts';
 import { reaches } from './start-filter.ts';
 
-/** Collects the events of one walk, ends transactions with their positions, and drops those before the start. */
-export class Transactions {
+/**
+ * Collects the events of one scan, adds a commit with its position after each transaction, and drops transactions that
+ * lie before the requested start.
+ */
+export class TrailTransactions {
   /** `marked`: the trail will say where it ends. `grouped`: only what follows can show that. */
   open: 'marked' | 'grouped' | undefined;
   time: Micros | null = null;
   until: StartFilter | undefined;
-  /** Of the last commit. */
+  /** The position of the last commit. */
   position: Position | undefined;
   #events: SourceEvent[] = [];
-  #judged = false;
+  #startChecked = false;
   #hasEvents = false;
-  #file: FileMark | undefined;
+  #file: FileIdentity | undefined;
   #prefix = '';
   #offset = 0;
   #tail = 0;
@@ -23,7 +26,7 @@ export class Transactions {
   /** The file of the last position that the pipeline has had reason to store. */
   #storedFile: string | undefined;
 
-  constructor(from: Bookmark) {
+  constructor(from: TrailPosition) {
     this.until = from.until;
     this.#storedFile = this.#committedFile = from.file || undefined;
   }
@@ -34,33 +37,33 @@ export class Transactions {
     return events;
   }
 
-  /** The first record of a transaction decides for all of it, and the first transaction to pass for all later ones. */
-  judge(transaction: Transaction, place: string): void {
-    if (!this.until || this.#judged) return;
-    this.#judged = true;
+  /** Tests a transaction against the requested start, once. After one transaction passes, all later ones do. */
+  checkStart(transaction: Transaction, place: string): void {
+    if (!this.until || this.#startChecked) return;
+    this.#startChecked = true;
     if (!reaches(transaction, this.until, place)) return;
     this.until = undefined;
     if (this.#file) this.#prefix = prefixOf(this.#file, undefined);
   }
 
   /** Counts the open transaction as before the start. */
-  passOver(): void {
-    this.#judged = true;
+  skipAsBeforeStart(): void {
+    this.#startChecked = true;
   }
 
-  /** A note is given only once, so it is kept even from a transaction before the start. */
-  note(note: StateEntry): void {
-    this.#events.push(note);
+  /** The decoder gives each state entry only once, so it is kept even from a transaction before the start. */
+  addStateEntry(entry: StateEntry): void {
+    this.#events.push(entry);
   }
 
   add(event: SourceEvent): void {
-    if (this.until && this.#judged) return;
+    if (this.until && this.#startChecked) return;
     this.#events.push(event);
     this.#hasEvents = true;
   }
 
-  /** Notes where the last record ended, which is where the next commit resumes. */
-  mark(file: FileMark, offset: number, tail: number, line: number, pos: number): void {
+  /** Records where the last record ended, which becomes the position of the next commit. */
+  mark(file: FileIdentity, offset: number, tail: number, line: number, pos: number): void {
     if (file !== this.#file) this.#prefix = prefixOf(file, this.until);
     this.#file = file;
     this.#offset = offset;
@@ -86,7 +89,10 @@ export class Transactions {
     this.#close();
   }
 
-  /** At rest: if no change will carry the position out of an old file, has it stored, so that the file can be purged. */
+  /**
+   * Call this when the trail is idle. If the stored position is still in an earlier file, it asks the pipeline to store
+   * the current one, so that the earlier file can be purged.
+   */
   releaseOldFiles(): void {
     if (this.open || !this.position || !this.#storedFile || this.#storedFile === this.#committedFile) return;
     this.#storedFile = this.#committedFile;
@@ -96,6 +102,6 @@ export class Transactions {
   #close(): void {
     this.open = undefined;
     this.time = null;
-    this.#judged = this.#hasEvents = false;
+    this.#startChecked = this.#hasEvents = false;
   }
 }

@@ -18,7 +18,7 @@ test.for([{}, { cloudEvents: true, binary: true, markers: true }])(
     server.commit([change('INSERT', SUMS, { after: { BIG: 10n ** 38n - 1n, FINE: '#0.123456789012345678' } })]);
     server.commit([1, 2, 3].map(() => change('INSERT', VISITS, { after: visit })));
     await shop.run();
-    // The server sends no metadata from here on, so the keys come from the target's notes.
+    // The server sends no metadata from here on, so the keys come from the target's state entries.
     server.commit([
       change('UPSERT', ITEMS, { after: { ID: 1, NAME: null } }),
       change('UPSERT', ITEMS, { after: { ID: 2 } }),

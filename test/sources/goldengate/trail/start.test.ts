@@ -81,7 +81,7 @@ test('a start that has not been reached survives a restart, and filters nothing 
   for (const { position } of first.commits) expect((await readOnce(path, { position })).ids).toEqual([[3], [4]]);
 });
 
-test('the note that a table has no key is kept from a transaction before the start', async () => {
+test('the state entry that a table has no key is kept from a transaction before the start', async () => {
   using folder = new Folder();
   const keyless = (id: number) => insert(id, { csn: String(id), primary_keys: ['ID', 'NAME'] });
   const path = folder.write('a.json', lines(keyless(1), keyless(2)));

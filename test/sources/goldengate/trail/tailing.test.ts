@@ -138,14 +138,14 @@ describe('following a trail', () => {
     expect(await readOnce(folder.root, { position: positions.at(-1) })).toMatchObject({ error: undefined, ids: [[4]] });
   });
 
-  test('gives the note that a table has no key again when it reads its transaction again', async () => {
+  test('gives the state entry that a table has no key again when it reads its transaction again', async () => {
     using folder = new Folder();
     const keyless = (id: number, txind: string) => insert(id, { txind, primary_keys: ['ID', 'NAME'] });
     const path = folder.write('a.json', lines(keyless(1, 'BEGIN')));
     await using reading = await new Reading(path).idle();
     const whole = lines(keyless(1, 'BEGIN'), keyless(2, 'END'));
     const { events } = await reading.betweenPolls(() => renameSync(folder.write('.copy', whole), path));
-    expect(events.map(({ kind }) => kind).join(' ')).toBe('note insert abort note insert insert commit');
+    expect(events.map(({ kind }) => kind).join(' ')).toBe('state insert abort state insert insert commit');
   });
 
   test('does not read a file again once it has been gzipped', async () => {

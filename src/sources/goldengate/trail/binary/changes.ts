@@ -3,7 +3,7 @@ import type { Image } from '../../../../core/image.ts';
 import type { Selection } from '../../../../core/source.ts';
 import type { Table } from '../../../../core/table.ts';
 import { parseDdl } from './ddl.ts';
-import type { Definition, Definitions } from './definitions.ts';
+import type { TableDefinition, TableDefinitions } from './definitions.ts';
 import { ImageReader } from './images.ts';
 import type { TrailRecord } from './record.ts';
 import { unsupported } from './tokens.ts';
@@ -18,21 +18,21 @@ export interface Origin {
 /** Turns change and DDL records into events. */
 export class ChangeDecoder {
   readonly images = new ImageReader();
-  readonly #definitions: Definitions;
+  readonly #definitions: TableDefinitions;
   readonly #selection: Selection;
   /** With GETUPDATEBEFORES an update's before image is a record of its own, just ahead of the update. */
   #heldBefore: { readonly table: Table; readonly transaction: Transaction; readonly image: Image | null } | undefined;
 
-  constructor(definitions: Definitions, selection: Selection) {
+  constructor(definitions: TableDefinitions, selection: Selection) {
     this.#definitions = definitions;
     this.#selection = selection;
   }
 
-  change(record: TrailRecord, definition: Definition, { transaction, file, offset }: Origin): SourceEvent[] {
+  change(record: TrailRecord, definition: TableDefinition, { transaction, file, offset }: Origin): SourceEvent[] {
     const held = this.#heldBefore;
     this.#heldBefore = undefined;
     if (!definition.wanted) return [];
-    if (record.oddity) throw unsupported(record.oddity);
+    if (record.unsupportedFeature) throw unsupported(record.unsupportedFeature);
     const { table } = definition;
     const { kind, before: own, after } = this.images.read(record, definition);
     if (kind === 'update' && !after) {
@@ -47,7 +47,7 @@ export class ChangeDecoder {
 
   /** Where DDL is captured, a TRUNCATE TABLE arrives as DDL and as nothing else. */
   ddl(record: TrailRecord, origin: Origin): SourceEvent[] {
-    if (record.oddity) throw unsupported(record.oddity);
+    if (record.unsupportedFeature) throw unsupported(record.unsupportedFeature);
     const { statement, object, effect } = parseDdl(this.#text(record.data));
     const ddl = { kind: 'ddl', statement, object, place: placeOf(origin) } as const;
     if (!effect) return [ddl];

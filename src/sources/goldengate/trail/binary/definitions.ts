@@ -14,7 +14,7 @@ const KIND = { database: 1, table: 2, reference: 3 };
 const DATABASE_DEFAULT = 0xffffffff;
 const ATTRIBUTES = 44;
 
-export interface Definition {
+export interface TableDefinition {
   readonly table: Table;
   readonly wanted: boolean;
   readonly readers: readonly ValueReader[];
@@ -24,13 +24,13 @@ export interface Definition {
 type KeyedColumn = ColumnSpec & { readonly key: boolean };
 
 /** The database and table definitions of the file being read. Each file repeats those it needs, under its own indexes. */
-export class Definitions {
+export class TableDefinitions {
   readonly #selection: Selection;
   readonly #override: string | undefined;
   readonly #charsets = new Map<number, number>();
-  readonly #byIndex = new Map<number, Definition>();
+  readonly #byIndex = new Map<number, TableDefinition>();
   /** Outlives a file, so that a table stays the same object until it changes. */
-  readonly #byName = new Map<string, { text: string; definition: Definition }>();
+  readonly #byName = new Map<string, { text: string; definition: TableDefinition }>();
   #fileCharset: number | undefined;
   #highestIndex = 0;
 
@@ -39,7 +39,7 @@ export class Definitions {
     this.#override = charset;
   }
 
-  /** Of text that belongs to no column. */
+  /** The encoding of text that belongs to no column, such as DDL. */
   get encoding(): string | undefined {
     return this.#override ?? encodingOfId(this.#fileCharset);
   }
@@ -51,7 +51,7 @@ export class Definitions {
     this.#fileCharset = header.charset;
   }
 
-  at(index: number): Definition {
+  at(index: number): TableDefinition {
     const definition = this.#byIndex.get(index);
     if (definition) return definition;
     throw new RecordFault(
@@ -68,7 +68,7 @@ export class Definitions {
   add(record: TrailRecord): void {
     const { header, order, data } = record;
     const [database, index] = [order.u16(header, 24), order.u16(header, 26)];
-    if (record.oddity) throw unsupported(`${record.oddity}, in a definition`);
+    if (record.unsupportedFeature) throw unsupported(`${record.unsupportedFeature}, in a definition`);
     if (header[7] === KIND.database) {
       const charset = inEitherOrder(order, (inner) => charsetOf(data, inner));
       if (charset !== undefined) this.#charsets.set(database, charset);
@@ -95,19 +95,19 @@ export class Definitions {
     this.#highestIndex = Math.max(this.#highestIndex, index);
   }
 
-  #definition(name: SourceName, specs: readonly KeyedColumn[]): Definition {
-    const readings = specs.map((spec) => ({ name: spec.name, ...readingOf(spec) }));
+  #definition(name: SourceName, specs: readonly KeyedColumn[]): TableDefinition {
+    const decoders = specs.map((spec) => ({ name: spec.name, ...readingOf(spec) }));
     const key = specs.flatMap((spec, index) => (spec.key ? [index] : []));
     const table: Table = {
       ...name,
-      columns: readings.map((column) => ({ name: column.name, type: column.type })),
+      columns: decoders.map((column) => ({ name: column.name, type: column.type })),
       // GoldenGate calls every column a key when a table has none, and such a table may hold equal rows.
       key: key.length === specs.length ? [] : key,
       keyEnforced: false,
       shape: 'declared',
     };
     const omit: ValueReader = (_data, _start, _end, _order, writer) => writer.missing();
-    const readers = readings.map((column) =>
+    const readers = decoders.map((column) =>
       column.unsupported && !this.#selection.column(name, column.name) ? omit : column.read,
     );
     return { table, wanted: this.#selection.table(name), readers, columns: specs };
@@ -149,7 +149,7 @@ export class Definitions {
   }
 }
 
-/** Only two ids are known. UTF-16's byte order in a little-endian trail is not. */
+/** firn knows only two character set ids, and does not know the byte order of UTF-16 in a little-endian trail. */
 function encodingOfId(id: number | undefined, order?: ByteOrder): string | undefined {
   if (id === 1 && order?.little === false) return 'utf16be';
   return id === 0 ? 'utf8' : undefined;

@@ -16,7 +16,7 @@ export interface FileHeader {
   readonly sequence: number;
   /** Set once the file is complete. */
   readonly size: number | undefined;
-  /** Of fields that never change: GoldenGate writes others again when it closes the file. */
+  /** A checksum of the fields that never change. GoldenGate rewrites the others when it closes the file. */
   readonly identity: number;
   readonly charset: number | undefined;
 }

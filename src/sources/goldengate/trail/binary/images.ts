@@ -1,7 +1,7 @@
 import { Lens } from '../../../../core/bytes.ts';
 import { type Image, ImageWriter } from '../../../../core/image.ts';
 import { MAX_COLUMNS } from '../../../formats/members.ts';
-import type { Definition } from './definitions.ts';
+import type { TableDefinition } from './definitions.ts';
 import { OPERATION, type TrailRecord } from './record.ts';
 import { type ByteOrder, damaged, inEitherOrder, unsupported } from './tokens.ts';
 import type { ValueReader } from './values.ts';
@@ -28,7 +28,7 @@ export class ImageReader {
     this.#order = undefined;
   }
 
-  read(record: TrailRecord, definition: Definition): Images {
+  read(record: TrailRecord, definition: TableDefinition): Images {
     return inEitherOrder(this.#order ?? record.order, (order) => {
       const images = this.#images(record, definition, order);
       if (images.kind !== 'truncate') this.#order = order;
@@ -36,7 +36,7 @@ export class ImageReader {
     });
   }
 
-  #images(record: TrailRecord, definition: Definition, order: ByteOrder): Images {
+  #images(record: TrailRecord, definition: TableDefinition, order: ByteOrder): Images {
     const { data, operation, isBeforeImage } = record;
     const image = (start: number, end = data.length) => this.#image(data, start, end, definition, order);
     const pair = (start: number, length: number): Images => ({
@@ -71,7 +71,7 @@ export class ImageReader {
     }
   }
 
-  #image(data: Buffer, start: number, end: number, { readers }: Definition, order: ByteOrder): Image {
+  #image(data: Buffer, start: number, end: number, { readers }: TableDefinition, order: ByteOrder): Image {
     if (start >= end || end > data.length) throw damaged('an image is empty, or longer than the data');
     this.#lens.focus(data);
     const { view, base } = this.#lens;

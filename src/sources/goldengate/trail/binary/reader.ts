@@ -1,13 +1,13 @@
 import { FirnError } from '../../../../core/error.ts';
 import { placeOf, type Transaction } from '../../../../core/event.ts';
 import { RecordFault } from '../../../formats/fault.ts';
-import type { Bookmark, FileMark } from '../bookmark.ts';
+import type { FileIdentity, TrailPosition } from '../bookmark.ts';
 import { trailError } from '../errors.ts';
-import { type OpenFile, type Reader, replaced, shortened } from '../reader.ts';
-import type { Transactions } from '../transactions.ts';
-import type { WalkPlan } from '../walk.ts';
+import { type FormatReader, type OpenFile, replaced, shortened } from '../format-reader.ts';
+import type { ScanOptions } from '../scan.ts';
+import type { TrailTransactions } from '../transactions.ts';
 import { ChangeDecoder, type Origin } from './changes.ts';
-import { Definitions } from './definitions.ts';
+import { TableDefinitions } from './definitions.ts';
 import { type FileHeader, parseFileHeader } from './file-header.ts';
 import { OPERATION, recordLength, TrailRecord } from './record.ts';
 import { damaged, unsupported } from './tokens.ts';
@@ -15,26 +15,26 @@ import { damaged, unsupported } from './tokens.ts';
 const PLACE = { first: 0, middle: 1, last: 2, only: 3 };
 const KNOWN = new Set<number>(Object.values(OPERATION));
 
-type Plan = Pick<WalkPlan, 'selection' | 'charset' | 'midTransaction' | 'log'>;
+type BinaryReaderOptions = Pick<ScanOptions, 'selection' | 'charset' | 'midTransaction' | 'log'>;
 
 /** Reads GoldenGate's binary trail files. */
-export class BinaryReader implements Reader {
+export class BinaryReader implements FormatReader {
   readonly formats = new Set<string>();
-  readonly #transactions: Transactions;
-  readonly #plan: Plan;
-  readonly #definitions: Definitions;
+  readonly #transactions: TrailTransactions;
+  readonly #options: BinaryReaderOptions;
+  readonly #definitions: TableDefinitions;
   readonly #changes: ChangeDecoder;
   #file!: OpenFile;
-  #opened: { readonly header: FileHeader; readonly mark: FileMark } | undefined;
+  #opened: { readonly header: FileHeader; readonly mark: FileIdentity } | undefined;
   #sequence: number | undefined;
   #transaction: Transaction | undefined;
   #onlyDdl = false;
 
-  constructor(transactions: Transactions, plan: Plan) {
+  constructor(transactions: TrailTransactions, options: BinaryReaderOptions) {
     this.#transactions = transactions;
-    this.#plan = plan;
-    this.#definitions = new Definitions(plan.selection, plan.charset);
-    this.#changes = new ChangeDecoder(this.#definitions, plan.selection);
+    this.#options = options;
+    this.#definitions = new TableDefinitions(options.selection, options.charset);
+    this.#changes = new ChangeDecoder(this.#definitions, options.selection);
   }
 
   enter(file: OpenFile): void {
@@ -42,47 +42,47 @@ export class BinaryReader implements Reader {
     this.#opened = undefined;
   }
 
-  /** The changes after the bookmark need the definitions before it. */
-  async resume({ head, at: [offset, tail] }: Bookmark): Promise<void> {
-    const { window, path } = this.#file;
+  /** Reads the file from its start up to the position, because later changes need the table definitions before it. */
+  async resume({ head, at: [offset, tail] }: TrailPosition): Promise<void> {
+    const { buffer, path } = this.#file;
     for (;;) {
-      this.#placed(() => {
+      this.#withPlace(() => {
         if (this.#readHeader() && this.#opened?.header.identity !== head) throw replaced(path, offset);
-        while (this.#opened && window.offset < offset) {
+        while (this.#opened && buffer.offset < offset) {
           const record = this.#nextRecord();
           if (!record) return;
           if (record.operation === OPERATION.metadata) this.#definitions.add(record);
-          window.at += record.length;
+          buffer.at += record.length;
         }
       });
-      if (window.offset >= offset) break;
-      if (!(await window.fill())) throw shortened(path, offset);
+      if (buffer.offset >= offset) break;
+      if (!(await buffer.fill())) throw shortened(path, offset);
     }
-    if (window.offset > offset || window.tailDigest(this.#opened?.header.length ?? 0) !== tail) {
+    if (buffer.offset > offset || buffer.tailDigest(this.#opened?.header.length ?? 0) !== tail) {
       throw replaced(path, offset);
     }
   }
 
   read(final: boolean): void {
-    const { window, path } = this.#file;
-    this.#placed(() => {
+    const { buffer, path } = this.#file;
+    this.#withPlace(() => {
       if (!this.#readHeader()) return;
       for (let record = this.#nextRecord(); record; record = this.#nextRecord()) this.#apply(record);
-      this.#pass(0);
+      this.#advance(0);
     });
     const size = this.#opened?.header.size ?? 0;
-    if (final && window.limit === Number.POSITIVE_INFINITY && window.offset + window.pending < size) {
+    if (final && buffer.limit === Number.POSITIVE_INFINITY && buffer.offset + buffer.pending < size) {
       throw trailError('TRAIL_GAP', `The file has been shortened: its header says ${size} bytes`, { place: path });
     }
   }
 
-  /** Every transaction ends with a marker. */
-  settle(): void {}
+  /** There is nothing to do, as every transaction of a binary trail ends with a marker. */
+  commitIfUnmarked(): void {}
 
   #readHeader(): boolean {
     if (this.#opened) return true;
-    const { window, name, rolledOver } = this.#file;
-    const header = parseFileHeader(window.bytes.subarray(window.at, window.end));
+    const { buffer, name, rolledOver } = this.#file;
+    const header = parseFileHeader(buffer.bytes.subarray(buffer.at, buffer.end));
     if (!header) return false;
     if (this.#sequence !== undefined && header.sequence !== this.#sequence + 1) {
       const message = `The file's header gives the sequence number ${header.sequence}, and ${this.#sequence + 1} is next`;
@@ -93,31 +93,31 @@ export class BinaryReader implements Reader {
     this.formats.add('GoldenGate binary');
     this.#definitions.enter(header);
     this.#changes.images.enterFile();
-    this.#pass(header.length);
+    this.#advance(header.length);
     if (rolledOver && !this.#transactions.open) this.#transactions.commit();
     return true;
   }
 
   #nextRecord(): TrailRecord | undefined {
-    const { bytes, at, end } = this.#file.window;
+    const { bytes, at, end } = this.#file.buffer;
     const length = recordLength(bytes, at, end);
     return length === 0 ? undefined : new TrailRecord(bytes, at, length);
   }
 
-  /** Definitions and restart markers lie inside transactions, and their place in one means nothing. */
+  /** Definitions and restart markers may lie inside a transaction, and never begin or end one. */
   #apply(record: TrailRecord): void {
     const { operation, place } = record;
     const transactions = this.#transactions;
     if (operation === OPERATION.metadata) this.#definitions.add(record);
     else if (operation === OPERATION.restartAbend) transactions.abort();
     else if (operation !== OPERATION.restartOk) {
-      const origin = { transaction: this.#join(record), file: this.#file.path, offset: this.#file.window.offset };
+      const origin = { transaction: this.#join(record), file: this.#file.path, offset: this.#file.buffer.offset };
       this.#emit(record, origin);
-      this.#file.window.at += record.length;
+      this.#file.buffer.at += record.length;
       if (place === PLACE.last || place === PLACE.only) this.#commit();
       return;
     }
-    this.#pass(record.length);
+    this.#advance(record.length);
   }
 
   /** The transaction that a record belongs to, which it may begin. */
@@ -137,7 +137,7 @@ export class BinaryReader implements Reader {
     }
     const transaction = { time: record.time, ...record.identifiers };
     if (!begins && !isDdl) this.#joinMidway(transaction);
-    else if (transactions.until) transactions.judge(transaction, this.#place());
+    else if (transactions.until) transactions.checkStart(transaction, this.#place());
     transactions.open = 'marked';
     transactions.time = transaction.time;
     this.#onlyDdl = isDdl;
@@ -146,13 +146,13 @@ export class BinaryReader implements Reader {
   }
 
   #joinMidway({ time }: Transaction): void {
-    const { midTransaction, log } = this.#plan;
+    const { midTransaction, log } = this.#options;
     const { until } = this.#transactions;
     if (midTransaction === 'accept') return;
     if (until && !this.#transaction && (until.kind !== 'time' || (time !== null && time < until.time))) {
       const message = 'The trail begins in the middle of a transaction, which is taken to be before the start';
       if (until.kind !== 'time') log.warn({ place: this.#place() }, message);
-      this.#transactions.passOver();
+      this.#transactions.skipAsBeforeStart();
       return;
     }
     const fix = 'Restore the file in which it begins, or use --begin with a position that `firn trail dump` shows.';
@@ -178,21 +178,24 @@ export class BinaryReader implements Reader {
     }
   }
 
-  /** The mark takes a checksum of many bytes, so the records within a transaction leave it to its end. */
+  /** Computing a position takes a checksum of many bytes, so it is done at the commit and not for each record. */
   #commit(): void {
-    this.#pass(0);
+    this.#advance(0);
     this.#transactions.commit();
   }
 
-  #pass(length: number): void {
-    const { window } = this.#file;
-    window.at += length;
+  #advance(length: number): void {
+    const { buffer } = this.#file;
+    buffer.at += length;
     if (!this.#opened) return;
-    this.#transactions.mark(this.#opened.mark, window.offset, window.tailDigest(this.#opened.header.length), 0, 0);
+    this.#transactions.mark(this.#opened.mark, buffer.offset, buffer.tailDigest(this.#opened.header.length), 0, 0);
   }
 
-  /** The window stays at a record until the record has been used, so a fault gets that record's offset. */
-  #placed(work: () => void): void {
+  /**
+   * Adds the file and offset to a `RecordFault`. The buffer stays at a record until it is used, so the offset is that
+   * record's.
+   */
+  #withPlace(work: () => void): void {
     try {
       work();
     } catch (fault) {
@@ -205,6 +208,6 @@ export class BinaryReader implements Reader {
   }
 
   #place(): string {
-    return placeOf({ file: this.#file.path, offset: this.#file.window.offset });
+    return placeOf({ file: this.#file.path, offset: this.#file.buffer.offset });
   }
 }

@@ -42,11 +42,11 @@ function framingOrder(bytes: Buffer, at: number): ByteOrder {
   return big < FIXED_HEADER || (little >= FIXED_HEADER && little < big) ? LITTLE : BIG;
 }
 
-/** A whole record, split into its tokens. It is valid only until the window moves. */
+/** A whole record, split into its tokens. It is valid only until the read buffer moves. */
 export class TrailRecord {
   readonly length: number;
   readonly framing: ByteOrder;
-  /** Of the numbers in the header. */
+  /** The byte order of the numbers in the header. */
   readonly order: ByteOrder;
   readonly data: Buffer = EMPTY;
   /** GoldenGate's own tokens, and the user's. */
@@ -106,13 +106,13 @@ export class TrailRecord {
     return this.#time(this.order);
   }
 
-  /** Of a change: which definition is its table's. */
+  /** For a change, the index of its table's definition. */
   get tableIndex(): number {
     if (this.#header + FIXED_HEADER + 2 > this.#headerEnd) throw damaged('a field is cut short');
     return this.order.u16(this.#bytes, this.#header + FIXED_HEADER);
   }
 
-  /** Of a table definition. */
+  /** For a table definition, the table's name. */
   get name(): Buffer {
     const { header } = this;
     const end = header.indexOf(0, FIXED_HEADER);
@@ -126,7 +126,7 @@ export class TrailRecord {
   }
 
   /** What the header shows that firn does not know how to apply. */
-  get oddity(): string | undefined {
+  get unsupportedFeature(): string | undefined {
     const flags = this.#byte(1);
     if (this.stranger !== undefined) return `a record with the token 0x${this.stranger.toString(16)}`;
     if (flags & ~0x0c) return `a record with the partition flags 0x${flags.toString(16)}`;

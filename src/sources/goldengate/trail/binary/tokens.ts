@@ -45,7 +45,7 @@ export function unsupported(what: string): RecordFault {
 
 const isDamage = (fault: unknown) => fault instanceof RecordFault && fault.code === 'TRAIL_DAMAGED';
 
-/** No layer says which order it is in, so each is read in the order that makes its lengths add up. */
+/** A trail does not state the byte order of its parts, so each is read in the order that makes its lengths add up. */
 export function inEitherOrder<T>(likely: ByteOrder, read: (order: ByteOrder) => T): T {
   try {
     return read(likely);

@@ -22,7 +22,7 @@ export interface ColumnSpec {
 /** Adds the value `data[start, end)` to an image, in its canonical text. */
 export type ValueReader = (data: Buffer, start: number, end: number, order: ByteOrder, writer: ImageWriter) => void;
 
-export interface Reading {
+export interface ColumnDecoder {
   readonly type: ValueType;
   readonly read: ValueReader;
   /** Only its NULLs can be read. */
@@ -38,19 +38,20 @@ const NATIVE_FLOATS = new Set([100, 101]);
 const NATIVE_ZONED = new Set([181, 182, 183, 188, 189, 190, 231, 232]);
 const DATE_TIME = Buffer.from('0000-00-00:00:00:00.');
 const [ZERO, POINT, SPACE] = [0x30, 0x2e, 0x20];
+/** Working memory, shared by all columns. No result depends on what an earlier call left in it. */
 const lens = new Lens();
 const scratch = Buffer.allocUnsafeSlow(64);
 
-export function readingOf(column: ColumnSpec): Reading {
+export function readingOf(column: ColumnSpec): ColumnDecoder {
   const { name, code, subtype, nativeType } = column;
-  const reading = NATIVE_ZONED.has(nativeType) ? undefined : knownReading(column);
+  const decoder = NATIVE_ZONED.has(nativeType) ? undefined : knownDecoder(column);
   const read = () => {
     throw unsupported(`the column ${name}, of type ${code}, subtype ${subtype} and native type ${nativeType}`);
   };
-  return reading ?? { type: { kind: 'unknown' }, read, unsupported: true };
+  return decoder ?? { type: { kind: 'unknown' }, read, unsupported: true };
 }
 
-function knownReading(column: ColumnSpec): Reading | undefined {
+function knownDecoder(column: ColumnSpec): ColumnDecoder | undefined {
   switch (column.code) {
     case CODE.char:
       return characters(column);
@@ -68,7 +69,7 @@ function knownReading(column: ColumnSpec): Reading | undefined {
   }
 }
 
-function characters({ name, subtype, nativeType, encoding }: ColumnSpec): Reading | undefined {
+function characters({ name, subtype, nativeType, encoding }: ColumnSpec): ColumnDecoder | undefined {
   switch (subtype) {
     case SUBTYPE.plain:
     case SUBTYPE.charWithLength:
@@ -95,7 +96,7 @@ function characters({ name, subtype, nativeType, encoding }: ColumnSpec): Readin
   }
 }
 
-function text(name: string, encoding: string | undefined): Reading {
+function text(name: string, encoding: string | undefined): ColumnDecoder {
   const what = `The column ${name}`;
   const read: ValueReader = (data, start, end, _, writer) => {
     if (encoding === 'utf8' && lens.isAscii(data, start, end)) writer.bytes(data, start, end);
@@ -116,7 +117,7 @@ export function decodeText(bytes: Buffer, encoding: string | undefined, what: st
   throw new RecordFault(`${what} ${problem}`, 'RECORD_INVALID', CHARSET_FIX);
 }
 
-function counted(name: string, inner: Reading | undefined): Reading | undefined {
+function counted(name: string, inner: ColumnDecoder | undefined): ColumnDecoder | undefined {
   if (!inner) return undefined;
   const read: ValueReader = (data, start, end, order, writer) => {
     if (order.u16(data, start) !== end - start - 2) throw damaged(`the two lengths of the column ${name} differ`);
@@ -126,7 +127,7 @@ function counted(name: string, inner: Reading | undefined): Reading | undefined 
 }
 
 /** The definition gives a precision only roughly, so the type holds whatever the bytes can. They are always big-endian. */
-function integer({ name, scale }: ColumnSpec, width: 4 | 8): Reading | undefined {
+function integer({ name, scale }: ColumnSpec, width: 4 | 8): ColumnDecoder | undefined {
   if (scale > 38) return undefined;
   const read: ValueReader = (data, start, end, _, writer) => {
     if (end - start !== width) throw damaged(`the integer in the column ${name} has ${end - start} bytes`);

@@ -4,24 +4,24 @@ import type { Log } from '../../../core/log.ts';
 import type { Selection } from '../../../core/source.ts';
 import type { JsonDecoder } from '../../formats/json-decoder.ts';
 import { BinaryReader } from './binary/reader.ts';
-import type { Bookmark } from './bookmark.ts';
-import { Content, isBinaryTrail } from './content.ts';
+import type { TrailPosition } from './bookmark.ts';
+import { DuplicateDetector } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { FileBytes } from './file-bytes.ts';
+import { FileContent, isBinaryTrail } from './file-content.ts';
+import { type FormatReader, type OpenFile, shortened } from './format-reader.ts';
 import { JsonReader } from './json-reader.ts';
-import { type OpenFile, type Reader, shortened } from './reader.ts';
-import { Repeats } from './repeats.ts';
+import { ReadBuffer } from './read-buffer.ts';
 import type { TrailFiles } from './trail-files.ts';
-import { Transactions } from './transactions.ts';
-import { Window } from './window.ts';
+import { TrailTransactions } from './transactions.ts';
 
 /** How long a trail must be quiet before a transaction with no end marker counts as whole. */
 const QUIET_MS = 2000;
-const SURVEY_MS = 2000;
+const FILE_CHECK_MS = 2000;
 
-export interface WalkPlan {
+export interface ScanOptions {
   readonly files: TrailFiles;
-  readonly from: Bookmark;
+  readonly from: TrailPosition;
   readonly selection: Selection;
   readonly decoder: JsonDecoder;
   readonly log: Log;
@@ -29,42 +29,47 @@ export interface WalkPlan {
   readonly signal: AbortSignal;
   /** As `encodingOf` gives it. */
   readonly charset?: string;
-  /** Without it the walk ends after what the files hold now. */
+  /** How often to look for more. Without it, the scan ends after what the files hold now. */
   readonly pollMs?: number;
   readonly stopAt?: { readonly file: string; readonly offset: number };
   /** Whether to accept a binary trail that begins in the middle of a transaction, or which error that is. */
   readonly midTransaction: 'accept' | 'TRAIL_GAP' | 'TRAIL_START';
-  readonly repeats?: Repeats;
+  readonly duplicates?: DuplicateDetector;
 }
 
-/** One pass over a trail's files, in order, from a bookmark. */
-export class Walk {
-  readonly transactions: Transactions;
+/** Reads a trail's files in order, from a position. */
+export class TrailScan {
+  readonly transactions: TrailTransactions;
   readonly json: JsonReader;
   readonly binary: BinaryReader;
   /** The file being read, or the last one that was. */
   file: OpenFile | undefined;
-  /** The walk ended in the middle of a record. */
+  /** The scan ended in the middle of a record. */
   unfinished = false;
   lastHeardAt: number | undefined;
-  readonly #plan: WalkPlan;
-  #reader: Reader | undefined;
-  #earlier: Bookmark['earlier'];
+  readonly #options: ScanOptions;
+  #reader: FormatReader | undefined;
+  #earlier: TrailPosition['earlier'];
   /** Bytes from the start of `file` to the end of the trail. */
   #extent = 0;
-  #surveyedAt = Number.NEGATIVE_INFINITY;
+  #filesCheckedAt = Number.NEGATIVE_INFINITY;
 
-  constructor(plan: WalkPlan) {
-    const { from, decoder, log } = plan;
-    this.#plan = plan;
+  constructor(options: ScanOptions) {
+    const { from, decoder, log } = options;
+    this.#options = options;
     this.#earlier = from.earlier;
-    this.transactions = new Transactions(from);
-    this.json = new JsonReader(decoder, this.transactions, plan.repeats ?? new Repeats(from.at[3]), log);
-    this.binary = new BinaryReader(this.transactions, plan);
+    this.transactions = new TrailTransactions(from);
+    this.json = new JsonReader(
+      decoder,
+      this.transactions,
+      options.duplicates ?? new DuplicateDetector(from.at[3]),
+      log,
+    );
+    this.binary = new BinaryReader(this.transactions, options);
   }
 
   get backlogBytes(): number {
-    return Math.max(0, this.#extent - (this.file?.window.content.file.offset ?? 0));
+    return Math.max(0, this.#extent - (this.file?.buffer.content.file.offset ?? 0));
   }
 
   async *events(): AsyncGenerator<readonly SourceEvent[]> {
@@ -82,12 +87,18 @@ export class Walk {
 
   /** Yields whenever there may be events to take. */
   async *#steps(): AsyncGenerator<void> {
-    const { files, charset } = this.#plan;
+    const { files, charset } = this.#options;
     for (let name = await this.#firstFile(); name !== undefined; ) {
       const { path } = await files.find(name);
-      const content = new Content(await FileBytes.open(path), charset);
+      const content = new FileContent(await FileBytes.open(path), charset);
       try {
-        this.file = { path, name, window: new Window(content), earlier: this.#earlier, rolledOver: Boolean(this.file) };
+        this.file = {
+          path,
+          name,
+          buffer: new ReadBuffer(content),
+          earlier: this.#earlier,
+          rolledOver: Boolean(this.file),
+        };
         name = yield* this.#follow(this.file);
       } finally {
         await content.close();
@@ -96,7 +107,7 @@ export class Walk {
   }
 
   async #firstFile(): Promise<string | undefined> {
-    const { files, from, pollMs, clock, signal } = this.#plan;
+    const { files, from, pollMs, clock, signal } = this.#options;
     await files.refresh(from.file ? 'TRAIL_GAP' : 'TRAIL_NOT_FOUND');
     if (from.file) {
       if (files.names.includes(from.file)) return from.file;
@@ -111,22 +122,23 @@ export class Walk {
 
   /** Reads one file to its end, and returns the name of the next. */
   async *#follow(file: OpenFile): AsyncGenerator<void, string | undefined> {
-    const { files, from, pollMs, stopAt, clock, signal } = this.#plan;
-    const { window } = file;
-    const bytes = window.content.file;
+    const { files, from, pollMs, stopAt, clock, signal } = this.#options;
+    const { buffer } = file;
+    const bytes = buffer.content.file;
     const resumeAt = file.rolledOver ? 0 : from.at[0];
     const isLast = file.name === stopAt?.file;
-    // The next file is known before the read that finds this one's end, as the writer may add to it until then.
+    // Look for the next file before the final read of this one, as the writer may add to this one until the next
+    // exists.
     let next = isLast ? undefined : files.after(file.name);
-    if (isLast) window.limit = stopAt.offset;
+    if (isLast) buffer.limit = stopAt.offset;
     else if (pollMs === undefined && next === undefined) bytes.limit = await bytes.size();
 
-    let reader: Reader | undefined;
+    let reader: FormatReader | undefined;
     let heardAt = clock.now();
     while (!signal.aborted) {
-      if (await window.fill()) {
+      if (await buffer.fill()) {
         reader ??= await this.#enter(file, resumeAt);
-        if (clock.now() - this.#surveyedAt >= SURVEY_MS) await this.#survey(file);
+        if (this.#isFileCheckDue()) await this.#checkFiles(file);
         this.lastHeardAt = heardAt = clock.now();
         reader.read(false);
         yield;
@@ -139,8 +151,8 @@ export class Walk {
       next = files.after(file.name);
       if (next !== undefined) continue;
       await bytes.checkStillThere();
-      if (clock.now() - this.#surveyedAt >= SURVEY_MS) await this.#survey(file);
-      if (window.pending === 0 && clock.now() - heardAt >= QUIET_MS) this.#reader?.settle();
+      if (this.#isFileCheckDue()) await this.#checkFiles(file);
+      if (buffer.pending === 0 && clock.now() - heardAt >= QUIET_MS) this.#reader?.commitIfUnmarked();
       this.transactions.releaseOldFiles();
       yield;
       await clock.sleep(pollMs, signal);
@@ -148,30 +160,40 @@ export class Walk {
     return undefined;
   }
 
-  async #enter(file: OpenFile, resumeAt: number): Promise<Reader> {
-    const reader = isBinaryTrail(file.window.head) ? this.binary : this.json;
-    if (reader !== this.#reader) this.#reader?.settle();
+  async #enter(file: OpenFile, resumeAt: number): Promise<FormatReader> {
+    const reader = isBinaryTrail(file.buffer.head) ? this.binary : this.json;
+    if (reader !== this.#reader) this.#reader?.commitIfUnmarked();
     this.#reader = reader;
     reader.enter(file);
-    if (resumeAt > 0) await reader.resume(this.#plan.from);
+    if (resumeAt > 0) await reader.resume(this.#options.from);
     return reader;
   }
 
-  async *#leave(file: OpenFile, reader: Reader | undefined, next?: string): AsyncGenerator<void, string | undefined> {
-    const { files, stopAt } = this.#plan;
-    const { window } = file;
+  async *#leave(
+    file: OpenFile,
+    reader: FormatReader | undefined,
+    next?: string,
+  ): AsyncGenerator<void, string | undefined> {
+    const { stopAt } = this.#options;
+    const { buffer } = file;
     reader?.read(true);
-    this.unfinished = window.pending > 0 || (file.name !== stopAt?.file && !(await window.content.end()));
-    if (next === undefined && !this.unfinished) this.#reader?.settle();
+    this.unfinished = buffer.pending > 0 || (file.name !== stopAt?.file && !(await buffer.content.end()));
+    if (next === undefined && !this.unfinished) this.#reader?.commitIfUnmarked();
     yield;
     if (next === undefined) return undefined;
     if (this.unfinished) {
       const message = `The file ends in the middle of a record, and ${next} follows it`;
-      throw trailError('TRAIL_DAMAGED', message, { place: `${file.path}, offset ${window.offset}` });
+      throw trailError('TRAIL_DAMAGED', message, { place: `${file.path}, offset ${buffer.offset}` });
     }
-    const size = window.content.file.offset;
+    const size = buffer.content.file.offset;
     this.#extent -= size;
     if (this.#earlier && size > 0) this.#earlier = [this.#earlier[0] + 1, this.#earlier[1] + size];
+    return await this.#confirmNext(file, next);
+  }
+
+  /** Returns the file that follows, and throws if the numbering shows that one is missing in between. */
+  async #confirmNext(file: OpenFile, next: string): Promise<string> {
+    const { files } = this.#options;
     if (files.missingBetween(file.name, next) === undefined) return next;
     // A listing made while files were being created can show the later one alone.
     await files.refresh('TRAIL_GAP');
@@ -181,22 +203,34 @@ export class Walk {
     throw trailError('TRAIL_GAP', `${missing} is missing: ${following} follows ${file.name}`, { place: files.path });
   }
 
-  /** Measures the backlog, and checks that no JSON records have turned up behind the walk. */
-  async #survey(file: OpenFile): Promise<void> {
-    const { files, clock, pollMs } = this.#plan;
-    const sum = (sizes: number[]) => sizes.reduce((total, size) => total + size, 0);
+  #isFileCheckDue(): boolean {
+    return this.#options.clock.now() - this.#filesCheckedAt >= FILE_CHECK_MS;
+  }
+
+  /** Measures the backlog, and checks the order of JSON files. */
+  async #checkFiles(file: OpenFile): Promise<void> {
+    const { files, clock, pollMs } = this.#options;
     if (pollMs !== undefined) await files.refresh('TRAIL_GAP');
     const earlier = files.before(file.name);
     this.#extent = sum(await files.sizes(files.names.slice(earlier.length)));
-    if (this.#reader !== this.binary) {
-      const sizes = (await files.sizes(earlier)).filter((size) => size > 0);
-      const [count, bytes] = this.#earlier ?? [sizes.length, sum(sizes)];
-      if (sizes.length > count || sum(sizes) > bytes) {
-        const message = `A file that sorts before ${file.name} has ${sizes.length > count ? 'appeared' : 'grown'} since firn passed it`;
-        throw trailError('TRAIL_ORDER', message, { place: files.path });
-      }
-      file.earlier = this.#earlier = [sizes.length, sum(sizes)];
-    }
-    this.#surveyedAt = clock.now();
+    if (this.#reader !== this.binary) await this.#checkEarlierFiles(file, earlier);
+    this.#filesCheckedAt = clock.now();
   }
+
+  /** Throws if records were added to files that the scan has passed, as it would never read them. */
+  async #checkEarlierFiles(file: OpenFile, earlier: readonly string[]): Promise<void> {
+    const { files } = this.#options;
+    const sizes = (await files.sizes(earlier)).filter((size) => size > 0);
+    const [count, bytes] = this.#earlier ?? [sizes.length, sum(sizes)];
+    if (sizes.length > count || sum(sizes) > bytes) {
+      const what = sizes.length > count ? 'appeared' : 'grown';
+      const message = `A file that sorts before ${file.name} has ${what} since firn passed it`;
+      throw trailError('TRAIL_ORDER', message, { place: files.path });
+    }
+    file.earlier = this.#earlier = [sizes.length, sum(sizes)];
+  }
+}
+
+function sum(sizes: readonly number[]): number {
+  return sizes.reduce((total, size) => total + size, 0);
 }

@@ -1,20 +1,20 @@
 import { isUtf8 } from 'node:buffer';
-import type { FirnError } from '../../core/error.ts';
-import type { Micros, SourceEvent, Transaction } from '../../core/event.ts';
-import { dataStreamError } from '../goldengate/datastream/errors.ts';
-import { CommitTimes } from './commit-time.ts';
-import { isObject, StreamTable } from './datastream-table.ts';
-import { effectOf, ROWS_MOVED } from './ddl-effect.ts';
-import { digest } from './digest.ts';
-import { JsonSyntaxFault, RecordFault } from './fault.ts';
-import { BOUNDARIES, keysOf, lookUp, spellings, tokensOf } from './goldengate.ts';
-import { badRecordOf } from './json-decoder.ts';
-import { refusingCuts } from './lob-cut.ts';
-import { ByteCache, idsOf, Members, Names } from './members.ts';
-import type { Decoded, DecoderSettings } from './record.ts';
-import { type Convert, RowWriter } from './row.ts';
-import { parseTableName } from './table-name.ts';
-import { NULL, OBJECT, ROOT, Tape, type Token } from './tape.ts';
+import type { FirnError } from '../../../core/error.ts';
+import type { Change, Micros, SourceEvent, Transaction } from '../../../core/event.ts';
+import { CommitTimes } from '../../formats/commit-time.ts';
+import { effectOf, ROWS_MOVED } from '../../formats/ddl-effect.ts';
+import { digest } from '../../formats/digest.ts';
+import { JsonSyntaxFault, RecordFault } from '../../formats/fault.ts';
+import { BOUNDARIES, keysOf, lookUp, spellings, tokensOf } from '../../formats/goldengate.ts';
+import { badRecordOf } from '../../formats/json-decoder.ts';
+import { ByteCache, idsOf, MemberNames, Members } from '../../formats/members.ts';
+import type { Decoded, DecoderSettings } from '../../formats/record.ts';
+import { type Convert, RowWriter } from '../../formats/row.ts';
+import { parseTableName } from '../../formats/table-name.ts';
+import { NULL, OBJECT, ROOT, Tape, type Token } from '../../formats/tape.ts';
+import { dataStreamError } from './errors.ts';
+import { isObject, StreamTable } from './stream-table.ts';
+import { rejectTruncatedLobs } from './truncated-lobs.ts';
 
 // biome-ignore format: a line for each kind of record, and one for the spellings of the optional fields
 const NAMES = [
@@ -34,8 +34,8 @@ const OPERATIONS = spellings<'insert' | 'update' | 'delete' | 'upsert' | 'trunca
 });
 const [OPEN, CLOSE, COMMA] = Buffer.from('[],');
 
-/** What tells one record from every other. `pos` is opaque: it is compared for equality, and nothing else. */
-export interface Stamp {
+/** Identifies a record. `pos` is opaque, so it is only ever compared for equality. */
+export interface RecordIdentity {
   readonly pos: string;
   readonly time: Micros;
   readonly xid?: string;
@@ -43,9 +43,9 @@ export interface Stamp {
   readonly digest: number;
 }
 
-/** A record that may change something. Only DDL may come without a stamp. */
-export interface Head {
-  readonly stamp: Stamp | undefined;
+/** What is known of a change or DDL record before its rows are decoded. Only DDL may come without an identity. */
+export interface RecordHeader {
+  readonly identity: RecordIdentity | undefined;
   readonly boundary: Decoded['boundary'];
 }
 
@@ -55,22 +55,22 @@ export interface StreamDecoderSettings extends DecoderSettings {
   readonly maxLobSize: number;
 }
 
-/** The server sent an object that is no record where a message was due: its way to report a failure. */
-export class ServerComplaint extends Error {}
+/** The server sent a JSON object that is not a record, which is how it reports a failure. */
+export class ServerError extends Error {}
 
 /**
- * Decodes the messages of a GoldenGate Data Stream in two steps, so that a repeat can be dropped on its head alone and
- * leaves no trace in a table's types.
+ * Decodes the messages of a GoldenGate Data Stream in two steps: `next` reads a record's header, and `decode` its rows.
+ * So a duplicate can be dropped before it affects the inferred types of its table.
  */
 export class DataStreamJson {
   /** As the stream's metadata names it. */
   producer: string | undefined;
   readonly #settings: StreamDecoderSettings;
   readonly #tape = new Tape();
-  readonly #record = new Members(new Names(NAMES));
+  readonly #record = new Members(new MemberNames(NAMES));
   readonly #times = new CommitTimes();
   readonly #writer = new RowWriter();
-  readonly #refuseCut: Convert;
+  readonly #rejectTruncatedLobs: Convert;
   readonly #tables = new Map<string, StreamTable>();
   readonly #tableNames = new ByteCache(65_536, (tape, token) => this.#named(tape.text(token)));
   readonly #types = new ByteCache(64, (tape, token) => tape.text(token).toUpperCase());
@@ -83,7 +83,7 @@ export class DataStreamJson {
 
   constructor(settings: StreamDecoderSettings) {
     this.#settings = settings;
-    this.#refuseCut = refusingCuts(settings.maxLobSize);
+    this.#rejectTruncatedLobs = rejectTruncatedLobs(settings.maxLobSize);
   }
 
   /** Begins a message, and drops the rest of the one before. False if it is plain text, which holds no record. */
@@ -95,7 +95,7 @@ export class DataStreamJson {
     if (this.#inArray) this.#at++;
     else if (first !== 0x7b && first !== undefined) {
       this.#at = message.length;
-      // The rest of a record that came in pieces, or another encoding, must not pass for a greeting.
+      // Plain text, such as a greeting, is ignored. A fragment of a record, or JSON in another encoding, must not be.
       if (isUtf8(message) && !message.includes(0) && !message.includes('op_type')) return false;
       throw this.#broken('A message is not JSON');
     }
@@ -103,11 +103,11 @@ export class DataStreamJson {
   }
 
   /** Moves to the message's next change or DDL, and takes in the metadata on the way. */
-  next(): Head | undefined {
+  next(): RecordHeader | undefined {
     try {
       while (this.#parse()) {
-        const head = this.#head();
-        if (head) return head;
+        const header = this.#header();
+        if (header) return header;
       }
       return undefined;
     } catch (fault) {
@@ -116,10 +116,10 @@ export class DataStreamJson {
   }
 
   /** Adds the events of the record that `next` has just returned. */
-  decode({ stamp }: Head, into: SourceEvent[]): void {
+  decode({ identity }: RecordHeader, into: SourceEvent[]): void {
     const [tape, record] = [this.#tape, this.#record];
-    const file = stamp ? `${this.#settings.stream}, pos ${stamp.pos}` : this.#place();
-    const transaction: Transaction = { time: stamp?.time ?? null, id: stamp?.xid, csn: stamp?.csn };
+    const file = identity ? `${this.#settings.stream}, pos ${identity.pos}` : this.#place();
+    const transaction: Transaction = { time: identity?.time ?? null, id: identity?.xid, csn: identity?.csn };
     let known: StreamTable | undefined;
     try {
       known = this.#table();
@@ -130,35 +130,47 @@ export class DataStreamJson {
         const effect = effectOf(statement);
         if (!effect || known?.wanted === false) return;
         if (effect === 'partition') throw new RecordFault(ROWS_MOVED);
-        if (!stamp) throw new RecordFault('A TRUNCATE with no "pos" cannot be told from a repeat of itself');
+        if (!identity) throw new RecordFault('A TRUNCATE with no "pos" cannot be told from a repeat of itself');
         operation = 'truncate';
       }
       if (!known) throw new RecordFault('The record has no member "qual_table" that names its table');
       if (!known.wanted) return;
       if (tape.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8');
 
-      const keyList = record.get(FIELD.primaryKeys) || record.get(FIELD.primary_keys);
-      const keys = tape.kind(keyList) > NULL ? this.#keys.get(tape, keyList) : undefined;
-      const loaded = known.load(tape, operation, record.get(FIELD.before), record.get(FIELD.after), keys);
-      const { rows, table } = loaded;
-      let { layout } = loaded;
-      if (tape.end(ROOT) - tape.start(ROOT) >= this.#settings.maxLobSize) {
-        layout = { ...layout, converts: layout.ids.map(() => this.#refuseCut) };
-      }
-      const before = this.#writer.before(tape, layout, rows);
-      const after = this.#writer.after(tape, layout, rows);
-      const { invalidValues } = this.#writer;
-      const tokens = tokensOf(tape, record.get(FIELD.tokens));
-      const note = known.takeNote();
-      if (note) into.push(note);
-      into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, invalidValues, tokens });
+      this.#decodeChange(known, operation, transaction, file, into);
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
       into.push({ ...badRecordOf(fault, this.#raw(), { file, offset: null }), table: known?.name });
     }
   }
 
-  /** Puts the next record on the tape. The tape gives an array's elements no tokens, so the array is walked here. */
+  #decodeChange(
+    known: StreamTable,
+    operation: Change['kind'] | 'upsert',
+    transaction: Transaction,
+    file: string,
+    into: SourceEvent[],
+  ): void {
+    const [tape, record] = [this.#tape, this.#record];
+    const keyList = record.get(FIELD.primaryKeys) || record.get(FIELD.primary_keys);
+    const keys = tape.kind(keyList) > NULL ? this.#keys.get(tape, keyList) : undefined;
+    const loaded = known.load(tape, operation, record.get(FIELD.before), record.get(FIELD.after), keys);
+    const { rows, table } = loaded;
+    let { binding } = loaded;
+    const mayHoldCutLob = tape.end(ROOT) - tape.start(ROOT) >= this.#settings.maxLobSize;
+    if (mayHoldCutLob) binding = { ...binding, converts: binding.ids.map(() => this.#rejectTruncatedLobs) };
+    const before = this.#writer.before(tape, binding, rows);
+    const after = this.#writer.after(tape, binding, rows);
+    const { invalidValues } = this.#writer;
+    const tokens = tokensOf(tape, record.get(FIELD.tokens));
+    const stateEntry = known.takeStateEntry();
+    if (stateEntry) into.push(stateEntry);
+    into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, invalidValues, tokens });
+  }
+
+  /**
+   * Parses the message's next record. The parser gives an array's elements no tokens, so this steps through the array.
+   */
   #parse(): boolean {
     if (this.#inArray && this.#peek() === CLOSE) {
       this.#inArray = false;
@@ -177,7 +189,7 @@ export class DataStreamJson {
     return byte;
   }
 
-  #head(): Head | undefined {
+  #header(): RecordHeader | undefined {
     const tape = this.#tape;
     const record = this.#record.load(tape, ROOT);
     const wrapped = record.get(FIELD.specversion);
@@ -185,7 +197,7 @@ export class DataStreamJson {
     if (!record.get(FIELD.op_type)) {
       if (record.get(FIELD.$schema) && record.get(FIELD.properties)) return undefined;
       const isChange = wrapped || record.get(FIELD.pos) || record.get(FIELD.qual_table);
-      if (!this.#inArray && !isChange) throw new ServerComplaint(this.#raw().toString('utf8', 0, 2000));
+      if (!this.#inArray && !isChange) throw new ServerError(this.#raw().toString('utf8', 0, 2000));
       throw new RecordFault('A record has no "op_type", and is not a JSON Schema');
     }
     const type = this.#types.get(tape, record.get(FIELD.op_type));
@@ -199,14 +211,14 @@ export class DataStreamJson {
       if (known?.wanted) known.describe(this.#parsed(record.get(FIELD.columns)));
       return undefined;
     }
-    const stamp = this.#stamp();
-    if (!stamp && type !== 'DDL') throw new RecordFault('A record lacks "pos", or an "op_ts" that is a time');
+    const identity = this.#identity();
+    if (!identity && type !== 'DDL') throw new RecordFault('A record lacks "pos", or an "op_ts" that is a time');
     const marker =
       record.get(FIELD.transInd) || record.get(FIELD.trans_ind) || record.get(FIELD.txind) || record.get(FIELD.tx_ind);
-    return { stamp, boundary: tape.kind(marker) > NULL ? this.#boundaries.get(tape, marker) : undefined };
+    return { identity, boundary: tape.kind(marker) > NULL ? this.#boundaries.get(tape, marker) : undefined };
   }
 
-  #stamp(): Stamp | undefined {
+  #identity(): RecordIdentity | undefined {
     const [tape, record] = [this.#tape, this.#record];
     const pos = tape.optional(record.get(FIELD.pos));
     const time = this.#times.read(tape, record.get(FIELD.op_ts));

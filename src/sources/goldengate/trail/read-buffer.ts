@@ -1,5 +1,5 @@
 import { digest, digestOf } from '../../formats/digest.ts';
-import type { Content } from './content.ts';
+import type { FileContent } from './file-content.ts';
 
 export const MAX_RECORD_BYTES = 200 << 20;
 /** A position's fingerprint covers this much of the file's start, and this much before the position itself. */
@@ -8,7 +8,7 @@ const TAIL_BYTES = 768;
 const USUAL_SIZE = 1 << 20;
 
 /** The part of a file's content that has been read and not yet used: `bytes[at, end)`. */
-export class Window {
+export class ReadBuffer {
   bytes = Buffer.allocUnsafeSlow(USUAL_SIZE);
   at = 0;
   end = 0;
@@ -16,12 +16,12 @@ export class Window {
   head = Buffer.alloc(0);
   /** Content past this offset is left out. */
   limit = Number.POSITIVE_INFINITY;
-  readonly content: Content;
+  readonly content: FileContent;
   #view = new DataView(this.bytes.buffer);
   /** The offset of `bytes[0]` in the content. */
   #base = 0;
 
-  constructor(content: Content) {
+  constructor(content: FileContent) {
     this.content = content;
   }
 
@@ -34,8 +34,8 @@ export class Window {
   }
 
   /**
-   * Reads on, and says whether there was more. What is pending is a record that is not yet whole and will be parsed
-   * again from its start, so it is doubled: that keeps the work on a huge record linear.
+   * Reads more, and returns whether there was any. The pending bytes are an incomplete record, which will be parsed
+   * again from its start. Reading until they have doubled keeps the work on a huge record linear.
    */
   async fill(): Promise<boolean> {
     const had = this.pending;
@@ -69,7 +69,7 @@ export class Window {
     return digestOf(this.head.subarray(0, Math.min(this.offset, HEAD_BYTES)));
   }
 
-  /** Of the bytes just before `offset`, leaving out any before `floor`. */
+  /** A checksum of the bytes just before `offset`, leaving out any before `floor`. */
   tailDigest(floor: number): number {
     return digest(this.#view, this.at - Math.min(TAIL_BYTES, this.offset - floor), this.at);
   }

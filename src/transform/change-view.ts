@@ -8,10 +8,10 @@ export type Value = Cell | typeof INVALID;
 
 const EMPTY = Buffer.alloc(0);
 
-/** A reusable view of one change, which shows either the row as it was or the row as it now is. */
-export class Row {
+/** A reusable view of one change. `show` selects whether it reads the old row or the new row. */
+export class ChangeView {
   change!: Change;
-  /** Which of the two it shows. A delete has only the old row. */
+  /** Whether it shows the old row. A delete has only an old row. */
   old = false;
   readonly before = new Cells();
   readonly after = new Cells();
@@ -33,7 +33,10 @@ export class Row {
     return this;
   }
 
-  /** The image to read a column from. What an update leaves out of `after`, or of the key in `before`, is unchanged. */
+  /**
+   * The image that holds a column's value. A column missing from `after` is unchanged, so it is read from `before`. So
+   * is a key column that an update's `before` lacks, which is read from `after`.
+   */
   cellsOf(column: number, old = this.old): Cells {
     if (!old) return this.after.tag(column) === MISSING ? this.before : this.after;
     const unchangedKey =

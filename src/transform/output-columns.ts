@@ -1,18 +1,19 @@
 import { FirnError } from '../core/error.ts';
+import type { ImageWriter } from '../core/image.ts';
 import { type Column, type NamePart, qualifiedName, type Table, type ValueType } from '../core/table.ts';
 import { compile, type Expression } from './expression/compiler.ts';
-import { COMMIT_TIME, OPERATION } from './expression/environment.ts';
+import { commitTimeTerm, OPERATION } from './expression/environment.ts';
 import type { ColumnName, Syntax } from './expression/syntax.ts';
-import { type Surroundings, TEXT } from './expression/term.ts';
+import { type PipelineEnvironment, TEXT } from './expression/term.ts';
 import { indexOfName } from './names.ts';
 import type { MapRule } from './params/rules.ts';
 import { isNearMiss, type Privacy } from './privacy.ts';
-import { respeller } from './respelling.ts';
 import type { TableOptions, TableRule } from './settings.ts';
+import { textConverter } from './text-conversion.ts';
 import type { Warn } from './warnings.ts';
 
 /** A column of the target: a source column, copied or hashed, or an expression. */
-export type Output =
+export type OutputColumn =
   | { readonly column: Column; readonly from: number; readonly hashed?: boolean; readonly expression?: undefined }
   | {
       readonly column: Column;
@@ -22,14 +23,17 @@ export type Output =
     };
 
 /** All that the properties say about one table. */
-export interface Options extends TableOptions {
+export interface ResolvedTableOptions extends TableOptions {
   readonly keys?: readonly ColumnName[];
   readonly types: readonly (NonNullable<TableRule['types']>[number] & { readonly place: string })[];
 }
 
-export interface Context extends Surroundings {
+/** What all tables of one mapping share. */
+export interface MappingContext extends PipelineEnvironment {
   readonly privacy: Privacy;
   readonly warn: Warn;
+  /** Shared by all tables, so that a table costs no buffer of its own. Finish each image before emitting an event. */
+  readonly writer: ImageWriter;
 }
 
 export function mismatch(place: string, message: string, fix?: string): FirnError {
@@ -37,8 +41,8 @@ export function mismatch(place: string, message: string, fix?: string): FirnErro
 }
 
 /** Works out the target's columns and key from one version of a source table and the rules for it. */
-export class Outputs {
-  readonly list: Output[] = [];
+export class OutputColumns {
+  readonly list: OutputColumn[] = [];
   /** Indexes into `list`. */
   readonly key: readonly number[] | undefined;
   /** The source columns that the key is made from. */
@@ -48,12 +52,12 @@ export class Outputs {
   readonly hidden = new Set<number>();
   readonly #table: Table;
   readonly #rule: MapRule;
-  readonly #context: Context;
+  readonly #context: MappingContext;
   /** Outputs that COLMAP names. */
   readonly #assigned = new Set<number>();
 
   /** `keyless`: every change becomes a row of its own, so the source's key plays no part. */
-  constructor(table: Table, rule: MapRule, options: Options, keyless: boolean, context: Context) {
+  constructor(table: Table, rule: MapRule, options: ResolvedTableOptions, keyless: boolean, context: MappingContext) {
     this.#table = table;
     this.#rule = rule;
     this.#context = context;
@@ -65,7 +69,7 @@ export class Outputs {
     this.key = keyless
       ? []
       : (declared?.map((name) => this.#declaredKey(name)) ?? table.key?.map((index) => this.#keyFrom(index)));
-    const keyOutputs = this.key?.map((index) => this.list[index] as Output);
+    const keyOutputs = this.key?.map((index) => this.list[index] as OutputColumn);
     this.sourceKey = keyless
       ? (declared?.map((name) => indexOfName(table.columns, name)).filter((index) => index >= 0) ?? table.key)
       : keyOutputs?.flatMap((output) => output.expression?.reads ?? (output.from as number));
@@ -75,13 +79,7 @@ export class Outputs {
     this.keyEnforced = table.keyEnforced && !keyless && sameKey === true;
 
     this.#addChangeColumns(options, keyless || options.mode === 'append');
-    for (const [at, { column, type, place }] of options.types.entries()) {
-      const index = this.#indexOf(column);
-      // An overruled type would still respell the values.
-      const isOverruled =
-        index >= 0 && options.types.slice(at + 1).some((next) => this.#indexOf(next.column) === index);
-      if (!isOverruled) this.#retype({ ...column, place }, type);
-    }
+    this.#applyTypes(options.types);
     if (this.list.length === 0 && table.shape !== 'fragment' && table.columns.length > 0) {
       throw mismatch(rule.place, `no column of ${qualifiedName(table)} is left`, 'Exclude the table instead.');
     }
@@ -99,43 +97,54 @@ export class Outputs {
     });
   }
 
-  /** Updates and deletes may leave columns out, so a table known only from those can lack one that exists. */
+  /**
+   * The index of a source column. A table that is known only from updates and deletes may have columns that firn has
+   * not seen yet. Those get an index past the last column, which reads as missing.
+   */
   #find(name: ColumnName): number {
     const index = indexOfName(this.#table.columns, name);
     if (index >= 0) return index;
     if (this.#table.shape === 'fragment') return this.#table.columns.length;
-    throw this.#lacks(name);
+    throw this.#noSuchColumn(name);
   }
 
-  #lacks(name: ColumnName): FirnError {
+  #noSuchColumn(name: ColumnName): FirnError {
     const near = this.#table.columns.find((column) => isNearMiss(column.name, name.text));
     const hint = near ? `: did you mean ${near.name}?` : name.verbatim ? ' (a string goes in single quotes)' : '';
     return mismatch(name.place, `${qualifiedName(this.#table)} has no column ${name.text}${hint}`);
   }
 
+  /** Adds the source columns that keep their own names: all but those left out by COLS, COLSEXCEPT or an exclusion. */
   #addDefaults(): void {
-    const { only, except = [], useDefaults, source } = this.#rule;
-    const { columns } = this.#table;
-    const named = (names: readonly ColumnName[], index: number) =>
-      names.some((name) => indexOfName(columns, name) === index);
-    const isForOneTable = !/[*?]/.test(source?.parts?.at(-1)?.text ?? '*');
-    for (const name of [...(only ?? []), ...except]) {
-      if (indexOfName(columns, name) >= 0) continue;
-      const near = columns.some(
-        (column, index) => isNearMiss(column.name, name.text) && !named([...(only ?? []), ...except], index),
-      );
-      if (isForOneTable && (near || this.#table.shape !== 'fragment')) throw this.#lacks(name);
-      if (near) this.#context.warn(this.#table, `${name.place}: ${this.#lacks(name).message}`);
-    }
-    for (const [index, column] of columns.entries()) {
+    const { only, except = [], useDefaults } = this.#rule;
+    this.#checkListedColumns([...(only ?? []), ...except]);
+    for (const [index, column] of this.#table.columns.entries()) {
       const treatment = this.#context.privacy.treatmentOf(this.#table, column.name);
-      const left = !useDefaults || named(except, index) || (only && !named(only, index));
-      if (treatment || left) this.hidden.add(index);
-      if (!left && treatment !== 'exclude') this.list.push(this.#copy(index, column));
+      const isLeftOut = !useDefaults || this.#isListed(except, index) || (only && !this.#isListed(only, index));
+      if (treatment || isLeftOut) this.hidden.add(index);
+      if (!isLeftOut && treatment !== 'exclude') this.list.push(this.#copy(index, column));
     }
   }
 
-  #copy(from: number, name: Pick<Column, 'name' | 'id' | 'verbatim'>): Output {
+  /** An unknown name is an error in a MAP for one table. Under a wildcard it may belong to another table. */
+  #checkListedColumns(names: readonly ColumnName[]): void {
+    const { columns, shape } = this.#table;
+    const isForOneTable = !/[*?]/.test(this.#rule.source?.parts?.at(-1)?.text ?? '*');
+    for (const name of names) {
+      if (indexOfName(columns, name) >= 0) continue;
+      const looksMisspelt = columns.some(
+        (column, index) => isNearMiss(column.name, name.text) && !this.#isListed(names, index),
+      );
+      if (isForOneTable && (looksMisspelt || shape !== 'fragment')) throw this.#noSuchColumn(name);
+      if (looksMisspelt) this.#context.warn(this.#table, `${name.place}: ${this.#noSuchColumn(name).message}`);
+    }
+  }
+
+  #isListed(names: readonly ColumnName[], column: number): boolean {
+    return names.some((name) => indexOfName(this.#table.columns, name) === column);
+  }
+
+  #copy(from: number, name: Pick<Column, 'name' | 'id' | 'verbatim'>): OutputColumn {
     const source = this.#table.columns[from] as Column;
     const hashed = this.#context.privacy.treatmentOf(this.#table, source.name) === 'hash';
     if (!hashed && name === source) return { column: source, from };
@@ -143,21 +152,16 @@ export class Outputs {
     return { column: { name: name.name, id: name.id, verbatim: name.verbatim, ...typed }, from, hashed };
   }
 
+  /** Applies one `target = value` of COLMAP. */
   #assign(target: ColumnName, value: Syntax): void {
     const { columns } = this.#table;
-    const namesake = columns[indexOfName(columns, target)];
-    const name = { name: namesake?.name ?? target.text, id: namesake?.id, verbatim: target.verbatim };
+    const sameName = columns[indexOfName(columns, target)];
+    const name = { name: sameName?.name ?? target.text, id: sameName?.id, verbatim: target.verbatim };
     const expression = this.compile(value);
     const from =
       value.kind === 'column' && (expression.reads[0] as number) < columns.length ? expression.reads[0] : undefined;
     const sources = expression.reads.flatMap((index) => columns[index] ?? []);
-    for (const source of sources) {
-      const treatment = this.#context.privacy.treatmentOf(this.#table, source.name);
-      if (treatment === 'exclude' || (treatment === 'hash' && from === undefined)) {
-        const state = treatment === 'hash' ? 'hashed' : 'excluded';
-        throw mismatch(target.place, `COLMAP computes ${target.text} from ${source.name}, which is ${state}`);
-      }
-    }
+    for (const source of sources) this.#checkMayRead(source, target, from !== undefined);
     const inferred = sources.length < expression.reads.length || sources.some((source) => source.inferred) || undefined;
     const output =
       from === undefined
@@ -167,7 +171,15 @@ export class Outputs {
     const index = taken < 0 ? this.list.length : taken;
     this.list[index] = output;
     this.#assigned.add(index);
-    if (namesake && from !== columns.indexOf(namesake)) this.hidden.add(columns.indexOf(namesake));
+    if (sameName && from !== columns.indexOf(sameName)) this.hidden.add(columns.indexOf(sameName));
+  }
+
+  /** COLMAP may copy a hashed column, which stays hashed. Any other use of a protected column would reveal it. */
+  #checkMayRead(source: Column, target: ColumnName, isPlainCopy: boolean): void {
+    const treatment = this.#context.privacy.treatmentOf(this.#table, source.name);
+    if (!treatment || (treatment === 'hash' && isPlainCopy)) return;
+    const state = treatment === 'hash' ? 'hashed' : 'excluded';
+    throw mismatch(target.place, `COLMAP computes ${target.text} from ${source.name}, which is ${state}`);
   }
 
   #indexOf(name: NamePart): number {
@@ -183,20 +195,21 @@ export class Outputs {
     if (output >= 0) return output;
     const source = indexOfName(this.#table.columns, name);
     if (source >= 0) return this.#keyFrom(source);
-    if (!this.#context.privacy.treatmentOf(this.#table, name.text)) throw this.#lacks(name);
+    if (!this.#context.privacy.treatmentOf(this.#table, name.text)) throw this.#noSuchColumn(name);
     throw this.#leavesOutKey(name.text);
   }
 
+  /** The output column that takes the place of a key column of the source. */
   #keyFrom(source: number): number {
     const { name } = this.#table.columns[source] as Column;
-    const namesake = this.#indexOf({ text: name, verbatim: true });
+    const sameName = this.#indexOf({ text: name, verbatim: true });
     const renamed = [...this.#assigned].find((index) => this.list[index]?.from === source);
-    if (namesake >= 0 && (renamed === undefined || this.#assigned.has(namesake))) {
-      const { from, expression } = this.list[namesake] as Output;
-      if (from !== undefined || expression.reads.length > 0 || expression.volatile) return namesake;
+    if (sameName >= 0 && (renamed === undefined || this.#assigned.has(sameName))) {
+      const { from, expression } = this.list[sameName] as OutputColumn;
+      if (from !== undefined || expression.reads.length > 0 || expression.volatile) return sameName;
     }
     if (renamed === undefined) throw this.#leavesOutKey(name);
-    if (namesake >= 0 && this.list[namesake]?.from === source) {
+    if (sameName >= 0 && this.list[sameName]?.from === source) {
       const key = this.list[renamed]?.column.name;
       this.#context.warn(
         this.#table,
@@ -215,9 +228,9 @@ export class Outputs {
     return mismatch(place, `${name} is part of the key of ${qualifiedName(this.#table)}, and cannot be left out`, fix);
   }
 
-  #addChangeColumns({ commitTimeColumn, operationColumn }: Options, insertsOnly: boolean): void {
+  #addChangeColumns({ commitTimeColumn, operationColumn }: ResolvedTableOptions, insertsOnly: boolean): void {
     const wanted = [
-      { name: commitTimeColumn, term: COMMIT_TIME, place: 'firn.commitTimeColumn' },
+      { name: commitTimeColumn, term: commitTimeTerm(), place: 'firn.commitTimeColumn' },
       { name: operationColumn, term: OPERATION, place: 'firn.operationColumn' },
     ];
     for (const { name, term, place } of wanted) {
@@ -236,19 +249,28 @@ export class Outputs {
     }
   }
 
+  /** Only the last type given for a column is applied, because an earlier one would also convert its values. */
+  #applyTypes(types: ResolvedTableOptions['types']): void {
+    for (const [at, { column, type, place }] of types.entries()) {
+      const index = this.#indexOf(column);
+      const isOverridden = index >= 0 && types.slice(at + 1).some((next) => this.#indexOf(next.column) === index);
+      if (!isOverridden) this.#retype({ ...column, place }, type);
+    }
+  }
+
   #retype(name: ColumnName, type: ValueType): void {
     const index = this.#indexOf(name);
     const output = this.list[index];
     if (!output) {
       if (this.#table.shape === 'fragment' || /\*/.test(name.place) || indexOfName(this.#table.columns, name) >= 0)
         return;
-      throw this.#lacks(name);
+      throw this.#noSuchColumn(name);
     }
     if (output.hashed && type.kind !== 'text')
       throw mismatch(name.place, `${name.text} is hashed, so its type is text`);
     const column = { ...output.column, type, inferred: undefined };
-    const respell = output.hashed ? undefined : respeller(output.column.type, type);
-    if (!respell) {
+    const convert = output.hashed ? undefined : textConverter(output.column.type, type);
+    if (!convert) {
       this.list[index] = { ...output, column };
       return;
     }
@@ -261,7 +283,7 @@ export class Outputs {
     };
     const evaluate: Expression['evaluate'] = (row) => {
       const value = inner.evaluate(row);
-      return typeof value === 'string' ? respell(value) : value;
+      return typeof value === 'string' ? convert(value) : value;
     };
     this.list[index] = { column, expression: { ...inner, type, evaluate } };
   }

@@ -10,11 +10,11 @@ const PACKED_CHUNK = 32 * 1024;
 const NOT_UTF8 = Buffer.of(0xff);
 
 /** A file's content, unpacked, and converted to UTF-8 if `charset` names another encoding. Offsets count these bytes. */
-export class Content {
+export class FileContent {
   readonly file: FileBytes;
   readonly #charset: string;
-  readonly #packedStart = new Opening();
-  readonly #start = new Opening();
+  readonly #packedStart = new FirstBytes();
+  readonly #start = new FirstBytes();
   #gzip: Gzip | undefined;
   #transcode: ((bytes: Buffer) => Buffer) | undefined;
 
@@ -51,9 +51,9 @@ export class Content {
     }
   }
 
-  /** Whether the file ends where it may. Nothing can be read afterwards. */
+  /** Whether the file is complete, and not cut inside a gzip stream. Nothing can be read afterwards. */
   async end(): Promise<boolean> {
-    return this.#packedStart.empty && this.#start.empty && (!this.#gzip || (await this.#gzip.end()));
+    return this.#packedStart.isDrained && this.#start.isDrained && (!this.#gzip || (await this.#gzip.end()));
   }
 
   close(): Promise<void> {
@@ -62,12 +62,14 @@ export class Content {
   }
 }
 
-/** Holds back a stream's first byte until the second has come, as it takes two to tell what the stream is. */
-class Opening {
+/**
+ * Holds back a stream's first byte until the second has come, as gzip and binary trails are recognised by two bytes.
+ */
+class FirstBytes {
   passed = false;
   #held = Buffer.alloc(0);
 
-  get empty(): boolean {
+  get isDrained(): boolean {
     return this.passed || this.#held.toString().trim() === '';
   }
 

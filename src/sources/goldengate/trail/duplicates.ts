@@ -1,11 +1,13 @@
 import type { Decoded } from '../../formats/record.ts';
-import { Reread } from './file-bytes.ts';
+import { RereadNeeded } from './file-bytes.ts';
 
 /** How many records are remembered. */
 const MEMORY = 1 << 20;
 
-/** A `pos` went backward, and the records that it may repeat were read by an earlier run. */
-export class RecallNeeded extends Reread {}
+/**
+ * A `pos` went backward, and the records that it may duplicate were read by an earlier run, so they must be read again.
+ */
+export class HistoryNeeded extends RereadNeeded {}
 
 /**
  * Finds the records that GoldenGate wrote again after a restart.
@@ -13,7 +15,7 @@ export class RecallNeeded extends Reread {}
  * A lower `pos` alone proves nothing: it also follows an initial load, a new trail, a change of file where each table
  * has its own, or a record written by hand. So a record is a repeat only if the same `pos` had the same content.
  */
-export class Repeats {
+export class DuplicateDetector {
   /** The highest `pos` of the current ascending run. */
   last: number;
   readonly #complete: boolean;
@@ -30,12 +32,12 @@ export class Repeats {
   }
 
   /** `backward`: `pos` did not rise, yet the record is not known to be a repeat. */
-  judge({ pos, digest, operation, event }: Decoded): 'new' | 'repeat' | 'backward' {
+  check({ pos, digest, operation, event }: Decoded): 'new' | 'repeat' | 'backward' {
     let verdict: 'new' | 'backward' = 'new';
     if (pos <= this.last) {
-      if (!this.#complete) throw new RecallNeeded();
+      if (!this.#complete) throw new HistoryNeeded();
       const rose = this.#end - this.#first > 1;
-      // Where `pos` has never risen it may be a constant, and a table with no key may hold the same row twice.
+      // If `pos` has never risen it may be a constant. Equal records are then duplicates only in a table with a key.
       const keyed = event !== undefined && 'after' in event && Boolean(event.table.key?.length);
       if ((rose || keyed) && this.#has(pos, digest)) return 'repeat';
       // A key change can be written as a delete and an insert that share one `pos`.

@@ -2,24 +2,25 @@ import { z } from 'zod';
 import { FirnError } from '../../../core/error.ts';
 import type { Micros, Position } from '../../../core/event.ts';
 import type { Start } from '../../../core/source.ts';
-import type { Stamp } from '../../formats/datastream.ts';
 import { type Begin, secondOf } from './address.ts';
+import type { RecordIdentity } from './decoder.ts';
 import { dataStreamError } from './errors.ts';
 
 /**
- * A server resumes after the position it is given, and nothing in the next record shows what came before it. So firn
- * asks for the position of the last record but one, and the last record, arriving again, is the proof.
+ * Where to resume a stream. A server resumes after the position it is given, and the next record does not show whether
+ * any were skipped. So firn asks to resume after `previous`, and expects `last` to arrive again as proof that there is
+ * no gap.
  */
-export interface Bookmark {
-  readonly last: Stamp;
+export interface ResumePoint {
+  readonly last: RecordIdentity;
   /** The position before `last`, unless that was the first record. */
   readonly previous?: string;
   /** The latest commit time so far, which is not `last`'s if a clock went back. */
   readonly latest: Micros;
 }
 
-/** What a position holds. Before any record, `--begin now` or a time stores the time. */
-export type Stored = Bookmark | { readonly time: Micros };
+/** A parsed `Position`. Until a record has been read, a start at `now` or at a time is stored as that time. */
+export type StreamPosition = ResumePoint | { readonly time: Micros };
 
 const STORED = z.object({
   datastream: z.union([
@@ -38,11 +39,11 @@ const STORED = z.object({
   ]),
 });
 
-export function positionOf(stored: Stored): Position {
+export function positionOf(stored: StreamPosition): Position {
   return JSON.stringify({ datastream: stored });
 }
 
-export function parsePosition(position: Position): Stored {
+export function parsePosition(position: Position): StreamPosition {
   try {
     return STORED.parse(JSON.parse(position)).datastream;
   } catch (cause) {

@@ -3,24 +3,24 @@ import { qualifiedName, type SourceName, type Table, type TargetChoice } from '.
 import { Filters } from './filters.ts';
 import { fingerprintOf } from './fingerprint.ts';
 import { isLiteral, matches } from './names.ts';
-import { type Context, type Options, Outputs } from './outputs.ts';
-import { type MapRule, type Params, plainRule } from './params/rules.ts';
-import { Route, type RoutePlan } from './route.ts';
+import { type MappingContext, OutputColumns, type ResolvedTableOptions } from './output-columns.ts';
+import { type MapRule, type Params, plainRule, type Switches } from './params/rules.ts';
 import type { MappingSettings, TableOptions, TableRule } from './settings.ts';
 import { rangeOf } from './shard.ts';
-import { siblingsOf } from './siblings.ts';
-import { accumulates, destinationOf, targetChoice } from './target-choice.ts';
+import { sharedTargetOf } from './shared-target.ts';
+import { type MapPlan, TableMapper } from './table-mapper.ts';
+import { appendsRows, destinationOf, targetChoice } from './target-choice.ts';
 
 const PLAIN_RULES = [plainRule('the properties file')];
 
 /** Finds the rules for a table, and compiles them once for each version of it. */
-export class Router {
+export class MapCompiler {
   readonly #settings: MappingSettings;
   readonly #params: Params | undefined;
-  readonly #context: Context;
-  readonly #routes = new WeakMap<Table, readonly Route[]>();
+  readonly #context: MappingContext;
+  readonly #mappers = new WeakMap<Table, readonly TableMapper[]>();
 
-  constructor(settings: MappingSettings, params: Params | undefined, context: Context) {
+  constructor(settings: MappingSettings, params: Params | undefined, context: MappingContext) {
     this.#settings = settings;
     this.#params = params;
     this.#context = context;
@@ -66,93 +66,74 @@ export class Router {
     return fingerprintOf(table, this.rulesFor(table), this.#optionsFor(table), this.#context.privacy);
   }
 
-  routesOf(table: Table): readonly Route[] {
-    let routes = this.#routes.get(table);
-    if (!routes) {
-      routes = this.#compile(table);
-      this.#routes.set(table, routes);
+  mappersOf(table: Table): readonly TableMapper[] {
+    let mappers = this.#mappers.get(table);
+    if (!mappers) {
+      mappers = this.#compile(table);
+      this.#mappers.set(table, mappers);
     }
-    return routes;
+    return mappers;
   }
 
-  #compile(source: Table): Route[] {
-    const rules = this.rulesFor(source);
-    if (rules.length === 0) return [];
-    const options = this.#optionsFor(source);
-    const plans: RoutePlan[] = [];
-    const destinations = rules.map((rule) => destinationOf(source, targetChoice(source, rule, options)));
-    for (const [index, rule] of rules.entries()) {
-      const destination = destinations[index];
-      const earlier = plans.find((plan) => plan.destination === destination);
-      const sharesRows = earlier?.rule.filters.length && rule.filters.length;
-      if (earlier && !rule.switches.allowDuplicates && !sharesRows) {
-        this.#context.warn(
-          source,
-          `${rule.place} is passed over, as ${earlier.rule.place} has the same target; ALLOWDUPTARGETMAP applies both`,
-        );
-        continue;
-      }
-      const isAlone = destinations.indexOf(destination as string) === destinations.lastIndexOf(destination as string);
-      const plan = this.#split(this.#plan(source, rule, options, isAlone));
-      // One Table for one target, so that later stages fold the changes of both MAPs together.
-      const shape = ({ table }: RoutePlan) =>
-        JSON.stringify({ ...table, target: { ...table.target, route: undefined } });
-      plans.push(earlier && shape(earlier) === shape(plan) ? { ...plan, table: earlier.table } : plan);
-    }
+  #compile(source: Table): TableMapper[] {
+    const plans = this.#plansFor(source);
     const inserting = plans.filter(({ rule }) => !rule.switches.ignoreInserts);
     return plans.map((plan) => {
       const skipsCopies =
         !inserting.includes(plan) && inserting.some((other) => other.destination === plan.destination);
-      return new Route({ ...plan, skipsCopies }, siblingsOf(plan, plans), this.#context);
+      return new TableMapper({ ...plan, skipsCopies }, sharedTargetOf(plan, plans), this.#context);
     });
   }
 
-  #plan(source: Table, rule: MapRule, options: Options, isAlone: boolean): RoutePlan {
-    const outputs = new Outputs(source, rule, options, accumulates(rule.switches), this.#context);
+  /** One plan for each MAP that applies. A second MAP to one target needs filters on both, or ALLOWDUPTARGETMAP. */
+  #plansFor(source: Table): MapPlan[] {
+    const rules = this.rulesFor(source);
+    if (rules.length === 0) return [];
+    const options = this.#optionsFor(source);
+    const plans: MapPlan[] = [];
+    const destinations = rules.map((rule) => destinationOf(source, targetChoice(source, rule, options)));
+    for (const [index, rule] of rules.entries()) {
+      const destination = destinations[index];
+      const earlier = plans.find((plan) => plan.destination === destination);
+      const bothFilter = earlier?.rule.filters.length && rule.filters.length;
+      if (earlier && !rule.switches.allowDuplicates && !bothFilter) {
+        const message = `${rule.place} is passed over, as ${earlier.rule.place} has the same target; ALLOWDUPTARGETMAP applies both`;
+        this.#context.warn(source, message);
+        continue;
+      }
+      const isAlone = destinations.filter((other) => other === destination).length === 1;
+      const plan = this.#split(this.#plan(source, rule, options, isAlone));
+      // Both MAPs share one `Table` object if they can, so that their changes are folded together.
+      plans.push(earlier && sameDefinition(earlier.table, plan.table) ? { ...plan, table: earlier.table } : plan);
+    }
+    return plans;
+  }
+
+  /** `isAlone`: no other MAP writes this table to the same target. */
+  #plan(source: Table, rule: MapRule, options: ResolvedTableOptions, isAlone: boolean): MapPlan {
+    const outputs = new OutputColumns(source, rule, options, appendsRows(rule.switches), this.#context);
     const filters = new Filters(rule.filters, outputs);
+    const choice = withMissingRowPolicy(targetChoice(source, rule, options), source, filters);
     const { list, key, sourceKey, keyEnforced } = outputs;
     const sameCells =
       list.length === source.columns.length && list.every(({ from, hashed }, index) => from === index && !hashed);
-    const sameKey = String(key) === String(source.key);
-    const choice = { ...targetChoice(source, rule, options) };
-    const destination = destinationOf(source, choice);
-    // Behind a filter an update that finds no row is no fault: the row may be outside it, or entering it.
-    if (choice.onMissingRow === 'stop' && filters.conditions.length > 0) delete choice.onMissingRow;
-    // A stop here would keep the source from reaching the copy that mends the table.
-    if (source.doubted) {
-      choice.overwriteOnCollision = true;
-      if (choice.onMissingRow !== 'insert') choice.onMissingRow = 'ignore';
-    }
-    if (
-      !this.#params &&
-      sameCells &&
-      sameKey &&
-      Object.keys(choice).length === 0 &&
-      list.every(({ column }, index) => column === source.columns[index])
-    ) {
-      return { source, table: source, rule, outputs, filters, sameCells, destination };
-    }
-    if (source.key?.length && sourceKey?.some((index) => !source.key?.includes(index))) {
-      this.#context.warn(
-        source,
-        "the declared key is not the source's: the source must log its old values with every update and delete",
-      );
-    }
+    const sameRows = sameCells && String(key) === String(source.key);
+    const plan = { source, rule, outputs, filters, sameCells, destination: destinationOf(source, choice) };
 
-    const {
-      ignoreInserts,
-      ignoreDeletes,
-      ignoreUpdates,
-      ignoreTruncates,
-      insertDeletes,
-      updateDeletes,
-      updateInserts,
-    } = rule.switches;
-    const converts = ignoreInserts || ignoreDeletes || ignoreUpdates || insertDeletes || updateDeletes || updateInserts;
-    const altered = converts || ignoreTruncates;
-    const diverges = converts || filters.hasGates || accumulates(rule.switches);
-    const keepsKey = keyEnforced || (sameKey && sameCells);
-    const faithful = !source.doubted && !altered && isAlone && keepsKey && filters.isEmpty && choice.mode !== 'append';
+    const sameColumns = list.every(({ column }, index) => column === source.columns[index]);
+    const changesNothing = !this.#params && sameRows && sameColumns && Object.keys(choice).length === 0;
+    if (changesNothing) return { ...plan, table: source };
+
+    if (source.key?.length && sourceKey?.some((index) => !source.key?.includes(index))) {
+      const message =
+        "the declared key is not the source's: the source must log its old values with every update and delete";
+      this.#context.warn(source, message);
+    }
+    const converts = ignoresOrConverts(rule.switches);
+    const appliesEveryChange =
+      !converts && !rule.switches.ignoreTruncates && filters.isEmpty && choice.mode !== 'append';
+    const faithful = appliesEveryChange && isAlone && (keyEnforced || sameRows) && !source.doubted;
+    const diverges = converts || filters.hasChangeConditions || appendsRows(rule.switches);
     const target: TargetChoice = {
       ...choice,
       ...(this.#params && { route: this.#routeName(rule) }),
@@ -162,15 +143,15 @@ export class Router {
     const columns = list.map(({ column, expression }) =>
       expression?.volatile ? { ...column, volatile: true } : column,
     );
-    const table = { ...source, columns, key, keyEnforced, target };
-    return { source, table, rule, outputs, filters, sameCells, destination };
+    return { ...plan, table: { ...source, columns, key, keyEnforced, target } };
   }
 
   #splitAt(table: SourceName): TableRule['splitAt'] {
     return this.#tableRules(table).findLast((rule) => rule.splitAt)?.splitAt;
   }
 
-  #split(plan: RoutePlan): RoutePlan {
+  /** Limits the plan to this shard's key range, if the table is split between shards. */
+  #split(plan: MapPlan): MapPlan {
     const { shard } = this.#settings;
     const splitAt = this.#splitAt(plan.source);
     if (!shard || !splitAt) return plan;
@@ -179,23 +160,26 @@ export class Router {
     return { ...plan, table: { ...table, target } };
   }
 
-  /** Taken from TARGET and not from the MAP's place, so that an edit elsewhere in the file does not look like a rename. */
+  /**
+   * The stored name of a MAP. It comes from TARGET and not from the line number, so that an edit elsewhere in the file
+   * does not look like a rename.
+   */
   #routeName(rule: MapRule): string {
     const spelled = ({ target }: MapRule) => target.map((part) => part.text.toUpperCase()).join('.');
-    const twins = this.#params?.maps.filter(
+    const duplicates = this.#params?.maps.filter(
       (other) => spelled(other) === spelled(rule) && other.source?.text === rule.source?.text,
     );
-    const ordinal = twins?.indexOf(rule);
+    const ordinal = duplicates?.indexOf(rule);
     return ordinal ? `${spelled(rule)}#${ordinal + 1}` : spelled(rule);
   }
 
-  /** A rule that spells the table's name wins over one with a wildcard, and either over the setting for all tables. */
+  /** The rules for a table, weakest first: one that names the table exactly overrides one with a wildcard. */
   #tableRules(table: SourceName): TableRule[] {
     const matching = (this.#settings.tableRules ?? []).filter((rule) => matches(rule.table, table));
     return matching.toSorted((a, b) => Number(isLiteral(a.table)) - Number(isLiteral(b.table)));
   }
 
-  #optionsFor(table: SourceName): Options {
+  #optionsFor(table: SourceName): ResolvedTableOptions {
     const rules = this.#tableRules(table);
     const keyed = rules.findLast((rule) => rule.keys);
     if (keyed && this.rulesFor(table).some((rule) => rule.keys)) {
@@ -207,4 +191,29 @@ export class Router {
       types: rules.flatMap(({ types = [], property }) => types.map((type) => ({ ...type, place: property }))),
     };
   }
+}
+
+/** Relaxes the policy for updates that find no row, in the two cases where such updates are expected. */
+function withMissingRowPolicy(given: TargetChoice, source: Table, filters: Filters): TargetChoice {
+  const choice = { ...given };
+  // With a filter, the row may be outside the filter, or just entering it.
+  if (choice.onMissingRow === 'stop' && filters.rowConditions.length > 0) delete choice.onMissingRow;
+  // The table is waiting for a new copy. Stopping at a missing row would keep the source from reaching that copy.
+  if (source.doubted) {
+    choice.overwriteOnCollision = true;
+    if (choice.onMissingRow !== 'insert') choice.onMissingRow = 'ignore';
+  }
+  return choice;
+}
+
+/** Whether the MAP drops inserts, updates or deletes, or turns one into another. */
+function ignoresOrConverts(switches: Switches): boolean {
+  const ignores = switches.ignoreInserts || switches.ignoreUpdates || switches.ignoreDeletes;
+  return Boolean(ignores || switches.insertDeletes || switches.updateDeletes || switches.updateInserts);
+}
+
+/** Whether two mapped tables are equal but for the MAP that made them. */
+function sameDefinition(a: Table, b: Table): boolean {
+  const text = (table: Table) => JSON.stringify({ ...table, target: { ...table.target, route: undefined } });
+  return text(a) === text(b);
 }

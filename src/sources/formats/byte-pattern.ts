@@ -1,5 +1,5 @@
 /** Bytes that records are expected to repeat, kept in a form that compares four at a time. */
-export class Literal {
+export class BytePattern {
   readonly length: number;
   /** The last word overlaps the one before it. Under four bytes, each byte is a word. */
   readonly #words: Int32Array;

@@ -2,27 +2,27 @@ import { FirnError } from '../core/error.ts';
 import { type BadRecord, placeOf } from '../core/event.ts';
 import { cellsOf, type Image, MISSING } from '../core/image.ts';
 import { qualifiedName } from '../core/table.ts';
-import type { Verdict } from './filters.ts';
+import type { ChangeView } from './change-view.ts';
+import type { FilterResult } from './filters.ts';
 import type { Projection } from './projection.ts';
-import type { RoutePlan } from './route.ts';
-import type { Row } from './row.ts';
+import type { MapPlan } from './table-mapper.ts';
 
-/** The bad records for changes that a MAP cannot apply without a guess. Their messages name columns, never values. */
-export class Refusals {
-  readonly #plan: RoutePlan;
+/** Makes the bad records for changes that a MAP cannot apply without guessing. Messages name columns, never values. */
+export class UnmappableChanges {
+  readonly #plan: MapPlan;
   readonly #projection: Projection;
 
-  constructor(plan: RoutePlan, projection: Projection) {
+  constructor(plan: MapPlan, projection: Projection) {
     this.#plan = plan;
     this.#projection = projection;
   }
 
-  undecided(row: Row, verdict: Verdict): BadRecord {
+  undecided(row: ChangeView, result: FilterResult): BadRecord {
     const { source, filters } = this.#plan;
     const names = (columns: readonly number[]) =>
       columns.map((index) => source.columns[index]?.name ?? 'a column').join(', ');
     const { kind } = row.change;
-    if (verdict === 'invalid') {
+    if (result === 'invalid') {
       const message = `the filter cannot compare a value of this ${kind}, such as text with a number`;
       return this.#record(
         row,
@@ -40,7 +40,7 @@ export class Refusals {
     return this.#record(row, 'FILTER_UNDECIDED', message, fix);
   }
 
-  partialEntry(row: Row, verb: 'moves' | 'may move'): BadRecord {
+  partialRowEntersFilter(row: ChangeView, verb: 'moves' | 'may move'): BadRecord {
     return this.#record(
       row,
       'FILTER_UNDECIDED',
@@ -48,19 +48,19 @@ export class Refusals {
     );
   }
 
-  ambiguousDelete(row: Row): BadRecord {
+  ambiguousDelete(row: ChangeView): BadRecord {
     const message = 'INSERTUPDATES keeps several rows for a key, so a delete cannot tell which to remove';
     return this.#record(row, 'CHANGE_UNMAPPABLE', message, 'Add INSERTDELETES or IGNOREDELETES above the MAP.');
   }
 
-  unfindable(row: Row, column: string): BadRecord {
+  volatileKey(row: ChangeView, column: string): BadRecord {
     const role = this.#plan.table.key?.length ? 'is part of the key' : 'the table has no key';
     const message = `${column} differs from change to change and ${role}, so this ${row.change.kind} cannot find its row`;
     return this.#record(row, 'CHANGE_UNMAPPABLE', message);
   }
 
-  /** The record is shown as mapped, so that it holds only what the target may. */
-  #record(row: Row, code: 'FILTER_UNDECIDED' | 'CHANGE_UNMAPPABLE', message: string, fix?: string): BadRecord {
+  /** The record shows the mapped row, so that it never holds an excluded or unhashed value. */
+  #record(row: ChangeView, code: 'FILTER_UNDECIDED' | 'CHANGE_UNMAPPABLE', message: string, fix?: string): BadRecord {
     const { source, table, rule } = this.#plan;
     const { kind, before, after } = row.change;
     const named = (image: Image) =>

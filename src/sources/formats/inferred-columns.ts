@@ -1,14 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Column, SourceName, Table } from '../../core/table.ts';
 import { RecordFault } from './fault.ts';
-import { sortOf, typeOfSorts } from './inference.ts';
-import { Members, Names } from './members.ts';
-import type { Layout, RowReader, Rows } from './row.ts';
+import { typeOfValueClasses, valueClassOf } from './inference.ts';
+import { MemberNames, Members } from './members.ts';
+import type { ColumnBinder, ColumnBinding, RowTokens } from './row.ts';
 import { ABSENT, BOOLEAN, NONE, type Tape } from './tape.ts';
 
 const MISSING_FLAG = '_isMissing';
 
-export interface Habits {
+/** How a format writes the rows of a table. */
+export interface FormatTraits {
   /** An `after` lists every column, as Debezium's does. Otherwise a column that is left out is only missing. */
   readonly wholeRows: boolean;
   /** An earlier run saw an insert in which every column was in the key. */
@@ -16,66 +17,66 @@ export interface Habits {
 }
 
 /** One table of a source that sends no types. Its definition grows with what its records hold. */
-export class InferredRows implements RowReader {
+export class InferredColumns implements ColumnBinder {
   readonly #name: SourceName;
-  readonly #habits: Habits;
-  readonly #names = new Names();
+  readonly #traits: FormatTraits;
+  readonly #names = new MemberNames();
   readonly #before = new Members(this.#names);
   readonly #after = new Members(this.#names);
   /** By name id. */
-  readonly #sorts: number[] = [];
+  readonly #valueClasses: number[] = [];
   readonly #isColumn: boolean[] = [];
   readonly #flags: number[] = [];
   #keys: readonly string[] | undefined;
   #shape: Table['shape'] = 'fragment';
-  #layout: Layout | undefined;
+  #binding: ColumnBinding | undefined;
   #stale = true;
 
-  constructor(name: SourceName, habits: Habits) {
+  constructor(name: SourceName, traits: FormatTraits) {
     this.#name = name;
-    this.#habits = habits;
+    this.#traits = traits;
   }
 
-  load(tape: Tape, rows: Rows): Layout {
-    const { wholeRows } = this.#habits;
+  load(tape: Tape, rows: RowTokens): ColumnBinding {
+    const { wholeRows } = this.#traits;
     this.#after.load(tape, rows.after);
     this.#before.load(tape, rows.before);
-    if (rows.keys && rows.keys !== this.#keys) {
-      if (
-        rows.kind === 'insert' &&
-        rows.keys.length > 0 &&
-        rows.keys.every((key) => this.#names.idOf(key) === undefined)
-      ) {
-        throw new RecordFault(`The key ${JSON.stringify(rows.keys)} names no column of the inserted row`);
-      }
-      for (const key of rows.keys) this.#names.add(key);
-      this.#keys = rows.keys;
-      this.#stale = true;
-    }
-    this.#meetNewNames();
+    if (rows.keys && rows.keys !== this.#keys) this.#setKeys(rows.keys, rows.kind);
+    this.#registerNewNames();
     if (rows.before) this.#observe(tape, this.#before, false);
     if (rows.after) this.#observe(tape, this.#after, wholeRows);
     if (this.#shape === 'fragment' && (wholeRows ? rows.after : rows.kind === 'insert')) {
       this.#shape = wholeRows ? 'declared' : 'inserted';
       this.#stale = true;
     }
-    if (this.#stale || !this.#layout) this.#layout = this.#define();
-    return this.#layout;
+    if (this.#stale || !this.#binding) this.#binding = this.#define();
+    return this.#binding;
   }
 
-  #meetNewNames(): void {
+  #setKeys(keys: readonly string[], kind: RowTokens['kind']): void {
+    const namesNoColumn = keys.length > 0 && keys.every((key) => this.#names.idOf(key) === undefined);
+    if (kind === 'insert' && namesNoColumn) {
+      throw new RecordFault(`The key ${JSON.stringify(keys)} names no column of the inserted row`);
+    }
+    for (const key of keys) this.#names.add(key);
+    this.#keys = keys;
+    this.#stale = true;
+  }
+
+  #registerNewNames(): void {
     const { list } = this.#names;
-    for (let id = this.#sorts.length; id < list.length; id++) {
-      this.#sorts.push(0);
+    for (let id = this.#valueClasses.length; id < list.length; id++) {
+      this.#valueClasses.push(0);
       this.#isColumn.push(false);
-      if (!this.#habits.wholeRows && list[id]?.endsWith(MISSING_FLAG)) this.#flags.push(id);
+      if (!this.#traits.wholeRows && list[id]?.endsWith(MISSING_FLAG)) this.#flags.push(id);
     }
   }
 
+  /** Updates which members are columns, and widens their types to hold this row's values. */
   #observe(tape: Tape, members: Members, whole: boolean): void {
     if (this.#flags.length > 0) this.#applyFlags(tape, members);
-    const sorts = this.#sorts;
-    for (let id = 0; id < sorts.length; id++) {
+    const valueClasses = this.#valueClasses;
+    for (let id = 0; id < valueClasses.length; id++) {
       const token = members.get(id);
       const present = token !== NONE;
       if (present !== this.#isColumn[id] && (present || whole)) {
@@ -83,9 +84,9 @@ export class InferredRows implements RowReader {
         this.#stale = true;
       }
       if (!present) continue;
-      const widened = (sorts[id] as number) | sortOf(tape, token);
-      if (widened !== sorts[id]) {
-        sorts[id] = widened;
+      const widened = (valueClasses[id] as number) | valueClassOf(tape, token);
+      if (widened !== valueClasses[id]) {
+        valueClasses[id] = widened;
         this.#stale = true;
       }
     }
@@ -102,14 +103,18 @@ export class InferredRows implements RowReader {
     }
   }
 
-  #define(): Layout {
+  #define(): ColumnBinding {
     this.#stale = false;
     const { list } = this.#names;
-    const old = this.#layout;
+    const old = this.#binding;
     const wanted = new Set([...list.keys()].filter((id) => this.#isColumn[id] || this.#keys?.includes(list[id] ?? '')));
     const ids = [...new Set([...(old?.ids ?? []).filter((id) => wanted.has(id)), ...wanted])];
     const columns = ids.map(
-      (id): Column => ({ name: list[id] as string, type: typeOfSorts(this.#sorts[id] ?? 0), inferred: true }),
+      (id): Column => ({
+        name: list[id] as string,
+        type: typeOfValueClasses(this.#valueClasses[id] ?? 0),
+        inferred: true,
+      }),
     );
     const table: Table = { ...this.#name, columns, key: this.#key(columns), keyEnforced: false, shape: this.#shape };
     if (old && isDeepStrictEqual(old.table, table)) return old;
@@ -122,14 +127,17 @@ export class InferredRows implements RowReader {
    */
   #key(columns: readonly Column[]): Table['key'] {
     const key = this.#keys?.map((name) => columns.findIndex((column) => column.name === name));
-    const allKnown = this.#shape === 'inserted' || this.#habits.keyless;
+    const allKnown = this.#shape === 'inserted' || this.#traits.keyless;
     return (allKnown && columns.length > 1 && key?.length === columns.length) || this.#staysKeyless() ? [] : key;
   }
 
-  /** A dropped column leaves the key and the records, but is still among the table's columns. */
+  /**
+   * Whether a keyless table is still keyless. After a column is dropped, the listed key no longer covers every known
+   * column, but it still covers every column of the record.
+   */
   #staysKeyless(): boolean {
     const keys = this.#keys ?? [];
-    if (this.#layout?.table.key?.length !== 0 || keys.length < 2) return false;
+    if (this.#binding?.table.key?.length !== 0 || keys.length < 2) return false;
     const absent = (id: number) => this.#after.get(id) === NONE && this.#before.get(id) === NONE;
     return this.#names.list.every((name, id) => keys.includes(name) || absent(id));
   }

@@ -6,10 +6,10 @@ const BOOLEANS = new Map([
 ]);
 
 /**
- * Respells values for the type a user gave their column, where the two types spell them differently. What it does not
- * recognise it leaves alone, to be judged as a bad value like any other.
+ * Returns a function that rewrites values for the type a user gave their column, or undefined if both types use the
+ * same text. It leaves a value that it does not recognise unchanged, and coercion reports that value later.
  */
-export function respeller(from: ValueType, to: ValueType): ((text: string) => string) | undefined {
+export function textConverter(from: ValueType, to: ValueType): ((text: string) => string) | undefined {
   if (from.kind === to.kind) return undefined;
   switch (to.kind) {
     case 'boolean':

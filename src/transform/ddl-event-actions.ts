@@ -2,30 +2,34 @@ import { FirnError } from '../core/error.ts';
 import type { Ddl } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import { qualifiedName, type SourceName, type Table } from '../core/table.ts';
-import type { Ledger } from './ledger.ts';
+import type { MappingState } from './ledger.ts';
 import { matches } from './names.ts';
 import type { DdlRule } from './params/rules.ts';
 
 /** What is remembered of a table, to notice DDL in a source that sends no statements. */
-interface Definition {
+interface TableOutline {
   readonly name: string;
   readonly columns: readonly string[];
   readonly key: string;
 }
 
-const entryOf = (table: Table) => `definition:${table.id ?? qualifiedName(table)}`;
-/** A statement has been seen for this table, so the definition that follows is not a second change. */
-const announcementOf = ({ schema, name }: SourceName) => `announced:${qualifiedName({ schema, name })}`;
+const outlineKey = (table: Table) => `definition:${table.id ?? qualifiedName(table)}`;
+/** The state key that says a DDL statement was seen for the table, so its next definition is not a second change. */
+const statementSeenKey = ({ schema, name }: SourceName) => `announced:${qualifiedName({ schema, name })}`;
 
-/** Carries out `DDL ... EVENTACTIONS`. It outlives a read, so that a retry passes the stop that the user accepted. */
-export class DdlWatch {
+/**
+ * Carries out `DDL ... EVENTACTIONS`. It outlives a read, so that a retry does not stop again at DDL that the user
+ * accepted.
+ */
+export class DdlEventActions {
   readonly #rules: readonly DdlRule[];
   readonly #isMapped: (table: SourceName) => boolean;
   readonly #log: Log;
   readonly #accepted = new Set<string>();
   /**
-   * A transaction commits whole or not at all, so accepting its first stop must accept the others in it too.
-   * `offered`: the next stop is let through. `open`: every stop is, until the commit.
+   * The progress of the user's request to accept a schema change. A transaction commits whole, so accepting its first
+   * stop must accept all of its stops. `offered`: the next stop will be accepted. `open`: every stop is accepted until
+   * the commit.
    */
   #acceptance: 'none' | 'offered' | 'open';
 
@@ -36,37 +40,37 @@ export class DdlWatch {
     this.#log = log;
   }
 
-  statement(ddl: Ddl, ledger: Ledger): void {
+  statement(ddl: Ddl, state: MappingState): void {
     this.#act(ddl);
-    if (ddl.object && this.#rules.length > 0) ledger.set(announcementOf(ddl.object), 'true');
+    if (ddl.object && this.#rules.length > 0) state.set(statementSeenKey(ddl.object), 'true');
   }
 
-  table(table: Table, place: string, ledger: Ledger): void {
+  table(table: Table, place: string, state: MappingState): void {
     if (this.#rules.length === 0 || table.shape !== 'declared') return;
-    const now: Definition = {
+    const now: TableOutline = {
       name: qualifiedName(table),
       columns: table.columns.map(({ name, type }) => `${name} ${Object.values(type).join(' ')}`),
       key: table.key?.map((index) => table.columns[index]?.name).join(', ') ?? '',
     };
-    const was: Definition | null = JSON.parse(ledger.get(entryOf(table)) ?? 'null');
-    const changes = was && !ledger.get(announcementOf(table)) ? differences(was, now) : [];
+    const was: TableOutline | null = JSON.parse(state.get(outlineKey(table)) ?? 'null');
+    const changes = was && !state.get(statementSeenKey(table)) ? differences(was, now) : [];
     if (was && changes.length > 0)
       this.#act({ statement: `ALTER TABLE ${was.name}: ${changes.join('; ')}`, object: table, place });
-    ledger.set(entryOf(table), JSON.stringify(now));
-    ledger.set(announcementOf(table), null);
+    state.set(outlineKey(table), JSON.stringify(now));
+    state.set(statementSeenKey(table), null);
   }
 
-  drop(table: Table, ledger: Ledger): void {
+  drop(table: Table, state: MappingState): void {
     const name = qualifiedName(table);
     this.#act({ statement: `DROP TABLE ${name}`, object: table, place: name });
-    ledger.set(entryOf(table), null);
+    state.set(outlineKey(table), null);
   }
 
   commit(): void {
     if (this.#acceptance === 'open') this.#acceptance = 'none';
   }
 
-  /** The accepted transaction did not end, so it may hold stops that have not been met yet. */
+  /** The read ended or aborted inside the accepted transaction, which will be read again and must be accepted again. */
   abandon(): void {
     if (this.#acceptance === 'open') this.#acceptance = 'offered';
   }
@@ -103,7 +107,7 @@ export class DdlWatch {
   }
 }
 
-function differences(was: Definition, now: Definition): string[] {
+function differences(was: TableOutline, now: TableOutline): string[] {
   return [
     ...(was.name === now.name ? [] : [`RENAME TO ${now.name}`]),
     ...was.columns.filter((column) => !now.columns.includes(column)).map((column) => `DROP ${column}`),

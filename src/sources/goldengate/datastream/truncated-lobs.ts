@@ -1,11 +1,11 @@
-import { ValueFault } from './fault.ts';
-import type { Convert } from './row.ts';
+import { ValueFault } from '../../formats/fault.ts';
+import type { Convert } from '../../formats/row.ts';
 
 /**
  * Refuses a string that may have been cut at `limit`. A Data Stream does not mark such a value, and Oracle does not say
  * whether it counts bytes or characters, or how it spells binary, so each reading is tried.
  */
-export function refusingCuts(limit: number): Convert {
+export function rejectTruncatedLobs(limit: number): Convert {
   const isCut = (text: string): boolean => {
     const bytes = Buffer.byteLength(text);
     if (bytes === limit || text.length === limit) return true;

@@ -12,13 +12,13 @@ const MAX_MESSAGE_BYTES = 256 << 20;
 /** The socket is paused while more than this waits to be read. */
 const QUEUE_BYTES = 4 << 20;
 const TICK_MS = 250;
-/** The statuses and close codes that speak of the server, and not of what was asked of it. */
+/** HTTP statuses and WebSocket close codes that mean the server is unavailable, not that it refused the request. */
 const BUSY = new Set([408, 429, 502, 503, 504]);
 const LEAVING = new Set([1001, 1006, 1012, 1013]);
 const CLIENT_CERTIFICATE = /alert (certificate|bad certificate|unknown ca|handshake failure|access denied)/;
 const SERVER_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|wrong version number|packet length too long/;
 
-export interface LinkContext {
+export interface ConnectionContext {
   readonly stream: DataStreamSettings;
   readonly clock: Clock;
   readonly signal: AbortSignal;
@@ -26,20 +26,20 @@ export interface LinkContext {
 }
 
 /** `refused`: the server turned down what was asked. `cut`: the connection was lost, for no stated reason. */
-export class LinkFailure extends FirnError {
+export class ConnectionFailure extends FirnError {
   readonly how: 'refused' | 'cut';
 
-  constructor(how: LinkFailure['how'], code: DataStreamErrorCode, message: string, stream: DataStreamSettings) {
+  constructor(how: ConnectionFailure['how'], code: DataStreamErrorCode, message: string, stream: DataStreamSettings) {
     super(dataStreamError.kind(code), scrub(message).slice(0, 500), { place: nameOf(stream) });
     this.how = how;
   }
 }
 
-/** One WebSocket connection, read only as fast as it is asked. */
-export class Link {
+/** One WebSocket connection, with back-pressure: the socket is paused while received messages wait to be read. */
+export class StreamConnection {
   /** The server's clock at the handshake, in whole seconds, if it told. */
   serverTime: number | undefined;
-  readonly #context: LinkContext;
+  readonly #context: ConnectionContext;
   readonly #socket: WebSocket;
   readonly #queue: Buffer[] = [];
   #queuedBytes = 0;
@@ -51,17 +51,18 @@ export class Link {
   #alarm = new AbortController();
   readonly #abort = () => this.#fail(new Error('the read was abandoned'));
 
-  static async open(context: LinkContext, begin: Begin): Promise<Link> {
-    const [url, respelled] = urlsOf(context.stream, begin) as [string, string?];
+  /** Connects. If the server refuses the start keyword, this tries the keyword's other spelling. */
+  static async open(context: ConnectionContext, begin: Begin): Promise<StreamConnection> {
+    const [url, otherSpelling] = urlsOf(context.stream, begin) as [string, string?];
     try {
-      return await new Link(context, url).#ready();
+      return await new StreamConnection(context, url).#ready();
     } catch (error) {
-      if (!respelled || !(error instanceof LinkFailure) || error.how !== 'refused') throw error;
-      return new Link(context, respelled).#ready().catch(() => Promise.reject(error));
+      if (!otherSpelling || !(error instanceof ConnectionFailure) || error.how !== 'refused') throw error;
+      return new StreamConnection(context, otherSpelling).#ready().catch(() => Promise.reject(error));
     }
   }
 
-  private constructor(context: LinkContext, url: string) {
+  private constructor(context: ConnectionContext, url: string) {
     const { stream, signal } = context;
     signal.throwIfAborted();
     this.#context = context;
@@ -79,7 +80,9 @@ export class Link {
     socket.on('error', (error) => this.#fail(this.#named(error)));
     socket.on('close', (code, reason) => {
       const message = `The server ended the connection with code ${code} ${reason}`.trim();
-      this.#fail(new LinkFailure(LEAVING.has(code) ? 'cut' : 'refused', 'DATASTREAM_UNAVAILABLE', message, stream));
+      this.#fail(
+        new ConnectionFailure(LEAVING.has(code) ? 'cut' : 'refused', 'DATASTREAM_UNAVAILABLE', message, stream),
+      );
     });
     socket.on('message', (message: Buffer) => {
       this.#queue.push(message);
@@ -98,9 +101,11 @@ export class Link {
   }
 
   /**
-   * The next message, or undefined once the server has been quiet for `quietMs`. Quiet is counted only in here, where
-   * the socket is never paused, and in ticks, so that a stalled process does not take its own delay for the server's.
-   * It counts only when a ping sent afterwards is answered: the pong queues behind whatever the network holds up.
+   * The next message, or undefined once the server has been quiet for `quietMs`.
+   *
+   * Quiet time is counted only in this method, where the socket is never paused. It is counted in ticks and not by the
+   * clock, so that a stalled process does not blame the server. Quiet is then confirmed with a ping: the pong arrives
+   * after any data that the network has delayed.
    */
   async next(quietMs: number): Promise<Buffer | undefined> {
     const { clock, stream, signal } = this.#context;
@@ -112,7 +117,11 @@ export class Link {
       const message = this.#take();
       if (message) return message;
       if (this.#failure) throw this.#failure;
-      if (bytes !== this.#dataBytes) [bytes, waited, pongsAtPing] = [this.#dataBytes, 0, undefined];
+      if (bytes !== this.#dataBytes) {
+        bytes = this.#dataBytes;
+        waited = 0;
+        pongsAtPing = undefined;
+      }
       if (pongsAtPing === undefined) {
         if (waited >= quietMs) {
           pongsAtPing = this.#pongs;
@@ -120,7 +129,7 @@ export class Link {
         }
       } else if (this.#pongs > pongsAtPing) return undefined;
       else if (waited >= quietMs + stream.timeoutMs) {
-        throw new LinkFailure('cut', 'DATASTREAM_UNAVAILABLE', 'The server does not answer a ping', stream);
+        throw new ConnectionFailure('cut', 'DATASTREAM_UNAVAILABLE', 'The server does not answer a ping', stream);
       }
       this.#alarm = new AbortController();
       await clock.sleep(tick, this.#alarm.signal);
@@ -136,7 +145,9 @@ export class Link {
     const { clock, stream } = this.#context;
     await clock.sleep(stream.timeoutMs, this.#alarm.signal);
     if (this.#opened) return this;
-    this.#fail(new LinkFailure('cut', 'DATASTREAM_UNAVAILABLE', 'The server does not answer the handshake', stream));
+    this.#fail(
+      new ConnectionFailure('cut', 'DATASTREAM_UNAVAILABLE', 'The server does not answer the handshake', stream),
+    );
     throw this.#failure;
   }
 
@@ -179,7 +190,7 @@ export class Link {
       return dataStreamError('DATASTREAM_LOGIN', message, { place, fix });
     }
     if (BUSY.has(statusCode)) return dataStreamError('DATASTREAM_UNAVAILABLE', message, { place });
-    return new LinkFailure(
+    return new ConnectionFailure(
       'refused',
       statusCode >= 500 ? 'DATASTREAM_UNAVAILABLE' : 'DATASTREAM_REFUSED',
       message,
@@ -193,7 +204,7 @@ export class Link {
     const error = (code: DataStreamErrorCode) =>
       dataStreamError(code, scrub(message), { place: nameOf(stream), cause });
     if (cause.code === 'WS_ERR_UNSUPPORTED_MESSAGE_LENGTH') return error('DATASTREAM_PROTOCOL');
-    if (this.#opened) return new LinkFailure('cut', 'DATASTREAM_UNAVAILABLE', message, stream);
+    if (this.#opened) return new ConnectionFailure('cut', 'DATASTREAM_UNAVAILABLE', message, stream);
     if (CLIENT_CERTIFICATE.test(message)) return error('DATASTREAM_LOGIN');
     return error(SERVER_CERTIFICATE.test(`${cause.code} ${message}`) ? 'DATASTREAM_TLS' : 'DATASTREAM_UNAVAILABLE');
   }
