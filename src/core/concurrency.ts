@@ -1,23 +1,25 @@
-/** Works on `lanes` items at a time. After a failure it starts no more, and throws once those in hand have ended. */
+import pMap, { pMapSkip } from 'p-map';
+
+/**
+ * `pMap`, but after a failure it waits for the running calls to end before it throws. The caller may then clean up or
+ * try again with nothing still in flight.
+ */
 export async function mapConcurrent<T, R>(
   items: readonly T[],
-  lanes: number,
+  concurrency: number,
   work: (item: T) => Promise<R>,
 ): Promise<R[]> {
-  const results: R[] = [];
+  if (items.length === 0) return [];
   const failures: unknown[] = [];
-  let next = 0;
-  async function lane(): Promise<void> {
-    while (next < items.length && failures.length === 0) {
-      const at = next++;
-      try {
-        results[at] = await work(items[at] as T);
-      } catch (error) {
-        failures.push(error);
-      }
+  async function attempt(item: T): Promise<R | typeof pMapSkip> {
+    try {
+      if (failures.length === 0) return await work(item);
+    } catch (error) {
+      failures.push(error);
     }
+    return pMapSkip;
   }
-  await Promise.all(Array.from({ length: lanes }, lane));
+  const results = await pMap(items, attempt, { concurrency });
   if (failures.length > 0) throw failures[0];
   return results;
 }

@@ -8,14 +8,14 @@ export const quote = (name: string): string => `"${name.replaceAll('"', '""')}"`
 
 export type Retype = Extract<DdlStep, { kind: 'retypeColumn' }>;
 
-/** What one engine's SQL spells in its own way. */
+/** The SQL that differs from one engine to another. */
 export interface Dialect {
   readonly rules: TargetRules;
   table(name: TableName): string;
   /** A table that lasts as long as the session. */
   temporary(name: string): string;
   literal(text: string): string;
-  /** From canonical text. */
+  /** Converts an expression of canonical text to the type. */
   cast(text: string, type: ColumnType): string;
   /** Text as a JSON string. */
   toJson(text: string): string;
@@ -24,18 +24,18 @@ export interface Dialect {
   /** Follows the column list of CREATE TABLE. */
   readonly tableOptions: string;
   begin(name: string): string[];
-  /** Ends a transaction that a statement began by itself. */
-  readonly settle: string[];
+  /** Ends the transaction that a statement opens by itself where autocommit is off. */
+  readonly endImplicitTransaction: string[];
   renameTable(from: TableName, to: TableName): string[];
   /** `columns` is what the table has now, if that is known: an interrupted retype goes on from there. */
   retype(step: Retype, columns: readonly string[] | undefined): string[];
-  /** Changes a step's statements, for a kind of table whose DDL is spelt in its own way. */
-  respell?(step: DdlStep, statements: string[]): string[];
+  /** Changes a step's statements, for a kind of table that has DDL of its own. */
+  rewriteDdl?(step: DdlStep, statements: string[]): string[];
   /** Whether `ColumnType.collated` can be trusted. Without that, text keys get no bounds. */
   readonly tellsCollation: boolean;
 }
 
-export interface Loading {
+export interface LoadOptions {
   /** Names the batch's folder on the stage. */
   readonly number: number;
   /** Use no other connection, as others are loading too. */
@@ -48,7 +48,7 @@ export interface Loading {
 export interface Loader {
   /** Run by the pipeline's one writer after each claim, with the number of the last batch committed. */
   prepare(session: Connection, committed: number): Promise<void>;
-  load(session: Connection, batch: Batch, times: StepTimes, how: Loading): Promise<void>;
+  load(session: Connection, batch: Batch, times: StepTimes, how: LoadOptions): Promise<void>;
   explain(batch: Batch): string[];
   /** A relation with the segment's fields as text columns. */
   relation(segment: Segment): string;
@@ -56,19 +56,19 @@ export interface Loader {
   clean(session: Connection, batch: Batch, number: number): Promise<void>;
 }
 
-/** All that `SqlTarget` needs of Snowflake or DuckDB. */
+/** All that `SqlTarget` needs of a database. */
 export interface Engine {
   readonly dialect: Dialect;
   readonly loader: Loader;
-  /** A session keeps others out, so it is closed whenever there is no work. */
+  /** An open session locks other processes out, so it is closed whenever there is no work. */
   readonly exclusive: boolean;
-  /** Otherwise the segment is applied by delete and insert. `readsTable`: its rows are completed from the table. */
+  /** Whether to use MERGE for the segment, or else delete and insert. `readsTable`: its rows are completed from the table. */
   suitsMerge(segment: Segment, readsTable: boolean): boolean;
-  /** Runs `apply` on the compute that suits the batch, where there is a choice. `stays`: the session is left there. */
-  provide?<T>(session: Connection, batch: Batch, apply: () => Promise<T>, stays?: boolean): Promise<T>;
+  /** Runs `apply` on the compute that suits the batch, where there is a choice. `stays`: do not switch back afterwards. */
+  withCompute?<T>(session: Connection, batch: Batch, apply: () => Promise<T>, stays?: boolean): Promise<T>;
   connect(access: 'read' | 'write'): Promise<Connection>;
   /** Throws if the settings contradict what the pipeline has already made. Run before each claim. */
-  admit?(session: Connection): Promise<void>;
+  assertCompatible?(session: Connection): Promise<void>;
   describe(session: Connection, table: TableName): Promise<ExistingTable | null>;
   /** The tables in a schema, or null if there is no such schema. */
   listTables(session: Connection, schema: Omit<TableName, 'name'>): Promise<string[] | null>;

@@ -1,6 +1,6 @@
 import type { TargetTable } from '../core/target-table.ts';
 
-/** The slots of the columns that make a table a change log. */
+/** The ordinals of the columns that make a table a change log. */
 export interface LogColumns {
   readonly operation: number;
   readonly sequence: number;

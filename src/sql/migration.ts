@@ -1,93 +1,59 @@
+import type { DdlRunner } from '../checkpoint/ddl-journal.ts';
 import type { DdlStep, StateChanges } from '../core/batch.ts';
 import type { Connection } from '../core/connection.ts';
-import type { State } from '../core/event.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../core/target-table.ts';
-import type { Fence } from './checkpoint/fence.ts';
 import { type Dialect, type Engine, quote } from './engine.ts';
-import { perform } from './script.ts';
+import { perform, type Script } from './script.ts';
 
-const STATE_KEY = 'ddl';
-/** The session that runs the promised DDL. */
-const RUNNER = 'ddl:session';
+/** A checkpoint store that can commit state entries with no batch. */
+export interface StateWriter {
+  commitState(changes: StateChanges): Script;
+}
 
-/** The note that says which DDL has been promised and may not have run. */
-export const pendingDdl = (steps: readonly DdlStep[]): [string, string | null] => [
-  STATE_KEY,
-  steps.length ? JSON.stringify(steps) : null,
-];
-
-export const isMigrating = (state: State): boolean => state.has(STATE_KEY);
-
-const isAdditive = (step: DdlStep) =>
-  step.kind === 'createTable' || (step.kind === 'addColumn' && !step.column.default);
-
-/**
- * Runs DDL so that a crash at any point can be finished. Snowflake commits DDL at once and unfenced, so the steps are
- * first committed as an intent. A step that is not merely additive can be repeated only while no later one has run, so
- * progress is committed on both sides of it. A statement that its sender gave up on can still run, when its column's name
- * may be another's. So the session is noted before its first step, and aborted by whoever takes the steps over.
- */
-export class Migration {
+/** Runs DDL steps as SQL, on one session. */
+export class SqlDdlRunner implements DdlRunner {
+  readonly session: DdlRunner['session'];
   readonly #engine: Engine;
-  readonly #store: Pick<Fence, 'fenced'>;
+  readonly #connection: Connection;
+  readonly #store: StateWriter;
+  readonly #knownSchemas = new Set<string>();
 
-  constructor(engine: Engine, store: Pick<Fence, 'fenced'>) {
+  constructor(engine: Engine, connection: Connection, store: StateWriter) {
+    const { sessions } = engine;
+    this.session = sessions && { id: () => sessions.idOf(connection), abort: (id) => sessions.abort(connection, id) };
     this.#engine = engine;
+    this.#connection = connection;
     this.#store = store;
   }
 
-  async begin(session: Connection, steps: readonly DdlStep[], intent: StateChanges): Promise<void> {
-    if (steps.length === 0) return;
-    const runner = await this.#runner(session);
-    await perform(session, this.#store.fenced(new Map([...intent, pendingDdl(steps), ...runner])));
-    await this.#runAll(session, steps);
+  commit(changes: StateChanges): Promise<void> {
+    return perform(this.#connection, this.#store.commitState(changes));
   }
 
-  async resume(session: Connection, state: State): Promise<void> {
-    const runner = state.get(RUNNER);
-    if (runner !== undefined) await this.#engine.sessions?.abort(session, runner);
-    await this.finish(session, JSON.parse(state.get(STATE_KEY) ?? '[]'));
+  isAdditive(step: DdlStep): boolean {
+    return step.kind === 'createTable' || (step.kind === 'addColumn' && !step.column.default);
   }
 
-  /** Runs steps whose intent is already committed. */
-  async finish(session: Connection, steps: readonly DdlStep[]): Promise<void> {
-    if (steps.length === 0) return;
-    const runner = await this.#runner(session);
-    if (runner.size > 0) await perform(session, this.#store.fenced(runner));
-    await this.#runAll(session, steps);
-  }
-
-  /** `schemas` is those known to exist. A role may lack the right to create one that is already there. */
-  async run(session: Connection, step: DdlStep, schemas: Set<string>): Promise<void> {
-    const { dialect } = this.#engine;
-    const made = step.kind === 'createTable' ? step.table : step.kind === 'renameTable' ? step.to : undefined;
-    if (made && !schemas.has(schemaOf(dialect, made))) {
-      if (!(await this.#engine.listTables(session, made))) await session.run(createSchema(dialect, made));
-      schemas.add(schemaOf(dialect, made));
-    }
-    const table = isAdditive(step) ? undefined : await this.#engine.describe(session, step.table);
-    for (const sql of table === null ? [] : statementsOf(dialect, step, table)) {
-      await session.run(sql);
+  async run(step: DdlStep): Promise<void> {
+    if (step.kind === 'createTable') await this.#ensureSchemaOf(step.table);
+    if (step.kind === 'renameTable') await this.#ensureSchemaOf(step.to);
+    const table = this.isAdditive(step) ? undefined : await this.#engine.describe(this.#connection, step.table);
+    if (table === null) return;
+    for (const sql of statementsOf(this.#engine.dialect, step, table)) {
+      await this.#connection.run(sql);
       // Filling a column takes long enough for a successor to begin the same step. Only one may go on to the drop.
-      if (sql === 'COMMIT') await perform(session, this.#store.fenced(new Map()));
+      if (sql === 'COMMIT') await this.commit(new Map());
     }
   }
 
-  async #runAll(session: Connection, steps: readonly DdlStep[]): Promise<void> {
-    const schemas = new Set<string>();
-    for (const [index, step] of steps.entries()) {
-      await this.run(session, step, schemas);
-      const next = steps[index + 1];
-      if (next && isAdditive(step) && isAdditive(next)) continue;
-      const progress = new Map([pendingDdl(steps.slice(index + 1))]);
-      if (!next) progress.set(RUNNER, null);
-      await perform(session, this.#store.fenced(progress));
-    }
-  }
-
-  async #runner(session: Connection): Promise<StateChanges> {
-    const id = await this.#engine.sessions?.idOf(session);
-    return new Map(id === undefined ? [] : [[RUNNER, id]]);
+  /** Looks first, since a role may lack the right to create a schema even if it is already there. */
+  async #ensureSchemaOf(table: TableName): Promise<void> {
+    const { dialect } = this.#engine;
+    const schema = schemaOf(dialect, table);
+    if (this.#knownSchemas.has(schema)) return;
+    if (!(await this.#engine.listTables(this.#connection, table)))
+      await this.#connection.run(createSchema(dialect, table));
+    this.#knownSchemas.add(schema);
   }
 }
 
@@ -104,7 +70,7 @@ const define = (column: TargetColumn) =>
 /** What is left to do of a step, given its table as it is now. Without that, all of it. */
 function statementsOf(dialect: Dialect, step: DdlStep, table: ExistingTable | undefined): string[] {
   const statements = usualStatements(dialect, step, table);
-  return dialect.respell?.(step, statements) ?? statements;
+  return dialect.rewriteDdl?.(step, statements) ?? statements;
 }
 
 function usualStatements(dialect: Dialect, step: DdlStep, table: ExistingTable | undefined): string[] {
@@ -114,7 +80,7 @@ function usualStatements(dialect: Dialect, step: DdlStep, table: ExistingTable |
     case 'createTable':
       return [`CREATE TABLE IF NOT EXISTS ${name} (${step.columns.map(define).join(', ')})${dialect.tableOptions}`];
     case 'addColumn':
-      // Snowflake does not take IF NOT EXISTS together with a default.
+      // Not every engine takes IF NOT EXISTS together with a default.
       if (step.column.default)
         return find(step.column.name) ? [] : [`ALTER TABLE ${name} ADD COLUMN ${define(step.column)}`];
       return [`ALTER TABLE ${name} ADD COLUMN IF NOT EXISTS ${define(step.column)}`];

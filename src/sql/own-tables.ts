@@ -66,7 +66,7 @@ export type OwnTable = keyof typeof DEFINITIONS;
 
 type Suffix = OwnTable | `COPY_${string}` | `LANE_${number}`;
 
-/** The tables that firn keeps for one pipeline. Each pipeline has its own, since Snowflake locks whole tables. */
+/** The tables that firn keeps for one pipeline. Each pipeline has its own, since an engine may lock whole tables. */
 export class OwnTables {
   readonly dialect: Dialect;
   readonly #prefix: string;

@@ -14,94 +14,105 @@ import { type Session, Sessions } from './sessions.ts';
 
 const STATE_KEY = 'lane:';
 
-/** What a note says of a lane's tables: with the staged files and the stored layouts, all that it takes to apply them. */
-interface Promised {
+/** The state entry for a lane's share. With the staged files and the stored target tables, it is enough to apply the share. */
+interface PendingShare {
   readonly number: number;
   readonly id: string;
   readonly tables: readonly (Omit<TableWork, 'targetTable'> & { readonly targetTable: string })[];
 }
 
 /** Lanes that have run their statements, and wait to commit. */
-export interface ReadyLanes {
+export interface PreparedLanes {
   /** To commit with the checkpoint. */
   readonly state: StateChanges;
   readonly orphans: ReadonlyMap<string, number>;
   readonly statements: number;
 }
 
-export interface LanesOptions {
+export interface ParallelApplyOptions {
   readonly engine: Engine;
   readonly own: OwnTables;
   readonly clock: Clock;
   plan(batch: Batch): BatchPlan;
 }
 
-/** The first share commits with the checkpoint, and has whatever is not a table's. */
+/** The first share commits with the checkpoint, and has the rejects too. */
 export type Shares = readonly [Batch, ...Batch[]];
 
-/** Deals a batch's tables out, the heaviest first. */
-export function sharesOf(batch: Batch, connections: number): Shares {
-  // What runs after the commit, a drop or the end of a copy, leaves nothing from which to repeat a lane.
-  const isPinned = ({ actions }: TableWork) => actions.some(({ kind }) => kind === 'shadow' || kind === 'publish');
-  const length = batch.schema.after.length > 0 ? 1 : Math.min(connections, batch.tables.length);
-  if (length <= 1) return [batch];
-  const weightOf = (work: TableWork) =>
-    segmentsOf({ tables: [work], rejects: [] }).reduce((sum, { rawBytes }) => sum + 1 + rawBytes / 2 ** 24, 1);
-  const shares = Array.from({ length }, () => ({ weight: 0, tables: [] as TableWork[] }));
-  const [first] = shares as [(typeof shares)[number]];
-  const works = batch.tables.map((work) => ({ work, weight: weightOf(work), pinned: isPinned(work) }));
-  for (const { work, weight, pinned } of works.sort((a, b) => +b.pinned - +a.pinned || b.weight - a.weight)) {
-    const share = pinned ? first : shares.reduce((least, other) => (other.weight < least.weight ? other : least));
+/** Spreads a batch's tables over the connections: each table, the heaviest first, goes to the lightest share. */
+export function splitIntoShares(batch: Batch, connections: number): Shares {
+  const count = Math.min(connections, batch.tables.length);
+  // A drop runs after the commit, and would remove what is needed to apply a share again.
+  if (count <= 1 || batch.schema.after.length > 0) return [batch];
+
+  const emptyShare = () => ({ weight: 0, tables: [] as TableWork[] });
+  const first = emptyShare();
+  const others = Array.from({ length: count - 1 }, emptyShare);
+  const lightest = () => others.reduce((least, other) => (other.weight < least.weight ? other : least), first);
+  const weighed = batch.tables.map((work) => ({ work, weight: weightOf(work), isCopy: hasCopy(work) }));
+  weighed.sort((a, b) => Number(b.isCopy) - Number(a.isCopy) || b.weight - a.weight);
+  for (const { work, weight, isCopy } of weighed) {
+    // A copy commits with the checkpoint, since its shadow table is dropped afterwards.
+    const share = isCopy ? first : lightest();
     share.weight += weight;
     share.tables.push(work);
   }
-  const others = shares.slice(1).filter(({ tables }) => tables.length > 0);
-  return [
-    { ...batch, tables: first.tables },
-    ...others.map(({ tables }, index) => ({ ...batch, id: `${batch.id}${index.toString(16)}`, tables, rejects: [] })),
-  ];
+  const laneShares = others
+    .filter(({ tables }) => tables.length > 0)
+    .map(({ tables }, index) => ({ ...batch, id: `${batch.id}${index.toString(16)}`, tables, rejects: [] }));
+  return [{ ...batch, tables: first.tables }, ...laneShares];
+}
+
+function hasCopy({ actions }: TableWork): boolean {
+  return actions.some(({ kind }) => kind === 'shadow' || kind === 'publish');
+}
+
+/** One for the table, one for each segment, and one for each 16 MiB. */
+function weightOf(work: TableWork): number {
+  return segmentsOf({ tables: [work], rejects: [] }).reduce((sum, { rawBytes }) => sum + 1 + rawBytes / 2 ** 24, 1);
 }
 
 /**
- * Applies shares of a batch on connections of their own, each exactly once. A lane runs its statements but commits only
- * after the checkpoint has, with a note of what the lane owes. So a refusal in any lane rolls back the whole batch, and
- * a crash after the checkpoint is finished from the staged files. Each lane keeps the number of its last batch in a
- * table of its own, since Snowflake locks whole tables.
+ * Applies shares of a batch on further connections, called lanes, each share exactly once.
+ *
+ * A lane runs its statements, but commits only after the checkpoint has committed with a state entry that describes the
+ * share. So a failure in any lane rolls back the whole batch, and after a crash the next claim applies the share from its
+ * staged files. Each lane keeps the number of its last batch in a table of its own, since an engine may lock whole tables.
  */
-export class Lanes {
-  readonly #options: LanesOptions;
+export class ParallelApply {
+  readonly #options: ParallelApplyOptions;
   readonly #sessions: Sessions[] = [];
-  readonly #made = new Set<number>();
+  readonly #lanesWithTable = new Set<number>();
 
-  constructor(options: LanesOptions) {
+  constructor(options: ParallelApplyOptions) {
     this.#options = options;
   }
 
   /** Leaves each share's transaction open. It waits for every lane, even after one has failed. */
-  async begin(shares: readonly Batch[], number: number): Promise<ReadyLanes> {
+  async begin(shares: readonly Batch[], number: number): Promise<PreparedLanes> {
     const { engine, plan } = this.#options;
-    const ready = await this.#each(shares, async (session, share, lane) => {
+    const ready = await this.#onEachLane(shares, async (session, share, lane) => {
       const before = session.statements;
       const work = async () => {
-        if (!this.#made.has(lane)) await session.run(this.#creation(lane));
-        this.#made.add(lane);
-        const steps = plan(share);
-        await perform(session, steps.prepare(session.scratch));
+        if (!this.#lanesWithTable.has(lane)) await session.run(this.#createLaneTable(lane));
+        this.#lanesWithTable.add(lane);
+        const sharePlan = plan(share);
+        await perform(session, sharePlan.prepare(session.scratch));
         await engine.loader.load(session, share, noTimes(), { number, alone: true });
-        await perform(session, this.#transaction(lane, number, steps.apply(number), false));
-        return steps.orphans;
+        await perform(session, this.#transaction(lane, number, sharePlan.apply(number), false));
+        return sharePlan.orphans;
       };
       // Switching back could end the open transaction, and the session ends with the batch anyway.
-      const orphans = await (engine.provide?.(session, share, work, true) ?? work());
+      const orphans = await (engine.withCompute?.(session, share, work, true) ?? work());
       return { orphans, statements: session.statements - before };
     });
-    const noteOf = ({ id, tables }: Batch): Promised => ({
+    const entryOf = ({ id, tables }: Batch): PendingShare => ({
       number,
       id,
       tables: tables.map((work) => ({ ...work, targetTable: work.targetTable.id })),
     });
     return {
-      state: new Map(shares.map((share, index) => [STATE_KEY + (index + 1), encode(noteOf(share))])),
+      state: new Map(shares.map((share, index) => [STATE_KEY + (index + 1), encode(entryOf(share))])),
       orphans: new Map(ready.flatMap(({ orphans }) => [...orphans])),
       statements: ready.reduce((sum, { statements }) => sum + statements, 0),
     };
@@ -109,7 +120,7 @@ export class Lanes {
 
   /** Call it once the checkpoint has committed. Returns the number of statements. */
   async commit(shares: readonly Batch[], number: number): Promise<number> {
-    const counts = await this.#each(shares, async (session, share, lane) => {
+    const counts = await this.#onEachLane(shares, async (session, share, lane) => {
       const before = session.statements;
       await perform(session, this.#commit(lane, number));
       await this.#options.engine.loader.clean(session, share, number);
@@ -118,37 +129,37 @@ export class Lanes {
     return counts.reduce((sum, count) => sum + count, 0);
   }
 
-  /** Whether a lane has yet to apply what the notes say it owes. */
-  *isOwing(state: State): Script<boolean> {
-    for (const { lane, number } of promisesIn(state)) if (!(yield* this.#hasApplied(lane, number))) return true;
+  /** Whether a share in the state has yet to be committed by its lane. */
+  *hasPendingShares(state: State): Script<boolean> {
+    for (const { lane, number } of pendingSharesIn(state)) if (!(yield* this.#hasApplied(lane, number))) return true;
     return false;
   }
 
-  /** Applies what the notes say is owed, and returns the changes that remove them. Run it before the stage is swept. */
-  async finish(session: Session, state: State): Promise<StateChanges> {
+  /** Applies the pending shares, and returns the state changes that remove them. Run it before the stage is swept. */
+  async recover(session: Session, state: State): Promise<StateChanges> {
     const { engine, plan } = this.#options;
-    this.#made.clear();
-    const owed = promisesIn(state);
+    this.#lanesWithTable.clear();
+    const pending = pendingSharesIn(state);
     const targetTables = new Map(
-      owed.length ? storedTargetTables(state).map((targetTable) => [targetTable.id, targetTable]) : [],
+      pending.length ? storedTargetTables(state).map((targetTable) => [targetTable.id, targetTable]) : [],
     );
-    for (const { lane, number, id, tables } of owed) {
+    for (const { lane, number, id, tables } of pending) {
       if (await perform(session, this.#hasApplied(lane, number))) continue;
       const works = tables.map((work) => ({ ...work, targetTable: targetTables.get(work.targetTable) }) as TableWork);
-      const share = { ...BARE, id, tables: works };
-      const steps = plan(share);
-      await perform(session, steps.prepare(session.scratch));
+      const share = { ...EMPTY_BATCH, id, tables: works };
+      const sharePlan = plan(share);
+      await perform(session, sharePlan.prepare(session.scratch));
       try {
         await engine.loader.load(session, share, noTimes(), { number, staged: true });
       } catch (error) {
-        // The writer that promised it may have committed, and removed the files, just now.
+        // The writer that stored it may have committed, and removed the files, just now.
         if (await perform(session, this.#hasApplied(lane, number))) continue;
         throw unfinished(error, number, works);
       }
-      await perform(session, this.#transaction(lane, number, steps.apply(number), true));
+      await perform(session, this.#transaction(lane, number, sharePlan.apply(number), true));
       await perform(session, this.#commit(lane, number));
     }
-    return new Map(owed.map(({ lane }) => [STATE_KEY + lane, null]));
+    return new Map(pending.map(({ lane }) => [STATE_KEY + lane, null]));
   }
 
   /** Ends the sessions, and so rolls back whatever is open. */
@@ -156,7 +167,7 @@ export class Lanes {
     await Promise.all(this.#sessions.map((sessions) => sessions.close()));
   }
 
-  async #each<T>(shares: readonly Batch[], work: (session: Session, share: Batch, lane: number) => Promise<T>) {
+  async #onEachLane<T>(shares: readonly Batch[], work: (session: Session, share: Batch, lane: number) => Promise<T>) {
     const { engine, clock } = this.#options;
     while (this.#sessions.length < shares.length) this.#sessions.push(new Sessions(engine, clock));
     const results = shares.map((share, index) =>
@@ -166,17 +177,19 @@ export class Lanes {
     return Promise.all(results);
   }
 
-  #creation(lane: number): string {
+  #createLaneTable(lane: number): string {
     const { own } = this.#options;
     const { rules, tableOptions } = own.dialect;
-    const [count, text] = [rules.typeFor({ kind: 'integer', bits: 64 }), rules.typeFor({ kind: 'text' })];
+    const count = rules.typeFor({ kind: 'integer', bits: 64 });
+    const text = rules.typeFor({ kind: 'text' });
     return `CREATE TABLE IF NOT EXISTS ${own.sql(`LANE_${lane}`)} ("BATCH" ${count.sql}, "OWNER_ID" ${text.sql})${tableOptions}`;
   }
 
-  /** `owed`: the checkpoint has committed already, so another writer may have applied it. */
-  *#transaction(lane: number, number: number, body: Script, owed: boolean): Script {
+  /** `isRecovery`: the checkpoint has committed already, so another writer may have applied it. */
+  *#transaction(lane: number, number: number, body: Script, isRecovery: boolean): Script {
     const { own, clock } = this.#options;
-    const [table, owner] = [own.sql(`LANE_${lane}`), own.text(clock.uniqueId())];
+    const table = own.sql(`LANE_${lane}`);
+    const owner = own.text(clock.uniqueId());
     yield* each(own.dialect.begin(`${own.transactionName}_LANE_${lane}`));
     const locked = yield [
       `MERGE INTO ${table} AS t USING (SELECT ${number} AS "N") AS s ON t."BATCH" IS NOT NULL`,
@@ -184,7 +197,7 @@ export class Lanes {
       `WHEN NOT MATCHED THEN INSERT ("BATCH", "OWNER_ID") VALUES (s."N", ${owner})`,
     ].join(' ');
     if (locked?.changed === 0) {
-      if (owed) return;
+      if (isRecovery) return;
       throw new FirnError('CHECKPOINT_MOVED', `lane ${lane} has already had batch ${number}`);
     }
     yield* body;
@@ -207,7 +220,7 @@ export class Lanes {
   }
 }
 
-const BARE: Omit<Batch, 'id' | 'tables'> = {
+const EMPTY_BATCH: Omit<Batch, 'id' | 'tables'> = {
   folder: '',
   position: null,
   sourceTime: null,
@@ -218,15 +231,15 @@ const BARE: Omit<Batch, 'id' | 'tables'> = {
   state: new Map(),
 };
 
-const promisesIn = (state: State) =>
-  [...state].flatMap(([key, note]) =>
-    key.startsWith(STATE_KEY) ? [{ ...decode(note), lane: Number(key.slice(STATE_KEY.length)) }] : [],
+const pendingSharesIn = (state: State) =>
+  [...state].flatMap(([key, entry]) =>
+    key.startsWith(STATE_KEY) ? [{ ...decode(entry), lane: Number(key.slice(STATE_KEY.length)) }] : [],
   );
 
 /** Two members have other names where they are stored. */
-const encode = (promised: Promised): string =>
-  JSON.stringify(promised, (key, value) => renamed(withoutFolders(key, value), STORED_NAMES));
-const decode = (text: string): Promised => JSON.parse(text, (_, value) => renamed(value, NAMES_IN_MEMORY));
+const encode = (share: PendingShare): string =>
+  JSON.stringify(share, (key, value) => renamed(withoutFolders(key, value), STORED_NAMES));
+const decode = (text: string): PendingShare => JSON.parse(text, (_, value) => renamed(value, NAMES_IN_MEMORY));
 
 const STORED_NAMES = new Map([
   ['targetTable', 'layout'],

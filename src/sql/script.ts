@@ -1,6 +1,6 @@
 import type { Connection, SqlResult } from '../core/connection.ts';
 
-/** Snowflake cannot retry a statement of more than 1 MB. */
+/** Well below 1 MB, the size of the largest statement that every engine can retry. */
 const STATEMENT_BYTES = 500_000;
 
 /**

@@ -5,8 +5,9 @@ import type { Engine } from './engine.ts';
 
 /** Long enough for the next of several calls to find the session open, short enough that a reader hardly waits. */
 const LINGER_MS = 25;
-/** Work that never pauses holds an exclusive engine this long, and then leaves a gap that a waiting process will find. */
-const [TURN_MS, GAP_MS] = [3000, 60];
+/** Under steady work an exclusive engine is held for one turn, then released for a gap in which another process can open it. */
+const TURN_MS = 3000;
+const GAP_MS = 60;
 
 export interface Session extends Connection {
   /** How many statements it has run. */
@@ -63,23 +64,27 @@ export class Sessions {
       if (isOverdue) await sleep(GAP_MS);
     }
     if (!this.#open) {
-      const connection = await this.#engine.connect(access);
-      const mark = (running: boolean) => {
-        this.lastStatement = { running, at: this.#clock.now() };
-      };
-      const session = {
-        statements: 0,
-        scratch: new Set<string>(),
-        run(sql: string) {
-          session.statements++;
-          mark(true);
-          return connection.run(sql).finally(() => mark(false));
-        },
-        close: () => connection.close(),
-      };
+      const session = this.#sessionOn(await this.#engine.connect(access));
       this.#open = { session, access, since: this.#clock.now() };
     }
     return this.#open.session;
+  }
+
+  #sessionOn(connection: Connection): Session {
+    const setRunning = (running: boolean) => {
+      this.lastStatement = { running, at: this.#clock.now() };
+    };
+    const session = {
+      statements: 0,
+      scratch: new Set<string>(),
+      run(sql: string) {
+        session.statements++;
+        setRunning(true);
+        return connection.run(sql).finally(() => setRunning(false));
+      },
+      close: () => connection.close(),
+    };
+    return session;
   }
 
   async #end(): Promise<void> {

@@ -1,3 +1,5 @@
+import { checkpointOf } from '../checkpoint/checkpoint.ts';
+import { DdlJournal, withPendingDdl } from '../checkpoint/ddl-journal.ts';
 import type { Batch, StateChanges } from '../core/batch.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Connection, SqlResult } from '../core/connection.ts';
@@ -15,17 +17,17 @@ import {
   type TargetTable,
 } from '../core/target-table.ts';
 import { CheckpointTable } from './checkpoint/checkpoint-table.ts';
-import { checkpointOf, type Fence, SoleFence } from './checkpoint/fence.ts';
+import { type CheckpointFence, SingleWriterFence } from './checkpoint/fence.ts';
 import { GroupFence } from './checkpoint/group-fence.ts';
 import type { Engine } from './engine.ts';
-import { type LedgerEntry, readTables, readUsage, record } from './ledger.ts';
-import { explainDdl, Migration, pendingDdl } from './migration.ts';
+import { explainDdl, SqlDdlRunner } from './migration.ts';
 import { OwnTables } from './own-tables.ts';
-import { Lanes, type Shares, sharesOf } from './parallel-apply.ts';
+import { ParallelApply, type Shares, splitIntoShares } from './parallel-apply.ts';
 import { BatchPlan } from './plan/batch.ts';
 import { TableSql, where } from './plan/table-sql.ts';
 import { each, perform, type Script } from './script.ts';
 import { type Session, Sessions } from './sessions.ts';
+import { type BatchStatistics, readTableCounts, readUsage, recordBatch } from './statistics.ts';
 
 export interface SqlTargetOptions {
   /** The pipeline's name. */
@@ -48,9 +50,8 @@ export class SqlTarget implements Target {
   readonly #sessions: Sessions;
   readonly #own: OwnTables;
   readonly #table: CheckpointTable;
-  readonly #fence: Fence;
-  readonly #lanes: Lanes;
-  readonly #migration: Migration;
+  readonly #fence: CheckpointFence;
+  readonly #parallel: ParallelApply;
 
   constructor(engine: Engine, options: SqlTargetOptions) {
     this.rules = engine.dialect.rules;
@@ -60,34 +61,21 @@ export class SqlTarget implements Target {
     this.#own = new OwnTables(engine.dialect, options.name);
     this.#table = new CheckpointTable(this.#own);
     const { shared, clock } = options;
-    this.#fence = shared ? new GroupFence(this.#table, clock) : new SoleFence(this.#table, clock.uniqueId());
-    this.#lanes = new Lanes({ engine, own: this.#own, clock, plan: (batch) => this.#plan(batch) });
-    this.#migration = new Migration(engine, this.#fence);
+    this.#fence = shared ? new GroupFence(this.#table, clock) : new SingleWriterFence(this.#table, clock.uniqueId());
+    this.#parallel = new ParallelApply({ engine, own: this.#own, clock, plan: (batch) => this.#plan(batch) });
   }
 
   async claim(): Promise<Checkpoint> {
     await this.#endSessions();
     return this.#sessions.use('write', async (session) => {
-      await this.#engine.admit?.(session);
+      await this.#engine.assertCompatible?.(session);
       const existing = await this.#ownTables(session);
-      const schemas = new Set<string>();
-      const missing = this.#own.definitions().filter(({ table }) => !this.#among(existing, table));
-      // A later format may do without one of them, and must be refused before anything is written.
-      if (missing.length > 0 && this.#among(existing, this.#own.name('CHECKPOINT')))
-        await perform(session, this.#table.row());
-      for (const definition of missing)
-        await this.#migration.run(session, { kind: 'createTable', ...definition }, schemas);
+      await this.#createOwnTables(session, existing);
       const checkpoint = await this.#fence.claim(session, this.#engine);
-      const settled = await this.#lanes.finish(session, checkpoint.state);
-      if (settled.size > 0) await perform(session, this.#fence.fenced(settled));
-      await this.#migration.resume(session, checkpoint.state);
-      await this.#drop(
-        session,
-        existing.filter((name) => this.#own.isShadow(name)),
-      );
-      // A lane's table that is older than the checkpoint would take a new batch for one that it has had.
-      const stale = existing.filter((name) => checkpoint.batches === 0 && this.#own.isLane(name));
-      if (stale.length > 0) await perform(session, this.#empty(stale));
+      const recovered = await this.#parallel.recover(session, checkpoint.state);
+      if (recovered.size > 0) await perform(session, this.#fence.commitState(recovered));
+      await this.#ddlJournal(session).resume(checkpoint.state);
+      await this.#clearLeftovers(session, existing, checkpoint);
       await this.#engine.loader.prepare(session, checkpoint.batches);
       return checkpoint;
     });
@@ -99,11 +87,11 @@ export class SqlTarget implements Target {
   }
 
   async apply(batch: Batch): Promise<Applied> {
-    const shares = sharesOf(batch, this.#options.connections ?? 1);
+    const shares = splitIntoShares(batch, this.#options.connections ?? 1);
     try {
       return await this.#sessions.use('write', (session) => {
         const apply = () => this.#apply(session, batch, shares);
-        return this.#engine.provide?.(session, batch, apply) ?? apply();
+        return this.#engine.withCompute?.(session, batch, apply) ?? apply();
       });
     } finally {
       // The next batch may give a table to another connection, which must see this one's commits.
@@ -114,7 +102,7 @@ export class SqlTarget implements Target {
   explain(batch: Batch): string[] {
     const plan = this.#plan(batch);
     const { dialect, loader } = this.#engine;
-    const [now, times] = [this.#options.clock.now() * 1000, noTimes()];
+    const now = this.#options.clock.now() * 1000;
     return [
       ...explainDdl(dialect, batch.schema.before),
       ...plan.prepare(new Set()),
@@ -125,7 +113,7 @@ export class SqlTarget implements Target {
         now,
         orphans: new Map(),
         statements: 0,
-        times,
+        times: noTimes(),
       }),
       ...explainDdl(dialect, batch.schema.after),
     ];
@@ -136,8 +124,8 @@ export class SqlTarget implements Target {
       if (!this.#among(await this.#ownTables(session), this.#own.name('CHECKPOINT'))) return null;
       const stored = await perform(session, this.#table.read());
       if (!stored) return null;
-      const tables = await perform(session, readTables(this.#own));
-      const isPending = await perform(session, this.#lanes.isOwing(stored.state));
+      const tables = await perform(session, readTableCounts(this.#own));
+      const isPending = await perform(session, this.#parallel.hasPendingShares(stored.state));
       return { checkpoint: checkpointOf(stored), tables, isPending };
     });
   }
@@ -199,38 +187,62 @@ export class SqlTarget implements Target {
 
   /** Only a session that begins after another's commit is sure to see it. */
   async #endSessions(): Promise<void> {
-    await Promise.all([this.#sessions.close(), this.#lanes.close()]);
+    await Promise.all([this.#sessions.close(), this.#parallel.close()]);
+  }
+
+  async #createOwnTables(session: Connection, existing: readonly string[]): Promise<void> {
+    const missing = this.#own.definitions().filter(({ table }) => !this.#among(existing, table));
+    // A later format may do without one of them. Reading the row refuses it before anything is written.
+    if (missing.length > 0 && this.#among(existing, this.#own.name('CHECKPOINT')))
+      await perform(session, this.#table.row());
+    const runner = new SqlDdlRunner(this.#engine, session, this.#fence);
+    for (const definition of missing) await runner.run({ kind: 'createTable', ...definition });
+  }
+
+  async #clearLeftovers(session: Connection, existing: readonly string[], checkpoint: Checkpoint): Promise<void> {
+    const shadows = existing.filter((name) => this.#own.isShadow(name));
+    await this.#drop(session, shadows);
+    // A lane's table from an earlier pipeline would take a new batch for one that it has had.
+    const stale = existing.filter((name) => checkpoint.batches === 0 && this.#own.isLane(name));
+    if (stale.length > 0) await perform(session, this.#empty(stale));
   }
 
   async #apply(session: Session, batch: Batch, [first, ...others]: Shares): Promise<Applied> {
     const { clock } = this.#options;
     const { loader } = this.#engine;
     const times = noTimes();
-    const [started, before] = [clock.now(), session.statements];
+    const started = clock.now();
+    const statementsBefore = session.statements;
     const plan = this.#plan(first);
-    const expected = this.#fence.batches + 1;
+    const expectedNumber = this.#fence.batches + 1;
 
-    await this.#migration.begin(session, batch.schema.before, batch.schema.intent);
-    const beside = this.#lanes.begin(others, expected);
-    beside.catch(() => {});
+    await this.#ddlJournal(session).storeAndRun(batch.schema.before, batch.schema.intent);
+    const preparingLanes = this.#parallel.begin(others, expectedNumber);
+    // A lane's failure is thrown where it is awaited, below.
+    preparingLanes.catch(() => {});
     await perform(session, plan.prepare(session.scratch));
     times.ddl = clock.now() - started;
-    await loader.load(session, first, times, { number: expected, alone: others.length > 0 });
+    await loader.load(session, first, times, { number: expectedNumber, alone: others.length > 0 });
 
-    const [merging, now] = [clock.now(), clock.now() * 1000];
+    const mergeStarted = clock.now();
+    const now = mergeStarted * 1000;
     const number = await perform(session, this.#begin(batch, plan, now));
-    const lanes = await beside;
+    const lanes = await preparingLanes;
     const orphans = new Map([...plan.orphans, ...lanes.orphans]);
-    const statements = () => session.statements - before + lanes.statements;
-    times.merge = clock.now() - merging;
+    const statements = () => session.statements - statementsBefore + lanes.statements;
+    times.merge = clock.now() - mergeStarted;
     await perform(session, this.#commit(batch, lanes.state, { number, now, orphans, statements: statements(), times }));
-    const ending = await this.#lanes.commit(others, number);
-    times.merge = clock.now() - merging;
+    const laneCommitStatements = await this.#parallel.commit(others, number);
+    times.merge = clock.now() - mergeStarted;
 
-    await this.#migration.finish(session, batch.schema.after);
+    await this.#ddlJournal(session).runStored(batch.schema.after);
     await perform(session, plan.clean());
-    await loader.clean(session, first, expected);
-    return { number, times, statements: statements() + ending, orphans };
+    await loader.clean(session, first, expectedNumber);
+    return { number, times, statements: statements() + laneCommitStatements, orphans };
+  }
+
+  #ddlJournal(session: Connection): DdlJournal {
+    return new DdlJournal(new SqlDdlRunner(this.#engine, session, this.#fence));
   }
 
   #plan(batch: Batch): BatchPlan {
@@ -238,26 +250,25 @@ export class SqlTarget implements Target {
     return new BatchPlan(batch, { engine: this.#engine, own: this.#own, deleteInsert, now: clock.now() * 1000 });
   }
 
-  /** Returns the batch's number. */
+  /** Begins the fenced transaction and applies the rows. Returns the batch's number. */
   *#begin({ position, sourceTime }: Batch, plan: BatchPlan, now: Micros): Script<number> {
     const number = yield* this.#fence.lock({ position, sourceTime, committedAt: now });
     try {
       yield* plan.apply(number);
     } catch (refusal) {
-      // What the plan found wrong with the rows says nothing, if its transaction was aborted under it.
-      yield* this.#fence.prove();
+      // If the transaction was aborted, the plan saw the wrong rows, and the abort is the failure to report.
+      yield* this.#fence.assertLocked();
       throw refusal;
     }
     return number;
   }
 
-  *#commit(batch: Batch, promised: StateChanges, entry: LedgerEntry): Script {
-    const { after } = batch.schema;
-    yield* record(this.#own, batch, { ...entry, retention: this.#options.retention });
-    yield* this.#fence.commit(new Map([...batch.state, ...promised, ...(after.length ? [pendingDdl(after)] : [])]));
+  *#commit(batch: Batch, pendingShares: StateChanges, statistics: BatchStatistics): Script {
+    yield* recordBatch(this.#own, batch, { ...statistics, retention: this.#options.retention });
+    yield* this.#fence.commit(new Map([...withPendingDdl(batch.state, batch.schema.after), ...pendingShares]));
   }
 
-  /** Behind the fence, which a DROP would pass. */
+  /** Deletes in a fenced transaction. A DROP would succeed even for a process that has been replaced. */
   *#empty(names: readonly string[]): Script {
     yield* this.#fence.lock();
     for (const name of names) yield `DELETE FROM ${this.#engine.dialect.table({ schema: OWN_SCHEMA, name })}`;
@@ -267,7 +278,7 @@ export class SqlTarget implements Target {
   #read<T>(work: (session: Connection) => Promise<T>, access: 'read' | 'write' = 'read'): Promise<T> {
     return this.#sessions.use(access, async (session) => {
       const result = await work(session);
-      await perform(session, each(this.#engine.dialect.settle));
+      await perform(session, each(this.#engine.dialect.endImplicitTransaction));
       return result;
     });
   }

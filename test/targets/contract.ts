@@ -1,13 +1,20 @@
 import { Rig } from '../support/rig.ts';
-import { checkpointContract } from './contract/checkpoint.ts';
-import { rowsContract } from './contract/rows.ts';
-import { schemaContract } from './contract/schema.ts';
-import { valuesContract } from './contract/values.ts';
+import { checkpointContract, checkpointMergeContract } from './contract/checkpoint.ts';
+import { rowsContract, rowsMergeContract } from './contract/rows.ts';
+import { schemaContract, schemaMergeContract } from './contract/schema.ts';
+import { valuesContract, valuesMergeContract } from './contract/values.ts';
 
 export type NewRig = () => Rig;
 
+/** What every target must do, also one that can only add rows. */
+export function appendContract(newRig: NewRig): void {
+  for (const contract of [rowsContract, valuesContract, schemaContract, checkpointContract]) contract(newRig);
+}
+
 /** What every stage-and-merge target must do. `properties` names the target. */
 export function targetContract(properties: () => string): void {
-  for (const contract of [rowsContract, valuesContract, schemaContract, checkpointContract])
-    contract(() => new Rig(properties()));
+  const newRig = () => new Rig(properties());
+  appendContract(newRig);
+  for (const contract of [rowsMergeContract, valuesMergeContract, schemaMergeContract, checkpointMergeContract])
+    contract(newRig);
 }

@@ -1,4 +1,6 @@
+import { BEFORE_FIRST_BATCH, type CommitPoint } from '../../checkpoint/checkpoint.ts';
 import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
+import { checkpointMovedError, replacedError, type Takeover } from '../../checkpoint/takeover.ts';
 import type { StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Checkpoint } from '../../core/target.ts';
@@ -6,9 +8,7 @@ import { displayName } from '../../core/target-table.ts';
 import type { OwnTables } from '../own-tables.ts';
 import { chunked, each, type Script } from '../script.ts';
 
-export type Progress = Pick<Checkpoint, 'position' | 'sourceTime' | 'committedAt' | 'batches'>;
-
-export interface Row extends Progress {
+export interface CheckpointRow extends CommitPoint {
   readonly epoch: number;
   readonly owner: string | null;
   /** Rises with every fenced transaction, also those that leave the position as it is. */
@@ -16,28 +16,18 @@ export interface Row extends Progress {
 }
 
 /** What a dry run, which claims nothing, takes the row to be. */
-export const UNCLAIMED: Row = {
-  epoch: 0,
-  owner: null,
-  revision: 0,
-  position: null,
-  sourceTime: null,
-  committedAt: null,
-  batches: 0,
-};
+export const UNCLAIMED: CheckpointRow = { ...BEFORE_FIRST_BATCH, epoch: 0, owner: null, revision: 0 };
 
-/** Conditions are on the row as it is, `t`. */
 interface Claim {
+  /** The name of the claim's transaction. */
   readonly transaction: string;
   readonly owner: string;
-  /** The epoch rises past this one too, which the row may be below after a failover. */
-  readonly above: number;
-  readonly only?: string;
-  /** Where this holds, the epoch stays. */
-  readonly joins?: string;
+  readonly takeover: Takeover;
+  /** Of a writer in a group: what the owner id of every member begins with. */
+  readonly groupPrefix?: string;
 }
 
-/** The statements on a pipeline's checkpoint row and on its notes. */
+/** The statements on a pipeline's checkpoint row and on its state entries. */
 export class CheckpointTable {
   readonly own: OwnTables;
 
@@ -46,14 +36,14 @@ export class CheckpointTable {
   }
 
   /** The stored checkpoint, or null before the first claim. */
-  *read(): Script<(Checkpoint & Row) | null> {
+  *read(): Script<(Checkpoint & CheckpointRow) | null> {
     const row = yield* this.row();
     if (!row) return null;
     const state = yield `SELECT "NAME", "CONTENT" FROM ${this.own.sql('STATE')}`;
     return { ...row, state: new Map((state?.rows ?? []).map(([key, value]) => [key, value] as [string, string])) };
   }
 
-  *row(): Script<Row | null> {
+  *row(): Script<CheckpointRow | null> {
     const { toMicros } = this.own.dialect;
     const table = this.own.sql('CHECKPOINT');
     // Asked alone, since a later format may have none of the other columns.
@@ -76,38 +66,39 @@ export class CheckpointTable {
     };
   }
 
-  /** Takes the row, or makes it. Throws `REPLACED` if it does not meet the claim's condition. */
-  *claim({ transaction, owner, above, only = 'TRUE', joins }: Claim): Script<Checkpoint & Row> {
+  /** Takes the row, or makes it. Throws `REPLACED` if the takeover is not allowed. */
+  *claim({ transaction, owner, takeover, groupPrefix }: Claim): Script<Checkpoint & CheckpointRow> {
     const { own } = this;
-    const raised = `GREATEST(t."EPOCH", ${above}) + 1`;
-    const epoch = joins ? `CASE WHEN ${joins} THEN t."EPOCH" ELSE ${raised} END` : raised;
+    const isOurs = groupPrefix ? `t."OWNER_ID" LIKE '${groupPrefix}%'` : `t."OWNER_ID" = ${own.text(owner)}`;
+    const { isAllowed, nextEpoch } = takeover.inSql({ isOurs, epoch: 't."EPOCH"' });
+    // A member that joins its group leaves the epoch as it is, so that the others can go on.
+    const epoch = groupPrefix ? `CASE WHEN ${isOurs} THEN t."EPOCH" ELSE ${nextEpoch} END` : nextEpoch;
     yield* each(own.dialect.begin(transaction));
     // A MERGE takes the table's lock, so two first starts cannot both insert the row.
     const claimed = yield [
       `MERGE INTO ${own.sql('CHECKPOINT')} AS t USING (SELECT ${FORMAT_VERSION} AS "V") AS s ON t."FORMAT_VERSION" = s."V"`,
-      `WHEN MATCHED AND (${only}) THEN UPDATE SET "OWNER_ID" = ${own.text(owner)}, "EPOCH" = ${epoch}`,
+      `WHEN MATCHED AND (${isAllowed}) THEN UPDATE SET "OWNER_ID" = ${own.text(owner)}, "EPOCH" = ${epoch}`,
       `WHEN NOT MATCHED THEN INSERT ("FORMAT_VERSION", "EPOCH", "OWNER_ID", "BATCHES", "REVISION")`,
-      `VALUES (s."V", ${above + 1}, ${own.text(owner)}, 0, 0)`,
+      `VALUES (s."V", ${takeover.nextEpoch(0)}, ${own.text(owner)}, 0, 0)`,
     ].join(' ');
-    if (claimed?.changed === 0) throw this.replaced();
+    if (claimed?.changed === 0) throw replacedError(this.place);
     const checkpoint = yield* this.read();
     // Another first start has aborted this transaction, and the new row with it.
-    if (!checkpoint) throw this.moved();
-    yield* this.commit(
-      joins ? `"EPOCH" = ${checkpoint.epoch}` : `"OWNER_ID" = ${own.text(owner)} AND "EPOCH" = ${checkpoint.epoch}`,
-    );
+    if (!checkpoint) throw checkpointMovedError();
+    const hasEpoch = `"EPOCH" = ${checkpoint.epoch}`;
+    yield* this.commit(groupPrefix ? hasEpoch : `"OWNER_ID" = ${own.text(owner)} AND ${hasEpoch}`);
     return checkpoint;
   }
 
   /**
-   * A COMMIT also succeeds when its transaction was aborted while it waited, as by a successor. So the row must then
-   * meet `proof`, before anything is acknowledged or any DDL is run. Returns false in a dry run.
+   * Commits, and then checks that the row meets the condition `expected`. The check is needed because a COMMIT also
+   * succeeds when a successor has aborted its transaction. Returns false in a dry run.
    */
-  *commit(proof: string): Script<boolean> {
+  *commit(expected: string): Script<boolean> {
     if (!(yield 'COMMIT')) return false;
-    const result = yield `SELECT "REVISION" FROM ${this.own.sql('CHECKPOINT')} WHERE ${proof}`;
-    yield* each(this.own.dialect.settle);
-    if (result?.rows.length !== 1) throw this.moved();
+    const result = yield `SELECT "REVISION" FROM ${this.own.sql('CHECKPOINT')} WHERE ${expected}`;
+    yield* each(this.own.dialect.endImplicitTransaction);
+    if (result?.rows.length !== 1) throw checkpointMovedError();
     return true;
   }
 
@@ -117,7 +108,7 @@ export class CheckpointTable {
     return !result || result.changed === 1;
   }
 
-  assignments({ position, sourceTime, committedAt, batches }: Progress): string {
+  assignments({ position, sourceTime, committedAt, batches }: CommitPoint): string {
     const { own } = this;
     return `"SOURCE_POSITION" = ${own.text(position)}, "SOURCE_TIME" = ${own.instant(sourceTime)}, "COMMITTED_AT" = ${own.instant(committedAt)}, "BATCHES" = ${batches}`;
   }
@@ -134,19 +125,11 @@ export class CheckpointTable {
     }
   }
 
-  replaced(): FirnError {
-    return new FirnError('REPLACED', 'another process has claimed this pipeline', { place: this.#place });
-  }
-
-  moved(): FirnError {
-    return new FirnError('CHECKPOINT_MOVED', 'the checkpoint is not as this process left it');
-  }
-
   #damaged(rows: number): FirnError {
-    return new FirnError('CHECKPOINT_DAMAGED', `the checkpoint table has ${rows} rows`, { place: this.#place });
+    return new FirnError('CHECKPOINT_DAMAGED', `the checkpoint table has ${rows} rows`, { place: this.place });
   }
 
-  get #place(): string {
+  get place(): string {
     return displayName(this.own.name('CHECKPOINT'));
   }
 }

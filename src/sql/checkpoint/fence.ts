@@ -1,22 +1,24 @@
+import { type CommitPoint, checkpointOf } from '../../checkpoint/checkpoint.ts';
+import { checkpointMovedError, Takeover } from '../../checkpoint/takeover.ts';
 import type { StateChanges } from '../../core/batch.ts';
 import type { Connection } from '../../core/connection.ts';
 import type { Checkpoint } from '../../core/target.ts';
 import type { Engine } from '../engine.ts';
 import { each, perform, type Script } from '../script.ts';
-import { type CheckpointTable, type Progress, type Row, UNCLAIMED } from './checkpoint-table.ts';
+import { type CheckpointRow, type CheckpointTable, UNCLAIMED } from './checkpoint-table.ts';
 
 /** How far a batch takes the pipeline. */
-export type Advance = Omit<Progress, 'batches'>;
+export type BatchEnd = Omit<CommitPoint, 'batches'>;
 
-/** What a writer puts around each of its transactions, so that it commits only on the checkpoint that it knows. */
-export abstract class Fence {
+/** Begins and commits a writer's transactions, so that each commits only if the checkpoint is as the writer left it. */
+export abstract class CheckpointFence {
   /** The number of the last batch, as far as this process knows. */
   abstract readonly batches: number;
 
   abstract claim(session: Connection, engine: Pick<Engine, 'abortTransactions' | 'exclusive'>): Promise<Checkpoint>;
 
-  /** Begins the transaction, and locks the checkpoint. With `advance` it is a batch's, whose number it returns. */
-  abstract lock(advance?: Advance): Script<number>;
+  /** Begins the transaction, and locks the checkpoint row by updating it. For a batch, returns the batch's number. */
+  abstract lock(end?: BatchEnd): Script<number>;
 
   /**
    * Updates the checkpoint again, and commits. That proves that the first update still stands, which it would not if the
@@ -24,25 +26,26 @@ export abstract class Fence {
    */
   abstract commit(state: StateChanges): Script;
 
-  /** Fails unless the lock still stands. */
-  abstract prove(): Script;
+  /** Fails if the transaction has been aborted since `lock`. */
+  abstract assertLocked(): Script;
 
-  /** Whether another writer has since changed the notes that this one works from. Only a group has such writers. */
+  /** Whether another writer has changed the state entries that this one works from. Only a group has such writers. */
   isOutdated?(): Script<boolean>;
 
-  /** Commits notes alone. */
-  *fenced(state: StateChanges): Script {
+  /** Commits state entries in a transaction of their own. */
+  *commitState(state: StateChanges): Script {
     yield* this.lock();
     yield* this.commit(state);
   }
 }
 
-/** The fence of a pipeline's one writer: the owner, the epoch and the position must be as it left them. */
-export class SoleFence extends Fence {
+/** The fence of a pipeline's only writer: the owner, the epoch and the position must be as it left them. */
+export class SingleWriterFence extends CheckpointFence {
   readonly #table: CheckpointTable;
   readonly #owner: string;
-  /** The row as this process last left it, and as the open transaction will. */
-  #held: Row | null = null;
+  /** The row as this process last committed it. */
+  #held: CheckpointRow | null = null;
+  /** The row as the open transaction will leave it. */
   #next = UNCLAIMED;
 
   constructor(table: CheckpointTable, owner: string) {
@@ -55,24 +58,23 @@ export class SoleFence extends Fence {
     return this.#held?.batches ?? 0;
   }
 
-  /** An older owner with a lower epoch has not replaced this process: the target has been rewound, as by a failover. */
   async claim(session: Connection, engine: Pick<Engine, 'abortTransactions'>): Promise<Checkpoint> {
-    const [table, owner, held] = [this.#table, this.#owner, this.#held];
+    const table = this.#table;
     const transaction = table.own.transactionName;
+    const takeover = new Takeover(this.#held?.epoch);
     // A replaced process must find that out before it aborts anything of its successor's.
     const row = await perform(session, table.row());
-    if (row && held && row.owner !== owner && row.epoch >= held.epoch) throw table.replaced();
+    if (row) takeover.assertAllowed({ isOurs: row.owner === this.#owner, epoch: row.epoch }, table.place);
     await engine.abortTransactions(session, transaction);
-    const only = held ? `t."OWNER_ID" = ${table.own.text(owner)} OR t."EPOCH" < ${held.epoch}` : undefined;
-    const checkpoint = await perform(session, table.claim({ transaction, owner, above: held?.epoch ?? 0, only }));
-    this.#held = checkpoint;
-    return checkpointOf(checkpoint);
+    const claimed = await perform(session, table.claim({ transaction, owner: this.#owner, takeover }));
+    this.#held = claimed;
+    return checkpointOf(claimed);
   }
 
-  *lock(advance?: Advance): Script<number> {
+  *lock(end?: BatchEnd): Script<number> {
     const { own } = this.#table;
     const held = this.#held ?? UNCLAIMED;
-    this.#next = { ...held, ...advance, batches: held.batches + (advance ? 1 : 0), revision: held.revision + 1 };
+    this.#next = { ...held, ...end, batches: held.batches + (end ? 1 : 0), revision: held.revision + 1 };
     const position = `"SOURCE_POSITION" ${held.position === null ? 'IS NULL' : `= ${own.text(held.position)}`}`;
     yield* each(own.dialect.begin(own.transactionName));
     yield* this.#update(`"REVISION" = ${this.#next.revision}`, `"REVISION" = ${held.revision} AND ${position}`);
@@ -82,23 +84,19 @@ export class SoleFence extends Fence {
   *commit(state: StateChanges): Script {
     yield* this.#table.writeState(state);
     yield* this.#update(this.#table.assignments(this.#next), `"REVISION" = ${this.#next.revision}`);
-    if (yield* this.#table.commit(`${this.#mine} AND "REVISION" = ${this.#next.revision}`)) this.#held = this.#next;
+    if (yield* this.#table.commit(`${this.#isOurs} AND "REVISION" = ${this.#next.revision}`)) this.#held = this.#next;
   }
 
-  prove(): Script {
+  assertLocked(): Script {
     const revision = `"REVISION" = ${this.#next.revision}`;
     return this.#update(revision, revision);
   }
 
-  get #mine(): string {
+  get #isOurs(): string {
     return `"OWNER_ID" = ${this.#table.own.text(this.#owner)} AND "EPOCH" = ${this.#next.epoch}`;
   }
 
   *#update(assignments: string, condition: string): Script {
-    if (!(yield* this.#table.update(assignments, `${this.#mine} AND ${condition}`))) throw this.#table.moved();
+    if (!(yield* this.#table.update(assignments, `${this.#isOurs} AND ${condition}`))) throw checkpointMovedError();
   }
-}
-
-export function checkpointOf({ owner: _, revision: __, ...checkpoint }: Checkpoint & Row): Checkpoint {
-  return checkpoint;
 }

@@ -1,6 +1,6 @@
 import type { Segment } from '../../core/batch.ts';
 import type { Script } from '../script.ts';
-import type { Staged, TableSql } from './table-sql.ts';
+import type { StagedRows, TableSql } from './table-sql.ts';
 
 /** What the statements of one table need from the batch around them. */
 export interface PlanContext {
@@ -9,7 +9,7 @@ export interface PlanContext {
   readonly scratch: string;
   /** Where the batch's first change came from. */
   readonly place: string | null;
-  rows(segment: Segment): Staged;
+  rows(segment: Segment): StagedRows;
   shadow(id: string): string;
   deletesAndInserts(segment: Segment): boolean;
   /** Records a reject for each row of `from`. `key` and `original` are expressions. */

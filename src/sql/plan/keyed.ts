@@ -3,7 +3,7 @@ import { FirnError, PartialBatchError } from '../../core/error.ts';
 import { DELETED_COLUMN, displayName, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
-import { all, list, type Staged, type TableSql } from './table-sql.ts';
+import { all, list, type StagedRows, type TableSql } from './table-sql.ts';
 
 const IS_UPDATE = `s."op" IN ('u', 'p', 'q')`;
 const originField = (_: number, index: number) => `o${index}`;
@@ -29,13 +29,13 @@ export function readsOrigins(table: TableSql, segment: Segment): boolean {
   return p + q > 0 || (u > 0 && table.lacking({ ...segment, relation: '' }).length > 0);
 }
 
-function lastVersions(rows: Staged): Staged {
+function lastVersions(rows: StagedRows): StagedRows {
   const window = `PARTITION BY ${list(rows.key.map((ordinal) => `v."c${ordinal}"`))} ORDER BY CAST(v."n" AS BIGINT) DESC`;
   return { ...rows, relation: `(SELECT * FROM ${rows.relation} AS v QUALIFY ROW_NUMBER() OVER (${window}) = 1)` };
 }
 
 /** Each staged row made whole from its origin. A partial update whose origin has no row leaves none at its key. */
-function resolve(table: TableSql, segment: Segment, rows: Staged, more: readonly string[] = []): string {
+function resolve(table: TableSql, segment: Segment, rows: StagedRows, more: readonly string[] = []): string {
   const joins = readsOrigins(table, segment);
   const op = joins ? `CASE WHEN s."op" IN ('p', 'q') AND o."found" IS NULL THEN 'd' ELSE s."op" END` : 's."op"';
   const values = table.columns.map((column) => `${table.value(column, rows, joins)} AS ${column.alias}`);
@@ -47,7 +47,7 @@ function resolve(table: TableSql, segment: Segment, rows: Staged, more: readonly
 const markOf = (table: TableSql) =>
   table.targetTable.mode === 'softDelete' && `${table.own(DELETED_COLUMN).name} = TRUE`;
 
-function merge(table: TableSql, segment: Segment, rows: Staged): string {
+function merge(table: TableSql, segment: Segment, rows: StagedRows): string {
   const changed = table.columns.filter(({ ordinal }) => !rows.key.includes(ordinal));
   const updates = changed.map(({ name, alias }) => `${name} = s.${alias}`);
   return [
@@ -61,7 +61,7 @@ function merge(table: TableSql, segment: Segment, rows: Staged): string {
 }
 
 /** Origins are resolved into a scratch table first, since the delete takes them away. */
-function* deleteAndInsert(context: PlanContext, segment: Segment, rows: Staged): Script {
+function* deleteAndInsert(context: PlanContext, segment: Segment, rows: StagedRows): Script {
   const { table, scratch } = context;
   const viaScratch = readsOrigins(table, segment);
   const resolved = viaScratch ? scratch : `(${resolve(table, segment, rows)})`;
@@ -79,7 +79,7 @@ function* deleteAndInsert(context: PlanContext, segment: Segment, rows: Staged):
  * Each key's first record closes its current version, and each record but a tombstone adds one. A version that began
  * at the same instant is from an earlier segment of the same transaction, and so was never committed: it is removed.
  */
-function mergeVersions(table: TableSql, segment: Segment, rows: Staged): string {
+function mergeVersions(table: TableSql, segment: Segment, rows: StagedRows): string {
   const [from, to] = [table.own(VALID_FROM_COLUMN), table.own(VALID_TO_COLUMN)];
   const window = `PARTITION BY ${list(rows.key.map((ordinal) => `s."c${ordinal}"`))} ORDER BY CAST(s."n" AS BIGINT)`;
   const versions = resolve(table, segment, rows, [
@@ -98,7 +98,7 @@ function mergeVersions(table: TableSql, segment: Segment, rows: Staged): string 
   ].join(' ');
 }
 
-function* rejectOrphans(context: PlanContext, segment: Segment, rows: Staged): Script {
+function* rejectOrphans(context: PlanContext, segment: Segment, rows: StagedRows): Script {
   const { table } = context;
   const fed = table.columns.filter(
     ({ ordinal }) => ordinal < rows.width && table.targetTable.mappedColumns[ordinal]?.source,
@@ -114,7 +114,7 @@ function* rejectOrphans(context: PlanContext, segment: Segment, rows: Staged): S
   );
 }
 
-function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged): Script {
+function* checkExpectations(context: PlanContext, segment: Segment, rows: StagedRows): Script {
   const { table } = context;
   const join = table.join(rows, (ordinal) => `c${ordinal}`, segment.keyBounds, [], 's."expect" IS NOT NULL');
   const result = yield [

@@ -4,7 +4,7 @@ import type { PlanContext } from './context.ts';
 import { all, list } from './table-sql.ts';
 
 /**
- * Applies a segment of a table with no key. Neither engine can delete some of several equal rows, so all of them go
+ * Applies a segment of a table with no key. SQL cannot delete some of several equal rows, so all of them go
  * and the ones that should stay are put back. Inserts run first: two spellings of one value do not cancel in memory.
  */
 export function* applyMultiset(context: PlanContext, segment: Segment): Script {

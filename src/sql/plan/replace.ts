@@ -4,9 +4,9 @@ import type { Micros } from '../../core/event.ts';
 import { DELETED_COLUMN, displayName, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
-import { all, list, type Staged, type TableSql, type Written, where } from './table-sql.ts';
+import { all, list, type SqlColumn, type StagedRows, type TableSql, where } from './table-sql.ts';
 
-/** DELETE, since Snowflake's TRUNCATE needs a privilege of its own and gains nothing. */
+/** Uses DELETE, since TRUNCATE may need a privilege of its own and gains nothing. */
 export function* truncate(table: TableSql, time: Micros): Script {
   const { mode } = table.targetTable;
   if (mode === 'softDelete') {
@@ -21,7 +21,7 @@ export function* truncate(table: TableSql, time: Micros): Script {
 }
 
 /** Columns that the source has dropped. A copy cannot bring their values, so they are carried over by key. */
-export function keptThrough(table: TableSql, { replaces, key }: Publish): Written[] {
+export function keptThrough(table: TableSql, { replaces, key }: Publish): SqlColumn[] {
   if (!replaces || key.length === 0 || table.targetTable.mode === 'history') return [];
   return table.columns.filter(({ ordinal }) => table.targetTable.mappedColumns[ordinal]?.state === 'retired');
 }
@@ -30,7 +30,7 @@ export function* publish(context: PlanContext, action: Publish): Script {
   const { table } = context;
   const { mode, name } = table.targetTable;
   const { shadow, key, time } = action;
-  const parts = action.segments.map((segment): [Staged, number] => [context.rows(segment), segment.rows]);
+  const parts = action.segments.map((segment): [StagedRows, number] => [context.rows(segment), segment.rows]);
   if (shadow) {
     const rows = {
       relation: context.shadow(shadow.id),
@@ -87,7 +87,7 @@ export function* publish(context: PlanContext, action: Publish): Script {
 }
 
 /** Takes away the rows that copied rows are about to replace. */
-function makeRoom(table: TableSql, rows: Staged, time: Micros): string {
+function makeRoom(table: TableSql, rows: StagedRows, time: Micros): string {
   const key = rows.key.map((ordinal) => table.at(ordinal));
   const keys = `(SELECT DISTINCT ${list(key.map((column) => `${table.staged(column)} AS ${column.alias}`))} FROM ${rows.relation} AS s) AS s`;
   if (table.targetTable.mode !== 'history')

@@ -10,7 +10,7 @@ import {
 import { type Dialect, quote } from '../engine.ts';
 
 /** A column that statements write. In subqueries it goes by `alias`, which no user's name can collide with. */
-export interface Written {
+export interface SqlColumn {
   readonly column: TargetColumn;
   readonly name: string;
   readonly alias: string;
@@ -19,7 +19,7 @@ export interface Written {
 }
 
 /** Staged rows, as the alias `s`. */
-export interface Staged extends Pick<Segment, 'width' | 'holes' | 'key' | 'nullKeys'> {
+export interface StagedRows extends Pick<Segment, 'width' | 'holes' | 'key' | 'nullKeys'> {
   readonly relation: string;
 }
 
@@ -32,7 +32,7 @@ export class TableSql {
   readonly dialect: Dialect;
   readonly targetTable: TargetTable;
   readonly name: string;
-  readonly columns: readonly Written[];
+  readonly columns: readonly SqlColumn[];
 
   constructor(dialect: Dialect, targetTable: TargetTable) {
     this.dialect = dialect;
@@ -59,13 +59,13 @@ export class TableSql {
   }
 
   /** A key column is still there while its batch runs, even if the source has since dropped it. */
-  at(ordinal: number): Written {
+  at(ordinal: number): SqlColumn {
     const column = this.targetTable.mappedColumns[ordinal] as MappedColumn;
     return { column, name: quote(column.name), alias: `"x${ordinal}"`, ordinal };
   }
 
   /** A column that the table's mode adds. */
-  own(name: string): Written {
+  own(name: string): SqlColumn {
     return this.at(
       this.targetTable.mappedColumns.findIndex((mappedColumn) => mappedColumn.name === name && !mappedColumn.source),
     );
@@ -88,12 +88,12 @@ export class TableSql {
   }
 
   /** A field of the staged row, in its column's type. */
-  staged(column: Written, field = `c${column.ordinal}`): string {
+  staged(column: SqlColumn, field = `c${column.ordinal}`): string {
     return this.dialect.cast(`s."${field}"`, column.column.type);
   }
 
   /** A column's new value: the staged one, or where that is missing its origin's (`o`), or else its default. */
-  value(column: Written, rows: Staged, hasOrigin: boolean): string {
+  value(column: SqlColumn, rows: StagedRows, hasOrigin: boolean): string {
     const { type, default: expression } = column.column;
     const fallback = `CAST(${expression ?? 'NULL'} AS ${type.sql})`;
     let kept = fallback;
@@ -105,16 +105,16 @@ export class TableSql {
   }
 
   /** The columns that some staged row gives no value for. */
-  lacking(rows: Staged): Written[] {
+  lacking(rows: StagedRows): SqlColumn[] {
     return this.columns.filter(({ ordinal }) => ordinal >= rows.width || rows.holes.includes(ordinal));
   }
 
   /** Joins each staged row to the current row, `o`, whose key is in the fields that `field` names. `distinct`: even if the table has it twice. */
   join(
-    rows: Staged,
+    rows: StagedRows,
     field: (ordinal: number, index: number) => string,
     bounds: readonly Bound[],
-    more: readonly Written[],
+    more: readonly SqlColumn[],
     only: string,
     distinct = false,
   ): string {
@@ -130,7 +130,7 @@ export class TableSql {
   }
 
   /** Matches the table's rows with those of `s`, which has its columns under their aliases. */
-  matches(rows: Pick<Staged, 'key' | 'nullKeys'>): string[] {
+  matches(rows: Pick<StagedRows, 'key' | 'nullKeys'>): string[] {
     return rows.key.map((ordinal) =>
       equals(`t.${this.at(ordinal).name}`, `s.${this.at(ordinal).alias}`, rows.nullKeys),
     );
@@ -151,12 +151,16 @@ export class TableSql {
     return this.dialect.cast(this.dialect.literal(text), column.type);
   }
 
-  instant(time: Micros, column: Written): string {
+  instant(time: Micros, column: SqlColumn): string {
     return this.constant(timestampOf(time), column.column);
   }
 
   /** Inserts staged rows that have no origin. `overrides` replaces the values of some columns. */
-  insert(rows: Staged, conditions: readonly string[] = [], overrides: ReadonlyMap<number, string> = new Map()): string {
+  insert(
+    rows: StagedRows,
+    conditions: readonly string[] = [],
+    overrides: ReadonlyMap<number, string> = new Map(),
+  ): string {
     const columns = this.columns.filter(({ ordinal }) => ordinal < rows.width);
     const values = columns.map((column) => overrides.get(column.ordinal) ?? this.value(column, rows, false));
     return `INSERT INTO ${this.name} (${list(columns.map(({ name }) => name))}) SELECT ${list(values)} FROM ${rows.relation} AS s${where(conditions)}`;
@@ -168,7 +172,7 @@ export class TableSql {
     return `INSERT INTO ${this.name} (${list(names)}) SELECT ${list(values)} FROM ${relation} AS s${where(conditions)}`;
   }
 
-  /** A JSON object of a staged row's values as text, leaving out what is missing. The first slot is never missing. */
+  /** A JSON object of a staged row's values as text, leaving out what is missing. The first column is never missing. */
   json(ordinals: readonly number[], holes: readonly number[]): string {
     const members = ordinals.map((ordinal, index) => {
       const label = this.dialect.literal(`${index ? ',' : '{'}${JSON.stringify(this.at(ordinal).column.name)}:`);

@@ -2,7 +2,6 @@ import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { link, mkdir, rm } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   DuckDBBlobValue,
   type DuckDBConnection,
@@ -10,6 +9,7 @@ import {
   DuckDBTimestampTZValue,
   type DuckDBValue,
 } from '@duckdb/node-api';
+import pRetry from 'p-retry';
 import type { Connection, SqlResult } from '../../core/connection.ts';
 import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
@@ -26,10 +26,11 @@ export interface DuckDbFileOptions {
   readonly log: Log;
 }
 
-/** Of a file that firn makes. Later formats compress text in a way that takes up to four times as long. */
+/** The storage format of a file that firn makes. Later formats compress text in a way that takes up to four times as long. */
 const NEW_FILE = "STORAGE_VERSION 'v1.2.0'";
 const POLL_MS = 20;
-const QUIET_WAIT_MS = 2000;
+/** A wait is logged once it has lasted about two seconds. */
+const POLLS_BEFORE_WARNING = 100;
 /** The operating system's file lock does not keep out another user in the same process. */
 const attached = new Set<string>();
 
@@ -46,15 +47,22 @@ export class DuckDbFile {
   }
 
   /** Waits for as long as another process holds the file. To a reader, a file that does not exist is an empty database. */
-  async connect(access: 'read' | 'write'): Promise<Connection> {
+  connect(access: 'read' | 'write'): Promise<Connection> {
     const { path, log } = this.#options;
-    for (let waited = 0; ; waited += POLL_MS) {
+    const held = duckdbError('DUCKDB_UNAVAILABLE', 'another process holds the file', { place: path });
+    const attempt = async (attemptNumber: number) => {
       const connection = attached.has(path) ? null : await this.#attach(access);
       if (connection) return connection;
-      if (this.#closed) throw duckdbError('DUCKDB_UNAVAILABLE', 'another process holds the file', { place: path });
-      if (waited === QUIET_WAIT_MS) log.warn({ path }, 'waiting for another process to release the DuckDB file');
-      await sleep(POLL_MS);
-    }
+      if (attemptNumber === POLLS_BEFORE_WARNING)
+        log.warn({ path }, 'waiting for another process to release the DuckDB file');
+      throw held;
+    };
+    return pRetry(attempt, {
+      retries: Number.POSITIVE_INFINITY,
+      minTimeout: POLL_MS,
+      factor: 1,
+      shouldRetry: ({ error }) => error === held && !this.#closed,
+    });
   }
 
   /** Ends any wait for the file. */

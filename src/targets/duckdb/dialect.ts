@@ -98,7 +98,7 @@ export function duckdbDialect(number: NumberBounds): Dialect {
     toMicros: (timestamp) => `epoch_us(${timestamp})`,
     tableOptions: '',
     begin: () => ['BEGIN'],
-    settle: [],
+    endImplicitTransaction: [],
     renameTable(from, to) {
       if (from.schema.toLowerCase() === to.schema.toLowerCase())
         return [`ALTER TABLE ${table(from)} RENAME TO ${quote(to.name)}`];

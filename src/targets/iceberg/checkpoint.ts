@@ -1,17 +1,19 @@
+import { BEFORE_FIRST_BATCH, type CommitPoint } from '../../checkpoint/checkpoint.ts';
 import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
+import { withChanges } from '../../checkpoint/state.ts';
+import { checkpointMovedError, Takeover } from '../../checkpoint/takeover.ts';
 import type { StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Checkpoint, TableStatus } from '../../core/target.ts';
 import { displayName, type TableName, type TargetColumn } from '../../core/target-table.ts';
-import type { Progress } from '../../sql/checkpoint/checkpoint-table.ts';
 import { quote } from '../../sql/engine.ts';
 import type { OwnTables } from '../../sql/own-tables.ts';
 import { list } from '../../sql/plan/table-sql.ts';
 import { recordsOf } from '../../sql/script.ts';
 import type { Catalog } from './catalog.ts';
 import type { Change } from './change.ts';
+import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { createTable } from './evolution.ts';
-import { ATTEMPTS, contended } from './failure.ts';
 import type { IcebergOptions } from './options.ts';
 import { Scan } from './scan.ts';
 import type { Proposal } from './snapshot.ts';
@@ -33,7 +35,7 @@ export interface Pending {
   readonly changes: readonly Change<string>[];
 }
 
-export interface State extends Checkpoint {
+export interface StoredCheckpoint extends Checkpoint {
   readonly owner: string;
   /** Rises with every commit. */
   readonly revision: number;
@@ -41,14 +43,23 @@ export interface State extends Checkpoint {
   readonly pending: Pending | null;
 }
 
-export type Advance = Partial<Progress & Pick<State, 'tables' | 'pending'>> & { readonly state?: StateChanges };
-
-const FIRST: State = {
-  ...{ position: null, sourceTime: null, committedAt: null, batches: 0, epoch: 0, state: new Map() },
-  ...{ owner: '', revision: 0, tables: [], pending: null },
+export type CheckpointUpdate = Partial<CommitPoint & Pick<StoredCheckpoint, 'tables' | 'pending'>> & {
+  readonly state?: StateChanges;
 };
 
-/** The checkpoint, as the one row of an Iceberg table. That each commit names the snapshot before it is the fence. */
+type CheckpointProposal = Proposal & { readonly row: StoredCheckpoint };
+
+const UNCLAIMED: StoredCheckpoint = {
+  ...BEFORE_FIRST_BATCH,
+  epoch: 0,
+  state: new Map(),
+  owner: '',
+  revision: 0,
+  tables: [],
+  pending: null,
+};
+
+/** The checkpoint, as the one row of an Iceberg table. Each commit names the snapshot that it follows, which fences out other writers. */
 export class CheckpointTable {
   readonly name: TableName;
   readonly #catalog: Catalog;
@@ -56,7 +67,7 @@ export class CheckpointTable {
   readonly #options: IcebergOptions;
   readonly #owner: string;
   /** As this process last left them. */
-  #held: { readonly state: State; readonly table: IcebergTable } | undefined;
+  #held: { readonly row: StoredCheckpoint; readonly table: IcebergTable } | undefined;
 
   constructor(catalog: Catalog, own: OwnTables, options: IcebergOptions) {
     this.name = own.name('CHECKPOINT');
@@ -66,8 +77,8 @@ export class CheckpointTable {
     this.#owner = options.clock.uniqueId();
   }
 
-  get state(): State {
-    return this.#held?.state ?? FIRST;
+  get state(): StoredCheckpoint {
+    return this.#held?.row ?? UNCLAIMED;
   }
 
   /** As of this process's last commit. */
@@ -77,73 +88,56 @@ export class CheckpointTable {
   }
 
   /** Null before the first claim. */
-  async peek(bench: Bench): Promise<State | null> {
+  async peek(bench: Bench): Promise<StoredCheckpoint | null> {
     const table = await this.#catalog.load(this.name);
     return table && this.#read(bench, table);
   }
 
-  async claim(bench: Bench): Promise<State> {
+  async claim(bench: Bench): Promise<StoredCheckpoint> {
     const text = this.#own.dialect.rules.typeFor({ kind: 'json' });
     const columns = [...this.columnsOf('CHECKPOINT'), ...JSON_COLUMNS.map((name) => ({ name, type: text }))];
-    for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+    const takeover = new Takeover(this.#held?.row.epoch);
+    await retryOnConflict(async () => {
       const table = await createTable(this.#catalog, this.name, columns);
-      const found = (await this.#read(bench, table)) ?? FIRST;
+      const found = (await this.#read(bench, table)) ?? UNCLAIMED;
       // Only now, as a later format is refused before anything is written.
       await createTable(this.#catalog, this.#own.name('REJECTS'), this.columnsOf('REJECTS'));
-      const { epoch } = this.state;
-      // An older owner with a lower epoch is no successor: the catalog has been rewound.
-      if (this.#held && found.owner !== this.#owner && found.epoch >= epoch)
-        throw new FirnError('REPLACED', 'another process has claimed this pipeline', { place: displayName(this.name) });
-      const state = { ...found, owner: this.#owner, epoch: Math.max(found.epoch, epoch) + 1 };
-      if (await this.#commit(bench, (uploads) => this.#propose(bench, uploads, table, state))) return this.state;
-    }
-    throw contended(this.name);
+      takeover.assertAllowed({ isOurs: found.owner === this.#owner, epoch: found.epoch }, displayName(this.name));
+      const claimed = { ...found, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) };
+      await this.#commit(bench, (uploads) => this.#propose(bench, uploads, table, claimed));
+    });
+    return this.state;
   }
 
   /** The table as it is now. Throws unless its row is as this process left it. */
   async assertHeld(bench: Bench): Promise<IcebergTable> {
     const table = await this.#catalog.load(this.name);
-    if (table && table.version === this.table.version) return table;
+    if (!table) throw checkpointMovedError();
+    if (table.version === this.table.version) return table;
     // A compactor makes a new snapshot of the same row.
-    const found = table && (await this.#read(bench, table));
-    const { owner, epoch, revision, position } = this.state;
-    if (table && found?.owner === owner && found.epoch === epoch)
-      if (found.revision === revision && found.position === position) return table;
-    throw new FirnError('CHECKPOINT_MOVED', 'the checkpoint is not as this process left it');
+    const found = await this.#read(bench, table);
+    if (found && isSameCommit(found, this.state)) return table;
+    throw checkpointMovedError();
   }
 
   /** Any batch that was pending must have been settled. */
-  async advance(bench: Bench, advance: Advance): Promise<void> {
-    for (let attempt = 1; attempt <= ATTEMPTS; attempt++)
-      if (await this.#commit(bench, (uploads) => this.propose(bench, uploads, advance))) return;
-    throw contended(this.name);
+  advance(bench: Bench, update: CheckpointUpdate): Promise<void> {
+    return retryOnConflict(() => this.#commit(bench, (uploads) => this.propose(bench, uploads, update)));
   }
 
   /** For a commit that the caller makes. `accept` must follow if that succeeds. */
-  async propose(
-    bench: Bench,
-    uploads: Uploads,
-    { state: changes = new Map(), ...rest }: Advance,
-  ): Promise<Proposal & { state: State }> {
-    const state = new Map(this.state.state);
-    for (const [name, value] of changes) {
-      if (value === null) state.delete(name);
-      else state.set(name, value);
-    }
-    return this.#propose(bench, uploads, await this.assertHeld(bench), {
-      ...this.state,
-      pending: null,
-      ...rest,
-      state,
-    });
+  async propose(bench: Bench, uploads: Uploads, update: CheckpointUpdate): Promise<CheckpointProposal> {
+    const table = await this.assertHeld(bench);
+    const state = withChanges(this.state.state, update.state ?? new Map());
+    return this.#propose(bench, uploads, table, { ...this.state, pending: null, ...update, state });
   }
 
   /** `table` may have been loaded after a successor's commit, so the snapshot that is held is the proposal's own. */
-  accept({ state, version, table: before }: Proposal & { state: State }, table: IcebergTable): void {
-    this.#held = { state, table: table.version === version ? table : before };
+  accept({ row, version, table: before }: CheckpointProposal, table: IcebergTable): void {
+    this.#held = { row, table: table.version === version ? table : before };
   }
 
-  /** Spares the next claim a look at the batch's tables, which people are free to drop from now on. */
+  /** Records that every table has the batch. The next claim then does not look at those tables, so people may drop them. */
   settled(batch: string): Promise<void> {
     return this.#set(SETTLED, batch);
   }
@@ -175,45 +169,47 @@ export class CheckpointTable {
     await this.#catalog.commit(this.table, { requirements, updates });
   }
 
-  #commit(bench: Bench, make: (uploads: Uploads) => Promise<Proposal & { state: State }>): Promise<boolean> {
-    return Uploads.during(bench.cache, async (uploads) => {
-      const proposal = await make(uploads);
+  async #commit(bench: Bench, propose: (uploads: Uploads) => Promise<CheckpointProposal>): Promise<void> {
+    const isCommitted = await Uploads.during(bench.cache, async (uploads) => {
+      const proposal = await propose(uploads);
       const table = await uploads.send(proposal.uris, () => this.#catalog.commit(proposal.table, proposal));
       if (table) this.accept(proposal, table);
       return table !== null;
     });
+    if (!isCommitted) throw new CommitConflict(this.name);
   }
 
   async #propose(
     bench: Bench,
     uploads: Uploads,
     table: IcebergTable,
-    given: State,
-  ): Promise<Proposal & { state: State }> {
-    const [own, state] = [this.#own, { ...given, revision: given.revision + 1 }];
+    given: StoredCheckpoint,
+  ): Promise<CheckpointProposal> {
+    const own = this.#own;
+    const next = { ...given, revision: given.revision + 1 };
     const values: Record<string, string | number> = {
       FORMAT_VERSION,
-      EPOCH: state.epoch,
-      OWNER_ID: own.text(state.owner),
-      BATCHES: state.batches,
-      REVISION: state.revision,
-      SOURCE_POSITION: own.text(state.position),
-      SOURCE_TIME: own.instant(state.sourceTime),
-      COMMITTED_AT: own.instant(state.committedAt),
-      NOTES: own.text(JSON.stringify(Object.fromEntries(state.state))),
-      TABLES: own.text(JSON.stringify(state.tables)),
-      PENDING: own.text(JSON.stringify(state.pending)),
+      EPOCH: next.epoch,
+      OWNER_ID: own.text(next.owner),
+      BATCHES: next.batches,
+      REVISION: next.revision,
+      SOURCE_POSITION: own.text(next.position),
+      SOURCE_TIME: own.instant(next.sourceTime),
+      COMMITTED_AT: own.instant(next.committedAt),
+      NOTES: own.text(JSON.stringify(Object.fromEntries(next.state))),
+      TABLES: own.text(JSON.stringify(next.tables)),
+      PENDING: own.text(JSON.stringify(next.pending)),
     };
-    const row = table.columns.map(
+    const casts = table.columns.map(
       ({ name, type, alias }) => `CAST(${values[name] ?? 'NULL'} AS ${type.sql}) AS ${alias}`,
     );
-    const adds = await writeData(bench, table, await bench.keep(`SELECT ${list(row)}`), []);
+    const adds = await writeData(bench, table, await bench.keep(`SELECT ${list(casts)}`), []);
     const proposal = await uploads.propose(table, { adds, removes: 'all' }, this.#options.clock.now());
     await bench.cache.forget(adds);
-    return { ...proposal, state };
+    return { ...proposal, row: next };
   }
 
-  async #read(bench: Bench, table: IcebergTable): Promise<State | null> {
+  async #read(bench: Bench, table: IcebergTable): Promise<StoredCheckpoint | null> {
     if (!table.snapshot) return null;
     const scan = await Scan.of(bench, table);
     const values = table.columns.map(
@@ -227,10 +223,14 @@ export class CheckpointTable {
     try {
       const pending: Pending | null = JSON.parse(row.pending ?? '');
       return {
-        ...{ epoch: Number(row.epoch), batches: Number(row.batches), revision: Number(row.revision) },
-        ...{ owner: row.owner_id ?? '', position: row.source_position ?? null },
-        ...{ sourceTime: time(row.source_time), committedAt: time(row.committed_at) },
-        state: new Map(Object.entries(JSON.parse(row.state ?? ''))),
+        epoch: Number(row.epoch),
+        batches: Number(row.batches),
+        revision: Number(row.revision),
+        owner: row.owner_id ?? '',
+        position: row.source_position ?? null,
+        sourceTime: time(row.source_time),
+        committedAt: time(row.committed_at),
+        state: new Map(Object.entries(JSON.parse(row.notes ?? ''))),
         tables: JSON.parse(row.tables ?? ''),
         pending: pending?.batch === table.metadata.properties[SETTLED] ? null : pending,
       };
@@ -238,4 +238,8 @@ export class CheckpointTable {
       throw this.damaged('cannot be read');
     }
   }
+}
+
+function isSameCommit(a: StoredCheckpoint, b: StoredCheckpoint): boolean {
+  return a.owner === b.owner && a.epoch === b.epoch && a.revision === b.revision && a.position === b.position;
 }

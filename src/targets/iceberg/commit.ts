@@ -3,9 +3,10 @@ import { FirnError } from '../../core/error.ts';
 import { displayName } from '../../core/target-table.ts';
 import type { Catalog } from './catalog.ts';
 import { type Change, changeFrom, editOf, rebase, storedChange } from './change.ts';
-import type { Advance, CheckpointTable } from './checkpoint.ts';
+import type { CheckpointTable, CheckpointUpdate, StoredCheckpoint } from './checkpoint.ts';
+import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { icebergError } from './errors.ts';
-import { ATTEMPTS, contended, LANES } from './failure.ts';
+import { contended, LANES } from './failure.ts';
 import type { IcebergOptions } from './options.ts';
 import { Scan } from './scan.ts';
 import { nextSequence, type Proposal } from './snapshot.ts';
@@ -13,23 +14,25 @@ import type { IcebergTable } from './table.ts';
 import { Uploads } from './uploads.ts';
 import type { Bench } from './workshop.ts';
 
-/** A change, and the table whose snapshot it is good for. */
-export interface Part {
+/** A change, and its table at the snapshot that the change is based on. */
+export interface TableCommit {
   readonly change: Change;
   readonly table: IcebergTable;
 }
 
 /**
- * Gets each of a batch's changes into its table exactly once. The checkpoint lists them: that is the batch's commit, and
- * whoever holds the pipeline finishes it. The tables commit with the checkpoint where the catalog can do that, which is
- * not taken on trust. A property that commits with each table's snapshot tells whether that table has the batch.
+ * Gets each of a batch's changes into its table exactly once.
+ *
+ * The batch counts as committed once the checkpoint lists its changes, and whoever holds the pipeline then finishes it.
+ * Where the catalog can, the tables commit together with the checkpoint, and are checked afterwards all the same.
+ * A property that commits with each table's snapshot, the marker, tells whether that table has the batch.
  */
 export class Committer {
   readonly #catalog: Catalog;
   readonly #checkpoint: CheckpointTable;
   readonly #options: IcebergOptions;
   readonly #marker: string;
-  #hasToldMode = false;
+  #hasLoggedMode = false;
 
   constructor(catalog: Catalog, checkpoint: CheckpointTable, options: IcebergOptions) {
     this.#catalog = catalog;
@@ -39,16 +42,26 @@ export class Committer {
   }
 
   /** Returns the tables as they are afterwards. */
-  async commit(bench: Bench, batch: string, given: readonly Part[], advance: Advance): Promise<IcebergTable[]> {
-    if (given.length === 0) return this.#checkpoint.advance(bench, advance).then(() => []);
-    return Uploads.during(bench.cache, async (uploads) => {
-      for (let [parts, attempt] = [given, 1]; attempt <= ATTEMPTS; attempt++) {
+  async commit(
+    bench: Bench,
+    batch: string,
+    given: readonly TableCommit[],
+    update: CheckpointUpdate,
+  ): Promise<IcebergTable[]> {
+    const [first] = given;
+    if (!first) {
+      await this.#checkpoint.advance(bench, update);
+      return [];
+    }
+    let parts = given;
+    return Uploads.during(bench.cache, (uploads) =>
+      retryOnConflict(async () => {
         parts = await this.#refresh(bench, parts);
-        const tables = await this.#attempt(bench, uploads, batch, parts, advance);
-        if (tables) return tables;
-      }
-      throw contended(given[0]?.table.name ?? this.#checkpoint.name);
-    });
+        const tables = await this.#attempt(bench, uploads, batch, parts, update);
+        if (!tables) throw new CommitConflict(first.table.name);
+        return tables;
+      }),
+    );
   }
 
   /** Finishes the batch that the checkpoint lists, if it lists one. */
@@ -57,7 +70,7 @@ export class Committer {
     if (!pending) return;
     const parts = await this.#outstanding(bench, pending.batch, pending.changes.map(changeFrom));
     for (const { change, table } of parts) {
-      // A tool that removes orphan files may have taken them for some.
+      // A tool that removes orphan files may have removed the batch's files, so read them first.
       const scan = await Scan.of(bench, table);
       for await (const files of scan.groups([...change.adds, ...change.deletes])) await scan.parquet(files);
     }
@@ -81,14 +94,20 @@ export class Committer {
   }
 
   /** Null if the catalog changed nothing. */
-  async #attempt(bench: Bench, uploads: Uploads, batch: string, parts: readonly Part[], advance: Advance) {
-    const filesOf = ({ change }: Part) => [...change.adds, ...change.deletes, ...change.victims];
+  async #attempt(
+    bench: Bench,
+    uploads: Uploads,
+    batch: string,
+    parts: readonly TableCommit[],
+    update: CheckpointUpdate,
+  ) {
+    const filesOf = ({ change }: TableCommit) => [...change.adds, ...change.deletes, ...change.victims];
     await mapConcurrent(parts, LANES, (part) => uploads.add(part.table, filesOf(part)));
     const pending = { batch, changes: parts.map(({ change }) => storedChange(change)) };
-    const own = await this.#checkpoint.propose(bench, uploads, { ...advance, pending });
+    const own = await this.#checkpoint.propose(bench, uploads, { ...update, pending });
     const together = this.#catalog.mayTransact;
     const proposals = await mapConcurrent(together ? parts : [], LANES, (part) =>
-      this.#propose(uploads, part, batch, own.state),
+      this.#propose(uploads, part, batch, own.row),
     );
     const listed = parts.flatMap(filesOf).map((file) => file.file_path);
     const outcome = await uploads.send([...listed, ...[own, ...proposals].flatMap(({ uris }) => uris)], () =>
@@ -99,12 +118,12 @@ export class Committer {
     if (!outcome) return null;
     const [checkpoint, ...tables] = outcome;
     this.#checkpoint.accept(own, checkpoint as IcebergTable);
-    this.#tellMode(together);
+    this.#logMode(together);
     if (!together) return this.#settle(bench, uploads, batch, parts);
 
     const done = tables.filter((table, at) => table.has(proposals[at]?.version));
-    const isDone = ({ change }: Part) => done.some(({ uuid }) => uuid === change.uuid);
-    await mapConcurrent(parts.filter(isDone), LANES, (part) => release(bench, part));
+    const isDone = ({ change }: TableCommit) => done.some(({ uuid }) => uuid === change.uuid);
+    await mapConcurrent(parts.filter(isDone), LANES, (part) => removeVictimFiles(bench, part));
     const left = await this.#outstanding(
       bench,
       batch,
@@ -113,36 +132,40 @@ export class Committer {
     return [...done, ...(await this.#settle(bench, uploads, batch, left))];
   }
 
-  #tellMode(together: boolean): void {
-    if (this.#hasToldMode) return;
-    this.#hasToldMode = true;
+  #logMode(together: boolean): void {
+    if (this.#hasLoggedMode) return;
+    this.#hasLoggedMode = true;
     const message = together
       ? "a batch's tables commit together"
       : "a batch's tables commit one at a time, so one can be a batch ahead of another";
     this.#options.log.info({ multiTableCommit: together }, message);
   }
 
-  /** The tables of `parts` must have been loaded before this process was last seen to hold the checkpoint. */
-  async #settle(bench: Bench, uploads: Uploads, batch: string, parts: readonly Part[]): Promise<IcebergTable[]> {
+  /**
+   * Commits each change to its table, after the checkpoint has committed. The tables of `parts` must have been loaded
+   * before this process was last seen to hold the checkpoint.
+   */
+  async #settle(bench: Bench, uploads: Uploads, batch: string, parts: readonly TableCommit[]): Promise<IcebergTable[]> {
     const done: IcebergTable[] = [];
-    for (let [left, attempt] = [parts, 1]; left[0]; attempt++) {
-      if (attempt > ATTEMPTS) throw contended(left[0].table.name);
-      const beaten = await mapConcurrent(left, LANES, async (part) => {
+    let left = parts;
+    await retryOnConflict(async () => {
+      const refused = await mapConcurrent(left, LANES, async (part) => {
         const proposal = await this.#propose(uploads, part, batch, this.#checkpoint.state);
         const table = await uploads.send(proposal.uris, () => this.#catalog.commit(part.table, proposal));
         if (!table) return [part.change];
         done.push(table);
-        await release(bench, part);
+        await removeVictimFiles(bench, part);
         return [];
       });
-      left = await this.#outstanding(bench, batch, beaten.flat());
-    }
+      left = await this.#outstanding(bench, batch, refused.flat());
+      if (left[0]) throw new CommitConflict(left[0].table.name);
+    });
     await this.#checkpoint.settled(batch);
     return done;
   }
 
   /** Before the commit. If another writer has changed rows that the batch read, the batch has to be made again. */
-  async #refresh(bench: Bench, parts: readonly Part[]): Promise<Part[]> {
+  async #refresh(bench: Bench, parts: readonly TableCommit[]): Promise<TableCommit[]> {
     const tables = await mapConcurrent(parts, LANES, ({ table }) => this.#catalog.existing(table.name));
     const fresh = [];
     for (const [at, part] of parts.entries()) {
@@ -159,18 +182,18 @@ export class Committer {
   }
 
   /** After the commit: the changes that their tables still lack. */
-  async #outstanding(bench: Bench, batch: string, changes: readonly Change[]): Promise<Part[]> {
+  async #outstanding(bench: Bench, batch: string, changes: readonly Change[]): Promise<TableCommit[]> {
     if (changes.length === 0) return [];
     const tables = await mapConcurrent(changes, LANES, (change) => this.#catalog.load(change.table));
     // In this order. A successor's later batch would replace the marker, and make this one look missing.
     await this.#checkpoint.assertHeld(bench);
-    const parts: Part[] = [];
+    const parts: TableCommit[] = [];
     for (const [at, given] of changes.entries()) {
       const table = tables[at];
       if (table?.uuid !== given.uuid) throw vanished(given, 'Restore it. Or run firn teardown, and start again.');
       this.refuseRolledBack(table);
       if (this.#markerOf(table).batch === batch) {
-        await release(bench, { change: given, table });
+        await removeVictimFiles(bench, { change: given, table });
         continue;
       }
       await this.refuseAhead(bench, table, this.#checkpoint.state.batches);
@@ -194,24 +217,24 @@ export class Committer {
 
   #propose(
     uploads: Uploads,
-    { change, table }: Part,
+    { change, table }: TableCommit,
     batch: string,
-    state: CheckpointTable['state'],
+    checkpoint: StoredCheckpoint,
   ): Promise<Proposal> {
     const summary = {
       'firn.pipeline': this.#options.name,
-      'firn.batch': String(state.batches),
-      'firn.epoch': String(state.epoch),
-      ...(state.position !== null && { 'firn.position': state.position }),
+      'firn.batch': String(checkpoint.batches),
+      'firn.epoch': String(checkpoint.epoch),
+      ...(checkpoint.position !== null && { 'firn.position': checkpoint.position }),
     };
-    const marker = [this.#checkpoint.table.uuid, state.batches, batch, nextSequence(table)].join(' ');
+    const marker = [this.#checkpoint.table.uuid, checkpoint.batches, batch, nextSequence(table)].join(' ');
     const edit = { ...editOf(change), summary, properties: { [this.#marker]: marker } };
     return uploads.propose(table, edit, this.#options.clock.now());
   }
 }
 
-/** Once a table has its change, nothing has to find the old rows again. */
-async function release(bench: Bench, { change, table }: Part): Promise<void> {
+/** Removes the files that list the change's old rows, which are not needed once its table has the change. */
+async function removeVictimFiles(bench: Bench, { change, table }: TableCommit): Promise<void> {
   await table.storage.remove(change.victims.map((file) => file.file_path));
   await bench.cache.forget(change.victims);
 }

@@ -1,19 +1,22 @@
-import { type Batch, type Counts, type DdlStep, totalsOf } from '../../core/batch.ts';
+import { checkpointOf } from '../../checkpoint/checkpoint.ts';
+import { DdlJournal, withPendingDdl } from '../../checkpoint/ddl-journal.ts';
+import { COUNT_NAMES, withBatchCounts } from '../../checkpoint/table-counts.ts';
+import { type Batch, totalsOf } from '../../core/batch.ts';
 import { mapConcurrent } from '../../core/concurrency.ts';
 import type { SqlResult } from '../../core/connection.ts';
 import { asFirnError } from '../../core/error.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
-import type { Applied, Checkpoint, TableStatus, Target } from '../../core/target.ts';
+import { type Applied, type Checkpoint, noTimes, type TableStatus, type Target } from '../../core/target.ts';
 import { displayName, type ExistingTable, type TableName, type TargetRules } from '../../core/target-table.ts';
 import { quote } from '../../sql/engine.ts';
-import { explainDdl, pendingDdl } from '../../sql/migration.ts';
+import { explainDdl } from '../../sql/migration.ts';
 import { OwnTables } from '../../sql/own-tables.ts';
 import { BatchPlan } from '../../sql/plan/batch.ts';
 import { list } from '../../sql/plan/table-sql.ts';
 import { perform } from '../../sql/script.ts';
 import { Catalog } from './catalog.ts';
-import { CheckpointTable, type State } from './checkpoint.ts';
-import { Committer, type Part } from './commit.ts';
+import { CheckpointTable } from './checkpoint.ts';
+import { Committer, type TableCommit } from './commit.ts';
 import { compact } from './compaction.ts';
 import { Evolution } from './evolution.ts';
 import { Excerpt, reachOf } from './excerpt.ts';
@@ -26,10 +29,6 @@ import type { IcebergTable } from './table.ts';
 import { catalogName } from './types.ts';
 import { type Bench, Workshop } from './workshop.ts';
 
-const [DDL_KEY] = pendingDdl([]);
-const NO_COUNTS: Counts = { inserts: 0, updates: 0, deletes: 0, truncates: 0, copied: 0, rejects: 0 };
-const COUNTS = Object.keys(NO_COUNTS) as (keyof Counts)[];
-
 /**
  * Iceberg tables behind a REST catalog, with no warehouse. The rows that a batch can reach are taken into DuckDB, the
  * usual apply plan runs on them there, and the outcome becomes new data files and position deletes.
@@ -38,7 +37,7 @@ export class IcebergTarget implements Target {
   readonly rules: TargetRules;
   readonly #options: IcebergOptions;
   readonly #catalog: Catalog;
-  /** The writer's holds the rows of copies in progress. The reader's may fail, or take long, without harm to those. */
+  /** Two scratch databases, so that a slow or failed query cannot harm the rows of a copy in progress, which the writer holds. */
   readonly #writer: Workshop;
   readonly #reader: Workshop;
   readonly #own: OwnTables;
@@ -62,7 +61,7 @@ export class IcebergTarget implements Target {
     return this.#writer.use(async (bench) => {
       const { state } = await this.#checkpoint.claim(bench);
       await this.#committer.recover(bench);
-      await this.#migrate(bench, JSON.parse(state.get(DDL_KEY) ?? '[]'));
+      await this.#ddlJournal(bench).resume(state);
       return checkpointOf(this.#checkpoint.state);
     });
   }
@@ -70,37 +69,40 @@ export class IcebergTarget implements Target {
   apply(batch: Batch): Promise<Applied> {
     return this.#writer.use(async (bench) => {
       const { before, intent, after } = batch.schema;
-      const [times, started, statements] = [
-        { ddl: 0, upload: 0, load: 0, merge: 0 },
-        this.#now(),
-        bench.session.statements,
-      ];
-      if (before.length > 0) await this.#checkpoint.advance(bench, { state: new Map([...intent, pendingDdl(before)]) });
-      await this.#migrate(bench, before);
+      const times = noTimes();
+      const started = this.#now();
+      const statements = bench.session.statements;
+      await this.#ddlJournal(bench).storeAndRun(before, intent);
       times.ddl = this.#now() - started;
 
-      const [plan, batches] = [this.#plan(batch), this.#checkpoint.state.batches + 1];
-      await bench.engine.loader.load(bench.session, batch, times, { number: batches });
-      const parts = await this.#work(bench, batch, plan, batches);
+      const plan = this.#plan(batch);
+      const number = this.#checkpoint.state.batches + 1;
+      await bench.engine.loader.load(bench.session, batch, times, { number });
+      const parts = await this.#runPlan(bench, batch, plan, number);
       times.merge = this.#now() - started - times.ddl - times.load;
 
       const committing = this.#now();
+      const committedAt = committing * 1000;
       const tables = await this.#committer.commit(bench, batch.id, parts, {
-        ...{ position: batch.position, sourceTime: batch.sourceTime, committedAt: committing * 1000, batches },
-        state: after.length ? new Map([...batch.state, pendingDdl(after)]) : batch.state,
-        tables: counted(this.#checkpoint.state.tables, totalsOf(batch, plan.orphans).tables, committing * 1000),
+        position: batch.position,
+        sourceTime: batch.sourceTime,
+        committedAt,
+        batches: number,
+        state: withPendingDdl(batch.state, after),
+        tables: withBatchCounts(this.#checkpoint.state.tables, totalsOf(batch, plan.orphans).tables, committedAt),
       });
       await perform(bench.session, plan.clean());
       await bench.clear();
       await this.#maintain(bench, batch, [...tables, this.#checkpoint.table]);
-      await this.#migrate(bench, after);
+      await this.#ddlJournal(bench).runStored(after);
       times.upload = this.#now() - committing;
       return { times, statements: bench.session.statements - statements, orphans: plan.orphans };
     });
   }
 
   explain(batch: Batch): string[] {
-    const [plan, { dialect }] = [this.#plan(batch), this.#writer.engine];
+    const plan = this.#plan(batch);
+    const { dialect } = this.#writer.engine;
     return [
       ...explainDdl(dialect, batch.schema.before),
       ...plan.prepare(new Set()),
@@ -129,7 +131,10 @@ export class IcebergTarget implements Target {
 
   query(sql: string): Promise<SqlResult> {
     return this.#reader.use((bench) =>
-      runStatement({ catalog: this.#catalog, bench, now: this.#now, offer: (name) => this.#offer(bench, name) }, sql),
+      runStatement(
+        { catalog: this.#catalog, bench, now: this.#now, offer: (name) => this.#defineCountsTable(bench, name) },
+        sql,
+      ),
     );
   }
 
@@ -168,7 +173,7 @@ export class IcebergTarget implements Target {
   }
 
   /** Runs the plan, and returns what it did to each table. Nothing has left this machine by then. */
-  async #work(bench: Bench, batch: Batch, plan: BatchPlan, number: number): Promise<Part[]> {
+  async #runPlan(bench: Bench, batch: Batch, plan: BatchPlan, number: number): Promise<TableCommit[]> {
     const works = batch.tables.filter(({ actions }) => actions.length > 0);
     const names = [...works.map(({ targetTable }) => targetTable.name), this.#own.name('REJECTS')];
     const tables = await mapConcurrent(names, LANES, (name) => this.#catalog.existing(name));
@@ -181,7 +186,7 @@ export class IcebergTarget implements Target {
     }
     await perform(bench.session, plan.prepare(bench.session.scratch));
     await perform(bench.session, plan.apply(number));
-    const parts: Part[] = [];
+    const parts: TableCommit[] = [];
     for (const excerpt of excerpts) {
       const change = await excerpt.change();
       if (change) parts.push({ change, table: excerpt.table });
@@ -189,20 +194,21 @@ export class IcebergTarget implements Target {
     return parts;
   }
 
-  /** Runs steps whose intent is committed. A step can be repeated only while no later one has run, unless both add tables. */
-  async #migrate(bench: Bench, steps: readonly DdlStep[]): Promise<void> {
+  #ddlJournal(bench: Bench): DdlJournal {
     const evolution = new Evolution(this.#catalog, bench, this.#now, this.#checkpoint);
-    for (const [at, step] of steps.entries()) {
-      // A copy under the new name would hide a rollback.
-      const renamed = step.kind === 'renameTable' && (await this.#catalog.load(step.table));
-      if (renamed) this.#committer.refuseRolledBack(renamed);
-      await evolution.run(step);
-      if (step.kind === 'createTable' && steps[at + 1]?.kind === 'createTable') continue;
-      await this.#checkpoint.advance(bench, { state: new Map([pendingDdl(steps.slice(at + 1))]) });
-    }
+    return new DdlJournal({
+      commit: (state) => this.#checkpoint.advance(bench, { state }),
+      isAdditive: (step) => step.kind === 'createTable',
+      run: async (step) => {
+        // A rename may copy the table, and the copy would hide that it was rolled back.
+        const renamed = step.kind === 'renameTable' && (await this.#catalog.load(step.table));
+        if (renamed) this.#committer.refuseRolledBack(renamed);
+        await evolution.run(step);
+      },
+    });
   }
 
-  /** The batch is committed whatever happens here, and the next one tries again. */
+  /** Compacts and expires. A failure is only logged: the batch has committed, and the next one tries again. */
   async #maintain(bench: Bench, batch: Batch, tables: readonly IcebergTable[]): Promise<void> {
     const { settings, log } = this.#options;
     for (const table of tables) {
@@ -220,30 +226,17 @@ export class IcebergTarget implements Target {
   }
 
   /** The counts are in the checkpoint's row. For queries they are a table, as they are on other targets. */
-  async #offer(bench: Bench, name: TableName): Promise<boolean> {
+  async #defineCountsTable(bench: Bench, name: TableName): Promise<boolean> {
     if (catalogName(name) !== catalogName(this.#own.name('TABLES'))) return false;
     const state = await this.#checkpoint.peek(bench);
     if (!state) return false;
     const columns = this.#checkpoint.columnsOf('TABLES').map(({ name, type }) => `${quote(name)} ${type.sql}`);
     await bench.define('TABLE', name, `(${list(columns)})`);
     const rows = state.tables.map(
-      (row) => `(${bench.text(row.table)}, ${this.#own.instant(row.changedAt)}, ${COUNTS.map((count) => row[count])})`,
+      (row) =>
+        `(${bench.text(row.table)}, ${this.#own.instant(row.changedAt)}, ${COUNT_NAMES.map((count) => row[count])})`,
     );
     if (rows.length > 0) await bench.run(`INSERT INTO ${bench.engine.dialect.table(name)} VALUES ${list(rows)}`);
     return true;
   }
-}
-
-function checkpointOf({ position, sourceTime, committedAt, batches, epoch, state }: State): Checkpoint {
-  return { position, sourceTime, committedAt, batches, epoch, state };
-}
-
-function counted(tables: readonly TableStatus[], more: readonly [string, Counts][], changedAt: number): TableStatus[] {
-  const all = new Map(tables.map((status) => [status.table, status]));
-  for (const [table, counts] of more) {
-    const sums = { ...NO_COUNTS };
-    for (const count of COUNTS) sums[count] = counts[count] + (all.get(table)?.[count] ?? 0);
-    all.set(table, { ...sums, table, changedAt });
-  }
-  return [...all.values()].sort((a, b) => (a.table < b.table ? -1 : 1));
 }

@@ -15,7 +15,7 @@ const LATE = Symbol('late');
 
 /** Logs in once and sets the session up. AUTOCOMMIT is off: nothing lasts without a COMMIT. */
 export async function connectSnowflake(options: SnowflakeOptions, log: Log): Promise<Connection> {
-  const session = new Session(await logIn(options, log), options.statementTimeout, log);
+  const session = new SnowflakeConnection(await logIn(options, log), options.statementTimeout, log);
   try {
     await session.run(sessionSetup(options), Math.min(options.loginTimeout, options.statementTimeout));
     return session;
@@ -45,7 +45,7 @@ async function logIn(options: SnowflakeOptions, log: Log): Promise<DriverConnect
   });
 }
 
-class Session implements Connection {
+class SnowflakeConnection implements Connection {
   readonly #connection: DriverConnection;
   readonly #timeout: number;
   readonly #log: Log;

@@ -6,10 +6,11 @@ import type { ExistingTable, TableName, TargetColumn } from '../../core/target-t
 import { type Dialect, type Engine, quote } from '../../sql/engine.ts';
 import { recordsOf } from '../../sql/script.ts';
 import { literal, parseType } from './dialect.ts';
+import type { IcebergTableChecks } from './iceberg-tables/checks.ts';
 import { narrowed } from './iceberg-tables/dialect.ts';
 import { stageLoader } from './loader.ts';
 import type { Stage } from './stage/stage.ts';
-import { onWarehouseFor, type Warehouses } from './warehouses.ts';
+import { MissingWarehouse, onWarehouseFor, type Warehouses } from './warehouses.ts';
 
 /** A SHOW with no LIMIT fails if it has more rows than this. */
 const PAGE_ROWS = 10_000;
@@ -20,19 +21,29 @@ export interface SnowflakeEngineOptions {
   readonly stage: Stage;
   readonly clock: Clock;
   readonly warehouses?: Warehouses;
+  /** Given where the replicated tables are Iceberg tables. */
+  readonly icebergTables?: IcebergTableChecks;
   connect(): Promise<Connection>;
+  /** What `check` reports after its own findings. */
+  moreChecks?(session: Connection): Promise<Finding[]>;
 }
 
-export function snowflakeEngine({ dialect, stage, clock, warehouses, connect }: SnowflakeEngineOptions): Engine {
+export function snowflakeEngine(options: SnowflakeEngineOptions): Engine {
+  const { dialect, stage, clock, warehouses, icebergTables, connect, moreChecks } = options;
   const database = dialect.rules.database ?? '';
   return {
     dialect,
     loader: stageLoader(stage, dialect, clock),
     exclusive: false,
     suitsMerge: () => true,
-    provide: (session, batch, apply, stays) => onWarehouseFor(batch, warehouses, session, apply, stays),
+    withCompute: (session, batch, apply, stays) => onWarehouseFor(batch, warehouses, session, apply, stays),
     connect,
-    describe: (session, name) => describe(session, dialect, name),
+    assertCompatible: async (session) => icebergTables?.assertAllInPlace(session),
+    async describe(session, name) {
+      const existing = await describe(session, dialect, name);
+      if (existing) await icebergTables?.assertIceberg(session, name);
+      return existing;
+    },
     listTables: (session, name) => listTables(session, `${quote(name.database ?? database)}.${quote(name.schema)}`),
     sessions: {
       idOf: async (session) => (await session.run('SELECT CURRENT_SESSION()')).rows[0]?.[0] ?? '',
@@ -44,7 +55,11 @@ export function snowflakeEngine({ dialect, stage, clock, warehouses, connect }: 
           await session.run(`SELECT SYSTEM$ABORT_TRANSACTION(${open.id})`);
       }
     },
-    check: (session) => check(session, database),
+    check: async (session) => [
+      ...(await checkLogin(session, database)),
+      ...((await icebergTables?.check(session)) ?? []),
+      ...((await moreChecks?.(session)) ?? []),
+    ],
     teardown: (session) => stage.teardown(session),
     close: () => stage.close(),
   };
@@ -97,16 +112,13 @@ async function describe(session: Connection, dialect: Dialect, name: TableName):
 }
 
 /** A login succeeds whether or not its warehouse and database exist. */
-async function check(session: Connection, database: string): Promise<Finding[]> {
+async function checkLogin(session: Connection, database: string): Promise<Finding[]> {
   const { rows } = await session.run(
     'SELECT CURRENT_WAREHOUSE() AS "W", CURRENT_DATABASE() AS "D", CURRENT_ROLE() AS "R"',
   );
   const [warehouse, current, role] = rows[0] ?? [];
   const findings: Finding[] = [];
-  if (!warehouse) {
-    const fix = `Name one with warehouse= in the connection URL, and GRANT USAGE ON WAREHOUSE <name> TO ROLE ${role};`;
-    findings.push({ level: 'error', subject: 'target', message: 'the session has no warehouse', fix });
-  }
+  if (!warehouse) findings.push(new MissingWarehouse(role));
   if (!current) {
     const fix = `Correct db= in the connection URL, or GRANT USAGE, CREATE SCHEMA ON DATABASE ${quote(database)} TO ROLE ${role};`;
     findings.push({

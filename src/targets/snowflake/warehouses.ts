@@ -10,6 +10,18 @@ export interface Warehouses {
   readonly bulk: string;
 }
 
+/** A class of its own, so that a delivery which needs no warehouse can leave this finding out. */
+export class MissingWarehouse implements Finding {
+  readonly level = 'error';
+  readonly subject = 'target';
+  readonly message = 'the session has no warehouse';
+  readonly fix: string;
+
+  constructor(role: string | null | undefined) {
+    this.fix = `Name one with warehouse= in the connection URL, and GRANT USAGE ON WAREHOUSE <name> TO ROLE ${role};`;
+  }
+}
+
 /** Snowflake bills this much each time a warehouse resumes. */
 const MINIMUM_SECONDS = 60;
 const SHORTEST_ROLL_SECONDS = 30;

@@ -21,13 +21,14 @@ function intercept(
   return target;
 }
 
+// With no key, a transaction applied twice shows as a row too many.
+const scriptOf = (rig: ReturnType<NewRig>) =>
+  ['1', '2', '3'].map((id) => [insert(rig.table('t', { id: INT }, { key: [] }), id), ROLL]);
+const ALL = [['1'], ['2'], ['3']];
+
+/** For every target. These tests only insert rows. */
 export function checkpointContract(newRig: NewRig): void {
   describe('checkpoint', () => {
-    // With no key, a transaction applied twice shows as a row too many.
-    const scriptOf = (rig: ReturnType<NewRig>) =>
-      ['1', '2', '3'].map((id) => [insert(rig.table('t', { id: INT }, { key: [] }), id), ROLL]);
-    const ALL = [['1'], ['2'], ['3']];
-
     test('a second run changes nothing, and the source hears only of what is committed', async () => {
       await using rig = newRig();
       const source = new ScriptedSource(scriptOf(rig));
@@ -35,7 +36,9 @@ export function checkpointContract(newRig: NewRig): void {
       await rig.run([], { source });
       expect(await rig.sql('SELECT id FROM @.t ORDER BY id')).toEqual(ALL);
       expect(source.acknowledged).toEqual([1, 2, 3]);
-      expect(await rig.sql('SELECT BATCHES, EPOCH FROM @_CHECKPOINT')).toEqual([['3', '2']]);
+      const target = await rig.open();
+      const stored = await target.peek().finally(() => target.close());
+      expect(stored).toMatchObject({ checkpoint: { position: '3', batches: 3, epoch: 2 }, tables: [{ inserts: 3 }] });
     });
 
     test('a replaced process commits nothing more, and says so', async () => {
@@ -48,6 +51,31 @@ export function checkpointContract(newRig: NewRig): void {
       expect(await rig.sql('SELECT id FROM @.t')).toEqual([['1']]);
     });
 
+    test('state entries come back with the position they were committed with', async () => {
+      await using rig = newRig();
+      const entry = (key: string, value: string | null) => ({ kind: 'state', key, value }) as const;
+      await rig.run([[entry('a', "it's \\ \0 é"), entry('b', '1'), ROLL], [entry('b', null)]]);
+      const target = await rig.open();
+      const { position, state } = (await target.peek())?.checkpoint ?? {};
+      await target.close();
+      expect([position, state]).toEqual(['2', new Map([['a', "it's \\ \0 é"]])]);
+    });
+
+    test("teardown drops firn's own tables and leaves the replica", async () => {
+      await using rig = newRig();
+      await rig.run(scriptOf(rig));
+      const target = await rig.open();
+      await target.teardown();
+      expect(await target.peek()).toBeNull();
+      await target.close();
+      expect(await rig.sql('SELECT id FROM @.t ORDER BY id')).toEqual(ALL);
+    });
+  });
+}
+
+/** For targets that merge changes by key. */
+export function checkpointMergeContract(newRig: NewRig): void {
+  describe('checkpoint, merged', () => {
     test('a target that was rewound, owner and all, is replayed into', async () => {
       await using rig = newRig();
       const rewind = async () => {
@@ -69,16 +97,6 @@ export function checkpointContract(newRig: NewRig): void {
       expect(await rig.position()).toBe('1');
     });
 
-    test('notes come back with the position they were committed with', async () => {
-      await using rig = newRig();
-      const note = (key: string, value: string | null) => ({ kind: 'state', key, value }) as const;
-      await rig.run([[note('a', "it's \\ \0 é"), note('b', '1'), ROLL], [note('b', null)]]);
-      const target = await rig.open();
-      const { position, state } = (await target.peek())?.checkpoint ?? {};
-      await target.close();
-      expect([position, state]).toEqual(['2', new Map([['a', "it's \\ \0 é"]])]);
-    });
-
     test('a dry run prints the statements of the next batch, and writes nothing', async () => {
       await using rig = newRig();
       const printed: string[] = [];
@@ -96,14 +114,11 @@ export function checkpointContract(newRig: NewRig): void {
       await expect(rig.run(scriptOf(rig))).rejects.toMatchObject({ code: 'FORMAT_NEWER' });
     });
 
-    test("teardown drops firn's own tables and leaves the replica", async () => {
+    test('the checkpoint table counts batches and claims', async () => {
       await using rig = newRig();
       await rig.run(scriptOf(rig));
-      const target = await rig.open();
-      await target.teardown();
-      expect(await target.peek()).toBeNull();
-      await target.close();
-      expect(await rig.sql('SELECT id FROM @.t ORDER BY id')).toEqual(ALL);
+      await rig.run(scriptOf(rig));
+      expect(await rig.sql('SELECT BATCHES, EPOCH FROM @_CHECKPOINT')).toEqual([['3', '2']]);
     });
   });
 }

@@ -5,8 +5,22 @@ import type { NewRig } from '../contract.ts';
 
 const COLUMNS = { id: INT, a: TEXT, b: TEXT };
 
+/** For every target. These tests only insert rows. */
 export function rowsContract(newRig: NewRig): void {
   describe('rows', () => {
+    test.for([2 ** 28, 1])('an aborted transaction adds no rows, with a memory budget of %i', async (memory) => {
+      await using rig = newRig();
+      const t = rig.table('t', COLUMNS);
+      const aborted = [insert(t, '2', 'a', 'b'), { kind: 'abort' } as const, insert(t, '3', 'a', 'b')];
+      await rig.run([[insert(t, '1', 'a', 'b')], aborted], { memory });
+      expect((await rig.sql('SELECT id FROM @.t ORDER BY id')).flat()).toEqual(['1', '3']);
+    });
+  });
+}
+
+/** For targets that merge changes by key. */
+export function rowsMergeContract(newRig: NewRig): void {
+  describe('rows, merged', () => {
     test('two rows swap keys through partial images, and each keeps its own columns', async () => {
       await using rig = newRig();
       const t = rig.table('t', COLUMNS);

@@ -18,32 +18,9 @@ function inferred(rig: Rig, columns: Record<string, ValueType>): Table {
   return { ...table, columns: table.columns.map((column) => ({ ...column, inferred: true })) };
 }
 
+/** For every target. These tests only insert rows. */
 export function schemaContract(newRig: NewRig): void {
   describe('schema', () => {
-    test("an existing table's types win, and its own columns follow the origin or take their default", async () => {
-      await using rig = newRig();
-      await rig.sql('CREATE SCHEMA @');
-      await rig.sql(
-        "CREATE TABLE @.t (ID INTEGER PRIMARY KEY, PRICE DECIMAL(5,1), SOLD DATE, NOTE VARCHAR DEFAULT 'fresh')",
-      );
-      const t = { ...inferred(rig, { id: INT, price: { kind: 'number' }, sold: TEXT }), key: undefined };
-      const script = [
-        [insert(t, '1', '1.25', '1994-09-30:00:00:00'), insert(t, '2', '2', null), insert(t, '3', '3', null)],
-      ];
-      await rig.run(script);
-      await rig.sql("UPDATE @.t SET NOTE = 'edited'");
-      await rig.run([
-        ...script,
-        [update(t, ['1'], ['4']), update(t, null, ['2', '2.5', null]), insert(t, '3', '3.5', null)],
-      ]);
-      expect(await rig.sql('SELECT * FROM @.t ORDER BY ID')).toEqual([
-        ['2', '2.5', null, 'edited'],
-        ['3', '3.5', null, 'fresh'],
-        ['4', '1.3', '1994-09-30', 'edited'],
-      ]);
-      expect(await rig.sql('SELECT ORIGINAL FROM @_REJECTS')).toEqual([['1.25']]);
-    });
-
     test('a first start into a table with rows needs a start option', async () => {
       await using rig = newRig();
       await rig.sql('CREATE SCHEMA @');
@@ -85,21 +62,6 @@ export function schemaContract(newRig: NewRig): void {
       }
       expect(kinds).toEqual(['text', 'decimal', 'decimal', 'text', 'text']);
       expect((await rig.sql('SELECT v FROM @.t ORDER BY id')).flat()).toEqual(values);
-    });
-
-    test('a column added in mid-transaction shows its default in the rows before it', async () => {
-      await using rig = newRig();
-      const [old, wide] = [rig.table('t', { id: INT }), rig.table('t', { id: INT, a: TEXT })];
-      await rig.run([
-        [insert(old, '1'), ROLL],
-        [
-          insert(old, '2'),
-          { kind: 'fill', table: wide, column: 1, value: "it's \\ new" },
-          insert(wide, '3', null),
-          update(wide, ['1'], ['4']),
-        ],
-      ]);
-      expect((await rig.sql('SELECT a FROM @.t ORDER BY id')).flat()).toEqual(["it's \\ new", null, "it's \\ new"]);
     });
 
     test('renamed columns and tables keep their data, also when they swap names', async () => {
@@ -151,6 +113,70 @@ export function schemaContract(newRig: NewRig): void {
         { dropsTables },
       );
       expect(await rig.columns('t')).toEqual(dropsTables ? null : { ID: 'decimal' });
+    });
+
+    test('firn.schema=stop commits all before a change, and goes on past one change when it is accepted', async () => {
+      await using rig = newRig();
+      const tables = [{}, { a: TEXT }, { a: TEXT, b: TEXT }].map((more) => rig.table('t', { id: INT, ...more }));
+      const script = [[], ...tables.flatMap((t, index) => [[insert(t, `${index}0`)], [insert(t, `${index}1`)]])];
+      await rig.run(script.slice(0, 2), { onSchemaChange: 'stop' });
+      await expect(rig.run(script, { onSchemaChange: 'stop' })).rejects.toMatchObject({
+        code: 'SCHEMA_CHANGED',
+        message: expect.stringMatching(/new column a/i),
+      });
+      expect(await rig.position()).toBe('3');
+      await expect(rig.run(script, { onSchemaChange: 'acceptOnce' })).rejects.toThrow(/new column b/i);
+      expect(await rig.position()).toBe('5');
+    });
+
+    test('tables of one name in two catalogs stop firn', async () => {
+      await using rig = newRig();
+      const script = ['east', 'west'].map((catalog) => [insert(rig.table('t', { id: INT }, { catalog }), '1')]);
+      await expect(rig.run(script)).rejects.toMatchObject({ code: 'CATALOG_COLLISION' });
+    });
+  });
+}
+
+/** For targets that merge changes by key. */
+export function schemaMergeContract(newRig: NewRig): void {
+  describe('schema, merged', () => {
+    test("an existing table's types win, and its own columns follow the origin or take their default", async () => {
+      await using rig = newRig();
+      await rig.sql('CREATE SCHEMA @');
+      await rig.sql(
+        "CREATE TABLE @.t (ID INTEGER PRIMARY KEY, PRICE DECIMAL(5,1), SOLD DATE, NOTE VARCHAR DEFAULT 'fresh')",
+      );
+      const t = { ...inferred(rig, { id: INT, price: { kind: 'number' }, sold: TEXT }), key: undefined };
+      const script = [
+        [insert(t, '1', '1.25', '1994-09-30:00:00:00'), insert(t, '2', '2', null), insert(t, '3', '3', null)],
+      ];
+      await rig.run(script);
+      await rig.sql("UPDATE @.t SET NOTE = 'edited'");
+      await rig.run([
+        ...script,
+        [update(t, ['1'], ['4']), update(t, null, ['2', '2.5', null]), insert(t, '3', '3.5', null)],
+      ]);
+      expect(await rig.sql('SELECT * FROM @.t ORDER BY ID')).toEqual([
+        ['2', '2.5', null, 'edited'],
+        ['3', '3.5', null, 'fresh'],
+        ['4', '1.3', '1994-09-30', 'edited'],
+      ]);
+      expect(await rig.sql('SELECT ORIGINAL FROM @_REJECTS')).toEqual([['1.25']]);
+    });
+
+    test('a column added in mid-transaction shows its default in the rows before it', async () => {
+      await using rig = newRig();
+      const [old, wide] = [rig.table('t', { id: INT }), rig.table('t', { id: INT, a: TEXT })];
+      await rig.run([
+        [insert(old, '1'), ROLL],
+        [
+          insert(old, '2'),
+          { kind: 'fill', table: wide, column: 1, value: "it's \\ new" },
+          insert(wide, '3', null),
+          update(wide, ['1'], ['4']),
+        ],
+      ]);
+      expect((await rig.sql('SELECT a FROM @.t ORDER BY id')).flat()).toEqual(["it's \\ new", null, "it's \\ new"]);
     });
 
     test('a changed key applies from the change on', async () => {
@@ -208,20 +234,6 @@ export function schemaContract(newRig: NewRig): void {
       expect(await rig.sql('SELECT * FROM @.t')).toEqual([['z']]);
     });
 
-    test('firn.schema=stop commits all before a change, and goes on past one change when it is accepted', async () => {
-      await using rig = newRig();
-      const tables = [{}, { a: TEXT }, { a: TEXT, b: TEXT }].map((more) => rig.table('t', { id: INT, ...more }));
-      const script = [[], ...tables.flatMap((t, index) => [[insert(t, `${index}0`)], [insert(t, `${index}1`)]])];
-      await rig.run(script.slice(0, 2), { onSchemaChange: 'stop' });
-      await expect(rig.run(script, { onSchemaChange: 'stop' })).rejects.toMatchObject({
-        code: 'SCHEMA_CHANGED',
-        message: expect.stringMatching(/new column a/i),
-      });
-      expect(await rig.position()).toBe('3');
-      await expect(rig.run(script, { onSchemaChange: 'acceptOnce' })).rejects.toThrow(/new column b/i);
-      expect(await rig.position()).toBe('5');
-    });
-
     test('awkward and colliding names each get a column or table of their own, the same after a restart', async () => {
       await using rig = newRig();
       const names = [
@@ -247,12 +259,6 @@ export function schemaContract(newRig: NewRig): void {
       await rig.run(script);
       expect(await rig.sql('SELECT * FROM @.t')).toEqual([row('4')]);
       expect((await rig.sql('SELECT INSERTS FROM @_TABLES ORDER BY 1')).flat()).toEqual(['1', '2']);
-    });
-
-    test('tables of one name in two catalogs stop firn', async () => {
-      await using rig = newRig();
-      const script = ['east', 'west'].map((catalog) => [insert(rig.table('t', { id: INT }, { catalog }), '1')]);
-      await expect(rig.run(script)).rejects.toMatchObject({ code: 'CATALOG_COLLISION' });
     });
   });
 }

@@ -49,6 +49,7 @@ const columnsOf = (cases: readonly (readonly [ValueType, ...string[]])[]) => ({
   ...Object.fromEntries(cases.map(([type], index) => [`c${index}`, type])),
 });
 
+/** For every target. These tests only insert rows. */
 export function valuesContract(newRig: NewRig): void {
   describe('values', () => {
     test('every type arrives exactly', async () => {
@@ -71,6 +72,30 @@ export function valuesContract(newRig: NewRig): void {
       ]);
     });
 
+    test('a bad value stops firn when it is told to', async () => {
+      await using rig = newRig();
+      const t = rig.table('t', { id: INT, d: { kind: 'date' } });
+      const script = [[insert(t, '1', '2024-02-29')], [insert(t, '2', '2023-02-29')]];
+      await expect(rig.run(script, { onBadValue: 'stop' })).rejects.toMatchObject({
+        code: 'BAD_VALUE',
+        place: 'script, offset 1',
+      });
+      expect(await rig.sql('SELECT * FROM @.t')).toEqual([['1', '2024-02-29']]);
+    });
+
+    test.for(['deflate', 'snappy'] as const)('files load with the codec %s', async (codec) => {
+      await using rig = newRig();
+      const t = rig.table('t', { id: INT, a: TEXT });
+      await rig.run([Array.from({ length: 3000 }, (_, id) => insert(t, String(id), 'x'.repeat(id)))], { codec });
+      expect(await rig.sql('SELECT COUNT(*) FROM @.t WHERE LENGTH(a) = id')).toEqual([['3000']]);
+      expect(rig.reports[0]?.bytes).toBeLessThan(1_000_000);
+    });
+  });
+}
+
+/** For targets that merge changes by key. */
+export function valuesMergeContract(newRig: NewRig): void {
+  describe('values, merged', () => {
     test('a bad value becomes NULL or is rounded, and its original is kept in the same commit', async () => {
       await using rig = newRig();
       const t = rig.table('t', { ...columnsOf(BAD), r: { kind: 'decimal', precision: 4, scale: 2 } });
@@ -84,17 +109,6 @@ export function valuesContract(newRig: NewRig): void {
       ]);
     });
 
-    test('a bad value stops firn when it is told to', async () => {
-      await using rig = newRig();
-      const t = rig.table('t', { id: INT, d: { kind: 'date' } });
-      const script = [[insert(t, '1', '2024-02-29')], [insert(t, '2', '2023-02-29')]];
-      await expect(rig.run(script, { onBadValue: 'stop' })).rejects.toMatchObject({
-        code: 'BAD_VALUE',
-        place: 'script, offset 1',
-      });
-      expect(await rig.sql('SELECT * FROM @.t')).toEqual([['1', '2024-02-29']]);
-    });
-
     test('a text of 20 MB stays in the batch, and follows its row through a key change', async () => {
       await using rig = newRig();
       const t = rig.table('t', { id: INT, lob: TEXT });
@@ -103,14 +117,6 @@ export function valuesContract(newRig: NewRig): void {
       expect(await rig.sql('SELECT id, MD5(lob) FROM @.t WHERE id > 1')).toEqual([
         ['3', createHash('md5').update(lob).digest('hex')],
       ]);
-    });
-
-    test.for(['deflate', 'snappy'] as const)('files load with the codec %s', async (codec) => {
-      await using rig = newRig();
-      const t = rig.table('t', { id: INT, a: TEXT });
-      await rig.run([Array.from({ length: 3000 }, (_, id) => insert(t, String(id), 'x'.repeat(id)))], { codec });
-      expect(await rig.sql('SELECT COUNT(*) FROM @.t WHERE LENGTH(a) = id')).toEqual([['3000']]);
-      expect(rig.reports[0]?.bytes).toBeLessThan(1_000_000);
     });
   });
 }

@@ -64,7 +64,7 @@ export function icebergDialect(native: Dialect, settings: IcebergSettings, pipel
       .join(' ');
   }
 
-  function respell(step: DdlStep, statements: string[]): string[] {
+  function rewriteDdl(step: DdlStep, statements: string[]): string[] {
     if (step.table.schema === OWN_SCHEMA) return statements;
     const table = native.table(step.table);
     if (step.kind === 'createTable') {
@@ -91,6 +91,6 @@ export function icebergDialect(native: Dialect, settings: IcebergSettings, pipel
   return {
     ...native,
     rules: { ...native.rules, typeFor: (type) => typeFor(type, native.rules.typeFor(type), version) },
-    respell,
+    rewriteDdl,
   };
 }

@@ -1,27 +1,27 @@
 import type { Connection } from '../../../core/connection.ts';
 import type { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
-import type { Lane } from './lane.ts';
+import type { ChannelOffset } from './offset.ts';
 
 /** Lines of JSON, and the numbers of the first and the last. */
-export interface Chunk {
+export interface RowChunk {
   readonly first: number;
   readonly last: number;
   readonly lines: Buffer;
 }
 
 /** One table's channel or pipe, open for writing. */
-export interface Writer {
-  /** Its last committed row: null if it has none, undefined if it does not keep count. */
+export interface ChannelWriter {
+  /** The number of its last committed row: null if it has none, undefined if it does not keep count. */
   readonly token: number | null | undefined;
-  /** Why nothing more may be added to what it holds. */
-  readonly invalidValue?: FirnError;
-  send(chunk: Chunk): Promise<void>;
+  /** Why no more rows may be added through it, such as rows that the service has dropped. */
+  readonly fault?: FirnError;
+  send(chunk: RowChunk): Promise<void>;
   /** Resolves when the table has every row that was sent. */
   settle(): Promise<void>;
 }
 
-export type Address = Pick<Lane, 'table' | 'channel'>;
+export type ChannelAddress = Pick<ChannelOffset, 'table' | 'channel'>;
 
 /** A service that adds rows to tables with no warehouse: Snowpipe Streaming or Snowpipe. */
 export interface Outlet {
@@ -29,15 +29,15 @@ export interface Outlet {
   readonly name: 'STREAMING' | 'SNOWPIPE';
   readonly chunkBytes: number;
   /** How many tables may be sending at once. */
-  readonly lanes: number;
+  readonly concurrency: number;
   /** Run by the pipeline's one writer after each claim. */
   prepare(session: Connection): Promise<void>;
   /** Where the service can, this shuts out any earlier writer and discards what it had not committed. */
-  open(session: Connection, address: Address): Promise<Writer>;
+  open(session: Connection, address: ChannelAddress): Promise<ChannelWriter>;
   /** Drops a channel or pipe, if it is still there, and returns its name. */
-  release(session: Connection, address: Address): Promise<string>;
-  explain(address: Address, rows: number): string[];
-  check(lanes: readonly Lane[], session: Connection): Promise<Finding[]>;
+  release(session: Connection, address: ChannelAddress): Promise<string>;
+  explain(address: ChannelAddress, rows: number): string[];
+  check(offsets: readonly ChannelOffset[], session: Connection): Promise<Finding[]>;
   teardown(session: Connection): Promise<string[]>;
   close(): Promise<void>;
 }

@@ -2,6 +2,7 @@ import { createHash, createPrivateKey, createPublicKey } from 'node:crypto';
 import axios, { type AxiosRequestConfig } from 'axios';
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { SignJWT } from 'jose';
+import pRetry from 'p-retry';
 import type { Clock } from '../../../core/clock.ts';
 import { type FirnError, messageOf } from '../../../core/error.ts';
 import { scrub } from '../../../core/secrets.ts';
@@ -10,26 +11,43 @@ import { driverOptions } from '../login.ts';
 import type { HttpProxy, SnowflakeOptions } from '../settings.ts';
 
 const ATTEMPTS = 7;
-const [FIRST_WAIT_MS, LONGEST_WAIT_MS, REQUEST_MS] = [100, 30_000, 60_000];
-const [JWT_SECONDS, JWT_KEPT_MS] = [3000, 600_000];
+const FIRST_WAIT_MS = 100;
+const LONGEST_WAIT_MS = 30_000;
+const REQUEST_MS = 60_000;
+const JWT_SECONDS = 3000;
+const JWT_KEPT_MS = 600_000;
 
-export interface Call {
+export interface RestRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   readonly url: string;
   readonly query?: Readonly<Record<string, string | undefined>>;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: Buffer | object;
-  /** `renew`: the last one was refused. By default the key pair's JWT. */
+  /** Gives the bearer token, which by default is the key pair's JWT. `renew`: the last one was refused. */
   bearer?(renew: boolean): Promise<string>;
 }
 
-export interface Answer {
+export interface RestResponse {
+  /** 0 if there was no answer. */
   readonly status: number;
   readonly text: string;
+  /** From the Retry-After header. */
+  readonly retryAfterMs?: number;
+}
+
+const isTransient = ({ status }: RestResponse) => status === 0 || status === 408 || status === 429 || status >= 500;
+
+class TransientFailure extends Error {
+  readonly response: RestResponse;
+
+  constructor(response: RestResponse) {
+    super(`HTTP ${response.status}`);
+    this.response = response;
+  }
 }
 
 /** The body as JSON, or an empty object if it is not an object. */
-export function jsonOf<T extends object>({ text }: Answer): Partial<T> {
+export function jsonOf<T extends object>({ text }: RestResponse): Partial<T> {
   try {
     const value = JSON.parse(text);
     return value && typeof value === 'object' ? value : {};
@@ -38,12 +56,14 @@ export function jsonOf<T extends object>({ text }: Answer): Partial<T> {
   }
 }
 
-export function refusal(what: string, answer: Answer): FirnError {
-  const { code, message } = jsonOf<{ code: string; message: string }>(answer);
-  const detail = [code, message].filter(Boolean).join(': ') || answer.text.slice(0, 200);
-  const passes = answer.status === 0 || answer.status === 408 || answer.status === 429 || answer.status >= 500;
-  const status = answer.status ? `HTTP ${answer.status} ` : '';
-  return snowflakeError(passes ? 'INGEST_UNAVAILABLE' : 'INGEST_REFUSED', scrub(`cannot ${what}: ${status}${detail}`));
+export function responseError(what: string, response: RestResponse): FirnError {
+  const { code, message } = jsonOf<{ code: string; message: string }>(response);
+  const detail = [code, message].filter(Boolean).join(': ') || response.text.slice(0, 200);
+  const status = response.status ? `HTTP ${response.status} ` : '';
+  return snowflakeError(
+    isTransient(response) ? 'INGEST_UNAVAILABLE' : 'INGEST_REFUSED',
+    scrub(`cannot ${what}: ${status}${detail}`),
+  );
 }
 
 /** Snowflake's REST services, with key-pair authentication. */
@@ -60,27 +80,35 @@ export class Rest {
     this.#clock = clock;
   }
 
-  /** Waits out throttling and outages for a while, and renews a refused token once. Status 0 means no answer. */
-  async call(call: Call): Promise<Answer> {
-    const bearer = call.bearer ?? ((renew: boolean) => this.#signed(renew));
+  /** Retries through throttling and outages for a while, and renews a refused token once. Returns the last response. */
+  async call(request: RestRequest): Promise<RestResponse> {
+    const bearer = request.bearer ?? ((renew: boolean) => this.#keyPairJwt(renew));
     const requestId = crypto.randomUUID();
-    let [token, renewed] = [await bearer(false), false];
-    for (let attempt = 1; ; attempt++) {
-      const { retryAfter, ...answer } = await this.#once(call, token, requestId);
-      if (answer.status === 401 && !renewed) {
-        [token, renewed] = [await bearer(true), true];
-        continue;
+    let token = await bearer(false);
+    let isRenewed = false;
+    const attempt = async () => {
+      let response = await this.#send(request, token, requestId);
+      if (response.status === 401 && !isRenewed) {
+        isRenewed = true;
+        token = await bearer(true);
+        response = await this.#send(request, token, requestId);
       }
-      const isOver = attempt >= ATTEMPTS || this.#closing.signal.aborted;
-      if (answer.status === 200 || isOver || !refusal('', answer).retry) return answer;
-      await this.#clock.sleep(
-        Math.min(retryAfter || FIRST_WAIT_MS * 2 ** attempt, LONGEST_WAIT_MS),
-        this.#closing.signal,
-      );
+      if (isTransient(response)) throw new TransientFailure(response);
+      return response;
+    };
+    try {
+      return await pRetry(attempt, {
+        retries: ATTEMPTS - 1,
+        minTimeout: 0,
+        shouldRetry: ({ error, attemptNumber }) => this.#waitToRetry(error, attemptNumber),
+      });
+    } catch (error) {
+      if (error instanceof TransientFailure) return error.response;
+      throw error;
     }
   }
 
-  /** Asks ever more slowly until `isDone`. `what` completes "did not ... in time". */
+  /** Polls `isDone` at growing intervals. `what` completes "did not ... in time". */
   async poll(what: string, timeout: number, longestWait: number, isDone: () => Promise<boolean>): Promise<void> {
     const deadline = this.#clock.now() + timeout;
     for (let wait = FIRST_WAIT_MS; !(await isDone()); wait = Math.min(wait * 1.5, longestWait)) {
@@ -94,31 +122,40 @@ export class Rest {
     this.#closing.abort();
   }
 
+  /** Waits here and not in p-retry, so as to use the pipeline's clock and the server's Retry-After. */
+  async #waitToRetry(error: Error, attempt: number): Promise<boolean> {
+    const { signal } = this.#closing;
+    if (!(error instanceof TransientFailure) || signal.aborted) return false;
+    const waitMs = error.response.retryAfterMs || FIRST_WAIT_MS * 2 ** attempt;
+    await this.#clock.sleep(Math.min(waitMs, LONGEST_WAIT_MS), signal);
+    return true;
+  }
+
   /** The library's error is not kept, since it holds the request and its token. */
-  async #once(call: Call, token: string, requestId: string): Promise<Answer & { retryAfter?: number }> {
-    const type = call.bearer ? {} : { 'X-Snowflake-Authorization-Token-Type': 'KEYPAIR_JWT' };
+  async #send(request: RestRequest, token: string, requestId: string): Promise<RestResponse> {
+    const type = request.bearer ? {} : { 'X-Snowflake-Authorization-Token-Type': 'KEYPAIR_JWT' };
     try {
       const { status, data, headers } = await axios.request<string>({
-        method: call.method,
-        url: call.url,
-        params: { ...call.query, requestId },
-        headers: { Authorization: `Bearer ${token}`, Accept: 'application/json', ...type, ...call.headers },
-        data: call.body,
+        method: request.method,
+        url: request.url,
+        params: { ...request.query, requestId },
+        headers: { Authorization: `Bearer ${token}`, Accept: 'application/json', ...type, ...request.headers },
+        data: request.body,
         responseType: 'text',
         validateStatus: null,
         maxRedirects: 0,
         timeout: this.#options.requestTimeout ?? REQUEST_MS,
         signal: this.#closing.signal,
-        ...route(new URL(call.url), this.#options.proxy),
+        ...route(new URL(request.url), this.#options.proxy),
       });
-      return { status, text: data, retryAfter: Number(headers['retry-after']) * 1000 };
+      return { status, text: data, retryAfterMs: Number(headers['retry-after']) * 1000 };
     } catch (error) {
       return { status: 0, text: messageOf(error) };
     }
   }
 
   /** Reads the key file anew each time, so that a key can be rotated. */
-  async #signed(renew: boolean): Promise<string> {
+  async #keyPairJwt(renew: boolean): Promise<string> {
     const now = this.#clock.now();
     if (this.#jwt && !renew && now - this.#jwt.madeAt < JWT_KEPT_MS) return this.#jwt.text;
     const { account, user } = this.#options;

@@ -1,4 +1,6 @@
-import { type Batch, type Counts, type DdlStep, segmentsOf } from '../../../core/batch.ts';
+import { DdlJournal, withPendingDdl } from '../../../checkpoint/ddl-journal.ts';
+import { addCounts, sortedByTable } from '../../../checkpoint/table-counts.ts';
+import { type Action, type Batch, type DdlStep, segmentsOf } from '../../../core/batch.ts';
 import type { Connection, SqlResult } from '../../../core/connection.ts';
 import { asFirnError, FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
@@ -11,32 +13,33 @@ import {
   type TargetRules,
 } from '../../../core/target-table.ts';
 import { quote } from '../../../sql/engine.ts';
-import { explainDdl, Migration, pendingDdl } from '../../../sql/migration.ts';
+import { explainDdl, SqlDdlRunner } from '../../../sql/migration.ts';
 import { OwnTables } from '../../../sql/own-tables.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import { type Session, Sessions } from '../../../sql/sessions.ts';
-import { Lanes } from './lanes.ts';
+import { MissingWarehouse } from '../warehouses.ts';
+import { AppendPlan, appendsOf, statementOf, type TableAppend } from './append-plan.ts';
+import { ChannelOffsets } from './channel-offsets.ts';
+import { CheckpointStage, checkpointIn } from './checkpoint-stage.ts';
 import type { IngestOptions } from './options.ts';
-import { type Load, loadsOf, Shipment, statementOf } from './shipment.ts';
 import { refuseLateSkip } from './skips.ts';
-import { checkpointOf, StateStore } from './state.ts';
 
-/** The note in which the loop keeps the start option. */
+/** The state key under which the pipeline keeps its start option. */
 const START = 'start';
+/** Snowflake's error code for a statement that needs a warehouse. */
 const NO_WAREHOUSE = '000606';
 
 /**
  * Adds rows through a service that commits each table by itself, with no warehouse. The checkpoint follows once every
- * table has its rows, so it is never past the slowest. After a crash some tables are ahead of it: see `Lane`.
+ * table has its rows, so it is never past the slowest. After a crash some tables are ahead of it: see `ChannelOffset`.
  */
 export class IngestTarget implements Target {
   readonly rules: TargetRules;
   readonly #options: IngestOptions;
   readonly #sessions: Sessions;
-  readonly #store: StateStore;
-  readonly #migration: Migration;
+  readonly #store: CheckpointStage;
   readonly #rejects: Extract<DdlStep, { kind: 'createTable' }>;
-  #lanes: Lanes;
+  #offsets: ChannelOffsets;
 
   constructor(options: IngestOptions) {
     const { engine, outlet, name, scratch, clock } = options;
@@ -46,54 +49,55 @@ export class IngestTarget implements Target {
     this.rules = engine.dialect.rules;
     this.#options = options;
     this.#sessions = new Sessions(engine, clock);
-    this.#store = new StateStore(engine, `${this.rules.foldName(name)}_${outlet.name}`, scratch, clock);
-    this.#migration = new Migration(engine, this.#store);
+    this.#store = new CheckpointStage(engine, `${this.rules.foldName(name)}_${outlet.name}`, scratch, clock);
     this.#rejects = { kind: 'createTable', table: rejects, columns };
-    this.#lanes = new Lanes({}, outlet, clock);
+    this.#offsets = new ChannelOffsets({}, outlet, clock);
   }
 
   async claim(): Promise<Checkpoint> {
     const { outlet, clock, log } = this.#options;
     await this.#sessions.close();
     return this.#write(async (session) => {
-      await this.#options.engine.admit?.(session);
+      await this.#options.engine.assertCompatible?.(session);
       // A later format is refused before anything is written.
       await this.#store.read(session);
-      await this.#migration.run(session, this.#rejects, new Set());
-      const { lanes } = await this.#store.claim(session);
-      await this.#migration.resume(session, checkpointOf(this.#store.state).state);
+      await new SqlDdlRunner(this.#options.engine, session, this.#store).run(this.#rejects);
+      const claimed = await this.#store.claim(session);
+      await this.#ddlJournal(session).resume(checkpointIn(claimed).state);
       await outlet.prepare(session);
-      this.#lanes = new Lanes(lanes, outlet, clock);
-      if (await this.#lanes.recover(session, log)) await this.#store.commit(session);
-      return checkpointOf(this.#store.state);
+      this.#offsets = new ChannelOffsets(claimed.lanes, outlet, clock);
+      if (await this.#offsets.recover(session, log)) await this.#store.commit(session);
+      return checkpointIn(this.#store.content);
     });
   }
 
   apply(batch: Batch): Promise<Applied> {
     return this.#write(async (session) => {
       const { clock } = this.#options;
-      const [store, times] = [this.#store, noTimes()];
-      const [started, before, batches] = [clock.now(), session.statements, store.state.batches + 1];
-      const loads = loadsOf(batch, this.#rejects.table, batches, started);
-      await this.#prepare(session, batch, loads);
-      await refuseLateSkip(batch, store.state.lanes);
+      const store = this.#store;
+      const times = noTimes();
+      const started = clock.now();
+      const statementsBefore = session.statements;
+      const batches = store.content.batches + 1;
+      const appends = appendsOf(batch, this.#rejects.table, batches, started);
+      await this.#prepare(session, batch, appends);
+      await refuseLateSkip(batch, store.content.lanes);
       times.ddl = clock.now() - started;
 
-      // Each write of the lanes also proves that the channels were opened by the pipeline's owner.
-      const changes = await this.#plan(session, loads, false);
-      if (!changes.empty) await store.commit(session);
+      // Each write of the offsets also proves that the channels were opened by the pipeline's owner.
+      const changes = await this.#plan(session, appends, ({ kind }) => kind !== 'shadow');
+      if (!changes.isEmpty) await store.commit(session);
       await changes.send(times);
-      changes.pass();
+      changes.advanceOffsets();
 
-      // A copy that goes on waits for the checkpoint, in which the source has noted that the table needs one.
-      const copies = await this.#plan(session, loads, true);
-      copies.pass();
+      // Rows of an unfinished copy go out after the checkpoint, whose state says that the table needs a copy.
+      const copies = await this.#plan(session, appends, ({ kind }) => kind === 'shadow');
+      copies.advanceOffsets();
       const { after } = batch.schema;
       const committedAt = clock.now() * 1000;
-      this.#count(loads, committedAt);
-      this.#lanes.expect(after);
-      const state = after.length ? new Map([...batch.state, pendingDdl(after)]) : batch.state;
-      await store.commit(session, state, {
+      this.#count(appends, committedAt);
+      this.#offsets.beforeDdl(after);
+      await store.commit(session, withPendingDdl(batch.state, after), {
         position: batch.position,
         sourceTime: batch.sourceTime,
         committedAt,
@@ -101,9 +105,9 @@ export class IngestTarget implements Target {
       });
       await copies.send(times);
 
-      await this.#lanes.releaseAbandoned(session);
-      await this.#migration.finish(session, after);
-      return { times, statements: session.statements - before, orphans: new Map() };
+      await this.#offsets.releaseAbandoned(session);
+      await this.#ddlJournal(session).runStored(after);
+      return { times, statements: session.statements - statementsBefore, orphans: new Map() };
     });
   }
 
@@ -116,17 +120,17 @@ export class IngestTarget implements Target {
       const count = segmentsOf({ tables: [work], rejects: [] }).reduce((sum, segment) => sum + segment.rows, 0);
       return [...fills, ...outlet.explain({ table: work.targetTable.name, channel: 'NEXT' }, count)];
     });
-    const [before, after] = [batch.schema.before, batch.schema.after].map((steps) => explainDdl(engine.dialect, steps));
-    return [...(before ?? []), ...rows, ...(after ?? [])];
+    const { before, after } = batch.schema;
+    return [...explainDdl(engine.dialect, before), ...rows, ...explainDdl(engine.dialect, after)];
   }
 
   async peek(): Promise<{ checkpoint: Checkpoint; tables: TableStatus[] } | null> {
-    const state = await this.#sessions.use('read', (session) => this.#store.read(session));
-    if (!state) return null;
-    const tables = Object.values(state.lanes).flatMap(({ table, counts, changedAt }) =>
+    const stored = await this.#sessions.use('read', (session) => this.#store.read(session));
+    if (!stored) return null;
+    const tables = Object.values(stored.lanes).flatMap(({ table, counts, changedAt }) =>
       changedAt === null ? [] : [{ ...counts, table: displayName(table), changedAt }],
     );
-    return { checkpoint: checkpointOf(state), tables: tables.sort((a, b) => (a.table < b.table ? -1 : 1)) };
+    return { checkpoint: checkpointIn(stored), tables: sortedByTable(tables) };
   }
 
   describe(table: TableName): Promise<ExistingTable | null> {
@@ -149,12 +153,10 @@ export class IngestTarget implements Target {
     const { engine, outlet } = this.#options;
     try {
       return await this.#sessions.use('read', async (session) => {
-        const findings = (await engine.check(session)).filter(({ message }) => !/has no warehouse/.test(message));
+        const findings = (await engine.check(session)).filter((finding) => !(finding instanceof MissingWarehouse));
         if (findings.some(({ level }) => level === 'error')) return findings;
-        return [
-          ...findings,
-          ...(await outlet.check(Object.values((await this.#store.read(session))?.lanes ?? {}), session)),
-        ];
+        const stored = await this.#store.read(session);
+        return [...findings, ...(await outlet.check(Object.values(stored?.lanes ?? {}), session))];
       });
     } catch (thrown) {
       const { message, fix } = asFirnError(thrown);
@@ -165,12 +167,12 @@ export class IngestTarget implements Target {
   teardown(): Promise<string[]> {
     const { engine, outlet } = this.#options;
     return this.#write(async (session) => {
-      const state = await this.#store.read(session).catch((error) => {
+      const stored = await this.#store.read(session).catch((error) => {
         if (asFirnError(error).code !== 'CHECKPOINT_DAMAGED') throw error;
       });
       const names = await this.#store.teardown(session);
       if (names.length === 0) return [];
-      for (const lane of Object.values(state?.lanes ?? {})) names.push(await outlet.release(session, lane));
+      for (const offset of Object.values(stored?.lanes ?? {})) names.push(await outlet.release(session, offset));
       await session.run(`DROP TABLE IF EXISTS ${engine.dialect.table(this.#rejects.table)}`);
       return [...names, displayName(this.#rejects.table), ...(await outlet.teardown(session))];
     });
@@ -182,39 +184,42 @@ export class IngestTarget implements Target {
     await this.#sessions.close();
   }
 
-  /** Takes up a new start, gives new tables their lanes, and runs the DDL. */
-  async #prepare(session: Connection, batch: Batch, loads: readonly Load[]): Promise<void> {
-    const [store, lanes, start] = [this.#store, this.#lanes, batch.state.get(START)];
+  /** Takes up a new start, gives new tables their offsets, and runs the DDL. */
+  async #prepare(session: Connection, batch: Batch, appends: readonly TableAppend[]): Promise<void> {
+    const store = this.#store;
+    const offsets = this.#offsets;
+    const start = batch.state.get(START);
     if (start !== undefined) {
       // Stored first, so that a crash in this batch leads to a replay and not to yet another start.
-      lanes.restartAll();
-      const { sourceTime, committedAt, batches } = store.state;
+      offsets.restartAll();
+      const { sourceTime, committedAt, batches } = store.content;
       await store.commit(session, new Map([[START, start]]), { sourceTime, committedAt, batches, position: null });
     }
     const { before, intent } = batch.schema;
-    lanes.expect(before);
-    await this.#migration.begin(session, before, intent);
+    offsets.beforeDdl(before);
+    await this.#ddlJournal(session).storeAndRun(before, intent);
     const created = new Set(before.flatMap((step) => (step.kind === 'createTable' ? [displayName(step.table)] : [])));
-    for (const { targetTable } of loads.filter((load) => !lanes.has(load.targetTable.id))) {
+    for (const { targetTable } of appends.filter((append) => !offsets.has(append.targetTable.id))) {
       const isFresh = created.has(displayName(targetTable.name)) || targetTable.name.schema === OWN_SCHEMA;
-      lanes.add(targetTable, !isFresh && (await this.#hasRows(session, targetTable.name)));
+      offsets.add(targetTable, !isFresh && (await this.#hasRows(session, targetTable.name)));
     }
   }
 
-  #plan(session: Connection, loads: readonly Load[], copies: boolean): Promise<Shipment> {
-    const parts = loads.map((load) => ({
-      ...load,
-      actions: load.actions.filter(({ kind }) => (kind === 'shadow') === copies),
-    }));
-    return Shipment.plan(session, this.#options, this.#lanes, parts);
+  #ddlJournal(session: Connection): DdlJournal {
+    return new DdlJournal(new SqlDdlRunner(this.#options.engine, session, this.#store));
   }
 
-  #count(loads: readonly Load[], now: number): void {
-    for (const { targetTable, counts } of loads) {
-      const lane = this.#store.state.lanes[targetTable.id];
-      if (!lane || !counts) continue;
-      for (const name of Object.keys(counts) as (keyof Counts)[]) lane.counts[name] += counts[name];
-      lane.changedAt = now;
+  #plan(session: Connection, appends: readonly TableAppend[], only: (action: Action) => boolean): Promise<AppendPlan> {
+    const selected = appends.map((append) => ({ ...append, actions: append.actions.filter(only) }));
+    return AppendPlan.create(session, this.#options, this.#offsets, selected);
+  }
+
+  #count(appends: readonly TableAppend[], now: number): void {
+    for (const { targetTable, counts } of appends) {
+      const offset = this.#store.content.lanes[targetTable.id];
+      if (!offset || !counts) continue;
+      offset.counts = addCounts(offset.counts, counts);
+      offset.changedAt = now;
     }
   }
 
@@ -227,7 +232,8 @@ export class IngestTarget implements Target {
 
   #write<T>(work: (session: Session) => Promise<T>): Promise<T> {
     return this.#sessions.use('write', work).catch((error) => {
-      if (!(error instanceof FirnError && error.message.includes(NO_WAREHOUSE))) throw this.#store.interpret(error);
+      if (!(error instanceof FirnError && error.message.includes(NO_WAREHOUSE)))
+        throw this.#store.translateError(error);
       throw new FirnError(error.kind, 'this step needs a warehouse, and the session has none', {
         place: error.place,
         fix: 'Add warehouse=NAME to the URL. firn uses it only to fill or retype a column, and to follow auto-ingest.',

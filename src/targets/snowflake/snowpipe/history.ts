@@ -3,10 +3,10 @@ import { timestampOf } from '../../../core/event.ts';
 import type { TableName } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
-import { jsonOf, type Rest, refusal } from '../ingest/rest.ts';
+import { jsonOf, type Rest, responseError } from '../ingest/rest.ts';
 
 /** What Snowflake says of a file that it has finished with. */
-export interface Outcome {
+export interface FileOutcome {
   /** Without its folder. */
   readonly file: string;
   readonly loaded: boolean;
@@ -14,7 +14,7 @@ export interface Outcome {
   readonly reason: string;
 }
 
-interface Report {
+interface LoadReport {
   readonly files: readonly {
     readonly path: string;
     readonly status: string;
@@ -27,14 +27,14 @@ interface Report {
 const nameOf = (path: string) => path.slice(path.lastIndexOf('/') + 1);
 
 /** Of files submitted by REST: the last ten minutes, or with `since` the slower scan that reaches further back. */
-export async function reported(rest: Rest, pipeUrl: string, since?: number): Promise<Outcome[]> {
-  const answer = await rest.call({
+export async function loadReport(rest: Rest, pipeUrl: string, since?: number): Promise<FileOutcome[]> {
+  const response = await rest.call({
     method: 'GET',
     url: `${pipeUrl}/${since === undefined ? 'insertReport' : 'loadHistoryScan'}`,
     query: { startTimeInclusive: since === undefined ? undefined : new Date(since).toISOString() },
   });
-  const { files } = jsonOf<Report>(answer);
-  if (answer.status !== 200 || !files) throw refusal("read the pipe's load history", answer);
+  const { files } = jsonOf<LoadReport>(response);
+  if (response.status !== 200 || !files) throw responseError("read the pipe's load history", response);
   return files
     .filter(({ status }) => status !== 'LOAD_IN_PROGRESS')
     .map(({ path, status, rowsInserted, firstError, systemError }) => ({
@@ -46,12 +46,12 @@ export async function reported(rest: Rest, pipeUrl: string, since?: number): Pro
 }
 
 /** The REST reports leave out what auto-ingest loaded. This query has it, and needs a warehouse. */
-export async function copied(
+export async function copyHistory(
   session: Connection,
   dialect: Dialect,
   table: TableName,
   since: number,
-): Promise<Outcome[]> {
+): Promise<FileOutcome[]> {
   const { literal } = dialect;
   const start = `CAST(${literal(timestampOf(since * 1000))} AS TIMESTAMP_LTZ)`;
   const history = `${quote(table.database ?? dialect.rules.database ?? '')}.INFORMATION_SCHEMA.COPY_HISTORY`;

@@ -11,10 +11,10 @@ import { displayName, OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import { snowflakeError } from '../errors.ts';
-import type { Address, Chunk, Outlet, Writer } from '../ingest/outlet.ts';
-import { type Rest, refusal } from '../ingest/rest.ts';
+import type { ChannelAddress, ChannelWriter, Outlet, RowChunk } from '../ingest/outlet.ts';
+import { type Rest, responseError } from '../ingest/rest.ts';
 import type { Bucket, Stage } from '../stage/stage.ts';
-import { copied, reported } from './history.ts';
+import { copyHistory, loadReport } from './history.ts';
 
 const LONGEST_POLL_MS = 10_000;
 /** The quick report forgets a file after ten minutes. */
@@ -48,7 +48,7 @@ export interface SnowpipeOptions {
 export class Pipes implements Outlet {
   readonly name = 'SNOWPIPE';
   readonly chunkBytes = 16 * 1024 * 1024;
-  readonly lanes = 4;
+  readonly concurrency = 4;
   readonly #options: SnowpipeOptions;
 
   constructor(options: SnowpipeOptions) {
@@ -62,17 +62,21 @@ export class Pipes implements Outlet {
     await this.#sweep();
   }
 
-  async open(session: Connection, { table, channel }: Address): Promise<Writer> {
+  async open(session: Connection, { table, channel }: ChannelAddress): Promise<ChannelWriter> {
     const { rest, dialect, bucket, prefix, autoIngest, timeout, clock } = this.#options;
     const address = { table, channel };
     await this.#declare(session, address);
-    const name = [dialect.rules.database, OWN_SCHEMA, this.#name(address)].map((part) => spelled(part ?? '')).join('.');
+    const name = [dialect.rules.database, OWN_SCHEMA, this.#name(address)]
+      .map((part) => quotedIfNeeded(part ?? ''))
+      .join('.');
     const url = `${rest.accountUrl}/v1/data/pipes/${encodeURIComponent(name)}`;
     /** The rows of each file that has not been confirmed. */
     const pending = new Map<string, number>();
-    let [since, scannedAt] = [0, 0];
+    /** When the first pending file was sent, and when the slow history was last scanned. */
+    let since = 0;
+    let scannedAt = 0;
 
-    const send = async (chunk: Chunk) => {
+    const send = async (chunk: RowChunk) => {
       if (pending.size === 0) since = scannedAt = clock.now();
       // Snowpipe passes over a name that it has seen, even if that load failed.
       const file = `${chunk.first}-${chunk.last}-${clock.uniqueId()}.json.gz`;
@@ -80,14 +84,14 @@ export class Pipes implements Outlet {
       pending.set(file, chunk.last - chunk.first + 1);
       if (autoIngest) return;
       const body = { files: [{ path: `${channel}/${file}`, size }] };
-      const answer = await rest.call({ method: 'POST', url: `${url}/insertFiles`, body });
-      if (answer.status !== 200) throw refusal(`submit a file to ${name}`, answer);
+      const response = await rest.call({ method: 'POST', url: `${url}/insertFiles`, body });
+      if (response.status !== 200) throw responseError(`submit a file to ${name}`, response);
     };
     const outcomes = () => {
-      if (autoIngest) return copied(session, dialect, table, since - SKEW_MS);
-      if (clock.now() - scannedAt < SCAN_AFTER_MS) return reported(rest, url);
+      if (autoIngest) return copyHistory(session, dialect, table, since - SKEW_MS);
+      if (clock.now() - scannedAt < SCAN_AFTER_MS) return loadReport(rest, url);
       scannedAt = clock.now();
-      return reported(rest, url, since - SKEW_MS);
+      return loadReport(rest, url, since - SKEW_MS);
     };
     const isLoaded = async () => {
       for (const { file, loaded, rows, reason } of await outcomes()) {
@@ -110,12 +114,12 @@ export class Pipes implements Outlet {
     return { token: undefined, send, settle };
   }
 
-  async release(session: Connection, address: Address): Promise<string> {
+  async release(session: Connection, address: ChannelAddress): Promise<string> {
     await session.run(`DROP PIPE IF EXISTS ${this.#pipe(address)}`);
     return `${OWN_SCHEMA}.${this.#name(address)}`;
   }
 
-  explain(address: Address, rows: number): string[] {
+  explain(address: ChannelAddress, rows: number): string[] {
     const comment = `-- ${rows} row(s) go to ${displayName(address.table)} through Snowpipe`;
     return rows ? [this.#definition(address).sql, comment] : [];
   }
@@ -135,15 +139,16 @@ export class Pipes implements Outlet {
   }
 
   /** A pipe cannot be altered, and one that is replaced loses its history and its grants. */
-  async #declare(session: Connection, address: Address): Promise<void> {
+  async #declare(session: Connection, address: ChannelAddress): Promise<void> {
     const { dialect } = this.#options;
-    const [name, { sql, comment }] = [this.#name(address), this.#definition(address)];
+    const name = this.#name(address);
+    const { sql, comment } = this.#definition(address);
     const schema = `${quote(dialect.rules.database ?? '')}.${quote(OWN_SCHEMA)}`;
     const pipes = recordsOf(await session.run(`SHOW PIPES LIKE ${dialect.literal(name)} IN SCHEMA ${schema}`));
     if (!pipes.some((pipe) => pipe.name === name && pipe.comment === comment)) await session.run(sql);
   }
 
-  #definition(address: Address): { sql: string; comment: string } {
+  #definition(address: ChannelAddress): { sql: string; comment: string } {
     const { dialect, stage, stageVersion, autoIngest, snsTopic, integration } = this.#options;
     const { literal } = dialect;
     const options = [
@@ -165,7 +170,8 @@ export class Pipes implements Outlet {
 
   async #upload(key: string, name: string, lines: Buffer): Promise<number> {
     const { bucket, scratch } = this.#options;
-    const [file, body] = [join(scratch, name), await promisify(gzip)(lines, { level: 1 })];
+    const file = join(scratch, name);
+    const body = await promisify(gzip)(lines, { level: 1 });
     try {
       await mkdir(scratch, { recursive: true, mode: 0o700 });
       await writeFile(file, body);
@@ -182,13 +188,13 @@ export class Pipes implements Outlet {
     await bucket.remove(keys.filter((key) => OWN_FILE.test(key.slice(prefix.length))));
   }
 
-  #name({ channel }: Address): string {
+  #name({ channel }: ChannelAddress): string {
     return `${this.#options.name.replace(/\W/g, '_')}_PIPE_${channel}`.toUpperCase();
   }
 
-  #pipe(address: Address): string {
+  #pipe(address: ChannelAddress): string {
     return this.#options.dialect.table({ schema: OWN_SCHEMA, name: this.#name(address) });
   }
 }
 
-const spelled = (name: string) => (/^[A-Z_][A-Z\d_$]*$/.test(name) ? name : quote(name));
+const quotedIfNeeded = (name: string) => (/^[A-Z_][A-Z\d_$]*$/.test(name) ? name : quote(name));

@@ -1,10 +1,10 @@
 import type { Clock } from '../../../core/clock.ts';
-import { type Answer, type Call, jsonOf, type Rest, refusal } from '../ingest/rest.ts';
+import { jsonOf, type Rest, type RestRequest, type RestResponse, responseError } from '../ingest/rest.ts';
 
 /** A scoped token lasts an hour. One that is refused sooner is renewed at once. */
 const TOKEN_KEPT_MS = 30 * 60_000;
 
-interface Admission {
+interface ScopedToken {
   readonly origin: string;
   readonly token: string;
   readonly madeAt: number;
@@ -14,7 +14,7 @@ interface Admission {
 export class StreamingService {
   readonly #rest: Rest;
   readonly #clock: Clock;
-  #admission: Promise<Admission> | undefined;
+  #scopedToken: Promise<ScopedToken> | undefined;
 
   constructor(rest: Rest, clock: Clock) {
     this.#rest = rest;
@@ -22,24 +22,24 @@ export class StreamingService {
   }
 
   async origin(): Promise<string> {
-    return (await this.#admitted(false)).origin;
+    return (await this.#currentToken(false)).origin;
   }
 
-  async call(path: string, call: Omit<Call, 'url' | 'bearer'>): Promise<Answer> {
-    const bearer = async (renew: boolean) => (await this.#admitted(renew)).token;
-    return this.#rest.call({ ...call, url: `${await this.origin()}/v2/streaming/${path}`, bearer });
+  async call(path: string, request: Omit<RestRequest, 'url' | 'bearer'>): Promise<RestResponse> {
+    const bearer = async (renew: boolean) => (await this.#currentToken(renew)).token;
+    return this.#rest.call({ ...request, url: `${await this.origin()}/v2/streaming/${path}`, bearer });
   }
 
-  async #admitted(renew: boolean): Promise<Admission> {
-    const known = this.#admission;
+  async #currentToken(renew: boolean): Promise<ScopedToken> {
+    const known = this.#scopedToken;
     const last = await known?.catch(() => undefined);
     if (last && !renew && this.#clock.now() - last.madeAt < TOKEN_KEPT_MS) return last;
-    // Of several tables that find it wanting at once, only the first asks again.
-    if (this.#admission === known || !this.#admission) this.#admission = this.#admit();
-    return this.#admission;
+    // If several tables need a new token at once, only the first asks for it.
+    if (this.#scopedToken === known || !this.#scopedToken) this.#scopedToken = this.#requestToken();
+    return this.#scopedToken;
   }
 
-  async #admit(): Promise<Admission> {
+  async #requestToken(): Promise<ScopedToken> {
     const { accountUrl } = this.#rest;
     const named = await this.#field('hostname', { method: 'GET', url: `${accountUrl}/v2/streaming/hostname` });
     const host = named.replaceAll('_', '-');
@@ -49,10 +49,11 @@ export class StreamingService {
   }
 
   /** Snowflake answers these two with JSON or with bare text. */
-  async #field(name: 'hostname' | 'token', call: Call): Promise<string> {
-    const answer = await this.#rest.call(call);
-    const value = jsonOf<Record<string, string>>(answer)[name] ?? answer.text.trim();
-    if (answer.status !== 200 || !/^[\w.:+/=~-]+$/.test(value)) throw refusal(`get the streaming ${name}`, answer);
+  async #field(name: 'hostname' | 'token', request: RestRequest): Promise<string> {
+    const response = await this.#rest.call(request);
+    const value = jsonOf<Record<string, string>>(response)[name] ?? response.text.trim();
+    if (response.status !== 200 || !/^[\w.:+/=~-]+$/.test(value))
+      throw responseError(`get the streaming ${name}`, response);
     return value;
   }
 }

@@ -115,7 +115,7 @@ export function ingestionSuite(
 }
 
 /** What the two do by the same code, so that it is enough to run it on one. */
-export function laneSuite(standin: () => Standin, open: (properties?: Record<string, string>) => DeliveryRig): void {
+export function offsetSuite(standin: () => Standin, open: (properties?: Record<string, string>) => DeliveryRig): void {
   test.each(['an update', 'a delete', 'a truncate'])(
     'outside append mode %s stops firn, after the inserts before it',
     async (name) => {

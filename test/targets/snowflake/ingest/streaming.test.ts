@@ -11,7 +11,7 @@ import { copied, event, INT, insert, ROLL, ScriptedSource, TEXT } from '../../..
 import { eventually } from '../../../support/firn.ts';
 import { play, sorted, steps } from '../../history.ts';
 import { ICEBERG, LAKE, VOLUME } from '../stage/iceberg.ts';
-import { ingestionSuite, laneSuite, lostCheckpoint } from './ingestion.ts';
+import { ingestionSuite, lostCheckpoint, offsetSuite } from './ingestion.ts';
 import { DeliveryRig, propertiesOf, sharedStandin } from './rig.ts';
 
 const standin = sharedStandin([LAKE]);
@@ -36,7 +36,7 @@ afterEach(() => {
 
 describe('Snowpipe Streaming', () => {
   ingestionSuite(standin, open);
-  laneSuite(standin, open);
+  offsetSuite(standin, open);
 
   test('any history, crashed anywhere and cut anew, leaves each row once', { timeout: 3_600_000 }, async () => {
     const fault = fc.constantFrom<FaultRule>(

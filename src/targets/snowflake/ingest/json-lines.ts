@@ -6,16 +6,16 @@ import { Cells } from '../../../core/image.ts';
 import { type ColumnType, displayName, type TargetTable } from '../../../core/target-table.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { snowflakeError } from '../errors.ts';
-import type { Chunk } from './outlet.ts';
+import type { RowChunk } from './outlet.ts';
 
 const MASK = HEADER_FIELDS.indexOf('mask');
 const HAS_ZONE = /(Z|[+-]\d\d(:?\d\d)?)$/;
 
 /** The JSON of a cell's text, in the row of that number. */
-type Spelling = (text: string, number: number) => string;
+type JsonEncoder = (text: string, number: number) => string;
 
 /** Numbers travel as strings, so that no parser on the way makes a double of them. */
-function spellingOf({ kind }: ColumnType): Spelling {
+function encoderFor({ kind }: ColumnType): JsonEncoder {
   switch (kind) {
     case 'boolean':
       return (text) => text;
@@ -48,7 +48,8 @@ function nested(json: string): string {
 
 /** Each member of an object has one colon outside its strings. */
 function membersIn(json: string): number {
-  let [count, isQuoted] = [0, false];
+  let count = 0;
+  let isQuoted = false;
   for (let at = 0; at < json.length; at++) {
     const character = json[at];
     if (character === '\\') at++;
@@ -58,15 +59,15 @@ function membersIn(json: string): number {
   return count;
 }
 
-/** The `d` half of a key change is the row before its `c`, whatever their numbers have become. */
+/** A key change is a `d` row and then a `c` row that names it as its origin. Sending renumbers both, so the origin must follow. */
 function renumbered(partial: string, number: number): string {
   const content = JSON.parse(partial);
   return content.origin === undefined ? partial : JSON.stringify({ ...content, origin: number - 1 });
 }
 
 /** Turns one table's segments into lines of JSON that a pipe matches to its columns by name. */
-export class Lines {
-  readonly #fields: readonly { ordinal: number; label: string; spell: Spelling; hasDefault: boolean }[];
+export class JsonLines {
+  readonly #fields: readonly { ordinal: number; label: string; encode: JsonEncoder; hasDefault: boolean }[];
   readonly #constants: string;
 
   /** `constants` are the values of further columns, the same in every row. */
@@ -83,22 +84,25 @@ export class Lines {
     }
     this.#constants = JSON.stringify(constants).slice(1, -1);
     this.#fields = written.map(([ordinal, { name, type, default: fallback }]) => {
-      let spell = spellingOf(type);
-      if (ordinal === log?.sequence) spell = (_, number) => `"${number}"`;
-      if (ordinal === log?.partial) spell = renumbered;
-      return { ordinal, label: `${JSON.stringify(name)}:`, spell, hasDefault: fallback !== undefined };
+      let encode = encoderFor(type);
+      if (ordinal === log?.sequence) encode = (_, number) => `"${number}"`;
+      if (ordinal === log?.partial) encode = renumbered;
+      return { ordinal, label: `${JSON.stringify(name)}:`, encode, hasDefault: fallback !== undefined };
     });
   }
 
   /** The rows follow the number `after`, and those up to `held` are left out. A chunk passes `limit` only as one row. */
-  async *chunks(segment: Segment, after: number, held: number, limit: number): AsyncGenerator<Chunk> {
+  async *chunks(segment: Segment, after: number, held: number, limit: number): AsyncGenerator<RowChunk> {
     if (after + segment.rows <= held) return;
     const perRecord = fieldsOf(segment).length;
     const cells = new Cells();
-    let [lines, bytes, number] = [[] as string[], 0, after];
-    const take = (last: number): Chunk => {
+    let lines: string[] = [];
+    let bytes = 0;
+    let number = after;
+    const take = (last: number): RowChunk => {
       const chunk = { first: last - lines.length + 1, last, lines: Buffer.from(lines.join('')) };
-      [lines, bytes] = [[], 0];
+      lines = [];
+      bytes = 0;
       return chunk;
     };
     for await (const block of readBlocks(segment.file)) {
@@ -121,11 +125,11 @@ export class Lines {
   #line(cells: Cells, record: number, values: number, width: number, number: number): string {
     const mask = cells.cell(record + MASK);
     let line = this.#constants;
-    for (const { ordinal, label, spell, hasDefault } of this.#fields) {
+    for (const { ordinal, label, encode, hasDefault } of this.#fields) {
       if (ordinal >= width) break;
       const text = cells.cell(values + ordinal);
       if (typeof text !== 'string' && (!hasDefault || mask?.[ordinal] === '1')) continue;
-      line += `${line && ','}${label}${typeof text === 'string' ? spell(text, number) : 'null'}`;
+      line += `${line && ','}${label}${typeof text === 'string' ? encode(text, number) : 'null'}`;
     }
     return `{${line}}\n`;
   }

@@ -1,17 +1,17 @@
-import { type Batch, totalsOf } from '../core/batch.ts';
+import { COUNT_NAMES, countsOf } from '../checkpoint/table-counts.ts';
+import { type Batch, type Counts, totalsOf } from '../core/batch.ts';
 import type { Micros } from '../core/event.ts';
 import { HOUR, type Usage } from '../core/status.ts';
 import type { StepTimes, TableStatus } from '../core/target.ts';
 import type { OwnTables } from './own-tables.ts';
 import { chunked, type Script } from './script.ts';
 
-const COUNTS = ['inserts', 'updates', 'deletes', 'truncates', 'copied', 'rejects'] as const;
-const COLUMNS = COUNTS.map((name) => `"${name.toUpperCase()}"`);
+const COLUMNS = COUNT_NAMES.map((name) => `"${name.toUpperCase()}"`);
 
-/** One batch in this many removes old rows: a prime, so that no rhythm of checkpoint-only commits always takes its turn. */
+/** Every nth batch removes old rows, unless it is empty. A prime, so that regular empty batches cannot always be the nth. */
 const PRUNE_EVERY = 101;
 
-export interface LedgerEntry {
+export interface BatchStatistics {
   /** The batch's cost, up to the point where it is recorded. */
   readonly statements: number;
   readonly times: Readonly<StepTimes>;
@@ -22,21 +22,38 @@ export interface LedgerEntry {
   readonly retention?: number;
 }
 
-/** Adds a batch to the tables that people query. It runs in the batch's transaction, so the counts are exact. */
-export function* record(own: OwnTables, batch: Batch, entry: LedgerEntry): Script {
+/** Adds a batch to firn's TABLES and BATCHES tables. It runs in the batch's transaction, so the counts are exact. */
+export function* recordBatch(own: OwnTables, batch: Batch, entry: BatchStatistics): Script {
   if (batch.tables.length + batch.rejects.length === 0) return;
   const totals = totalsOf(batch, entry.orphans);
-  const rows = totals.tables.map(
-    ([name, all]) => `(${own.text(name)}, ${COUNTS.map((count) => all[count]).join(', ')})`,
+  yield* addTableCounts(own, totals.tables, entry.now);
+  yield insertBatchRow(own, batch, totals, entry);
+  if (entry.retention !== undefined && entry.number % PRUNE_EVERY === 0) {
+    const oldest = own.instant(Math.max(0, entry.now - entry.retention * 1000));
+    yield `DELETE FROM ${own.sql('BATCHES')} WHERE "COMMITTED_AT" < ${oldest}`;
+  }
+}
+
+function* addTableCounts(own: OwnTables, tables: readonly [string, Counts][], now: Micros): Script {
+  const rows = tables.map(
+    ([table, counts]) => `(${own.text(table)}, ${COUNT_NAMES.map((name) => counts[name]).join(', ')})`,
   );
   for (const values of chunked(rows)) {
     yield [
       `MERGE INTO ${own.sql('TABLES')} AS t USING (SELECT * FROM (VALUES ${values}) AS v ("TABLE_NAME", ${COLUMNS.join(', ')})) AS s ON t."TABLE_NAME" = s."TABLE_NAME"`,
-      `WHEN MATCHED THEN UPDATE SET "CHANGED_AT" = ${own.instant(entry.now)}, ${COLUMNS.map((name) => `${name} = t.${name} + s.${name}`).join(', ')}`,
+      `WHEN MATCHED THEN UPDATE SET "CHANGED_AT" = ${own.instant(now)}, ${COLUMNS.map((name) => `${name} = t.${name} + s.${name}`).join(', ')}`,
       `WHEN NOT MATCHED THEN INSERT ("TABLE_NAME", "CHANGED_AT", ${COLUMNS.join(', ')})`,
-      `VALUES (s."TABLE_NAME", ${own.instant(entry.now)}, ${COLUMNS.map((name) => `s.${name}`).join(', ')})`,
+      `VALUES (s."TABLE_NAME", ${own.instant(now)}, ${COLUMNS.map((name) => `s.${name}`).join(', ')})`,
     ].join(' ');
   }
+}
+
+function insertBatchRow(
+  own: OwnTables,
+  batch: Batch,
+  totals: ReturnType<typeof totalsOf>,
+  entry: BatchStatistics,
+): string {
   const { ddl, upload, load, merge } = entry.times;
   const values = {
     BATCH: entry.number,
@@ -56,11 +73,7 @@ export function* record(own: OwnTables, batch: Batch, entry: LedgerEntry): Scrip
     LAG_MS: batch.sourceTime === null ? 'NULL' : Math.max(0, Math.round((entry.now - batch.sourceTime) / 1000)),
   };
   const names = Object.keys(values).map((name) => `"${name}"`);
-  yield `INSERT INTO ${own.sql('BATCHES')} (${names.join(', ')}) SELECT ${Object.values(values).join(', ')}`;
-  if (entry.retention !== undefined && entry.number % PRUNE_EVERY === 0) {
-    const oldest = own.instant(Math.max(0, entry.now - entry.retention * 1000));
-    yield `DELETE FROM ${own.sql('BATCHES')} WHERE "COMMITTED_AT" < ${oldest}`;
-  }
+  return `INSERT INTO ${own.sql('BATCHES')} (${names.join(', ')}) SELECT ${Object.values(values).join(', ')}`;
 }
 
 export function* readUsage(own: OwnTables, since: Micros): Script<Usage[]> {
@@ -78,15 +91,12 @@ export function* readUsage(own: OwnTables, since: Micros): Script<Usage[]> {
   }));
 }
 
-export function* readTables(own: OwnTables): Script<TableStatus[]> {
+export function* readTableCounts(own: OwnTables): Script<TableStatus[]> {
   const result =
     yield `SELECT "TABLE_NAME", ${own.dialect.toMicros('"CHANGED_AT"')} AS "C", ${COLUMNS.join(', ')} FROM ${own.sql('TABLES')} ORDER BY "TABLE_NAME"`;
   return (result?.rows ?? []).map(([table, changedAt, ...counts]) => ({
     table: table ?? '',
     changedAt: changedAt ? Number(changedAt) : null,
-    ...(Object.fromEntries(COUNTS.map((name, index) => [name, Number(counts[index])])) as Record<
-      (typeof COUNTS)[number],
-      number
-    >),
+    ...countsOf((_, index) => Number(counts[index])),
   }));
 }
