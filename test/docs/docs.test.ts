@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { KNOWN_KEYS } from '../../src/config/settings.ts';
 import { load } from '../config/load.ts';
@@ -35,6 +35,41 @@ test('docs/reference/commands.md names every command', async () => {
   const commands = [...(await firn(['--help'])).stdout.matchAll(/^ {2}(?!help)([a-z]+) /gm)].map((match) => match[1]);
   expect(commands).toContain('run');
   expect(commands.filter((name) => !read('docs/reference/commands.md').includes(`\`firn ${name}`))).toEqual([]);
+});
+
+const PAGES = [...readdirSync('.').filter((name) => name.endsWith('.md')), ...filesIn('docs', '.md')];
+
+const proseOf = (page: string) => read(page).replace(/```[\s\S]*?```/g, '');
+
+/** The anchors that GitHub gives a page's headings. */
+function anchorsOf(page: string): string[] {
+  const headings = proseOf(page).match(/(?<=^#+ ).*/gm) ?? [];
+  return headings.map((heading) => heading.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-'));
+}
+
+/** A page's links within the repository. */
+function linksOf(page: string): { file: string; anchor: string | undefined }[] {
+  return [...proseOf(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]+))?\)/g)].map(([, path, anchor]) => ({
+    file: path ? join(dirname(page), path) : page,
+    anchor,
+  }));
+}
+
+test.each(PAGES)('every link in %s leads to a file or a heading', (page) => {
+  const broken = linksOf(page).filter(
+    ({ file, anchor }) => !existsSync(file) || (anchor !== undefined && !anchorsOf(file).includes(anchor)),
+  );
+  expect(broken).toEqual([]);
+});
+
+test.each(PAGES)('every file of the repository that %s names exists', (page) => {
+  const named = read(page).match(/(?<![\w/.-])(src|test|config|docker)\/[\w@./-]+\.\w+/g) ?? [];
+  expect(named.filter((path) => !existsSync(path))).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  const linked = new Set(linksOf('README.md').map(({ file }) => file));
+  expect(PAGES.filter((page) => page !== 'README.md' && !linked.has(page))).toEqual([]);
 });
 
 test.each(filesIn('config', '.properties'))('%s loads once filled in, with its commented keys too', (path) => {
