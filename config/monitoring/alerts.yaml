@@ -16,7 +16,7 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} has work in hand and is not moving"
 
-      # Not firn_state: an outage that outlasts the retries restarts firn, which would reset the wait.
+      # Counts retries instead of reading firn_state: a long outage restarts firn, and each restart would reset `for`.
       - alert: FirnRetrying
         expr: increase(firn_retries_total[15m]) > 4
         for: 5m
@@ -24,7 +24,7 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} keeps failing and trying again"
 
-      # The last batch's lag stands for as long as no other comes, so it counts only while batches do.
+      # firn_lag_seconds keeps its value until the next batch, so it is used only if a batch committed recently.
       - alert: FirnLagging
         expr: >-
           (firn_lag_seconds > 2 * firn_roll_interval_seconds + 600
@@ -35,7 +35,7 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} is behind its source"
 
-      # A trail is silent whenever its database is. Raise this above the longest quiet spell, or add a heartbeat table.
+      # A trail is silent whenever its database is. Raise this above the longest idle period, or add a heartbeat table.
       - alert: FirnSourceSilent
         expr: firn_source_silence_seconds > 1800
         for: 5m
