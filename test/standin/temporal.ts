@@ -10,7 +10,7 @@ export interface Timestamp {
   offset: number;
 }
 
-export const SECOND = 1_000_000_000n;
+const SECOND = 1_000_000_000n;
 export const DAY = 86_400n * SECOND;
 const MINUTE = 60n * SECOND;
 

@@ -1,6 +1,6 @@
 import { mavenClasspath } from './maven.ts';
 
-export const DEBEZIUM_VERSION = '3.4.3.Final';
+const DEBEZIUM_VERSION = '3.4.3.Final';
 
 /** The Debezium engine with one connector, and Kafka Connect's runtime and JSON converter. */
 export function debeziumClasspath(connector: 'postgres' | 'mysql' = 'postgres'): Promise<string> {

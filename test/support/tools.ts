@@ -10,6 +10,7 @@ const JAVA = 'Install a JDK 17 or later and Maven (Debian: default-jdk-headless,
 /** Everything that a test may need besides Node, and how to get it. */
 export const HOW_TO_GET = {
   'apt-get': 'Run the tests as root on Debian. They then install MariaDB, Chromium, promtool and systemd-analyze.',
+  bash: 'Install bash. The commands of the tutorial run in it.',
   flock: 'Install util-linux. The tests hold a lock while they install a server.',
   git: 'Install git.',
   java: JAVA,
