@@ -1,22 +1,19 @@
 import zlib from 'node:zlib';
 import { compressionsAlgorithms } from '@platformatic/kafka';
-import { decompress as unzstd } from 'fzstd';
 import { uncompressSync } from 'snappy';
+import { unzstd } from '../../core/zstd.ts';
 
 /** Java's producer frames snappy blocks behind this mark and two version numbers. librdkafka sends one bare block. */
 const XERIAL = Buffer.from('\x82SNAPPY\0', 'latin1');
 const XERIAL_HEAD = 16;
 
-/** Node has zstd from version 22. */
-const { zstdDecompressSync } = zlib as { zstdDecompressSync?: (bytes: Buffer) => Buffer };
-
-/** By the number that a batch's attributes hold. */
+/** Decompressors, by the codec number in a batch's attributes. The one for zstd needs `loadZstd` first. */
 export const CODECS: readonly ((bytes: Buffer) => Buffer)[] = [
   (bytes) => bytes,
   (bytes) => zlib.gunzipSync(bytes),
   unsnappy,
   (bytes) => compressionsAlgorithms.lz4.decompressSync(bytes),
-  zstdDecompressSync ?? ((bytes) => Buffer.from(unzstd(bytes))),
+  (bytes) => Buffer.concat([...unzstd(bytes)]),
 ];
 
 function unsnappy(bytes: Buffer): Buffer {

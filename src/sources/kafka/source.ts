@@ -3,6 +3,7 @@ import type { Position, SourceEvent, State } from '../../core/event.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
 import { type Log, silentLog } from '../../core/log.ts';
 import type { ReadRequest, Selection, Source, SourceStatus } from '../../core/source.ts';
+import { loadZstd } from '../../core/zstd.ts';
 import { absences, checkTopics } from './check.ts';
 import { Cluster, partitionsOf } from './cluster.ts';
 import { kafkaError } from './errors.ts';
@@ -75,6 +76,7 @@ export class KafkaSource implements Source {
 
   async check({ position, state }: Parameters<Source['check']>[0]): Promise<Finding[]> {
     const { kafka, clock } = this.#options;
+    await loadZstd();
     const findings = new Findings('source');
     const warn: Log['warn'] = ({ place, fix }, text) =>
       findings.add('warning', place ? `${text} (${place})` : text, fix as string | undefined);
@@ -106,6 +108,7 @@ export class KafkaSource implements Source {
     const { position, start, state, once, dryRun, signal } = request;
     const { kafka, log, clock, shared } = this.#options;
     const context = { cluster, kafka, log };
+    await loadZstd();
     let stored = marksOf(position);
     const topics = await cluster.topics();
     const all = partitionsOf(topics);

@@ -1,5 +1,5 @@
 import { inflateRawSync, inflateSync } from 'node:zlib';
-import { ZSTDDecoder } from 'zstddec/stream';
+import { unzstd } from '../../../core/zstd.ts';
 import { Cursor } from './cursor.ts';
 import { unknownInput } from './failure.ts';
 
@@ -8,13 +8,6 @@ export const EVENT_HEADER = 19;
 const LONGEST = 2 ** 30 + 2 ** 20;
 const FIELD = { end: 0, algorithm: 2, expandedSize: 3 };
 const ALGORITHM = { zstd: 0, none: 255 };
-/** Compressed bytes fed at a time. */
-const PIECE = 16 * 1024;
-
-/** `node:zlib` has zstd only from Node 22, and cannot be pulled from piece by piece without waiting. */
-const zstd = new ZSTDDecoder();
-
-export const loadZstd = (): Promise<void> => zstd.init();
 
 /** MariaDB's compressed statement or rows. */
 export function inflateEvent(body: Cursor): Buffer {
@@ -37,7 +30,6 @@ export class Payload {
   readonly #pieces: Iterator<Uint8Array>;
   #unread = 0;
   #held: Buffer = Buffer.alloc(0);
-  #abandoned = false;
 
   constructor(body: Cursor) {
     const fields = new Map<number, number>();
@@ -50,7 +42,7 @@ export class Payload {
       throw unknownInput(`a transaction compressed by method ${algorithm}`);
     }
     this.#unread = fields.get(FIELD.expandedSize) ?? bytes.length;
-    this.#pieces = algorithm === ALGORITHM.zstd ? this.#expand(bytes) : [bytes].values();
+    this.#pieces = algorithm === ALGORITHM.zstd ? unzstd(bytes) : [bytes].values();
   }
 
   next(): Buffer | undefined {
@@ -68,14 +60,9 @@ export class Payload {
     return event;
   }
 
-  /** The decoder frees its memory only when it runs out of input. */
-  abandon(): void {
-    this.#abandoned = true;
-    try {
-      while (!this.#pieces.next().done);
-    } catch {
-      // It complains that the input stopped short.
-    }
+  /** Frees the decoder, if the events were not all taken. */
+  close(): void {
+    this.#pieces.return?.();
   }
 
   #fill(size: number): void {
@@ -88,21 +75,5 @@ export class Payload {
       length += piece.value.length;
     }
     this.#held = Buffer.concat(parts);
-  }
-
-  *#expand(bytes: Buffer): Generator<Uint8Array> {
-    let idle = 0;
-    const input = function* (this: Payload) {
-      for (let at = 0; at < bytes.length && !this.#abandoned; at += PIECE) {
-        idle = 0;
-        yield bytes.subarray(at, at + PIECE);
-      }
-    };
-    for (const piece of zstd.decodeStreaming(input.call(this))) {
-      // The library reports no error: it takes no more input, and gives nothing for ever.
-      idle = piece.length > 0 ? 0 : idle + 1;
-      if (idle > 8) throw new RangeError('a transaction is not valid zstd');
-      if (piece.length > 0) yield piece;
-    }
   }
 }

@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import { crc32 } from 'node:zlib';
-import { EVENT_HEADER, inflateEvent, loadZstd, Payload } from './compression.ts';
+import { loadZstd } from '../../../core/zstd.ts';
+import { EVENT_HEADER, inflateEvent, Payload } from './compression.ts';
 import { Cursor } from './cursor.ts';
 import type { BinlogEvent, Flavour, Header, RowsEvent } from './events.ts';
 import { decodingError, unknownInput } from './failure.ts';
@@ -128,7 +129,7 @@ export class Decoder {
   }
 
   close(): void {
-    this.#payload?.events.abandon();
+    this.#payload?.events.close();
     this.#payload = undefined;
   }
 
