@@ -14,18 +14,30 @@ export function topicsIn(subscription: Buffer): string[] {
   return reader.readArray(() => reader.readString(false), false, false);
 }
 
-/** Deals the partitions round the members that want them. */
-export function deal(members: ReadonlyMap<string, readonly string[]>, topics: readonly Topic[]): Map<string, Buffer> {
-  const hands = [...members].map(([id, wanted]) => ({ id, wanted: new Set(wanted), held: [] as Partition[] }));
+/**
+ * Gives each partition to the subscriber of its topic that has the fewest so far. Returns each member's encoded
+ * assignment.
+ */
+export function assignPartitions(
+  members: ReadonlyMap<string, readonly string[]>,
+  topics: readonly Topic[],
+): Map<string, Buffer> {
+  const shares = [...members].map(([id, subscribed]) => ({
+    id,
+    subscribed: new Set(subscribed),
+    assigned: [] as Partition[],
+  }));
   for (const partition of partitionsOf(topics)) {
-    const willing = hands.filter(({ wanted }) => wanted.has(partition.topic.name));
-    willing.reduce((least, each) => (each.held.length < least.held.length ? each : least)).held.push(partition);
+    const subscribers = shares.filter(({ subscribed }) => subscribed.has(partition.topic.name));
+    subscribers
+      .reduce((least, each) => (each.assigned.length < least.assigned.length ? each : least))
+      .assigned.push(partition);
   }
-  return new Map(hands.map(({ id, held }) => [id, assignmentOf(held)]));
+  return new Map(shares.map(({ id, assigned }) => [id, assignmentOf(assigned)]));
 }
 
-function assignmentOf(held: readonly Partition[]): Buffer {
-  const topics = byTopic(held, ({ index }) => index);
+function assignmentOf(assigned: readonly Partition[]): Buffer {
+  const topics = byTopic(assigned, ({ index }) => index);
   const writer = Writer.create().appendInt16(0).appendInt32(topics.length);
   for (const { name, partitions } of topics) {
     writer.appendString(name, false).appendInt32(partitions.length);
@@ -34,7 +46,7 @@ function assignmentOf(held: readonly Partition[]): Buffer {
   return writer.appendInt32(-1).buffer;
 }
 
-/** As `topic:partition`. */
+/** The partitions of an encoded assignment, each as `topic:partition`. */
 export function partitionsIn(assignment: Buffer): string[] {
   if (assignment.length === 0) return [];
   const reader = Reader.from(assignment).skip(2);

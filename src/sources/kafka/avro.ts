@@ -1,15 +1,15 @@
 import { isUtf8 } from 'node:buffer';
 import type { ConnectField } from '../formats/connect-types.ts';
 import { RecordFault } from '../formats/fault.ts';
-import { Varints } from './varints.ts';
+import { VarintReader } from './varint-reader.ts';
 
-// Avro is respelled as the JSON that Kafka Connect would have written, so that one decoder knows Debezium's envelope
-// and types. An Avro library would round a long, mend broken UTF-8 in silence, and refuse defaults that Debezium writes.
+// Avro is converted to the JSON that Kafka Connect would have written, so that one decoder knows Debezium's envelope
+// and types. An Avro library would round a long, repair broken UTF-8 in silence, and refuse defaults that Debezium writes.
 
-/** Values that take no bytes could be counted without end. */
+/** Some values take no bytes, so the size of a record does not limit the length of its lists. */
 const MAX_ITEMS = 1 << 24;
 
-type Read = (from: Varints) => string;
+type Read = (from: VarintReader) => string;
 
 interface Type {
   readonly read: Read;
@@ -83,7 +83,7 @@ export class AvroSchema {
 
   json(bytes: Buffer, start: number): Buffer {
     try {
-      const from = new Varints(bytes, start);
+      const from = new VarintReader(bytes, start);
       const text = this.#read(from);
       if (from.at < bytes.length) throw new RangeError('more follows its end');
       return Buffer.from(text);
@@ -185,7 +185,7 @@ function pick<T>(choices: readonly T[], index: number): T {
   return choices[index] as T;
 }
 
-function blocks(from: Varints, item: Read): string {
+function blocks(from: VarintReader, item: Read): string {
   const items: string[] = [];
   for (let count = from.number(); count !== 0; count = from.number()) {
     // A negative count is followed by the block's size.

@@ -1,23 +1,24 @@
 import { apiVersionsV3, createAPI, findCoordinatorV4, listOffsetsV8, metadataV12 } from '@platformatic/kafka';
+import pRetry from 'p-retry';
 import type { Clock } from '../../core/clock.ts';
 import type { FirnError } from '../../core/error.ts';
+import { addressOf, BrokerConnection } from './broker-connection.ts';
+import { brokerError, errorNameOf, isRetriable } from './broker-errors.ts';
 import { kafkaError } from './errors.ts';
-import { addressOf, Link } from './link.ts';
-import { isOutage, nameOfCode, refusalOf } from './refusal.ts';
 import type { BrokerAddress, KafkaSettings, TopicPattern } from './settings.ts';
 
 export const READ_COMMITTED = 1;
 export const RETRY_MS = 250;
-/** By API key, the versions that firn speaks and that came last: Fetch, Metadata, FindCoordinator and JoinGroup. */
-const NEEDED = { 1: 13, 3: 12, 10: 4, 11: 9 };
+/** By API key, the newest request versions that firn sends: Fetch, Metadata, FindCoordinator and JoinGroup. */
+const REQUIRED_VERSIONS = { 1: 13, 3: 12, 10: 4, 11: 9 };
 /** Version 6 has the layout of version 8, and older brokers know it. */
 const listOffsets: typeof listOffsetsV8.api = createAPI(2, 6, listOffsetsV8.createRequest, listOffsetsV8.parseResponse);
 
 export interface Topic {
   readonly name: string;
-  /** A topic that is made anew gets another. */
+  /** A topic that is deleted and created again gets a new id. */
   readonly id: string;
-  readonly width: number;
+  readonly partitionCount: number;
 }
 
 export interface Partition {
@@ -29,39 +30,40 @@ export interface Partition {
 
 export const partitionsOf = (topics: readonly Topic[]): Partition[] =>
   topics.flatMap((topic) =>
-    Array.from({ length: topic.width }, (_, index) => ({ topic, index, name: `${topic.name}:${index}` })),
+    Array.from({ length: topic.partitionCount }, (_, index) => ({ topic, index, name: `${topic.name}:${index}` })),
   );
 
-/** Differs whenever the partitions to read do. */
-export const layoutOf = (topics: readonly Topic[]) =>
-  topics.map(({ name, id, width }) => `${name} ${id} ${width}`).join();
+/** A text that changes whenever the set of partitions to read changes. */
+export const signatureOf = (topics: readonly Topic[]) =>
+  topics.map(({ name, id, partitionCount }) => `${name} ${id} ${partitionCount}`).join();
 
 export function isSelected({ topics, excludeTopics }: KafkaSettings, name: string): boolean {
-  const fits = ({ text, regex }: TopicPattern) => (regex ? regex.test(name) && !name.startsWith('__') : text === name);
-  return topics.some(fits) && !excludeTopics.some(fits);
+  const matches = ({ text, regex }: TopicPattern) =>
+    regex ? regex.test(name) && !name.startsWith('__') : text === name;
+  return topics.some(matches) && !excludeTopics.some(matches);
 }
 
-/** What a cluster says of itself: its topics, their leaders and ends, and a group's coordinator. */
+/** The cluster's metadata: topics, partition leaders, offsets, and a group's coordinator. */
 export class Cluster {
   readonly #kafka: KafkaSettings;
   readonly #clock: Clock;
-  readonly #links = new Map<string, Link>();
+  readonly #connections = new Map<string, BrokerConnection>();
   readonly #closing = new AbortController();
   #brokers = new Map<number, BrokerAddress>();
   #leaders = new Map<string, number>();
   /** The broker that answered last. */
-  #contact: Link | undefined;
+  #lastBroker: BrokerConnection | undefined;
 
   constructor(kafka: KafkaSettings, clock: Clock) {
     this.#kafka = kafka;
     this.#clock = clock;
   }
 
-  get size(): number {
+  get brokerCount(): number {
     return this.#brokers.size;
   }
 
-  /** The selected topics, by name. It learns their leaders too. */
+  /** The selected topics, sorted by name. It also refreshes what `leaderOf` returns. */
   async topics(): Promise<Topic[]> {
     const { topics } = this.#kafka;
     const named = topics.flatMap(({ text, regex }) => (regex || !isSelected(this.#kafka, text) ? [] : [text]));
@@ -69,9 +71,9 @@ export class Cluster {
     const answers = [await this.#metadata(named)];
     if (topics.some(({ regex }) => regex)) answers.push(await this.#metadata(null));
     const found = new Map(answers.flat().map((each) => [each.topic.name, each]));
-    const wanted = [...found.values()].filter(({ topic }) => isSelected(this.#kafka, topic.name));
-    this.#leaders = new Map(wanted.flatMap(({ leaders }) => leaders));
-    return wanted.map(({ topic }) => topic).sort((a, b) => (a.name < b.name ? -1 : 1));
+    const selected = [...found.values()].filter(({ topic }) => isSelected(this.#kafka, topic.name));
+    this.#leaders = new Map(selected.flatMap(({ leaders }) => leaders));
+    return selected.map(({ topic }) => topic).sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
   async describe(names: string[]): Promise<Topic[]> {
@@ -86,21 +88,17 @@ export class Cluster {
   async offsets(partitions: readonly Partition[], at: 'earliest' | 'latest' | number): Promise<Map<string, number>> {
     const timestamp = BigInt(at === 'earliest' ? -2 : at === 'latest' ? -1 : at);
     const offsets = new Map<string, number>();
-    await this.persist(async (isRetry) => {
+    await this.withRetries(async (isRetry) => {
       if (isRetry) await this.topics();
-      const byLeader = new Map<Link, Partition[]>();
-      for (const partition of partitions.filter(({ name }) => !offsets.has(name))) {
-        const leader = this.leaderOf(partition);
-        if (!leader) throw leaderless(partition);
-        const link = this.link(leader);
-        byLeader.set(link, [...(byLeader.get(link) ?? []), partition]);
-      }
-      for (const [link, led] of byLeader) {
-        const wanted = byTopic(led, ({ index }) => ({ partitionIndex: index, currentLeaderEpoch: -1, timestamp }));
-        for (const { name, partitions } of (await link.ask(listOffsets, -1, READ_COMMITTED, wanted)).topics) {
-          for (const { partitionIndex, errorCode, offset } of partitions) {
-            if (errorCode !== 0) throw refusalOf(errorCode, `${name}:${partitionIndex}`);
-            offsets.set(`${name}:${partitionIndex}`, Number(offset));
+      const remaining = partitions.filter(({ name }) => !offsets.has(name));
+      for (const [connection, led] of this.#byLeader(remaining)) {
+        const request = byTopic(led, ({ index }) => ({ partitionIndex: index, currentLeaderEpoch: -1, timestamp }));
+        const { topics } = await connection.request(listOffsets, -1, READ_COMMITTED, request);
+        for (const topic of topics) {
+          for (const { partitionIndex, errorCode, offset } of topic.partitions) {
+            const name = `${topic.name}:${partitionIndex}`;
+            if (errorCode !== 0) throw brokerError(errorCode, name);
+            offsets.set(name, Number(offset));
           }
         }
       }
@@ -109,58 +107,77 @@ export class Cluster {
   }
 
   async coordinator(group: string): Promise<BrokerAddress> {
-    const [found] = (await this.#askAny((link) => link.ask(findCoordinatorV4.api, 0, [group]))).coordinators;
-    if (found?.errorCode !== 0) throw refusalOf(found?.errorCode ?? -1, `group ${group}`);
+    const [found] = (await this.#requestFromAny((connection) => connection.request(findCoordinatorV4.api, 0, [group])))
+      .coordinators;
+    if (found?.errorCode !== 0) throw brokerError(found?.errorCode ?? -1, `group ${group}`);
     return { host: found.host, port: found.port };
   }
 
-  link(address: BrokerAddress): Link {
-    const link = this.#links.get(addressOf(address)) ?? new Link(address, this.#kafka);
-    this.#links.set(addressOf(address), link);
-    if (this.#closing.signal.aborted) link.close();
-    return link;
+  connection(address: BrokerAddress): BrokerConnection {
+    const connection = this.#connections.get(addressOf(address)) ?? new BrokerConnection(address, this.#kafka);
+    this.#connections.set(addressOf(address), connection);
+    if (this.#closing.signal.aborted) connection.close();
+    return connection;
   }
 
-  /** Tries again through an outage as short as the election of a leader. */
-  async persist<T>(attempt: (isRetry: boolean) => Promise<T>): Promise<T> {
-    for (let deadline: number | undefined; ; await this.#clock.sleep(RETRY_MS, this.#closing.signal)) {
-      try {
-        return await attempt(deadline !== undefined);
-      } catch (error) {
+  /** Retries through a short outage, such as a leader election. The timeout counts from the first failure. */
+  withRetries<T>(attempt: (isRetry: boolean) => Promise<T>): Promise<T> {
+    const { signal } = this.#closing;
+    let deadline: number | undefined;
+    return pRetry((number) => attempt(number > 1), {
+      retries: Number.POSITIVE_INFINITY,
+      // The wait is below, on the injected clock, where `close` can end it.
+      minTimeout: 0,
+      shouldRetry: async ({ error }) => {
         deadline ??= this.#clock.now() + this.#kafka.timeoutMs;
-        if (!isOutage(error) || this.#closing.signal.aborted || this.#clock.now() > deadline) throw error;
-      }
-    }
+        if (!isRetriable(error) || signal.aborted || this.#clock.now() > deadline) return false;
+        await this.#clock.sleep(RETRY_MS, signal);
+        return true;
+      },
+    });
   }
 
   close(): void {
     this.#closing.abort();
-    for (const link of this.#links.values()) link.close();
+    for (const connection of this.#connections.values()) connection.close();
+  }
+
+  #byLeader(partitions: readonly Partition[]): Map<BrokerConnection, Partition[]> {
+    const byLeader = new Map<BrokerConnection, Partition[]>();
+    for (const partition of partitions) {
+      const leader = this.leaderOf(partition);
+      if (!leader) throw noLeaderError(partition);
+      const connection = this.connection(leader);
+      byLeader.set(connection, [...(byLeader.get(connection) ?? []), partition]);
+    }
+    return byLeader;
   }
 
   async #metadata(names: string[] | null): Promise<{ topic: Topic; leaders: [string, number][] }[]> {
-    const { brokers, topics } = await this.#askAny((link) => link.ask(metadataV12.api, names, false, false));
+    const { brokers, topics } = await this.#requestFromAny((connection) =>
+      connection.request(metadataV12.api, names, false, false),
+    );
     this.#brokers = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, { host, port }]));
     return topics.flatMap(({ errorCode, name, topicId, partitions }) => {
-      if (nameOfCode(errorCode) === 'UNKNOWN_TOPIC_OR_PARTITION' || !name) return [];
-      if (errorCode !== 0 && (names || isSelected(this.#kafka, name))) throw refusalOf(errorCode, `topic ${name}`);
+      if (errorNameOf(errorCode) === 'UNKNOWN_TOPIC_OR_PARTITION' || !name) return [];
+      if (errorCode !== 0 && (names || isSelected(this.#kafka, name))) throw brokerError(errorCode, `topic ${name}`);
       const id = Buffer.from(topicId.replaceAll('-', ''), 'hex').toString('base64url');
       const leaders = partitions.map((each): [string, number] => [`${name}:${each.partitionIndex}`, each.leaderId]);
-      return [{ topic: { name, id, width: partitions.length }, leaders }];
+      return [{ topic: { name, id, partitionCount: partitions.length }, leaders }];
     });
   }
 
-  async #askAny<T>(ask: (link: Link) => Promise<T>): Promise<T> {
-    const others = [...this.#kafka.brokers, ...this.#brokers.values()].map((address) => this.link(address));
+  async #requestFromAny<T>(request: (connection: BrokerConnection) => Promise<T>): Promise<T> {
+    const others = [...this.#kafka.brokers, ...this.#brokers.values()].map((address) => this.connection(address));
     let failure: unknown;
-    for (const link of new Set([...(this.#contact ? [this.#contact] : []), ...others])) {
+    for (const connection of new Set([...(this.#lastBroker ? [this.#lastBroker] : []), ...others])) {
       try {
-        if (!this.#contact) await checkVersions(link);
-        const answer = await ask(link);
-        this.#contact = link;
+        if (!this.#lastBroker) await checkVersions(connection);
+        const answer = await request(connection);
+        this.#lastBroker = connection;
         return answer;
       } catch (error) {
-        if (!isOutage(error)) throw error;
+        if (!isRetriable(error)) throw error;
         failure ??= error;
       }
     }
@@ -168,11 +185,11 @@ export class Cluster {
   }
 }
 
-export function leaderless({ name }: Partition): FirnError {
+export function noLeaderError({ name }: Partition): FirnError {
   return kafkaError('KAFKA_UNAVAILABLE', 'The partition has no leader', { place: name });
 }
 
-/** As requests list partitions. */
+/** Groups partitions by topic, the form in which Kafka's requests list them. */
 export function byTopic<P extends Partition, T>(
   all: readonly P[],
   entry: (partition: P) => T,
@@ -186,17 +203,17 @@ export function byTopic<P extends Partition, T>(
   return [...topics].map(([name, partitions]) => ({ name, partitions }));
 }
 
-/** A broker that is sent a version it lacks only hangs up. */
-async function checkVersions(link: Link): Promise<void> {
-  const { apiKeys } = await link.ask(apiVersionsV3.api, 'firn', '1');
+/** A broker answers a request version that it lacks by closing the connection, so ask first. */
+async function checkVersions(connection: BrokerConnection): Promise<void> {
+  const { apiKeys } = await connection.request(apiVersionsV3.api, 'firn', '1');
   const knows = ([key, version]: [string, number]) =>
     apiKeys.some(
       ({ apiKey, minVersion, maxVersion }) => apiKey === Number(key) && minVersion <= version && version <= maxVersion,
     );
-  if (Object.entries(NEEDED).every(knows)) return;
-  const details = { place: addressOf(link.address), fix: 'Use the port of a broker of Kafka 3.2 or later.' };
+  if (Object.entries(REQUIRED_VERSIONS).every(knows)) return;
+  const details = { place: addressOf(connection.address), fix: 'Use the port of a broker of Kafka 3.2 or later.' };
   throw kafkaError('KAFKA_REFUSED', 'The server lacks requests that firn needs', details);
 }
 
-/** Takes `topic:index`. */
+/** The topic of a partition name, which is `topic:index`. */
 export const nameOfTopic = (partition: string) => partition.slice(0, partition.lastIndexOf(':'));

@@ -1,32 +1,36 @@
 import type { Clock } from '../../core/clock.ts';
 import { asFirnError, type FirnError } from '../../core/error.ts';
-import { type Cluster, leaderless, RETRY_MS } from './cluster.ts';
-import { type Fetched, fetchApi, type Wanted } from './fetch.ts';
-import { addressOf, Link } from './link.ts';
-import { refusalOf } from './refusal.ts';
+import { addressOf, BrokerConnection } from './broker-connection.ts';
+import { brokerError } from './broker-errors.ts';
+import { type Cluster, noLeaderError, RETRY_MS } from './cluster.ts';
+import { type FetchedPartition, type FetchRequest, fetchApi } from './fetch-api.ts';
 import type { BrokerAddress, KafkaSettings } from './settings.ts';
 
-/** How long a broker holds a fetch that finds nothing. It sets the pace of everything that waits for quiet. */
+/** How long a broker holds a fetch that finds nothing, and so how often firn can notice that a partition is idle. */
 const WAIT_MS = 500;
 
-/** What came of asking for one partition. */
-export interface Outcome {
-  readonly wanted: Wanted;
-  readonly result: Fetched | FirnError;
+/** The result of fetching one partition, and when it came. */
+export interface FetchResult {
+  readonly request: FetchRequest;
+  readonly result: FetchedPartition | FirnError;
   readonly at: number;
 }
 
-/** Keeps one fetch under way at each leader. Nothing is asked for until the last answer has been taken. */
+/** Keeps one fetch in flight at each leader. A leader gets no new fetch until its last answer has been taken. */
 export class Fetcher {
   readonly #cluster: Cluster;
   readonly #kafka: KafkaSettings;
   readonly #clock: Clock;
   readonly #waitMs: number;
-  readonly #links = new Map<string, Link>();
-  /** The links and the partitions whose answers have not been taken. */
-  readonly #busy = new Set<Link | string>();
-  readonly #answers: { readonly link: Link; readonly asked: Wanted[]; readonly outcomes: Outcome[] }[] = [];
-  #alarm = new AbortController();
+  readonly #connections = new Map<string, BrokerConnection>();
+  /** The connections and the partitions whose answers have not been taken. */
+  readonly #busy = new Set<BrokerConnection | string>();
+  readonly #answers: {
+    readonly connection: BrokerConnection;
+    readonly requests: FetchRequest[];
+    readonly outcomes: FetchResult[];
+  }[] = [];
+  #wakeUp = new AbortController();
 
   constructor(cluster: Cluster, kafka: KafkaSettings, clock: Clock) {
     this.#cluster = cluster;
@@ -36,58 +40,65 @@ export class Fetcher {
   }
 
   /** The next broker's answer, or nothing after a short while. */
-  async next(all: readonly Wanted[]): Promise<Outcome[]> {
-    const byLink = new Map<Link, Wanted[]>();
-    const lost: Outcome[] = [];
-    for (const wanted of all.filter(({ partition }) => !this.#busy.has(partition.name))) {
-      const leader = this.#cluster.leaderOf(wanted.partition);
-      const link = leader && this.#link(leader);
-      if (!link) lost.push({ wanted, result: leaderless(wanted.partition), at: this.#clock.now() });
-      else if (byLink.has(link)) byLink.get(link)?.push(wanted);
-      else if (!this.#busy.has(link)) byLink.set(link, [wanted]);
-    }
-    for (const [link, asked] of byLink) void this.#fetch(link, asked);
+  async next(all: readonly FetchRequest[]): Promise<FetchResult[]> {
+    const failures = this.#startFetches(all);
     if (this.#answers.length === 0) {
-      this.#alarm = new AbortController();
-      await this.#clock.sleep(RETRY_MS, this.#alarm.signal);
+      this.#wakeUp = new AbortController();
+      await this.#clock.sleep(RETRY_MS, this.#wakeUp.signal);
     }
     const answer = this.#answers.shift();
-    if (!answer) return lost;
-    this.#busy.delete(answer.link);
-    for (const { partition } of answer.asked) this.#busy.delete(partition.name);
-    return [...answer.outcomes, ...lost];
+    if (!answer) return failures;
+    this.#busy.delete(answer.connection);
+    for (const { partition } of answer.requests) this.#busy.delete(partition.name);
+    return [...answer.outcomes, ...failures];
   }
 
   close(): void {
-    for (const link of this.#links.values()) link.close();
-    this.#alarm.abort();
+    for (const connection of this.#connections.values()) connection.close();
+    this.#wakeUp.abort();
+  }
+
+  /** Starts a fetch at each idle leader. Returns a failure for each partition that has no leader. */
+  #startFetches(all: readonly FetchRequest[]): FetchResult[] {
+    const byConnection = new Map<BrokerConnection, FetchRequest[]>();
+    const failures: FetchResult[] = [];
+    for (const request of all.filter(({ partition }) => !this.#busy.has(partition.name))) {
+      const leader = this.#cluster.leaderOf(request.partition);
+      const connection = leader && this.#connection(leader);
+      if (!connection) failures.push({ request, result: noLeaderError(request.partition), at: this.#clock.now() });
+      else if (byConnection.has(connection)) byConnection.get(connection)?.push(request);
+      else if (!this.#busy.has(connection)) byConnection.set(connection, [request]);
+    }
+    for (const [connection, requests] of byConnection) void this.#fetch(connection, requests);
+    return failures;
   }
 
   /** A broker serves a connection's requests one by one, so a fetch that waits has a connection to itself. */
-  #link(address: BrokerAddress): Link {
+  #connection(address: BrokerAddress): BrokerConnection {
     const key = addressOf(address);
-    const link = this.#links.get(key) ?? new Link(address, this.#kafka, this.#kafka.timeoutMs + this.#waitMs);
-    this.#links.set(key, link);
-    return link;
+    const connection =
+      this.#connections.get(key) ?? new BrokerConnection(address, this.#kafka, this.#kafka.timeoutMs + this.#waitMs);
+    this.#connections.set(key, connection);
+    return connection;
   }
 
-  async #fetch(link: Link, asked: Wanted[]): Promise<void> {
-    this.#busy.add(link);
-    for (const { partition } of asked) this.#busy.add(partition.name);
-    let outcomes: Outcome[];
+  async #fetch(connection: BrokerConnection, requests: FetchRequest[]): Promise<void> {
+    this.#busy.add(connection);
+    for (const { partition } of requests) this.#busy.add(partition.name);
+    let outcomes: FetchResult[];
     try {
-      const { errorCode, partitions } = await link.ask(fetchApi, this.#waitMs, asked);
-      if (errorCode !== 0) throw refusalOf(errorCode, addressOf(link.address));
-      const byId = new Map(asked.map((each) => [`${each.partition.topic.id}:${each.partition.index}`, each]));
+      const { errorCode, partitions } = await connection.request(fetchApi, this.#waitMs, requests);
+      if (errorCode !== 0) throw brokerError(errorCode, addressOf(connection.address));
+      const byId = new Map(requests.map((each) => [`${each.partition.topic.id}:${each.partition.index}`, each]));
       const at = this.#clock.now();
       outcomes = partitions.flatMap((result) => {
-        const wanted = byId.get(`${result.topicId}:${result.index}`);
-        return wanted ? [{ wanted, result, at }] : [];
+        const request = byId.get(`${result.topicId}:${result.index}`);
+        return request ? [{ request, result, at }] : [];
       });
     } catch (error) {
-      outcomes = asked.map((wanted) => ({ wanted, result: asFirnError(error), at: this.#clock.now() }));
+      outcomes = requests.map((request) => ({ request, result: asFirnError(error), at: this.#clock.now() }));
     }
-    this.#answers.push({ link, asked, outcomes });
-    this.#alarm.abort();
+    this.#answers.push({ connection, requests, outcomes });
+    this.#wakeUp.abort();
   }
 }

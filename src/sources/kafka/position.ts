@@ -1,36 +1,29 @@
 import type { Micros, Position } from '../../core/event.ts';
 import { kafkaError } from './errors.ts';
 
-// A position is one flat JSON object, with a member `"topic:partition": "offset topicId epoch width time"` for each
+// A position is one flat JSON object, with a member `"topic:partition": "offset topicId epoch partitionCount time"` for each
 // partition. The target merges it member by member, which is what lets processes share a checkpoint.
 
-const NAME = /^[\w.-]+:\d+$/;
-const MARK = /^(\d+) ([\w-]{22}) (-?\d+) (\d+) (\d+)$/;
+const MEMBER_NAME = /^[\w.-]+:\d+$/;
+const MEMBER_VALUE = /^(\d+) ([\w-]{22}) (-?\d+) (\d+) (\d+)$/;
 const MAX_DESCRIBED = 6;
 
-/** Where one partition stands. */
-export interface Mark {
-  /** Of the next record. */
+/** How far one partition has been read. */
+export interface PartitionPosition {
+  /** The offset of the next record to read. */
   readonly offset: number;
   readonly topicId: string;
   /** The leader epoch of the record before, or -1. */
   readonly epoch: number;
   /** How many partitions the topic had. */
-  readonly width: number;
-  /** The latest commit time so far, or 0. A record that is no later may be a repeat. */
+  readonly partitionCount: number;
+  /** The latest source commit time so far, or 0. A record that is no later may be a duplicate. */
   readonly time: Micros;
 }
 
-export function marksOf(position: Position | null): Map<string, Mark> {
+export function parsePosition(position: Position | null): Map<string, PartitionPosition> {
   try {
-    const members = Object.entries(JSON.parse(position ?? '{}')).map(([name, text]): [string, Mark] => {
-      const [, offset, topicId, epoch, width, time] = (NAME.test(name) && MARK.exec(String(text))) || [];
-      if (topicId === undefined) throw new Error(`${name} is not a partition`);
-      return [
-        name,
-        { offset: Number(offset), topicId, epoch: Number(epoch), width: Number(width), time: Number(time) },
-      ];
-    });
+    const members = Object.entries(JSON.parse(position ?? '{}')).map(([name, text]) => parseMember(name, text));
     if (position?.startsWith('{') === false) throw new Error('it is not an object');
     return new Map(members);
   } catch (cause) {
@@ -40,33 +33,39 @@ export function marksOf(position: Position | null): Map<string, Mark> {
   }
 }
 
-/** As `--begin` takes it, while that is short. Another source's checkpoint is shown as it is. */
+/**
+ * The position as `--begin` takes it, or a summary if it has many partitions. Another source's position is returned
+ * unchanged.
+ */
 export function describePosition(position: Position): string {
   try {
-    const marks = [...marksOf(position)].sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
-    if (marks.length > 0 && marks.length <= MAX_DESCRIBED)
-      return marks.map(([name, { offset }]) => `${name}:${offset}`).join();
-    return `${marks.length} partitions, offsets adding up to ${marks.reduce((sum, [, { offset }]) => sum + offset, 0)}`;
+    const positions = [...parsePosition(position)].sort(([a], [b]) => a.localeCompare(b, 'en', { numeric: true }));
+    if (positions.length > 0 && positions.length <= MAX_DESCRIBED)
+      return positions.map(([name, { offset }]) => `${name}:${offset}`).join();
+    return `${positions.length} partitions, offsets adding up to ${positions.reduce((sum, [, { offset }]) => sum + offset, 0)}`;
   } catch {
     return position;
   }
 }
 
-/** Spells a position for every transaction. Runs of them move one partition, so the text around it is kept. */
+/**
+ * Writes the position of each transaction. Consecutive transactions mostly move the same partition, so the text before
+ * and after that partition's member is cached.
+ */
 export class PositionWriter {
   readonly #members = new Map<string, string>();
   #around: { readonly name: string; readonly before: string; readonly after: string } | undefined;
 
-  constructor(marks: Iterable<[string, Mark]>) {
-    for (const [name, mark] of marks) this.#members.set(name, memberOf(name, mark));
+  constructor(positions: Iterable<[string, PartitionPosition]>) {
+    for (const [name, progress] of positions) this.#members.set(name, memberOf(name, progress));
   }
 
   get position(): Position {
     return `{${[...this.#members.values()].join()}}`;
   }
 
-  move(name: string, mark: Mark): Position {
-    const member = memberOf(name, mark);
+  move(name: string, progress: PartitionPosition): Position {
+    const member = memberOf(name, progress);
     this.#members.set(name, member);
     if (this.#around?.name !== name) {
       const all = [...this.#members.values()];
@@ -81,6 +80,22 @@ export class PositionWriter {
   }
 }
 
-function memberOf(name: string, { offset, topicId, epoch, width, time }: Mark): string {
-  return `"${name}":"${offset} ${topicId} ${epoch} ${width} ${time}"`;
+function parseMember(name: string, text: unknown): [string, PartitionPosition] {
+  const match = MEMBER_NAME.test(name) ? MEMBER_VALUE.exec(String(text)) : null;
+  if (!match) throw new Error(`${name} is not a partition`);
+  const [, offset, topicId = '', epoch, partitionCount, time] = match;
+  return [
+    name,
+    {
+      offset: Number(offset),
+      topicId,
+      epoch: Number(epoch),
+      partitionCount: Number(partitionCount),
+      time: Number(time),
+    },
+  ];
+}
+
+function memberOf(name: string, { offset, topicId, epoch, partitionCount, time }: PartitionPosition): string {
+  return `"${name}":"${offset} ${topicId} ${epoch} ${partitionCount} ${time}"`;
 }

@@ -4,24 +4,24 @@ import { type Finding, Findings } from '../../core/finding.ts';
 import { type Log, silentLog } from '../../core/log.ts';
 import type { ReadRequest, Selection, Source, SourceStatus } from '../../core/source.ts';
 import { loadZstd } from '../../core/zstd.ts';
-import { absences, checkTopics } from './check.ts';
-import { Cluster, partitionsOf } from './cluster.ts';
+import { checkTopics, describeMissingTopics } from './check.ts';
+import { Cluster, partitionsOf, type Topic } from './cluster.ts';
+import { ConsumerGroup } from './consumer-group.ts';
 import { kafkaError } from './errors.ts';
-import { Group } from './group.ts';
-import { Messages } from './messages.ts';
-import { Mirror } from './mirror.ts';
-import { Outbox } from './outbox.ts';
-import { PartitionReader } from './partition.ts';
-import { describePosition, type Mark, marksOf, PositionWriter } from './position.ts';
-import { Reader } from './reader.ts';
-import { Registry } from './registry.ts';
+import { EventQueue } from './event-queue.ts';
+import { FetchLoop } from './fetch-loop.ts';
+import { MessageDecoder } from './message-decoder.ts';
+import { OffsetCommitter } from './offset-committer.ts';
+import { type PartitionContext, PartitionReader } from './partition-reader.ts';
+import { describePosition, type PartitionPosition, PositionWriter, parsePosition } from './position.ts';
+import { SchemaRegistry } from './schema-registry.ts';
 import type { KafkaSettings } from './settings.ts';
-import { firstMarks, resumedMarks } from './start.ts';
+import { resumePositions, type StartContext, startPositions } from './start.ts';
 
-/** How many changes are remembered to find repeats: of all partitions together, and at least of each. */
-const [MEMORY, LEAST_MEMORY] = [100_000, 1000];
-/** How long a stop, or a rebalance, waits for the group to hear of it. */
-const FAREWELL_MS = 5000;
+/** How many changes are remembered to find duplicates: for all partitions together, and at least for each. */
+const [HISTORY_SIZE, MIN_HISTORY_SIZE] = [100_000, 1000];
+/** How long a stop or a rebalance waits for the last offset commit and for leaving the group. */
+const LEAVE_TIMEOUT_MS = 5000;
 
 export interface KafkaOptions {
   readonly kafka: KafkaSettings;
@@ -37,9 +37,9 @@ export interface KafkaOptions {
 /** Follows Kafka topics of Debezium's or GoldenGate's change records. */
 export class KafkaSource implements Source {
   readonly #options: KafkaOptions;
-  readonly #group: Group;
-  readonly #mirror: Mirror;
-  /** With `--once`, where each partition ended when the run began. A rebalance must not move the goal. */
+  readonly #group: ConsumerGroup;
+  readonly #committer: OffsetCommitter;
+  /** With `--once`, where each partition ended when the run began. It is kept across rebalances. */
   #ends: Map<string, number> | undefined;
   #reported = new Set<string>();
   #lastHeardAt: number | undefined;
@@ -47,8 +47,8 @@ export class KafkaSource implements Source {
   constructor(options: KafkaOptions) {
     const { kafka, pipeline, shared, clock, log } = options;
     this.#options = options;
-    this.#group = new Group(kafka, pipeline, clock, log);
-    this.#mirror = new Mirror(this.#group, shared, clock, log);
+    this.#group = new ConsumerGroup(kafka, pipeline, clock, log);
+    this.#committer = new OffsetCommitter(this.#group, shared, log);
   }
 
   async *read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
@@ -67,7 +67,7 @@ export class KafkaSource implements Source {
   }
 
   async acknowledge(position: Position): Promise<void> {
-    this.#mirror.show(position);
+    this.#committer.commit(position);
   }
 
   describe(position: Position): string {
@@ -82,13 +82,13 @@ export class KafkaSource implements Source {
       findings.add('warning', place ? `${text} (${place})` : text, fix as string | undefined);
     const log = { ...silentLog, warn };
     const cluster = new Cluster(kafka, clock);
-    const registry = kafka.registry && new Registry(kafka, kafka.registry.url);
-    const messages = this.#messages(state, log, registry);
+    const registry = kafka.registry && new SchemaRegistry(kafka, kafka.registry.url);
+    const decoder = this.#newDecoder(state, log, registry);
     await registry?.check().then(
       () => findings.add('ok', `Schema Registry: ${kafka.registry?.url}`),
       (error) => findings.report(error),
     );
-    await checkTopics({ cluster, kafka, log, clock, messages }, position, findings).catch((error) =>
+    await checkTopics({ cluster, kafka, log, clock, decoder }, position, findings).catch((error) =>
       findings.report(error),
     );
     cluster.close();
@@ -100,71 +100,100 @@ export class KafkaSource implements Source {
   }
 
   async close(): Promise<void> {
-    await this.#briefly(this.#mirror.settled().then(() => this.#group.leave()));
+    await this.#waitBriefly(this.#committer.idle().then(() => this.#group.leave()));
     this.#group.close();
   }
 
   async *#read(request: ReadRequest, cluster: Cluster): AsyncGenerator<readonly SourceEvent[]> {
-    const { position, start, state, once, dryRun, signal } = request;
+    const { position, start, once, dryRun, signal } = request;
     const { kafka, log, clock, shared } = this.#options;
     const context = { cluster, kafka, log };
     await loadZstd();
-    let stored = marksOf(position);
-    const topics = await cluster.topics();
+    let stored = parsePosition(position);
+    const topics = await this.#findTopics(context, stored, once);
     const all = partitionsOf(topics);
-    this.#lastHeardAt = clock.now();
-    const absent = absences(context, topics, stored);
-    if (once && topics.length === 0) throw kafkaError('KAFKA_NO_TOPIC', absent[0] ?? 'Every topic is excluded');
-    for (const text of absent) if (!this.#reported.has(text)) log.warn({}, text);
-    this.#reported = new Set(absent);
     if (once) this.#ends ??= await cluster.offsets(all, 'latest');
 
     const group = shared && !dryRun ? this.#group : undefined;
-    if (!group && !dryRun) this.#mirror.partitions = all;
-    // With no start option nothing is stored yet: the loop must still be able to refuse tables that have rows.
+    if (!group && !dryRun) this.#committer.partitions = all;
+    // With no start option nothing is stored yet: the pipeline must still be able to refuse tables that have rows.
     if (position === null && start.kind !== 'default') {
-      stored = await firstMarks(context, all, start, clock.now());
+      stored = await startPositions(context, all, start, clock.now());
       yield [{ kind: 'commit', position: new PositionWriter(stored).position, time: null, urgent: true }];
-      // Another member may have stored its own start first.
+      // Another member may have stored its own start first, so the checkpoint must be read again.
       if (group) throw kafkaError('KAFKA_REBALANCED', 'The start has been chosen');
     }
-    if (group && !group.isSettledOn(topics)) {
-      await this.#briefly(this.#mirror.settled());
-      this.#mirror.partitions = [];
-      await group.join(topics, signal);
-      // The others committed before they joined, which may have been after this position was read.
+    if (group && !group.hasAssignmentFor(topics)) {
+      await this.#rejoin(topics, signal);
+      // The other members committed before they joined, which may have been after this position was read.
       throw kafkaError('KAFKA_REBALANCED', 'The group has dealt out the partitions');
     }
 
     const mine = all.filter(({ name }) => group?.assigned.has(name) ?? true);
-    const marks = await resumedMarks(context, mine, stored);
-    if (!dryRun) this.#mirror.partitions = mine;
-    this.#mirror.show(position);
-    const registry = kafka.registry && new Registry(kafka, kafka.registry.url, signal);
-    const messages = this.#messages(state, log, registry, start.kind !== 'default');
-    const outbox = new Outbox(new PositionWriter([...stored, ...marks]), messages.unsent, clock);
-    // The same for every member: one that recalled more would drop the rest of the repeats that another began to apply.
-    const memory = Math.max(LEAST_MEMORY, Math.ceil(MEMORY / all.length));
-    const parts = { messages, recalled: this.#messages(state, silentLog, registry), outbox, log, memory };
+    const positions = await resumePositions(context, mine, stored);
+    if (!dryRun) this.#committer.partitions = mine;
+    this.#committer.commit(position);
+    const parts = this.#partitionContext(request, new PositionWriter([...stored, ...positions]), all.length);
     const readers = mine.map((each) => {
       const until = once ? (this.#ends?.get(each.name) ?? 0) : Number.POSITIVE_INFINITY;
-      return new PartitionReader(each, marks.get(each.name) as Mark, until, parts);
+      return new PartitionReader(each, positions.get(each.name) as PartitionPosition, until, parts);
     });
     const onHeard = () => {
       this.#lastHeardAt = clock.now();
     };
-    yield* new Reader(readers, { ...context, clock, signal, once, topics, group, messages, outbox, onHeard }).events();
+    const { decoder, queue } = parts;
+    yield* new FetchLoop(readers, { ...context, clock, signal, once, topics, group, decoder, queue, onHeard }).events();
   }
 
-  #messages(state: State, log: Log, registry: Registry | undefined, mayHaveRows = false): Messages {
+  /** The selected topics that exist. Each missing one is logged once. */
+  async #findTopics(
+    context: StartContext,
+    stored: ReadonlyMap<string, PartitionPosition>,
+    once: boolean,
+  ): Promise<Topic[]> {
+    const { log, clock } = this.#options;
+    const topics = await context.cluster.topics();
+    this.#lastHeardAt = clock.now();
+    const absent = describeMissingTopics(context, topics, stored);
+    if (once && topics.length === 0) throw kafkaError('KAFKA_NO_TOPIC', absent[0] ?? 'Every topic is excluded');
+    for (const text of absent) if (!this.#reported.has(text)) log.warn({}, text);
+    this.#reported = new Set(absent);
+    return topics;
+  }
+
+  async #rejoin(topics: readonly Topic[], signal: AbortSignal): Promise<void> {
+    await this.#waitBriefly(this.#committer.idle());
+    this.#committer.partitions = [];
+    await this.#group.join(topics, signal);
+  }
+
+  /** What the partitions of one read share. `totalPartitions` counts those of all members. */
+  #partitionContext(request: ReadRequest, positions: PositionWriter, totalPartitions: number): PartitionContext {
+    const { state, start, signal } = request;
+    const { kafka, log, clock } = this.#options;
+    const registry = kafka.registry && new SchemaRegistry(kafka, kafka.registry.url, signal);
+    const decoder = this.#newDecoder(state, log, registry, start.kind !== 'default');
+    return {
+      decoder,
+      lookbackDecoder: this.#newDecoder(state, silentLog, registry),
+      queue: new EventQueue(positions, decoder.pendingState, clock),
+      log,
+      // Every member must use the same number. Once a member has applied a duplicate that was too old to recognize, the
+      // ones after it must be applied too, and a successor with a longer history would drop them.
+      historySize: Math.max(MIN_HISTORY_SIZE, Math.ceil(HISTORY_SIZE / totalPartitions)),
+    };
+  }
+
+  #newDecoder(state: State, log: Log, registry: SchemaRegistry | undefined, mayHaveRows = false): MessageDecoder {
     const { selection, kafka } = this.#options;
     const { timeZone, placeholder, partitionedBy } = kafka;
-    return new Messages({ selection, log, state, timeZone, placeholder, partitionedBy, mayHaveRows }, registry);
+    return new MessageDecoder({ selection, log, state, timeZone, placeholder, partitionedBy, mayHaveRows }, registry);
   }
 
-  async #briefly(work: Promise<void>): Promise<void> {
+  /** Waits for `work`, but no longer than `LEAVE_TIMEOUT_MS`. */
+  async #waitBriefly(work: Promise<void>): Promise<void> {
     const done = new AbortController();
     void work.then(() => done.abort());
-    await this.#options.clock.sleep(FAREWELL_MS, done.signal);
+    await this.#options.clock.sleep(LEAVE_TIMEOUT_MS, done.signal);
   }
 }

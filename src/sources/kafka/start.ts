@@ -2,7 +2,7 @@ import type { Log } from '../../core/log.ts';
 import type { Start } from '../../core/source.ts';
 import type { Cluster, Partition } from './cluster.ts';
 import { kafkaError } from './errors.ts';
-import type { Mark } from './position.ts';
+import type { PartitionPosition } from './position.ts';
 import type { KafkaSettings } from './settings.ts';
 
 export interface StartContext {
@@ -11,34 +11,37 @@ export interface StartContext {
   readonly log: Log;
 }
 
-export function markAt({ topic }: Partition, offset: number): Mark {
-  return { offset, topicId: topic.id, epoch: -1, width: topic.width, time: 0 };
+export function positionAt({ topic }: Partition, offset: number): PartitionPosition {
+  return { offset, topicId: topic.id, epoch: -1, partitionCount: topic.partitionCount, time: 0 };
 }
 
-/** Stops firn, unless the user has accepted gaps. */
-export function meetGap({ kafka, log }: Omit<StartContext, 'cluster'>, { name }: Partition, message: string): void {
+/** Called when records are missing from a partition. It throws, unless the user has allowed gaps. */
+export function handleGap({ kafka, log }: Omit<StartContext, 'cluster'>, { name }: Partition, message: string): void {
   if (!kafka.allowGaps) throw kafkaError('KAFKA_GAP', message, { place: name });
   log.warn({ code: 'KAFKA_GAP', place: name }, `${message}; going on, as firn.kafka.allowGaps is true`);
 }
 
-export function outOfRange(offset: number, first: number, end: number): string {
+export function describeOutOfRange(offset: number, first: number, end: number): string {
   return offset < first
     ? `The records from offset ${offset} to ${first - 1} were removed before firn read them`
     : `The checkpoint is at offset ${offset}, but the log that had it has been cut back to ${end}`;
 }
 
-/** Where a start option puts the partitions that exist now. It is stored at once, so it means the same ever after. */
-export async function firstMarks(
+/**
+ * The offsets that a start option gives the current partitions. They are stored at once, so a restart begins at the
+ * same ones.
+ */
+export async function startPositions(
   { cluster, log }: StartContext,
   partitions: readonly Partition[],
   start: Start,
   now: number,
-): Promise<Map<string, Mark>> {
+): Promise<Map<string, PartitionPosition>> {
   if (start.kind === 'atCsn' || start.kind === 'afterCsn')
     throw kafkaError('KAFKA_START', 'Kafka cannot be asked for a CSN');
   if (start.kind === 'time' && start.time > now * 1000)
     throw kafkaError('KAFKA_START', 'The time to begin at has not come yet');
-  // The ends come first: a record that arrives between the two questions is then after its partition's start.
+  // Ask for the ends first, so that a record that arrives between the requests is after its partition's start.
   const ends = await cluster.offsets(partitions, 'latest');
   const firsts = await cluster.offsets(partitions, 'earliest');
   let offsets = start.kind === 'now' ? ends : firsts;
@@ -55,7 +58,7 @@ export async function firstMarks(
       }
     }
   }
-  return new Map(partitions.map((each) => [each.name, markAt(each, offsets.get(each.name) as number)]));
+  return new Map(partitions.map((each) => [each.name, positionAt(each, offsets.get(each.name) as number)]));
 }
 
 function namedOffsets(text: string, firsts: Map<string, number>, ends: Map<string, number>): [string, number][] {
@@ -71,32 +74,38 @@ function namedOffsets(text: string, firsts: Map<string, number>, ends: Map<strin
   });
 }
 
-/** Where these partitions go on. One that the checkpoint lacks is new to the pipeline, and is read whole. */
-export async function resumedMarks(
+/**
+ * Where to resume these partitions. One that the checkpoint lacks is new to the pipeline, and is read from its
+ * beginning.
+ */
+export async function resumePositions(
   context: StartContext,
   partitions: readonly Partition[],
-  stored: ReadonlyMap<string, Mark>,
-): Promise<Map<string, Mark>> {
+  stored: ReadonlyMap<string, PartitionPosition>,
+): Promise<Map<string, PartitionPosition>> {
   const { cluster, log } = context;
-  const marks = new Map<string, Mark>();
+  const positions = new Map<string, PartitionPosition>();
   const grown = new Set<string>();
   for (const partition of partitions) {
-    const [mark, { topic }] = [stored.get(partition.name), partition];
-    if (mark?.topicId === topic.id) marks.set(partition.name, { ...mark, width: topic.width });
-    else if (mark) meetGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
-    if (mark?.topicId === topic.id && mark.width < topic.width) grown.add(topic.name);
+    const [progress, { topic }] = [stored.get(partition.name), partition];
+    if (progress?.topicId === topic.id)
+      positions.set(partition.name, { ...progress, partitionCount: topic.partitionCount });
+    else if (progress)
+      handleGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
+    if (progress?.topicId === topic.id && progress.partitionCount < topic.partitionCount)
+      grown.add(topic.name);
   }
   for (const place of grown) {
     const fix = 'If firn was behind when they were added, have the connector take a snapshot of the table.';
     log.warn({ place, fix }, 'The topic has gained partitions, so the changes to one key may be spread over two');
   }
-  const fresh = partitions.filter(({ name }) => !marks.has(name));
+  const fresh = partitions.filter(({ name }) => !positions.has(name));
   const firsts = await cluster.offsets(fresh, 'earliest');
   for (const partition of fresh) {
     const first = firsts.get(partition.name) as number;
     if (first > 0)
       log.warn({ place: partition.name }, `Beginning at offset ${first}, as earlier records have been removed`);
-    marks.set(partition.name, markAt(partition, first));
+    positions.set(partition.name, positionAt(partition, first));
   }
-  return marks;
+  return positions;
 }

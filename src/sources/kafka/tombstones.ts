@@ -4,42 +4,46 @@ import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
 import { JsonDecoder } from '../formats/json-decoder.ts';
 import type { Decoded, DecoderSettings, RecordContext } from '../formats/record.ts';
-import type { KeyShape } from './keys.ts';
+import type { KeyShape } from './key-parser.ts';
 
 const SKIP_FIX = 'Delete the row in the target, and set the tombstone aside with firn skip.';
 
 /** A table whose changes have come with keys of one shape. */
-interface Owner extends SourceName {
-  /** A key column's JSON, such as a count of days, means nothing without its schema. */
+interface KeyedTable extends SourceName {
+  /** A key column's JSON cannot be read without its schema. A date, for example, is a count of days. */
   readonly encoded?: true;
 }
 
 /**
- * Compaction keeps only the last message of a key, so a delete may survive as its tombstone alone. That names no
- * table, and the changes that did may be gone too. So the tables of each topic are kept in the target.
+ * Turns tombstones into deletes. Compaction keeps only the last message of a key, so a tombstone may be all that is
+ * left of a delete. A tombstone names no table, and the changes that did may be gone too. So the tables of each topic
+ * are stored in the target, as state entries.
  */
-export class Tombstones {
+export class TombstoneDecoder {
   readonly #state: State;
-  readonly #owners = new Map<string, Owner[]>();
-  readonly #met = new Map<KeyShape, Map<string, Set<SourceName>>>();
-  readonly #unsent: StateEntry[];
-  /** Its tables have only key columns, so it is not the decoder of the changes. */
+  readonly #owners = new Map<string, KeyedTable[]>();
+  readonly #learned = new Map<KeyShape, Map<string, Set<SourceName>>>();
+  readonly #pendingState: StateEntry[];
+  /** Separate from the decoder of changes, because the tables that it sees have only key columns. */
   readonly #decoder: JsonDecoder;
   readonly #schemas = new WeakMap<KeyShape, RowSchema | undefined>();
   readonly #fragments = new WeakMap<Table, Table>();
 
-  /** Notes are added to `unsent`, to go with the next commit. */
-  constructor(settings: DecoderSettings, unsent: StateEntry[]) {
+  /** New state entries are added to `pendingState`, to go with the next commit. */
+  constructor(settings: DecoderSettings, pendingState: StateEntry[]) {
     this.#state = settings.state ?? new Map();
-    this.#unsent = unsent;
+    this.#pendingState = pendingState;
     this.#decoder = new JsonDecoder(settings);
   }
 
-  /** Unwanted tables count too, or their tombstones could pass for those of a wanted one. */
+  /**
+   * Records that a table's changes come with keys of this shape. Tables that are not selected count too, or their
+   * tombstones could be taken for those of a selected one.
+   */
   learn(topic: string, shape: KeyShape, name: SourceName, table: Table | undefined): void {
-    if (this.#met.get(shape)?.get(topic)?.has(name)) return;
-    const topics = this.#met.get(shape) ?? new Map<string, Set<SourceName>>();
-    this.#met.set(shape, topics.set(topic, (topics.get(topic) ?? new Set<SourceName>()).add(name)));
+    if (this.#learned.get(shape)?.get(topic)?.has(name)) return;
+    const topics = this.#learned.get(shape) ?? new Map<string, Set<SourceName>>();
+    this.#learned.set(shape, topics.set(topic, (topics.get(topic) ?? new Set<SourceName>()).add(name)));
 
     const owners = this.#ownersOf(topic, shape);
     const keyColumns = table?.columns.filter((column) => shape.columns.includes(column.name)) ?? [];
@@ -49,29 +53,14 @@ export class Tombstones {
     );
     if (at >= 0 && (owners[at]?.encoded || !encoded)) return;
     owners[at < 0 ? owners.length : at] = encoded ? { ...name, encoded } : name;
-    this.#unsent.push({ kind: 'state', key: noteOf(topic, shape), value: JSON.stringify(owners) });
+    this.#pendingState.push({ kind: 'state', key: stateKeyOf(topic, shape), value: JSON.stringify(owners) });
   }
 
   /** The delete that a tombstone stands for. Undefined if no change of its table has ever come. */
   decode(topic: string, shape: KeyShape | undefined, row: () => Buffer, context: RecordContext): Decoded | undefined {
-    if (!shape)
-      throw new RecordFault('The tombstone follows no delete, and its key names no columns', undefined, SKIP_FIX);
-    const [owner, another] = this.#ownersOf(topic, shape);
+    if (!shape) throw unusable('names no columns');
+    const owner = this.#ownerOf(topic, shape);
     if (!owner) return undefined;
-    if (another)
-      throw new RecordFault(
-        'The tombstone follows no delete, and its key fits several tables of the topic',
-        undefined,
-        SKIP_FIX,
-      );
-    if (owner.encoded && !shape.schema) {
-      const fix = `${SKIP_FIX} Give keys the converter settings that values have.`;
-      throw new RecordFault(
-        'The tombstone follows no delete, and its key cannot be read without a schema',
-        undefined,
-        fix,
-      );
-    }
     if (!this.#schemas.has(shape)) {
       this.#schemas.set(
         shape,
@@ -93,18 +82,34 @@ export class Tombstones {
     return decoded;
   }
 
+  /** The table that a tombstone belongs to. It throws if that is ambiguous, or if the key cannot be read. */
+  #ownerOf(topic: string, shape: KeyShape): KeyedTable | undefined {
+    const [owner, another] = this.#ownersOf(topic, shape);
+    if (another) throw unusable('fits several tables of the topic');
+    if (owner?.encoded && !shape.schema)
+      throw unusable(
+        'cannot be read without a schema',
+        `${SKIP_FIX} Give keys the converter settings that values have.`,
+      );
+    return owner;
+  }
+
   #fragmentOf(table: Table): Table {
     if (!this.#fragments.has(table)) this.#fragments.set(table, { ...table, shape: 'fragment' });
     return this.#fragments.get(table) as Table;
   }
 
-  #ownersOf(topic: string, shape: KeyShape): Owner[] {
-    const note = noteOf(topic, shape);
-    if (!this.#owners.has(note)) this.#owners.set(note, JSON.parse(this.#state.get(note) ?? '[]'));
-    return this.#owners.get(note) as Owner[];
+  #ownersOf(topic: string, shape: KeyShape): KeyedTable[] {
+    const stateKey = stateKeyOf(topic, shape);
+    if (!this.#owners.has(stateKey)) this.#owners.set(stateKey, JSON.parse(this.#state.get(stateKey) ?? '[]'));
+    return this.#owners.get(stateKey) as KeyedTable[];
   }
 }
 
-function noteOf(topic: string, { signature }: KeyShape): string {
+function unusable(problem: string, fix = SKIP_FIX): RecordFault {
+  return new RecordFault(`The tombstone follows no delete, and its key ${problem}`, undefined, fix);
+}
+
+function stateKeyOf(topic: string, { signature }: KeyShape): string {
   return `kafka:tables:${topic}:${signature}`;
 }

@@ -4,9 +4,9 @@ import { loadSettings } from '../../../src/config/settings.ts';
 import { systemClock } from '../../../src/core/clock.ts';
 import { silentLog } from '../../../src/core/log.ts';
 import { Cluster } from '../../../src/sources/kafka/cluster.ts';
+import { ConsumerGroup } from '../../../src/sources/kafka/consumer-group.ts';
 import { Fetcher } from '../../../src/sources/kafka/fetcher.ts';
-import { Group } from '../../../src/sources/kafka/group.ts';
-import { marksOf, PositionWriter } from '../../../src/sources/kafka/position.ts';
+import { PositionWriter, parsePosition } from '../../../src/sources/kafka/position.ts';
 import type { KafkaSettings } from '../../../src/sources/kafka/settings.ts';
 import { KafkaSource } from '../../../src/sources/kafka/source.ts';
 import { Folder } from '../../support/folder.ts';
@@ -16,7 +16,7 @@ import { change, item, upTo } from './shop.ts';
 
 // The broker's answers are made here, for states that a real one is slow to reach.
 
-const topic = { name: 't', id: 'A'.repeat(22), width: 100 };
+const topic = { name: 't', id: 'A'.repeat(22), partitionCount: 100 };
 const OFFSET_OUT_OF_RANGE = 1;
 
 afterEach(() => void vi.restoreAllMocks());
@@ -52,8 +52,8 @@ function serve(log: readonly Message[]): void {
     async (partitions, at) => new Map(partitions.map(({ name, index }) => [name, at === 'latest' ? endOf(index) : 0])),
   );
   vi.spyOn(Fetcher.prototype, 'next').mockImplementation(async (all) =>
-    all.map((wanted) => {
-      const { offset, partition } = wanted;
+    all.map((request) => {
+      const { offset, partition } = request;
       const end = endOf(partition.index);
       const result = {
         topicId: topic.id,
@@ -65,10 +65,10 @@ function serve(log: readonly Message[]): void {
         divergesAt: undefined,
         bytes: offset < end ? batchOf(offset, log.slice(offset)) : Buffer.alloc(0),
       };
-      return { wanted, result, at: offset < end ? 0 : 60_000 };
+      return { request, result, at: offset < end ? 0 : 60_000 };
     }),
   );
-  vi.spyOn(Group.prototype, 'commit').mockResolvedValue(true);
+  vi.spyOn(ConsumerGroup.prototype, 'commit').mockResolvedValue(true);
 }
 
 function open(shared: boolean, changes: Partial<KafkaSettings> = {}): KafkaSource {
@@ -93,13 +93,14 @@ async function readOnce(source: KafkaSource, position: string | null) {
 }
 
 const positionAt = (offset: number) =>
-  new PositionWriter([['t:0', { offset, topicId: topic.id, epoch: 0, width: topic.width, time: 0 }]]).position;
+  new PositionWriter([['t:0', { offset, topicId: topic.id, epoch: 0, partitionCount: topic.partitionCount, time: 0 }]])
+    .position;
 
 test('--once sees that the log was cut back to before the checkpoint', async () => {
   serve([item(1), item(2)]);
   await expect(readOnce(open(false), positionAt(5))).rejects.toMatchObject({ code: 'KAFKA_GAP' });
   const { position } = await readOnce(open(false, { allowGaps: true }), positionAt(5));
-  expect(marksOf(position).get('t:0')?.offset).toBe(2);
+  expect(parsePosition(position).get('t:0')?.offset).toBe(2);
 });
 
 test('--once ends when it reads again from a checkpoint that has passed its goal', async () => {
@@ -123,8 +124,8 @@ longTest(
     expect(offsets.at(-1)).toBe(log.length - 1);
 
     log.push(newer);
-    vi.spyOn(Group.prototype, 'isSettledOn').mockImplementation(function (this: Group) {
-      [this.assigned, this.isStale] = [new Set(['t:0']), false];
+    vi.spyOn(ConsumerGroup.prototype, 'hasAssignmentFor').mockImplementation(function (this: ConsumerGroup) {
+      [this.assigned, this.mustRejoin] = [new Set(['t:0']), false];
       return true;
     });
     expect((await readOnce(open(true), position)).offsets).toEqual([log.length - 1]);

@@ -142,7 +142,7 @@ export class Shop implements AsyncDisposable {
     );
   }
 
-  mirrored(): Promise<Record<string, number>> {
+  groupOffsets(): Promise<Record<string, number>> {
     return this.kafka.ask('offsets', `firn-${this.name}`);
   }
 

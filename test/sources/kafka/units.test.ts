@@ -4,23 +4,23 @@ import { expect, test } from 'vitest';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { systemClock } from '../../../src/core/clock.ts';
 import { silentLog } from '../../../src/core/log.ts';
+import { ChangeHistory } from '../../../src/sources/kafka/change-history.ts';
 import { CODECS } from '../../../src/sources/kafka/compression.ts';
-import { Messages } from '../../../src/sources/kafka/messages.ts';
-import { Outbox } from '../../../src/sources/kafka/outbox.ts';
-import { describePosition, marksOf, PositionWriter } from '../../../src/sources/kafka/position.ts';
-import { Repeats } from '../../../src/sources/kafka/repeats.ts';
-import { Seen } from '../../../src/sources/kafka/seen.ts';
+import { Deduplicator } from '../../../src/sources/kafka/deduplicator.ts';
+import { EventQueue } from '../../../src/sources/kafka/event-queue.ts';
+import { MessageDecoder } from '../../../src/sources/kafka/message-decoder.ts';
+import { describePosition, PositionWriter, parsePosition } from '../../../src/sources/kafka/position.ts';
 import { Folder } from '../../support/folder.ts';
 import { change } from './shop.ts';
 
-const mark = (offset: number) => ({ offset, topicId: 'A'.repeat(22), epoch: -1, width: 3, time: 0 });
+const partitionAt = (offset: number) => ({ offset, topicId: 'A'.repeat(22), epoch: -1, partitionCount: 3, time: 0 });
 
 test('however a connector goes back, each key ends at its last change, and what is remembered comes once', () => {
   const steps = fc.array(fc.record({ key: fc.nat(3), later: fc.nat(2), back: fc.oneof(fc.constant(0), fc.nat(12)) }), {
     maxLength: 40,
   });
   const property = fc.property(steps, fc.constantFrom(1, 2, 5, 1000), fc.boolean(), (steps, capacity, oneKey) => {
-    const repeats = new Repeats(capacity);
+    const history = new ChangeHistory(capacity);
     const applied: number[] = [];
     let place = 0;
     const log = steps.map(({ key, later }, index) => {
@@ -32,14 +32,14 @@ test('however a connector goes back, each key ends at its last change, and what 
         time: (place * 7) % 5,
         sequence: place,
         digest: index,
-        isLoose: false,
-        mayHaveTwin: false,
+        isKeyless: false,
+        mayHaveEqualRow: false,
         producer: undefined,
       };
     });
     for (const [end, { back }] of steps.entries()) {
       for (const each of log.slice(Math.max(0, end - back), end + 1)) {
-        if (repeats.judge(oneKey ? 0 : each.key, each) !== 'repeat') applied.push(each.index);
+        if (history.classify(oneKey ? 0 : each.key, each) !== 'duplicate') applied.push(each.index);
       }
     }
     const lastOfEach = (indexes: number[]) => new Map(indexes.map((index) => [log[index]?.key, index]));
@@ -53,14 +53,14 @@ test('with no key, equal rows at one place all count and repeats do not, though 
   const copies = fc.array(fc.record({ rows: fc.array(fc.nat(1), { minLength: 1, maxLength: 4 }), time: fc.nat(5) }));
   const property = fc.property(copies, fc.nat(), fc.nat(), (copies, cut, back) => {
     const log = [{ rows: [0], time: -1 }, ...copies].flatMap(({ rows, time }, sequence) =>
-      rows.map((digest) => ({ time, sequence, digest, isLoose: true, mayHaveTwin: true })),
+      rows.map((digest) => ({ time, sequence, digest, isKeyless: true, mayHaveEqualRow: true })),
     );
     // A connector dies anywhere, and begins again at the start of an earlier place.
     const first = log.slice(0, 1 + (cut % log.length));
     const second = log.filter(({ sequence }) => sequence >= (first[back % first.length]?.sequence ?? 0));
-    const repeats = new Repeats(1000);
+    const history = new ChangeHistory(1000);
     const applied = [first, second].flatMap((run, producer) =>
-      run.filter((each) => repeats.judge(0, { ...each, producer: String(producer) }) !== 'repeat'),
+      run.filter((each) => history.classify(0, { ...each, producer: String(producer) }) !== 'duplicate'),
     );
     expect(applied).toEqual(log);
   });
@@ -69,24 +69,27 @@ test('with no key, equal rows at one place all count and repeats do not, though 
 
 test("one table's truncate or snapshot row does not bring back another's repeats, and an empty key is no key", () => {
   const selection = { table: () => true, column: () => true };
-  const messages = new Messages({ selection, log: silentLog, partitionedBy: 'key', mayHaveRows: false }, undefined);
-  const partition = { topic: { name: 't', id: '', width: 1 }, index: 0, name: 't:0' };
+  const messages = new MessageDecoder(
+    { selection, log: silentLog, partitionedBy: 'key', mayHaveRows: false },
+    undefined,
+  );
+  const partition = { topic: { name: 't', id: '', partitionCount: 1 }, index: 0, name: 't:0' };
   const [visit, key] = [change('c', { page: 1 }, { table: 'visits' }), Buffer.alloc(0)];
   const log = [visit, visit, change('t', null), change('r', { id: 1 }), change('c', { page: 2 }, { table: 'visits' })];
-  const seen = new Seen(100);
+  const deduplicator = new Deduplicator(100);
   const verdicts = (producer: string) =>
     log.map(({ value }) => {
       const record = messages.decode(partition, { offset: 0, key, value: Buffer.from(JSON.stringify(value)) });
-      return seen.judge(key, record, producer);
+      return deduplicator.classify(key, record, producer);
     });
   expect(verdicts('first')).toEqual(['new', 'new', 'new', 'new', 'new']);
-  expect(verdicts('second')).toEqual(['repeat', 'repeat', 'new', 'new', 'repeat']);
+  expect(verdicts('second')).toEqual(['duplicate', 'duplicate', 'new', 'new', 'duplicate']);
 });
 
 test('a position is a flat object in which only the partition that moved differs', () => {
   const writer = new PositionWriter([
-    ['a:0', mark(1)],
-    ['a:1', mark(2)],
+    ['a:0', partitionAt(1)],
+    ['a:1', partitionAt(2)],
   ]);
   const moves = [
     ['a:1', 3],
@@ -95,24 +98,24 @@ test('a position is a flat object in which only the partition that moved differs
     ['b:0', 6],
     ['a:1', 7],
   ] as const;
-  expect(moves.map(([name, offset]) => describePosition(writer.move(name, mark(offset))))).toEqual([
+  expect(moves.map(([name, offset]) => describePosition(writer.move(name, partitionAt(offset))))).toEqual([
     'a:0:1,a:1:3',
     'a:0:1,a:1:4',
     'a:0:5,a:1:4',
     'a:0:5,a:1:4,b:0:6',
     'a:0:5,a:1:7,b:0:6',
   ]);
-  expect(marksOf('{"a:0":"9 AAAAAAAAAAAAAAAAAAAAAA -1 3 0"}')).toEqual(new Map([['a:0', mark(9)]]));
+  expect(parsePosition('{"a:0":"9 AAAAAAAAAAAAAAAAAAAAAA -1 3 0"}')).toEqual(new Map([['a:0', partitionAt(9)]]));
 });
 
 test('offsets that pass no change are stored after some hours, and not before', () => {
   let now = 0;
-  const outbox = new Outbox(new PositionWriter([]), [], { ...systemClock, now: () => now });
+  const queue = new EventQueue(new PositionWriter([]), [], { ...systemClock, now: () => now });
   const urgentAfter = (hours: number) => {
     now += hours * 3_600_000;
-    return outbox.take(true).some((event) => event.kind === 'commit' && event.urgent);
+    return queue.take(true).some((event) => event.kind === 'commit' && event.urgent);
   };
-  outbox.commit('a:0', mark(1), null);
+  queue.commit('a:0', partitionAt(1), null);
   expect([5, 2, 7].map(urgentAfter)).toEqual([false, true, false]);
 });
 

@@ -46,7 +46,7 @@ export function groupCases(kafka: () => KafkaCluster): void {
     );
     expect(await stalled.stop()).toMatchObject({ exit: 0 });
     expect(await counted()).toEqual(['30|30']);
-    expect(await shop.mirrored()).toEqual({ [`${shop.topic}-0`]: 15, [`${shop.topic}-1`]: 15 });
+    expect(await shop.groupOffsets()).toEqual({ [`${shop.topic}-0`]: 15, [`${shop.topic}-1`]: 15 });
     await membersHold(shop);
   });
 

@@ -54,7 +54,7 @@ export function logCases(kafka: () => KafkaCluster): void {
     );
     await shop.run();
     expect(await shop.ids()).toEqual(upTo(6));
-    expect(await shop.mirrored()).toEqual({ [`${shop.topic}-0`]: 16 });
+    expect(await shop.groupOffsets()).toEqual({ [`${shop.topic}-0`]: 16 });
   });
 
   test('a delete that compaction has reduced to its tombstone still deletes', async () => {

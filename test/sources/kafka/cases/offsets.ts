@@ -25,7 +25,7 @@ export function offsetCases(kafka: () => KafkaCluster): void {
     expect(await shop.ids()).toEqual(upTo(4));
     expect(shop.warnings).toContainEqual(expect.stringMatching(/gained partitions/));
     const topic = shop.topic;
-    expect(await shop.mirrored()).toEqual({
+    expect(await shop.groupOffsets()).toEqual({
       [`${topic}-0`]: 2,
       [`${topic}-1`]: 2,
       [`${topic}-2`]: 1,
@@ -106,7 +106,7 @@ export function offsetCases(kafka: () => KafkaCluster): void {
       { level: 'ok', message: 'Kafka: 1 broker, 3 topics, 3 partitions, 3 offsets to read, Debezium JSON' },
     ]);
     await shop.run({ dryRun: async () => {} });
-    expect(await shop.mirrored()).toEqual({});
+    expect(await shop.groupOffsets()).toEqual({});
     await shop.run();
     expect(await shop.ids()).toEqual(upTo(3));
     expect((await shop.check('{"datastream":{"time":1}}'))[0]?.message).toMatch(/no position in Kafka/);

@@ -7,19 +7,20 @@ import type { Decoded } from '../formats/record.ts';
 import { kafkaError } from './errors.ts';
 
 const ONE_PARTITION = 'Keep each table in one partition. If the topic has others, set firn.kafka.partitionedBy=table.';
-const [before, after] = [new Cells(), new Cells()];
 
-/** Partitions keep an order only among the messages of one key. This finds the changes that need more. */
-export class Disorder {
+/** Kafka orders only the messages of one key. This finds the changes that need more order than that. */
+export class OrderCheck {
   readonly #selection: Selection;
   readonly #keys = new WeakMap<Table, readonly number[]>();
+  readonly #before = new Cells();
+  readonly #after = new Cells();
 
   constructor(selection: Selection) {
     this.#selection = selection;
   }
 
-  /** For a change in a topic of several partitions. */
-  of(change: Change, { orphaned, joined }: Decoded, hasKey: boolean): RecordFault | undefined {
+  /** Why a change in a topic of several partitions cannot be applied safely, if it cannot. */
+  faultOf(change: Change, { orphaned, joined }: Decoded, hasKey: boolean): RecordFault | undefined {
     const { kind } = change;
     const fault = (what: string, why: string, fix: string) =>
       new RecordFault(`${what} ${qualifiedName(change.table)} ${why}`, kafkaError.kind('KAFKA_UNORDERED'), fix);
@@ -35,7 +36,8 @@ export class Disorder {
     if (!hasKey && (kind === 'update' || kind === 'delete')) {
       return fault('A change to a row of', `has no message key, so it ${unordered}`, ONE_PARTITION);
     }
-    // It belongs in the partitions of two keys, and is in one. A joined one was written to both, and they are the same.
+    // A key change affects the partitions of two keys, but is in only one. A joined change is safe: its delete and its
+    // insert were both found in this partition.
     if (kind === 'update' && !joined && this.#movesKey(change))
       return fault('A key change in', unordered, ONE_PARTITION);
     return undefined;
@@ -43,8 +45,8 @@ export class Disorder {
 
   #movesKey(change: Change): boolean {
     if (!change.before || !change.after) return false;
-    before.load(change.before);
-    after.load(change.after);
+    const before = this.#before.load(change.before);
+    const after = this.#after.load(change.after);
     return this.#keyOf(change.table).some((column) => {
       const [was, is] = [before.cell(column), after.cell(column)];
       return was !== undefined && is !== undefined && was !== is;

@@ -1,5 +1,5 @@
 /** Reads the zigzag varints and counted bytes that Kafka's records and Avro both use. It throws a `RangeError` at the end. */
-export class Varints {
+export class VarintReader {
   readonly bytes: Buffer;
   at: number;
 

@@ -8,14 +8,14 @@ const ANSWER_BYTES = 8 << 20;
 const PARTITION_BYTES = 2 << 20;
 const DIVERGING_EPOCH = 0;
 
-export interface Wanted {
+export interface FetchRequest {
   readonly partition: Partition;
   readonly offset: number;
   /** The leader epoch of the record before `offset`, or -1. With it the broker notices a log that was rewritten. */
   readonly epoch: number;
 }
 
-export interface Fetched {
+export interface FetchedPartition {
   readonly topicId: string;
   readonly index: number;
   readonly errorCode: number;
@@ -23,23 +23,31 @@ export interface Fetched {
   readonly stableOffset: number;
   readonly firstOffset: number;
   readonly aborted: readonly { readonly producer: bigint; readonly offset: number }[];
-  /** Where the broker's log parts from the one that was read. */
+  /** Set if the broker's log was rewritten: the first offset at which it differs from what firn read. */
   readonly divergesAt: number | undefined;
   readonly bytes: Buffer;
 }
 
-export interface FetchAnswer {
+export interface FetchResponse {
   readonly errorCode: number;
-  readonly partitions: readonly Fetched[];
+  readonly partitions: readonly FetchedPartition[];
 }
 
-/** Version 13 is the first to name a topic by its id, so no answer can come from a topic that was made anew. */
-export const fetchApi = createAPI<[waitMs: number, wanted: readonly Wanted[]], FetchAnswer>(1, 13, request, answer);
+/**
+ * Version 13 is the first to name a topic by its id, so no answer can come from a topic that was deleted and created
+ * again.
+ */
+export const fetchApi = createAPI<[waitMs: number, requests: readonly FetchRequest[]], FetchResponse>(
+  1,
+  13,
+  encodeRequest,
+  parseResponse,
+);
 
-function request(waitMs: number, wanted: readonly Wanted[]): Writer {
+function encodeRequest(waitMs: number, requests: readonly FetchRequest[]): Writer {
   // The broker fills its answer in this order, so only neighbours are put under one topic.
-  const runs: Wanted[][] = [];
-  for (const each of wanted) {
+  const runs: FetchRequest[][] = [];
+  for (const each of requests) {
     const last = runs.at(-1);
     if (last?.[0]?.partition.topic === each.partition.topic) last.push(each);
     else runs.push([each]);
@@ -65,7 +73,7 @@ function request(waitMs: number, wanted: readonly Wanted[]): Writer {
     .appendTaggedFields();
 }
 
-function answer(_id: number, _key: number, _version: number, reader: Reader): FetchAnswer {
+function parseResponse(_id: number, _key: number, _version: number, reader: Reader): FetchResponse {
   const errorCode = reader.skip(4).readInt16();
   const topics = list(reader.skip(4), () => {
     const topicId = reader.buffer.slice(reader.position, reader.position + 16).toString('base64url');
@@ -76,7 +84,7 @@ function answer(_id: number, _key: number, _version: number, reader: Reader): Fe
   return { errorCode, partitions: topics.flat() };
 }
 
-function partitionOf(reader: Reader, topicId: string): Fetched {
+function partitionOf(reader: Reader, topicId: string): FetchedPartition {
   const index = reader.readInt32();
   const errorCode = reader.readInt16();
   const stableOffset = Number(reader.skip(8).readInt64());

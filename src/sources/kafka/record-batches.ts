@@ -2,8 +2,8 @@ import { crc32c } from '@platformatic/kafka';
 import { messageOf } from '../../core/error.ts';
 import { CODECS } from './compression.ts';
 import { kafkaError } from './errors.ts';
-import type { Fetched } from './fetch.ts';
-import { Varints } from './varints.ts';
+import type { FetchedPartition } from './fetch-api.ts';
+import { VarintReader } from './varint-reader.ts';
 
 /** Where the fields of a batch's header begin. The length counts from `epoch`, and the checksum from `attributes`. */
 const AT = {
@@ -26,21 +26,25 @@ export interface Message {
   readonly value: Buffer | null;
 }
 
-export interface Batch {
-  /** None if it is a transaction's marker, was aborted, or has been emptied by compaction. */
+export interface RecordBatch {
+  /** Empty if the batch is a transaction marker, was aborted, or has been emptied by compaction. */
   readonly messages: readonly Message[];
-  /** The offset after it, which compaction leaves as it was. */
+  /** The offset after the batch. Compaction does not change it. */
   readonly end: number;
   readonly epoch: number;
-  /** One run of one producer. Undefined if that is not idempotent. */
+  /** Changes when the producer restarts. Undefined if the producer is not idempotent. */
   readonly producer: string | undefined;
 }
 
 /** The committed messages of a partition's answer, from `from` on. An answer may end in part of a batch. */
-export function* batchesOf({ bytes, aborted }: Fetched, from: number, partition: string): Generator<Batch> {
-  const toCome = aborted.toSorted((a, b) => b.offset - a.offset);
-  /** The producers whose transaction, as far as it has been read, will be aborted. */
-  const doomed = new Set<bigint>();
+export function* batchesOf(
+  { bytes, aborted }: FetchedPartition,
+  from: number,
+  partition: string,
+): Generator<RecordBatch> {
+  const pendingAborts = aborted.toSorted((a, b) => b.offset - a.offset);
+  /** The producers whose current transaction was aborted. An abort marker ends it. */
+  const aborting = new Set<bigint>();
   for (let at = 0; at + AT.epoch <= bytes.length; ) {
     const size = AT.epoch + bytes.readUInt32BE(at + AT.length);
     if (at + size > bytes.length) return;
@@ -56,22 +60,26 @@ export function* batchesOf({ bytes, aborted }: Fetched, from: number, partition:
     const attributes = batch.readInt16BE(AT.attributes);
     const end = first + batch.readInt32BE(AT.lastDelta) + 1;
     const id = batch.readBigInt64BE(AT.producer);
-    for (let next = toCome.at(-1); next && next.offset < end; next = toCome.at(-1)) {
-      doomed.add(next.producer);
-      toCome.pop();
+    for (let next = pendingAborts.at(-1); next && next.offset < end; next = pendingAborts.at(-1)) {
+      aborting.add(next.producer);
+      pendingAborts.pop();
     }
     let messages: Message[] = [];
     try {
       if (attributes & CONTROL) {
-        if (messagesOf(batch, first, 0)[0]?.key?.readInt16BE(2) === ABORT_MARKER) doomed.delete(id);
-      } else if (!(attributes & TRANSACTIONAL && doomed.has(id))) messages = messagesOf(batch, first, from);
+        if (messagesOf(batch, first, 0)[0]?.key?.readInt16BE(2) === ABORT_MARKER) aborting.delete(id);
+      } else if (!(attributes & TRANSACTIONAL && aborting.has(id))) messages = messagesOf(batch, first, from);
     } catch (error) {
       throw fault(`cannot be unpacked: ${messageOf(error)}`);
     }
-    // A transactional producer's id can change in mid-run, and it sends nothing twice.
-    const producer = id < 0n ? undefined : attributes & TRANSACTIONAL ? 'transactional' : String(id);
-    if (end > from) yield { messages, end, epoch: batch.readInt32BE(AT.epoch), producer };
+    if (end > from) yield { messages, end, epoch: batch.readInt32BE(AT.epoch), producer: producerOf(id, attributes) };
   }
+}
+
+function producerOf(id: bigint, attributes: number): string | undefined {
+  if (id < 0n) return undefined;
+  // A transactional producer's id can change while it runs, and it sends nothing twice.
+  return attributes & TRANSACTIONAL ? 'transactional' : String(id);
 }
 
 function messagesOf(batch: Buffer, first: number, from: number): Message[] {
@@ -79,8 +87,8 @@ function messagesOf(batch: Buffer, first: number, from: number): Message[] {
   if (count === 0) return [];
   const unpack = CODECS[batch.readInt16BE(AT.attributes) & CODEC];
   if (!unpack) throw new Error('its compression is not known');
-  const reader = new Varints(unpack(batch.subarray(AT.records)));
-  const field = () => {
+  const reader = new VarintReader(unpack(batch.subarray(AT.records)));
+  const nextField = () => {
     const length = reader.number();
     return length < 0 ? null : reader.take(length);
   };
@@ -90,7 +98,7 @@ function messagesOf(batch: Buffer, first: number, from: number): Message[] {
     // Past the attributes and the time. The headers, at the end, are not needed either.
     reader.at++;
     reader.skipNumber();
-    const message = { offset: first + reader.number(), key: field(), value: field() };
+    const message = { offset: first + reader.number(), key: nextField(), value: nextField() };
     if (message.offset >= from) messages.push(message);
     reader.at = end;
   }

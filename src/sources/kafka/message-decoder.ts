@@ -5,12 +5,12 @@ import { RecordFault } from '../formats/fault.ts';
 import { badRecordOf, JsonDecoder } from '../formats/json-decoder.ts';
 import { Decoded, type DecoderSettings, placeOfRecord, type RecordContext } from '../formats/record.ts';
 import type { AvroSchema } from './avro.ts';
-import type { Message } from './batches.ts';
 import type { Partition } from './cluster.ts';
-import { Disorder } from './disorder.ts';
-import { type KeyShape, Keys } from './keys.ts';
-import { FRAME_BYTES, type Registry, schemaIdOf } from './registry.ts';
-import { Tombstones } from './tombstones.ts';
+import { KeyParser, type KeyShape } from './key-parser.ts';
+import { OrderCheck } from './order-check.ts';
+import type { Message } from './record-batches.ts';
+import { FRAME_BYTES, type SchemaRegistry, schemaIdOf } from './schema-registry.ts';
+import { TombstoneDecoder } from './tombstones.ts';
 
 const NOTHING = Buffer.alloc(0);
 
@@ -21,25 +21,25 @@ export interface MessageSettings extends DecoderSettings {
 }
 
 /** Turns messages into changes: JSON or Avro, with the key columns that the message key names. */
-export class Messages {
-  /** They describe topics, not transactions, so they go with whichever commit comes next. */
-  readonly unsent: StateEntry[] = [];
+export class MessageDecoder {
+  /** State entries to store. They describe topics, not transactions, so they go with whichever commit comes next. */
+  readonly pendingState: StateEntry[] = [];
   readonly #settings: MessageSettings;
-  readonly #registry: Registry | undefined;
-  readonly #disorder: Disorder;
+  readonly #registry: SchemaRegistry | undefined;
+  readonly #orderCheck: OrderCheck;
   readonly #decoder: JsonDecoder;
-  readonly #keys = new Keys();
-  readonly #tombstones: Tombstones;
+  readonly #keys = new KeyParser();
+  readonly #tombstones: TombstoneDecoder;
   readonly #rowSchemas = new WeakMap<AvroSchema, RowSchema | undefined>();
   readonly #interleaved = new WeakMap<Table, Table>();
   readonly #warned = new Set<string>();
 
-  constructor(settings: MessageSettings, registry: Registry | undefined) {
+  constructor(settings: MessageSettings, registry: SchemaRegistry | undefined) {
     this.#settings = settings;
     this.#registry = registry;
-    this.#disorder = new Disorder(settings.selection);
+    this.#orderCheck = new OrderCheck(settings.selection);
     this.#decoder = new JsonDecoder({ ...settings, stamps: true });
-    this.#tombstones = new Tombstones(settings, this.unsent);
+    this.#tombstones = new TombstoneDecoder(settings, this.pendingState);
   }
 
   get formats(): ReadonlySet<string> {
@@ -56,7 +56,7 @@ export class Messages {
     }
   }
 
-  /** A message with no value is taken for a tombstone that follows no delete. */
+  /** A message with no value is decoded as a tombstone. The caller leaves out those that follow their delete. */
   decode({ topic, name }: Partition, message: Message, heldDelete?: Decoded): Decoded {
     const { key, value, offset } = message;
     const place = { file: name, offset };
@@ -68,23 +68,24 @@ export class Messages {
       const json = avro ? avro.json(value, FRAME_BYTES) : value;
       const decoded = this.#decoder.decode(json, context);
       const change = decoded.event && 'after' in decoded.event ? decoded.event : undefined;
-      if (decoded.note) this.unsent.push(decoded.note);
+      if (decoded.note) this.pendingState.push(decoded.note);
       if (shape && decoded.table && (change || (decoded.operation && !decoded.event))) {
         this.#tombstones.learn(topic.name, shape, decoded.table, change?.table);
       }
-      if (change && topic.width > 1 && this.#settings.partitionedBy === 'key') {
-        const fault = this.#disorder.of(change, decoded, key !== null);
-        decoded.event = fault
-          ? { ...badRecordOf(fault, json, place), table: decoded.table }
-          : { ...change, table: this.#spread(change.table) };
-        if (fault) [decoded.pairing, decoded.joined] = [undefined, false];
+      if (change && topic.partitionCount > 1 && this.#settings.partitionedBy === 'key') {
+        const fault = this.#orderCheck.faultOf(change, decoded, key !== null);
+        if (fault) {
+          decoded.event = { ...badRecordOf(fault, json, place), table: decoded.table };
+          decoded.pairing = undefined;
+          decoded.joined = false;
+        } else decoded.event = { ...change, table: this.#asInterleaved(change.table) };
       }
       return decoded;
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
-      return Object.assign(new Decoded(), {
-        event: badRecordOf(fault, value?.length ? value : (key ?? NOTHING), place),
-      });
+      const decoded = new Decoded();
+      decoded.event = badRecordOf(fault, value?.length ? value : (key ?? NOTHING), place);
+      return decoded;
     }
   }
 
@@ -122,7 +123,7 @@ export class Messages {
     return this.#rowSchemas.get(avro);
   }
 
-  #spread(table: Table): Table {
+  #asInterleaved(table: Table): Table {
     if (!this.#interleaved.has(table)) this.#interleaved.set(table, { ...table, interleaved: true });
     return this.#interleaved.get(table) as Table;
   }

@@ -1,15 +1,16 @@
 import type { Clock } from '../../core/clock.ts';
 import type { Micros, SourceEvent, StateEntry } from '../../core/event.ts';
-import type { Mark, PositionWriter } from './position.ts';
+import type { PartitionPosition, PositionWriter } from './position.ts';
 
 /**
- * Offsets that pass only heartbeats, or changes that the mapping drops, would otherwise wait until retention overtook
- * them. A source cannot tell which those are, so any offset that has moved is stored after this long.
+ * The target stores a position only along with changes. If a partition brings only heartbeats, or changes that the
+ * mapping drops, its stored offset would fall behind until retention deleted the records there. So an offset that has
+ * moved is stored after this long in any case.
  */
-const UNSTORED_MS = 6 * 3_600_000;
+const FORCE_COMMIT_MS = 6 * 3_600_000;
 
 /** The events that a read will yield next, from all its partitions. */
-export class Outbox {
+export class EventQueue {
   readonly #positions: PositionWriter;
   readonly #state: StateEntry[];
   readonly #clock: Clock;
@@ -26,15 +27,19 @@ export class Outbox {
     for (const event of events) this.#events.push(event);
   }
 
-  commit(partition: string, mark: Mark, time: Micros | null): void {
+  commit(partition: string, progress: PartitionPosition, time: Micros | null): void {
     if (this.#state.length > 0) this.add(this.#state.splice(0));
     this.#unstoredSince ??= this.#clock.now();
-    this.#events.push({ kind: 'commit', position: this.#positions.move(partition, mark), time });
+    this.#events.push({ kind: 'commit', position: this.#positions.move(partition, progress), time });
   }
 
-  /** `atRest`: no transaction has been begun in what was taken so far. */
-  take(atRest: boolean): SourceEvent[] {
-    if (atRest && this.#unstoredSince !== undefined && this.#clock.now() - this.#unstoredSince > UNSTORED_MS) {
+  /** Empties the queue. `betweenTransactions` says that no transaction is partly sent, so a commit may be added. */
+  take(betweenTransactions: boolean): SourceEvent[] {
+    if (
+      betweenTransactions &&
+      this.#unstoredSince !== undefined &&
+      this.#clock.now() - this.#unstoredSince > FORCE_COMMIT_MS
+    ) {
       this.#unstoredSince = undefined;
       this.#events.push({ kind: 'commit', position: this.#positions.position, time: null, urgent: true });
     }

@@ -12,7 +12,7 @@ export const FRAME_BYTES = 5;
 const SCHEMA_NOT_FOUND = 40403;
 const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|wrong version number|packet length too long/;
 
-const ANSWER = z.object({
+const SCHEMA_RESPONSE = z.object({
   schema: z.string(),
   schemaType: z.string().nullish(),
   references: z.array(z.object({ subject: z.string(), version: z.number() })).nullish(),
@@ -22,7 +22,7 @@ export const schemaIdOf = (bytes: Buffer | null) =>
   bytes && bytes[0] === 0 && bytes.length >= FRAME_BYTES ? bytes.readUInt32BE(1) : undefined;
 
 /** A Schema Registry with Confluent's API. An id means one schema for ever, so each is fetched once. */
-export class Registry {
+export class SchemaRegistry {
   readonly #kafka: KafkaSettings;
   readonly #url: string;
   readonly #signal: AbortSignal | undefined;
@@ -38,7 +38,7 @@ export class Registry {
     return this.#schemas.has(id);
   }
 
-  /** For an id that has been loaded. It throws what is wrong with a record that has this id. */
+  /** The schema of an id that `load` has fetched. It throws a `RecordFault` if that schema is missing or unusable. */
   schema(id: number): AvroSchema {
     const schema = this.#schemas.get(id);
     if (schema instanceof AvroSchema) return schema;
@@ -54,16 +54,17 @@ export class Registry {
     }
   }
 
-  /** Proves the address and the login. */
+  /** Checks the address and the login. */
   async check(): Promise<void> {
-    if (!Array.isArray(await this.#get('/schemas/types'))) throw this.#notOne();
+    if (!Array.isArray(await this.#get('/schemas/types'))) throw this.#notARegistry();
   }
 
+  /** The text of a schema, after the texts of all that it refers to. */
   async #texts(path: string, seen: Set<string>): Promise<string[]> {
     if (seen.has(path)) return [];
     seen.add(path);
-    const { data } = ANSWER.safeParse(await this.#get(path));
-    if (!data) throw this.#notOne();
+    const { data } = SCHEMA_RESPONSE.safeParse(await this.#get(path));
+    if (!data) throw this.#notARegistry();
     if ((data.schemaType ?? 'AVRO') !== 'AVRO') {
       throw new RecordFault(
         `The record's schema is ${data.schemaType}`,
@@ -100,8 +101,8 @@ export class Registry {
       });
     // The library's error holds the request's headers, so it is not kept as a cause.
     const { status, data } = await request().catch((error) => {
-      const lasts = UNTRUSTED.test(`${error.code} ${error.message}`) || error.syscall === 'open';
-      const code = lasts ? 'KAFKA_REGISTRY_REFUSED' : 'KAFKA_REGISTRY_UNAVAILABLE';
+      const isPermanent = UNTRUSTED.test(`${error.code} ${error.message}`) || error.syscall === 'open';
+      const code = isPermanent ? 'KAFKA_REGISTRY_REFUSED' : 'KAFKA_REGISTRY_UNAVAILABLE';
       throw kafkaError(code, `The Schema Registry cannot be reached: ${messageOf(error) || error.code}`, { place });
     });
     if (status === 200) return data;
@@ -114,7 +115,7 @@ export class Registry {
     throw kafkaError(code, `The Schema Registry answered ${path} with status ${status}`, { place });
   }
 
-  #notOne(): FirnError {
+  #notARegistry(): FirnError {
     return kafkaError('KAFKA_REGISTRY_REFUSED', 'The answer is not that of a Schema Registry', { place: this.#url });
   }
 }

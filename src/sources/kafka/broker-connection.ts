@@ -9,12 +9,16 @@ import type { BrokerAddress, KafkaSettings } from './settings.ts';
 
 const CLIENT_CERTIFICATE = /alert (certificate|bad certificate|unknown ca|handshake failure|access denied)/;
 const SERVER_CERTIFICATE = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|wrong version number|packet length too long/;
-const LOGIN = /SASL_AUTHENTICATION_FAILED|UNSUPPORTED_SASL_MECHANISM|ILLEGAL_SASL_STATE|server signature|the token was/;
+const LOGIN = /SASL_AUTHENTICATION_FAILED|UNSUPPORTED_SASL_MECHANISM|ILLEGAL_SASL_STATE|server signature/;
+const CONNECTION_LOST = /Connection closed|ECONNRESET/;
+
+class TokenRefusedError extends Error {}
+class ClosedByBrokerError extends Error {}
 
 export const addressOf = ({ host, port }: BrokerAddress) => `${host.includes(':') ? `[${host}]` : host}:${port}`;
 
 /** One connection to a broker, made when it is first needed and again after any failure. */
-export class Link {
+export class BrokerConnection {
   readonly address: BrokerAddress;
   readonly #kafka: KafkaSettings;
   readonly #timeoutMs: number;
@@ -28,24 +32,28 @@ export class Link {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** An answer is returned whatever error codes it holds. Only a failure to get one is thrown. */
-  ask<Request extends unknown[], Answer>(api: API<Request, Answer>, ...request: Request): Promise<Answer> {
+  /** Returns the response even if it holds error codes. It throws only if no response comes. */
+  request<Request extends unknown[], Answer>(api: API<Request, Answer>, ...args: Request): Promise<Answer> {
     return new Promise<Answer>((resolve, reject) => {
       if (this.#closed) throw new Error('the connection is closed');
       const { connection, ready } = this.#connect();
       const drop = (error: unknown) => this.#drop(connection, error);
       const timer = setTimeout(() => drop(new Error(`no answer in ${this.#timeoutMs / 1000} s`)), this.#timeoutMs);
-      const settle =
-        <T>(how: (value: T) => void) =>
-        (value: T) => {
-          clearTimeout(timer);
-          this.#waiting.delete(fail);
-          how(value);
-        };
-      const [succeed, fail] = [settle(resolve), settle(reject)];
+      const stopWaiting = () => {
+        clearTimeout(timer);
+        this.#waiting.delete(fail);
+      };
+      const succeed = (response: Answer) => {
+        stopWaiting();
+        resolve(response);
+      };
+      const fail = (error: unknown) => {
+        stopWaiting();
+        reject(error);
+      };
       this.#waiting.add(fail);
       ready
-        .then(() => api.async(connection, ...request))
+        .then(() => api.async(connection, ...args))
         .then(succeed, (error) => (error instanceof ResponseError ? succeed(error.response as Answer) : drop(error)));
     }).catch((error) => Promise.reject(failureOf(error, this.address)));
   }
@@ -59,12 +67,12 @@ export class Link {
     if (this.#open) return this.#open;
     const connection = new Connection('firn', optionsOf(this.#kafka, this.address));
     connection.on('error', (error) => this.#drop(connection, error));
-    connection.on('close', () => this.#drop(connection, new Error('the broker closed the connection')));
+    connection.on('close', () => this.#drop(connection, new ClosedByBrokerError('the broker closed the connection')));
     this.#open = { connection, ready: connection.connect(this.address.host, this.address.port) as Promise<void> };
     return this.#open;
   }
 
-  /** Answers come in order, so after one failure none of those that wait can come. */
+  /** Responses come in order, so one failure fails every request that is still waiting. */
   #drop(connection: Connection, error: unknown): void {
     if (this.#open?.connection !== connection) return;
     this.#open = undefined;
@@ -94,7 +102,7 @@ function optionsOf({ tls, caFile, login, timeoutMs }: KafkaSettings, { host }: B
         token,
         // A broker refuses a token with an explanation, and no error code.
         authBytesValidator: (bytes, done) =>
-          done(token && bytes.length > 0 ? new Error(`the token was refused: ${bytes}`) : null, bytes),
+          done(token && bytes.length > 0 ? new TokenRefusedError(`the token was refused: ${bytes}`) : null, bytes),
       },
     };
   } catch (cause) {
@@ -102,24 +110,31 @@ function optionsOf({ tls, caFile, login, timeoutMs }: KafkaSettings, { host }: B
   }
 }
 
+type Cause = Error & { code?: string; apiId?: string; serverErrorMessage?: string };
+
+/** An error and its causes, outermost first. */
+function causesOf(error: unknown): Cause[] {
+  if (!(error instanceof Error)) return [];
+  return [error, ...causesOf(error instanceof AggregateError ? error.errors[0] : error.cause)];
+}
+
+/** Sorts an error of the client library, or of Node's TLS, into a failed login, a TLS fault or an outage. */
 function failureOf(error: unknown, address: BrokerAddress): FirnError {
   if (error instanceof FirnError) return error;
-  const chain: (Error & { code?: string; apiId?: string; serverErrorMessage?: string })[] = [];
-  for (let each = error; each instanceof Error; each = each instanceof AggregateError ? each.errors[0] : each.cause) {
-    chain.push(each);
-  }
+  const chain = causesOf(error);
   const all = chain.map(({ code, apiId, message }) => `${code} ${apiId} ${message}`).join();
   const root = chain.at(-1);
   const reason = scrub(root?.serverErrorMessage || messageOf(root ?? error))
     .slice(0, 300)
     .trim();
   const details = { place: addressOf(address), cause: error };
-  if (LOGIN.test(all) || CLIENT_CERTIFICATE.test(all)) {
+  const isTokenRefused = chain.some((each) => each instanceof TokenRefusedError);
+  if (isTokenRefused || LOGIN.test(all) || CLIENT_CERTIFICATE.test(all)) {
     return kafkaError('KAFKA_LOGIN', `The broker refused the login: ${reason}`, details);
   }
   if (SERVER_CERTIFICATE.test(all)) return kafkaError('KAFKA_TLS', `TLS with the broker failed: ${reason}`, details);
-  const hungUp = /closed the connection|Connection closed|ECONNRESET/.test(all);
-  const fix = hungUp
+  const wasClosed = chain.some((each) => each instanceof ClosedByBrokerError) || CONNECTION_LOST.test(all);
+  const fix = wasClosed
     ? 'Check that the broker is up, and that firn.kafka.tls and the login suit its listener.'
     : undefined;
   return kafkaError('KAFKA_UNAVAILABLE', `The broker cannot be reached: ${reason}`, { ...details, fix });

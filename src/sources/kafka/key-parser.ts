@@ -18,7 +18,7 @@ export interface KeyShape {
 }
 
 /** Reads message keys that are JSON objects of key columns, with or without Kafka Connect's envelope. */
-export class Keys {
+export class KeyParser {
   readonly #tape = new Tape();
   readonly #schemas = new ByteCache(4096, (tape, token): ConnectField => JSON.parse(tape.text(token)));
   readonly #shapes = new Map<ConnectField | undefined, Map<string, KeyShape>>();
@@ -33,7 +33,7 @@ export class Keys {
       if (tape.space(tape.parse(key, start, key.length)) < key.length) return undefined;
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
-      // A value of GoldenGate's may begin with a brace. A member's name after it shows what was meant.
+      // A GoldenGate key may begin with a brace. Only a member name after it shows that JSON was meant.
       if (!/^\{\s*"/.test(key.toString('latin1', start, start + 64))) return undefined;
       throw new RecordFault(fault.message.replace('The record', 'The message key'));
     }

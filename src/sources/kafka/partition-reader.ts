@@ -1,0 +1,282 @@
+import type { Micros, SourceEvent } from '../../core/event.ts';
+import type { Log } from '../../core/log.ts';
+import { type Decoded, placeOfRecord } from '../formats/record.ts';
+import type { Classification } from './change-history.ts';
+import type { Partition } from './cluster.ts';
+import { Deduplicator, sequenceOf } from './deduplicator.ts';
+import type { EventQueue } from './event-queue.ts';
+import type { FetchRequest } from './fetch-api.ts';
+import type { MessageDecoder } from './message-decoder.ts';
+import type { PartitionPosition } from './position.ts';
+import type { Message, RecordBatch } from './record-batches.ts';
+
+/** Roughly the memory of an event, not counting its row images. */
+const EVENT_BYTES = 300;
+
+export interface PartitionContext {
+  readonly decoder: MessageDecoder;
+  /** Decodes the records of a lookback, so that they do not change the table definitions in `decoder`. */
+  readonly lookbackDecoder: MessageDecoder;
+  readonly queue: EventQueue;
+  readonly log: Log;
+  /** How many changes are remembered to find duplicates. */
+  readonly historySize: number;
+}
+
+/**
+ * Turns one partition's messages into transactions.
+ *
+ * Consecutive changes of one source transaction commit together. They are buffered until the next transaction begins
+ * or the partition goes quiet. A transaction that is too large to buffer is streamed: its events go out as they come,
+ * and no other partition may be read until it ends.
+ *
+ * Duplicates are found by comparing with recent changes, and after a restart those are unknown. So at the first record
+ * that could be a duplicate, the reader does a lookback: it fetches the records before its offset again, only to
+ * remember them, and then goes on.
+ */
+export class PartitionReader {
+  readonly partition: Partition;
+  /** The size of the buffered events. */
+  bufferedBytes = 0;
+  isStreaming = false;
+  /** With `--once`: the partition has been read as far as the run goes. */
+  isDone: boolean;
+  /** When its last record came, and since when its fetches have failed. */
+  heardAt = 0;
+  failingSince: number | undefined;
+
+  readonly #context: PartitionContext;
+  readonly #until: number;
+  /** The offset after the last record taken. */
+  #offset: number;
+  #epoch: number;
+  #committed: number;
+  #latestTime: Micros;
+
+  #isOpen = false;
+  #buffered: SourceEvent[] = [];
+  #transactionId: string | undefined;
+  #time: Micros | null = null;
+  /** A delete that may turn out to be the first half of a key change. */
+  #heldDelete: Decoded | undefined;
+
+  #deduplicator: Deduplicator;
+  /** The key of the record before, if that was a delete. */
+  #deletedKey: Buffer | null | undefined;
+  /** The latest commit time before this read began. Undefined once the lookback has begun, or if none is needed. */
+  #lookbackTime: Micros | undefined;
+  /** During a lookback, its next offset. */
+  #lookbackOffset: number | undefined;
+  #wasDuplicate = false;
+  #warnedOfAmbiguity = false;
+
+  constructor(partition: Partition, from: PartitionPosition, until: number, context: PartitionContext) {
+    this.partition = partition;
+    this.#context = context;
+    this.#until = until;
+    this.#offset = this.#committed = from.offset;
+    this.#epoch = from.epoch;
+    this.#latestTime = from.time;
+    this.#lookbackTime = from.offset > 0 ? from.time : undefined;
+    this.#deduplicator = new Deduplicator(context.historySize);
+    // A checkpoint beyond the end may mean that the log was cut back, which only a fetch can tell.
+    this.isDone = from.offset === until;
+  }
+
+  get request(): FetchRequest {
+    const { partition } = this;
+    return this.#lookbackOffset === undefined
+      ? { partition, offset: this.#offset, epoch: this.#epoch }
+      : { partition, offset: this.#lookbackOffset, epoch: -1 };
+  }
+
+  /** The offset of the first record that has yet to be taken. */
+  get offset(): number {
+    return this.#offset;
+  }
+
+  /** Returns false if the rest of the fetch must be dropped. `firstOffset` is that of the partition's oldest record. */
+  take(batch: RecordBatch, firstOffset: number): boolean {
+    if (this.#lookbackOffset !== undefined) return this.#takeLookback(batch);
+    for (const message of batch.messages) {
+      if (!this.#accept(message, batch, firstOffset)) return false;
+    }
+    [this.#offset, this.#epoch] = [batch.end, batch.epoch];
+    return true;
+  }
+
+  /** Sends what need not be buffered: a streamed transaction's events, or an offset that moved past no change. */
+  flush(): void {
+    if (this.isStreaming) this.stream();
+    else if (!this.#isOpen) this.commit();
+  }
+
+  /** Sends the buffered events before their transaction has ended. */
+  stream(): void {
+    this.isStreaming = true;
+    this.#context.queue.add(this.#buffered);
+    this.#buffered = [];
+    this.bufferedBytes = 0;
+  }
+
+  /** Ends the open transaction. */
+  commit(): void {
+    this.isDone ||= this.#offset >= this.#until;
+    if (this.#offset === this.#committed && !this.#isOpen) return;
+    this.#releaseDelete();
+    const { queue } = this.#context;
+    const { name, topic } = this.partition;
+    queue.add(this.#buffered);
+    queue.commit(
+      name,
+      {
+        offset: this.#offset,
+        topicId: topic.id,
+        epoch: this.#epoch,
+        partitionCount: topic.partitionCount,
+        time: this.#latestTime,
+      },
+      this.#time,
+    );
+    this.#buffered.length = this.bufferedBytes = 0;
+    this.#isOpen = this.isStreaming = false;
+    this.#time = null;
+    this.#committed = this.#offset;
+  }
+
+  /** Continues at another offset, because the broker does not have the one that was requested. */
+  seek(offset: number): void {
+    if (this.#lookbackOffset !== undefined && offset <= this.#offset) {
+      this.#lookbackOffset = offset < this.#offset ? offset : undefined;
+      return;
+    }
+    this.#offset = offset;
+    this.#epoch = -1;
+    this.#lookbackOffset = undefined;
+    this.#deletedKey = undefined;
+    // A skipped change may be sent again. The changes after it must then be applied again too, so forget them.
+    this.#deduplicator = new Deduplicator(this.#context.historySize);
+    this.#lookbackTime = undefined;
+    this.commit();
+  }
+
+  /** Returns false if the message was not taken, because a lookback has begun or `--once` has reached its end. */
+  #accept(message: Message, batch: RecordBatch, firstOffset: number): boolean {
+    const isTombstone = !message.value?.length;
+    // Only the record before it can tell whether this tombstone follows its delete.
+    if (isTombstone && this.#deletedKey === undefined && this.#beginLookback(firstOffset)) return false;
+    const record = this.#isRedundantTombstone(message)
+      ? undefined
+      : this.#context.decoder.decode(this.partition, message, this.#heldDelete);
+    if (record) {
+      if (this.#needsLookback(record) && this.#beginLookback(firstOffset)) return false;
+      if (this.#isOpen && !record.joined && this.#beginsAnother(record)) this.commit();
+    }
+    if (!this.#isOpen && message.offset >= this.#until) {
+      this.commit();
+      this.isDone = true;
+      return false;
+    }
+    [this.#offset, this.#epoch] = [message.offset + 1, batch.epoch];
+    const classification = this.#classify(message, record, batch);
+    if (record && classification !== 'duplicate') this.#add(record);
+    if (record?.event) this.#logDuplicate(classification, message);
+    return true;
+  }
+
+  /** Whether the record could be a duplicate of one from before this read. */
+  #needsLookback(record: Decoded): boolean {
+    const time = record.transaction?.time ?? 0;
+    return time <= (this.#lookbackTime ?? -1) && Boolean(record.event) && sequenceOf(record) !== undefined;
+  }
+
+  #add(record: Decoded): void {
+    const { boundary, transaction, event, group } = record;
+    if (record.joined) this.#heldDelete = undefined;
+    else if (event) this.#releaseDelete();
+    if (transaction) {
+      this.#transactionId = group;
+      this.#time = transaction.time;
+      this.#latestTime = Math.max(this.#latestTime, transaction.time ?? 0);
+    }
+    if (record.pairing !== undefined) this.#heldDelete = record;
+    else if (event) this.#buffer(event);
+
+    // A record too broken to say where it belongs stays with the open transaction.
+    const isGrouped = transaction ? group !== undefined : this.#isOpen;
+    const continues = boundary ? boundary === 'first' || boundary === 'middle' : isGrouped;
+    if (event) this.#isOpen = true;
+    if (this.#isOpen && !continues && !this.#heldDelete) this.commit();
+  }
+
+  /**
+   * A transaction's first or last record may be in another partition, so its id is compared as well as its boundary
+   * marks.
+   */
+  #beginsAnother({ boundary, transaction, group }: Decoded): boolean {
+    if (boundary === 'first' || boundary === 'only') return true;
+    return transaction !== undefined && (group !== this.#transactionId || (group === undefined && !boundary));
+  }
+
+  #buffer(event: SourceEvent): void {
+    this.#buffered.push(event);
+    this.bufferedBytes += EVENT_BYTES;
+    if ('after' in event) this.bufferedBytes += (event.before?.length ?? 0) + (event.after?.length ?? 0);
+    else if ('raw' in event) this.bufferedBytes += event.raw.length;
+  }
+
+  #releaseDelete(): void {
+    if (this.#heldDelete?.event) this.#buffer(this.#heldDelete.event);
+    this.#heldDelete = undefined;
+  }
+
+  /** Whether the message is a tombstone with no effect: it has no key, or it follows the delete of its key. */
+  #isRedundantTombstone({ key, value }: Message): boolean {
+    return !value?.length && (!key || this.#deletedKey?.equals(key) === true);
+  }
+
+  #classify({ key }: Message, record: Decoded | undefined, { producer }: RecordBatch): Classification {
+    this.#deletedKey = key && record?.operation === 'delete' ? Buffer.from(key) : null;
+    return record ? this.#deduplicator.classify(key, record, producer) : 'new';
+  }
+
+  #logDuplicate(classification: Classification, { offset }: Message): void {
+    const { log } = this.#context;
+    const place = () => placeOfRecord({ file: this.partition.name, offset });
+    if (classification === 'duplicate' && !this.#wasDuplicate)
+      log.info({ place: place() }, 'Dropping records that were written twice');
+    if (classification === 'ambiguous' && !this.#warnedOfAmbiguity) {
+      this.#warnedOfAmbiguity = true;
+      const fix =
+        "Set enable.idempotence=true on the connector's producer, so that a repeat can be told from an equal row.";
+      log.warn(
+        { place: place(), fix },
+        'A change to a table with no key is just like the one before, and is applied again',
+      );
+    }
+    this.#wasDuplicate = classification === 'duplicate';
+  }
+
+  /** Returns whether a lookback has begun. If so, the current record will be fetched again after it. */
+  #beginLookback(firstOffset: number): boolean {
+    const from = Math.max(firstOffset, this.#offset - this.#context.historySize);
+    const isNeeded = this.#lookbackTime !== undefined && from < this.#offset;
+    this.#lookbackTime = undefined;
+    if (isNeeded) [this.#lookbackOffset, this.#deduplicator] = [from, new Deduplicator(this.#context.historySize)];
+    return isNeeded;
+  }
+
+  #takeLookback(batch: RecordBatch): boolean {
+    const { lookbackDecoder } = this.#context;
+    for (const message of batch.messages) {
+      if (message.offset >= this.#offset) break;
+      this.#classify(
+        message,
+        this.#isRedundantTombstone(message) ? undefined : lookbackDecoder.decode(this.partition, message),
+        batch,
+      );
+    }
+    this.#lookbackOffset = batch.end < this.#offset ? batch.end : undefined;
+    return this.#lookbackOffset !== undefined;
+  }
+}
