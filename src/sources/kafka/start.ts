@@ -90,10 +90,8 @@ export async function resumePositions(
     const [progress, { topic }] = [stored.get(partition.name), partition];
     if (progress?.topicId === topic.id)
       positions.set(partition.name, { ...progress, partitionCount: topic.partitionCount });
-    else if (progress)
-      handleGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
-    if (progress?.topicId === topic.id && progress.partitionCount < topic.partitionCount)
-      grown.add(topic.name);
+    else if (progress) handleGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
+    if (progress?.topicId === topic.id && progress.partitionCount < topic.partitionCount) grown.add(topic.name);
   }
   for (const place of grown) {
     const fix = 'If firn was behind when they were added, have the connector take a snapshot of the table.';

@@ -1,12 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import { mysqlError } from '../errors.ts';
 import type { TextRow } from './connection.ts';
-import { bigEndian } from './digits.ts';
+import { bigEndian } from './digit-buffer.ts';
 import type { QueryEvent } from './events.ts';
-import { bounded, type Codec, verbatim } from './sink.ts';
+import { type Converter, lengthLimited, verbatim } from './row-writer.ts';
 
 export interface Charset {
-  readonly codec: Codec;
+  readonly converter: Converter;
   /** Undefined if some bytes stand for no character, unless `lenient`, which gives U+FFFD for them. */
   decode(bytes: Buffer, lenient?: boolean): string | undefined;
 }
@@ -27,8 +27,8 @@ const GB_QUADS = `SELECT ${0x81300030} + x.n DIV 10 * ${2 ** 24} + x.n MOD 10 * 
   ${PAIRS}, ${HEX} z WHERE x.n < 40 AND y.n > 128 AND z.n < 10`;
 
 /**
- * A server's character sets. Their tables are asked of the server when first needed, because its own differ from every
- * library's in places: so text arrives as a client of the server would see it.
+ * A server's character sets. Their conversion tables differ in places from those of every library, so each is read
+ * from the server when first needed. Text then arrives exactly as a client of the server would see it.
  */
 export class Charsets {
   readonly #query: (sql: string) => Promise<TextRow[]>;
@@ -39,6 +39,7 @@ export class Charsets {
     this.#query = query;
   }
 
+  /** The text of a logged statement, decoded from its client's character set. */
   async statement({ bytes, sql, clientCollation }: QueryEvent): Promise<string> {
     if (clientCollation === undefined || bytes.every((byte) => byte < 0x80)) return sql;
     return (await this.named(await this.nameOf(clientCollation))).decode(bytes, true) ?? sql;
@@ -60,12 +61,12 @@ export class Charsets {
 
   async named(name: string): Promise<Charset> {
     if (/^(utf8(mb[34])?|binary)$/.test(name)) return UTF8;
-    const charset = this.#charsets.get(name) ?? wideCharset(name) ?? (await this.#learn(name));
+    const charset = this.#charsets.get(name) ?? wideCharset(name) ?? (await this.#loadFromServer(name));
     this.#charsets.set(name, charset);
     return charset;
   }
 
-  async #learn(name: string): Promise<Charset> {
+  async #loadFromServer(name: string): Promise<Charset> {
     const known = await this.#query(
       'SELECT CHARACTER_SET_NAME name, MAXLEN size FROM information_schema.CHARACTER_SETS',
     );
@@ -92,23 +93,23 @@ export class Charsets {
 /** Older servers call utf8mb3 `utf8`. */
 export const canonicalName = (name: string): string => (name === 'utf8' ? 'utf8mb3' : name);
 
-/** Whether its text is valid is judged later, with that of every other source. */
+/** UTF-8 is passed on unchecked. It is validated later, in the same place as the text of every other source. */
 const UTF8: Charset = {
-  codec: verbatim,
+  converter: verbatim,
   decode: (bytes, lenient) => (lenient || isUtf8(bytes) ? bytes.toString() : undefined),
 };
 
 function charsetOf(name: string, keepsAscii: boolean, decode: Charset['decode']): Charset {
-  const codec: Codec = (sink, data, start, end) => {
+  const converter: Converter = (row, data, start, end) => {
     let seen = keepsAscii ? 0 : 0x80;
     for (let at = start; at < end && seen < 0x80; at++) seen |= data[at] as number;
-    if (seen < 0x80) return sink.bytes(data, start, end);
+    if (seen < 0x80) return row.bytes(data, start, end);
     const text = decode(data.subarray(start, end));
     if (text === undefined)
-      sink.invalidValue(`has bytes that are no character in ${name}`, data.toString('hex', start, end));
-    else sink.text(text);
+      row.invalidValue(`has bytes that are no character in ${name}`, data.toString('hex', start, end));
+    else row.text(text);
   };
-  return { codec: bounded(codec), decode };
+  return { converter: lengthLimited(converter), decode };
 }
 
 function wideCharset(name: string): Charset | undefined {

@@ -59,9 +59,10 @@ function parse(type: string): ColumnType | undefined {
     return { family, name, size: 0, scale: 0, unsigned: false, labels: labelsOf(type) };
   const [, first, second = 0] = /^\w+\((\d+)(?:, ?(\d+))?\)/.exec(type) ?? [];
   const blob = /^(\w*)(text|blob)$/.exec(name);
-  const usual = family === 'decimal' ? 10 : /^(bit|char|binary)$/.test(name) ? 1 : 0;
-  const size = INTEGER_BYTES[name] ?? (blob ? BLOB_PREFIXES.indexOf(blob[1] ?? '') + 1 : Number(first ?? usual));
-  // The log does not say how long these are; and the server never shows the century of a YEAR(2).
+  const defaultSize = family === 'decimal' ? 10 : /^(bit|char|binary)$/.test(name) ? 1 : 0;
+  const size = INTEGER_BYTES[name] ?? (blob ? BLOB_PREFIXES.indexOf(blob[1] ?? '') + 1 : Number(first ?? defaultSize));
+  // Unsupported: times with a fraction in MariaDB 5.3's format, whose length the log does not give, and YEAR(2), whose
+  // century the server never shows.
   if (!family || (size > 0 && type.includes('mariadb-5.3')) || (family === 'year' && size === 2)) return undefined;
   return { family, name, size, scale: Number(second), unsigned: /\b(unsigned|zerofill)\b/i.test(type), labels: [] };
 }
@@ -82,7 +83,10 @@ export function typeOf(column: ColumnDefinition): ColumnType {
   return type;
 }
 
-/** The catalog shows `?` for a character beyond U+FFFF, so only a log with full metadata can tell this label. */
+/**
+ * Whether an ENUM or SET label from the catalog may be wrong. The catalog shows `?` for any character beyond U+FFFF,
+ * and only a log with full metadata has the real one.
+ */
 export function isDoubtful(label: string, charset: string | null): boolean {
   return label.includes('?') && /^(utf8mb4|utf16(le)?|utf32|gb18030|binary)$/.test(charset ?? 'binary');
 }

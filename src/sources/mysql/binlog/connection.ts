@@ -6,7 +6,7 @@ import { type Address, addressOf } from './address.ts';
 import type { CopiedRow, CopyReader } from './copy.ts';
 import type { Flavour } from './events.ts';
 import { failureOf } from './failure.ts';
-import { Wire } from './wire.ts';
+import { PacketReader } from './packet-reader.ts';
 
 export interface Server {
   readonly url: string;
@@ -23,8 +23,8 @@ const COM_QUERY = '\x03';
 const CHUNK = 256 * 1024;
 
 /**
- * Whatever the server's defaults, values are spelled one way, no row is left out, and a slow reader is waited for. So is
- * a session that stands idle while another reads a large table, or while the stream catches up with its snapshot.
+ * Overrides the server's defaults, so that values always have the same text and no row is left out. The long timeouts
+ * let a session wait for a slow reader, for another session's copy, or for the stream to catch up with its snapshot.
  */
 const SESSION = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, sql_auto_is_null = 0,
   sql_select_limit = 18446744073709551615, sql_big_selects = 1, net_write_timeout = 86400, wait_timeout = 86400`;
@@ -93,32 +93,33 @@ export class Connection {
     // Text then comes in its column's own character set, as it does in the log.
     await this.query('SET character_set_results = binary');
     const bell = new Bell();
-    const wire = this.borrow(Buffer.from(COM_QUERY + sql), timeout, bell.ring);
+    const packets = this.borrow(Buffer.from(COM_QUERY + sql), timeout, bell.ring);
     let finished = false;
     try {
       do {
-        while (!wire.next()) await bell.wait(timeout);
-        if (wire.data[wire.start] === 0) throw mysqlError('MYSQL_REFUSED', 'MySQL answered a SELECT with no result');
-      } while (!wire.isLast);
+        while (!packets.next()) await bell.wait(timeout);
+        if (packets.data[packets.start] === 0)
+          throw mysqlError('MYSQL_REFUSED', 'MySQL answered a SELECT with no result');
+      } while (!packets.isEof);
       while (!finished) {
         const rows: CopiedRow[] = [];
-        for (let bytes = 0; bytes < CHUNK && !finished && wire.next(); bytes += wire.end - wire.start + 32) {
-          if (wire.isLast) finished = true;
-          else rows.push(reader.read(wire.data, wire.start, wire.end));
+        for (let bytes = 0; bytes < CHUNK && !finished && packets.next(); bytes += packets.end - packets.start + 32) {
+          if (packets.isEof) finished = true;
+          else rows.push(reader.read(packets.data, packets.start, packets.end));
         }
         if (rows.length > 0) yield rows;
         else if (!finished) await bell.wait(timeout);
       }
     } finally {
       if (!finished) this.close();
-      wire.release();
+      packets.release();
       if (finished) await this.query('SET character_set_results = utf8mb4');
     }
   }
 
   /** Sends a command, and reads the answer without the driver. */
-  borrow(command: Buffer, timeout: number, wake: () => void): Wire {
-    return new Wire(socketOf(this.#driver), command, timeout, wake);
+  borrow(command: Buffer, timeout: number, wake: () => void): PacketReader {
+    return new PacketReader(socketOf(this.#driver), command, timeout, wake);
   }
 
   /** Whatever is in flight fails. */

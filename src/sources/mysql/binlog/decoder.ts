@@ -1,13 +1,19 @@
 import { basename } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { loadZstd } from '../../../core/zstd.ts';
-import { EVENT_HEADER, inflateEvent, Payload } from './compression.ts';
-import { Cursor } from './cursor.ts';
-import type { BinlogEvent, Flavour, Header, RowsEvent } from './events.ts';
+import { ByteReader } from './byte-reader.ts';
+import { CompressedTransaction, EVENT_HEADER, inflateEvent } from './compression.ts';
+import type { BinlogEvent, EventHeader, Flavour, RowsEvent } from './events.ts';
 import { decodingError, unknownInput } from './failure.ts';
 import { GtidSet } from './gtid.ts';
-import { LoggedTable } from './table-map.ts';
-import { mariadbGtid, mariadbGtidList, mysqlGtid, query, taggedGtid, xaPrepare } from './transactions.ts';
+import { RowWriter } from './row-writer.ts';
+import { LazyTableMap } from './table-map.ts';
+import { mariadbGtid, mariadbGtidList, mysqlGtid, queryEvent, taggedGtid, xaPrepare } from './transactions.ts';
+
+// Written by hand because `@vlasky/zongji` 0.9.0 fails firn's specimens on MySQL 9. It gives no rows for a compressed
+// transaction, a partial JSON update or a table with a VECTOR column. It also changes values: the year 0000 becomes
+// 1900, a geometry loses its SRID, a decimal inside JSON becomes a string, and some latin1 and sjis characters differ
+// from the server's. Reading 100,000 rows took it about twice the CPU time.
 
 const EVENT = {
   query: 2,
@@ -31,10 +37,11 @@ const EVENT = {
 };
 
 /**
- * A stop; the variables and files of a statement, which itself follows; the statement behind rows; group replication's
- * bookkeeping; and MariaDB's checkpoint and start of encryption, which the server undoes before it sends.
+ * Event types that change no row: STOP; the variables and files of a statement, which itself follows; the SQL text
+ * behind rows; group replication's bookkeeping; MariaDB's checkpoint; and its start of encryption, since the server
+ * decrypts before it sends.
  */
-const HARMLESS = new Set([3, 5, 9, 11, 13, 14, 17, 28, 29, 160, 36, 37, 161, 164]);
+const IGNORED = new Set([3, 5, 9, 11, 13, 14, 17, 28, 29, 160, 36, 37, 161, 164]);
 
 interface RowsFormat {
   readonly change: RowsEvent['change'];
@@ -56,56 +63,59 @@ const ROWS = new Map<number, RowsFormat>([
   [EVENT.partialUpdate, { change: 'update', hasExtra: true }],
 ]);
 
+/** Where the fields of an event's header begin. */
+const AT = { type: 4, serverId: 5, size: 9, end: 13, flags: 17 };
 const FLAG = { inUse: 1, artificial: 0x20, ignorable: 0x80 };
 const CHECKSUM = 4;
-/** Tables get new numbers as the server reopens them, so old maps are let go past this many. */
+/** A table gets a new number whenever the server reopens it, so the maps are dropped when there are more than this. */
 const MAPS_KEPT = 4096;
 
-/**
- * Turns the events of a binary log into records.
- *
- * `@vlasky/zongji` cannot serve: it refuses compressed transactions and partial JSON updates, and it makes an object
- * of every row and a JavaScript value of every cell.
- */
-export class Decoder {
+/** Decodes the events of one binary log stream, in order. Rows stay as bytes until a `RowReader` reads them. */
+export class BinlogDecoder {
   #flavour: Flavour = 'mysql';
   #file: string;
   #position = 0;
   /** A dump's first event comes before any description of the format, with the checksum that firn asked for. */
   #checksummed = true;
-  readonly #maps = new Map<number, LoggedTable>();
-  #payload: { readonly events: Payload; readonly offset: number } | undefined;
+  readonly #maps = new Map<number, LazyTableMap>();
+  readonly #writer = new RowWriter();
+  #payload: { readonly events: CompressedTransaction; readonly offset: number } | undefined;
 
   private constructor(file: string) {
     this.#file = file;
   }
 
-  static async open(file = ''): Promise<Decoder> {
+  static async open(file = ''): Promise<BinlogDecoder> {
     await loadZstd();
-    return new Decoder(file);
+    return new BinlogDecoder(file);
   }
 
-  /** Reads the event `data[start, end)`. A table map gives nothing, and a compressed transaction gives to `unpacked`. */
+  /**
+   * Reads the event `data[start, end)`. It returns nothing for a table map, or for a compressed transaction, whose
+   * events come from `unpacked`.
+   */
   decode(data: Buffer, start: number, end: number): BinlogEvent | undefined {
     let offset = this.#position;
     try {
       const size = end - start;
-      if (size < EVENT_HEADER || data.readUInt32LE(start + 9) !== size) throw new RangeError('it has the wrong length');
-      const type = data[start + 4];
-      if (type === EVENT.format) this.#describe(data.subarray(start, end));
-      else if (this.#checksummed) checkSum(data.subarray(start, end));
-      const stated = data.readUInt32LE(start + 13);
-      const last = this.#checksummed ? end - CHECKSUM : end;
+      if (size < EVENT_HEADER || data.readUInt32LE(start + AT.size) !== size)
+        throw new RangeError('it has the wrong length');
+      const type = data[start + AT.type];
+      if (type === EVENT.format) this.#readFormat(data.subarray(start, end));
+      else if (this.#checksummed) verifyChecksum(data.subarray(start, end));
+      const statedEnd = data.readUInt32LE(start + AT.end);
+      const bodyEnd = this.#checksummed ? end - CHECKSUM : end;
+      // An artificial event was made up for this stream, and has no place in the file.
+      const isInFile = statedEnd !== 0 && !((data[start + AT.flags] as number) & FLAG.artificial);
       if (type === EVENT.heartbeat) {
         // Between a rotation and the new file, MariaDB's heartbeats still give the end of the old one.
-        const isHere = basename(data.toString('utf8', start + EVENT_HEADER, last)) === this.#file;
-        if (isHere) offset = this.#position = this.#widened(stated);
-      } else if (stated !== 0 && !((data[start + 17] as number) & FLAG.artificial)) {
-        // Any other event was made up for this stream, and has no place in the file.
-        this.#position = this.#widened(stated);
+        const isThisFile = basename(data.toString('utf8', start + EVENT_HEADER, bodyEnd)) === this.#file;
+        if (isThisFile) offset = this.#position = this.#fullOffset(statedEnd);
+      } else if (isInFile) {
+        this.#position = this.#fullOffset(statedEnd);
         offset = this.#position - size;
       }
-      return this.#record(data, start, last, offset);
+      return this.#readEvent(data, start, bodyEnd, offset);
     } catch (error) {
       throw decodingError(error, this.#file, offset);
     }
@@ -117,8 +127,8 @@ export class Decoder {
     const { events, offset } = this.#payload;
     try {
       for (let bytes = events.next(); bytes; bytes = events.next()) {
-        if (bytes[4] === EVENT.payload) throw new RangeError('a compressed transaction holds another');
-        const event = this.#record(bytes, 0, bytes.length, offset);
+        if (bytes[AT.type] === EVENT.payload) throw new RangeError('a compressed transaction holds another');
+        const event = this.#readEvent(bytes, 0, bytes.length, offset);
         if (event) return event;
       }
     } catch (error) {
@@ -134,13 +144,13 @@ export class Decoder {
   }
 
   /** An event states only the low 32 bits of its end, and one transaction can take a file past them. */
-  #widened(stated: number): number {
+  #fullOffset(stated: number): number {
     if (stated === 0) return this.#position;
     return stated + Math.max(0, Math.ceil((this.#position - stated - 2 ** 31) / 2 ** 32)) * 2 ** 32;
   }
 
-  #describe(event: Buffer): void {
-    const body = new Cursor(event, EVENT_HEADER);
+  #readFormat(event: Buffer): void {
+    const body = new ByteReader(event, EVENT_HEADER);
     const version = body.uint(2);
     this.#flavour = /mariadb/i.test(body.text(50)) ? 'mariadb' : 'mysql';
     body.skip(4);
@@ -150,29 +160,35 @@ export class Decoder {
     this.#checksummed = algorithm === 1;
     // The server clears this flag when it closes the file, so the sum was made without it.
     const closed = Buffer.from(event);
-    closed[17] = (event[17] as number) & ~FLAG.inUse;
-    if (this.#checksummed) checkSum(closed);
+    closed[AT.flags] = (event[AT.flags] as number) & ~FLAG.inUse;
+    if (this.#checksummed) verifyChecksum(closed);
   }
 
-  #record(data: Buffer, start: number, end: number, offset: number): BinlogEvent | undefined {
-    const type = data[start + 4] as number;
-    const body = new Cursor(data, start + EVENT_HEADER, end);
-    if (type === EVENT.tableMap) return this.#map(body, offset);
+  #readEvent(data: Buffer, start: number, end: number, offset: number): BinlogEvent | undefined {
+    const type = data[start + AT.type] as number;
+    const body = new ByteReader(data, start + EVENT_HEADER, end);
+    if (type === EVENT.tableMap) return this.#readTableMap(body, offset);
     const seconds = data.readUInt32LE(start);
-    const header = { seconds, serverId: data.readUInt32LE(start + 5), file: this.#file, offset, end: this.#position };
+    const header = {
+      seconds,
+      serverId: data.readUInt32LE(start + AT.serverId),
+      file: this.#file,
+      offset,
+      end: this.#position,
+    };
     const rows = ROWS.get(type);
-    if (rows) return this.#rows(header, body, rows, type === EVENT.partialUpdate);
-    const flags = data.readUInt16LE(start + 17);
+    if (rows) return this.#readRows(header, body, rows, type === EVENT.partialUpdate);
+    const flags = data.readUInt16LE(start + AT.flags);
     switch (type) {
       case EVENT.commit:
         if (this.#maps.size > MAPS_KEPT) this.#maps.clear();
         return { kind: 'commit', ...header };
       case EVENT.query:
-        return query(header, flags, body);
+        return queryEvent(header, flags, body);
       case EVENT.load:
-        return query(header, flags, body, 'load');
+        return queryEvent(header, flags, body, 'load');
       case EVENT.compressedQuery:
-        return query(header, flags, body, 'compressed');
+        return queryEvent(header, flags, body, 'compressed');
       case EVENT.gtid:
       case EVENT.anonymousGtid:
         return mysqlGtid(header, body, type === EVENT.anonymousGtid);
@@ -183,11 +199,11 @@ export class Decoder {
       case EVENT.xaPrepare:
         return xaPrepare(header, body);
       case EVENT.payload:
-        this.#payload = { events: new Payload(body), offset };
+        this.#payload = { events: new CompressedTransaction(body), offset };
         return undefined;
       case EVENT.rotate:
         this.#position = body.uint(8);
-        this.#file = body.text(body.left);
+        this.#file = body.text(body.remaining);
         return { ...header, kind: 'rotate', file: this.#file, offset: this.#position, end: this.#position };
       case EVENT.format:
         this.#maps.clear();
@@ -201,34 +217,39 @@ export class Decoder {
         return { kind: 'previousGtids', gtids: mariadbGtidList(body), ...header };
       case EVENT.incident:
         body.skip(2);
-        return { kind: 'incident', message: body.left > 0 ? body.text(body.uint(1)) : '', ...header };
+        return { kind: 'incident', message: body.remaining > 0 ? body.text(body.uint(1)) : '', ...header };
       default:
-        if (HARMLESS.has(type) || flags & FLAG.ignorable) return { kind: 'other', ...header };
+        if (IGNORED.has(type) || flags & FLAG.ignorable) return { kind: 'other', ...header };
         throw unknownInput(`an event of type ${type}`);
     }
   }
 
-  #map(body: Cursor, offset: number): undefined {
+  #readTableMap(body: ByteReader, offset: number): undefined {
     const number = body.uint(6);
     body.skip(2);
     const known = this.#maps.get(number)?.bytes;
     if (known && known.compare(body.data, body.at, body.end) === 0) return;
-    this.#maps.set(number, new LoggedTable(body.bytes(body.left), this.#flavour, this.#file, offset));
+    this.#maps.set(
+      number,
+      new LazyTableMap(body.bytes(body.remaining), this.#flavour, this.#file, offset, this.#writer),
+    );
   }
 
-  #rows(header: Header, body: Cursor, { change, hasExtra, compressed }: RowsFormat, partial: boolean): RowsEvent {
+  #readRows(
+    header: EventHeader,
+    body: ByteReader,
+    { change, hasExtra, compressed }: RowsFormat,
+    partial: boolean,
+  ): RowsEvent {
     const map = this.#maps.get(body.uint(6));
     if (!map) throw new RangeError('rows come with no table map');
     body.skip(2);
     if (hasExtra) body.skip(body.uint(2) - 2);
     let { data, at: from, end: to } = body;
-    const width = body.packed();
-    let whole = true;
-    for (let images = change === 'update' ? 2 : 1; images > 0; images--) {
-      const bitmap = body.skip(Math.ceil(width / 8));
-      for (let bit = 0; bit < width && whole; bit++)
-        whole = ((data[bitmap + (bit >> 3)] as number) & (1 << (bit & 7))) > 0;
-    }
+    const width = body.lengthEncoded();
+    const isFirstWhole = hasAllColumns(body, width);
+    const isSecondWhole = change !== 'update' || hasAllColumns(body, width);
+    const whole = isFirstWhole && isSecondWhole;
     if (compressed) {
       data = Buffer.concat([data.subarray(from, body.at), inflateEvent(body)]);
       [from, to] = [0, data.length];
@@ -238,9 +259,18 @@ export class Decoder {
   }
 }
 
+/** Reads the bitmap of the columns that an image has. */
+function hasAllColumns(body: ByteReader, width: number): boolean {
+  const bitmap = body.skip(Math.ceil(width / 8));
+  for (let bit = 0; bit < width; bit++) {
+    if (!((body.data[bitmap + (bit >> 3)] as number) & (1 << (bit & 7)))) return false;
+  }
+  return true;
+}
+
 /** What CRC-32 gives for any bytes followed by their own sum. */
 const RESIDUE = 0x2144df1c;
 
-function checkSum(event: Buffer): void {
+function verifyChecksum(event: Buffer): void {
   if (event.length < EVENT_HEADER + CHECKSUM || crc32(event) !== RESIDUE) throw new RangeError('it fails its checksum');
 }

@@ -1,6 +1,8 @@
+import type { RowWriter } from './row-writer.ts';
+
 export type Flavour = 'mysql' | 'mariadb';
 
-/** A column as `information_schema.COLUMNS` gives it: all that decides how its values are spelled. */
+/** A column as `information_schema.COLUMNS` gives it: all that decides how its values are written. */
 export interface ColumnDefinition {
   readonly name: string;
   /** `COLUMN_TYPE`, such as `int unsigned`, `decimal(12,2)` or `enum('a','b')`. MariaDB's JSON may be `json`. */
@@ -9,7 +11,7 @@ export interface ColumnDefinition {
   readonly charset: string | null;
 }
 
-export interface Header {
+export interface EventHeader {
   /** Whole seconds since 1970, at which the statement began. */
   readonly seconds: number;
   readonly serverId: number;
@@ -20,7 +22,7 @@ export interface Header {
 }
 
 /** Opens a transaction. MySQL follows it with `BEGIN`, `XA START` or one DDL statement; MariaDB writes no `BEGIN`. */
-export interface GtidEvent extends Header {
+export interface GtidEvent extends EventHeader {
   readonly kind: 'gtid';
   /** `uuid[:tag]:number` or `domain-server-number`. Null where MySQL has GTIDs off. */
   readonly gtid: string | null;
@@ -35,7 +37,7 @@ export interface GtidEvent extends Header {
 }
 
 /** A statement: DDL, `BEGIN`, `COMMIT`, `ROLLBACK`, `SAVEPOINT`, `XA`, or a change in statement format. */
-export interface QueryEvent extends Header {
+export interface QueryEvent extends EventHeader {
   readonly kind: 'query';
   /** The session's default database, or empty. */
   readonly database: string;
@@ -60,7 +62,7 @@ export interface QueryEvent extends Header {
 }
 
 /** A column as a table map has it. The optional parts depend on `binlog_row_metadata`. */
-export interface MappedColumn {
+export interface TableMapColumn {
   /** A value of `TYPE`. */
   readonly type: number;
   /** By type: the most bytes, the bytes of the length or of the value, the bits, the precision or the fraction. */
@@ -80,13 +82,15 @@ export interface MappedColumn {
 export interface TableMap {
   readonly schema: string;
   readonly name: string;
-  readonly columns: readonly MappedColumn[];
+  readonly columns: readonly TableMapColumn[];
   /** The primary key, or the unique key that stands for it. Undefined unless the metadata is full. */
   readonly key: readonly number[] | undefined;
+  /** Builds the images of its rows. All tables of one stream share it, so a thousand do not hold a buffer each. */
+  readonly writer: RowWriter;
 }
 
 /** Some rows of one statement, still undecoded. `RowReader` reads them. */
-export interface RowsEvent extends Header {
+export interface RowsEvent extends EventHeader {
   readonly kind: 'rows';
   readonly change: 'insert' | 'update' | 'delete';
   readonly map: TableMap;
@@ -105,20 +109,20 @@ export type BinlogEvent =
   | QueryEvent
   | RowsEvent
   /** The commit of a transaction. One on tables with no transactions ends with the statement `COMMIT` instead. */
-  | (Header & { readonly kind: 'commit' })
-  /** Ends the group of an XA transaction. `xid` is spelled as the log's statements spell it: `X'61',X'',1`. */
-  | (Header & { readonly kind: 'xaPrepare'; readonly xid: string; readonly onePhase: boolean })
+  | (EventHeader & { readonly kind: 'commit' })
+  /** Ends the group of an XA transaction. `xid` is written as in the log's statements: `X'61',X'',1`. */
+  | (EventHeader & { readonly kind: 'xaPrepare'; readonly xid: string; readonly onePhase: boolean })
   /** The log goes on at `file` and `end`. Every stream begins with one. */
-  | (Header & { readonly kind: 'rotate' })
+  | (EventHeader & { readonly kind: 'rotate' })
   /** Opens a file, and `seconds` is when. A stream that starts within the file gets it too, with no extent. */
-  | (Header & { readonly kind: 'format' })
+  | (EventHeader & { readonly kind: 'format' })
   /** Changes nothing by itself. */
-  | (Header & { readonly kind: 'other' })
+  | (EventHeader & { readonly kind: 'other' })
   /** The server has nothing to send before `file` and `end`. */
-  | (Header & { readonly kind: 'heartbeat' })
+  | (EventHeader & { readonly kind: 'heartbeat' })
   /** What had been logged before this file, as `GtidSet.parse` reads it. */
-  | (Header & { readonly kind: 'previousGtids'; readonly gtids: string })
-  /** The server admits that changes are missing from the log here. */
-  | (Header & { readonly kind: 'incident'; readonly message: string });
+  | (EventHeader & { readonly kind: 'previousGtids'; readonly gtids: string })
+  /** The server reports that changes are missing from the log here. */
+  | (EventHeader & { readonly kind: 'incident'; readonly message: string });
 
 export type DumpStart = { readonly gtids: string } | { readonly file: string; readonly offset: number };

@@ -33,6 +33,7 @@ export function errnoOf(error: unknown): number | undefined {
   return cause instanceof Error && 'sqlMessage' in cause && 'errno' in cause ? Number(cause.errno) : undefined;
 }
 
+/** The `FirnError` for an error of the driver, the socket or the server. */
 export function failureOf(error: unknown): FirnError {
   if (error instanceof FirnError) return error;
   const errno = errnoOf(error);
@@ -58,7 +59,7 @@ export function serverError(packet: Buffer): FirnError {
   return failureOf(Object.assign(new Error(sqlMessage), { errno, sqlMessage }));
 }
 
-/** Names a failure to decode. Readers throw a `RangeError` for bytes that make no sense, as `Buffer` does. */
+/** Gives a failure to decode its code and place. Readers throw a `RangeError` for invalid bytes, as `Buffer` does. */
 export function decodingError(error: unknown, file: string, offset: number): FirnError {
   const place = `${file}, offset ${offset}`;
   if (error instanceof FirnError) return new FirnError(error.kind, error.message, { place, fix: error.fix });

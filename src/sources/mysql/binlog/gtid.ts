@@ -1,6 +1,6 @@
 import type { FirnError } from '../../../core/error.ts';
 import { mysqlError } from '../errors.ts';
-import type { Cursor } from './cursor.ts';
+import type { ByteReader } from './byte-reader.ts';
 import type { Flavour } from './events.ts';
 
 /** From its first number to its last. */
@@ -80,7 +80,7 @@ export class GtidSet {
     return copy;
   }
 
-  /** As the server spells it, less the line breaks. */
+  /** The server's text for the set, without its line breaks. */
   toString(): string {
     const domains = [...this.#last].sort(([a], [b]) => a - b);
     let text = domains.map(([domain, { server, number }]) => `${domain}-${server}-${number}`).join(',');
@@ -110,7 +110,7 @@ export class GtidSet {
     return Buffer.concat(parts);
   }
 
-  static decode(body: Cursor): GtidSet {
+  static decode(body: ByteReader): GtidSet {
     const set = new GtidSet('mysql');
     const head = body.bigint();
     const tagged = head >> 56n === BigInt(TAGGED);
@@ -141,8 +141,8 @@ export function uuidOf(hex: string): string {
 }
 
 /** Reads a tag, which may be empty. */
-export function withTag(uuid: string, body: Cursor): string {
-  const tag = body.text(Number(body.serial()));
+export function withTag(uuid: string, body: ByteReader): string {
+  const tag = body.text(Number(body.varLength()));
   if (tag && !TAG.test(tag)) throw new RangeError("a GTID's tag is not a name");
   return tag ? `${uuid}:${tag}` : uuid;
 }

@@ -1,35 +1,49 @@
-import type { Cursor } from './cursor.ts';
+import type { ByteReader } from './byte-reader.ts';
 import { unknownInput } from './failure.ts';
 import { type Json, readJson } from './json.ts';
 
 const [REPLACE, INSERT, REMOVE] = [0, 1, 2];
 
-/** A member, or an element counted from the start or from the end. */
+/** One step of a JSON path: a member, or an element counted from the start or from the end. */
 type Leg = { readonly key: string } | { readonly index: number; readonly fromEnd: boolean };
 
 const LEG = /\.("(?:[^"\\]|\\.)*")|\.([^."[]+)|\[(?:(\d+)|last(?: *- *(\d+))?)\]/gy;
 
 /** Applies the differences that MySQL logs for JSON_SET, JSON_REPLACE and JSON_REMOVE. It changes `document`. */
-export function patchJson(document: Json, diffs: Cursor): Json {
+export function patchJson(document: Json, diffs: ByteReader): Json {
   const root = [document];
-  while (diffs.left > 0) {
+  while (diffs.remaining > 0) {
     const operation = diffs.uint(1);
     if (operation > REMOVE) throw unknownInput(`a JSON difference of type ${operation}`);
-    const legs = legsOf(diffs.text(diffs.packed()));
-    const value = operation === REMOVE ? '' : readJson(diffs.part(diffs.packed()));
-    let [parent, leg]: [Json, Leg] = [root, { index: 0, fromEnd: false }];
-    for (const next of legs) [parent, leg] = [childOf(parent, leg) ?? astray(), next];
-    if (operation !== INSERT && childOf(parent, leg) === undefined) astray();
-    if ('key' in leg && parent instanceof Map) {
-      if (operation === REMOVE) parent.delete(leg.key);
-      else setMember(parent, leg.key, value);
-    } else if ('index' in leg && Array.isArray(parent)) {
-      const index = Math.max(indexOf(parent, leg), 0);
-      if (operation === REMOVE) parent.splice(index, 1);
-      else parent.splice(index, operation === REPLACE ? 1 : 0, value);
-    } else astray();
+    const legs = legsOf(diffs.text(diffs.lengthEncoded()));
+    const value = operation === REMOVE ? '' : readJson(diffs.slice(diffs.lengthEncoded()));
+    const { parent, leg } = locate(root, legs);
+    applyDiff(operation, parent, leg, value);
   }
-  return root[0] ?? astray();
+  return root[0] ?? mismatch();
+}
+
+/** Follows a path to its last leg. `root` holds the document as its only element, so an empty path has a parent too. */
+function locate(root: Json[], legs: readonly Leg[]): { parent: Json; leg: Leg } {
+  let parent: Json = root;
+  let leg: Leg = { index: 0, fromEnd: false };
+  for (const next of legs) {
+    parent = childOf(parent, leg) ?? mismatch();
+    leg = next;
+  }
+  return { parent, leg };
+}
+
+function applyDiff(operation: number, parent: Json, leg: Leg, value: Json): void {
+  if (operation !== INSERT && childOf(parent, leg) === undefined) mismatch();
+  if ('key' in leg && parent instanceof Map) {
+    if (operation === REMOVE) parent.delete(leg.key);
+    else setMember(parent, leg.key, value);
+  } else if ('index' in leg && Array.isArray(parent)) {
+    const index = Math.max(indexOf(parent, leg), 0);
+    if (operation === REMOVE) parent.splice(index, 1);
+    else parent.splice(index, operation === REPLACE ? 1 : 0, value);
+  } else mismatch();
 }
 
 function legsOf(path: string): Leg[] {
@@ -60,6 +74,6 @@ function setMember(object: Map<string, Json>, key: string, value: Json): void {
   for (const member of later) object.set(...member);
 }
 
-function astray(): never {
+function mismatch(): never {
   throw new RangeError('a JSON difference does not fit the value before it');
 }

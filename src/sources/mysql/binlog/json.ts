@@ -1,7 +1,8 @@
-import { Cursor } from './cursor.ts';
+import { ByteReader } from './byte-reader.ts';
+import { DigitBuffer } from './digit-buffer.ts';
 import { unknownInput } from './failure.ts';
 import { decimalDigits, decimalSize } from './numbers.ts';
-import { bounded, type Sink } from './sink.ts';
+import { lengthLimited, type RowWriter } from './row-writer.ts';
 import { TYPE } from './table-map.ts';
 import { packedText } from './times.ts';
 
@@ -15,24 +16,27 @@ const KIND = { largeArray: 3, literal: 4, int16: 5, uint16: 6, int32: 7, uint32:
 const [DOUBLE, STRING, OPAQUE] = [11, 12, 15];
 const LITERALS = ['null', 'true', 'false'];
 /** The server allows 100. */
-const DEEPEST = 200;
+const MAX_DEPTH = 200;
 const VAR_STRING = 253;
 
 /** Reads MySQL's binary form of a JSON value. */
 class BinaryJson {
-  /** Parts lie where offsets say. No two share bytes, so this many are left for all that is still unread. */
+  /**
+   * How many bytes may still be read. The parts of a valid value never overlap, so this stops damaged offsets from
+   * expanding the same bytes again and again.
+   */
   #budget: number;
 
   constructor(size: number) {
     this.#budget = size;
   }
 
-  value(kind: number, from: Cursor, depth: number): Json {
+  value(kind: number, from: ByteReader, depth: number): Json {
     const { data } = from;
     if (kind <= KIND.largeArray) return this.#container(kind < 2, kind % 2 ? 4 : 2, from, depth);
     switch (kind) {
       case KIND.literal:
-        return LITERALS[from.uint(1)] ?? impossible();
+        return LITERALS[from.uint(1)] ?? malformed();
       case KIND.int16:
         return String(data.readInt16LE(from.skip(2)));
       case KIND.uint16:
@@ -50,20 +54,20 @@ class BinaryJson {
       case STRING:
         return JSON.stringify(from.text(this.#length(from), 'latin1'));
       case OPAQUE:
-        return opaqueText(from.uint(1), from.part(this.#length(from)));
+        return opaqueText(from.uint(1), from.slice(this.#length(from)));
       default:
         throw unknownInput(`a JSON value of type ${kind}`);
     }
   }
 
   /** `word` is the size of its counts and offsets, which run from its start. */
-  #container(isObject: boolean, word: number, from: Cursor, depth: number): Json {
-    if (depth > DEEPEST) impossible();
+  #container(isObject: boolean, word: number, from: ByteReader, depth: number): Json {
+    if (depth > MAX_DEPTH) malformed();
     const start = from.at;
     const count = from.uint(word);
     const end = start + from.uint(word);
-    if (end > from.end) impossible();
-    const at = (offset: number) => new Cursor(from.data, start + offset, end);
+    if (end > from.end) malformed();
+    const at = (offset: number) => new ByteReader(from.data, start + offset, end);
     this.#spend(count * (1 + word));
     const keys: string[] = [];
     while (isObject && keys.length < count) keys.push(at(from.uint(word)).text(this.#spend(from.uint(2)), 'latin1'));
@@ -71,12 +75,12 @@ class BinaryJson {
     while (values.length < count) {
       const kind = from.uint(1);
       const isInline = kind >= KIND.literal && kind <= (word === 4 ? KIND.uint32 : KIND.uint16);
-      values.push(this.value(kind, isInline ? from.part(word) : at(from.uint(word)), depth + 1));
+      values.push(this.value(kind, isInline ? from.slice(word) : at(from.uint(word)), depth + 1));
     }
     return isObject ? new Map(keys.map((key, index) => [key, values[index] as Json])) : values;
   }
 
-  #length(from: Cursor): number {
+  #length(from: ByteReader): number {
     let length = 0;
     for (let [unit, byte] = [1, 0x80]; byte & 0x80; unit *= 128) {
       byte = from.uint(1);
@@ -87,17 +91,17 @@ class BinaryJson {
 
   #spend(bytes: number): number {
     this.#budget -= bytes;
-    return this.#budget >= 0 ? bytes : impossible();
+    return this.#budget >= 0 ? bytes : malformed();
   }
 }
 
-function impossible(): never {
+function malformed(): never {
   throw new RangeError('a JSON value is malformed');
 }
 
-/** The shortest digits, laid out as the server lays them out. */
+/** The shortest digits that give the same double, in the server's notation. */
 function doubleText(value: number): string {
-  if (!Number.isFinite(value)) impossible();
+  if (!Number.isFinite(value)) malformed();
   const sign = value < 0 || Object.is(value, -0) ? '-' : '';
   const [mantissa = '', exponent] = Math.abs(value).toExponential().split('e');
   const figures = mantissa.replace('.', '');
@@ -108,21 +112,22 @@ function doubleText(value: number): string {
 }
 
 /** A value of an SQL type that JSON does not have. */
-function opaqueText(type: number, body: Cursor): string {
+function opaqueText(type: number, body: ByteReader): string {
   if (type === TYPE.decimal) {
     const [precision, scale] = [body.uint(1), body.uint(1)];
-    return decimalDigits(body.data, body.skip(decimalSize(precision, scale)), precision, scale).toString();
+    const start = body.skip(decimalSize(precision, scale));
+    return decimalDigits(new DigitBuffer(), body.data, start, precision, scale).toString();
   }
-  if (type === VAR_STRING) return JSON.stringify(body.text(body.left, 'latin1'));
+  if (type === VAR_STRING) return JSON.stringify(body.text(body.remaining, 'latin1'));
   const isStamp = type === TYPE.oldDatetime || type === TYPE.oldTimestamp;
   const kind = type === TYPE.date ? 'date' : type === TYPE.oldTime ? 'time' : isStamp ? 'datetime' : undefined;
   if (kind) return `"${packedText(kind, BigInt.asIntN(64, body.bigint()))}"`;
-  return `"base64:type${type}:${body.text(body.left, 'base64').replace(/.{76}(?=.)/g, '$&\\n')}"`;
+  return `"base64:type${type}:${body.text(body.remaining, 'base64').replace(/.{76}(?=.)/g, '$&\\n')}"`;
 }
 
-/** An empty value is what a NOT NULL column is given in rows that were there before it. */
-export function readJson(from: Cursor): Json {
-  return from.left === 0 ? 'null' : new BinaryJson(from.left).value(from.uint(1), from, 0);
+/** An empty value reads as JSON null. The server stores one in existing rows when a NOT NULL column is added. */
+export function readJson(from: ByteReader): Json {
+  return from.remaining === 0 ? 'null' : new BinaryJson(from.remaining).value(from.uint(1), from, 0);
 }
 
 function textOf(value: Json): string {
@@ -131,10 +136,12 @@ function textOf(value: Json): string {
   return `{${Array.from(value, ([key, each]) => `${JSON.stringify(key)}: ${textOf(each)}`).join(', ')}}`;
 }
 
-/** Spells it byte for byte as a SELECT does. */
-export function addJson(sink: Sink, value: Json): void {
+/** Adds the value's text, byte for byte as a SELECT gives it. */
+export function addJson(row: RowWriter, value: Json): void {
   const bytes = Buffer.from(textOf(value), 'latin1');
-  sink.bytes(bytes, 0, bytes.length);
+  row.bytes(bytes, 0, bytes.length);
 }
 
-export const jsonCodec = bounded((sink, data, start, end) => addJson(sink, readJson(new Cursor(data, start, end))));
+export const jsonConverter = lengthLimited((row, data, start, end) =>
+  addJson(row, readJson(new ByteReader(data, start, end))),
+);

@@ -1,47 +1,38 @@
-import { bigEndian, type Digits, digits, littleEndian, MINUS, POINT } from './digits.ts';
-import type { Codec } from './sink.ts';
+import { bigEndian, type DigitBuffer, littleEndian, MINUS, POINT } from './digit-buffer.ts';
+import type { Converter, RowWriter } from './row-writer.ts';
 
-export function integerCodec(bytes: number, unsigned: boolean): Codec {
-  if (bytes === 8) {
-    return (sink, data, start, end) => {
-      // Below 2^48, as most are, it needs no BigInt.
-      if (data[end - 1] === 0 && data[end - 2] === 0)
-        digits
-          .clear()
-          .plain(littleEndian(data, start, end - 2))
-          .addTo(sink);
-      else sink.text(String(unsigned ? data.readBigUInt64LE(start) : data.readBigInt64LE(start)));
-    };
-  }
+export function integerConverter(bytes: number, unsigned: boolean): Converter {
+  if (bytes === 8) return bigintConverter(unsigned);
   const range = 256 ** bytes;
   const firstNegative = unsigned ? range : range / 2;
-  return (sink, data, start, end) => {
+  return (row, data, start, end) => {
     const value = littleEndian(data, start, end);
-    if (value < firstNegative) digits.clear().plain(value).addTo(sink);
-    else
-      digits
-        .clear()
-        .char(MINUS)
-        .plain(range - value)
-        .addTo(sink);
+    const digits = row.digits.clear();
+    row.addDigits(value < firstNegative ? digits.plain(value) : digits.char(MINUS).plain(range - value));
   };
 }
 
-export const yearCodec: Codec = (sink, data, start) => {
-  const year = data[start] as number;
-  digits
-    .clear()
-    .plain(year && 1900 + year)
-    .addTo(sink);
+function bigintConverter(unsigned: boolean): Converter {
+  return (row, data, start, end) => {
+    // Most values are below 2^48, and need no BigInt.
+    const isSmall = data[end - 1] === 0 && data[end - 2] === 0;
+    if (isSmall) addNumber(row, littleEndian(data, start, end - 2));
+    else row.text(String(unsigned ? data.readBigUInt64LE(start) : data.readBigInt64LE(start)));
+  };
+}
+
+function addNumber(row: RowWriter, value: number): void {
+  row.addDigits(row.digits.clear().plain(value));
+}
+
+export const yearConverter: Converter = (row, data, start) => {
+  const stored = data[start] as number;
+  addNumber(row, stored === 0 ? 0 : 1900 + stored);
 };
 
-export const bitsCodec: Codec = (sink, data, start, end) => {
-  if (end - start <= 6)
-    digits
-      .clear()
-      .plain(bigEndian(data, start, end))
-      .addTo(sink);
-  else sink.text(String(BigInt(`0x${data.toString('hex', start, end)}`)));
+export const bitsConverter: Converter = (row, data, start, end) => {
+  if (end - start <= 6) addNumber(row, bigEndian(data, start, end));
+  else row.text(String(BigInt(`0x${data.toString('hex', start, end)}`)));
 };
 
 /** The shortest text that reads back as the same 32-bit float. */
@@ -53,8 +44,8 @@ export function singleText(value: number): string {
   return String(Number(value.toPrecision(9)));
 }
 
-export const floatCodec: Codec = (sink, data, start) => sink.text(singleText(data.readFloatLE(start)));
-export const doubleCodec: Codec = (sink, data, start) => sink.text(String(data.readDoubleLE(start)));
+export const floatConverter: Converter = (row, data, start) => row.text(singleText(data.readFloatLE(start)));
+export const doubleConverter: Converter = (row, data, start) => row.text(String(data.readDoubleLE(start)));
 
 /** A decimal is stored in groups of nine digits, counted from the point. These are a group's bytes by its digits. */
 const GROUP_BYTES = [0, 1, 1, 2, 2, 3, 3, 4, 4, 4];
@@ -67,8 +58,14 @@ export function decimalSize(precision: number, scale: number): number {
   return bytesOf(precision - scale) + bytesOf(scale);
 }
 
-/** The first bit is inverted, and a negative number has every bit inverted. */
-export function decimalDigits(data: Buffer, start: number, precision: number, scale: number): Digits {
+/** Writes a stored decimal into `digits`. Its first bit is inverted, and a negative number has every bit inverted. */
+export function decimalDigits(
+  digits: DigitBuffer,
+  data: Buffer,
+  start: number,
+  precision: number,
+  scale: number,
+): DigitBuffer {
   const mask = (data[start] as number) & 0x80 ? 0 : 0xff;
   digits.clear();
   if (mask) digits.char(MINUS);
@@ -94,13 +91,13 @@ export function decimalDigits(data: Buffer, start: number, precision: number, sc
   return begun ? digits : digits.plain(0);
 }
 
-export function decimalCodec(precision: number, scale: number): Codec {
-  return (sink, data, start) => decimalDigits(data, start, precision, scale).addTo(sink);
+export function decimalConverter(precision: number, scale: number): Converter {
+  return (row, data, start) => row.addDigits(decimalDigits(row.digits, data, start, precision, scale));
 }
 
-export const vectorCodec: Codec = (sink, data, start, end) => {
+export const vectorConverter: Converter = (row, data, start, end) => {
   if ((end - start) % 4 !== 0) throw new RangeError('a vector holds part of a number');
   const numbers = Array.from({ length: (end - start) / 4 }, (_, index) => data.readFloatLE(start + 4 * index));
-  if (numbers.every(Number.isFinite)) sink.text(`[${numbers.map(singleText).join(',')}]`);
-  else sink.invalidValue('holds a number that is not finite', `[${numbers.join(',')}]`);
+  if (numbers.every(Number.isFinite)) row.text(`[${numbers.map(singleText).join(',')}]`);
+  else row.invalidValue('holds a number that is not finite', `[${numbers.join(',')}]`);
 };

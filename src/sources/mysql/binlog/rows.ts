@@ -1,30 +1,35 @@
 import type { InvalidValue } from '../../../core/event.ts';
 import type { Image } from '../../../core/image.ts';
 import { mysqlError } from '../errors.ts';
+import { ByteReader } from './byte-reader.ts';
 import type { Charsets } from './charsets.ts';
-import { type Extent, extentOf, loggedCodec } from './codecs.ts';
-import { Cursor } from './cursor.ts';
-import { mismatchOf } from './definitions.ts';
-import { littleEndian } from './digits.ts';
+import { describeMismatch } from './column-match.ts';
+import { loggedConverter, type ValueSize, valueSizeOf } from './converters.ts';
+import { littleEndian } from './digit-buffer.ts';
 import type { ColumnDefinition, RowsEvent, TableMap } from './events.ts';
 import { decodingError, unknownInput } from './failure.ts';
 import { addJson, readJson } from './json.ts';
 import { patchJson } from './json-diff.ts';
-import { type Codec, sink } from './sink.ts';
+import type { Converter, RowWriter } from './row-writer.ts';
 import { TYPE } from './table-map.ts';
 
-/** `flaws` are those of `after`. */
-export type Emit = (before: Image | null, after: Image | null, invalidValues: InvalidValue[] | undefined) => void;
+/** Receives one row change. `invalidValues` are those of `after`. */
+export type RowCallback = (
+  before: Image | null,
+  after: Image | null,
+  invalidValues: InvalidValue[] | undefined,
+) => void;
 
-interface Slot extends Extent {
+/** How to read one column of a row. */
+interface ColumnPlan extends ValueSize {
   readonly name: string;
   /** Undefined for a column that is left out. */
-  readonly codec: Codec | undefined;
-  /** Its place among the table's JSON columns, or -1. */
+  readonly converter: Converter | undefined;
+  /** The column's index among the table's JSON columns, or -1. */
   readonly json: number;
 }
 
-/** Where an image's bitmap of differences is, if it has none. */
+/** In place of the offset of a bitmap of JSON differences, for an image that has none. */
 const NO_DIFFS = -1;
 const PARTIAL_JSON = 1;
 
@@ -33,121 +38,126 @@ const bitAt = (data: Buffer, start: number, bit: number) => (data[start + (bit >
 /** Turns the rows of one table, as one table map describes it, into images. */
 export class RowReader {
   readonly #table: string;
-  readonly #slots: readonly Slot[];
-  /** The JSON values of the image before a partial update, by their place. */
-  readonly #documents: (Cursor | undefined)[];
+  readonly #plans: readonly ColumnPlan[];
+  readonly #writer: RowWriter;
+  /** During a partial update, the JSON values of the old row, by `json` index. */
+  readonly #documents: (ByteReader | undefined)[];
 
-  private constructor(table: string, slots: readonly Slot[]) {
+  private constructor(table: string, plans: readonly ColumnPlan[], writer: RowWriter) {
+    this.#writer = writer;
     this.#table = table;
-    this.#slots = slots;
-    this.#documents = slots.filter(({ json }) => json >= 0).map(() => undefined);
+    this.#plans = plans;
+    this.#documents = plans.filter(({ json }) => json >= 0).map(() => undefined);
   }
 
   /** `columns` has an entry for each column of the map. Null leaves it out of the images. */
   static async open(map: TableMap, columns: readonly (ColumnDefinition | null)[], charsets: Charsets) {
     const table = `${map.schema}.${map.name}`;
-    const mismatch = (how: string) => mysqlError('BINLOG_MISMATCH', `in the binary log, ${table} ${how}`);
+    const mismatch = (difference: string) => mysqlError('BINLOG_MISMATCH', `in the binary log, ${table} ${difference}`);
     if (map.columns.length !== columns.length)
       throw mismatch(`has ${map.columns.length} columns, not ${columns.length}`);
-    const slots: Slot[] = [];
+    const plans: ColumnPlan[] = [];
     let documents = 0;
     try {
       for (const [index, mapped] of map.columns.entries()) {
         const column = columns[index] ?? null;
-        const how = column && (await mismatchOf(column, mapped, charsets));
-        if (how) throw mismatch(how);
-        const { width, prefix } = extentOf(mapped, column);
-        const codec = column ? await loggedCodec(column, mapped, charsets) : undefined;
-        slots.push({
+        const difference = column && (await describeMismatch(column, mapped, charsets));
+        if (difference) throw mismatch(difference);
+        const { width, prefix } = valueSizeOf(mapped, column);
+        const converter = column ? await loggedConverter(column, mapped, charsets) : undefined;
+        plans.push({
           name: column?.name ?? '',
           width,
           prefix,
-          codec,
+          converter,
           json: mapped.type === TYPE.json ? documents++ : -1,
         });
       }
     } catch (error) {
       throw error instanceof RangeError ? mysqlError('BINLOG_CORRUPT', error.message, { place: table }) : error;
     }
-    return new RowReader(table, slots);
+    return new RowReader(table, plans, map.writer);
   }
 
-  /** A column that an image leaves out is a missing cell. */
-  read(event: RowsEvent, emit: Emit): void {
-    const body = new Cursor(event.data, event.from, event.to);
+  /** Calls `emit` for each row of the event. A column that an image leaves out becomes a missing cell. */
+  read(event: RowsEvent, emit: RowCallback): void {
+    const body = new ByteReader(event.data, event.from, event.to);
     const { change, partial } = event;
+    const row = this.#writer;
     let isEmitting = false;
     try {
-      const width = body.packed();
-      if (width !== this.#slots.length) throw new RangeError('its rows have other columns than its table map');
+      const width = body.lengthEncoded();
+      if (width !== this.#plans.length) throw new RangeError('its rows have other columns than its table map');
       const first = body.skip((width + 7) >> 3);
       const second = change === 'update' ? body.skip((width + 7) >> 3) : first;
-      const [inFirst, inSecond] = [first, second].map((at) => this.#count(event, at)) as [number, number];
+      const [inFirst, inSecond] = [first, second].map((at) => this.#countPresent(event, at)) as [number, number];
       if (inFirst + inSecond === 0) {
         throw mysqlError('BINLOG_MISMATCH', `the binary log has rows of ${this.#table} with no column at all`);
       }
-      while (body.left > 0) {
+      while (body.remaining > 0) {
         if (partial) this.#documents.fill(undefined);
-        const before = change === 'insert' ? null : this.#image(body, first, inFirst, partial, NO_DIFFS);
-        sink.takeInvalidValues();
-        const diffs = partial ? this.#diffs(body) : NO_DIFFS;
-        const after = change === 'delete' ? null : this.#image(body, second, inSecond, false, diffs);
+        const before = change === 'insert' ? null : this.#readImage(body, first, inFirst, partial, NO_DIFFS);
+        // Invalid values of the old row are not reported.
+        row.takeInvalidValues();
+        const diffs = partial ? this.#readDiffBitmap(body) : NO_DIFFS;
+        const after = change === 'delete' ? null : this.#readImage(body, second, inSecond, false, diffs);
         isEmitting = true;
-        emit(before, after, sink.takeInvalidValues());
+        emit(before, after, row.takeInvalidValues());
         isEmitting = false;
       }
     } catch (error) {
-      sink.discard();
-      sink.takeInvalidValues();
+      row.discard();
+      row.takeInvalidValues();
       throw isEmitting ? error : decodingError(error, event.file, event.offset);
     }
   }
 
-  #count({ whole, data }: RowsEvent, present: number): number {
-    return whole ? this.#slots.length : this.#slots.filter((_, index) => bitAt(data, present, index)).length;
+  #countPresent({ whole, data }: RowsEvent, present: number): number {
+    return whole ? this.#plans.length : this.#plans.filter((_, index) => bitAt(data, present, index)).length;
   }
 
   /** Skips what precedes the image after a partial update, and says where its bitmap of differences is. */
-  #diffs(body: Cursor): number {
-    const options = body.packed();
+  #readDiffBitmap(body: ByteReader): number {
+    const options = body.lengthEncoded();
     if (options > PARTIAL_JSON) throw unknownInput(`rows with the options ${options}`);
     return options === PARTIAL_JSON ? body.skip((this.#documents.length + 7) >> 3) : NO_DIFFS;
   }
 
-  /** `present` is where the bitmap of the image's columns is, and `count` is how many it has. */
-  #image(body: Cursor, present: number, count: number, keepsJson: boolean, diffs: number): Image {
+  /** `present` is where the bitmap of the image's columns is, and `count` is difference many it has. */
+  #readImage(body: ByteReader, present: number, count: number, keepsJson: boolean, diffs: number): Image {
     const { data, end: limit } = body;
-    const slots = this.#slots;
+    const plans = this.#plans;
+    const row = this.#writer;
     const nulls = body.skip((count + 7) >> 3);
     let at = body.at;
-    let [seen, cell] = [0, 0];
-    for (let index = 0; index < slots.length; index++) {
-      const slot = slots[index] as Slot;
-      const { codec, prefix } = slot;
-      if (codec) sink.column = cell++;
-      if (count < slots.length && !bitAt(data, present, index)) {
-        if (codec) sink.missing();
-      } else if (bitAt(data, nulls, seen++)) {
-        if (codec) sink.null();
+    let [nullBit, cell] = [0, 0];
+    for (let index = 0; index < plans.length; index++) {
+      const plan = plans[index] as ColumnPlan;
+      const { converter, prefix } = plan;
+      if (converter) row.column = cell++;
+      if (count < plans.length && !bitAt(data, present, index)) {
+        if (converter) row.missing();
+      } else if (bitAt(data, nulls, nullBit++)) {
+        if (converter) row.null();
       } else {
         const start = at + prefix;
-        at = start + (prefix === 0 ? slot.width : littleEndian(data, at, start));
+        at = start + (prefix === 0 ? plan.width : littleEndian(data, at, start));
         // Written so that the NaN of a length beyond the buffer fails too.
         if (!(at <= limit)) throw new RangeError('a value runs past its end');
-        if (!codec) continue;
-        if (slot.json >= 0 && keepsJson) this.#documents[slot.json] = new Cursor(data, start, at);
-        if (slot.json < 0 || diffs === NO_DIFFS || !bitAt(data, diffs, slot.json)) codec(sink, data, start, at);
-        else this.#patch(slot, new Cursor(data, start, at));
+        if (!converter) continue;
+        if (plan.json >= 0 && keepsJson) this.#documents[plan.json] = new ByteReader(data, start, at);
+        if (plan.json < 0 || diffs === NO_DIFFS || !bitAt(data, diffs, plan.json)) converter(row, data, start, at);
+        else this.#patch(plan, new ByteReader(data, start, at));
       }
     }
     body.at = at;
-    return sink.finish();
+    return row.finish();
   }
 
-  #patch({ name, json }: Slot, diffs: Cursor): void {
+  #patch({ name, json }: ColumnPlan, diffs: ByteReader): void {
     const document = this.#documents[json];
-    if (document) addJson(sink, patchJson(readJson(document), diffs));
-    else if (diffs.left === 0) sink.missing();
+    if (document) addJson(this.#writer, patchJson(readJson(document), diffs));
+    else if (diffs.remaining === 0) this.#writer.missing();
     else throw mysqlError('BINLOG_PARTIAL_JSON', `the binary log has only a difference to ${this.#table}.${name}`);
   }
 }

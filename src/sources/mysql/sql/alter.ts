@@ -1,52 +1,52 @@
 import { defaultOf, implicitDefault } from '../defaults.ts';
 import type { DefinedColumn, Definition } from '../definition.ts';
 import { keepsValues } from '../types.ts';
-import { type Declared, readCharset, readColumn, readLiteral } from './column.ts';
-import { type Dialect, Unreadable, type Words } from './tokens.ts';
+import { type ColumnDeclaration, readCharset, readColumn, readLiteral } from './column.ts';
+import { type SqlMode, type TokenReader, UnsupportedSqlError } from './tokens.ts';
 
-export interface Altered {
+export interface AlterResult {
   /** Absent where the statement could not be followed. */
   readonly next?: Definition;
   /** Why the rows must be copied again. */
   readonly reason?: string;
 }
 
-export interface AlterSession extends Dialect {
-  /** It fails on a value that does not fit, where another session would change the value. */
+export interface AlterSession extends SqlMode {
+  /** Strict mode: the ALTER fails on a value that does not fit, instead of changing it. */
   readonly strict: boolean;
   readonly logsCascades: boolean;
 }
 
 const INDEXES = ['INDEX', 'KEY', 'UNIQUE', 'FULLTEXT', 'SPATIAL', 'FOREIGN', 'CHECK', 'CONSTRAINT'];
 /** Clauses that change neither a row nor a column, whatever follows these words. */
-const INERT = [
+const HARMLESS_CLAUSES = [
   ...['ADD', 'COALESCE', 'REBUILD', 'OPTIMIZE', 'ANALYZE', 'CHECK'].map((verb) => `${verb} PARTITION`),
   ...['INDEX', 'KEY', 'CHECK', 'CONSTRAINT'].map((object) => `ALTER ${object}`),
   ...['RENAME INDEX', 'RENAME KEY', 'PARTITION BY', 'REMOVE PARTITIONING'],
 ];
-const INERT_OPTION =
+const HARMLESS_OPTION =
   /^(ALGORITHM|LOCK|COMMENT|AUTO_INCREMENT|ROW_FORMAT|KEY_BLOCK_SIZE|STATS_\w+|COMPRESSION|ENCRYPT\w+|PAGE_COMPRESS\w+|TABLESPACE|M(AX|IN)_ROWS|AVG_ROW_LENGTH)$/;
 
 const isNamed = (name: string) => (column: { readonly name: string }) =>
   column.name.toLowerCase() === name.toLowerCase();
 
-/** Works out what the clauses of an ALTER TABLE make of a definition. Whatever it does not know means a new copy. */
-export function alter(known: Definition, clauses: readonly Words[], session: AlterSession): Altered {
+/** Applies the clauses of an ALTER TABLE to a definition. Any clause that it does not know means a new copy. */
+export function alter(known: Definition, clauses: readonly TokenReader[], session: AlterSession): AlterResult {
   try {
     return new Alteration(known, session).apply(clauses);
   } catch (error) {
-    if (error instanceof Unreadable) return { reason: 'it was altered in a way that firn does not follow' };
+    if (error instanceof UnsupportedSqlError) return { reason: 'it was altered in a way that firn does not follow' };
     throw error;
   }
 }
 
-/** As in the server, a clause names a column as it was before the statement, but AFTER names one as it will be. */
+/** One ALTER TABLE. As in the server, a clause refers to a column by its old name, but AFTER by its new one. */
 class Alteration {
   readonly #known: Definition;
   readonly #session: AlterSession;
   /** What becomes of the old columns, by id. Null drops one. */
   readonly #changed = new Map<number, DefinedColumn | null>();
-  readonly #placed: { readonly column: DefinedColumn; readonly after: Declared['after'] }[] = [];
+  readonly #placed: { readonly column: DefinedColumn; readonly after: ColumnDeclaration['after'] }[] = [];
   /** A new default character set holds for every column that the statement declares, so those are read last. */
   readonly #declarations: (() => void)[] = [];
   #charset: string;
@@ -62,91 +62,105 @@ class Alteration {
     this.#cascades = known.cascades;
   }
 
-  apply(clauses: readonly Words[]): Altered {
+  apply(clauses: readonly TokenReader[]): AlterResult {
     for (const clause of clauses) this.#clause(clause);
     for (const declare of this.#declarations) declare();
-    let columns = this.#known.columns.flatMap((old) =>
-      this.#changed.has(old.id) ? (this.#changed.get(old.id) ?? []) : old,
-    );
-    for (const { column, after } of this.#placed) {
-      columns = columns.filter(({ id }) => id !== column.id);
-      const at = after === undefined ? columns.length : after === null ? 0 : columns.findIndex(isNamed(after)) + 1;
-      if (after && at === 0) throw new Unreadable();
-      columns.splice(at, 0, column);
-    }
-    if (new Set(columns.map(({ name }) => name.toLowerCase())).size < columns.length) throw new Unreadable();
+    const columns = this.#resultingColumns();
     return {
       next: { ...this.#known, columns, charset: this.#charset, width: this.#width, cascades: this.#cascades },
       reason: this.#reason,
     };
   }
 
-  #clause(words: Words): void {
-    if (words.take(...INERT)) return;
-    // Only a list can be reorganized so as to leave rows out.
-    if (words.take('REORGANIZE PARTITION') && !words.has('VALUES IN') && words.has('INTO')) return;
-    const verb = words.take('ADD', 'DROP', 'MODIFY', 'CHANGE', 'RENAME COLUMN', 'ALTER');
-    if (!verb) {
-      this.#options(words);
-      return;
+  #resultingColumns(): DefinedColumn[] {
+    let columns = this.#known.columns.flatMap((old) =>
+      this.#changed.has(old.id) ? (this.#changed.get(old.id) ?? []) : old,
+    );
+    for (const { column, after } of this.#placed) {
+      columns = columns.filter(({ id }) => id !== column.id);
+      columns.splice(insertionIndex(columns, after), 0, column);
     }
-    if (!words.take('COLUMN')) {
-      if (/^(PRIMARY|PARTITION|SYSTEM|PERIOD|VECTOR)$/.test(words.keyword)) throw new Unreadable();
-      if (words.take(...INDEXES)) {
-        if (!this.#session.logsCascades && (words.has('CASCADE') || words.has('SET NULL'))) this.#cascades = true;
-        const names = words.mentions('').map(({ name }) => name.toUpperCase());
-        if (names.includes('PRIMARY') || (verb === 'DROP' && this.#known.borrowsKey)) throw new Unreadable();
-        return;
-      }
-    }
-    const isOptional = words.take('IF EXISTS', 'IF NOT EXISTS') !== undefined;
-    if (verb === 'ADD') {
-      for (const item of words.keyword === '(' ? words.group().list() : [words]) {
-        if (item !== words && item.take(...INDEXES, 'PRIMARY')) throw new Unreadable();
-        this.#declarations.push(() => this.#add(item, isOptional));
-      }
-      return;
-    }
-    const old = this.#known.columns.find(isNamed((verb === 'MODIFY' ? words.peek : words.next())?.text ?? ''));
-    if (!old && isOptional && this.#declarations.length === 0) return;
-    if (!old || this.#changed.has(old.id)) throw new Unreadable();
-    this.#changed.set(old.id, null);
-    if (verb === 'MODIFY' || verb === 'CHANGE') {
-      this.#declarations.push(() => this.#redeclare(old, words));
-      return;
-    }
-    if (verb === 'DROP' && old.key) throw new Unreadable();
-    if (verb === 'ALTER') this.#changed.set(old.id, withDefault(old, words));
-    else if (verb !== 'DROP') {
-      words.expect('TO');
-      this.#changed.set(old.id, { ...old, name: words.identifier() });
-    }
-    words.take('RESTRICT', 'CASCADE');
-    if (!words.done) throw new Unreadable();
+    const names = new Set(columns.map(({ name }) => name.toLowerCase()));
+    if (names.size < columns.length) throw new UnsupportedSqlError();
+    return columns;
   }
 
-  #options(words: Words): void {
-    while (!words.done) {
-      if (words.take('DEFAULT', 'FORCE', 'ENABLE KEYS', 'DISABLE KEYS', 'WITH VALIDATION', 'WITHOUT VALIDATION'))
+  #clause(tokens: TokenReader): void {
+    if (tokens.take(...HARMLESS_CLAUSES)) return;
+    // Reorganizing can drop rows only from LIST partitions.
+    if (tokens.take('REORGANIZE PARTITION') && !tokens.has('VALUES IN') && tokens.has('INTO')) return;
+    const verb = tokens.take('ADD', 'DROP', 'MODIFY', 'CHANGE', 'RENAME COLUMN', 'ALTER');
+    if (!verb) this.#options(tokens);
+    else if (tokens.take('COLUMN')) this.#columnClause(verb, tokens);
+    else if (/^(PRIMARY|PARTITION|SYSTEM|PERIOD|VECTOR)$/.test(tokens.keyword)) throw new UnsupportedSqlError();
+    else if (tokens.take(...INDEXES)) this.#indexClause(verb, tokens);
+    else this.#columnClause(verb, tokens);
+  }
+
+  /** An index or a constraint matters only if it may be the table's key, or if it makes changes that are not logged. */
+  #indexClause(verb: string, tokens: TokenReader): void {
+    if (!this.#session.logsCascades && (tokens.has('CASCADE') || tokens.has('SET NULL'))) this.#cascades = true;
+    const names = tokens.mentions('').map(({ name }) => name.toUpperCase());
+    if (names.includes('PRIMARY') || (verb === 'DROP' && this.#known.borrowsKey)) throw new UnsupportedSqlError();
+  }
+
+  #columnClause(verb: string, tokens: TokenReader): void {
+    const isOptional = tokens.take('IF EXISTS', 'IF NOT EXISTS') !== undefined;
+    if (verb === 'ADD') this.#addColumns(tokens, isOptional);
+    else this.#changeColumn(verb, tokens, isOptional);
+  }
+
+  #addColumns(tokens: TokenReader, isOptional: boolean): void {
+    const isList = tokens.keyword === '(';
+    for (const item of isList ? tokens.group().list() : [tokens]) {
+      if (isList && item.take(...INDEXES, 'PRIMARY')) throw new UnsupportedSqlError();
+      this.#declarations.push(() => this.#add(item, isOptional));
+    }
+  }
+
+  #changeColumn(verb: string, tokens: TokenReader, isOptional: boolean): void {
+    // MODIFY names the column once, as the start of its new declaration.
+    const name = verb === 'MODIFY' ? tokens.peek : tokens.next();
+    const old = this.#known.columns.find(isNamed(name?.text ?? ''));
+    if (!old && isOptional && this.#declarations.length === 0) return;
+    if (!old || this.#changed.has(old.id)) throw new UnsupportedSqlError();
+    this.#changed.set(old.id, null);
+    if (verb === 'MODIFY' || verb === 'CHANGE') {
+      this.#declarations.push(() => this.#redeclare(old, tokens));
+      return;
+    }
+    if (verb === 'DROP' && old.key) throw new UnsupportedSqlError();
+    if (verb === 'ALTER') this.#changed.set(old.id, withDefault(old, tokens));
+    if (verb === 'RENAME COLUMN') {
+      tokens.expect('TO');
+      this.#changed.set(old.id, { ...old, name: tokens.identifier() });
+    }
+    tokens.take('RESTRICT', 'CASCADE');
+    if (!tokens.done) throw new UnsupportedSqlError();
+  }
+
+  #options(tokens: TokenReader): void {
+    while (!tokens.done) {
+      if (tokens.take('DEFAULT', 'FORCE', 'ENABLE KEYS', 'DISABLE KEYS', 'WITH VALIDATION', 'WITHOUT VALIDATION'))
         continue;
-      const charset = readCharset(words);
+      const charset = readCharset(tokens);
       if (charset) {
         this.#charset = charset;
         continue;
       }
-      const option = words.identifier().toUpperCase();
-      words.take('=');
-      const value = words.next().text.toUpperCase();
+      const option = tokens.identifier().toUpperCase();
+      tokens.take('=');
+      const value = tokens.next().text.toUpperCase();
       const isRebuild = option === 'ENGINE' && value === 'INNODB' && this.#known.transactional;
-      if (!isRebuild && !INERT_OPTION.test(option)) throw new Unreadable();
+      if (!isRebuild && !HARMLESS_OPTION.test(option)) throw new UnsupportedSqlError();
     }
   }
 
-  #add(words: Words, isOptional: boolean): void {
-    const { column, after } = readColumn(words, this.#charset, this.#session);
+  #add(tokens: TokenReader, isOptional: boolean): void {
+    const { column, after } = readColumn(tokens, this.#charset, this.#session);
     const old = this.#known.columns.find(isNamed(column.name));
     if (old && isOptional) {
-      if (this.#changed.has(old.id)) throw new Unreadable();
+      if (this.#changed.has(old.id)) throw new UnsupportedSqlError();
       return;
     }
     this.#placed.push({ column: { ...column, id: ++this.#width, key: false }, after });
@@ -154,19 +168,15 @@ class Alteration {
       this.#reason ??= `the server computed the values of its new column ${column.name}`;
   }
 
-  #redeclare(old: DefinedColumn, words: Words): void {
-    const { column: declared, after } = readColumn(words, this.#charset, this.#session);
-    if (old.key && this.#known.borrowsKey && declared.nullable) throw new Unreadable();
+  #redeclare(old: DefinedColumn, tokens: TokenReader): void {
+    const { column: declared, after } = readColumn(tokens, this.#charset, this.#session);
+    if (old.key && this.#known.borrowsKey && declared.nullable) throw new UnsupportedSqlError();
     const column = { ...declared, id: old.id, key: old.key, nullable: declared.nullable && !old.key };
     if (old.key && column.default === null) column.default = implicitDefault(column);
     const refusesNull = this.#session.strict && this.#known.transactional && !column.type.startsWith('timestamp');
     const losesNulls = old.nullable && !column.nullable && !refusesNull;
-    if (
-      losesNulls ||
-      (column.derived && column.derived !== old.derived) ||
-      old.derived === 'formula' ||
-      !keepsValues(old, column)
-    ) {
+    const isRecomputed = (column.derived && column.derived !== old.derived) || old.derived === 'formula';
+    if (losesNulls || isRecomputed || !keepsValues(old, column)) {
       this.#reason ??= `the values of its column ${column.name} may have been converted`;
     }
     this.#changed.set(old.id, column);
@@ -174,10 +184,19 @@ class Alteration {
   }
 }
 
-function withDefault(column: DefinedColumn, words: Words): DefinedColumn {
-  if (words.take('SET VISIBLE', 'SET INVISIBLE')) return column;
-  if (words.take('DROP DEFAULT')) return { ...column, default: implicitDefault(column) };
-  words.expect('SET DEFAULT');
-  const literal = readLiteral(words);
+/** Where a column goes: last by default, first for `null`, or after the column named. */
+function insertionIndex(columns: readonly DefinedColumn[], after: ColumnDeclaration['after']): number {
+  if (after === undefined) return columns.length;
+  if (after === null) return 0;
+  const index = columns.findIndex(isNamed(after));
+  if (after && index < 0) throw new UnsupportedSqlError();
+  return index + 1;
+}
+
+function withDefault(column: DefinedColumn, tokens: TokenReader): DefinedColumn {
+  if (tokens.take('SET VISIBLE', 'SET INVISIBLE')) return column;
+  if (tokens.take('DROP DEFAULT')) return { ...column, default: implicitDefault(column) };
+  tokens.expect('SET DEFAULT');
+  const literal = readLiteral(tokens);
   return { ...column, default: literal ? defaultOf(column, literal) : undefined };
 }

@@ -1,5 +1,10 @@
 import type { Name } from '../names.ts';
-import { type Dialect, tokensOf, Unreadable, Words } from './tokens.ts';
+import { type SqlMode, TokenReader, tokensOf, UnsupportedSqlError } from './tokens.ts';
+
+// Written by hand because `node-sql-parser` 5.4.0 fails firn's specimens, in its MySQL and its MariaDB mode alike.
+// It rejects 11 of the 36 statements tried, among them EXCHANGE PARTITION, PARTITION BY and CREATE OR REPLACE DATABASE.
+// It also skips versioned comments, which the server runs: it finds no statement in `/*!40000 DROP TABLE t */`, and
+// takes `DROP /*!40005 TEMPORARY */ TABLE t` for the drop of a real table.
 
 export type Move = readonly [from: Name, to: Name];
 
@@ -13,19 +18,22 @@ export type TableStatement =
   | {
       readonly kind: 'alter';
       readonly table: Name;
-      readonly clauses: readonly Words[];
+      readonly clauses: readonly TokenReader[];
       readonly renamed?: Name;
-      /** With IGNORE, which deletes the rows that stand in its way. */
+      /** ALTER IGNORE, which deletes the rows that would break a new constraint. */
       readonly lossy?: boolean;
     }
-  /** It may have changed the rows of these tables, in a way that only a copy can show. */
+  /** The statement may have changed rows of these tables without logging them, so they need a new snapshot. */
   | { readonly kind: 'disturb'; readonly tables: readonly Name[] };
 
 export type Statement =
   | TableStatement
   | { readonly kind: 'harmless' | 'unknown' }
   | { readonly kind: 'savepoint' | 'rollbackTo'; readonly name: string }
-  /** A change in statement format. `mentions` may hold views, functions and tables with triggers. */
+  /**
+   * A row change logged as SQL. `mentions` has every name in it, since any may be a view, a function or a table with
+   * triggers.
+   */
   | { readonly kind: 'change'; readonly targets: readonly Name[]; readonly mentions: readonly Name[] };
 
 const HARMLESS = { kind: 'harmless' } as const;
@@ -33,113 +41,113 @@ const UNKNOWN = { kind: 'unknown' } as const;
 const PRIORITIES = ['LOW_PRIORITY', 'HIGH_PRIORITY', 'DELAYED', 'IGNORE', 'INTO'];
 
 /** What a statement in the log does to tables. `database` is its session's default. */
-export function statementOf(sql: string, database: string, dialect: Dialect): Statement {
-  const words = new Words(tokensOf(sql, dialect)).until(';');
+export function statementOf(sql: string, database: string, mode: SqlMode): Statement {
+  const tokens = new TokenReader(tokensOf(sql, mode)).until(';');
   try {
-    if (words.take('SET STATEMENT')) {
-      words.until('FOR');
-      words.expect('FOR');
+    if (tokens.take('SET STATEMENT')) {
+      tokens.until('FOR');
+      tokens.expect('FOR');
     }
-    return words.done ? HARMLESS : read(words, database);
+    return tokens.done ? HARMLESS : readStatement(tokens, database);
   } catch (error) {
-    if (error instanceof Unreadable) return UNKNOWN;
+    if (error instanceof UnsupportedSqlError) return UNKNOWN;
     throw error;
   }
 }
 
-function read(words: Words, database: string): Statement {
+function readStatement(tokens: TokenReader, database: string): Statement {
   const change = (targets: () => Name[]): Statement => ({
     kind: 'change',
-    mentions: words.mentions(database),
+    mentions: tokens.mentions(database),
     targets: targets(),
   });
-  const verb = words.keyword;
-  words.next();
+  const verb = tokens.keyword;
+  tokens.next();
   switch (verb) {
     case 'SAVEPOINT':
-      return { kind: 'savepoint', name: words.identifier().toLowerCase() };
+      return { kind: 'savepoint', name: tokens.identifier().toLowerCase() };
     case 'ROLLBACK':
-      words.expect('TO');
-      return { kind: 'rollbackTo', name: words.identifier().toLowerCase() };
+      tokens.expect('TO');
+      return { kind: 'rollbackTo', name: tokens.identifier().toLowerCase() };
     case 'CREATE':
-      return create(words, database);
+      return readCreate(tokens, database);
     case 'ALTER':
-      return alter(words, database);
+      return readAlter(tokens, database);
     case 'DROP':
-      return drop(words, database);
+      return readDrop(tokens, database);
     case 'TRUNCATE':
-      words.take('TABLE');
-      return { kind: 'truncate', table: words.table(database) };
+      tokens.take('TABLE');
+      return { kind: 'truncate', table: tokens.table(database) };
     case 'RENAME':
-      if (words.take('USER')) return HARMLESS;
-      words.expect('TABLE', 'TABLES');
-      words.take('IF EXISTS');
-      return { kind: 'rename', moves: words.list().map((pair) => move(pair, database)) };
+      if (tokens.take('USER')) return HARMLESS;
+      tokens.expect('TABLE', 'TABLES');
+      tokens.take('IF EXISTS');
+      return { kind: 'rename', moves: tokens.list().map((pair) => readRename(pair, database)) };
     case 'REPAIR':
-      return { kind: 'disturb', tables: words.mentions(database) };
+      return { kind: 'disturb', tables: tokens.mentions(database) };
     case 'LOAD':
-      words.until('INTO');
-      words.expect('INTO TABLE');
-      return change(() => [words.table(database)]);
+      tokens.until('INTO');
+      tokens.expect('INTO TABLE');
+      return change(() => [tokens.table(database)]);
     case 'INSERT':
     case 'REPLACE':
-      words.skipAll(...PRIORITIES);
-      return change(() => [words.table(database)]);
+      tokens.skipAll(...PRIORITIES);
+      return change(() => [tokens.table(database)]);
     case 'UPDATE':
-      return change(() => words.until('SET').mentions(database));
+      return change(() => tokens.until('SET').mentions(database));
     case 'DELETE':
-      return change(() => words.until('WHERE').mentions(database));
+      return change(() => tokens.until('WHERE').mentions(database));
     case 'WITH':
-      return change(() => words.mentions(database));
+      return change(() => tokens.mentions(database));
     case 'ANALYZE':
       // MariaDB also analyzes an UPDATE or a DELETE, by running it.
-      return words.take('TABLE', 'TABLES') ? HARMLESS : UNKNOWN;
+      return tokens.take('TABLE', 'TABLES') ? HARMLESS : UNKNOWN;
     case 'SET':
-      return words.take('PASSWORD', 'DEFAULT ROLE') ? HARMLESS : UNKNOWN;
+      return tokens.take('PASSWORD', 'DEFAULT ROLE') ? HARMLESS : UNKNOWN;
     default:
       return /^(GRANT|REVOKE|FLUSH|OPTIMIZE|RELEASE|(UN)?INSTALL)$/.test(verb) ? HARMLESS : UNKNOWN;
   }
 }
 
-function move(pair: Words, database: string): Move {
+function readRename(pair: TokenReader, database: string): Move {
   const from = pair.table(database);
   skipWait(pair);
   pair.expect('TO');
   return [from, pair.table(database)];
 }
 
-function create(words: Words, database: string): Statement {
-  const replaces = words.take('OR REPLACE');
-  if (replaces && words.take('DATABASE', 'SCHEMA')) return { kind: 'dropDatabase', schema: words.identifier() };
-  if (!words.take('TABLE')) return HARMLESS;
-  const ifAbsent = words.take('IF NOT EXISTS') !== undefined;
-  return { kind: 'create', table: words.table(database), ifAbsent };
+function readCreate(tokens: TokenReader, database: string): Statement {
+  const replaces = tokens.take('OR REPLACE');
+  if (replaces && tokens.take('DATABASE', 'SCHEMA')) return { kind: 'dropDatabase', schema: tokens.identifier() };
+  if (!tokens.take('TABLE')) return HARMLESS;
+  const ifAbsent = tokens.take('IF NOT EXISTS') !== undefined;
+  return { kind: 'create', table: tokens.table(database), ifAbsent };
 }
 
-function drop(words: Words, database: string): Statement {
-  const object = words.take('TABLE', 'TABLES', 'DATABASE', 'SCHEMA', 'INDEX');
+function readDrop(tokens: TokenReader, database: string): Statement {
+  const object = tokens.take('TABLE', 'TABLES', 'DATABASE', 'SCHEMA', 'INDEX');
   if (!object) return HARMLESS;
-  words.take('IF EXISTS');
-  if (object.startsWith('TABLE')) return { kind: 'drop', tables: words.list().map((each) => each.table(database)) };
-  if (object !== 'INDEX') return { kind: 'dropDatabase', schema: words.identifier() };
-  const clause = new Words([{ kind: 'word', text: 'DROP' }, { kind: 'word', text: 'INDEX' }, words.next()]);
-  words.expect('ON');
-  return { kind: 'alter', table: words.table(database), clauses: [clause] };
+  tokens.take('IF EXISTS');
+  if (object.startsWith('TABLE')) return { kind: 'drop', tables: tokens.list().map((each) => each.table(database)) };
+  if (object !== 'INDEX') return { kind: 'dropDatabase', schema: tokens.identifier() };
+  const clause = new TokenReader([{ kind: 'word', text: 'DROP' }, { kind: 'word', text: 'INDEX' }, tokens.next()]);
+  tokens.expect('ON');
+  return { kind: 'alter', table: tokens.table(database), clauses: [clause] };
 }
 
-function alter(words: Words, database: string): Statement {
-  const lossy = words.skipAll('ONLINE', 'IGNORE').includes('IGNORE');
-  if (!words.take('TABLE')) return HARMLESS;
-  words.take('IF EXISTS');
+function readAlter(tokens: TokenReader, database: string): Statement {
+  const lossy = tokens.skipAll('ONLINE', 'IGNORE').includes('IGNORE');
+  if (!tokens.take('TABLE')) return HARMLESS;
+  tokens.take('IF EXISTS');
   // These move rows between the table and another.
-  if (['EXCHANGE PARTITION', 'CONVERT PARTITION', 'CONVERT TABLE'].some((phrase) => words.has(phrase))) {
-    return { kind: 'disturb', tables: words.mentions(database) };
+  if (['EXCHANGE PARTITION', 'CONVERT PARTITION', 'CONVERT TABLE'].some((phrase) => tokens.has(phrase))) {
+    return { kind: 'disturb', tables: tokens.mentions(database) };
   }
-  const table = words.table(database);
-  skipWait(words);
-  const clauses: Words[] = [];
+  const table = tokens.table(database);
+  skipWait(tokens);
+  const clauses: TokenReader[] = [];
   let renamed: Name | undefined;
-  for (const clause of words.list()) {
+  for (const clause of tokens.list()) {
     if (clause.keyword !== 'RENAME' || ['COLUMN', 'INDEX', 'KEY'].some((word) => clause.has(`RENAME ${word}`))) {
       clauses.push(clause);
       continue;
@@ -151,6 +159,6 @@ function alter(words: Words, database: string): Statement {
   return { kind: 'alter', table, clauses, renamed, lossy };
 }
 
-function skipWait(words: Words): void {
-  if (words.take('WAIT', 'NOWAIT') === 'WAIT') words.next();
+function skipWait(tokens: TokenReader): void {
+  if (tokens.take('WAIT', 'NOWAIT') === 'WAIT') tokens.next();
 }

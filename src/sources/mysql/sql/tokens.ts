@@ -1,7 +1,7 @@
 import type { Name } from '../names.ts';
 
-/** What decides how a statement is read. */
-export interface Dialect {
+/** The server and the parts of `sql_mode` that change how a statement is read. */
+export interface SqlMode {
   readonly mariadb: boolean;
   readonly ansiQuotes?: boolean;
   readonly noBackslashEscapes?: boolean;
@@ -17,8 +17,8 @@ export interface Token {
   readonly text: string;
 }
 
-/** A statement has a form that firn does not follow. */
-export class Unreadable extends Error {}
+/** Thrown for a statement whose form firn cannot parse or whose effect it cannot work out. */
+export class UnsupportedSqlError extends Error {}
 
 const LETTER = '[\\w$\\u0080-\\uffff]';
 const SPACE = /[ \t\n\r\f\v]+|#[^\n]*|--(?![!-\uffff])[^\n]*/y;
@@ -40,53 +40,91 @@ const ESCAPES: Record<string, string> = {
   _: '\\_',
 };
 
-export function tokensOf(sql: string, dialect: Dialect): Token[] {
+const BLOCK_COMMENT = /\/\*.*?(?:\*\/|$)/sy;
+const COMMENT_END = /\*\//y;
+
+export function tokensOf(sql: string, mode: SqlMode): Token[] {
   const tokens: Token[] = [];
-  // The server blanks the mark of a versioned comment that it did not run, so what is still marked is code.
-  const code = dialect.mariadb ? /\/\*M?!(?:\d{5,6})?/y : /\/\*!(?:\d{5,6})?/y;
-  let [at, inCode] = [0, false];
-  const match = (pattern: RegExp) => {
-    pattern.lastIndex = at;
-    const found = pattern.exec(sql);
-    if (found) at = pattern.lastIndex;
-    return found;
-  };
-  const add = (kind: Token['kind'], text: string) => {
-    // Of an insert only the names matter, and its values may run to millions.
-    const isValue = kind !== 'name' && text !== '.' && (kind !== 'word' || text.toUpperCase() === 'NULL');
-    if (!isValue || !/^(INSERT|REPLACE)$/.test(keywordOf(tokens[0]))) tokens.push({ kind, text });
-  };
-  while (at < sql.length) {
-    const first = sql[at] as string;
-    if (match(SPACE)) continue;
-    if (match(code)) inCode = true;
-    else if (inCode && match(/\*\//y)) inCode = false;
-    else if (match(/\/\*.*?(?:\*\/|$)/sy)) continue;
-    else if ('\'"`'.includes(first)) {
-      const isName = first === '`' || (first === '"' && dialect.ansiQuotes);
-      let text = '';
-      for (at++; at < sql.length && (sql[at] !== first || sql[++at] === first); at++) {
-        const isEscape = sql[at] === '\\' && !isName && !dialect.noBackslashEscapes;
-        text += isEscape ? (ESCAPES[sql[++at] ?? ''] ?? sql[at]) : sql[at];
-      }
-      add(isName ? 'name' : 'string', text);
-    } else {
-      for (const [kind, pattern] of PLAIN) {
-        const found = match(pattern);
-        if (!found) continue;
-        add(kind, found[1] ?? found[2] ?? '');
-        break;
-      }
-    }
+  const lexer = new Lexer(sql, mode);
+  for (let token = lexer.next(); token; token = lexer.next()) {
+    // Only the names in an INSERT matter, and it may have millions of values.
+    const isDropped = isValue(token) && /^(INSERT|REPLACE)$/.test(keywordOf(tokens[0]));
+    if (!isDropped) tokens.push(token);
   }
   return tokens;
+}
+
+const isValue = ({ kind, text }: Token) =>
+  kind !== 'name' && text !== '.' && (kind !== 'word' || text.toUpperCase() === 'NULL');
+
+class Lexer {
+  readonly #sql: string;
+  readonly #mode: SqlMode;
+  /** Opens a versioned comment. The server blanks this mark in those that it did not run, so the rest hold code. */
+  readonly #versionMark: RegExp;
+  #at = 0;
+  #inVersionedComment = false;
+
+  constructor(sql: string, mode: SqlMode) {
+    this.#sql = sql;
+    this.#mode = mode;
+    this.#versionMark = mode.mariadb ? /\/\*M?!(?:\d{5,6})?/y : /\/\*!(?:\d{5,6})?/y;
+  }
+
+  next(): Token | undefined {
+    while (this.#skipSpaceOrComment());
+    const first = this.#sql[this.#at];
+    if (first === undefined) return undefined;
+    if ('\'"`'.includes(first)) return this.#quoted(first);
+    for (const [kind, pattern] of PLAIN) {
+      const found = this.#match(pattern);
+      if (found) return { kind, text: found[1] ?? found[2] ?? '' };
+    }
+    return undefined;
+  }
+
+  #skipSpaceOrComment(): boolean {
+    if (this.#match(SPACE)) return true;
+    if (this.#match(this.#versionMark)) this.#inVersionedComment = true;
+    else if (this.#inVersionedComment && this.#match(COMMENT_END)) this.#inVersionedComment = false;
+    else return this.#match(BLOCK_COMMENT) !== null;
+    return true;
+  }
+
+  #quoted(quote: string): Token {
+    const sql = this.#sql;
+    const isName = quote === '`' || (quote === '"' && this.#mode.ansiQuotes);
+    const hasEscapes = !isName && !this.#mode.noBackslashEscapes;
+    let text = '';
+    let at = this.#at + 1;
+    for (; at < sql.length; at++) {
+      if (sql[at] === quote) {
+        // Two quotes stand for one.
+        at++;
+        if (sql[at] !== quote) break;
+        text += quote;
+      } else if (sql[at] === '\\' && hasEscapes) {
+        at++;
+        text += ESCAPES[sql[at] ?? ''] ?? sql[at];
+      } else text += sql[at];
+    }
+    this.#at = at;
+    return { kind: isName ? 'name' : 'string', text };
+  }
+
+  #match(pattern: RegExp): RegExpExecArray | null {
+    pattern.lastIndex = this.#at;
+    const found = pattern.exec(this.#sql);
+    if (found) this.#at = pattern.lastIndex;
+    return found;
+  }
 }
 
 const keywordOf = (token: Token | undefined) =>
   token?.kind === 'word' || token?.kind === 'symbol' ? token.text.toUpperCase() : '';
 
-/** Reads tokens from left to right. A method that cannot do what it is asked throws `Unreadable`. */
-export class Words {
+/** Reads tokens from left to right. A method that cannot do what it is asked throws `UnsupportedSqlError`. */
+export class TokenReader {
   readonly #tokens: readonly Token[];
   #at = 0;
 
@@ -109,7 +147,7 @@ export class Words {
 
   next(): Token {
     const token = this.#tokens[this.#at++];
-    if (!token) throw new Unreadable();
+    if (!token) throw new UnsupportedSqlError();
     return token;
   }
 
@@ -127,7 +165,7 @@ export class Words {
   }
 
   expect(...phrases: string[]): void {
-    if (!this.take(...phrases)) throw new Unreadable();
+    if (!this.take(...phrases)) throw new UnsupportedSqlError();
   }
 
   /** Whether a phrase comes anywhere further on. */
@@ -137,7 +175,7 @@ export class Words {
 
   identifier(): string {
     const { kind, text } = this.next();
-    if (kind !== 'word' && kind !== 'name') throw new Unreadable();
+    if (kind !== 'word' && kind !== 'name') throw new UnsupportedSqlError();
     return text;
   }
 
@@ -156,17 +194,17 @@ export class Words {
   }
 
   /** Takes what comes before the first of these keywords that is outside parentheses, or else all the rest. */
-  until(...keywords: string[]): Words {
+  until(...keywords: string[]): TokenReader {
     const from = this.#at;
     for (let depth = 0; !this.done && !(depth === 0 && keywords.includes(this.keyword)); this.#at++) {
       if (this.keyword === '(') depth++;
       else if (this.keyword === ')') depth--;
     }
-    return new Words(this.#tokens.slice(from, this.#at));
+    return new TokenReader(this.#tokens.slice(from, this.#at));
   }
 
   /** Takes a pair of parentheses, and returns what is in them. */
-  group(): Words {
+  group(): TokenReader {
     this.expect('(');
     const inside = this.until(')');
     this.expect(')');
@@ -174,8 +212,8 @@ export class Words {
   }
 
   /** Takes all the rest, cut at its commas. */
-  list(): Words[] {
-    const items: Words[] = [];
+  list(): TokenReader[] {
+    const items: TokenReader[] = [];
     while (!this.done) {
       items.push(this.until(','));
       this.take(',');

@@ -2,8 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { describe, expect, type TestContext, test } from 'vitest';
 import { addressOf } from '../../../../src/sources/mysql/binlog/address.ts';
+import { ByteReader } from '../../../../src/sources/mysql/binlog/byte-reader.ts';
 import { Charsets } from '../../../../src/sources/mysql/binlog/charsets.ts';
-import { Cursor } from '../../../../src/sources/mysql/binlog/cursor.ts';
 import { GtidSet } from '../../../../src/sources/mysql/binlog/gtid.ts';
 import { readJson } from '../../../../src/sources/mysql/binlog/json.ts';
 import { IS_LONG_RUN } from '../../../support/long.ts';
@@ -133,7 +133,7 @@ test('JSON whose arrays share their elements is refused, not expanded', () => {
     array = Buffer.concat([Buffer.from([2, 0, 0, 0, 2, 10, 0, 2, 10, 0]), array]);
     array.writeUInt16LE(array.length, 2);
   }
-  expect(() => readJson(new Cursor(Buffer.concat([Buffer.from([2]), array])))).toThrow('malformed');
+  expect(() => readJson(new ByteReader(Buffer.concat([Buffer.from([2]), array])))).toThrow('malformed');
 });
 
 describe('a GTID set', () => {
@@ -149,7 +149,7 @@ describe('a GTID set', () => {
       (added, others) => {
         const set = GtidSet.parse('mysql', '');
         for (const each of added) set.add(each);
-        const reread = GtidSet.decode(new Cursor(GtidSet.parse('mysql', String(set)).encode()));
+        const reread = GtidSet.decode(new ByteReader(GtidSet.parse('mysql', String(set)).encode()));
         expect(String(reread)).toBe(String(GtidSet.parse('mysql', added.toSorted().join())));
         expect(reread.contains(GtidSet.parse('mysql', others.join()))).toBe(
           others.every((each) => added.includes(each)),

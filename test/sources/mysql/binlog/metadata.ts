@@ -1,14 +1,14 @@
 import type { Charsets } from '../../../../src/sources/mysql/binlog/charsets.ts';
-import { BLOB_PREFIXES } from '../../../../src/sources/mysql/binlog/columns.ts';
 import {
   capacityOf,
   isBlob,
   isVarying,
   loggedLabels,
-  NAMES,
-  widthOf,
-} from '../../../../src/sources/mysql/binlog/definitions.ts';
-import type { ColumnDefinition, MappedColumn, TableMap } from '../../../../src/sources/mysql/binlog/events.ts';
+  maxBytesPerCharacter,
+  TYPE_NAMES,
+} from '../../../../src/sources/mysql/binlog/column-match.ts';
+import { BLOB_PREFIXES } from '../../../../src/sources/mysql/binlog/columns.ts';
+import type { ColumnDefinition, TableMap, TableMapColumn } from '../../../../src/sources/mysql/binlog/events.ts';
 import { TYPE } from '../../../../src/sources/mysql/binlog/table-map.ts';
 
 const GEOMETRIES = ['geometry', 'point', 'linestring', 'polygon', 'multipoint', 'multilinestring', 'multipolygon'];
@@ -25,15 +25,15 @@ export async function definitionsOf(map: TableMap, charsets: Charsets): Promise<
   return definitions;
 }
 
-function spell(column: MappedColumn, charset: string, labels: (string | undefined)[] | undefined): string {
+function spell(column: TableMapColumn, charset: string, labels: (string | undefined)[] | undefined): string {
   const { type, size, scale, unsigned, geometry = 0 } = column;
-  const name = NAMES[type];
+  const name = TYPE_NAMES[type];
   const sign = unsigned && type !== TYPE.year ? ' unsigned' : '';
   if (labels) return `${name}(${labels.map((label = '?') => `'${label.replace(/['\\]/g, '$&$&')}'`).join(',')})`;
   if (type === TYPE.decimal) return `${name}(${size},${scale})${sign}`;
   if (name) return /^bit|time/.test(name) && size > 0 ? `${name}(${size})` : name + sign;
   if (type === TYPE.geometry) return GEOMETRIES[geometry] ?? 'geometrycollection';
   if (isBlob(column)) return `${BLOB_PREFIXES[size - 1]}${charset === 'binary' ? 'blob' : 'text'}`;
-  const length = capacityOf(column) / widthOf(charset);
+  const length = capacityOf(column) / maxBytesPerCharacter(charset);
   return `${isVarying(column) ? 'var' : ''}${charset === 'binary' ? 'binary' : 'char'}(${length})`;
 }

@@ -3,7 +3,7 @@ import { Bell } from '../../../../src/sources/database/bell.ts';
 import { Charsets } from '../../../../src/sources/mysql/binlog/charsets.ts';
 import { Connection, quoteName, type Server } from '../../../../src/sources/mysql/binlog/connection.ts';
 import { CopyReader } from '../../../../src/sources/mysql/binlog/copy.ts';
-import { Decoder } from '../../../../src/sources/mysql/binlog/decoder.ts';
+import { BinlogDecoder } from '../../../../src/sources/mysql/binlog/decoder.ts';
 import type {
   BinlogEvent,
   ColumnDefinition,
@@ -144,7 +144,7 @@ export function split(file: Buffer): Buffer[] {
 }
 
 export async function decodeAll(events: Buffer[]): Promise<BinlogEvent[]> {
-  const decoder = await Decoder.open('file');
+  const decoder = await BinlogDecoder.open('file');
   const records: BinlogEvent[] = [];
   try {
     for (const bytes of events) {

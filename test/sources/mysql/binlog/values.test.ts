@@ -102,7 +102,7 @@ describe.each(KINDS)('values in %s', (kind) => {
     expect([differs(streamed), differs(copied)]).toEqual([[], []]);
   });
 
-  test('bytes that are no character are a flaw on both paths, never a question mark', async () => {
+  test('bytes that are no character are an invalid value on both paths, never a question mark', async () => {
     const events = await tap.events(
       'CREATE TABLE holes (id int, a varchar(5) charset cp1250, b varchar(5) charset ucs2)',
       "INSERT INTO holes VALUES (1, X'4181', X'd800'), (2, '?', '?')",
@@ -111,7 +111,7 @@ describe.each(KINDS)('values in %s', (kind) => {
     expect([await tap.streamed(events, 'holes'), await tap.copied('holes')]).toEqual([rows, rows]);
   });
 
-  test('a label that the catalog cannot spell comes from full metadata, and is a flaw without it', async () => {
+  test('a label that the catalog cannot spell comes from full metadata, and is an invalid value without it', async () => {
     await tap.events("CREATE TABLE moods (mood enum('ok', '😀'))");
     const read = async (level: string) => {
       await metadata(level);

@@ -1,31 +1,29 @@
-import type { Sink } from './sink.ts';
-
 const ZERO = 0x30;
 
 /** The text of one number or time, built without a string. */
-class Digits {
-  readonly #bytes = Buffer.alloc(128);
-  #length = 0;
+export class DigitBuffer {
+  readonly bytes = Buffer.allocUnsafe(128);
+  length = 0;
 
   clear(): this {
-    this.#length = 0;
+    this.length = 0;
     return this;
   }
 
   char(code: number): this {
-    this.#bytes[this.#length++] = code;
+    this.bytes[this.length++] = code;
     return this;
   }
 
   /** The last `width` digits of a whole number below 2^31. */
   padded(value: number, width: number): this {
     let rest = value;
-    for (let at = this.#length + width - 1; at >= this.#length; at--) {
+    for (let at = this.length + width - 1; at >= this.length; at--) {
       const tens = (rest / 10) | 0;
-      this.#bytes[at] = ZERO + rest - tens * 10;
+      this.bytes[at] = ZERO + rest - tens * 10;
       rest = tens;
     }
-    this.#length += width;
+    this.length += width;
     return this;
   }
 
@@ -37,17 +35,10 @@ class Digits {
     return this.padded(value, width);
   }
 
-  addTo(sink: Sink): void {
-    sink.bytes(this.#bytes, 0, this.#length);
-  }
-
   toString(): string {
-    return this.#bytes.toString('latin1', 0, this.#length);
+    return this.bytes.toString('latin1', 0, this.length);
   }
 }
-
-export const digits = new Digits();
-export type { Digits };
 
 export const MINUS = 0x2d;
 export const POINT = 0x2e;

@@ -1,5 +1,5 @@
 /** Reads little-endian fields from `data[at, end)`, and throws a `RangeError` at one that runs past the end. */
-export class Cursor {
+export class ByteReader {
   readonly data: Buffer;
   readonly end: number;
   at: number;
@@ -10,13 +10,13 @@ export class Cursor {
     this.end = end;
   }
 
-  get left(): number {
+  get remaining(): number {
     return this.end - this.at;
   }
 
   /** Returns where the skipped bytes start. */
   skip(bytes: number): number {
-    if (!(bytes >= 0 && bytes <= this.left)) throw new RangeError('a field runs past its end');
+    if (!(bytes >= 0 && bytes <= this.remaining)) throw new RangeError('a field runs past its end');
     this.at += bytes;
     return this.at - bytes;
   }
@@ -34,15 +34,18 @@ export class Cursor {
   }
 
   /** The protocol's length-encoded integer. */
-  packed(): number {
+  lengthEncoded(): number {
     const first = this.uint(1);
     if (first < 251) return first;
     if (first === 251 || first === 255) throw new RangeError('a length is not a number');
     return this.uint(first === 252 ? 2 : first === 253 ? 3 : 8);
   }
 
-  /** The integer of MySQL's newer events: the low ones of its first byte count the bytes that follow. */
-  serial(): bigint {
+  /**
+   * The variable-length integer of MySQL's newer events. The lowest set bits of its first byte count the bytes that
+   * follow.
+   */
+  varLength(): bigint {
     const first = this.uint(1);
     if (first === 0xff) return this.bigint();
     let more = 0;
@@ -60,7 +63,8 @@ export class Cursor {
     return this.data.toString(encoding, this.skip(length), this.at);
   }
 
-  part(length: number): Cursor {
-    return new Cursor(this.data, this.skip(length), this.at);
+  /** A reader for the next `length` bytes, which this one skips. */
+  slice(length: number): ByteReader {
+    return new ByteReader(this.data, this.skip(length), this.at);
   }
 }

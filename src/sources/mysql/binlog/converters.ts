@@ -1,20 +1,27 @@
 import { mysqlError } from '../errors.ts';
-import { geometryCodec, hexCodec, inet4Codec, inet6Codec, uuidCodec, zeroPadded } from './bytes.ts';
+import {
+  geometryConverter,
+  hexConverter,
+  inet4Converter,
+  inet6Converter,
+  uuidConverter,
+  zeroPadded,
+} from './binary-values.ts';
 import type { Charsets } from './charsets.ts';
+import { loggedLabels } from './column-match.ts';
 import { isDoubtful, typeOf } from './columns.ts';
 import { inflateValue } from './compression.ts';
-import { loggedLabels } from './definitions.ts';
-import { littleEndian } from './digits.ts';
-import type { ColumnDefinition, MappedColumn } from './events.ts';
+import { littleEndian } from './digit-buffer.ts';
+import type { ColumnDefinition, TableMapColumn } from './events.ts';
 import { unknownInput } from './failure.ts';
-import { jsonCodec } from './json.ts';
+import { jsonConverter } from './json.ts';
 import * as numbers from './numbers.ts';
-import type { Codec } from './sink.ts';
+import type { Converter } from './row-writer.ts';
 import { TYPE } from './table-map.ts';
 import * as times from './times.ts';
 
 /** A value has `width` bytes, or as many as the `prefix` bytes before it say. */
-export interface Extent {
+export interface ValueSize {
   readonly width: number;
   readonly prefix: number;
 }
@@ -42,15 +49,16 @@ const WIDTHS: Readonly<Record<number, (size: number, scale: number) => number>> 
 };
 const BY_CAPACITY: readonly number[] = [TYPE.char, TYPE.varchar, TYPE.compressedVarchar];
 const BY_SIZE: readonly number[] = [TYPE.blob, TYPE.compressedBlob, TYPE.json, TYPE.geometry, TYPE.vector];
-const OLD: Readonly<Record<number, Codec>> = {
-  [TYPE.oldTime]: times.oldTimeCodec,
-  [TYPE.oldDatetime]: times.oldDatetimeCodec,
-  [TYPE.oldTimestamp]: times.oldTimestampCodec,
+const OLD_TIME_FORMATS: Readonly<Record<number, () => Converter>> = {
+  [TYPE.oldTime]: () => times.oldTimeConverter,
+  [TYPE.oldDatetime]: () => times.oldDatetimeConverter,
+  [TYPE.oldTimestamp]: times.oldTimestampConverter,
 };
 
-export function extentOf({ type, size, scale }: MappedColumn, column: ColumnDefinition | null): Extent {
-  // MariaDB logs an old time with a fraction, which is longer, as it logs one without.
-  if (!column && OLD[type]) {
+export function valueSizeOf({ type, size, scale }: TableMapColumn, column: ColumnDefinition | null): ValueSize {
+  // In the old format, a time with a fraction is longer than one without, but MariaDB logs the same type for both.
+  // Only the column's definition can tell them apart.
+  if (!column && OLD_TIME_FORMATS[type]) {
     throw mysqlError('BINLOG_TYPE', 'a column that is left out holds times in the format of MariaDB 5.3', {
       fix: 'Rebuild the table with ALTER TABLE ... FORCE, and run firn resync for it.',
     });
@@ -62,81 +70,89 @@ export function extentOf({ type, size, scale }: MappedColumn, column: ColumnDefi
   throw unknownInput(`a column of type ${type} and size ${size}`);
 }
 
-export const bitCodec: Codec = (sink, data, start) => sink.text((data[start] as number) & 1 ? 'true' : 'false');
+export const bitConverter: Converter = (row, data, start) => row.text((data[start] as number) & 1 ? 'true' : 'false');
 
-/** The codec for a column's values in the log. The two must match. */
-export async function loggedCodec(column: ColumnDefinition, mapped: MappedColumn, charsets: Charsets): Promise<Codec> {
-  const codec = OLD[mapped.type] ?? (await plainCodec(column, mapped, charsets));
-  if (mapped.type !== TYPE.compressedBlob && mapped.type !== TYPE.compressedVarchar) return codec;
-  return (sink, data, start, end) => {
+/** The converter for a column's values in the log. `column` must match `mapped`. */
+export async function loggedConverter(
+  column: ColumnDefinition,
+  mapped: TableMapColumn,
+  charsets: Charsets,
+): Promise<Converter> {
+  const converter = OLD_TIME_FORMATS[mapped.type]?.() ?? (await plainConverter(column, mapped, charsets));
+  if (mapped.type !== TYPE.compressedBlob && mapped.type !== TYPE.compressedVarchar) return converter;
+  return (row, data, start, end) => {
     const value = inflateValue(data.subarray(start, end));
-    codec(sink, value, 0, value.length);
+    converter(row, value, 0, value.length);
   };
 }
 
-async function plainCodec(column: ColumnDefinition, mapped: MappedColumn, charsets: Charsets): Promise<Codec> {
+async function plainConverter(
+  column: ColumnDefinition,
+  mapped: TableMapColumn,
+  charsets: Charsets,
+): Promise<Converter> {
   const { family, name, size, scale, unsigned, labels } = typeOf(column);
   switch (family) {
     case 'integer':
-      return numbers.integerCodec(size, unsigned);
+      return numbers.integerConverter(size, unsigned);
     case 'decimal':
-      return numbers.decimalCodec(size, scale);
+      return numbers.decimalConverter(size, scale);
     case 'float':
-      return numbers.floatCodec;
+      return numbers.floatConverter;
     case 'double':
-      return numbers.doubleCodec;
+      return numbers.doubleConverter;
     case 'bit':
-      return size === 1 ? bitCodec : numbers.bitsCodec;
+      return size === 1 ? bitConverter : numbers.bitsConverter;
     case 'year':
-      return numbers.yearCodec;
+      return numbers.yearConverter;
     case 'vector':
-      return numbers.vectorCodec;
+      return numbers.vectorConverter;
     case 'date':
-      return times.dateCodec;
+      return times.dateConverter;
     case 'time':
-      return times.timeCodec(size);
+      return times.timeConverter(size);
     case 'datetime':
-      return times.datetimeCodec(size);
+      return times.datetimeConverter(size);
     case 'timestamp':
-      return times.timestampCodec(size);
+      return times.timestampConverter(size);
     case 'json':
     case 'text':
-      return mapped.type === TYPE.json ? jsonCodec : (await charsets.named(column.charset ?? 'utf8mb4')).codec;
+      return mapped.type === TYPE.json ? jsonConverter : (await charsets.named(column.charset ?? 'utf8mb4')).converter;
     case 'binary':
-      return name === 'binary' ? zeroPadded(size, hexCodec) : hexCodec;
+      return name === 'binary' ? zeroPadded(size, hexConverter) : hexConverter;
     case 'geometry':
-      return geometryCodec;
+      return geometryConverter;
     case 'uuid':
-      return zeroPadded(16, uuidCodec);
+      return zeroPadded(16, uuidConverter);
     case 'inet4':
-      return zeroPadded(4, inet4Codec);
+      return zeroPadded(4, inet4Converter);
     case 'inet6':
-      return zeroPadded(16, inet6Codec);
+      return zeroPadded(16, inet6Converter);
     case 'enum':
     case 'set': {
       const logged = await loggedLabels(mapped, charsets);
       const known = logged ?? labels.map((label) => (isDoubtful(label, column.charset) ? undefined : label));
-      return labelCodec(column, known, family === 'set');
+      return labelConverter(column, known, family === 'set');
     }
   }
 }
 
-function labelCodec(column: ColumnDefinition, labels: readonly (string | undefined)[], isSet: boolean): Codec {
-  return (sink, data, start, end) => {
+function labelConverter(column: ColumnDefinition, labels: readonly (string | undefined)[], isSet: boolean): Converter {
+  return (row, data, start, end) => {
     const members = isSet ? bitsOf(data, start, end) : [littleEndian(data, start, end)];
     let text = '';
     for (const member of members) {
       if (member > labels.length) throw mysqlError('BINLOG_MISMATCH', `${column.name} has no label ${member}`);
       // Outside strict mode, an ENUM takes 0 for a value that is not among its labels.
       const label = member === 0 ? '' : labels[member - 1];
-      if (label === undefined) return sink.invalidValue('has a label whose text is not known', members.join(','));
+      if (label === undefined) return row.invalidValue('has a label whose text is not known', members.join(','));
       text += text ? `,${label}` : label;
     }
-    sink.text(text);
+    row.text(text);
   };
 }
 
-/** Counted from 1. */
+/** The numbers of the bits that are set, counted from 1. */
 function bitsOf(data: Buffer, start: number, end: number): number[] {
   const bits: number[] = [];
   for (let bit = 0; bit < 8 * (end - start); bit++) {

@@ -4,22 +4,23 @@ import { failureOf, serverError } from './failure.ts';
 
 /** A packet's length in three bytes, and its sequence number. */
 const HEADER = 4;
-/** A packet of this length goes on in the next. */
-const LONGEST = 0xffffff;
+/** A packet of this length is continued by the next one. */
+const MAX_PACKET = 0xffffff;
 /** Bytes read ahead of the consumer. */
 const READ_AHEAD = 1024 * 1024;
 
 /**
- * Borrows a connection's socket for one command. The driver would make an object and an event of every packet; this
- * points into the buffers as they came, and stops reading when nobody takes them.
+ * Sends one command on a connection's socket, and reads the packets of its answer in place of the driver, which would
+ * make an object and an event of each. This points into the received buffers, and pauses the socket when the caller
+ * falls behind.
  */
-export class Wire {
+export class PacketReader {
   /** After `next`, the packet is `data[start, end)`. Those bytes are never overwritten. */
   data: Buffer = Buffer.alloc(0);
   start = 0;
   end = 0;
   readonly #socket: Socket;
-  readonly #driver: ((data: Buffer) => void)[];
+  readonly #driverListeners: ((data: Buffer) => void)[];
   readonly #wake: () => void;
   readonly #timer: NodeJS.Timeout;
   #buffer: Buffer = Buffer.alloc(0);
@@ -28,29 +29,35 @@ export class Wire {
   #queued = 0;
   /** How much must be queued to complete a packet. A long one is thus joined once, not once per piece. */
   #needed = HEADER;
+  /** The packets so far of a payload that is longer than one. */
   #parts: Buffer[] = [];
   #heardAt = Date.now();
   #paused = false;
   #failure: FirnError | undefined;
 
-  /** `wake` is called whenever `next` may have something new. It fails after `timeout` ms of listening in vain. */
+  /**
+   * `wake` is called whenever `next` may have something new. Reading fails if the server is silent for `timeout` ms.
+   */
   constructor(socket: Socket, command: Buffer, timeout: number, wake: () => void) {
     this.#socket = socket;
     this.#wake = wake;
-    this.#driver = socket.listeners('data') as ((data: Buffer) => void)[];
+    this.#driverListeners = socket.listeners('data') as ((data: Buffer) => void)[];
     socket.removeAllListeners('data').on('data', this.#receive).on('error', this.#fail).on('close', this.#closed);
     // Timers run before sockets are read, so after a long stall the answer may be waiting unread.
-    this.#timer = setInterval(() => setImmediate(() => this.#expectSound(timeout)), timeout / 4);
+    this.#timer = setInterval(() => setImmediate(() => this.#checkTimeout(timeout)), timeout / 4);
     if (socket.destroyed) this.#closed();
     else this.#send(command);
   }
 
   /** Whether the packet ends a result or a dump. A longer one that begins with the same byte is a row. */
-  get isLast(): boolean {
+  get isEof(): boolean {
     return this.data[this.start] === 0xfe && this.end - this.start < 9;
   }
 
-  /** Moves to the next packet, if it has come. It throws only once all that came before a fault has been taken. */
+  /**
+   * Moves to the next packet, and returns false if it has not arrived yet. A connection's failure is thrown only after
+   * the packets before it.
+   */
   next(): boolean {
     for (;;) {
       const buffer = this.#buffer;
@@ -68,9 +75,9 @@ export class Wire {
       this.data = buffer;
       this.start = at + HEADER;
       this.end = this.#at = at + HEADER + length;
-      if (length === LONGEST || this.#parts.length > 0) {
+      if (length === MAX_PACKET || this.#parts.length > 0) {
         this.#parts.push(buffer.subarray(this.start, this.end));
-        if (length === LONGEST) continue;
+        if (length === MAX_PACKET) continue;
         this.data = Buffer.concat(this.#parts.splice(0));
         this.start = 0;
         this.end = this.data.length;
@@ -84,13 +91,13 @@ export class Wire {
   release(): void {
     clearInterval(this.#timer);
     this.#socket.off('data', this.#receive).off('error', this.#fail).off('close', this.#closed);
-    for (const listener of this.#driver.splice(0)) this.#socket.on('data', listener);
+    for (const listener of this.#driverListeners.splice(0)) this.#socket.on('data', listener);
     this.#socket.resume();
   }
 
   #send(command: Buffer): void {
-    for (let at = 0, sequence = 0; at <= command.length; at += LONGEST, sequence++) {
-      const part = command.subarray(at, at + LONGEST);
+    for (let at = 0, sequence = 0; at <= command.length; at += MAX_PACKET, sequence++) {
+      const part = command.subarray(at, at + MAX_PACKET);
       const header = Buffer.alloc(HEADER, sequence);
       header.writeUIntLE(part.length, 0, 3);
       this.#socket.write(Buffer.concat([header, part]));
@@ -114,7 +121,7 @@ export class Wire {
     return enough;
   }
 
-  #expectSound(timeout: number): void {
+  #checkTimeout(timeout: number): void {
     if (!this.#paused && Date.now() - this.#heardAt > timeout) this.#fail(`silent for ${timeout / 1000} s`);
   }
 

@@ -1,9 +1,9 @@
 import { type Charsets, canonicalName } from './charsets.ts';
 import { typeOf } from './columns.ts';
-import type { ColumnDefinition, MappedColumn } from './events.ts';
+import type { ColumnDefinition, TableMapColumn } from './events.ts';
 import { TYPE } from './table-map.ts';
 
-export const NAMES: Readonly<Record<number, string>> = {
+export const TYPE_NAMES: Readonly<Record<number, string>> = {
   [TYPE.tiny]: 'tinyint',
   [TYPE.short]: 'smallint',
   [TYPE.int24]: 'mediumint',
@@ -29,21 +29,21 @@ export const NAMES: Readonly<Record<number, string>> = {
 const FIXED_BYTES: Readonly<Record<string, number>> = { uuid: 16, inet6: 16, inet4: 4 };
 
 /** The most bytes in a character. */
-export function widthOf(charset: string | null): number {
+export function maxBytesPerCharacter(charset: string | null): number {
   if (/^(utf8mb4|utf16(le)?|utf32|gb18030)$/.test(charset ?? '')) return 4;
   if (/^(utf8(mb3)?|ujis|eucjpms)$/.test(charset ?? '')) return 3;
   return /^(ucs2|big5|cp932|euckr|gb2312|gbk|sjis)$/.test(charset ?? '') ? 2 : 1;
 }
 
 /** A compressed VARCHAR counts the byte that says how it is compressed. */
-export const capacityOf = ({ type, size }: MappedColumn) => (type === TYPE.compressedVarchar ? size - 1 : size);
-export const isBlob = ({ type }: MappedColumn) => type === TYPE.blob || type === TYPE.compressedBlob;
-export const isVarying = ({ type }: MappedColumn) => type === TYPE.varchar || type === TYPE.compressedVarchar;
+export const capacityOf = ({ type, size }: TableMapColumn) => (type === TYPE.compressedVarchar ? size - 1 : size);
+export const isBlob = ({ type }: TableMapColumn) => type === TYPE.blob || type === TYPE.compressedBlob;
+export const isVarying = ({ type }: TableMapColumn) => type === TYPE.varchar || type === TYPE.compressedVarchar;
 
-/** Whether a column so defined would be logged so. It compares the type, its size and its sign. */
-export function matches(column: ColumnDefinition, mapped: MappedColumn): boolean {
+/** Whether a table map's column agrees with a definition, in type, size and sign. */
+export function matches(column: ColumnDefinition, mapped: TableMapColumn): boolean {
   const { family, name, size, scale, unsigned, labels } = typeOf(column);
-  const sameName = NAMES[mapped.type] === name;
+  const sameName = TYPE_NAMES[mapped.type] === name;
   switch (family) {
     case 'integer':
       return sameName && unsigned === (mapped.unsigned ?? unsigned);
@@ -57,7 +57,7 @@ export function matches(column: ColumnDefinition, mapped: MappedColumn): boolean
     case 'binary':
       if (/(text|blob)$/.test(name)) return isBlob(mapped) && mapped.size === size;
       if (name.startsWith('var') ? !isVarying(mapped) : mapped.type !== TYPE.char) return false;
-      return capacityOf(mapped) === size * widthOf(column.charset);
+      return capacityOf(mapped) === size * maxBytesPerCharacter(column.charset);
     case 'enum':
       return sameName && mapped.size === (labels.length < 256 ? 1 : 2);
     case 'set':
@@ -77,8 +77,8 @@ export function matches(column: ColumnDefinition, mapped: MappedColumn): boolean
   }
 }
 
-/** How the log contradicts a definition, if it does. It compares all that the log's metadata has but the labels. */
-export async function mismatchOf(column: ColumnDefinition, mapped: MappedColumn, charsets: Charsets) {
+/** Says how the log contradicts a definition, if it does. It compares all of the log's metadata except the labels. */
+export async function describeMismatch(column: ColumnDefinition, mapped: TableMapColumn, charsets: Charsets) {
   if (mapped.name !== undefined && mapped.name.toLowerCase() !== column.name.toLowerCase()) {
     return `has ${mapped.name} in the place of ${column.name}`;
   }
@@ -91,7 +91,7 @@ export async function mismatchOf(column: ColumnDefinition, mapped: MappedColumn,
 }
 
 /** The labels of an ENUM or SET, where the log has them. One that is not valid text is undefined. */
-export async function loggedLabels({ labels, collation }: MappedColumn, charsets: Charsets) {
+export async function loggedLabels({ labels, collation }: TableMapColumn, charsets: Charsets) {
   if (!labels || collation === undefined) return undefined;
   const charset = await charsets.named(await charsets.nameOf(collation));
   return labels.map((label) => charset.decode(label));

@@ -1,0 +1,47 @@
+import type { InvalidValue } from '../../../core/event.ts';
+import { ImageWriter } from '../../../core/image.ts';
+import { DigitBuffer } from './digit-buffer.ts';
+
+/** Adds the value stored in `data[start, end)` to a row, as canonical text. */
+export type Converter = (row: RowWriter, data: Buffer, start: number, end: number) => void;
+
+/** The hexadecimal text of a longer value might not fit a JavaScript string, and no target could hold it. */
+export const LONGEST_VALUE = 2 ** 28 - 1024;
+
+/** Builds row images, and collects the values that could not go into them. */
+export class RowWriter extends ImageWriter {
+  /** The index of the cell that is being added. */
+  column = 0;
+  /** Scratch space for the text of a number or a time. */
+  readonly digits = new DigitBuffer();
+  #invalidValues: InvalidValue[] | undefined;
+
+  /** Adds the text in `digits` as a value. */
+  addDigits({ bytes, length }: DigitBuffer): void {
+    this.bytes(bytes, 0, length);
+  }
+
+  /** Adds NULL in place of a value that has no canonical text, and records why. */
+  invalidValue(reason: string, original: string): void {
+    this.null();
+    this.#invalidValues ??= [];
+    this.#invalidValues.push({ column: this.column, reason, original });
+  }
+
+  /** The invalid values since the last call. */
+  takeInvalidValues(): InvalidValue[] | undefined {
+    const invalidValues = this.#invalidValues;
+    this.#invalidValues = undefined;
+    return invalidValues;
+  }
+}
+
+export const verbatim: Converter = (row, data, start, end) => row.bytes(data, start, end);
+
+/** Guards a converter that builds a string: a value that is too long for one becomes an invalid value. */
+export function lengthLimited(converter: Converter): Converter {
+  return (row, data, start, end) => {
+    if (end - start <= LONGEST_VALUE) converter(row, data, start, end);
+    else row.invalidValue(`is ${end - start} bytes long`, data.toString('hex', start, start + 1024));
+  };
+}
