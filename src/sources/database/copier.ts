@@ -1,94 +1,90 @@
-import type { Change, SourceEvent } from '../../core/event.ts';
+import type { Change } from '../../core/event.ts';
 import type { SourceStatus } from '../../core/source.ts';
-import { qualifiedName, type Table } from '../../core/table.ts';
+import { qualifiedName } from '../../core/table.ts';
+import type { TableCopy } from './driver.ts';
 
-/** One table, ready to be read from a snapshot. */
-export interface CopyJob {
-  readonly table: Table;
-  /** The event that begins the copy. */
-  readonly start: SourceEvent;
-  readonly estimate: number | null;
-  /** They run side by side, and together yield each row once, in chunks of bounded size. */
-  readonly readers: readonly AsyncIterable<readonly Change[]>[];
-}
+/** Each copy gives one `started`, any number of `rows`, and one `finished`. */
+export type CopyStep<Pos> =
+  | { readonly kind: 'started'; readonly copy: TableCopy<Pos> }
+  | { readonly kind: 'rows'; readonly copy: TableCopy<Pos>; readonly rows: readonly Change[] }
+  | { readonly kind: 'finished'; readonly copy: TableCopy<Pos> };
 
-/** Chunks that may wait for the consumer, beyond the one that each reader holds. */
-const WAITING = 2;
-const COMMIT: SourceEvent = { kind: 'commit', position: null, time: null };
+/** Steps that may wait for the consumer, beyond the one that each reader holds. */
+const MAX_WAITING = 2;
 
-/**
- * Reads tables in the background, one after another, no faster than their rows are taken. It hands them over as small
- * transactions, which a source puts between those of its log.
- */
-export class Copier<Job extends CopyJob> {
-  readonly #wake: () => void;
-  readonly #queue: (readonly SourceEvent[] | { readonly finished: Job })[] = [];
-  readonly #progress = new Map<Job, number>();
-  #blocked: (() => void)[] = [];
+/** Reads tables in the background, one after another, no faster than their rows are taken. */
+export class Copier<Pos> {
+  readonly #onReady: () => void;
+  readonly #steps: CopyStep<Pos>[] = [];
+  readonly #rowCounts = new Map<TableCopy<Pos>, number>();
+  /** Each resumes a reader that waits for room in `#steps`. */
+  readonly #waiters: (() => void)[] = [];
   #failure: { readonly error: unknown } | undefined;
-  #running = true;
-  #stopped = false;
+  #isRunning = true;
+  #isStopped = false;
 
-  /** `wake` is called whenever `take` may have something new. */
-  constructor(jobs: AsyncIterable<Job>, wake: () => void) {
-    this.#wake = wake;
-    this.#run(jobs)
+  /** `onReady` is called whenever `take` may have something new. */
+  constructor(copies: AsyncIterable<TableCopy<Pos>>, onReady: () => void) {
+    this.#onReady = onReady;
+    this.#run(copies)
       .catch((error) => {
         this.#failure = { error };
       })
       .finally(() => {
-        this.#running = false;
-        wake();
+        this.#isRunning = false;
+        onReady();
       });
   }
 
-  /** No job is left, and everything has been taken. */
-  get exhausted(): boolean {
-    return !this.#running && !this.#failure && this.#queue.length === 0;
+  /** No table is left, and every step has been taken. */
+  get isExhausted(): boolean {
+    return !this.#isRunning && !this.#failure && this.#steps.length === 0;
   }
 
   get progress(): NonNullable<SourceStatus['copies']> {
-    return [...this.#progress].map(([{ table, estimate }, rows]) => ({ table: qualifiedName(table), rows, estimate }));
+    return [...this.#rowCounts].map(([{ table, estimate }, rows]) => ({ table: qualifiedName(table), rows, estimate }));
   }
 
-  /** A whole transaction; or a job whose rows have all been taken; or nothing, for now. */
-  take(): readonly SourceEvent[] | { readonly finished: Job } | undefined {
-    const next = this.#queue.shift();
-    if (!next && this.#failure) throw this.#failure.error;
-    if (next && 'finished' in next) this.#progress.delete(next.finished);
-    this.#unblock();
-    return next;
+  /** The next step, if one is ready. A failure is thrown only after the steps that came before it. */
+  take(): CopyStep<Pos> | undefined {
+    const step = this.#steps.shift();
+    if (!step && this.#failure) throw this.#failure.error;
+    if (step?.kind === 'finished') this.#rowCounts.delete(step.copy);
+    this.#resumeReaders();
+    return step;
   }
 
   stop(): void {
-    this.#stopped = true;
-    this.#unblock();
+    this.#isStopped = true;
+    this.#resumeReaders();
   }
 
-  async #run(jobs: AsyncIterable<Job>): Promise<void> {
-    for await (const job of jobs) {
-      this.#progress.set(job, 0);
-      await this.#put([job.start, COMMIT]);
-      await Promise.all(job.readers.map((reader) => this.#read(job, reader)));
-      await this.#put({ finished: job });
+  async #run(copies: AsyncIterable<TableCopy<Pos>>): Promise<void> {
+    for await (const copy of copies) {
+      this.#rowCounts.set(copy, 0);
+      await this.#put({ kind: 'started', copy });
+      await Promise.all(copy.readers.map((reader) => this.#read(copy, reader)));
+      await this.#put({ kind: 'finished', copy });
     }
   }
 
-  async #read(job: Job, reader: AsyncIterable<readonly Change[]>): Promise<void> {
+  async #read(copy: TableCopy<Pos>, reader: AsyncIterable<readonly Change[]>): Promise<void> {
     for await (const rows of reader) {
-      this.#progress.set(job, (this.#progress.get(job) ?? 0) + rows.length);
-      await this.#put([...rows, COMMIT]);
+      this.#rowCounts.set(copy, (this.#rowCounts.get(copy) ?? 0) + rows.length);
+      await this.#put({ kind: 'rows', copy, rows });
     }
   }
 
-  async #put(item: readonly SourceEvent[] | { readonly finished: Job }): Promise<void> {
-    while (this.#queue.length >= WAITING && !this.#stopped) await new Promise<void>((go) => this.#blocked.push(go));
-    if (this.#stopped) throw new Error('the copy was stopped');
-    this.#queue.push(item);
-    this.#wake();
+  async #put(step: CopyStep<Pos>): Promise<void> {
+    while (this.#steps.length >= MAX_WAITING && !this.#isStopped) {
+      await new Promise<void>((resume) => this.#waiters.push(resume));
+    }
+    if (this.#isStopped) throw new Error('the copy was stopped');
+    this.#steps.push(step);
+    this.#onReady();
   }
 
-  #unblock(): void {
-    for (const go of this.#blocked.splice(0)) go();
+  #resumeReaders(): void {
+    for (const resume of this.#waiters.splice(0)) resume();
   }
 }

@@ -2,7 +2,7 @@ import type { Change, SourceEvent, Transaction } from '../../core/event.ts';
 import type { Table } from '../../core/table.ts';
 import { Spool } from './spool.ts';
 
-/** Events with a table. Only changes come in numbers, so only they go to the disk. */
+/** Events with a table. Changes go to the disk; the others are few, and stay in memory. */
 export type TableBound = Extract<SourceEvent, { readonly table: Table }>;
 
 const KINDS = ['insert', 'read', 'update', 'delete', 'truncate', 'copy'] as const;
@@ -16,7 +16,7 @@ interface Details {
   readonly invalidValues?: Change['invalidValues'];
 }
 
-/** Holds decoded events in flat memory until they can be passed on. The newest can be taken back. */
+/** Holds decoded events, in bounded memory, until they can be passed on. The newest can be taken back. */
 export class EventSpool {
   /** Events so far, including any that were taken back. */
   count = 0;

@@ -4,7 +4,7 @@ import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import type { ColumnDefinition } from './binlog/events.ts';
 import { type Default, defaultOf, implicitDefault } from './defaults.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
-import type { Facts } from './server.ts';
+import type { MysqlFacts } from './server.ts';
 import { tokensOf } from './sql/tokens.ts';
 import { charsetName } from './types.ts';
 
@@ -68,13 +68,13 @@ export const isOf = ({ schema, name }: Name, column = 'TABLE_SCHEMA'): string =>
   `${column} = ${quoteText(schema)} AND TABLE_NAME = ${quoteText(name)}`;
 
 /** Reads what the server says of its tables now. */
-export class Catalog {
+export class MysqlCatalog {
   readonly connection: Connection;
-  readonly facts: Facts;
+  readonly facts: MysqlFacts;
   readonly selection: Selection;
   readonly #database: string | undefined;
 
-  constructor(connection: Connection, facts: Facts, { selection, database }: Choice) {
+  constructor(connection: Connection, facts: MysqlFacts, { selection, database }: Choice) {
     this.connection = connection;
     this.facts = facts;
     this.selection = selection;

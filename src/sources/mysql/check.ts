@@ -4,20 +4,20 @@ import { type Finding, Findings } from '../../core/finding.ts';
 import { qualifiedName } from '../../core/table.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import { errnoOf } from './binlog/failure.ts';
-import { Catalog, type Choice, type Listed } from './catalog.ts';
-import { Cursor } from './cursor.ts';
+import { type Choice, type Listed, MysqlCatalog } from './catalog.ts';
+import { readCatalogSnapshot } from './catalog-snapshot.ts';
+import { LogCursor } from './cursor.ts';
 import { eventsBetween, locate } from './history.ts';
 import { sqlName } from './names.ts';
-import { filteredLog, setGlobal, workingTable } from './obstacles.ts';
 import { parsePosition } from './position.ts';
-import { serverObstacles } from './preflight.ts';
-import { connect, evaluate, type Facts, readFacts, readFiles, readHead, type Server } from './server.ts';
-import { survey } from './surveyor.ts';
+import { serverIssues } from './preflight.ts';
+import { connect, evaluate, type MysqlFacts, type MysqlServer, readFacts, readFiles, readHead } from './server.ts';
+import { filteredLog, setGlobal, workingTable } from './table-issues.ts';
 
 const DAY = 86_400;
 
 /** Everything that `firn run` would meet, found without changing anything. */
-export async function check(server: Server, choice: Choice, position: Position | null): Promise<Finding[]> {
+export async function check(server: MysqlServer, choice: Choice, position: Position | null): Promise<Finding[]> {
   const found = new Findings('source');
   const ending = new AbortController();
   try {
@@ -41,11 +41,11 @@ export async function check(server: Server, choice: Choice, position: Position |
     const product = facts.flavour === 'mysql' ? 'MySQL' : 'MariaDB';
     found.add('ok', `connected to ${product} ${facts.version} as ${account}`);
     const watch = 'REPLICATION CLIENT ON *.*';
-    for (const { message, fix } of (await attempt(watch, () => serverObstacles(connection, facts))) ?? [])
+    for (const { message, fix } of (await attempt(watch, () => serverIssues(connection, facts))) ?? [])
       found.add('error', message, fix);
     adviseOnSettings(facts, found);
 
-    const catalog = new Catalog(connection, facts, choice);
+    const catalog = new MysqlCatalog(connection, facts, choice);
     const isLogging = facts.variables.log_bin === 'ON';
     const head = isLogging ? await attempt(watch, () => readHead(connection)) : undefined;
     const filter = head && filteredLog(head);
@@ -55,16 +55,16 @@ export async function check(server: Server, choice: Choice, position: Position |
       const opening = head && position !== null ? await locate(catalog, parsePosition(position)) : undefined;
       // With no file named, the server begins at its first.
       const from = opening?.from ?? { file: head?.file ?? '', offset: 4 };
-      const cursor = opening && new Cursor(opening, facts);
+      const cursor = opening && new LogCursor(opening, facts);
       for await (const event of eventsBetween(server, facts, from, { file: '', offset: 0 }, ending.signal)) {
         if (event.kind === 'format') cursor?.pass(event);
       }
       if (head) found.add('ok', `the binary log has ${(await readFiles(connection)).length} files, and can be read`);
     });
 
-    const surveyed = head && (await attempt('SELECT ON *.*', () => survey(catalog)));
-    const { tables, working } = surveyed ?? (await catalog.list());
-    for (const { message, fix } of surveyed?.obstacles.values() ?? []) found.add('error', message, fix);
+    const catalogSnapshot = head && (await attempt('SELECT ON *.*', () => readCatalogSnapshot(catalog)));
+    const { tables, working } = catalogSnapshot ?? (await catalog.list());
+    for (const { message, fix } of catalogSnapshot?.issues.values() ?? []) found.add('error', message, fix);
     for (const { message, fix } of working.map(workingTable)) found.add('warning', message, fix);
     if (tables.length > 0) found.add('ok', `tables selected: ${tables.length}`);
     else
@@ -99,7 +99,7 @@ async function tryLock(connection: Connection, schema: string): Promise<void> {
     });
 }
 
-function adviseOnSettings({ flavour, hasGtids, variables }: Facts, found: Findings): void {
+function adviseOnSettings({ flavour, hasGtids, variables }: MysqlFacts, found: Findings): void {
   if (!hasGtids) {
     const fix = "Put gtid_mode=ON and enforce_gtid_consistency=ON in the server's options, and restart it.";
     found.add('warning', 'the server has no GTIDs, so firn cannot go on from one of its replicas', fix);
@@ -115,7 +115,7 @@ function adviseOnSettings({ flavour, hasGtids, variables }: Facts, found: Findin
   }
 }
 
-async function adviseOnTables(catalog: Catalog, tables: readonly Listed[], found: Findings): Promise<void> {
+async function adviseOnTables(catalog: MysqlCatalog, tables: readonly Listed[], found: Findings): Promise<void> {
   for (const table of tables) {
     const [name, id] = [qualifiedName(table), sqlName(table)];
     if (table.engine !== 'InnoDB') {

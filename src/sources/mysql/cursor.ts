@@ -3,10 +3,10 @@ import type { BinlogEvent, DumpStart } from './binlog/events.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import { mysqlError } from './errors.ts';
 import { type Checkpoint, isAtOrPast, type Place, type Point } from './position.ts';
-import type { Facts } from './server.ts';
+import type { MysqlFacts } from './server.ts';
 
 /** How a read takes up the log. */
-export interface Opening {
+export interface StreamStart {
   readonly from: DumpStart;
   /** What has been applied. `from` is earlier than this where prepared transactions must be read again. */
   readonly checkpoint: Checkpoint;
@@ -15,17 +15,17 @@ export interface Opening {
 }
 
 /** Where the stream has got to: always between two transactions. */
-export class Cursor implements Place {
+export class LogCursor implements Place {
   file = '';
   offset = 0;
   #made: number | undefined;
   #gtids: GtidSet | undefined;
   /** Until the stream gets here, this log may hold applied transactions further on. */
   #exactAt: Place | undefined;
-  readonly #opening: Opening;
-  readonly #facts: Facts;
+  readonly #opening: StreamStart;
+  readonly #facts: MysqlFacts;
 
-  constructor(opening: Opening, facts: Facts) {
+  constructor(opening: StreamStart, facts: MysqlFacts) {
     const { from, checkpoint, head } = opening;
     this.#opening = opening;
     this.#facts = facts;

@@ -1,35 +1,35 @@
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { BinlogEvent, GtidEvent, QueryEvent, RowsEvent, TableMap } from './binlog/events.ts';
-import type { Copies } from './copies.ts';
-import { Cursor, type Opening } from './cursor.ts';
+import type { MysqlContext } from './context.ts';
+import { LogCursor, type StreamStart } from './cursor.ts';
 import { mysqlError } from './errors.ts';
-import { Evolution } from './evolution.ts';
-import { Group } from './group.ts';
-import { isMendable, Layout } from './layout.ts';
+import { EventGroup } from './event-group.ts';
+import { DdlTracker } from './evolution.ts';
 import { type Name, sqlName } from './names.ts';
 import type { Point } from './position.ts';
-import type { Replica } from './replica.ts';
-import type { Roster } from './roster.ts';
-import type { Scope } from './scope.ts';
+import { needsNewCopy, RowDecoder } from './row-decoder.ts';
+import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
 import { statementOf } from './sql/statement.ts';
 import { StatementGuard } from './statement-guard.ts';
+import type { MysqlTable } from './table.ts';
+import type { MysqlTables } from './tables.ts';
 
 const CHUNK = 4000;
 /** Of the log. A chunk of large rows ends sooner. */
 const CHUNK_BYTES = 2 ** 20;
 const XA = /^XA (START|END|COMMIT|ROLLBACK) (X'\w*',X'\w*',-?\d+)/;
 
-/** What a table map meant when the roster had this version. */
+/** What a table map meant at this `TableRegistry.revision`. */
 interface Route {
   readonly id: string;
   readonly name: Name;
-  readonly version: number;
-  readonly replica: Replica | undefined;
-  layout: Layout | undefined;
+  readonly revision: number;
+  readonly tracked: MysqlTable | undefined;
+  decoder: RowDecoder | undefined;
 }
 
-/** What an event leaves to be done before the next. It yields rows that come after `#events`. */
-type Sequel = AsyncIterable<SourceEvent[]> | Promise<void> | undefined;
+/** Asynchronous work that must be done before the next event. It may yield rows that come after `#events`. */
+type FollowUp = AsyncIterable<SourceEvent[]> | Promise<void> | undefined;
 
 const misplaced = ({ kind, file, offset }: BinlogEvent, what = `a ${kind} event`) =>
   mysqlError('BINLOG_UNKNOWN', `the log has ${what} where firn expected none`, {
@@ -37,33 +37,33 @@ const misplaced = ({ kind, file, offset }: BinlogEvent, what = `a ${kind} event`
   });
 
 /** Turns the events of the log into transactions. */
-export class Decoder {
-  readonly cursor: Cursor;
-  open: Group | undefined;
+export class TransactionDecoder {
+  readonly cursor: LogCursor;
+  open: EventGroup | undefined;
   /**
-   * A first start has no position until a table is in the target. Were it refused there, one would make the next start
-   * a resumption, which takes no start option.
+   * A first start stores no position until a table is in the target. If the target refused the first table, a stored
+   * position would make the next start a resumption, and the user could no longer give it another start option.
    */
-  isBegun = true;
-  readonly #scope: Scope;
-  readonly #roster: Roster;
-  readonly #copies: Copies;
-  readonly #evolution: Evolution;
+  isResumable = true;
+  readonly #context: MysqlContext;
+  readonly #tables: MysqlTables;
+  readonly #snapshots: MysqlSnapshotDriver;
+  readonly #ddl: DdlTracker;
   readonly #guard: StatementGuard;
   readonly #routes = new WeakMap<TableMap, Route | null>();
   /** Undecided XA transactions, oldest first. Those from before the checkpoint have no group until it is read again. */
-  readonly #prepared = new Map<string, { readonly from: Point; group?: Group }>();
+  readonly #prepared = new Map<string, { readonly from: Point; group?: EventGroup }>();
   #events: SourceEvent[] = [];
   /** Some of the open group's events have gone out. */
-  #isShown = false;
+  #isPartlyYielded = false;
 
-  constructor(scope: Scope, roster: Roster, copies: Copies, opening: Opening) {
-    this.cursor = new Cursor(opening, scope.catalog.facts);
-    this.#scope = scope;
-    this.#roster = roster;
-    this.#copies = copies;
-    this.#evolution = new Evolution(roster, scope.catalog);
-    this.#guard = new StatementGuard(scope, roster);
+  constructor(context: MysqlContext, tables: MysqlTables, snapshots: MysqlSnapshotDriver, opening: StreamStart) {
+    this.cursor = new LogCursor(opening, context.catalog.facts);
+    this.#context = context;
+    this.#tables = tables;
+    this.#snapshots = snapshots;
+    this.#ddl = new DdlTracker(tables, context.catalog);
+    this.#guard = new StatementGuard(context, tables);
     const { prepared } = opening.checkpoint;
     if (prepared) for (const xid of prepared.xids) this.#prepared.set(xid, { from: prepared.from });
   }
@@ -79,9 +79,9 @@ export class Decoder {
     let [bytes, count] = [0, 0];
     try {
       for (let event = next(); event; event = next()) {
-        const sequel = this.#take(event);
-        if (sequel instanceof Promise) await sequel;
-        else if (sequel) for await (const events of sequel) yield [...this.#flush(), ...events];
+        const followUp = this.#take(event);
+        if (followUp instanceof Promise) await followUp;
+        else if (followUp) for await (const events of followUp) yield [...this.#flush(), ...events];
         if (event.kind === 'rows') bytes += event.to - event.from;
         if (this.#events.length >= CHUNK || bytes >= CHUNK_BYTES) {
           [bytes, count] = [0, CHUNK];
@@ -101,12 +101,12 @@ export class Decoder {
 
   #flush(): SourceEvent[] {
     const events = this.#events;
-    if (events.length > 0) this.#isShown = events.at(-1)?.kind !== 'commit';
+    if (events.length > 0) this.#isPartlyYielded = events.at(-1)?.kind !== 'commit';
     this.#events = [];
     return events;
   }
 
-  #take(event: BinlogEvent): Sequel {
+  #take(event: BinlogEvent): FollowUp {
     const group = this.open;
     switch (event.kind) {
       case 'gtid':
@@ -135,38 +135,38 @@ export class Decoder {
   #begin(event: GtidEvent): undefined {
     if (this.open) throw misplaced(event);
     this.cursor.pass({ ...event, end: event.offset });
-    this.#copies.arrive(this.cursor);
-    const isExplicit = this.#scope.catalog.facts.flavour === 'mariadb' && !event.standalone;
-    this.open = new Group(event, this.cursor.isApplied(event.gtid), isExplicit, this.#copies.folder);
+    this.#snapshots.streamReached(this.cursor);
+    const isExplicit = this.#context.catalog.facts.flavour === 'mariadb' && !event.standalone;
+    this.open = new EventGroup(event, this.cursor.isApplied(event.gtid), isExplicit, this.#context);
     if (event.xa?.phase === 'prepare') this.#beginXa(this.open);
   }
 
-  #beginXa(group: Group): void {
+  #beginXa(group: EventGroup): void {
     group.isExplicit = true;
     group.before = this.cursor.point;
-    group.hold();
+    group.spool();
   }
 
-  #rows(event: RowsEvent, group: Group): Sequel {
+  #rows(event: RowsEvent, group: EventGroup): FollowUp {
     if (group.isApplied && !group.before) return undefined;
     const route = this.#route(event.map);
-    const sink = route && group.sink(route.id, route.name, route.replica, this.#events);
-    if (!sink || !route.replica) return undefined;
-    const { definition, table } = route.replica;
+    const sink = route && group.sink(route.id, route.name, route.tracked, this.#events);
+    if (!sink || !route.tracked) return undefined;
+    const { definition, table } = route.tracked;
     const fail = (error: unknown) => {
-      if (!isMendable(error)) throw error;
+      if (!needsNewCopy(error)) throw error;
       group.fail(route.id, error.message);
     };
-    if (route.layout?.definition !== definition) {
-      return Layout.open(event.map, definition, table, this.#scope.charsets)
-        .then((layout) => {
-          route.layout = layout;
-          layout.read(event, group.transaction, sink);
+    if (route.decoder?.definition !== definition) {
+      return RowDecoder.open(event.map, definition, table, this.#context.charsets)
+        .then((decoder) => {
+          route.decoder = decoder;
+          decoder.read(event, group.transaction, sink);
         })
         .catch(fail);
     }
     try {
-      route.layout.read(event, group.transaction, sink);
+      route.decoder.read(event, group.transaction, sink);
     } catch (error) {
       fail(error);
     }
@@ -175,17 +175,17 @@ export class Decoder {
 
   /** Null for a table that is not selected. */
   #route(map: TableMap): Route | null {
-    const [known, { version, strangers }] = [this.#routes.get(map), this.#roster];
-    if (known === null || known?.version === version) return known;
-    const name = this.#scope.catalog.fold(map);
-    const [id, replica] = [sqlName(name), this.#roster.get(name)];
-    const route = this.#scope.catalog.selects(name) ? { id, name, version, replica, layout: known?.layout } : null;
-    if (route && !replica) strangers.set(id, name);
+    const [known, { revision, untracked }] = [this.#routes.get(map), this.#tables];
+    if (known === null || known?.revision === revision) return known;
+    const name = this.#context.catalog.fold(map);
+    const [id, tracked] = [sqlName(name), this.#tables.named(name)];
+    const route = this.#context.catalog.selects(name) ? { id, name, revision, tracked, decoder: known?.decoder } : null;
+    if (route && !tracked) untracked.set(id, name);
     this.#routes.set(map, route);
     return route;
   }
 
-  #query(event: QueryEvent, group: Group): Sequel {
+  #query(event: QueryEvent, group: EventGroup): FollowUp {
     const { sql } = event;
     const [, step, xid = ''] = XA.exec(sql) ?? [];
     if (sql === 'BEGIN') group.isExplicit = true;
@@ -199,8 +199,8 @@ export class Decoder {
     return undefined;
   }
 
-  async #statement(query: QueryEvent, group: Group): Promise<void> {
-    const { charsets, catalog } = this.#scope;
+  async #statement(query: QueryEvent, group: EventGroup): Promise<void> {
+    const { charsets, catalog } = this.#context;
     const sql = await charsets.statement(query);
     const statement = statementOf(sql, query.database, { ...query, mariadb: catalog.facts.flavour === 'mariadb' });
     const at = { query, sql, transaction: group.transaction, events: this.#events };
@@ -219,12 +219,12 @@ export class Decoder {
         if (counts) await this.#guard.examine(statement, at);
         break;
       default:
-        if (counts) this.#evolution.follow(statement, at);
+        if (counts) this.#ddl.follow(statement, at);
     }
     if (!group.isExplicit) this.#end(query, group);
   }
 
-  #prepare(event: BinlogEvent, xid: string, group: Group): undefined {
+  #prepare(event: BinlogEvent, xid: string, group: EventGroup): undefined {
     const known = this.#prepared.get(xid);
     if (!group.before) throw misplaced(event);
     known?.group?.discard();
@@ -234,50 +234,51 @@ export class Decoder {
     this.#end(event, group);
   }
 
-  #decide(event: QueryEvent, xid: string, commits: boolean, group: Group): Sequel {
+  #decide(event: QueryEvent, xid: string, commits: boolean, group: EventGroup): FollowUp {
     const prepared = this.#prepared.get(xid)?.group;
     if (group.isApplied) return this.#end(event, group);
     this.#prepared.delete(xid);
     if (prepared && commits) return this.#commit(event, group, prepared);
     prepared?.discard();
     if (commits) {
-      for (const replica of this.#roster.all) replica.freeze('an XA transaction from before the start committed');
+      for (const tracked of this.#tables.all)
+        tracked.requireSnapshot('an XA transaction from before the start committed');
     }
     return this.#end(event, group);
   }
 
-  /** Ends `group` with the rows of `written`, which is another for XA. */
-  #commit(event: BinlogEvent, group: Group, written: Group): Sequel {
-    if (group.isApplied) written.discard();
-    else if (written.isHolding) return this.#release(event, group, written);
-    else written.settle(this.#roster);
+  /** Ends `group`. `withRows` is the same group, or for XA the one that prepared the transaction. */
+  #commit(event: BinlogEvent, group: EventGroup, withRows: EventGroup): FollowUp {
+    if (group.isApplied) withRows.discard();
+    else if (withRows.isSpooling) return this.#release(event, group, withRows);
+    else withRows.markFailedTables(this.#tables);
     return this.#end(event, group);
   }
 
-  async *#release(event: BinlogEvent, group: Group, written: Group): AsyncGenerator<SourceEvent[]> {
-    for await (const events of written.release(this.#roster, group.transaction)) {
+  async *#release(event: BinlogEvent, group: EventGroup, withRows: EventGroup): AsyncGenerator<SourceEvent[]> {
+    for await (const events of withRows.release(this.#tables, group.transaction)) {
       if (events.length === 0) continue;
       yield events;
-      this.#isShown = true;
+      this.#isPartlyYielded = true;
     }
-    written.settle(this.#roster);
+    withRows.markFailedTables(this.#tables);
     this.#end(event, group);
   }
 
-  #abandon(group: Group): void {
+  #abandon(group: EventGroup): void {
     group.rollBack(this.#events);
-    group.settle(this.#roster);
+    group.markFailedTables(this.#tables);
     this.#events.push({ kind: 'commit', position: null, time: null });
     this.open = undefined;
   }
 
-  #end(event: BinlogEvent, group: Group): undefined {
+  #end(event: BinlogEvent, group: EventGroup): undefined {
     const events = this.#events;
     this.open = undefined;
     this.cursor.commit(event, group.start.gtid, group.isApplied);
-    this.#roster.save(events);
-    if (events.length === 0 ? !this.#isShown : events.at(-1)?.kind === 'commit') return;
-    const position = this.isBegun && this.cursor.isPlaced ? this.position : null;
+    this.#tables.save(events);
+    if (events.length === 0 ? !this.#isPartlyYielded : events.at(-1)?.kind === 'commit') return;
+    const position = this.isResumable && this.cursor.isPlaced ? this.position : null;
     events.push({ kind: 'commit', position, time: group.transaction.time });
   }
 }

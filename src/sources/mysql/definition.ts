@@ -7,12 +7,12 @@ import type { Name } from './names.ts';
 import { asCatalogShows, partsOf } from './types.ts';
 
 export interface DefinedColumn extends LiveColumn {
-  /** The server numbers nothing for good, so firn does. */
+  /** The server gives a column no lasting number, so firn does. */
   readonly id: number;
 }
 
-/** A table as it stands at the stream's position. It is kept in the target, as a note. */
-export interface Definition extends LiveTable {
+/** A table as it stands at the stream's position. */
+export interface MysqlDefinition extends LiveTable {
   /** The name under which firn first met it. */
   readonly id: string;
   readonly columns: readonly DefinedColumn[];
@@ -20,8 +20,11 @@ export interface Definition extends LiveTable {
   readonly width: number;
 }
 
-export interface Noted extends Definition {
-  /** Why the replica has stopped following the stream. Only a new copy mends that. */
+export type { MysqlDefinition as Definition };
+
+/** The value of a table's state entry. */
+export interface StoredDefinition extends MysqlDefinition {
+  /** Why the table does not follow the stream, and needs a new copy. */
   readonly stale?: string;
   /** The `Selection.fingerprint` under which its rows were written, and the columns that they lack. */
   readonly mapping?: string;
@@ -30,12 +33,12 @@ export interface Noted extends Definition {
 
 export const STATE_PREFIX = 'mysql:table:';
 
-export function notedTables(state: State): Noted[] {
+export function storedDefinitions(state: State): StoredDefinition[] {
   return [...state].flatMap(([key, value]) => (key.startsWith(STATE_PREFIX) ? [JSON.parse(value)] : []));
 }
 
 /** Columns keep the ids that they have in `known`, by name. */
-export function define(live: LiveTable, id: string, known?: Definition): Definition {
+export function define(live: LiveTable, id: string, known?: MysqlDefinition): MysqlDefinition {
   let width = known?.width ?? 0;
   const ids = new Map(known?.columns.map((column) => [column.name.toLowerCase(), column.id]));
   const columns = live.columns.map((column) => ({ ...column, id: ids.get(column.name.toLowerCase()) ?? ++width }));
@@ -46,7 +49,7 @@ export function isWanted({ schema, name }: Name, column: LiveColumn, selection: 
   return column.key || selection.column({ schema, name }, column.name);
 }
 
-export function tableOf(definition: Definition, selection: Selection): Table {
+export function tableOf(definition: MysqlDefinition, selection: Selection): Table {
   const { id, schema, name, columns } = definition;
   const wanted = columns.filter((column) => isWanted(definition, column, selection));
   const unread = columns.filter((column) => !wanted.includes(column)).map(({ id, name }) => ({ id: String(id), name }));

@@ -1,18 +1,23 @@
 import { randomInt } from 'node:crypto';
-import { Bell } from '../database/bell.ts';
+import { Notifier } from '../database/notifier.ts';
 import type { BinlogEvent, DumpStart } from './binlog/events.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import { BinlogStream } from './binlog/stream.ts';
-import type { Catalog } from './catalog.ts';
-import type { Opening } from './cursor.ts';
+import type { MysqlCatalog } from './catalog.ts';
+import type { StreamStart } from './cursor.ts';
 import { mysqlError } from './errors.ts';
 import { type Checkpoint, fileNumber, isAtOrPast, type Place, placeText } from './position.ts';
-import { evaluate, type Facts, readFiles, readGtids, readHead, requireSame, type Server } from './server.ts';
+import { evaluate, type MysqlFacts, type MysqlServer, readFiles, readGtids, readHead, requireSame } from './server.ts';
 
 /** Milliseconds. Only a heartbeat tells that the server has passed over the rest of its log. */
 const HEARTBEAT = 250;
 
-export function openStream(server: Server, facts: Facts, from: DumpStart, wake: () => void): Promise<BinlogStream> {
+export function openStream(
+  server: MysqlServer,
+  facts: MysqlFacts,
+  from: DumpStart,
+  wake: () => void,
+): Promise<BinlogStream> {
   const serverId = server.serverId ?? randomInt(2 ** 30, 2 ** 31);
   return BinlogStream.open(server, {
     from,
@@ -25,19 +30,19 @@ export function openStream(server: Server, facts: Facts, from: DumpStart, wake: 
 
 /** The events from `from` to `end`, on a connection that displaces no running reader. */
 export async function* eventsBetween(
-  server: Server,
-  facts: Facts,
+  server: MysqlServer,
+  facts: MysqlFacts,
   from: DumpStart,
   end: Place,
   signal: AbortSignal,
 ): AsyncGenerator<BinlogEvent> {
-  const bell = new Bell();
-  const stream = await openStream({ ...server, serverId: undefined }, facts, from, bell.ring);
+  const notifier = new Notifier();
+  const stream = await openStream({ ...server, serverId: undefined }, facts, from, notifier.notify);
   try {
     for (;;) {
       signal.throwIfAborted();
       const event = stream.next();
-      if (!event) await bell.wait(1000);
+      if (!event) await notifier.wait(1000);
       else {
         yield event;
         // A stream begins by saying where it is, before the server has looked whether it can go on from there.
@@ -51,7 +56,7 @@ export async function* eventsBetween(
 }
 
 /** How to go on from a checkpoint on this server: by its own file where that is still there, and otherwise by GTID. */
-export async function locate({ connection, facts }: Catalog, checkpoint: Checkpoint): Promise<Opening> {
+export async function locate({ connection, facts }: MysqlCatalog, checkpoint: Checkpoint): Promise<StreamStart> {
   const point = checkpoint.prepared?.from ?? checkpoint;
   const other = (message: string) => mysqlError('MYSQL_OTHER_HISTORY', message);
   const setOf = (text: string) => GtidSet.parse(facts.flavour, text);

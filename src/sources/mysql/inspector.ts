@@ -1,18 +1,19 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { type Clock, systemClock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Change, Position, State } from '../../core/event.ts';
 import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import { whyBehind } from '../database/table-state.ts';
 import { Charsets } from './binlog/charsets.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import { literalOf } from './binlog/literals.ts';
-import { Catalog, type Choice, type Listed, type LiveTable } from './catalog.ts';
-import { define, type Noted, notedTables, tableOf } from './definition.ts';
+import { type Choice, type Listed, type LiveTable, MysqlCatalog } from './catalog.ts';
+import { define, type StoredDefinition, storedDefinitions, tableOf } from './definition.ts';
 import { type Name, sqlName } from './names.ts';
 import { isAtOrPast, type Point, parsePosition } from './position.ts';
-import { connect, evaluate, readFacts, readGtids, readHead, type Server } from './server.ts';
-import { Snapshots } from './snapshot.ts';
+import { connect, evaluate, type MysqlServer, readFacts, readGtids, readHead } from './server.ts';
+import { SnapshotReader } from './snapshot.ts';
 import { isShortString, partsOf } from './types.ts';
 
 /** Past this many bytes of keys, one pass over the table is the better way. */
@@ -23,29 +24,27 @@ const changed = (table: SourceName) =>
 
 /** Reads tables in plain snapshots, on one connection. */
 export class MysqlInspector implements Inspector {
-  readonly #server: Server;
+  readonly #server: MysqlServer;
   readonly #choice: Choice;
+  readonly #clock: Clock;
   readonly #ending = new AbortController();
-  #opened: Promise<{ catalog: Catalog; charsets: Charsets }> | undefined;
-  /** By `sqlName`. Only the notes know the ids of tables and columns. */
-  #noted = new Map<string, Noted>();
+  #opened: Promise<{ catalog: MysqlCatalog; charsets: Charsets }> | undefined;
+  /** By `sqlName`. Only the state entries know the ids of tables and columns. */
+  #stored = new Map<string, StoredDefinition>();
 
-  constructor(server: Server, choice: Choice) {
+  constructor(server: MysqlServer, choice: Choice, clock: Clock = systemClock) {
+    this.#clock = clock;
     this.#server = { ...server, copyConnections: 1 };
     this.#choice = choice;
   }
 
   async tables(state: State): Promise<InspectedTable[]> {
     const { catalog } = await this.#open();
-    this.#noted = new Map(notedTables(state).map((noted) => [sqlName(noted), noted]));
-    const { tables } = await catalog.list((name) => this.#noted.has(sqlName(name)));
+    this.#stored = new Map(storedDefinitions(state).map((stored) => [sqlName(stored), stored]));
+    const { tables } = await catalog.list((name) => this.#stored.has(sqlName(name)));
     return tables.map(({ schema, name }) => {
-      const noted = this.#noted.get(sqlName({ schema, name }));
-      return {
-        schema,
-        name,
-        behind: noted ? noted.stale && `it awaits a new copy: ${noted.stale}` : 'it has not been copied yet',
-      };
+      const stored = this.#stored.get(sqlName({ schema, name }));
+      return { schema, name, behind: whyBehind(stored !== undefined, stored?.stale) };
     });
   }
 
@@ -62,7 +61,7 @@ export class MysqlInspector implements Inspector {
     // With no GTIDs, only the table's lock shows that its logged commits have become visible.
     const locks = after.length > 0 && !facts.hasGtids;
     if (after.length > 0 && facts.hasGtids) await this.#awaitVisible(connection, after);
-    const snapshots = new Snapshots(this.#server, catalog, charsets, this.#ending.signal);
+    const snapshots = new SnapshotReader(this.#server, catalog, charsets, this.#ending.signal, this.#clock);
     try {
       const snapshot = await snapshots.take(await this.#find(table), locks);
       if (!snapshot || JSON.stringify(this.#tableOf(snapshot.live)) !== JSON.stringify(table)) throw changed(table);
@@ -88,9 +87,9 @@ export class MysqlInspector implements Inspector {
     this.#ending.abort();
   }
 
-  #open(): Promise<{ catalog: Catalog; charsets: Charsets }> {
+  #open(): Promise<{ catalog: MysqlCatalog; charsets: Charsets }> {
     this.#opened ??= connect(this.#server, this.#ending.signal).then(async (connection) => ({
-      catalog: new Catalog(connection, await readFacts(connection), this.#choice),
+      catalog: new MysqlCatalog(connection, await readFacts(connection), this.#choice),
       charsets: new Charsets((sql) => connection.query(sql)),
     }));
     return this.#opened;
@@ -103,19 +102,19 @@ export class MysqlInspector implements Inspector {
   }
 
   #tableOf(live: LiveTable): Table {
-    const noted = this.#noted.get(sqlName(live));
-    return tableOf(define(live, noted?.id ?? qualifiedName(live), noted), this.#choice.selection);
+    const stored = this.#stored.get(sqlName(live));
+    return tableOf(define(live, stored?.id ?? qualifiedName(live), stored), this.#choice.selection);
   }
 
   /** A commit that waits for a semi-synchronous replica is in the stream already, and in no snapshot yet. */
   async #awaitVisible(connection: Connection, after: readonly string[]): Promise<void> {
     const gtids = after.filter((id) => !/^.+\.\d+:\d+$/.test(id));
-    for (const deadline = Date.now() + this.#server.timeout; ; await sleep(50)) {
+    for (const deadline = this.#clock.now() + this.#server.timeout; ; await this.#clock.sleep(50)) {
       const visible = GtidSet.parse(connection.flavour, await visibleGtids(connection));
       if (gtids.every((gtid) => visible.has(gtid))) return;
-      if (Date.now() < deadline) continue;
+      if (this.#clock.now() < deadline) continue;
       throw new FirnError('VERIFY_INCOMPLETE', 'a replicated transaction is not yet visible at the source', {
-        fix: "Check the source's semi-synchronous replica, then verify again.",
+        fix: "Check the source's semi-synchronous tracked, then verify again.",
       });
     }
   }

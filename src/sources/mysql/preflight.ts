@@ -1,14 +1,15 @@
+import type { PreflightIssue } from '../database/table-registry.ts';
 import type { Connection } from './binlog/connection.ts';
 import { mysqlError } from './errors.ts';
-import { type Obstacle, setGlobal } from './obstacles.ts';
-import type { Facts } from './server.ts';
+import type { MysqlFacts } from './server.ts';
+import { setGlobal } from './table-issues.ts';
 
 /** What keeps the server from being read at all. */
-export async function serverObstacles(
+export async function serverIssues(
   connection: Connection,
-  { flavour, version, variables }: Facts,
-): Promise<Obstacle[]> {
-  const found: Obstacle[] = [];
+  { flavour, version, variables }: MysqlFacts,
+): Promise<PreflightIssue[]> {
+  const found: PreflightIssue[] = [];
   const [major = 0, minor = 0] = version
     .replace(/^5\.5\.5-/, '')
     .split('.')
@@ -32,10 +33,10 @@ export async function serverObstacles(
   return found;
 }
 
-export async function requireFit(connection: Connection, facts: Facts): Promise<void> {
-  const obstacles = await serverObstacles(connection, facts);
-  if (obstacles.length === 0) return;
-  const [messages, fixes] = [obstacles.map(({ message }) => message), obstacles.map(({ fix }) => fix)];
+export async function requireUsableServer(connection: Connection, facts: MysqlFacts): Promise<void> {
+  const issues = await serverIssues(connection, facts);
+  if (issues.length === 0) return;
+  const [messages, fixes] = [issues.map(({ message }) => message), issues.map(({ fix }) => fix)];
   throw mysqlError('MYSQL_SETUP', messages.join('; '), { fix: fixes.join(' ') });
 }
 

@@ -5,12 +5,14 @@ import { mysqlError } from './errors.ts';
 import type { Place } from './position.ts';
 import type { MysqlSettings } from './settings.ts';
 
-export interface Server extends MysqlSettings {
+export interface MysqlServer extends MysqlSettings {
   /** Where relative paths in the URL start. */
   readonly folder: string;
 }
 
-export interface Facts {
+export type { MysqlServer as Server };
+
+export interface MysqlFacts {
   readonly flavour: Flavour;
   readonly version: string;
   /** The same for as long as the server is, and different on each of its replicas. */
@@ -30,7 +32,7 @@ const VARIABLES = `log_bin binlog_format binlog_row_image binlog_row_metadata gt
   log_replica_updates log_slave_updates binlog_expire_logs_seconds innodb_native_foreign_keys`.split(/\s+/);
 const SYNTAX_ERROR = 1064;
 
-export async function readFacts(connection: Connection): Promise<Facts> {
+export async function readFacts(connection: Connection): Promise<MysqlFacts> {
   const { flavour, version } = connection;
   const rows = await connection.query<{ Variable_name: string; Value: string }>(
     `SHOW GLOBAL VARIABLES WHERE Variable_name IN (${VARIABLES.map((name) => `'${name}'`)})`,
@@ -49,13 +51,13 @@ function identityOf(connection: Connection): Promise<string> {
 }
 
 /** Offsets in the log mean something only on one server, and an address may lead to several. */
-export async function requireSame(connection: Connection, { identity }: Facts): Promise<void> {
+export async function requireSame(connection: Connection, { identity }: MysqlFacts): Promise<void> {
   if ((await identityOf(connection)) === identity) return;
   throw mysqlError('MYSQL_UNREACHABLE', 'firn.source.url has begun to lead to another server');
 }
 
 /** Opens a connection that closes when `signal` aborts. */
-export async function connect(server: Server, signal: AbortSignal, facts?: Facts): Promise<Connection> {
+export async function connect(server: MysqlServer, signal: AbortSignal, facts?: MysqlFacts): Promise<Connection> {
   const connection = await Connection.open(server);
   if (signal.aborted) connection.close();
   signal.throwIfAborted();

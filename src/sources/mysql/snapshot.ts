@@ -1,13 +1,15 @@
+import type { Clock } from '../../core/clock.ts';
 import type { Change, Transaction } from '../../core/event.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
+import { syntheticTransaction } from '../database/context.ts';
 import type { Charsets } from './binlog/charsets.ts';
 import { type Connection, quoteName } from './binlog/connection.ts';
 import { CopyReader } from './binlog/copy.ts';
 import { errnoOf } from './binlog/failure.ts';
-import { type Catalog, isOf, type Listed, type LiveTable } from './catalog.ts';
+import { isOf, type Listed, type LiveTable, type MysqlCatalog } from './catalog.ts';
 import { sqlName } from './names.ts';
 import type { Place } from './position.ts';
-import { connect, readHead, type Server } from './server.ts';
+import { connect, type MysqlServer, readHead } from './server.ts';
 import { isShortString, partsOf } from './types.ts';
 
 /** The fewest rows that are worth a connection of their own. */
@@ -16,10 +18,10 @@ const RANGES_PER_READER = 4;
 /** Milliseconds. The server walks a whole range in silence to find its end. */
 const EDGE_TIMEOUT = 6 * 3_600_000;
 /** A lock wait that timed out or deadlocked, and a table that is gone or has changed since the snapshot. */
-const SETBACKS = [1205, 1213, 1146, 1049, 1412];
+const RETRYABLE_ERRORS = [1205, 1213, 1146, 1049, 1412];
 
 /** One table as it stood at one place in the log. */
-export interface Snapshot {
+export interface MysqlSnapshot {
   readonly live: LiveTable;
   readonly place: Place;
   readonly transaction: Transaction;
@@ -29,15 +31,17 @@ export interface Snapshot {
 }
 
 /** Takes snapshots of one table after another, on connections that it keeps between them. */
-export class Snapshots {
-  readonly #server: Server;
-  readonly #catalog: Catalog;
+export class SnapshotReader {
+  readonly #server: MysqlServer;
+  readonly #catalog: MysqlCatalog;
   readonly #charsets: Charsets;
+  readonly #clock: Clock;
   readonly #ending = new AbortController();
   readonly #signal: AbortSignal;
   readonly #pool: Connection[] = [];
 
-  constructor(server: Server, catalog: Catalog, charsets: Charsets, signal: AbortSignal) {
+  constructor(server: MysqlServer, catalog: MysqlCatalog, charsets: Charsets, signal: AbortSignal, clock: Clock) {
+    this.#clock = clock;
     this.#server = server;
     this.#catalog = catalog;
     this.#charsets = charsets;
@@ -51,7 +55,11 @@ export class Snapshots {
    * held just while the readers begin and the end of the log is read. `onTaken` runs before the table can change again.
    * Without `locks` the place is only approximate. Undefined if the table is busy or gone.
    */
-  async take(listed: Listed, locks: boolean, onTaken?: (snapshot: Snapshot) => void): Promise<Snapshot | undefined> {
+  async take(
+    listed: Listed,
+    locks: boolean,
+    onTaken?: (snapshot: MysqlSnapshot) => void,
+  ): Promise<MysqlSnapshot | undefined> {
     const [locker, table] = [await this.#connection(0), sqlName(listed)];
     const [size] = await locker.query(`SELECT TABLE_ROWS AS n FROM information_schema.TABLES WHERE ${isOf(listed)}`);
     const estimate = Number(size?.n ?? 0);
@@ -61,7 +69,7 @@ export class Snapshots {
     while (connections.length < count && connections[0] !== locker)
       connections.push(await this.#connection(connections.length + 1));
     await locker.query('ROLLBACK');
-    let snapshot: Snapshot | undefined;
+    let snapshot: MysqlSnapshot | undefined;
     try {
       if (locks) await locker.query(`LOCK TABLES ${table} READ`);
       const begun = await Promise.allSettled(connections.map((each) => each !== locker && begin(each, table)));
@@ -70,10 +78,10 @@ export class Snapshots {
       const reader = connections[0] as Connection;
       const now = await this.#catalog.find(listed, reader);
       const live = now?.engine === listed.engine ? await this.#catalog.describeOne(now, reader) : undefined;
-      snapshot = live && { live, place, transaction: { time: Date.now() * 1000 }, estimate, connections };
+      snapshot = live && { live, place, transaction: syntheticTransaction(this.#clock), estimate, connections };
       if (snapshot) onTaken?.(snapshot);
     } catch (error) {
-      if (!SETBACKS.includes(errnoOf(error) ?? 0)) throw error;
+      if (!RETRYABLE_ERRORS.includes(errnoOf(error) ?? 0)) throw error;
     }
     for (const each of snapshot ? [locker].filter((one) => one !== connections[0]) : [locker, ...connections])
       await release(each);
@@ -81,7 +89,7 @@ export class Snapshots {
   }
 
   /** Readers that together yield each row once, or each that meets one of `conditions`. Each releases its connection. */
-  async readers(snapshot: Snapshot, table: Table, conditions?: string[]): Promise<AsyncIterable<Change[]>[]> {
+  async readers(snapshot: MysqlSnapshot, table: Table, conditions?: string[]): Promise<AsyncIterable<Change[]>[]> {
     const { live, connections, transaction } = snapshot;
     const wanted = live.columns.filter(({ name }) => table.columns.some((column) => column.name === name));
     const reader = await CopyReader.open(wanted, this.#charsets);
@@ -135,7 +143,7 @@ async function release(connection: Connection): Promise<void> {
 }
 
 /** Conditions that cut a table by the first column of its primary key. The first and the last are open. */
-async function rangesOf({ live, connections, estimate }: Snapshot): Promise<string[]> {
+async function rangesOf({ live, connections, estimate }: MysqlSnapshot): Promise<string[]> {
   const connection = connections[0] as Connection;
   if (connections.length === 1) return ['TRUE'];
   const [first] = await connection.query(`SELECT COLUMN_NAME AS name FROM information_schema.STATISTICS

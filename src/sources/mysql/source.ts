@@ -1,69 +1,96 @@
-import type { DatabaseSource } from '../../core/database.ts';
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
-import type { ReadRequest, SourceStatus } from '../../core/source.ts';
-import { CopyRequests } from '../database/requests.ts';
+import type { ReadRequest } from '../../core/source.ts';
+import { commitAndWait, type ReadContext } from '../database/context.ts';
+import type { DatabaseDriver, OpenDatabase } from '../database/driver.ts';
+import { DatabaseKernel, type KernelOptions } from '../database/source.ts';
+import { Charsets } from './binlog/charsets.ts';
 import { Connection } from './binlog/connection.ts';
-import { Catalog } from './catalog.ts';
+import { type Choice, MysqlCatalog } from './catalog.ts';
+import { MysqlCatalogDriver } from './catalog-driver.ts';
 import { check } from './check.ts';
+import { TransactionDecoder } from './decoder.ts';
 import { mysqlError } from './errors.ts';
+import { locate } from './history.ts';
 import { sqlName } from './names.ts';
-import { parsePosition, placeText } from './position.ts';
-import { Reader, type ReaderOptions } from './reader.ts';
-import { readFacts } from './server.ts';
+import { isAtOrPast, type Place, parsePosition, placeText } from './position.ts';
+import { requireUsableServer } from './preflight.ts';
+import { connect, type MysqlServer, readFacts } from './server.ts';
+import { MysqlSnapshotDriver } from './snapshot-driver.ts';
+import { begin, copiesTables } from './start.ts';
+import { MysqlStream } from './stream.ts';
+import { MysqlTables } from './tables.ts';
 
-export class MysqlSource implements DatabaseSource {
-  readonly #options: ReaderOptions;
-  readonly #requests = new CopyRequests();
-  #reader: Reader | undefined;
+export interface MysqlSourceOptions extends KernelOptions, Choice {
+  readonly server: MysqlServer;
+  /** A folder that is this pipeline's alone. */
+  readonly scratch: string;
+}
 
-  constructor(options: ReaderOptions) {
+export class MysqlSource extends DatabaseKernel<Place> {
+  constructor(options: MysqlSourceOptions) {
+    super(new MysqlDriver(options), options);
+  }
+}
+
+class MysqlDriver implements DatabaseDriver<Place> {
+  readonly pollInterval: number;
+  readonly spoolRoot: string;
+  readonly noSuchTable = mysqlError.kind('MYSQL_NO_TABLE');
+  readonly reached = isAtOrPast;
+  readonly #options: MysqlSourceOptions;
+
+  constructor(options: MysqlSourceOptions) {
     this.#options = options;
+    this.pollInterval = options.server.schemaInterval;
+    this.spoolRoot = options.scratch;
   }
 
-  async *read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
-    this.#reader?.close();
-    this.#reader = new Reader(this.#options, request, this.#requests);
-    yield* this.#reader.read();
+  async *open(request: ReadRequest, shared: ReadContext): AsyncGenerator<SourceEvent[], OpenDatabase<Place>> {
+    const { server } = this.#options;
+    const { position, state, start } = request;
+    const connection = await connect(server, shared.signal);
+    const facts = await readFacts(connection);
+    await requireUsableServer(connection, facts);
+    const catalog = new MysqlCatalog(connection, facts, this.#options);
+    const context = { ...shared, server, catalog, charsets: new Charsets((sql) => connection.query(sql)) };
+    const tables = new MysqlTables(context, state);
+
+    const events: SourceEvent[] = [];
+    const opening = await (position ? locate(catalog, parsePosition(position)) : begin(context, tables, start, events));
+    const isResumable = position !== null || !copiesTables(start);
+    tables.save(events);
+    if (!position && isResumable) yield* commitAndWait(context, events, JSON.stringify(opening.checkpoint));
+    else if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
+
+    const snapshots = new MysqlSnapshotDriver(context, tables);
+    const decoder = new TransactionDecoder(context, tables, snapshots, opening);
+    decoder.isResumable = isResumable;
+    const stream = new MysqlStream(context, decoder);
+    await stream.connect(opening);
+    return { tables, stream, snapshots, catalog: new MysqlCatalogDriver(context, tables, snapshots) };
   }
 
-  /** The server keeps its log by age and size, and takes no acknowledgements. */
-  async acknowledge(position: Position): Promise<void> {
-    this.stored(position);
-  }
-
-  stored(position: Position): void {
-    this.#reader?.stored(position);
+  async listTables() {
+    const connection = await Connection.open(this.#options.server);
+    try {
+      const { tables } = await new MysqlCatalog(connection, await readFacts(connection), this.#options).list();
+      return tables.map((table) => ({ ...table, key: sqlName(table) }));
+    } finally {
+      connection.close();
+    }
   }
 
   describe(position: Position): string {
     return placeText(parsePosition(position));
   }
 
-  check(stored: { readonly position: Position | null }): Promise<Finding[]> {
-    return check(this.#options.server, this.#options, stored.position);
-  }
-
-  status(): SourceStatus {
-    return this.#reader?.status() ?? {};
-  }
-
-  async resync(names: readonly string[]): ReturnType<DatabaseSource['resync']> {
-    const connection = await Connection.open(this.#options.server);
-    try {
-      const { tables } = await new Catalog(connection, await readFacts(connection), this.#options).list();
-      return this.#requests.addNamed(names, tables, sqlName, mysqlError.kind('MYSQL_NO_TABLE'));
-    } finally {
-      connection.close();
-    }
+  check(position: Position | null): Promise<Finding[]> {
+    return check(this.#options.server, this.#options, position);
   }
 
   /** firn makes nothing on the server. */
   async teardown(): Promise<string[]> {
     return [];
-  }
-
-  async close(): Promise<void> {
-    this.#reader?.close();
   }
 }

@@ -1,46 +1,58 @@
 import type { SourceEvent } from '../../core/event.ts';
 import type { Start } from '../../core/source.ts';
-import { outside } from '../database/rounds.ts';
+import { syntheticTransaction } from '../database/context.ts';
 import { GtidSet } from './binlog/gtid.ts';
-import type { Opening } from './cursor.ts';
+import { type CatalogSnapshot, readCatalogSnapshot } from './catalog-snapshot.ts';
+import type { MysqlContext } from './context.ts';
+import type { StreamStart } from './cursor.ts';
 import { mysqlError } from './errors.ts';
 import { namesIn } from './evolution.ts';
 import { eventsBetween, locate } from './history.ts';
 import { sqlName } from './names.ts';
 import { type Checkpoint, type Place, placeText } from './position.ts';
-import type { Roster } from './roster.ts';
-import type { Scope } from './scope.ts';
 import { readFiles, readGtids, readHead } from './server.ts';
 import { statementOf } from './sql/statement.ts';
-import { type Survey, survey } from './surveyor.ts';
+import type { MysqlTables } from './tables.ts';
+
+/** Whether a first start copies the tables. Otherwise it takes their rows in the target as they are. */
+export function copiesTables({ kind }: Start): boolean {
+  return kind === 'default' || kind === 'earliest';
+}
 
 /** Opens a pipeline that has no checkpoint. Unless it is to copy its tables, it adds their definitions to `events`. */
-export async function begin(scope: Scope, roster: Roster, start: Start, events: SourceEvent[]): Promise<Opening> {
-  const { catalog, log } = scope;
-  const checkpoint = await checkpointOf(scope, start);
+export async function begin(
+  context: MysqlContext,
+  tables: MysqlTables,
+  start: Start,
+  events: SourceEvent[],
+): Promise<StreamStart> {
+  const { catalog, log } = context;
+  const checkpoint = await checkpointOf(context, start);
   const opening = await locate(catalog, checkpoint);
-  const found = await survey(catalog);
-  for (const { message, fix } of found.obstacles.values()) throw mysqlError('MYSQL_SETUP', message, { fix });
+  const found = await readCatalogSnapshot(catalog);
+  for (const { message, fix } of found.issues.values()) throw mysqlError('MYSQL_SETUP', message, { fix });
   if (found.tables.length === 0) log.warn({ fix: 'Check firn.source.tables and the grants.' }, 'no table is selected');
   // What an earlier start left behind says nothing about this one.
-  for (const replica of roster.all) replica.freeze('the pipeline was started anew');
-  if (start.kind === 'default' || start.kind === 'earliest') return opening;
+  for (const tracked of tables.all) tracked.requireSnapshot('the pipeline was started anew');
+  if (copiesTables(start)) return opening;
 
-  const altered = await alteredSince(scope, opening, found);
+  const altered = await alteredSince(context, opening, found);
   for (const live of found.live.values()) {
     if (altered.has(sqlName(live)) || altered.has(sqlName({ ...live, name: '' }))) {
-      roster.adopt(live).freeze('it has been altered since the start, so its columns at that point are not known');
+      tables
+        .adopt(live)
+        .requireSnapshot('it has been altered since the start, so its columns at that point are not known');
       continue;
     }
-    const replica = roster.adopt(live);
-    replica.hold(undefined);
-    events.push({ kind: 'define', table: replica.table, transaction: outside() });
+    const tracked = tables.adopt(live);
+    tracked.startFollowing();
+    events.push({ kind: 'define', table: tracked.table, transaction: syntheticTransaction(context.clock) });
   }
   return opening;
 }
 
-async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
-  const { connection, facts } = scope.catalog;
+async function checkpointOf(context: MysqlContext, start: Start): Promise<Checkpoint> {
+  const { connection, facts } = context.catalog;
   const { file, offset } = await readHead(connection);
   if (start.kind === 'time' || start.kind === 'atCsn') {
     throw mysqlError('MYSQL_START', `a binary log cannot be started at a ${start.kind === 'time' ? 'time' : 'CSN'}`);
@@ -53,7 +65,7 @@ async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
       : { file, offset, server: facts.identity };
   }
   const [, givenFile, givenOffset] = /^(.+\.\d+):(\d+)$/.exec(text) ?? [];
-  if (givenFile) return pointAt(scope, { file: givenFile, offset: Number(givenOffset) });
+  if (givenFile) return pointAt(context, { file: givenFile, offset: Number(givenOffset) });
   if (!facts.hasGtids) throw mysqlError('MYSQL_START', `${text} is not FILE:OFFSET, and the server has no GTIDs`);
   try {
     return { file, offset, gtids: GtidSet.parse(facts.flavour, text).toString() };
@@ -63,7 +75,7 @@ async function checkpointOf(scope: Scope, start: Start): Promise<Checkpoint> {
 }
 
 /** Reads a file from its start, to see that a place is between transactions and to learn the GTIDs before it. */
-async function pointAt({ server, catalog, signal }: Scope, place: Place): Promise<Checkpoint> {
+async function pointAt({ server, catalog, signal }: MysqlContext, place: Place): Promise<Checkpoint> {
   const { connection, facts } = catalog;
   const end = (await readFiles(connection)).find(({ file }) => file === place.file);
   if (!end || end.offset < place.offset) throw mysqlError('MYSQL_START', `the server's log has no ${placeText(place)}`);
@@ -84,11 +96,11 @@ async function pointAt({ server, catalog, signal }: Scope, place: Place): Promis
   return { ...place, server: facts.identity, gtids: gtids?.toString() };
 }
 
-/** The tables whose definition at the start is not the one in the survey. */
+/** The tables whose definition at the start is not the one in the catalog snapshot. */
 async function alteredSince(
-  { server, catalog, charsets, signal }: Scope,
-  { from }: Opening,
-  { head }: Survey,
+  { server, catalog, charsets, signal }: MysqlContext,
+  { from }: StreamStart,
+  { head }: CatalogSnapshot,
 ): Promise<Set<string>> {
   const altered = new Set<string>();
   for await (const event of eventsBetween(server, catalog.facts, from, head, signal)) {

@@ -1,41 +1,41 @@
 import { qualifiedName } from '../../core/table.ts';
+import type { MysqlContext } from './context.ts';
 import { mysqlError } from './errors.ts';
-import type { Occasion } from './evolution.ts';
+import type { LoggedStatement } from './evolution.ts';
 import { sqlName } from './names.ts';
-import type { Roster } from './roster.ts';
-import type { Scope } from './scope.ts';
 import type { Statement } from './sql/statement.ts';
+import type { MysqlTables } from './tables.ts';
 
 /** For how many milliseconds the list of views, triggers and functions is used. */
-const FRESH = 1000;
+const CACHE_MS = 1000;
 
 /** Stops at a change in statement format, unless it cannot have reached a table that follows the stream. */
 export class StatementGuard {
-  readonly #scope: Scope;
-  readonly #roster: Roster;
+  readonly #context: MysqlContext;
+  readonly #tables: MysqlTables;
   #indirections = { names: new Set<string>(), readAt: 0 };
 
-  constructor(scope: Scope, roster: Roster) {
-    this.#scope = scope;
-    this.#roster = roster;
+  constructor(context: MysqlContext, tables: MysqlTables) {
+    this.#context = context;
+    this.#tables = tables;
   }
 
-  async examine(statement: Statement, { query, sql, events }: Occasion): Promise<void> {
+  async examine(statement: Statement, { query, sql, events }: LoggedStatement): Promise<void> {
     const place = `${query.file}, offset ${query.offset}`;
     const { targets, mentions } = statement.kind === 'change' ? statement : { targets: [], mentions: undefined };
-    const written = targets.flatMap((name) => this.#roster.get(this.#scope.catalog.fold(name)) ?? []);
-    for (const replica of written) {
-      if (replica.stale) continue;
-      const { table } = replica;
+    const written = targets.flatMap((name) => this.#tables.named(this.#context.catalog.fold(name)) ?? []);
+    for (const tracked of written) {
+      if (tracked.needsSnapshot) continue;
+      const { table } = tracked;
       const error = mysqlError('MYSQL_STATEMENT', `a change to ${qualifiedName(table)} was logged as a statement`, {
         place,
         fix: `Run firn resync ${qualifiedName(table)}, and keep binlog_format=ROW in every session.`,
       });
       events.push({ kind: 'badRecord', error, raw: sql, table });
       // Should the record be set aside, only a copy can show what it did.
-      replica.freeze('a change to it was logged as a statement');
+      tracked.requireSnapshot('a change to it was logged as a statement');
     }
-    if (this.#roster.all.every(({ stale }) => stale)) return;
+    if (this.#tables.all.every(({ needsSnapshot }) => needsSnapshot)) return;
     const known = mentions && (await this.#indirect());
     const through = mentions?.find((name) => known?.has(sqlName(name).toLowerCase()));
     if (mentions && !through) return;
@@ -47,8 +47,8 @@ export class StatementGuard {
   }
 
   async #indirect(): Promise<Set<string>> {
-    if (Date.now() - this.#indirections.readAt > FRESH) {
-      this.#indirections = { names: await this.#scope.catalog.indirections(), readAt: Date.now() };
+    if (this.#context.clock.now() - this.#indirections.readAt > CACHE_MS) {
+      this.#indirections = { names: await this.#context.catalog.indirections(), readAt: this.#context.clock.now() };
     }
     return this.#indirections.names;
   }

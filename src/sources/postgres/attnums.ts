@@ -1,5 +1,5 @@
 import type { LiveColumn } from './catalog.ts';
-import type { Definition } from './definition.ts';
+import type { PostgresDefinition } from './definition.ts';
 import type { RelationColumn } from './pgoutput.ts';
 import { precedes } from './position.ts';
 
@@ -15,7 +15,7 @@ const MOST_DROPPED = 12;
 export function attnumsOf(
   sent: readonly RelationColumn[],
   xid: number,
-  known: Pick<Definition, 'columns' | 'width'>,
+  known: Pick<PostgresDefinition, 'columns' | 'width'>,
   live: { readonly published: readonly LiveColumn[]; readonly all: readonly LiveColumn[] },
 ): number[] | undefined {
   const before = new Map(known.columns.map((column) => [column.num, column]));

@@ -1,6 +1,6 @@
 import type { Selection } from '../../core/source.ts';
 import { stateOf } from './failure.ts';
-import { quoteName, quoteText, type Session } from './session.ts';
+import { type PostgresSession, quoteName, quoteText } from './session.ts';
 import { Types } from './types.ts';
 
 export interface TableName {
@@ -67,17 +67,19 @@ export interface Publication {
   readonly everyOperation: boolean;
   readonly viaRoot: boolean;
   readonly generated: boolean;
-  /** Empty unless the survey is of all tables. */
+  /** Empty unless all tables were read. */
   readonly listed: readonly TableName[];
 }
 
 /** The catalog at one moment. It may be far ahead of the stream. */
-export interface Survey {
+export interface CatalogSnapshot {
   /** Higher for one that began later. */
   readonly serial: number;
+  /** Which transactions it sees, as `pg_current_snapshot` spells that. */
   readonly snapshot: string;
   readonly version: number;
   readonly user: string;
+  /** The encoding is SQL_ASCII, so text may not be UTF-8. */
   readonly anyBytes: boolean;
   readonly publication: Publication | null;
   readonly tables: ReadonlyMap<number, LiveTable>;
@@ -85,6 +87,10 @@ export interface Survey {
 }
 
 export const PUBLICATION_COMMENT = 'Made by firn, which adds and removes its tables.';
+
+export function sameName(one: Omit<TableName, 'id'>, other: Omit<TableName, 'id'>): boolean {
+  return one.schema === other.schema && one.name === other.name;
+}
 
 export function sqlName(table: Pick<TableName, 'schema' | 'name'>): string {
   return `${quoteName(table.schema)}.${quoteName(table.name)}`;
@@ -102,7 +108,7 @@ const BORN = `EXISTS (
     AND own.attinhcount > 0 AND sys.attnum = -1 AND own.xmin = sys.xmin AND own.cmin = sys.cmin)`;
 
 // One statement, so one snapshot; and no function that locks a table, so a migration never blocks it.
-const surveySql = (ids: Iterable<number>, publication: string, isOfAll: boolean) => `
+const catalogSql = (ids: Iterable<number>, publication: string, isOfAll: boolean) => `
   WITH RECURSIVE tree(root, id, link, born) AS (
     SELECT oid, oid, '', true FROM pg_class WHERE oid = ANY('{${[...ids]}}'::oid[]) AND NOT relispartition
     UNION ALL
@@ -153,19 +159,19 @@ const surveySql = (ids: Iterable<number>, publication: string, isOfAll: boolean)
       LEFT JOIN leaves ON leaves.root = c.oid) AS tables`;
 
 /** Reads the source's catalog, on a session that is never in a transaction. */
-export class Catalog {
-  readonly session: Session;
+export class PostgresCatalog {
+  readonly session: PostgresSession;
   readonly selection: Selection;
   readonly publication: string;
   #serial = 0;
 
-  constructor(session: Session, publication: string, selection: Selection) {
+  constructor(session: PostgresSession, publication: string, selection: Selection) {
     this.session = session;
     this.publication = publication;
     this.selection = selection;
   }
 
-  /** The serial of the last survey to have begun. */
+  /** The serial of the last catalog snapshot to have begun. */
   get serial(): number {
     return this.#serial;
   }
@@ -179,15 +185,15 @@ export class Catalog {
     return tables.filter((table) => this.selection.table(table));
   }
 
-  /** Surveys the chosen tables, and these others. */
-  async surveyAll(others: Iterable<number> = []): Promise<Survey> {
-    return this.survey([...(await this.selected()).map(({ id }) => id), ...others], this.session, true);
+  /** Reads the selected tables, and these others. */
+  async readAll(others: Iterable<number> = []): Promise<CatalogSnapshot> {
+    return this.read([...(await this.selected()).map(({ id }) => id), ...others], this.session, true);
   }
 
-  async survey(ids: Iterable<number>, session = this.session, isOfAll = false): Promise<Survey> {
+  async read(ids: Iterable<number>, session = this.session, isOfAll = false): Promise<CatalogSnapshot> {
     const serial = ++this.#serial;
-    type Row = Omit<Survey, 'serial' | 'tables' | 'types'> & { tables: LiveTable[] };
-    const { tables, ...facts } = await session.row<Row>(surveySql(ids, this.publication, isOfAll));
+    type Row = Omit<CatalogSnapshot, 'serial' | 'tables' | 'types'> & { tables: LiveTable[] };
+    const { tables, ...facts } = await session.row<Row>(catalogSql(ids, this.publication, isOfAll));
     const used = tables.flatMap(({ columns }) => columns.map(({ type }) => type));
     const types = await Types.read(session, used);
     return { ...facts, serial, types, tables: new Map(tables.map((table) => [table.id, table])) };

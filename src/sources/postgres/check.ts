@@ -2,15 +2,19 @@ import { asFirnError } from '../../core/error.ts';
 import type { Position } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { Selection } from '../../core/source.ts';
-import { Catalog } from './catalog.ts';
+import { PostgresCatalog } from './catalog.ts';
 import { parsePosition } from './position.ts';
 import { finding, readFacts, serverFindings, setupFindings, unsupported } from './preflight.ts';
 import { requirePublication } from './publication.ts';
-import { type Server, Session } from './session.ts';
+import { type PostgresServer, PostgresSession } from './session.ts';
 import { readSlot, requireHistory, requireSlot } from './slot.ts';
 
 /** Everything that `firn run` would meet, found without changing anything. */
-export async function check(server: Server, selection: Selection, position: Position | null): Promise<Finding[]> {
+export async function check(
+  server: PostgresServer,
+  selection: Selection,
+  position: Position | null,
+): Promise<Finding[]> {
   const found: Finding[] = [];
   const attempt = async (step: () => unknown) => {
     try {
@@ -22,21 +26,22 @@ export async function check(server: Server, selection: Selection, position: Posi
   };
   const ending = new AbortController();
   await attempt(async () => {
-    const session = await Session.open(server, ending.signal);
+    const session = await PostgresSession.open(server, ending.signal);
     const facts = await readFacts(session);
     found.push(finding('ok', `connected to PostgreSQL ${facts.release} as ${facts.user}`), ...unsupported(facts));
     if (found.length > 1) return;
 
-    const catalog = new Catalog(session, server.publication, selection);
-    const [survey, slot] = [await catalog.surveyAll(), await readSlot(session, server.slot)];
+    const catalog = new PostgresCatalog(session, server.publication, selection);
+    const [catalogSnapshot, slot] = [await catalog.readAll(), await readSlot(session, server.slot)];
     const stored = position === null ? undefined : parsePosition(position);
-    const hindrances = serverFindings(facts);
-    found.push(...hindrances, ...setupFindings(facts, survey, catalog, slot !== undefined));
-    if (survey.tables.size > 0) found.push(finding('ok', `tables selected: ${survey.tables.size}`));
-    if (stored || survey.publication) await attempt(() => requirePublication(server.publication, survey));
-    if (hindrances.length === 0) {
+    const serverErrors = serverFindings(facts);
+    found.push(...serverErrors, ...setupFindings(facts, catalogSnapshot, catalog, slot !== undefined));
+    if (catalogSnapshot.tables.size > 0) found.push(finding('ok', `tables selected: ${catalogSnapshot.tables.size}`));
+    if (stored || catalogSnapshot.publication)
+      await attempt(() => requirePublication(server.publication, catalogSnapshot));
+    if (serverErrors.length === 0) {
       await attempt(async () => {
-        const replication = await Session.open(server, ending.signal, 'replication');
+        const replication = await PostgresSession.open(server, ending.signal, 'replication');
         if (stored) await requireHistory(replication, stored);
       });
     }

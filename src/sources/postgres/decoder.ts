@@ -3,11 +3,11 @@ import type { Change, SourceEvent, Transaction } from '../../core/event.ts';
 import { postgresError } from './errors.ts';
 import { unknownInput } from './failure.ts';
 import { frameEnd, HEADER, int32 } from './frames.ts';
-import { parseRelation, type Relation, type RowLayout, RowReader } from './pgoutput.ts';
+import { parseRelation, type Relation, type RowLayout, TupleReader } from './pgoutput.ts';
 import { type History, type Lsn, lsnText, positionOf } from './position.ts';
-import type { Replica } from './replica.ts';
 import { EPOCH } from './replication.ts';
-import type { Roster } from './roster.ts';
+import type { SchemaTracker } from './schema-tracker.ts';
+import type { PostgresTable } from './table.ts';
 import { COPY_DATA, endsCommand } from './wire.ts';
 
 const CHUNK = 4000;
@@ -33,39 +33,42 @@ interface Announced {
 }
 
 /** Where the live stream has got to. */
-export interface Cursor {
+export interface StreamProgress {
   received: Lsn;
+  /** Tells the server so. */
   report(): void;
 }
 
+type TableLookup = Pick<ReadonlyMap<number, PostgresTable>, 'get'>;
+
 /** Turns frames of pgoutput, from the socket or from a spool, into events. */
-export class Decoder {
+export class PgoutputDecoder {
   open: OpenTransaction | undefined;
-  readonly #roster: Roster;
-  readonly #replicas: ReadonlyMap<number, Replica>;
+  readonly #schema: SchemaTracker;
+  readonly #tables: TableLookup;
   readonly #history: History;
-  readonly #cursor: Cursor;
+  readonly #progress: StreamProgress;
   readonly #relations = new Map<number, Announced>();
-  readonly #rows = new RowReader();
+  readonly #rows = new TupleReader();
   /** The Relation messages since the last change. For a row of a partition, its root's comes and then its own. */
   #announced: Announced[] = [];
 
-  constructor(roster: Roster, replicas: ReadonlyMap<number, Replica>, history: History, cursor: Cursor) {
-    this.#roster = roster;
-    this.#replicas = replicas;
+  constructor(schema: SchemaTracker, tables: TableLookup, history: History, progress: StreamProgress) {
+    this.#schema = schema;
+    this.#tables = tables;
     this.#history = history;
-    this.#cursor = cursor;
+    this.#progress = progress;
   }
 
-  /** One chunk ends at the first commit, so that even a stream which never rests leaves room between transactions. */
+  /** One chunk ends at the first commit, so that copies and catalog polls get a turn however busy the stream is. */
   async *decode(data: Buffer): AsyncGenerator<SourceEvent[]> {
     let events: SourceEvent[] = [];
     let hasPaused = false;
     try {
       for (let at = 0; at < data.length; ) {
         const end = frameEnd(data, at);
-        const unfit = this.#frame(data, at, end, events);
-        if (unfit) await this.#follow(unfit, data[at + MESSAGE] !== TRUNCATE, events);
+        const unchecked = this.#frame(data, at, end, events);
+        if (unchecked) await this.#follow(unchecked, data[at + MESSAGE] !== TRUNCATE, events);
         else at = end;
         if (events.length >= CHUNK || (!hasPaused && !this.open && events.length > 0)) {
           hasPaused = !this.open;
@@ -76,13 +79,13 @@ export class Decoder {
     } catch (error) {
       yield events;
       if (!(error instanceof FirnError) || error.code !== 'POSTGRES_PROTOCOL') throw error;
-      throw new FirnError(error.kind, error.message, { place: `after LSN ${lsnText(this.#cursor.received)}` });
+      throw new FirnError(error.kind, error.message, { place: `after LSN ${lsnText(this.#progress.received)}` });
     }
     yield events;
   }
 
-  /** Handles a frame, or returns a replica that must first be compared with its Relation message. */
-  #frame(data: Buffer, at: number, end: number, events: SourceEvent[]): Replica | undefined {
+  /** Handles a frame, or returns a table that must first be compared with its Relation message. */
+  #frame(data: Buffer, at: number, end: number, events: SourceEvent[]): PostgresTable | undefined {
     if (data[at] !== COPY_DATA) {
       if (endsCommand(data, at)) throw postgresError('POSTGRES_UNREACHABLE', 'PostgreSQL ended the stream');
     } else if (data[at + HEADER] === XLOG_DATA && end - at > MESSAGE + 4) {
@@ -92,19 +95,19 @@ export class Decoder {
       this.#other(data.subarray(at, end), events);
     } else if (data[at + HEADER] === KEEPALIVE && end - at === HEADER + 18) {
       const sent = data.readBigUInt64BE(at + HEADER + 1);
-      if (!this.open && sent > this.#cursor.received) this.#cursor.received = sent;
-      if (data[end - 1]) this.#cursor.report();
+      if (!this.open && sent > this.#progress.received) this.#progress.received = sent;
+      if (data[end - 1]) this.#progress.report();
     } else throw unknownInput('an unknown kind of replication message');
     return undefined;
   }
 
-  #row(data: Buffer, at: number, end: number, events: SourceEvent[]): Replica | undefined {
+  #row(data: Buffer, at: number, end: number, events: SourceEvent[]): PostgresTable | undefined {
     const open = this.#transaction();
-    const replica = this.#replicas.get(int32(data, at + MESSAGE + 1) >>> 0);
-    if (replica?.holding) this.#hold(replica, data.subarray(at, end), this.#announced[1]);
-    else if (replica?.layout && open.lsn >= replica.since) {
-      if (replica.relation !== this.#announcement(replica).relation) return replica;
-      const { layout } = replica;
+    const tracked = this.#tables.get(int32(data, at + MESSAGE + 1) >>> 0);
+    if (tracked?.spool) this.#spool(tracked, data.subarray(at, end), this.#announced[1]);
+    else if (tracked?.isFollowing && tracked.layout && open.lsn >= tracked.since) {
+      if (tracked.relation !== this.#announcement(tracked).relation) return tracked;
+      const { layout } = tracked;
       const rows = this.#rows;
       rows.read(layout, data, at + MESSAGE + 5, end);
       const type = data[at + MESSAGE];
@@ -114,22 +117,22 @@ export class Decoder {
       events.push(
         layout.invalidValues.length > 0 ? { ...change, invalidValues: layout.invalidValues.splice(0) } : change,
       );
-      if (replica.hasNewLabels) this.#roster.noteLabels(replica, events);
+      if (tracked.hasNewLabels) this.#schema.saveLabels(tracked, events);
     }
     if (this.#announced.length > 0) this.#announced = [];
     return undefined;
   }
 
-  #truncate(frame: Buffer, events: SourceEvent[]): Replica | undefined {
+  #truncate(frame: Buffer, events: SourceEvent[]): PostgresTable | undefined {
     const open = this.#transaction();
     const count = int32(frame, MESSAGE + 1);
     if (frame.length !== MESSAGE + 6 + 4 * count) throw unknownInput('a Truncate message of the wrong length');
     const ids = Array.from({ length: count }, (_, index) => frame.readUInt32BE(MESSAGE + 6 + 4 * index));
-    const replicas = ids.flatMap((id) => this.#replicas.get(id) ?? []);
-    const following = replicas.filter((replica) => replica.layout && open.lsn >= replica.since);
-    const unfit = following.find((replica) => replica.relation !== this.#announcement(replica).relation);
-    if (unfit) return unfit;
-    for (const replica of replicas) if (replica.holding) this.#hold(replica, frame, undefined);
+    const truncated = ids.flatMap((id) => this.#tables.get(id) ?? []);
+    const following = truncated.filter((tracked) => tracked.isFollowing && open.lsn >= tracked.since);
+    const unchecked = following.find((tracked) => tracked.relation !== this.#announcement(tracked).relation);
+    if (unchecked) return unchecked;
+    for (const tracked of truncated) if (tracked.spool) this.#spool(tracked, frame, undefined);
     for (const { layout } of following) {
       if (layout) events.push(changeOf('truncate', layout, { before: null, after: null }, open));
     }
@@ -146,9 +149,9 @@ export class Decoder {
       this.open = { transaction: { time, id: String(xid), csn }, lsn, xid, place: `LSN ${csn}`, frame };
     } else if (type === COMMIT && frame.length === MESSAGE + 26) {
       const { time } = this.#transaction().transaction;
-      this.#cursor.received = frame.readBigUInt64BE(MESSAGE + 10);
+      this.#progress.received = frame.readBigUInt64BE(MESSAGE + 10);
       this.open = undefined;
-      events.push({ kind: 'commit', position: positionOf(this.#cursor.received, this.#history), time });
+      events.push({ kind: 'commit', position: positionOf(this.#progress.received, this.#history), time });
     } else if (type === RELATION) {
       const announced = { relation: parseRelation(frame.subarray(MESSAGE + 1)), frame: Buffer.from(frame) };
       this.#relations.set(announced.relation.id, announced);
@@ -158,27 +161,27 @@ export class Decoder {
     }
   }
 
-  #follow(replica: Replica, isRow: boolean, events: SourceEvent[]): Promise<void> {
+  #follow(tracked: PostgresTable, isRow: boolean, events: SourceEvent[]): Promise<void> {
     const { xid, transaction } = this.#transaction();
     const leaf = isRow ? this.#announced[1]?.relation : undefined;
-    return this.#roster.follow(
-      replica,
-      { relation: this.#announcement(replica).relation, leaf, xid, transaction },
+    return this.#schema.follow(
+      tracked,
+      { relation: this.#announcement(tracked).relation, leaf, xid, transaction },
       events,
     );
   }
 
   /** Spools a change, after whatever a decoder of the spool will need to make sense of it. */
-  #hold(replica: Replica, frame: Buffer, leaf: Announced | undefined): void {
-    const { holding } = replica;
-    if (!holding) return;
-    const [open, announced] = [this.#transaction(), this.#announcement(replica)];
-    if (holding.transaction !== open.transaction) holding.spool.append(open.frame);
-    if (holding.relation !== announced.relation) holding.spool.append(announced.frame);
-    if (leaf) holding.spool.append(leaf.frame);
-    holding.spool.append(frame);
-    holding.transaction = open.transaction;
-    holding.relation = announced.relation;
+  #spool(tracked: PostgresTable, frame: Buffer, leaf: Announced | undefined): void {
+    const { spool } = tracked;
+    if (!spool) return;
+    const [open, announced] = [this.#transaction(), this.#announcement(tracked)];
+    if (spool.lastTransaction !== open.transaction) spool.append(open.frame);
+    if (spool.lastRelation !== announced.relation) spool.append(announced.frame);
+    if (leaf) spool.append(leaf.frame);
+    spool.append(frame);
+    spool.lastTransaction = open.transaction;
+    spool.lastRelation = announced.relation;
   }
 
   #transaction(): OpenTransaction {
@@ -186,8 +189,8 @@ export class Decoder {
     return this.open;
   }
 
-  #announcement(replica: Replica): Announced {
-    const announced = this.#relations.get(replica.id);
+  #announcement(tracked: PostgresTable): Announced {
+    const announced = this.#relations.get(tracked.id);
     if (!announced) throw unknownInput('a change to a table that it had not described');
     return announced;
   }

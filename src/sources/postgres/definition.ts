@@ -1,7 +1,7 @@
 import type { InvalidValue, State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
-import type { Leaf, LiveColumn, LiveTable, Survey, TableName } from './catalog.ts';
+import type { CatalogSnapshot, Leaf, LiveColumn, LiveTable, TableName } from './catalog.ts';
 import type { RowLayout } from './pgoutput.ts';
 import { type Format, valueTypeOf } from './types.ts';
 import { codecOf, guarded, type LabelWatch } from './values.ts';
@@ -21,7 +21,7 @@ export interface DefinedColumn {
   readonly unfilled?: true;
 }
 
-/** What the catalog showed when firn last found the replica sound. See `driftOf`. */
+/** What the catalog showed when firn last found no drift in the table. See `driftOf`. */
 export interface Marks {
   readonly member: string;
   /** By leaf. */
@@ -30,8 +30,8 @@ export interface Marks {
   readonly versions: readonly number[];
 }
 
-/** A table as it stands at the stream's position. It is kept in the target, as a note. */
-export interface Definition extends TableName {
+/** A table as it stands at the stream's position. */
+export interface PostgresDefinition extends TableName {
   readonly columns: readonly DefinedColumn[];
   /** The highest column number so far, dropped columns included. */
   readonly width: number;
@@ -44,35 +44,42 @@ export interface Definition extends TableName {
   readonly marks: Marks;
   /** The LSN of its copy. Earlier commits are in that already. */
   readonly since: string;
-  /** Why the replica has stopped following the stream. Only a new copy mends that. */
-  readonly stale?: string;
   /** Why it needs a new copy, though it still follows the stream. The catalog may not show the cause for long. */
   readonly doubt?: string;
   /** The `Selection.fingerprint` under which its rows were written. */
   readonly mapping?: string;
 }
 
+/** The value of a table's state entry. */
+export interface StoredDefinition extends PostgresDefinition {
+  /** Why the table does not follow the stream, and needs a new copy. */
+  readonly stale?: string;
+}
+
 export const STATE_PREFIX = 'postgres:table:';
 
-/** The ids of the tables that have a note. */
-export function notedTables(state: State): number[] {
+/** The ids of the tables that have a state entry. */
+export function storedTableIds(state: State): number[] {
   return [...state.keys()].flatMap((key) =>
     key.startsWith(STATE_PREFIX) ? Number(key.slice(STATE_PREFIX.length)) : [],
   );
 }
 
 /** The columns that the stream carries. Without a publication, those that firn's own would carry. */
-export function publishedColumns(table: LiveTable, survey: Survey): LiveColumn[] {
+export function publishedColumns(table: LiveTable, catalogSnapshot: CatalogSnapshot): LiveColumn[] {
   const listed = table.member?.columns;
-  const stored = survey.publication?.generated ?? survey.version >= 180000;
+  const stored = catalogSnapshot.publication?.generated ?? catalogSnapshot.version >= 180000;
   return table.columns.filter(({ num, dropped, generated }) =>
     listed ? listed.includes(num) : !dropped && (generated === '' || (generated === 's' && stored)),
   );
 }
 
 /** Each partition logs old rows by its own replica identity, whatever its root's is. */
-export function identityOf(table: LiveTable, survey: Survey): Pick<Definition, 'key' | 'full'> {
-  const published = publishedColumns(table, survey).map(({ num }) => num);
+export function identityOf(
+  table: LiveTable,
+  catalogSnapshot: CatalogSnapshot,
+): Pick<PostgresDefinition, 'key' | 'full'> {
+  const published = publishedColumns(table, catalogSnapshot).map(({ num }) => num);
   return {
     key: table.key?.every((num) => published.includes(num)) ? table.key : [],
     full: table.leaves.every((leaf) => leaf.full) && (table.leaves.length > 0 || !table.key),
@@ -83,31 +90,43 @@ export function storageOf(leaf: Leaf): string {
   return leaf.link ? `${leaf.file}/${leaf.link}${leaf.full ? 'full' : ''}` : String(leaf.file);
 }
 
-export function marksOf(table: LiveTable, survey: Survey): Marks {
+/** Whether a table has the same name, columns and files in two catalog snapshots. */
+export function isSameStorage(one: LiveTable, other: LiveTable): boolean {
+  const outline = ({ schema, name, columns, leaves }: LiveTable) =>
+    JSON.stringify([schema, name, columns.map((column) => [column.name, column.type]), leaves.map(storageOf)]);
+  return outline(one) === outline(other);
+}
+
+export function marksOf(table: LiveTable, catalogSnapshot: CatalogSnapshot): Marks {
   return {
-    member: `${survey.publication?.version}/${table.member?.id}${table.member?.move ? `@${table.member.move}` : ''}`,
+    member: `${catalogSnapshot.publication?.version}/${table.member?.id}${table.member?.move ? `@${table.member.move}` : ''}`,
     storage: Object.fromEntries(table.leaves.map((leaf) => [leaf.id, storageOf(leaf)])),
     versions: table.columns.map(({ version }) => version),
   };
 }
 
-export function define(table: LiveTable, survey: Survey, selection: Selection, since: string): Definition {
+export function define(
+  table: LiveTable,
+  catalogSnapshot: CatalogSnapshot,
+  selection: Selection,
+  since: string,
+): PostgresDefinition {
   const { id, schema, name, partitioned, primaryKey } = table;
-  const identity = identityOf(table, survey);
-  const columns = publishedColumns(table, survey).map(({ num, name, type, modifier }) => ({
+  const identity = identityOf(table, catalogSnapshot);
+  const columns = publishedColumns(table, catalogSnapshot).map(({ num, name, type, modifier }) => ({
     num,
     name,
     type,
     modifier,
-    format: survey.types.format(type, modifier),
+    format: catalogSnapshot.types.format(type, modifier),
     wanted: selection.column(table, name) || identity.key.includes(num),
-    spellings: survey.types.spellings(type),
+    spellings: catalogSnapshot.types.spellings(type),
   }));
-  const [width, marks] = [table.columns.length, marksOf(table, survey)];
+  const [width, marks] = [table.columns.length, marksOf(table, catalogSnapshot)];
   return { id, schema, name, columns, width, ...identity, primaryKey, partitioned, marks, since };
 }
 
-export function tableOf({ id, schema, name, columns, key, doubt }: Definition): Table {
+export function tableOf({ id, schema, name, columns, key, doubt }: PostgresDefinition): Table {
   const wanted = columns.filter((column) => column.wanted);
   const unread = columns.filter((column) => !column.wanted).map(({ num, name }) => ({ id: String(num), name }));
   return {
@@ -123,8 +142,8 @@ export function tableOf({ id, schema, name, columns, key, doubt }: Definition): 
   };
 }
 
-export function layoutOf(
-  { columns, key, full }: Definition,
+export function rowLayoutOf(
+  { columns, key, full }: PostgresDefinition,
   table: Table,
   anyBytes: boolean,
   watch?: (column: DefinedColumn) => LabelWatch,

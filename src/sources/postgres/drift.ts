@@ -1,21 +1,25 @@
-import type { Leaf, LiveColumn, LiveTable, Survey } from './catalog.ts';
-import { type Definition, identityOf, marksOf, publishedColumns, storageOf } from './definition.ts';
-import type { Sighting } from './evolution.ts';
+import type { CatalogSnapshot, Leaf, LiveColumn, LiveTable } from './catalog.ts';
+import { identityOf, marksOf, type PostgresDefinition, publishedColumns, storageOf } from './definition.ts';
+import type { CatalogView } from './evolution.ts';
 import type { Relation } from './pgoutput.ts';
 import { precedes, sees } from './position.ts';
 
 /** Partitions that came since the definition was made, and may have brought rows with them. */
-export function newcomers(known: Definition, table: LiveTable): Leaf[] {
+export function attachedPartitions(known: PostgresDefinition, table: LiveTable): Leaf[] {
   return table.leaves.filter((leaf) => !(leaf.id in known.marks.storage) && !(leaf.born && leaf.file === leaf.id));
 }
 
 /**
  * What may have changed a table's rows without passing through the stream, at any time between the
  * definition and the survey. The catalog keeps no history, so where it leaves room for doubt that counts too.
- * See also `newcomers`.
+ * See also `attachedPartitions`.
  */
-export function driftOf(known: Definition, table: LiveTable, survey: Survey): string | undefined {
-  if (marksOf(table, survey).member !== known.marks.member) return 'its place in the publication changed';
+export function driftOf(
+  known: PostgresDefinition,
+  table: LiveTable,
+  catalogSnapshot: CatalogSnapshot,
+): string | undefined {
+  if (marksOf(table, catalogSnapshot).member !== known.marks.member) return 'its place in the publication changed';
 
   const storage = new Map(table.leaves.map((leaf) => [String(leaf.id), storageOf(leaf)]));
   if (Object.entries(known.marks.storage).some(([id, mark]) => storage.get(id) !== mark)) {
@@ -26,10 +30,10 @@ export function driftOf(known: Definition, table: LiveTable, survey: Survey): st
     if (alteredColumns(known, table).length > 0) return 'it was rewritten while its columns changed';
   }
 
-  for (const { num, name, type } of publishedColumns(table, survey)) {
+  for (const { num, name, type } of publishedColumns(table, catalogSnapshot)) {
     const column = known.columns.find((each) => each.num === num);
     if (!column && num <= known.width) return `the stream has begun to carry its column ${name}`;
-    const spellings = new Set(survey.types.spellings(type));
+    const spellings = new Set(catalogSnapshot.types.spellings(type));
     if (column?.type === type && column.spellings.some((each) => !spellings.has(each))) {
       return `an enum label or a composite type in its column ${name} changed`;
     }
@@ -39,8 +43,8 @@ export function driftOf(known: Definition, table: LiveTable, survey: Survey): st
 
 /** The same for the partition, if any, that transaction `xid` wrote to. */
 export function leafDrift(
-  known: Definition,
-  { table, survey }: Sighting,
+  known: PostgresDefinition,
+  { table, catalogSnapshot }: CatalogView,
   sent: Relation | undefined,
   xid: number,
 ): string | undefined {
@@ -52,7 +56,7 @@ export function leafDrift(
   // The transaction that makes a partition truncates it in place, which neither the stream nor the catalog shows.
   // A subtransaction has a later id than its parent.
   const joined = Number(leaf.link.split('.').at(-2));
-  if (precedes(joined, xid) || !sees(survey.snapshot, joined)) return undefined;
+  if (precedes(joined, xid) || !sees(catalogSnapshot.snapshot, joined)) return undefined;
   return `the partition ${leaf.name} was filled by the transaction that added it, which may have truncated it too`;
 }
 
@@ -61,26 +65,26 @@ export function leafDrift(
  * what the definition says. The Relation message must look unchanged too.
  */
 export function isStillReadable(
-  known: Definition,
-  sighting: Sighting,
+  known: PostgresDefinition,
+  view: CatalogView,
   sent: Relation | undefined,
   xid: number,
 ): boolean {
-  const { table, survey } = sighting;
+  const { table, catalogSnapshot } = view;
   const altered = alteredColumns(known, table);
   if (altered.some(({ version }) => !precedes(xid, version))) return false;
   if (known.partitioned || known.full) {
     // Here the message does not tell the key.
-    const { key, full } = identityOf(table, survey);
+    const { key, full } = identityOf(table, catalogSnapshot);
     if (String(key) !== String(known.key) || table.primaryKey !== known.primaryKey) return false;
     if (known.partitioned && known.full && (!full || sent?.full === false)) return false;
   }
   // With no key, an old row is found by all of its values, so each partition must be known to have logged them.
   if (known.key.length > 0 || !sent) return true;
   const leaf = table.leaves.find((each) => each.id === sent.id);
-  return sent.id in known.marks.storage || (leaf !== undefined && !newcomers(known, table).includes(leaf));
+  return sent.id in known.marks.storage || (leaf !== undefined && !attachedPartitions(known, table).includes(leaf));
 }
 
-function alteredColumns(known: Definition, table: LiveTable): LiveColumn[] {
+function alteredColumns(known: PostgresDefinition, table: LiveTable): LiveColumn[] {
   return table.columns.filter(({ num, version }) => num > known.width || version !== known.marks.versions[num - 1]);
 }

@@ -1,40 +1,50 @@
 import type { Selection } from '../../core/source.ts';
 import { attnumsOf } from './attnums.ts';
-import type { LiveTable, Survey } from './catalog.ts';
-import { type DefinedColumn, type Definition, identityOf, marksOf, publishedColumns } from './definition.ts';
+import type { CatalogSnapshot, LiveTable } from './catalog.ts';
+import { type DefinedColumn, identityOf, marksOf, type PostgresDefinition, publishedColumns } from './definition.ts';
 import type { Relation } from './pgoutput.ts';
 import { readsAlike } from './types.ts';
 import { canonical } from './values.ts';
 
 /** A table's next definition, and the defaults that its old rows now show; or why only a new copy will do. */
-export type Step =
-  | { readonly next: Definition; readonly fills: readonly { readonly num: number; readonly value: string }[] }
+export type SchemaStep =
+  | { readonly next: PostgresDefinition; readonly fills: readonly { readonly num: number; readonly value: string }[] }
   | { readonly reason: string };
 
 /** A table's live state. A step is taken only to one in which `driftOf` has found nothing. */
-export interface Sighting {
+export interface CatalogView {
   readonly table: LiveTable;
-  readonly survey: Survey;
+  readonly catalogSnapshot: CatalogSnapshot;
   readonly selection: Selection;
 }
 
-type Shape = Pick<Definition, 'key' | 'full' | 'width' | 'primaryKey'> & {
+type Shape = Pick<PostgresDefinition, 'key' | 'full' | 'width' | 'primaryKey'> & {
   readonly columns: readonly Pick<DefinedColumn, 'num' | 'name' | 'type' | 'modifier'>[];
 };
 
 /** For when the stream has reached the survey. */
-export function stepToCatalog(known: Definition, sighting: Sighting): Step {
-  const { table, survey } = sighting;
-  const columns = publishedColumns(table, survey);
-  const shape = { columns, ...identityOf(table, survey), width: table.columns.length, primaryKey: table.primaryKey };
-  return stepTo(shape, known, sighting);
+export function stepToCatalog(known: PostgresDefinition, view: CatalogView): SchemaStep {
+  const { table, catalogSnapshot } = view;
+  const columns = publishedColumns(table, catalogSnapshot);
+  const shape = {
+    columns,
+    ...identityOf(table, catalogSnapshot),
+    width: table.columns.length,
+    primaryKey: table.primaryKey,
+  };
+  return stepTo(shape, known, view);
 }
 
 /** For a Relation message, which the survey may be several changes ahead of. */
-export function stepToRelation(known: Definition, relation: Relation, xid: number, sighting: Sighting): Step {
-  const { table, survey } = sighting;
+export function stepToRelation(
+  known: PostgresDefinition,
+  relation: Relation,
+  xid: number,
+  view: CatalogView,
+): SchemaStep {
+  const { table, catalogSnapshot } = view;
   const nums = attnumsOf(relation.columns, xid, known, {
-    published: publishedColumns(table, survey),
+    published: publishedColumns(table, catalogSnapshot),
     all: table.columns,
   });
   if (!nums) return { reason: 'its columns were dropped, added or renamed in an order that firn cannot be sure of' };
@@ -43,7 +53,7 @@ export function stepToRelation(known: Definition, relation: Relation, xid: numbe
   let identity = { key: columns.filter((each) => each.identity).map(({ num }) => num), full: false };
   if (relation.full || table.partitioned) {
     // Here the message does not tell the key, and the catalog does not tell since when its key has held.
-    const live = identityOf(table, survey);
+    const live = identityOf(table, catalogSnapshot);
     const same = String(live.key) === String(known.key) && (!table.partitioned || live.full === known.full);
     if (!same || table.primaryKey !== known.primaryKey) return { reason: 'its key changed at an unknown point' };
     identity = { key: [...known.key], full: !table.partitioned || live.full };
@@ -51,11 +61,11 @@ export function stepToRelation(known: Definition, relation: Relation, xid: numbe
     return { reason: 'it had no replica identity for a while' };
   }
   const width = Math.max(known.width, ...nums);
-  return stepTo({ columns, ...identity, width, primaryKey: known.primaryKey }, known, sighting);
+  return stepTo({ columns, ...identity, width, primaryKey: known.primaryKey }, known, view);
 }
 
 /** Whether a Relation message shows no change, as far as can be told without the catalog. */
-export function looksUnchanged(known: Definition, relation: Relation): boolean {
+export function looksUnchanged(known: PostgresDefinition, relation: Relation): boolean {
   return (
     relation.columns.length === known.columns.length &&
     (known.partitioned || relation.full === known.full) &&
@@ -67,14 +77,18 @@ export function looksUnchanged(known: Definition, relation: Relation): boolean {
   );
 }
 
-function stepTo(shape: Shape, known: Definition, { table, survey, selection }: Sighting): Step {
+function stepTo(
+  shape: Shape,
+  known: PostgresDefinition,
+  { table, catalogSnapshot, selection }: CatalogView,
+): SchemaStep {
   const columns: DefinedColumn[] = [];
   const fills: { num: number; value: string }[] = [];
   for (const { num, name, type, modifier } of shape.columns) {
     const old = known.columns.find((column) => column.num === num);
     const live = table.columns[num - 1];
     const sameType = old?.type === type;
-    const format = sameType && old.modifier === modifier ? old.format : survey.types.format(type, modifier);
+    const format = sameType && old.modifier === modifier ? old.format : catalogSnapshot.types.format(type, modifier);
     const identifies = shape.key.includes(num);
     const wanted = selection.column(known, name) || identifies;
     const unfilled = old ? old.unfilled : live?.dropped || undefined;
@@ -83,13 +97,16 @@ function stepTo(shape: Shape, known: Definition, { table, survey, selection }: S
       if (!readsAlike(old.format, format)) return { reason: `the values of its column ${name} took another type` };
     } else if (wanted && live?.defaults.length) {
       if (live.defaults.length > 1) return { reason: `its partitions disagree on the default of ${name}` };
-      fills.push({ num, value: canonical(survey.types.format(live.type, live.modifier))(live.defaults[0] as string) });
+      fills.push({
+        num,
+        value: canonical(catalogSnapshot.types.format(live.type, live.modifier))(live.defaults[0] as string),
+      });
     }
     if (wanted && unfilled && (identifies || shape.key.length === 0)) {
       return { reason: `its rows were told apart by the column ${name}, whose default is lost` };
     }
-    const spellings = sameType && live?.type !== type ? old.spellings : survey.types.spellings(type);
+    const spellings = sameType && live?.type !== type ? old.spellings : catalogSnapshot.types.spellings(type);
     columns.push({ num, name, type, modifier, format, wanted, spellings, unfilled });
   }
-  return { next: { ...known, ...shape, columns, marks: marksOf(table, survey) }, fills };
+  return { next: { ...known, ...shape, columns, marks: marksOf(table, catalogSnapshot) }, fills };
 }

@@ -1,29 +1,40 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { type Clock, systemClock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Change, Position, State } from '../../core/event.ts';
 import { ImageWriter } from '../../core/image.ts';
 import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
-import { Catalog, type LiveTable, sqlName } from './catalog.ts';
-import { type Definition, define, layoutOf, STATE_PREFIX, storageOf, tableOf } from './definition.ts';
+import { whyBehind } from '../database/table-state.ts';
+import { type LiveTable, PostgresCatalog, sqlName } from './catalog.ts';
+import {
+  define,
+  isSameStorage,
+  type PostgresDefinition,
+  rowLayoutOf,
+  STATE_PREFIX,
+  type StoredDefinition,
+  tableOf,
+} from './definition.ts';
 import { stateOf } from './failure.ts';
 import type { RowLayout } from './pgoutput.ts';
 import { lsnOf, parsePosition, sees } from './position.ts';
-import { quoteName, quoteText, type Server, Session } from './session.ts';
-import { Snapshot } from './snapshot.ts';
+import { type PostgresServer, PostgresSession, quoteName, quoteText } from './session.ts';
+import { PostgresSnapshot } from './snapshot.ts';
 import { OID } from './types.ts';
 
 const KEYS_PER_QUERY = 250;
 
 /** Reads tables in plain snapshots, which wait for no open transaction and need no slot. */
 export class PostgresInspector implements Inspector {
-  readonly #server: Server;
+  readonly #server: PostgresServer;
   readonly #selection: Selection;
+  readonly #clock: Clock;
   readonly #ending = new AbortController();
-  #opened: Promise<Catalog> | undefined;
+  #opened: Promise<PostgresCatalog> | undefined;
 
-  constructor(server: Server, selection: Selection) {
+  constructor(server: PostgresServer, selection: Selection, clock: Clock = systemClock) {
+    this.#clock = clock;
     // One reader keeps the load on the source low, and is already faster than the comparison.
     this.#server = { ...server, copyConnections: 1 };
     this.#selection = selection;
@@ -31,38 +42,37 @@ export class PostgresInspector implements Inspector {
 
   async tables(state: State): Promise<InspectedTable[]> {
     return (await (await this.#catalog()).selected()).map(({ id, schema, name }) => {
-      const note = state.get(STATE_PREFIX + id);
-      const known: Partial<Definition> = JSON.parse(note ?? '{}');
-      const stale = known.stale ?? known.doubt;
-      return { schema, name, behind: note ? stale && `it awaits a new copy: ${stale}` : 'it has not been copied yet' };
+      const entry = state.get(STATE_PREFIX + id);
+      const stored: StoredDefinition | undefined = entry ? JSON.parse(entry) : undefined;
+      return { schema, name, behind: whyBehind(stored !== undefined, stored?.stale ?? stored?.doubt) };
     });
   }
 
   async describe(name: SourceName): Promise<Table> {
     const catalog = await this.#catalog();
     const id = (await catalog.selected()).find((table) => qualifiedName(table) === qualifiedName(name))?.id ?? 0;
-    const survey = await catalog.survey([id]);
-    const live = survey.tables.get(id);
+    const catalogSnapshot = await catalog.read([id]);
+    const live = catalogSnapshot.tables.get(id);
     if (!live) throw changed(name);
-    return tableOf(define(live, survey, this.#selection, '0/0'));
+    return tableOf(define(live, catalogSnapshot, this.#selection, '0/0'));
   }
 
   async *scan(table: Table, { only, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
     const [catalog, id] = [await this.#catalog(), Number(table.id)];
     const snapshot = await this.#snapshot(after);
     try {
-      const survey = await catalog.survey([id], snapshot.holder);
-      const live = survey.tables.get(id);
+      const catalogSnapshot = await catalog.read([id], snapshot.holder);
+      const live = catalogSnapshot.tables.get(id);
       if (!live) throw changed(table);
-      const definition = define(live, survey, this.#selection, '0/0');
+      const definition = define(live, catalogSnapshot, this.#selection, '0/0');
       const session = await snapshot.lock(live);
       // A table that was rewritten between the snapshot and the lock would look empty.
-      const now = (await catalog.survey([id])).tables.get(id);
-      const same = now && outline(now) === outline(live);
+      const now = (await catalog.read([id])).tables.get(id);
+      const same = now && isSameStorage(now, live);
       if (!same || JSON.stringify(tableOf(definition)) !== JSON.stringify(table)) throw changed(table);
 
-      const layout = layoutOf(definition, table, survey.anyBytes);
-      const queries = only && !survey.anyBytes ? await lookups(session, live, definition, only) : undefined;
+      const layout = rowLayoutOf(definition, table, catalogSnapshot.anyBytes);
+      const queries = only && !catalogSnapshot.anyBytes ? await lookups(session, live, definition, only) : undefined;
       if (queries) yield* fetch(session, queries, layout, snapshot);
       else for (const reader of (await snapshot.readers(session, live, definition, layout)).readers) yield* reader;
     } finally {
@@ -84,20 +94,20 @@ export class PostgresInspector implements Inspector {
     this.#ending.abort();
   }
 
-  #catalog(): Promise<Catalog> {
-    this.#opened ??= Session.open(this.#server, this.#ending.signal).then(
-      (session) => new Catalog(session, this.#server.publication, this.#selection),
+  #catalog(): Promise<PostgresCatalog> {
+    this.#opened ??= PostgresSession.open(this.#server, this.#ending.signal).then(
+      (session) => new PostgresCatalog(session, this.#server.publication, this.#selection),
     );
     return this.#opened;
   }
 
   /** A commit that waits for a synchronous standby is in the stream already, and in no snapshot yet. */
-  async #snapshot(after: readonly string[]): Promise<Snapshot> {
+  async #snapshot(after: readonly string[]): Promise<PostgresSnapshot> {
     const { session } = await this.#catalog();
-    for (const deadline = Date.now() + this.#server.timeout; ; await sleep(50)) {
+    for (const deadline = this.#clock.now() + this.#server.timeout; ; await this.#clock.sleep(50)) {
       const { now } = await session.row<{ now: string }>('SELECT pg_current_snapshot()::text AS now');
-      if (after.every((xid) => sees(now, Number(xid)))) return Snapshot.hold(this.#server, this.#ending.signal);
-      if (Date.now() > deadline) {
+      if (after.every((xid) => sees(now, Number(xid)))) return PostgresSnapshot.hold(this.#server, this.#ending.signal);
+      if (this.#clock.now() > deadline) {
         throw new FirnError('VERIFY_INCOMPLETE', 'a replicated transaction is not yet visible at the source', {
           fix: "Check the source's synchronous standby, then verify again.",
         });
@@ -106,17 +116,14 @@ export class PostgresInspector implements Inspector {
   }
 }
 
-const outline = ({ schema, name, columns, leaves }: LiveTable) =>
-  JSON.stringify([schema, name, columns.map((column) => [column.name, column.type]), leaves.map(storageOf)]);
-
 const changed = (table: SourceName) =>
   new FirnError('VERIFY_INCOMPLETE', `${qualifiedName(table)} was altered, truncated or dropped as it was being read`);
 
 /** Queries for the rows with some keys. Undefined if the server cannot take a value as its column's type. */
 async function lookups(
-  session: Session,
+  session: PostgresSession,
   live: LiveTable,
-  definition: Definition,
+  definition: PostgresDefinition,
   only: NonNullable<ScanRequest['only']>,
 ): Promise<string[] | undefined> {
   const columns = definition.columns.filter(({ wanted }) => wanted);
@@ -146,10 +153,10 @@ async function lookups(
 }
 
 async function* fetch(
-  session: Session,
+  session: PostgresSession,
   queries: readonly string[],
   { table, codecs }: RowLayout,
-  { transaction }: Snapshot,
+  { transaction }: PostgresSnapshot,
 ): AsyncGenerator<Change[]> {
   const [writer, places] = [new ImageWriter(), new Set<unknown>()];
   const file = `a query of ${qualifiedName(table)}`;

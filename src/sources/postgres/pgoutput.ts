@@ -57,7 +57,7 @@ const [TEXT, NULL, UNCHANGED] = [0x74, 0x6e, 0x75];
 const [NEW, KEY, OLD] = [0x4e, 0x4b, 0x4f];
 
 /** Reads the rows of Insert, Update and Delete messages. */
-export class RowReader {
+export class TupleReader {
   before: Image | null = null;
   after: Image | null = null;
   readonly #writer = new ImageWriter();

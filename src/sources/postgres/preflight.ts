@@ -1,10 +1,10 @@
 import type { Finding } from '../../core/finding.ts';
-import type { Catalog, Survey } from './catalog.ts';
+import type { CatalogSnapshot, PostgresCatalog } from './catalog.ts';
 import { postgresError } from './errors.ts';
-import { obstaclesOf } from './obstacles.ts';
-import { quoteName, type Session } from './session.ts';
+import { type PostgresSession, quoteName } from './session.ts';
+import { issuesOf } from './table-issues.ts';
 
-export interface Facts {
+export interface PostgresFacts {
   readonly version: number;
   readonly release: string;
   readonly user: string;
@@ -23,8 +23,8 @@ export interface Facts {
   readonly senderTimeout: number;
 }
 
-export function readFacts(session: Session): Promise<Facts> {
-  return session.row<Facts>(`
+export function readFacts(session: PostgresSession): Promise<PostgresFacts> {
+  return session.row<PostgresFacts>(`
     SELECT current_setting('server_version_num')::int AS version, current_setting('server_version') AS release,
       current_user AS user, current_database() AS database, pg_is_in_recovery() AS standby,
       current_setting('wal_level') AS "walLevel",
@@ -44,12 +44,12 @@ export function finding(level: Finding['level'], message: string, fix?: string):
 }
 
 /** What rules the server out altogether. Its catalog cannot be surveyed then. */
-export function unsupported(facts: Facts): Finding[] {
+export function unsupported(facts: PostgresFacts): Finding[] {
   if (facts.version < 150000) return [finding('error', `PostgreSQL ${facts.release} is too old`, 'Use 15 or later.')];
   return facts.standby ? [finding('error', 'the server is a standby', 'Point firn.source.url at the primary.')] : [];
 }
 
-export function serverFindings(facts: Facts): Finding[] {
+export function serverFindings(facts: PostgresFacts): Finding[] {
   const found: Finding[] = [];
   const restart = '-- then restart the server';
   if (facts.walLevel !== 'logical') {
@@ -66,7 +66,12 @@ export function serverFindings(facts: Facts): Finding[] {
 }
 
 /** What stands in the way of making the slot and the publication, and of replicating each chosen table. */
-export function setupFindings(facts: Facts, survey: Survey, catalog: Catalog, hasSlot: boolean): Finding[] {
+export function setupFindings(
+  facts: PostgresFacts,
+  catalogSnapshot: CatalogSnapshot,
+  catalog: PostgresCatalog,
+  hasSlot: boolean,
+): Finding[] {
   const found: Finding[] = [];
   const spare = facts.freeSlots - (hasSlot ? 0 : 1);
   if (spare < 1) {
@@ -79,16 +84,16 @@ export function setupFindings(facts: Facts, survey: Survey, catalog: Catalog, ha
       'synchronous_standby_names has *, so firn can count as a standby, and commits can wait for its batches';
     found.push(finding('warning', message, 'List the standbys by name in synchronous_standby_names.'));
   }
-  if (!survey.publication && !facts.mayCreate) {
+  if (!catalogSnapshot.publication && !facts.mayCreate) {
     const fix = `GRANT CREATE ON DATABASE ${quoteName(facts.database)} TO ${quoteName(facts.user)};`;
     found.push(finding('error', `${facts.user} may not create the publication ${catalog.publication}`, fix));
   }
-  if (survey.tables.size === 0) {
+  if (catalogSnapshot.tables.size === 0) {
     const fix = 'Check firn.source.tables. A partition is replicated through its root, and a view not at all.';
     found.push(finding('warning', `no table in the database ${facts.database} is selected`, fix));
   }
-  for (const table of survey.tables.values()) {
-    for (const { kind, message, fix } of obstaclesOf(table, survey, catalog)) {
+  for (const table of catalogSnapshot.tables.values()) {
+    for (const { kind, message, fix } of issuesOf(table, catalogSnapshot, catalog)) {
       found.push(finding(kind === 'remark' || kind === 'absent' ? 'warning' : 'error', message, fix));
     }
   }

@@ -1,10 +1,10 @@
-import { type Catalog, PUBLICATION_COMMENT, type Survey, sqlName, type TableName } from './catalog.ts';
+import { type CatalogSnapshot, type PostgresCatalog, PUBLICATION_COMMENT, sqlName, type TableName } from './catalog.ts';
 import { postgresError } from './errors.ts';
 import { stateOf } from './failure.ts';
-import { obstaclesOf, stopsStream } from './obstacles.ts';
-import { quoteName, quoteText, type Session } from './session.ts';
+import { type PostgresSession, quoteName, quoteText } from './session.ts';
+import { issuesOf, stopsStream } from './table-issues.ts';
 
-export function createPublication(session: Session, name: string, version: number): Promise<unknown> {
+export function createPublication(session: PostgresSession, name: string, version: number): Promise<unknown> {
   const generated = version >= 180000 ? ', publish_generated_columns = stored' : '';
   return session.query(`
     CREATE PUBLICATION ${quoteName(name)} WITH (publish_via_partition_root = true${generated});
@@ -12,12 +12,17 @@ export function createPublication(session: Session, name: string, version: numbe
 }
 
 /** Adds those of the tables that the publication lacks, one by one, so that no two locks are held together. */
-export async function publish(session: Session, name: string, survey: Survey, ids: readonly number[]): Promise<void> {
-  if (survey.publication?.madeByFirn === false) return;
-  for (const table of ids.flatMap((id) => survey.tables.get(id) ?? [])) {
+export async function publish(
+  session: PostgresSession,
+  name: string,
+  catalogSnapshot: CatalogSnapshot,
+  ids: readonly number[],
+): Promise<void> {
+  if (catalogSnapshot.publication?.madeByFirn === false) return;
+  for (const table of ids.flatMap((id) => catalogSnapshot.tables.get(id) ?? [])) {
     if (table.member) continue;
     const sql = `ALTER PUBLICATION ${quoteName(name)} ADD TABLE ONLY ${sqlName(table)}`;
-    await session.query(sql, 'patient').catch(unless('42P01', '42710'));
+    await session.query(sql, 'patient').catch(ignoreStates('42P01', '42710'));
   }
 }
 
@@ -25,18 +30,24 @@ export async function publish(session: Session, name: string, survey: Survey, id
  * Takes out of firn's own publication every table that has become unfit, as the application's updates to it fail while
  * it stays; and, once the stream has `reached` the survey, every table that is not chosen. False if a lock prevented it.
  */
-export async function prune(catalog: Catalog, survey: Survey, reached: boolean): Promise<boolean> {
+export async function prune(
+  catalog: PostgresCatalog,
+  catalogSnapshot: CatalogSnapshot,
+  reached: boolean,
+): Promise<boolean> {
   const isUnwanted = (listed: TableName) => {
-    const table = survey.tables.get(listed.id);
+    const table = catalogSnapshot.tables.get(listed.id);
     // One that is missing from the survey has become a partition.
     if (!table || !catalog.selection.table(listed)) return reached;
-    return !reached && obstaclesOf(table, survey, catalog).some(stopsStream);
+    return !reached && issuesOf(table, catalogSnapshot, catalog).some(stopsStream);
   };
   let done = true;
-  for (const table of survey.publication?.madeByFirn ? survey.publication.listed.filter(isUnwanted) : []) {
+  for (const table of catalogSnapshot.publication?.madeByFirn
+    ? catalogSnapshot.publication.listed.filter(isUnwanted)
+    : []) {
     const sql = `ALTER PUBLICATION ${quoteName(catalog.publication)} DROP TABLE ONLY ${sqlName(table)}`;
     await catalog.session.query(`SET LOCAL lock_timeout = '1s'; ${sql}`).catch((error) => {
-      unless('55P03', '42P01', '42704')(error);
+      ignoreStates('55P03', '42P01', '42704')(error);
       done = false;
     });
   }
@@ -44,7 +55,7 @@ export async function prune(catalog: Catalog, survey: Survey, reached: boolean):
 }
 
 /** Throws if a pipeline that has begun cannot go on with its publication. */
-export function requirePublication(name: string, { publication }: Survey): void {
+export function requirePublication(name: string, { publication }: CatalogSnapshot): void {
   if (!publication) throw postgresError('POSTGRES_SLOT_LOST', `the publication ${name} is gone`);
   if (publication.everyOperation) return;
   throw postgresError('POSTGRES_SETUP', `the publication ${name} leaves out some kinds of change`, {
@@ -53,7 +64,7 @@ export function requirePublication(name: string, { publication }: Survey): void 
 }
 
 /** Lets errors of these SQLSTATEs pass. */
-export function unless(...states: string[]): (error: unknown) => void {
+export function ignoreStates(...states: string[]): (error: unknown) => void {
   return (error) => {
     if (!states.includes(stateOf(error) ?? '')) throw error;
   };

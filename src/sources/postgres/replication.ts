@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { frameOf } from './frames.ts';
 import { type Lsn, lsnText } from './position.ts';
-import { quoteName, quoteText, type Server, type Session, TERMINATE } from './session.ts';
+import { type PostgresServer, type PostgresSession, quoteName, quoteText, TERMINATE } from './session.ts';
 import { type Pace, Wire } from './wire.ts';
 
 /** PostgreSQL counts microseconds from the year 2000. */
@@ -13,29 +13,32 @@ export const EPOCH = 946_684_800_000_000;
  */
 const STREAMING: Pace = { readAhead: 16 * 1024 * 1024, gatherMs: 4 };
 
-/** How often to speak, so that neither side takes the other for dead. A `senderTimeout` of 0 means none. */
+/** How often to send a status update, so that neither side takes the other for dead. A `senderTimeout` of 0 means none. */
 export function statusInterval(senderTimeout: number, timeout: number): number {
   return Math.min(10_000, timeout / 4, senderTimeout / 4 || Number.POSITIVE_INFINITY);
 }
 
 /** The open stream of a slot. It keeps the server informed on a timer, whether or not anyone is reading. */
-export class Replication {
+export class ReplicationConnection {
   readonly wire: Wire;
   /** Every commit that starts before this has been read. */
   received: Lsn;
-  readonly #session: Session;
+  readonly #session: PostgresSession;
   readonly #timer: NodeJS.Timeout;
   #flushed: Lsn = 0n;
+  #closed: Promise<void> | undefined;
 
-  constructor(session: Session, server: Server, from: Lsn, senderTimeout: number, wake: () => void) {
+  constructor(session: PostgresSession, server: PostgresServer, from: Lsn, senderTimeout: number, wake: () => void) {
     const options = `proto_version '1', publication_names ${quoteText(quoteName(server.publication))}`;
     const command = `START_REPLICATION SLOT ${quoteName(server.slot)} LOGICAL ${lsnText(from)} (${options})`;
     this.#session = session;
+    // It outlives the read, so as to deliver the last acknowledgement.
+    session.ignoreSignal();
     this.received = from;
     this.wire = new Wire(session, command, wake, STREAMING);
     this.#timer = setInterval(
       () => {
-        this.wire.expectSound(server.timeout);
+        this.wire.failIfSilent(server.timeout);
         this.report(true);
       },
       statusInterval(senderTimeout, server.timeout),
@@ -55,7 +58,12 @@ export class Replication {
   }
 
   /** Waits briefly for the server to hang up, which shows that it has read the last acknowledgement. */
-  async close(): Promise<void> {
+  close(): Promise<void> {
+    this.#closed ??= this.#terminate();
+    return this.#closed;
+  }
+
+  async #terminate(): Promise<void> {
     clearInterval(this.#timer);
     const { socket } = this.#session;
     this.wire.ignoreRest();

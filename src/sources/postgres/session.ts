@@ -8,7 +8,7 @@ import { failureOf } from './failure.ts';
 export const { escapeIdentifier: quoteName, escapeLiteral: quoteText } = pg;
 
 /** What it takes to open a session. */
-export interface Server extends PostgresSettings {
+export interface PostgresServer extends PostgresSettings {
   /** Where relative paths in the URL start. */
   readonly folder: string;
 }
@@ -43,12 +43,12 @@ const PIN = `
   JOIN pg_catalog.pg_settings ON name = wanted.key;
   SELECT set_config('client_encoding', CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)`;
 
-export function applicationName(server: Server): string {
+export function applicationName(server: PostgresServer): string {
   return server.slot.startsWith('firn') ? server.slot : `firn ${server.slot}`.slice(0, 63);
 }
 
 /** One connection. Every failure is a `FirnError`, and aborting the signal ends it at once. */
-export class Session {
+export class PostgresSession {
   readonly #client: pg.Client;
   readonly #timeout: number;
   readonly #signal: AbortSignal | undefined;
@@ -65,7 +65,11 @@ export class Session {
     signal?.addEventListener('abort', this.close);
   }
 
-  static async open(server: Server, signal?: AbortSignal, kind: 'sql' | 'replication' = 'sql'): Promise<Session> {
+  static async open(
+    server: PostgresServer,
+    signal?: AbortSignal,
+    kind: 'sql' | 'replication' = 'sql',
+  ): Promise<PostgresSession> {
     const failures: FirnError[] = [];
     for (const route of routesTo(server.url, server.folder)) {
       if (signal?.aborted) throw failureOf('the read was abandoned');
@@ -77,7 +81,7 @@ export class Session {
         enableChannelBinding: true,
         ...(kind === 'replication' ? { replication: 'database' } : {}),
       };
-      const session = new Session(config, server.timeout, signal);
+      const session = new PostgresSession(config, server.timeout, signal);
       try {
         await session.#client.connect();
         await session.query(PIN);
@@ -100,7 +104,7 @@ export class Session {
   query<Row = Record<string, string>>(sql: string, wait: 'bounded' | 'patient' = 'bounded'): Promise<Row[]> {
     const result = this.#turn.then(async () => {
       if (this.#failure) throw this.#failure;
-      const timer = wait === 'bounded' ? setTimeout(() => this.#giveUp(), this.#timeout) : undefined;
+      const timer = wait === 'bounded' ? setTimeout(() => this.#timeOut(), this.#timeout) : undefined;
       try {
         const results: pg.QueryResult | pg.QueryResult[] = await this.#client.query(sql);
         return [results].flat().at(-1)?.rows as Row[];
@@ -120,14 +124,19 @@ export class Session {
     return row;
   }
 
-  /** Says goodbye, but waits for nothing: the server may be gone. */
-  readonly close = (): void => {
+  /** From now on only `close` ends the session. */
+  ignoreSignal(): void {
     this.#signal?.removeEventListener('abort', this.close);
+  }
+
+  /** Sends Terminate, but waits for nothing: the server may be gone. */
+  readonly close = (): void => {
+    this.ignoreSignal();
     if (this.socket.writable && !this.socket.connecting) this.socket.write(TERMINATE);
     this.socket.destroy();
   };
 
-  #giveUp(): void {
+  #timeOut(): void {
     this.socket.destroy(new Error(`no answer for ${this.#timeout / 1000} s`));
   }
 }

@@ -1,7 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../../core/clock.ts';
 import { postgresError } from './errors.ts';
 import { type History, type Lsn, lsnOf, lsnText } from './position.ts';
-import { applicationName, quoteName, quoteText, type Server, type Session } from './session.ts';
+import { applicationName, type PostgresServer, type PostgresSession, quoteName, quoteText } from './session.ts';
 
 export interface Slot {
   /** It decodes this database with pgoutput. */
@@ -16,12 +16,12 @@ export interface Slot {
 }
 
 /** A point in the log, and the name of a snapshot that sees exactly the commits before it. */
-export interface Export {
+export interface ExportedSnapshot {
   readonly lsn: Lsn;
   readonly snapshot: string;
 }
 
-export async function readSlot(session: Session, name: string): Promise<Slot | undefined> {
+export async function readSlot(session: PostgresSession, name: string): Promise<Slot | undefined> {
   const [slot] = await session.query<Slot>(`
     SELECT coalesce(plugin = 'pgoutput' AND database = current_database(), false) AS suits,
       coalesce(wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, false) AS invalid,
@@ -37,10 +37,10 @@ export async function readSlot(session: Session, name: string): Promise<Slot | u
  * step on standbys that are set up for it.
  */
 export async function createSlot(
-  session: Session,
+  session: PostgresSession,
   name: string,
   kind: 'plain' | 'failover' | 'temporary',
-): Promise<Export> {
+): Promise<ExportedSnapshot> {
   const row = await session.row(
     `CREATE_REPLICATION_SLOT ${quoteName(name)} ${kind === 'temporary' ? 'TEMPORARY' : ''} LOGICAL pgoutput
       (SNAPSHOT 'export'${kind === 'failover' ? ', FAILOVER true' : ''})`,
@@ -49,7 +49,7 @@ export async function createSlot(
   return { lsn: lsnOf(row.consistent_point), snapshot: row.snapshot_name as string };
 }
 
-export function dropSlot(session: Session, name: string): Promise<unknown> {
+export function dropSlot(session: PostgresSession, name: string): Promise<unknown> {
   return session.query(`SELECT pg_drop_replication_slot(${quoteText(name)})`);
 }
 
@@ -57,7 +57,12 @@ export function dropSlot(session: Session, name: string): Promise<unknown> {
  * Waits briefly for the slot's reader to leave. The pipeline's one writer may `evict` a connection of the same pipeline:
  * that is a dead one of its own, or belongs to a process that it has replaced.
  */
-export async function vacate(session: Session, server: Server, evict: boolean): Promise<void> {
+export async function awaitSlotFree(
+  session: PostgresSession,
+  server: PostgresServer,
+  evict: boolean,
+  clock = systemClock,
+): Promise<void> {
   for (let tries = 0; ; tries++) {
     const slot = await readSlot(session, server.slot);
     if (!slot?.reader) return;
@@ -68,7 +73,7 @@ export async function vacate(session: Session, server: Server, evict: boolean): 
     if (evict && slot.readerName === applicationName(server)) {
       await session.query(`SELECT pg_terminate_backend(${slot.reader})`).catch(() => {});
     }
-    await sleep(100);
+    await clock.sleep(100);
   }
 }
 
@@ -90,13 +95,16 @@ export function requireSlot(slot: Slot | undefined, name: string, from: Lsn): vo
   }
 }
 
-export async function identify(replication: Session): Promise<History & { readonly head: Lsn }> {
+export async function identify(replication: PostgresSession): Promise<History & { readonly head: Lsn }> {
   const { systemid = '', timeline, xlogpos } = await replication.row('IDENTIFY_SYSTEM');
   return { system: systemid, timeline: Number(timeline), head: lsnOf(xlogpos) };
 }
 
 /** Throws unless the server's log holds all that the target has applied. */
-export async function requireHistory(replication: Session, stored: History & { readonly lsn: Lsn }): Promise<void> {
+export async function requireHistory(
+  replication: PostgresSession,
+  stored: History & { readonly lsn: Lsn },
+): Promise<void> {
   const server = await identify(replication);
   const refuse = (message: string) => postgresError('POSTGRES_OTHER_HISTORY', message);
   if (server.system !== stored.system) {

@@ -1,15 +1,15 @@
 import { randomBytes } from 'node:crypto';
 import type { Change, Transaction } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
-import { Bell } from '../database/bell.ts';
+import { Notifier } from '../database/notifier.ts';
 import { type LiveTable, sqlName } from './catalog.ts';
 import { imageOfLine } from './copy-text.ts';
-import type { Definition } from './definition.ts';
+import type { PostgresDefinition } from './definition.ts';
 import { frameEnd, HEADER } from './frames.ts';
 import type { RowLayout } from './pgoutput.ts';
 import { type Lsn, lsnOf } from './position.ts';
-import { quoteName, quoteText, type Server, Session } from './session.ts';
-import { createSlot, type Export } from './slot.ts';
+import { type PostgresServer, PostgresSession, quoteName, quoteText } from './session.ts';
+import { createSlot, type ExportedSnapshot } from './slot.ts';
 import { COPY_DATA, endsCommand, Wire } from './wire.ts';
 
 const BEGIN = 'BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY';
@@ -28,17 +28,23 @@ export function pageRanges(longestLeaf: number, total: number, connections: numb
 }
 
 /** The database as it stood at one point in the log, held open for as many connections as care to read it. */
-export class Snapshot {
+export class PostgresSnapshot {
   readonly lsn: Lsn;
   /** Its transaction keeps the snapshot alive, and sees the catalog as it stood. */
-  readonly holder: Session;
+  readonly holder: PostgresSession;
   readonly transaction: Transaction;
   readonly #name: string;
-  readonly #server: Server;
+  readonly #server: PostgresServer;
   readonly #signal: AbortSignal;
-  readonly #workers: Promise<Session>[] = [];
+  readonly #workers: Promise<PostgresSession>[] = [];
 
-  private constructor(holder: Session, row: Record<string, string>, lsn: Lsn, server: Server, signal: AbortSignal) {
+  private constructor(
+    holder: PostgresSession,
+    row: Record<string, string>,
+    lsn: Lsn,
+    server: PostgresServer,
+    signal: AbortSignal,
+  ) {
     this.holder = holder;
     this.lsn = lsn;
     this.transaction = { time: Number(row.time) };
@@ -48,29 +54,33 @@ export class Snapshot {
   }
 
   /** Takes over a slot's snapshot. Without one, as in a dry run, its point in the log is only approximate. */
-  static async hold(server: Server, signal: AbortSignal, exported?: Export): Promise<Snapshot> {
-    const holder = await Session.open(server, signal);
+  static async hold(
+    server: PostgresServer,
+    signal: AbortSignal,
+    exported?: ExportedSnapshot,
+  ): Promise<PostgresSnapshot> {
+    const holder = await PostgresSession.open(server, signal);
     const row = await holder.row(`
       ${BEGIN}; ${exported ? `SET TRANSACTION SNAPSHOT ${quoteText(exported.snapshot)};` : ''}
       SELECT pg_export_snapshot() AS name, pg_current_wal_flush_lsn() AS lsn,
         (extract(epoch FROM now()) * 1e6)::int8 AS time`);
-    return new Snapshot(holder, row, exported?.lsn ?? lsnOf(row.lsn), server, signal);
+    return new PostgresSnapshot(holder, row, exported?.lsn ?? lsnOf(row.lsn), server, signal);
   }
 
   /** Through a temporary slot, as a plain snapshot can miss a write that began before its table was published. */
-  static async take(server: Server, signal: AbortSignal): Promise<Snapshot> {
-    const session = await Session.open(server, signal, 'replication');
+  static async take(server: PostgresServer, signal: AbortSignal): Promise<PostgresSnapshot> {
+    const session = await PostgresSession.open(server, signal, 'replication');
     try {
       const name = `${server.slot.slice(0, 49)}_copy_${randomBytes(4).toString('hex')}`;
-      return await Snapshot.hold(server, signal, await createSlot(session, name, 'temporary'));
+      return await PostgresSnapshot.hold(server, signal, await createSlot(session, name, 'temporary'));
     } finally {
       session.close();
     }
   }
 
   /** Locks a table against DDL until its readers end, or `unlock`. */
-  async lock(table: LiveTable, worker = 0): Promise<Session> {
-    this.#workers[worker] ??= Session.open(this.#server, this.#signal);
+  async lock(table: LiveTable, worker = 0): Promise<PostgresSession> {
+    this.#workers[worker] ??= PostgresSession.open(this.#server, this.#signal);
     const session = await this.#workers[worker];
     await session.query(
       `${BEGIN}; SET TRANSACTION SNAPSHOT ${quoteText(this.#name)};
@@ -86,7 +96,7 @@ export class Snapshot {
   }
 
   /** Readers that share out a table which `lock` has locked. */
-  async readers(locked: Session, table: LiveTable, definition: Definition, layout: RowLayout) {
+  async readers(locked: PostgresSession, table: LiveTable, definition: PostgresDefinition, layout: RowLayout) {
     const size = await locked.row<{ longest: number; total: number; rows: number | null; divisible: boolean }>(`
       SELECT coalesce(max(pages), 0) AS longest, coalesce(sum(pages), 0) AS total,
         round(sum(CASE WHEN relpages > 0 THEN reltuples / relpages * pages END)) AS rows,
@@ -119,24 +129,24 @@ export class Snapshot {
         if (commands.length > 0) throw error;
       });
     }
-    const session = (await this.#workers[worker]) as Session;
+    const session = (await this.#workers[worker]) as PostgresSession;
     for (let command = commands.shift(); command; command = commands.shift())
       yield* this.#copy(session, command, layout);
     await this.unlock(worker);
   }
 
-  async *#copy(session: Session, command: string, layout: RowLayout): AsyncGenerator<Change[]> {
+  async *#copy(session: PostgresSession, command: string, layout: RowLayout): AsyncGenerator<Change[]> {
     const { table, invalidValues } = layout;
     const { transaction } = this;
     const codecs = layout.codecs.filter((codec) => codec !== null);
     const file = `the copy of ${qualifiedName(table)}`;
-    const bell = new Bell();
-    const wire = new Wire(session, command, bell.ring);
+    const notifier = new Notifier();
+    const wire = new Wire(session, command, notifier.notify);
     for (let done = false; !done; ) {
       const data = wire.take();
       if (!data) {
-        await bell.wait(1000);
-        wire.expectSound(this.#server.timeout);
+        await notifier.wait(1000);
+        wire.failIfSilent(this.#server.timeout);
         continue;
       }
       let rows: Change[] = [];

@@ -1,66 +1,107 @@
-import type { DatabaseSource } from '../../core/database.ts';
+import { join } from 'node:path';
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
-import type { ReadRequest, SourceStatus } from '../../core/source.ts';
-import { CopyRequests } from '../database/requests.ts';
-import { Catalog } from './catalog.ts';
+import type { ReadRequest, Selection } from '../../core/source.ts';
+import type { ReadContext } from '../database/context.ts';
+import type { DatabaseDriver, OpenDatabase } from '../database/driver.ts';
+import { DatabaseKernel, type KernelOptions } from '../database/source.ts';
+import { PostgresCatalog } from './catalog.ts';
+import { PostgresCatalogDriver } from './catalog-driver.ts';
 import { check } from './check.ts';
+import { storedTableIds } from './definition.ts';
 import { postgresError } from './errors.ts';
-import { lsnText, parsePosition } from './position.ts';
-import { Reader, type ReaderOptions } from './reader.ts';
-import { quoteName, Session } from './session.ts';
-import { dropSlot, readSlot, vacate } from './slot.ts';
+import { type Lsn, lsnText, parsePosition } from './position.ts';
+import { readFacts, requireNone, serverFindings, unsupported } from './preflight.ts';
+import { ReplicationConnection } from './replication.ts';
+import { SchemaTracker } from './schema-tracker.ts';
+import { type PostgresServer, PostgresSession, quoteName } from './session.ts';
+import { awaitSlotFree, dropSlot, identify, readSlot } from './slot.ts';
+import { PostgresSnapshotDriver } from './snapshot-driver.ts';
+import { begin, resume } from './start.ts';
+import { PostgresStream } from './stream.ts';
 
-export class PostgresSource implements DatabaseSource {
-  readonly #options: ReaderOptions;
-  readonly #requests = new CopyRequests();
-  #reader: Reader | undefined;
+export interface PostgresSourceOptions extends KernelOptions {
+  readonly server: PostgresServer;
+  readonly selection: Selection;
+  /** The folder in which the pipeline's spool folder is made. */
+  readonly scratch: string;
+}
 
-  constructor(options: ReaderOptions) {
+export class PostgresSource extends DatabaseKernel<Lsn> {
+  constructor(options: PostgresSourceOptions) {
+    super(new PostgresDriver(options), options);
+  }
+}
+
+class PostgresDriver implements DatabaseDriver<Lsn> {
+  readonly pollInterval: number;
+  readonly spoolRoot: string;
+  readonly noSuchTable = postgresError.kind('POSTGRES_NO_TABLE');
+  readonly #options: PostgresSourceOptions;
+
+  constructor(options: PostgresSourceOptions) {
     this.#options = options;
+    this.pollInterval = options.server.schemaInterval;
+    this.spoolRoot = join(options.scratch, `spool-${options.server.slot}`);
   }
 
-  async *read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
-    await this.#reader?.close();
-    this.#reader = new Reader(this.#options, request, this.#requests);
-    yield* this.#reader.read();
+  async *open(request: ReadRequest, shared: ReadContext): AsyncGenerator<SourceEvent[], OpenDatabase<Lsn>> {
+    const { server, selection } = this.#options;
+    const { signal, notifier } = shared;
+    const catalog = new PostgresCatalog(await PostgresSession.open(server, signal), server.publication, selection);
+    const facts = await readFacts(catalog.session);
+    // In a failover the address may lead to a standby for a moment.
+    if (facts.standby && request.position) throw postgresError('POSTGRES_UNREACHABLE', 'the server is a standby');
+    requireNone([...unsupported(facts), ...serverFindings(facts)]);
+
+    const context = { ...shared, server, catalog };
+    const replication = await PostgresSession.open(server, signal, 'replication');
+    const history = await identify(replication);
+    const schema = new SchemaTracker(context, await catalog.readAll(storedTableIds(request.state)));
+    const startup = { context, request, facts, schema, history, replication };
+    const { from, snapshot } = yield* request.position ? resume(startup, request.position) : begin(startup);
+    signal.throwIfAborted();
+
+    const hasSlot = request.position !== null || !request.dryRun;
+    const connection = hasSlot
+      ? new ReplicationConnection(replication, server, from, facts.senderTimeout, notifier.notify)
+      : undefined;
+    const catalogDriver = new PostgresCatalogDriver(context, schema);
+    return {
+      tables: schema.tables,
+      stream: new PostgresStream(context, { schema, history, connection, lastSlot: () => catalogDriver.slot }),
+      catalog: catalogDriver,
+      snapshots: new PostgresSnapshotDriver(context, schema, history, snapshot),
+    };
   }
 
-  async acknowledge(position: Position): Promise<void> {
-    this.#reader?.acknowledge(parsePosition(position).lsn);
+  reached(at: Lsn, mark: Lsn): boolean {
+    return at >= mark;
   }
 
-  stored(position: Position): void {
-    this.#reader?.stored(parsePosition(position).lsn);
+  async listTables() {
+    const selected = await this.#withCatalog((catalog) => catalog.selected());
+    return selected.map((table) => ({ ...table, key: table.id }));
   }
 
   describe(position: Position): string {
     return lsnText(parsePosition(position).lsn);
   }
 
-  check(stored: { readonly position: Position | null }): Promise<Finding[]> {
-    return check(this.#options.server, this.#options.selection, stored.position);
-  }
-
-  status(): SourceStatus {
-    return this.#reader?.status() ?? {};
-  }
-
-  async resync(names: readonly string[]): ReturnType<DatabaseSource['resync']> {
-    const selected = await this.#withCatalog((catalog) => catalog.selected());
-    return this.#requests.addNamed(names, selected, ({ id }) => String(id), postgresError.kind('POSTGRES_NO_TABLE'));
+  check(position: Position | null): Promise<Finding[]> {
+    return check(this.#options.server, this.#options.selection, position);
   }
 
   teardown(): Promise<string[]> {
-    const { server } = this.#options;
+    const { server, clock } = this.#options;
     return this.#withCatalog(async (catalog) => {
       const dropped: string[] = [];
       if ((await readSlot(catalog.session, server.slot))?.suits) {
-        await vacate(catalog.session, server, false);
+        await awaitSlotFree(catalog.session, server, false, clock);
         await dropSlot(catalog.session, server.slot);
         dropped.push(`replication slot ${server.slot}`);
       }
-      if ((await catalog.survey([])).publication?.madeByFirn) {
+      if ((await catalog.read([])).publication?.madeByFirn) {
         await catalog.session.query(`DROP PUBLICATION ${quoteName(server.publication)}`);
         dropped.push(`publication ${server.publication}`);
       }
@@ -68,13 +109,9 @@ export class PostgresSource implements DatabaseSource {
     });
   }
 
-  async close(): Promise<void> {
-    await this.#reader?.close();
-  }
-
-  async #withCatalog<T>(use: (catalog: Catalog) => Promise<T>): Promise<T> {
+  async #withCatalog<T>(use: (catalog: PostgresCatalog) => Promise<T>): Promise<T> {
     const { server, selection } = this.#options;
-    const session = await Session.open(server);
-    return use(new Catalog(session, server.publication, selection)).finally(session.close);
+    const session = await PostgresSession.open(server);
+    return use(new PostgresCatalog(session, server.publication, selection)).finally(session.close);
   }
 }

@@ -1,57 +1,112 @@
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { ReadRequest, Start } from '../../core/source.ts';
-import { outside, store } from '../database/rounds.ts';
-import type { Survey } from './catalog.ts';
+import { commitAndWait, syntheticTransaction } from '../database/context.ts';
+import { SNAPSHOT_REASONS } from '../database/table-state.ts';
+import type { CatalogSnapshot } from './catalog.ts';
+import type { PostgresContext } from './context.ts';
 import { define, STATE_PREFIX } from './definition.ts';
 import { postgresError } from './errors.ts';
-import { obstaclesOf, stopsCopy } from './obstacles.ts';
 import { type History, type Lsn, lsnText, parseLsn, parsePosition, positionOf } from './position.ts';
-import { type Facts, requireNone, setupFindings } from './preflight.ts';
+import { type PostgresFacts, requireNone, setupFindings } from './preflight.ts';
 import { createPublication, publish, requirePublication } from './publication.ts';
-import type { Roster } from './roster.ts';
-import type { Scope } from './scope.ts';
-import type { Session } from './session.ts';
-import { createSlot, dropSlot, readSlot, requireHistory, requireSlot, type Slot, vacate } from './slot.ts';
-import { Snapshot } from './snapshot.ts';
+import type { SchemaTracker } from './schema-tracker.ts';
+import type { PostgresSession } from './session.ts';
+import { awaitSlotFree, createSlot, dropSlot, readSlot, requireHistory, requireSlot, type Slot } from './slot.ts';
+import { PostgresSnapshot } from './snapshot.ts';
+import { canCopy } from './table-issues.ts';
 
 /** Names the slot that this pipeline set out to create. Until there is a position, firn may create that one again. */
 const CREATING = 'postgres:creating';
 
 /** Where the stream starts, and for a first copy the snapshot that ends there. */
-export interface Opening {
+export interface StreamStart {
   readonly from: Lsn;
-  readonly snapshot?: Snapshot;
+  readonly snapshot?: PostgresSnapshot;
 }
 
-export interface Threshold {
-  readonly scope: Scope;
+/** What a read has in hand before its stream starts. */
+export interface Startup {
+  readonly context: PostgresContext;
   readonly request: ReadRequest;
-  readonly facts: Facts;
-  readonly roster: Roster;
+  readonly facts: PostgresFacts;
+  readonly schema: SchemaTracker;
   readonly history: History;
-  readonly replication: Session;
+  readonly replication: PostgresSession;
 }
 
-export async function* resume(at: Threshold, position: Position): AsyncGenerator<SourceEvent[], Opening> {
-  const { server, catalog, dryRun } = at.scope;
+/** Goes on from a checkpoint. */
+export async function* resume(startup: Startup, position: Position): AsyncGenerator<SourceEvent[], StreamStart> {
+  const { context, schema } = startup;
+  const { server, catalog, clock, dryRun } = context;
   const stored = parsePosition(position);
-  await requireHistory(at.replication, stored);
+  await requireHistory(startup.replication, stored);
   requireSlot(await readSlot(catalog.session, server.slot), server.slot, stored.lsn);
-  requirePublication(server.publication, at.roster.latest);
-  await vacate(catalog.session, server, !dryRun);
+  requirePublication(server.publication, schema.latest);
+  await awaitSlotFree(catalog.session, server, !dryRun, clock);
+  schema.restore(startup.request.state);
   const events: SourceEvent[] = [];
-  at.roster.restore(at.request.state, events);
+  schema.tables.save(events);
   if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
+  queueResyncs(startup);
   return { from: stored.lsn };
 }
 
-export async function* begin(at: Threshold): AsyncGenerator<SourceEvent[], Opening> {
-  const { scope, request, facts, roster } = at;
-  const { server, catalog, log, signal } = scope;
-  const survey = roster.latest;
+/** A resync that is asked for before a read goes ahead of the table's backlog, which may be what cannot be applied. */
+function queueResyncs({ context, schema }: Startup): void {
+  for (const { id } of schema.tables.all) {
+    const table = schema.latest.tables.get(id);
+    if (table && context.resyncs.has(id) && canCopy(table, schema.latest, context.catalog)) {
+      schema.tables.snapshotQueue.add(id, SNAPSHOT_REASONS.resync);
+    }
+  }
+}
+
+/** Starts a pipeline that has no checkpoint. */
+export async function* begin(startup: Startup): AsyncGenerator<SourceEvent[], StreamStart> {
+  const { context, request, schema } = startup;
+  const { server, catalog, clock, signal, dryRun } = context;
   const given = givenLsn(request.start);
   const slot = await readSlot(catalog.session, server.slot);
   const isUnfinished = request.state.get(CREATING) === server.slot;
+  requireReady(startup, slot, isUnfinished);
+  const ids = [...schema.latest.tables.values()]
+    .filter((table) => canCopy(table, schema.latest, catalog))
+    .map(({ id }) => id);
+  if (given !== undefined) requireBacklog(startup, given, slot, ids);
+
+  // What an earlier start left behind says nothing about this one.
+  const outdated = [...request.state.keys()].filter((key) => key.startsWith(STATE_PREFIX));
+  const entries: SourceEvent[] = outdated.map((key) => ({ kind: 'state', key, value: null }));
+  const reusesSlot = slot !== undefined && !slot.invalid && (!isUnfinished || given !== undefined);
+  if (slot && !dryRun) await awaitSlotFree(catalog.session, server, isUnfinished, clock);
+  if (!reusesSlot && !isUnfinished) entries.push({ kind: 'state', key: CREATING, value: server.slot });
+  if (entries.length > 0) yield* commitAndWait(context, entries, null);
+
+  let snapshot: PostgresSnapshot | undefined;
+  if (dryRun) snapshot = await PostgresSnapshot.hold(server, signal);
+  else if (given === undefined) snapshot = await publishAndSnapshot(startup, ids, slot, reusesSlot);
+  const from = given ?? (snapshot as PostgresSnapshot).lsn;
+
+  const copiesTables = given === undefined && request.start.kind !== 'now';
+  if (copiesTables) {
+    for (const id of ids) schema.tables.snapshotQueue.add(schema.track(id).key, SNAPSHOT_REASONS.new);
+    if (ids.length > 0) return { from, snapshot };
+    snapshot?.close();
+    return { from };
+  }
+  const atStart = await catalog.read(ids, snapshot?.holder);
+  snapshot?.close();
+  yield* commitAndWait(context, adopt(startup, atStart, from), positionOf(from, startup.history));
+  return { from };
+}
+
+/** Throws unless the slot is free to use, and the server and the tables are set up. */
+function requireReady(
+  { context, request, facts, schema }: Startup,
+  slot: Slot | undefined,
+  isUnfinished: boolean,
+): void {
+  const { server, catalog, log } = context;
   if (slot && !slot.suits) {
     throw postgresError('POSTGRES_START', `the slot ${server.slot} exists, for another database or plugin`, {
       fix: 'Give this pipeline a slot of its own with firn.postgres.slot.',
@@ -60,63 +115,47 @@ export async function* begin(at: Threshold): AsyncGenerator<SourceEvent[], Openi
   if (slot && !isUnfinished && request.start.kind === 'default') {
     throw postgresError('POSTGRES_START', `the slot ${server.slot} exists, and the target has no checkpoint`);
   }
-  const findings = setupFindings(facts, survey, catalog, slot !== undefined);
+  const findings = setupFindings(facts, schema.latest, catalog, slot !== undefined);
   requireNone(findings);
-  if (survey.tables.size === 0) for (const { message, fix } of findings) log.warn({ fix }, message);
-  if (survey.publication) requirePublication(server.publication, survey);
-  const ids = [...survey.tables.values()]
-    .filter((table) => !obstaclesOf(table, survey, catalog).some(stopsCopy))
-    .map(({ id }) => id);
-  if (given !== undefined) requireBacklog(at, given, slot, ids);
-
-  // What an earlier start left behind says nothing about this one.
-  const outdated = [...request.state.keys()].filter((key) => key.startsWith(STATE_PREFIX));
-  const state: SourceEvent[] = outdated.map((key) => ({ kind: 'state', key, value: null }));
-  const isReused = slot && !slot.invalid && (!isUnfinished || given !== undefined);
-  if (slot && !scope.dryRun) await vacate(catalog.session, server, isUnfinished);
-  if (!isReused && !isUnfinished) state.push({ kind: 'state', key: CREATING, value: server.slot });
-  if (state.length > 0) yield* store(scope, state, null);
-
-  let snapshot: Snapshot | undefined;
-  if (scope.dryRun) snapshot = await Snapshot.hold(server, signal);
-  else if (given === undefined) {
-    if (!survey.publication) await createPublication(catalog.session, server.publication, facts.version);
-    await publish(catalog.session, server.publication, survey, ids);
-    if (slot && !isReused) await dropSlot(catalog.session, server.slot);
-    log.info({ slot: server.slot }, "taking a snapshot, which waits for the server's open writes to end");
-    snapshot = isReused ? await Snapshot.take(server, signal) : await createOwnSlot(at);
-  }
-  const from = given ?? (snapshot as Snapshot).lsn;
-  if (given === undefined && request.start.kind !== 'now') {
-    for (const id of ids) roster.add(id).queued = 'it is new';
-    return { from, snapshot };
-  }
-  const then = await catalog.survey(ids, snapshot?.holder);
-  snapshot?.close();
-  yield* store(scope, adopt(at, then, from), positionOf(from, at.history));
-  return { from };
+  if (schema.latest.tables.size === 0) for (const { message, fix } of findings) log.warn({ fix }, message);
+  if (schema.latest.publication) requirePublication(server.publication, schema.latest);
 }
 
-async function createOwnSlot({ scope, facts, replication }: Threshold): Promise<Snapshot> {
-  const exported = await createSlot(replication, scope.server.slot, facts.version >= 170000 ? 'failover' : 'plain');
-  return Snapshot.hold(scope.server, scope.signal, exported);
+/** Publishes the tables and takes the first snapshot, which creates the pipeline's slot unless it `reusesSlot`. */
+async function publishAndSnapshot(
+  { context, facts, schema, replication }: Startup,
+  ids: readonly number[],
+  slot: Slot | undefined,
+  reusesSlot: boolean,
+): Promise<PostgresSnapshot> {
+  const { server, catalog, log, signal } = context;
+  if (!schema.latest.publication) await createPublication(catalog.session, server.publication, facts.version);
+  await publish(catalog.session, server.publication, schema.latest, ids);
+  if (slot && !reusesSlot) await dropSlot(catalog.session, server.slot);
+  log.info({ slot: server.slot }, "taking a snapshot, which waits for the server's open writes to end");
+  if (reusesSlot) return PostgresSnapshot.take(server, signal);
+  const exported = await createSlot(replication, server.slot, facts.version >= 170000 ? 'failover' : 'plain');
+  return PostgresSnapshot.hold(server, signal, exported);
 }
 
-/** Takes tables over as they stand in the target. */
-function adopt({ scope, roster }: Threshold, survey: Survey, from: Lsn): SourceEvent[] {
+/** Has the tables follow the stream with no copy: their rows in the target are taken as they are. */
+function adopt({ context, schema }: Startup, catalogSnapshot: CatalogSnapshot, from: Lsn): SourceEvent[] {
   const events: SourceEvent[] = [];
-  for (const table of survey.tables.values()) {
-    const replica = roster.add(table.id);
-    replica.take({ next: define(table, survey, scope.catalog.selection, lsnText(from)), fills: [] }, outside(), events);
-    replica.freshness = survey.serial;
+  for (const table of catalogSnapshot.tables.values()) {
+    const tracked = schema.track(table.id);
+    const next = define(table, catalogSnapshot, context.catalog.selection, lsnText(from));
+    tracked.startFollowing();
+    tracked.applyStep({ next, fills: [] }, syntheticTransaction(context.clock), events);
+    tracked.minCatalogSerial = catalogSnapshot.serial;
   }
+  schema.tables.save(events);
   return events;
 }
 
 /** A start in the past needs a slot and a publication that were there before it. */
-function requireBacklog({ scope, roster }: Threshold, from: Lsn, slot: Slot | undefined, ids: number[]): void {
-  const { server } = scope;
-  if (!slot || ids.some((id) => !roster.latest.tables.get(id)?.member) || !roster.latest.publication) {
+function requireBacklog({ context, schema }: Startup, from: Lsn, slot: Slot | undefined, ids: number[]): void {
+  const { server } = context;
+  if (!slot || ids.some((id) => !schema.latest.tables.get(id)?.member) || !schema.latest.publication) {
     const message = `a start at an LSN needs the slot ${server.slot}, and the tables in the publication ${server.publication}`;
     throw postgresError('POSTGRES_START', message);
   }

@@ -1,5 +1,5 @@
 import type { ValueType } from '../../core/table.ts';
-import type { Session } from './session.ts';
+import type { PostgresSession } from './session.ts';
 
 /** A column's type with its domains unwrapped: all that decides how its values are spelled. */
 export interface Format {
@@ -98,7 +98,7 @@ export class Types {
     this.#rows = new Map(rows.map((row) => [row.id, row]));
   }
 
-  static async read(session: Session, ids: Iterable<number>): Promise<Types> {
+  static async read(session: PostgresSession, ids: Iterable<number>): Promise<Types> {
     const rows = await session.query<TypeRow>(`
       WITH RECURSIVE used(id) AS (
         SELECT unnest('{${[...new Set(ids)]}}'::oid[])

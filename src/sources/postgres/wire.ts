@@ -2,7 +2,7 @@ import type { Socket } from 'node:net';
 import type { FirnError } from '../../core/error.ts';
 import { failureOf, serverError, unknownInput } from './failure.ts';
 import { Frames, frameEnd, frameOf, HEADER } from './frames.ts';
-import type { Session } from './session.ts';
+import type { PostgresSession } from './session.ts';
 
 export const COPY_DATA = 0x64;
 /** About the most that one take holds. The event loop turns between takes, so that the target's work goes on. */
@@ -38,7 +38,7 @@ export class Wire {
   #delivering = false;
 
   /** `wake` is called whenever `take` may have something new. */
-  constructor(session: Session, command: string, wake: () => void, pace = COPYING) {
+  constructor(session: PostgresSession, command: string, wake: () => void, pace = COPYING) {
     this.#pace = pace;
     this.#socket = session.socket;
     this.#wake = wake;
@@ -49,7 +49,7 @@ export class Wire {
   }
 
   /** Fails the wire if firn has listened for `ms` and heard nothing. */
-  expectSound(ms: number): void {
+  failIfSilent(ms: number): void {
     // Timers run before sockets are read, so after a long stall the answer may be waiting unread.
     setImmediate(() => {
       if (!this.#full && Date.now() - this.heardAt > ms) this.fail(`silent for ${ms / 1000} s`);

@@ -6,11 +6,11 @@ import { cellsOf } from '../../../src/core/image.ts';
 import type { Table } from '../../../src/core/table.ts';
 import { Spool } from '../../../src/sources/database/spool.ts';
 import { imageOfLine } from '../../../src/sources/postgres/copy-text.ts';
-import { Decoder } from '../../../src/sources/postgres/decoder.ts';
+import { PgoutputDecoder } from '../../../src/sources/postgres/decoder.ts';
 import { Frames, frameOf } from '../../../src/sources/postgres/frames.ts';
-import { parseRelation, RowReader } from '../../../src/sources/postgres/pgoutput.ts';
+import { parseRelation, TupleReader } from '../../../src/sources/postgres/pgoutput.ts';
 import { sees } from '../../../src/sources/postgres/position.ts';
-import type { Roster } from '../../../src/sources/postgres/roster.ts';
+import type { SchemaTracker } from '../../../src/sources/postgres/schema-tracker.ts';
 import { OID } from '../../../src/sources/postgres/types.ts';
 import { codecOf } from '../../../src/sources/postgres/values.ts';
 import { Folder } from '../../support/folder.ts';
@@ -53,7 +53,7 @@ test('a row reads the same from a pgoutput tuple and from a line of COPY', () =>
   fc.assert(
     fc.property(fc.array(cell, { minLength: 1, maxLength: 6 }), (cells) => {
       const codecs = cells.map(() => text);
-      const [rows, message] = [new RowReader(), tuple('N', cells)];
+      const [rows, message] = [new TupleReader(), tuple('N', cells)];
       rows.read({ table: {} as Table, codecs, inOldRow: [], invalidValues: [] }, message, 0, message.length);
       expect(rows.after && cellsOf(rows.after)).toEqual(cells);
       const line = Buffer.from(
@@ -76,7 +76,7 @@ test('a damaged row or Relation message is a coded error, never a crash or a rea
     fc.asyncProperty(damaged(row), damaged(relation), async (badRow, badRelation) => {
       await expectCodedOrFine(() => parseRelation(badRelation));
       await expectCodedOrFine(() => {
-        const rows = new RowReader();
+        const rows = new TupleReader();
         rows.read(layout, Buffer.concat([badRow, Buffer.from('the next message')]), 0, badRow.length);
         expect(`${rows.before}${rows.after}`).not.toContain('the next');
       });
@@ -88,8 +88,8 @@ test('a damaged row or Relation message is a coded error, never a crash or a rea
 test('an unknown or damaged message stops the stream with its position', async () => {
   const decode = async (...messages: Buffer[]) => {
     const frames = messages.map((message) => frameOf('d', Buffer.concat([Buffer.alloc(25, 'w'), message])));
-    const decoder = new Decoder(
-      {} as Roster,
+    const decoder = new PgoutputDecoder(
+      {} as SchemaTracker,
       new Map(),
       { system: '1', timeline: 1 },
       { received: 0x10n, report() {} },

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, copyFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { Session } from '../../../src/sources/postgres/session.ts';
+import { PostgresSession } from '../../../src/sources/postgres/session.ts';
 import { startStandin } from '../../standin/index.ts';
 import { eventually } from '../../support/firn.ts';
 import { PostgresServer, Sql } from '../../support/postgres.ts';
@@ -185,7 +185,7 @@ describe('connecting', () => {
         idleLogLimit: 1,
       };
       try {
-        const session = await Session.open({
+        const session = await PostgresSession.open({
           ...settings,
           folder,
           url: `postgres://${user}@${host}:${port}/postgres?${parameters}`,

@@ -1,22 +1,21 @@
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName } from '../../core/table.ts';
-import { type LiveTable, type Survey, sqlName } from './catalog.ts';
+import type { PreflightIssue } from '../database/table-registry.ts';
+import { type CatalogSnapshot, type LiveTable, sqlName } from './catalog.ts';
 import { identityOf, publishedColumns } from './definition.ts';
 import { quoteName } from './session.ts';
 
-export interface Obstacle {
+export interface TableIssue extends PreflightIssue {
   /**
    * - `unfit`: the stream cannot describe its changes, and publishing it could make the application's writes fail.
    * - `absent`: it is not the kind of table that can be replicated, or a publication that firn did not make omits it.
-   * - `access`: it cannot be published or copied, though a replica that exists can follow.
+   * - `access`: it cannot be published or copied, though a table that was copied before can go on following.
    * - `remark`: it is replicated, in part.
    */
   readonly kind: 'unfit' | 'absent' | 'access' | 'remark';
-  readonly message: string;
-  readonly fix: string;
 }
 
-export interface Chosen {
+export interface ReplicationChoice {
   readonly publication: string;
   readonly selection: Selection;
 }
@@ -24,14 +23,14 @@ export interface Chosen {
 const OR_EXCLUDE = '-- or list it in firn.source.excludeTables';
 
 /** All that stands in the way of replicating a table. */
-export function obstaclesOf(table: LiveTable, survey: Survey, chosen: Chosen): Obstacle[] {
-  const found: Obstacle[] = [];
-  const add = (kind: Obstacle['kind'], message: string, fix: string) =>
+export function issuesOf(table: LiveTable, catalogSnapshot: CatalogSnapshot, chosen: ReplicationChoice): TableIssue[] {
+  const found: TableIssue[] = [];
+  const add = (kind: TableIssue['kind'], message: string, fix: string) =>
     void found.push({ kind, message: `${qualifiedName(table)} ${message}`, fix });
-  const [name, user, publication] = [sqlName(table), quoteName(survey.user), quoteName(chosen.publication)];
-  const theirs = survey.publication?.madeByFirn === false;
-  const published = publishedColumns(table, survey);
-  const { key, full } = identityOf(table, survey);
+  const [name, user, publication] = [sqlName(table), quoteName(catalogSnapshot.user), quoteName(chosen.publication)];
+  const theirs = catalogSnapshot.publication?.madeByFirn === false;
+  const published = publishedColumns(table, catalogSnapshot);
+  const { key, full } = identityOf(table, catalogSnapshot);
   const wanted = published.filter((column) => chosen.selection.column(table, column.name) || key.includes(column.num));
 
   const unlogged = table.leaves.filter((leaf) => !leaf.logged);
@@ -41,7 +40,7 @@ export function obstaclesOf(table: LiveTable, survey: Survey, chosen: Chosen): O
   } else if (theirs && !table.member) {
     const fix = `ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name}; ${OR_EXCLUDE}`;
     add('absent', `is not in the publication ${chosen.publication}`, fix);
-  } else if (survey.anyBytes && [name, ...wanted.map((column) => column.name)].join().includes('\ufffd')) {
+  } else if (catalogSnapshot.anyBytes && [name, ...wanted.map((column) => column.name)].join().includes('\ufffd')) {
     add('absent', 'has a name, or a column with a name, that is not UTF-8', 'Rename it.');
   } else if (wanted.length === 0) {
     add('absent', 'has no column to replicate', 'List it in firn.source.excludeTables.');
@@ -65,7 +64,7 @@ export function obstaclesOf(table: LiveTable, survey: Survey, chosen: Chosen): O
   const generated = table.columns.filter(
     (column) => column.generated && !column.dropped && !published.includes(column) && !table.member?.columns,
   );
-  if (generated.length > 0 && survey.version >= 180000 && table.leaves.some((leaf) => leaf.full)) {
+  if (generated.length > 0 && catalogSnapshot.version >= 180000 && table.leaves.some((leaf) => leaf.full)) {
     const fix = `Give it a primary key, then ALTER TABLE ${name} REPLICA IDENTITY DEFAULT; ${OR_EXCLUDE}`;
     add('unfit', 'has replica identity FULL and a generated column that cannot be published', fix);
   }
@@ -78,7 +77,7 @@ export function obstaclesOf(table: LiveTable, survey: Survey, chosen: Chosen): O
     const fix = `ALTER PUBLICATION ${publication} DROP TABLE ONLY ${name}; ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name};`;
     add('unfit', 'has a row filter in the publication, under which a row can arrive without its large values', fix);
   }
-  if (table.partitioned && survey.publication?.viaRoot === false) {
+  if (table.partitioned && catalogSnapshot.publication?.viaRoot === false) {
     const fix = `ALTER PUBLICATION ${publication} SET (publish_via_partition_root = true);`;
     add('unfit', 'is partitioned, and the publication does not publish it as one table', fix);
   }
@@ -100,10 +99,14 @@ export function obstaclesOf(table: LiveTable, survey: Survey, chosen: Chosen): O
   return found;
 }
 
-export function stopsStream(obstacle: Obstacle): boolean {
-  return obstacle.kind === 'unfit' || obstacle.kind === 'absent';
+export function canCopy(table: LiveTable, catalogSnapshot: CatalogSnapshot, chosen: ReplicationChoice): boolean {
+  return !issuesOf(table, catalogSnapshot, chosen).some(stopsCopy);
 }
 
-export function stopsCopy(obstacle: Obstacle): boolean {
-  return obstacle.kind !== 'remark';
+export function stopsStream(issue: TableIssue): boolean {
+  return issue.kind === 'unfit' || issue.kind === 'absent';
+}
+
+export function stopsCopy(issue: TableIssue): boolean {
+  return issue.kind !== 'remark';
 }

@@ -5,35 +5,35 @@ import type { Table } from '../../core/table.ts';
 import type { Charsets } from './binlog/charsets.ts';
 import type { RowsEvent, TableMap } from './binlog/events.ts';
 import { RowReader } from './binlog/rows.ts';
-import type { DefinedColumn, Definition } from './definition.ts';
+import type { DefinedColumn, MysqlDefinition } from './definition.ts';
 import { mysqlError } from './errors.ts';
 import { hasDoubtfulLabel } from './types.ts';
 
 /** Errors which mean that the log does not hold enough to follow a table. A new copy mends that. */
-const MENDABLE = ['BINLOG_MISMATCH', 'BINLOG_PARTIAL_JSON', 'BINLOG_TYPE'];
+const NEEDS_NEW_COPY = ['BINLOG_MISMATCH', 'BINLOG_PARTIAL_JSON', 'BINLOG_TYPE'];
 
-export function isMendable(error: unknown): error is FirnError {
-  return error instanceof FirnError && MENDABLE.includes(error.code);
+export function needsNewCopy(error: unknown): error is FirnError {
+  return error instanceof FirnError && NEEDS_NEW_COPY.includes(error.code);
 }
 
 const mismatch = (message: string) => mysqlError('BINLOG_MISMATCH', message);
 const [cells, writer] = [new Cells(), new ImageWriter()];
 
 /** Reads the rows of one table map as changes of one definition. */
-export class Layout {
-  readonly definition: Definition;
+export class RowDecoder {
+  readonly definition: MysqlDefinition;
   readonly #table: Table;
   readonly #wanted: readonly DefinedColumn[];
   readonly #reader: RowReader;
 
-  private constructor(definition: Definition, table: Table, wanted: DefinedColumn[], reader: RowReader) {
+  private constructor(definition: MysqlDefinition, table: Table, wanted: DefinedColumn[], reader: RowReader) {
     this.definition = definition;
     this.#table = table;
     this.#wanted = wanted;
     this.#reader = reader;
   }
 
-  static async open(map: TableMap, definition: Definition, table: Table, charsets: Charsets): Promise<Layout> {
+  static async open(map: TableMap, definition: MysqlDefinition, table: Table, charsets: Charsets): Promise<RowDecoder> {
     const { columns, hidden } = definition;
     if (map.columns.length !== columns.length + hidden) {
       throw mismatch(`the log has ${map.columns.length} columns for it, and firn knew of ${columns.length + hidden}`);
@@ -46,7 +46,7 @@ export class Layout {
       return column;
     });
     const wanted = read.filter((column) => column !== null);
-    return new Layout(definition, table, wanted, await RowReader.open(map, read, charsets));
+    return new RowDecoder(definition, table, wanted, await RowReader.open(map, read, charsets));
   }
 
   read(event: RowsEvent, transaction: Transaction, sink: { push(change: Change): unknown }): void {

@@ -1,22 +1,23 @@
 import { qualifiedName } from '../../core/table.ts';
+import type { PreflightIssue } from '../database/table-registry.ts';
 import { isKnownType } from './binlog/columns.ts';
-import type { Catalog, Listed, LiveTable } from './catalog.ts';
+import type { Listed, LiveTable, MysqlCatalog } from './catalog.ts';
 import { isWanted } from './definition.ts';
 import type { Name } from './names.ts';
 import type { Head } from './server.ts';
 import { hasDoubtfulLabel } from './types.ts';
-
-export interface Obstacle {
-  readonly message: string;
-  readonly fix: string;
-}
 
 const LEAVE_OUT = 'leave it out with firn.source.excludeTables.';
 /** Engines whose rows live elsewhere, and can change with no word in this server's log. */
 const FOREIGN = /^(FEDERATED|MRG_MYISAM|CONNECT|SPIDER|BLACKHOLE)$/i;
 
 /** Why a table cannot be replicated. */
-export function obstacleOf(listed: Listed, live: LiveTable, head: Head, catalog: Catalog): Obstacle | undefined {
+export function issueOf(
+  listed: Listed,
+  live: LiveTable,
+  head: Head,
+  catalog: MysqlCatalog,
+): PreflightIssue | undefined {
   const name = qualifiedName(listed);
   if (head.only.length > 0 ? !head.only.includes(listed.schema) : head.ignored.includes(listed.schema)) {
     const fix = `Remove binlog-do-db and binlog-ignore-db from the server's options and restart it, or ${LEAVE_OUT}`;
@@ -40,7 +41,7 @@ export function obstacleOf(listed: Listed, live: LiveTable, head: Head, catalog:
 }
 
 /** The server filters rows by their table's database, but statements by the session's default one. */
-export function filteredLog({ only, ignored }: Head): Obstacle | undefined {
+export function filteredLog({ only, ignored }: Head): PreflightIssue | undefined {
   if (only.length + ignored.length === 0) return undefined;
   const session = only.length > 0 ? `is not ${only.join(' or ')}` : `is ${ignored.join(' or ')}`;
   return {
@@ -54,7 +55,7 @@ export function setGlobal(flavour: string, variable: string, value: string): str
   return `SET GLOBAL ${variable} = ${value}; and put ${variable}=${value} in the server's options.`;
 }
 
-export function workingTable(table: Name): Obstacle {
+export function workingTable(table: Name): PreflightIssue {
   return {
     message: `${qualifiedName(table)} is named as the working table of an online schema change, and is left out`,
     fix: 'If it is a table of your own, rename it.',

@@ -1,0 +1,89 @@
+import type { SourceEvent } from '../../core/event.ts';
+import type { SourceStatus } from '../../core/source.ts';
+import { CatalogPoller } from './catalog-poller.ts';
+import { commitAndWait, type ReadContext } from './context.ts';
+import type { DatabaseDriver, OpenDatabase } from './driver.ts';
+import { SnapshotCoordinator } from './snapshot-coordinator.ts';
+
+/** The longest that an idle loop sleeps before it looks at its timers again. */
+const IDLE_WAIT_MS = 500;
+
+/** Passes on the log's transactions, and between them the copies and what the catalog polls find. */
+export class StreamLoop<Pos> {
+  readonly #context: ReadContext;
+  readonly #driver: DatabaseDriver<Pos>;
+  readonly #database: OpenDatabase<Pos>;
+  readonly #snapshots: SnapshotCoordinator<Pos>;
+  readonly #poller: CatalogPoller<Pos>;
+  readonly #endsWhenCaughtUp: boolean;
+  /** The last point whose position went out between transactions. */
+  #reported: Pos;
+
+  /** With `once`, the loop ends when it has passed on what the source holds now. */
+  constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>, once: boolean) {
+    this.#context = context;
+    this.#driver = driver;
+    this.#database = database;
+    this.#snapshots = new SnapshotCoordinator(context, driver, database);
+    this.#poller = new CatalogPoller(context, driver, database, once ? Number.POSITIVE_INFINITY : driver.pollInterval);
+    this.#endsWhenCaughtUp = once || context.dryRun;
+    this.#reported = database.stream.at;
+  }
+
+  async *run(): AsyncGenerator<readonly SourceEvent[]> {
+    const { signal, notifier } = this.#context;
+    const { stream } = this.#database;
+    // A table that the driver queued as it opened is copied ahead of its backlog.
+    const events: SourceEvent[] = [];
+    this.#startSnapshots(events);
+    if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
+
+    while (!signal.aborted && !this.#isDone()) {
+      const hasMore = yield* stream.read();
+      if (stream.isBetweenTransactions) yield* this.#betweenTransactions();
+      if (!hasMore && !this.#isDone()) await notifier.wait(Math.min(this.#driver.pollInterval, IDLE_WAIT_MS));
+    }
+    if (!signal.aborted) yield* commitAndWait(this.#context, [], stream.position);
+  }
+
+  status(): SourceStatus {
+    return { ...this.#database.stream.status(), copies: this.#snapshots.progress };
+  }
+
+  /** Stops the copies and removes their spools. */
+  close(): void {
+    this.#snapshots.close();
+  }
+
+  async *#betweenTransactions(): AsyncGenerator<readonly SourceEvent[]> {
+    const { stream } = this.#database;
+    yield* this.#snapshots.advance();
+
+    const events: SourceEvent[] = [];
+    await this.#poller.advance(events);
+    this.#startSnapshots(events);
+    if (this.#isIdle()) stream.markResumable?.();
+
+    // The position goes out even after a change, as the mapping may have dropped that, and then no batch is due.
+    const { at, isResumable } = stream;
+    const hasMoved = isResumable && !this.#driver.reached(this.#reported, at);
+    const urgent = isResumable && stream.takeCheckpointDue();
+    if (hasMoved) this.#reported = at;
+    if (events.length === 0 && !hasMoved && !urgent) return;
+    yield [...events, { kind: 'commit', position: isResumable ? stream.position : null, time: null, urgent }];
+  }
+
+  /** Starts the queued copies, and adds the entries of all tables that have changed. */
+  #startSnapshots(events: SourceEvent[]): void {
+    this.#snapshots.startQueued();
+    this.#database.tables.save(events);
+  }
+
+  #isIdle(): boolean {
+    return this.#snapshots.isIdle && this.#poller.isIdle;
+  }
+
+  #isDone(): boolean {
+    return this.#endsWhenCaughtUp && this.#database.stream.isBetweenTransactions && this.#isIdle();
+  }
+}

@@ -1,0 +1,134 @@
+import type { SourceEvent } from '../../core/event.ts';
+
+/** Identifies a table among those of one source: PostgreSQL's oid, or MySQL's quoted name. */
+export type TableKey = string | number;
+
+/** Where a table's changes wait while it is copied. The driver chooses whether they wait raw or decoded. */
+export interface ChangeSpool {
+  discard(): void;
+}
+
+export type TableState<Spool extends ChangeSpool> =
+  /** Its changes go to the target. */
+  | { readonly kind: 'following' }
+  /** Its changes are dropped, because only a new copy can make the target right. */
+  | { readonly kind: 'needsSnapshot'; readonly reason: string }
+  /** It is being copied, and its changes go to `spool`. After a restart it needs a snapshot, for `reason`. */
+  | { readonly kind: 'copying'; readonly reason: string; readonly spool: Spool };
+
+/** What a table keeps in the checkpoint's state. */
+export interface TableEntry {
+  readonly key: string;
+  readonly value: string;
+}
+
+/** Why a table needs a snapshot, where the cause is the same in every database. */
+export const SNAPSHOT_REASONS = {
+  new: 'it is new',
+  resync: 'a resync was asked for',
+  deselected: 'it was left out for a while',
+  remapped: 'its mapping changed',
+} as const;
+
+export interface TableListener {
+  /** The table's state or definition has changed. */
+  tableChanged(table: TrackedTable): void;
+}
+
+/**
+ * One replicated table. Its state changes only through the transitions here. Each driver extends it with the table's
+ * definition at the stream's position.
+ */
+export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
+  readonly #listener: TableListener;
+  #state: TableState<Spool> = { kind: 'following' };
+  #lastResyncServed = 0;
+  #savedValue: string | undefined;
+
+  /** It begins as `following`, unless there is a `snapshotReason`. */
+  constructor(listener: TableListener, snapshotReason: string | undefined) {
+    this.#listener = listener;
+    if (snapshotReason) this.#state = { kind: 'needsSnapshot', reason: snapshotReason };
+  }
+
+  abstract get key(): TableKey;
+
+  /** What a restart must know of the table. Undefined while the target knows nothing of it. */
+  abstract entry(): TableEntry | undefined;
+
+  get state(): TableState<Spool> {
+    return this.#state;
+  }
+
+  get isFollowing(): boolean {
+    return this.#state.kind === 'following';
+  }
+
+  get needsSnapshot(): boolean {
+    return this.#state.kind === 'needsSnapshot';
+  }
+
+  /** Present exactly while it is being copied. */
+  get spool(): Spool | undefined {
+    return this.#state.kind === 'copying' ? this.#state.spool : undefined;
+  }
+
+  /** Why it would need a snapshot after a restart. Undefined while it is following. */
+  get reason(): string | undefined {
+    return this.#state.kind === 'following' ? undefined : this.#state.reason;
+  }
+
+  /** The serial of the last resync request that its latest copy serves. See `ResyncRequests.serial`. */
+  get lastResyncServed(): number {
+    return this.#lastResyncServed;
+  }
+
+  /** To `needsSnapshot`, abandoning any copy under way. A table that needs one already keeps its first reason. */
+  requireSnapshot(reason: string): void {
+    const state = this.#state;
+    if (state.kind === 'copying') {
+      state.spool.discard();
+      this.#lastResyncServed = 0;
+    }
+    this.#enter(state.kind === 'needsSnapshot' ? state : { kind: 'needsSnapshot', reason });
+  }
+
+  /** To `copying`. `resyncSerial` is `ResyncRequests.serial` from before the snapshot was taken. */
+  beginCopy(spool: Spool, reason: string, resyncSerial: number): void {
+    this.#lastResyncServed = resyncSerial;
+    this.#enter({ kind: 'copying', reason, spool });
+  }
+
+  /** To `following`: its copy is published, or a first start takes the target's rows as they are. */
+  startFollowing(): void {
+    this.#enter({ kind: 'following' });
+  }
+
+  /** Adds its entry to `events`, if that has changed. */
+  save(events: SourceEvent[]): void {
+    const entry = this.entry();
+    if (entry && entry.value !== this.#savedValue) events.push({ kind: 'state', ...entry });
+    this.#savedValue = entry?.value;
+  }
+
+  /** For a table that was just restored: the target has its entry already. */
+  protected markSaved(): void {
+    this.#savedValue = this.entry()?.value;
+  }
+
+  /** A driver calls it whenever it gives the table another definition. */
+  protected definitionChanged(): void {
+    this.#listener.tableChanged(this);
+  }
+
+  #enter(state: TableState<Spool>): void {
+    this.#state = state;
+    this.#listener.tableChanged(this);
+  }
+}
+
+/** For `InspectedTable.behind`, from whether a table has a state entry and the reason stored there. */
+export function whyBehind(hasEntry: boolean, reason: string | undefined): string | undefined {
+  if (!hasEntry) return 'it has not been copied yet';
+  return reason && `it awaits a new copy: ${reason}`;
+}

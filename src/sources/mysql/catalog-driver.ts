@@ -1,0 +1,109 @@
+import { qualifiedName } from '../../core/table.ts';
+import type { CatalogDriver, CatalogPoll } from '../database/driver.ts';
+import type { PreflightIssue } from '../database/table-registry.ts';
+import type { Listed, LiveTable } from './catalog.ts';
+import { type CatalogSnapshot, readCatalogSnapshot } from './catalog-snapshot.ts';
+import type { MysqlContext } from './context.ts';
+import { driftOf } from './definition.ts';
+import { mysqlError } from './errors.ts';
+import { type Name, sqlName } from './names.ts';
+import type { Place } from './position.ts';
+import { requireUsableServer } from './preflight.ts';
+import { readFacts } from './server.ts';
+import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
+import { filteredLog, workingTable } from './table-issues.ts';
+import type { MysqlTables } from './tables.ts';
+
+/** `MysqlTables.ddlSerial` and `ResyncRequests.serial` as a poll began. */
+interface Serials {
+  readonly ddl: number;
+  readonly resync: number;
+}
+
+const setupError = ({ message, fix }: PreflightIssue) => mysqlError('MYSQL_SETUP', message, { fix });
+
+/** Finds the tables to copy, and checks what firn has made of the log's DDL against the catalog. */
+export class MysqlCatalogDriver implements CatalogDriver<Place> {
+  readonly #context: MysqlContext;
+  readonly #tables: MysqlTables;
+  readonly #snapshots: MysqlSnapshotDriver;
+
+  constructor(context: MysqlContext, tables: MysqlTables, snapshots: MysqlSnapshotDriver) {
+    this.#context = context;
+    this.#tables = tables;
+    this.#snapshots = snapshots;
+  }
+
+  async poll(): Promise<CatalogPoll<Place>> {
+    const { catalog, resyncs } = this.#context;
+    const tables = this.#tables;
+    tables.forgetDdl();
+    // A primary that has become a replica may go on sending heartbeats, and log nothing else.
+    await requireUsableServer(catalog.connection, await readFacts(catalog.connection));
+    const serials = { ddl: tables.ddlSerial, resync: resyncs.serial };
+    const found = await readCatalogSnapshot(catalog, (name) => tables.named(name) !== undefined);
+    return { at: found.head, apply: () => this.#reconcile(found, serials) };
+  }
+
+  #reconcile(found: CatalogSnapshot, serials: Serials): void {
+    const tables = this.#tables;
+    // The poll may be from before or after DDL that the stream has shown since. That DDL has requested another poll.
+    const isComparable = (name: Name) => !tables.hasDdlSince(name, serials.ddl) && !tables.named(name)?.spool;
+    for (const table of found.tables.filter(isComparable)) this.#compare(table, found);
+    this.#warnOfMissing(found, isComparable);
+    const filter = filteredLog(found.head);
+    if (filter) tables.warnOnce(filter);
+    this.#refuseResyncs(found, serials);
+  }
+
+  #compare(table: Listed, { live, issues }: CatalogSnapshot): void {
+    const tables = this.#tables;
+    const key = sqlName(table);
+    const tracked = tables.get(key);
+    const issue = issues.get(key);
+    if (tracked?.isFollowing) {
+      const drift = issue?.message ?? driftOf(tracked.definition, live.get(key) as LiveTable);
+      if (drift) tracked.requireSnapshot(drift);
+    }
+    const reason = tables.snapshotReason(key);
+    if (issue) {
+      const warning = { ...issue, message: `${issue.message}, so the table is NOT replicated` };
+      tables.refuseSnapshot(key, warning, setupError(issue));
+    } else if (reason) this.#snapshots.enqueue(table, reason);
+  }
+
+  #warnOfMissing({ live, working }: CatalogSnapshot, isComparable: (name: Name) => boolean): void {
+    const tables = this.#tables;
+    const isMissing = (name: Name) =>
+      !live.has(sqlName(name)) && this.#context.catalog.selects(name) && isComparable(name);
+    for (const table of working) tables.warnOnce(workingTable(table));
+    for (const tracked of tables.all.filter(({ definition }) => isMissing(definition))) {
+      if (tracked.isFollowing) tracked.requireSnapshot('it was missing from the catalog');
+      tables.warnOnce({
+        message: `${qualifiedName(tracked.table)} is no longer replicated: ${tracked.reason}`,
+        fix: 'See that firn.source.tables selects it, and that the user may SELECT from it.',
+      });
+    }
+    for (const [key, name] of tables.untracked) {
+      if (!isMissing(name) || working.some((table) => sqlName(table) === key)) continue;
+      tables.warnOnce({
+        message: `${qualifiedName(name)} is in the log and not in the catalog, so it is NOT replicated`,
+        fix: 'Unless it is a sequence, grant the user SELECT and LOCK TABLES on it.',
+      });
+    }
+    tables.untracked.clear();
+  }
+
+  /** Fails the requests that no copy can serve. */
+  #refuseResyncs({ live, issues }: CatalogSnapshot, serials: Serials): void {
+    const { resyncs } = this.#context;
+    for (const key of resyncs.keys.map(String)) {
+      const issue = issues.get(key);
+      const isPollCurrent = !resyncs.hasNewer(key, serials.resync) && this.#tables.ddlSerial === serials.ddl;
+      if (issue) resyncs.refuse(key, setupError(issue));
+      else if (!live.has(key) && isPollCurrent) {
+        resyncs.refuse(key, mysqlError('MYSQL_NO_TABLE', 'the table was dropped or renamed'));
+      }
+    }
+  }
+}

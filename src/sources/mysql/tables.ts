@@ -1,0 +1,72 @@
+import type { State } from '../../core/event.ts';
+import type { Selection } from '../../core/source.ts';
+import { qualifiedName } from '../../core/table.ts';
+import { TableRegistry } from '../database/table-registry.ts';
+import { SNAPSHOT_REASONS } from '../database/table-state.ts';
+import type { LiveTable } from './catalog.ts';
+import type { MysqlContext } from './context.ts';
+import { define, storedDefinitions } from './definition.ts';
+import { type Name, sqlName } from './names.ts';
+import { MysqlTable } from './table.ts';
+
+/** The replicated tables, keyed by the `sqlName` that each has at the stream's position, and the DDL seen on them. */
+export class MysqlTables extends TableRegistry<MysqlTable> {
+  /** By `sqlName`: selected tables that are not tracked, and whose rows the log has shown. */
+  readonly untracked = new Map<string, Name>();
+  readonly #selection: Selection;
+  /** For a table, or a whole database: `ddlSerial` as of the last statement that named it, since `forgetDdl`. */
+  readonly #lastDdl = new Map<string, number>();
+  #ddlSerial = 0;
+
+  constructor(context: MysqlContext, state: State) {
+    super(context);
+    this.#selection = context.catalog.selection;
+    for (const stored of storedDefinitions(state)) {
+      const tracked = this.add(MysqlTable.restore(stored, this, this.#selection));
+      if (!context.catalog.selects(stored)) tracked.requireSnapshot(SNAPSHOT_REASONS.deselected);
+      // A resync that is asked for before a read goes ahead of the backlog, which may be what cannot be applied.
+      if (context.resyncs.has(tracked.key)) tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
+    }
+  }
+
+  named(name: Name): MysqlTable | undefined {
+    return this.get(sqlName(name));
+  }
+
+  /** Takes the catalog's definition as that at the stream's position. A known table keeps its id, and so its target. */
+  adopt(live: LiveTable): MysqlTable {
+    const known = this.named(live);
+    const definition = define(live, known?.definition.id ?? this.#newId(live), known?.definition);
+    const tracked = known ?? this.add(new MysqlTable(definition, this, this.#selection));
+    tracked.redefine(definition);
+    return tracked;
+  }
+
+  /** Rises with each call of `recordDdl`. */
+  get ddlSerial(): number {
+    return this.#ddlSerial;
+  }
+
+  /** A statement has named a table. An empty name stands for its whole database. */
+  recordDdl(name: Name): void {
+    this.#lastDdl.set(sqlName(name), ++this.#ddlSerial);
+    this.untracked.delete(sqlName(name));
+    this.requestPoll();
+  }
+
+  hasDdlSince(name: Name, ddlSerial: number): boolean {
+    return [name, { ...name, name: '' }].some((each) => (this.#lastDdl.get(sqlName(each)) ?? 0) > ddlSerial);
+  }
+
+  forgetDdl(): void {
+    this.#lastDdl.clear();
+  }
+
+  /** The same history must give the same id, as the target may have been told of it by a read that was cut short. */
+  #newId(name: Name): string {
+    const taken = new Set(this.all.map(({ definition }) => definition.id));
+    let id = qualifiedName(name);
+    while (taken.has(id)) id += '+';
+    return id;
+  }
+}

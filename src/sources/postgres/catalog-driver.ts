@@ -1,0 +1,141 @@
+import type { SourceEvent } from '../../core/event.ts';
+import { qualifiedName } from '../../core/table.ts';
+import { syntheticTransaction } from '../database/context.ts';
+import type { CatalogDriver, CatalogPoll } from '../database/driver.ts';
+import { inRenameOrder } from '../database/renames.ts';
+import { type CatalogSnapshot, type LiveTable, sameName } from './catalog.ts';
+import type { PostgresContext } from './context.ts';
+import { postgresError } from './errors.ts';
+import { stepToCatalog } from './evolution.ts';
+import { type Lsn, lsnOf } from './position.ts';
+import { prune, requirePublication } from './publication.ts';
+import type { SchemaTracker } from './schema-tracker.ts';
+import { readSlot, type Slot } from './slot.ts';
+import type { PostgresTable } from './table.ts';
+import { issuesOf, stopsCopy, stopsStream, type TableIssue } from './table-issues.ts';
+
+/** Finds new tables, and DDL that no write has followed: PostgreSQL sends neither down the stream. */
+export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
+  /** As of the last poll. */
+  slot: Slot | undefined;
+  readonly #context: PostgresContext;
+  readonly #schema: SchemaTracker;
+  /** The content of the last poll, if every table and the publication were brought up to it. */
+  #applied: string | undefined;
+
+  constructor(context: PostgresContext, schema: SchemaTracker) {
+    this.#context = context;
+    this.#schema = schema;
+  }
+
+  async poll(isRequested: boolean): Promise<CatalogPoll<Lsn> | undefined> {
+    const { catalog, dryRun } = this.#context;
+    await this.refresh();
+    const { latest } = this.#schema;
+    const content = JSON.stringify([latest.publication, [...latest.tables.values()], latest.types]);
+    if (!isRequested && content === this.#applied) return undefined;
+    return {
+      at: await this.#markLog(),
+      apply: async (events) => {
+        const isComplete = await this.#reconcile(latest, events);
+        const isPruned = dryRun || (await prune(catalog, latest, true));
+        this.#applied = isComplete && isPruned ? content : undefined;
+      },
+    };
+  }
+
+  /** Does what cannot wait for the stream: a published table with no replica identity fails the application's updates. */
+  async refresh(): Promise<void> {
+    const { catalog, server, dryRun } = this.#context;
+    const latest = await catalog.readAll(this.#schema.tables.all.map(({ id }) => id));
+    this.#schema.latest = latest;
+    this.slot = await readSlot(catalog.session, server.slot);
+    if (dryRun) return;
+    requirePublication(server.publication, latest);
+    await prune(catalog, latest, false);
+  }
+
+  /** A commit of firn's own comes after every earlier one, and flushes them: the flush LSN misses asynchronous ones. */
+  async #markLog(): Promise<Lsn> {
+    const mark = this.#context.dryRun ? 'pg_current_wal_flush_lsn()' : "pg_logical_emit_message(true, 'firn', '')";
+    return lsnOf((await this.#context.catalog.session.row(`SELECT ${mark} AS lsn`)).lsn);
+  }
+
+  /** Brings the tables up to the catalog, and queues the copies that are needed. False if it had to pass over a table. */
+  async #reconcile(catalogSnapshot: CatalogSnapshot, events: SourceEvent[]): Promise<boolean> {
+    const { catalog } = this.#context;
+    const { tables } = this.#schema;
+    const isComparable = (tracked: PostgresTable) =>
+      !tracked.spool && tracked.minCatalogSerial <= catalogSnapshot.serial;
+    const isComplete = tables.all.every(isComparable);
+    const selected = new Map([...catalogSnapshot.tables].filter(([, table]) => catalog.selection.table(table)));
+    // Removals come first, as a rename may take a removed table's name.
+    for (const tracked of tables.all.filter(isComparable)) {
+      if (!selected.has(tracked.id)) this.#remove(tracked, catalogSnapshot.tables.get(tracked.id), events);
+    }
+    this.#rename(tables.all.filter(isComparable), catalogSnapshot, events);
+
+    for (const table of selected.values()) {
+      const tracked = this.#schema.track(table.id);
+      const issues = issuesOf(table, catalogSnapshot, catalog);
+      if (isComparable(tracked)) await this.#compare(tracked, table, catalogSnapshot, issues, events);
+      this.#queueIfNeeded(tracked, issues);
+      for (const issue of issues) if (issue.kind === 'remark') tables.warnOnce(issue);
+    }
+    return isComplete;
+  }
+
+  async #compare(
+    tracked: PostgresTable,
+    table: LiveTable,
+    catalogSnapshot: CatalogSnapshot,
+    issues: readonly TableIssue[],
+    events: SourceEvent[],
+  ): Promise<void> {
+    const { definition } = tracked;
+    if (!definition || !tracked.isFollowing) return;
+    const view = { table, catalogSnapshot, selection: this.#context.catalog.selection };
+    tracked.markCompared(catalogSnapshot);
+    const reason = issues.find(stopsStream)?.message ?? (await this.#schema.findDrift(definition, view));
+    const step = reason ? { reason } : stepToCatalog(definition, view);
+    tracked.applyStep(step, syntheticTransaction(this.#context.clock), events);
+  }
+
+  #queueIfNeeded(tracked: PostgresTable, issues: readonly TableIssue[]): void {
+    const { tables } = this.#schema;
+    const reason = tables.snapshotReason(tracked.id);
+    const blocker = issues.find(stopsCopy);
+    if (reason && !blocker) tables.snapshotQueue.add(tracked.id, reason);
+    else tables.snapshotQueue.delete(tracked.id);
+    if (!reason || !blocker) return;
+    const { message, fix } = blocker;
+    const warning = { message: `${message}, so it is ${tracked.isFollowing ? 'not copied' : 'NOT replicated'}`, fix };
+    tables.refuseSnapshot(tracked.id, warning, postgresError('POSTGRES_SETUP', message, { fix }));
+  }
+
+  #rename(candidates: readonly PostgresTable[], catalogSnapshot: CatalogSnapshot, events: SourceEvent[]): void {
+    const renames = candidates.flatMap((tracked) => {
+      const [from, to] = [tracked.definition, catalogSnapshot.tables.get(tracked.id)];
+      return from && to && !sameName(from, to) ? [{ tracked, from, to }] : [];
+    });
+    for (const { tracked, from, to } of inRenameOrder(renames, (rename, other) => sameName(rename.to, other.from))) {
+      const next = { ...from, schema: to.schema, name: to.name };
+      tracked.applyStep({ next, fills: [] }, syntheticTransaction(this.#context.clock), events);
+    }
+  }
+
+  /** `live` is the table under a name that is not selected, or undefined if it was dropped. */
+  #remove(tracked: PostgresTable, live: LiveTable | undefined, events: SourceEvent[]): void {
+    const { resyncs, clock } = this.#context;
+    const { tables } = this.#schema;
+    tables.remove(tracked, events);
+    tables.snapshotQueue.delete(tracked.id);
+    resyncs.refuse(tracked.id, postgresError('POSTGRES_NO_TABLE', 'the table was dropped or renamed'));
+    const { table } = tracked;
+    if (!table) return;
+    if (live) {
+      const message = `${qualifiedName(live)} is not selected, so ${qualifiedName(table)} is no longer replicated`;
+      tables.warnOnce({ message, fix: 'To replicate it, select it in firn.source.tables.' });
+    } else events.push({ kind: 'drop', table, transaction: syntheticTransaction(clock) });
+  }
+}

@@ -1,0 +1,134 @@
+import type { SourceEvent, State, Transaction } from '../../core/event.ts';
+import { TableRegistry } from '../database/table-registry.ts';
+import { SNAPSHOT_REASONS } from '../database/table-state.ts';
+import { type CatalogSnapshot, type LiveTable, sameName } from './catalog.ts';
+import type { PostgresContext } from './context.ts';
+import { define, type PostgresDefinition, STATE_PREFIX, storedTableIds } from './definition.ts';
+import { attachedPartitions, driftOf, isStillReadable, leafDrift } from './drift.ts';
+import { type CatalogView, looksUnchanged, stepToRelation } from './evolution.ts';
+import type { Relation } from './pgoutput.ts';
+import { sees } from './position.ts';
+import { PostgresTable, type TableOptions } from './table.ts';
+import { canCopy } from './table-issues.ts';
+
+/** A Relation message, and the change that it came with. */
+export interface Announcement {
+  readonly relation: Relation;
+  /** The partition that the change was made in, if the server named one. */
+  readonly leaf: Relation | undefined;
+  readonly xid: number;
+  readonly transaction: Transaction;
+}
+
+/** Keeps the tables' definitions in step with the stream's Relation messages. */
+export class SchemaTracker {
+  readonly tables: TableRegistry<PostgresTable>;
+  /** The newest catalog snapshot of all tables. */
+  latest: CatalogSnapshot;
+  readonly #context: PostgresContext;
+  readonly #options: TableOptions;
+
+  constructor(context: PostgresContext, latest: CatalogSnapshot) {
+    this.tables = new TableRegistry(context);
+    this.latest = latest;
+    this.#context = context;
+    this.#options = { anyBytes: latest.anyBytes, selection: context.catalog.selection, log: context.log };
+  }
+
+  /** The table with this oid, which is added if it is new. */
+  track(id: number): PostgresTable {
+    const { tables } = this;
+    return tables.get(id) ?? tables.add(new PostgresTable(id, tables, this.#options, SNAPSHOT_REASONS.new));
+  }
+
+  restore(state: State): void {
+    for (const id of storedTableIds(state)) {
+      const stored = JSON.parse(state.get(`${STATE_PREFIX}${id}`) as string);
+      this.tables.add(PostgresTable.restore(stored, this.tables, this.#options));
+    }
+  }
+
+  /** Brings a table up to a Relation message, or finds that it needs a new copy. */
+  async follow(tracked: PostgresTable, sent: Announcement, events: SourceEvent[]): Promise<void> {
+    const known = tracked.definition as PostgresDefinition;
+    const catalogSnapshot = await this.#catalogSeeing(tracked, sent.xid);
+    const table = catalogSnapshot.tables.get(tracked.id);
+    tracked.relation = sent.relation;
+    if (table) {
+      await this.#followLive(tracked, sent, { table, catalogSnapshot, selection: this.#options.selection }, events);
+    } else {
+      if (!looksUnchanged(known, sent.relation)) tracked.requireSnapshot('it was dropped');
+      this.tables.requestPoll();
+    }
+    this.tables.save(events);
+  }
+
+  /** Stores the enum labels that a row has just shown, and has them checked against a new catalog snapshot. */
+  saveLabels(tracked: PostgresTable, events: SourceEvent[]): void {
+    tracked.save(events);
+    tracked.hasNewLabels = false;
+    tracked.minCatalogSerial = this.#context.catalog.serial + 1;
+    this.tables.requestPoll();
+  }
+
+  /** What may have changed the table's rows without passing through the stream. */
+  async findDrift(known: PostgresDefinition, { table, catalogSnapshot }: CatalogView): Promise<string | undefined> {
+    const drift = known.doubt ?? driftOf(known, table, catalogSnapshot);
+    if (drift) return drift;
+    for (const leaf of attachedPartitions(known, table)) {
+      if (!(await this.#context.catalog.isUntouched(leaf))) return `the partition ${leaf.name} was attached`;
+    }
+    return undefined;
+  }
+
+  async #followLive(tracked: PostgresTable, sent: Announcement, view: CatalogView, events: SourceEvent[]) {
+    const { relation, leaf, xid, transaction } = sent;
+    const { table, catalogSnapshot, selection } = view;
+    const known = tracked.definition as PostgresDefinition;
+    const { schema, name } = this.#isRenamed(known, relation, table) ? relation : known;
+    const drift = leafDrift(known, view, leaf, xid) ?? (await this.findDrift(known, view));
+    if (drift && looksUnchanged(known, relation) && isStillReadable(known, view, leaf, xid)) {
+      // The backlog still reaches the target, which matters where it keeps a log or a history.
+      tracked.markDoubtful(drift);
+      this.tables.requestPoll();
+      return;
+    }
+
+    const step = drift ? { reason: drift } : stepToRelation({ ...known, schema, name }, relation, xid, view);
+    if (
+      'reason' in step &&
+      sameName(table, { schema, name }) &&
+      canCopy(table, catalogSnapshot, this.#context.catalog)
+    ) {
+      // The target is told now of the shape that the next copy will have. If that shape stops firn, it does so in the
+      // first transaction that the table misses, before the other tables go past it.
+      tracked.applyStep(
+        { next: define(table, catalogSnapshot, selection, known.since), fills: [] },
+        transaction,
+        events,
+      );
+    }
+    tracked.applyStep(step, transaction, events);
+  }
+
+  /** A commit reaches the stream a moment before other sessions can see it, or longer under synchronous replication. */
+  async #catalogSeeing(tracked: PostgresTable, xid: number): Promise<CatalogSnapshot> {
+    const { catalog, clock } = this.#context;
+    const own = tracked.comparedWith;
+    const prefersOwn = own && (own.serial > this.latest.serial || !this.latest.tables.has(tracked.id));
+    let found = prefersOwn ? own : this.latest;
+    for (let tries = 0; !sees(found.snapshot, xid) || found.serial < tracked.minCatalogSerial; tries++) {
+      if (tries > 0) await clock.sleep(Math.min(tries * 5, 500));
+      found = await catalog.read([tracked.id]);
+    }
+    tracked.markCompared(found);
+    return found;
+  }
+
+  /** A name that the table had only in passing, or that another table still has, is left to the next catalog poll. */
+  #isRenamed(known: PostgresDefinition, relation: Relation, table: LiveTable): boolean {
+    if (sameName(relation, known) || sameName(table, known)) return false;
+    const isTaken = this.tables.all.some(({ definition }) => definition && sameName(definition, relation));
+    return !isTaken && this.#options.selection.table(relation);
+  }
+}

@@ -1,0 +1,157 @@
+import { join } from 'node:path';
+import type { SourceEvent } from '../../core/event.ts';
+import { qualifiedName } from '../../core/table.ts';
+import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
+import type { TableKey } from '../database/table-state.ts';
+import type { CatalogSnapshot, LiveTable } from './catalog.ts';
+import type { PostgresContext } from './context.ts';
+import { PgoutputDecoder } from './decoder.ts';
+import { define, isSameStorage, rowLayoutOf } from './definition.ts';
+import { Frames } from './frames.ts';
+import { type History, type Lsn, lsnText } from './position.ts';
+import { ignoreStates, publish } from './publication.ts';
+import type { SchemaTracker } from './schema-tracker.ts';
+import { PostgresSession } from './session.ts';
+import { PostgresSnapshot } from './snapshot.ts';
+import { FrameSpool, type PostgresTable } from './table.ts';
+import { canCopy } from './table-issues.ts';
+
+/** A table whose changes are being spooled, and whose rows have yet to be read. */
+interface PendingCopy {
+  readonly tracked: PostgresTable;
+  readonly spool: FrameSpool;
+  readonly reason: string;
+}
+
+/**
+ * Copies all the queued tables from one snapshot. A table's raw frames go to its spool from before the snapshot is
+ * taken, and the replay passes over those that the snapshot holds.
+ */
+export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
+  readonly #context: PostgresContext;
+  readonly #schema: SchemaTracker;
+  readonly #history: History;
+  #initialSnapshot: PostgresSnapshot | undefined;
+  /** Copies in a row that could not begin. A table that keeps changing must not cost one snapshot after another. */
+  #failedStarts = 0;
+
+  /** The first copies use `initialSnapshot`, if there is one. */
+  constructor(context: PostgresContext, schema: SchemaTracker, history: History, initialSnapshot?: PostgresSnapshot) {
+    this.#context = context;
+    this.#schema = schema;
+    this.#history = history;
+    this.#initialSnapshot = initialSnapshot;
+  }
+
+  copy(due: ReadonlyMap<TableKey, string>): AsyncIterable<TableCopy<Lsn>> {
+    const { spoolFolder, resyncs } = this.#context;
+    const { tables } = this.#schema;
+    const pending: PendingCopy[] = [];
+    for (const tracked of tables.all) {
+      const reason = due.get(tracked.id);
+      if (reason === undefined) continue;
+      const spool = new FrameSpool(join(spoolFolder, String(tracked.id)));
+      tables.snapshotQueue.delete(tracked.id);
+      tracked.beginCopy(spool, tracked.reason ?? reason, resyncs.serial);
+      pending.push({ tracked, spool, reason });
+    }
+    return this.#copies(pending);
+  }
+
+  async *#copies(pending: readonly PendingCopy[]): AsyncGenerator<TableCopy<Lsn>> {
+    const ids = pending.map(({ tracked }) => tracked.id);
+    const snapshot = this.#initialSnapshot ?? (await this.#takeSnapshot(ids));
+    this.#initialSnapshot = undefined;
+    try {
+      const atSnapshot = await this.#context.catalog.read(ids, snapshot.holder);
+      for (const each of pending) {
+        const copy = await this.#prepare(each, snapshot, atSnapshot);
+        if (copy) yield copy;
+        else this.#giveUp(each, atSnapshot.tables.get(each.tracked.id));
+      }
+    } finally {
+      snapshot.close();
+    }
+  }
+
+  /** The publication must be committed first, or a write between the two would be in neither copy nor stream. */
+  async #takeSnapshot(ids: readonly number[]): Promise<PostgresSnapshot> {
+    const { server, signal, catalog, clock, dryRun } = this.#context;
+    if (this.#failedStarts > 1) await clock.sleep(Math.min(100 * 2 ** this.#failedStarts, 30_000), signal);
+    if (dryRun) return PostgresSnapshot.hold(server, signal);
+    const now = await catalog.read(ids);
+    const publishable = [...now.tables.values()].filter((table) => canCopy(table, now, catalog)).map(({ id }) => id);
+    const session = await PostgresSession.open(server, signal);
+    await publish(session, server.publication, now, publishable).finally(session.close);
+    return PostgresSnapshot.take(server, signal);
+  }
+
+  /** Undefined if the table cannot be read from this snapshot. */
+  async #prepare(
+    { tracked, spool, reason }: PendingCopy,
+    snapshot: PostgresSnapshot,
+    atSnapshot: CatalogSnapshot,
+  ): Promise<TableCopy<Lsn> | undefined> {
+    const { catalog, resyncs } = this.#context;
+    const live = atSnapshot.tables.get(tracked.id);
+    const locked = live && this.#isCopyable(live, atSnapshot) && (await this.#lock(snapshot, live));
+    if (!live || !locked) return undefined;
+    this.#failedStarts = 0;
+    const definition = define(live, atSnapshot, catalog.selection, lsnText(snapshot.lsn));
+    const table = tracked.tableFor(definition);
+    const layout = rowLayoutOf(definition, table, atSnapshot.anyBytes);
+    return {
+      tracked,
+      spool,
+      table,
+      at: snapshot.lsn,
+      transaction: snapshot.transaction,
+      recopyReason: tracked.definition && reason,
+      requested: resyncs.has(tracked.id),
+      ...(await snapshot.readers(locked.session, live, definition, layout)),
+      replay: (streamAt) => {
+        tracked.adoptCopy(definition, table, locked.catalogSnapshot);
+        return this.#replay(tracked, spool, streamAt);
+      },
+    };
+  }
+
+  #isCopyable(table: LiveTable, catalogSnapshot: CatalogSnapshot): boolean {
+    const { catalog, dryRun } = this.#context;
+    if (!catalog.selection.table(table) || !canCopy(table, catalogSnapshot, catalog)) return false;
+    return dryRun || table.member !== null;
+  }
+
+  /**
+   * Undefined if the table has changed since the snapshot: a query goes by the current catalog, and a table that was
+   * rewritten since would look empty.
+   */
+  async #lock(snapshot: PostgresSnapshot, table: LiveTable) {
+    const session = await snapshot.lock(table).catch(ignoreStates('42P01', '3F000'));
+    const catalogSnapshot = await this.#context.catalog.read([table.id]);
+    const now = catalogSnapshot.tables.get(table.id);
+    if (session && now && isSameStorage(now, table)) return { session, catalogSnapshot };
+    await snapshot.unlock();
+    return undefined;
+  }
+
+  /** The next catalog poll queues the table again. */
+  #giveUp({ tracked, reason }: PendingCopy, live: LiveTable | undefined): void {
+    tracked.requireSnapshot(tracked.reason ?? reason);
+    this.#failedStarts++;
+    if (!live) return;
+    const name = qualifiedName(live);
+    this.#context.log.info({ table: name }, `${name} changed before its copy could begin`);
+  }
+
+  async *#replay(tracked: PostgresTable, spool: FrameSpool, streamAt: Lsn): AsyncGenerator<SourceEvent[]> {
+    const progress = { received: streamAt, report() {} };
+    const decoder = new PgoutputDecoder(this.#schema, new Map([[tracked.id, tracked]]), this.#history, progress);
+    const frames = new Frames();
+    for await (const piece of spool.read()) {
+      frames.push(piece);
+      const data = frames.take();
+      if (data) yield* decoder.decode(data);
+    }
+  }
+}
