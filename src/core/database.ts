@@ -4,7 +4,7 @@ import type { Source } from './source.ts';
 export interface DatabaseSource extends Source {
   /**
    * Has tables copied again, by the open read or the next one. Names are `schema.table`, or `table` where that is
-   * unambiguous. Resolves with their full names once the request is noted; `copied` resolves once the target has
+   * unambiguous. Resolves with their full names once the request is recorded; `copied` resolves once the target has
    * committed every new copy, and rejects if one can no longer be made.
    */
   resync(names: readonly string[]): Promise<{ readonly tables: string[]; readonly copied: Promise<void> }>;

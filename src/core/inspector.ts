@@ -2,7 +2,7 @@ import type { Change, Position, State } from './event.ts';
 import type { SourceName, Table } from './table.ts';
 
 export interface InspectedTable extends SourceName {
-  /** Why the stream is not keeping its replica current, as while it waits for a copy. */
+  /** Why the stream is not keeping its target table current, as while it waits for a copy. */
   readonly behind?: string;
 }
 
@@ -21,7 +21,7 @@ export interface ScanRequest {
 
 /** Queries a source database, on connections of its own, so that its rows can be compared and read again. */
 export interface Inspector {
-  /** The selected tables. `notes` are the checkpoint's. */
+  /** The selected tables. `state` is the checkpoint's. */
   tables(state: State): Promise<InspectedTable[]>;
   /** The table as the stream would define it now. */
   describe(name: SourceName): Promise<Table>;

@@ -8,7 +8,7 @@ const CIPHER = 'aes-256-ctr';
 
 /**
  * Holds the log of a table that is being copied, in a scratch file, until the copy can take it. The log is raw, with
- * any excluded or hashed column in it, so the file is encrypted under a key that dies with the process.
+ * any excluded or hashed column in it, so the file is encrypted under a key that exists only in this process's memory.
  */
 export class Spool {
   readonly #path: string;

@@ -28,7 +28,7 @@ export interface LiveTable extends Name {
   readonly borrowsKey: boolean;
   /** Columns that MariaDB adds for unique indexes on long values. They are last in the log, and not in the catalog. */
   readonly hidden: number;
-  /** A foreign key may change its rows with no word in the log. Only `describeOne` looks for that. */
+  /** A foreign key may change its rows with no event in the log. Only `describeOne` looks for that. */
   readonly cascades?: true;
 }
 
@@ -143,7 +143,7 @@ export class MysqlCatalog {
     return live && (await this.unloggedCascades(table, connection)).length > 0 ? { ...live, cascades: true } : live;
   }
 
-  /** The quoted names of the foreign keys that change a table's rows out of the log's sight. */
+  /** The quoted names of the foreign keys that change a table's rows with no event in the log. */
   async unloggedCascades(table: Name, connection = this.connection): Promise<string[]> {
     if (this.logsCascades) return [];
     // The catalog's own list of constraints is empty for a user who may only read.

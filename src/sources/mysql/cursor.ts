@@ -5,7 +5,7 @@ import { mysqlError } from './errors.ts';
 import { type Checkpoint, isAtOrPast, type Place, type Point } from './position.ts';
 import type { MysqlFacts } from './server.ts';
 
-/** How a read takes up the log. */
+/** Where a read begins in the log. */
 export interface StreamStart {
   readonly from: DumpStart;
   /** What has been applied. `from` is earlier than this where prepared transactions must be read again. */

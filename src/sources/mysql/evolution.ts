@@ -37,40 +37,58 @@ export class DdlTracker {
   }
 
   follow(statement: TableStatement, at: LoggedStatement): void {
-    const { query, transaction, events } = at;
     const names = namesIn(statement).map((name) => this.#catalog.fold(name));
-    const tablesNamed = (name: Name) =>
-      name.name
-        ? (this.#tables.named(name) ?? [])
-        : this.#tables.all.filter((each) => each.definition.schema === name.schema);
-    const affected = [...new Set(names.flatMap(tablesNamed))];
+    const affected = [...new Set(names.flatMap((name) => this.#tablesNamed(name)))];
     const selected = names.filter((name) => this.#catalog.selects(name));
     const object = affected[0]?.definition ?? (statement.kind === 'disturb' ? undefined : selected[0]);
     if (object) {
-      const place = `${query.file}, offset ${query.offset}`;
-      events.push({ kind: 'ddl', statement: at.sql, object: { schema: object.schema, name: object.name }, place });
+      const place = `${at.query.file}, offset ${at.query.offset}`;
+      at.events.push({ kind: 'ddl', statement: at.sql, object: { schema: object.schema, name: object.name }, place });
     }
-    if (statement.kind !== 'truncate')
+    if (statement.kind !== 'truncate') {
       for (const name of names) if (!name.name || selected.includes(name)) this.#tables.recordDdl(name);
-
-    const uncertainty = whyUncertain(statement, query);
-    if (uncertainty) for (const tracked of affected) tracked.requireSnapshot(uncertainty);
-    else if (statement.kind === 'rename') this.#rename(statement.moves, at);
-    else if (statement.kind === 'alter') {
-      const tracked = this.#tables.named(names[0] as Name);
-      if (tracked) this.#alter(tracked, statement, at);
-      if (statement.renamed) this.#rename([[statement.table, statement.renamed]], at);
     }
-    for (const tracked of uncertainty ? [] : affected) {
-      const { table } = tracked;
-      if (statement.kind === 'create' && !statement.ifAbsent) tracked.requireSnapshot('it was made anew');
-      else if (statement.kind === 'truncate' && !tracked.needsSnapshot) {
-        const { file, offset } = query;
-        tracked.send({ kind: 'truncate', table, before: null, after: null, transaction, file, offset }, events);
-      } else if (statement.kind === 'drop' || statement.kind === 'dropDatabase') {
-        this.#tables.remove(tracked, events);
-        events.push({ kind: 'drop', table, transaction });
+
+    const uncertainty = whyUncertain(statement, at.query);
+    if (uncertainty) for (const tracked of affected) tracked.requireSnapshot(uncertainty);
+    else this.#apply(statement, affected, at);
+  }
+
+  /** An empty name stands for every table of its database. */
+  #tablesNamed(name: Name): MysqlTable[] {
+    if (!name.name) return this.#tables.all.filter(({ definition }) => definition.schema === name.schema);
+    const tracked = this.#tables.named(name);
+    return tracked ? [tracked] : [];
+  }
+
+  #apply(statement: TableStatement, affected: readonly MysqlTable[], at: LoggedStatement): void {
+    const { query, transaction, events } = at;
+    switch (statement.kind) {
+      case 'rename':
+        this.#rename(statement.moves, at);
+        break;
+      case 'alter': {
+        const tracked = this.#tables.named(this.#catalog.fold(statement.table));
+        if (tracked) this.#alter(tracked, statement, at);
+        if (statement.renamed) this.#rename([[statement.table, statement.renamed]], at);
+        break;
       }
+      case 'create':
+        if (!statement.ifAbsent) for (const tracked of affected) tracked.requireSnapshot('it was made anew');
+        break;
+      case 'truncate':
+        for (const tracked of affected.filter(({ needsSnapshot }) => !needsSnapshot)) {
+          const { table } = tracked;
+          const { file, offset } = query;
+          tracked.send({ kind: 'truncate', table, before: null, after: null, transaction, file, offset }, events);
+        }
+        break;
+      case 'drop':
+      case 'dropDatabase':
+        for (const tracked of affected) {
+          this.#tables.remove(tracked, events);
+          events.push({ kind: 'drop', table: tracked.table, transaction });
+        }
     }
   }
 

@@ -9,7 +9,7 @@ import type { DefinedColumn, MysqlDefinition } from './definition.ts';
 import { mysqlError } from './errors.ts';
 import { hasDoubtfulLabel } from './types.ts';
 
-/** Errors which mean that the log does not hold enough to follow a table. A new copy mends that. */
+/** Errors which mean that the log does not hold enough to follow a table. The table is then copied again. */
 const NEEDS_NEW_COPY = ['BINLOG_MISMATCH', 'BINLOG_PARTIAL_JSON', 'BINLOG_TYPE'];
 
 export function needsNewCopy(error: unknown): error is FirnError {
@@ -54,7 +54,7 @@ export class RowDecoder {
     const table = this.#table;
     this.#reader.read(event, (before, row, invalidValues) => {
       if (before && !whole) this.#requireIdentity(before);
-      if (before && row && !whole) this.#requireElusive(row);
+      if (before && row && !whole) this.#requireVirtualColumns(row);
       const after = row && !before && !whole ? this.#withDefaults(row) : row;
       const change = { kind, table, before, after, transaction, file, offset };
       sink.push(invalidValues ? { ...change, invalidValues } : change);
@@ -69,7 +69,7 @@ export class RowDecoder {
     }
   }
 
-  #requireElusive(row: Image): void {
+  #requireVirtualColumns(row: Image): void {
     cells.load(row);
     const lost = this.#wanted.find(({ elusive }, index) => elusive && cells.tag(index) === MISSING);
     if (lost) throw mismatch(`an update was logged without its virtual column ${lost.name}`);

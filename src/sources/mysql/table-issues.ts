@@ -8,7 +8,7 @@ import type { Head } from './server.ts';
 import { hasDoubtfulLabel } from './types.ts';
 
 const LEAVE_OUT = 'leave it out with firn.source.excludeTables.';
-/** Engines whose rows live elsewhere, and can change with no word in this server's log. */
+/** Engines whose rows live elsewhere, and can change with no event in this server's log. */
 const FOREIGN = /^(FEDERATED|MRG_MYISAM|CONNECT|SPIDER|BLACKHOLE)$/i;
 
 /** Why a table cannot be replicated. */

@@ -35,7 +35,7 @@ export function attnumsOf(
   if (fitting.length === 1) return fitting[0]?.map(({ num }) => num);
 
   // Names and types can mislead, as they can be reused. Transaction ids are handed out before any lock is taken, so a
-  // writer that waited for the DDL looks older than it. They may therefore veto a history, but never choose one.
+  // writer that waited for the DDL looks older than it. So they may rule a history out, but never choose one.
   const looksAgree = (columns: LiveColumn[]) =>
     columns.every((column, index) => {
       const [given, old] = [sent[index] as RelationColumn, before.get(column.num)];

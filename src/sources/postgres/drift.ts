@@ -11,7 +11,7 @@ export function attachedPartitions(known: PostgresDefinition, table: LiveTable):
 
 /**
  * What may have changed a table's rows without passing through the stream, at any time between the
- * definition and the survey. The catalog keeps no history, so where it leaves room for doubt that counts too.
+ * definition and the catalog snapshot. The catalog keeps no history, so a change that it cannot rule out counts too.
  * See also `attachedPartitions`.
  */
 export function driftOf(

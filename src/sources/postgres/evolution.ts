@@ -11,7 +11,7 @@ export type SchemaStep =
   | { readonly next: PostgresDefinition; readonly fills: readonly { readonly num: number; readonly value: string }[] }
   | { readonly reason: string };
 
-/** A table's live state. A step is taken only to one in which `driftOf` has found nothing. */
+/** A table as one catalog snapshot shows it. Take a step with it only if `driftOf` has found nothing. */
 export interface CatalogView {
   readonly table: LiveTable;
   readonly catalogSnapshot: CatalogSnapshot;
@@ -22,7 +22,7 @@ type Shape = Pick<PostgresDefinition, 'key' | 'full' | 'width' | 'primaryKey'> &
   readonly columns: readonly Pick<DefinedColumn, 'num' | 'name' | 'type' | 'modifier'>[];
 };
 
-/** For when the stream has reached the survey. */
+/** The step to the catalog's definition, once the stream has reached the catalog snapshot. */
 export function stepToCatalog(known: PostgresDefinition, view: CatalogView): SchemaStep {
   const { table, catalogSnapshot } = view;
   const columns = publishedColumns(table, catalogSnapshot);
@@ -35,7 +35,7 @@ export function stepToCatalog(known: PostgresDefinition, view: CatalogView): Sch
   return stepTo(shape, known, view);
 }
 
-/** For a Relation message, which the survey may be several changes ahead of. */
+/** The step to a Relation message. The catalog snapshot may be several changes ahead of it. */
 export function stepToRelation(
   known: PostgresDefinition,
   relation: Relation,

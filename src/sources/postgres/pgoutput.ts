@@ -29,7 +29,7 @@ export interface RowLayout {
   readonly codecs: readonly (Codec | null)[];
   /** For each column that the server sends, whether an old row holds its value rather than a stand-in NULL. */
   readonly inOldRow: readonly boolean[];
-  /** Where the codecs put the flaws of the row in hand. */
+  /** Where the codecs put the invalid values of the current row. */
   readonly invalidValues: InvalidValue[];
 }
 

@@ -4,7 +4,7 @@ import { postgresError } from './errors.ts';
 /** An offset in the write-ahead log. */
 export type Lsn = bigint;
 
-/** Whose log an LSN counts in. */
+/** Identifies the log that an LSN belongs to. */
 export interface History {
   readonly system: string;
   readonly timeline: number;

@@ -43,7 +43,7 @@ export function finding(level: Finding['level'], message: string, fix?: string):
   return { level, subject: 'source', message, fix };
 }
 
-/** What rules the server out altogether. Its catalog cannot be surveyed then. */
+/** What rules the server out altogether. firn cannot read its catalog then. */
 export function unsupported(facts: PostgresFacts): Finding[] {
   if (facts.version < 150000) return [finding('error', `PostgreSQL ${facts.release} is too old`, 'Use 15 or later.')];
   return facts.standby ? [finding('error', 'the server is a standby', 'Point firn.source.url at the primary.')] : [];

@@ -28,7 +28,8 @@ export async function publish(
 
 /**
  * Takes out of firn's own publication every table that has become unfit, as the application's updates to it fail while
- * it stays; and, once the stream has `reached` the survey, every table that is not chosen. False if a lock prevented it.
+ * it stays; and, once the stream has `reached` the catalog snapshot, every table that is not selected. Returns false
+ * if a lock prevented that.
  */
 export async function prune(
   catalog: PostgresCatalog,
@@ -37,7 +38,7 @@ export async function prune(
 ): Promise<boolean> {
   const isUnwanted = (listed: TableName) => {
     const table = catalogSnapshot.tables.get(listed.id);
-    // One that is missing from the survey has become a partition.
+    // One that is missing from the catalog snapshot has become a partition.
     if (!table || !catalog.selection.table(listed)) return reached;
     return !reached && issuesOf(table, catalogSnapshot, catalog).some(stopsStream);
   };
@@ -63,7 +64,7 @@ export function requirePublication(name: string, { publication }: CatalogSnapsho
   });
 }
 
-/** Lets errors of these SQLSTATEs pass. */
+/** A `catch` handler that swallows errors with these SQLSTATEs. */
 export function ignoreStates(...states: string[]): (error: unknown) => void {
   return (error) => {
     if (!states.includes(stateOf(error) ?? '')) throw error;

@@ -10,7 +10,7 @@ export interface TableIssue extends PreflightIssue {
    * - `unfit`: the stream cannot describe its changes, and publishing it could make the application's writes fail.
    * - `absent`: it is not the kind of table that can be replicated, or a publication that firn did not make omits it.
    * - `access`: it cannot be published or copied, though a table that was copied before can go on following.
-   * - `remark`: it is replicated, in part.
+   * - `remark`: it is replicated, but a column is missing.
    */
   readonly kind: 'unfit' | 'absent' | 'access' | 'remark';
 }

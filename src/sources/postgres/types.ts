@@ -131,7 +131,7 @@ export class Types {
     return { type, modifier: type === OID.money && row ? row.modifier : modifier };
   }
 
-  /** The enum labels and composite fields that a type's text is made from. Lose one, and stored values read anew. */
+  /** The enum labels and composite fields that a type's text is made from. If one goes, old rows read differently. */
   spellings(type: number): string[] {
     const row = this.#rows.get(type);
     if (!row) return [];

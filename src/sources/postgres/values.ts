@@ -59,7 +59,7 @@ function amountOf(text: string, scale: number): string {
   return /[-(]/.test(text) ? `-${amount}` : amount;
 }
 
-/** For a SQL_ASCII database, which vouches for nothing: a value that is not UTF-8 becomes NULL and a flaw. */
+/** For a SQL_ASCII database, which stores any bytes: a value that is not UTF-8 becomes NULL and an `InvalidValue`. */
 export function guarded(codec: Codec, column: number, invalidValues: InvalidValue[]): Codec {
   return (writer, data, start, end) => {
     if (isUtf8(data.subarray(start, end))) return codec(writer, data, start, end);

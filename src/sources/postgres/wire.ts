@@ -19,7 +19,8 @@ const COPYING: Pace = { readAhead: 1024 * 1024, gatherMs: 0 };
 
 /**
  * Borrows a session's socket for one COPY or replication command. The driver would make an object and an event of
- * every row; this hands over whole buffers, and stops reading when nobody takes them.
+ * every row; this hands over whole buffers, and stops reading when nobody takes them. Its timers watch
+ * a real socket, so they run on the system's time.
  */
 export class Wire {
   /** When bytes last came, or reading last resumed. */

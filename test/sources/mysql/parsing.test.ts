@@ -49,8 +49,9 @@ test('a spool gives back exactly the events that were not withdrawn, whatever th
       const [table, at] = [tables[each.shape % 2] ?? tables[0], spool.count];
       const [after, transaction] = [imageOf([String(at).repeat(each.size)]), { time: at }];
       const change: Change = { kind: 'insert', table, before: null, after, transaction, file: 'f', offset: at || null };
-      const flawed = { ...change, invalidValues: [{ column: 0, reason: 'bad', original: 'ff' }] };
-      const event = [change, flawed, { kind: 'fill', table, column: 0, value: '1' } as const][each.shape % 3] ?? change;
+      const invalid = { ...change, invalidValues: [{ column: 0, reason: 'bad', original: 'ff' }] };
+      const event =
+        [change, invalid, { kind: 'fill', table, column: 0, value: '1' } as const][each.shape % 3] ?? change;
       kept.push({ at, event });
       spool.push(event);
     }
