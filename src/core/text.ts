@@ -25,3 +25,11 @@ function firstBadLine(bytes: Buffer): number {
   const lines = bytes.toString('latin1').split(/\r\n?|\n/);
   return 1 + lines.findIndex((line) => line.includes('\0') || !isUtf8(Buffer.from(line, 'latin1')));
 }
+
+/**
+ * `É` can be saved as one character or as `E` and an accent. Both look the same, so both name the same thing. This
+ * returns the text as it is and in each of those forms.
+ */
+export function unicodeForms(text: string): string[] {
+  return [...new Set([text, text.normalize('NFC'), text.normalize('NFD')])];
+}

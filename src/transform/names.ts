@@ -1,4 +1,5 @@
 import type { NamePart, SourceName } from '../core/table.ts';
+import { unicodeForms } from '../core/text.ts';
 import type { NamePattern } from './settings.ts';
 
 export function isWildcard(part: NamePart): boolean {
@@ -8,14 +9,6 @@ export function isWildcard(part: NamePart): boolean {
 /** Whether a pattern spells out one name. A wildcard in the catalog, which is dropped anyway, does not count. */
 export function isLiteral(pattern: NamePattern, partsThatCount = 2): boolean {
   return pattern.parts !== undefined && !pattern.parts.slice(-partsThatCount).some(isWildcard);
-}
-
-/**
- * `É` can be saved as one character or as `E` and an accent. Both look the same, so both name the same thing. This
- * returns the text as it is and in each of those forms.
- */
-function unicodeForms(text: string): string[] {
-  return [...new Set([text, text.normalize('NFC'), text.normalize('NFD')])];
 }
 
 /** A cache of a pure function, so sharing it between pipelines changes no result. */

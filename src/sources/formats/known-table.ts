@@ -1,4 +1,5 @@
 import type { SourceName } from '../../core/table.ts';
+import { unicodeForms } from '../../core/text.ts';
 import { DeclaredColumns, type RowSchema } from './connect-schema.ts';
 import { type FormatTraits, InferredColumns } from './inferred-columns.ts';
 import type { DecoderSettings } from './record.ts';
@@ -8,7 +9,7 @@ import type { ColumnBinder } from './row.ts';
 export class KnownTable {
   readonly name: SourceName;
   readonly wanted: boolean;
-  /** As the user declared them. */
+  /** The names of the key columns that the user declared, each in all its Unicode forms. */
   readonly keys: readonly string[] | undefined;
   readonly #traits: FormatTraits;
   #inferred: InferredColumns | undefined;
@@ -17,7 +18,7 @@ export class KnownTable {
   constructor(name: SourceName, settings: DecoderSettings, traits: FormatTraits) {
     this.name = name;
     this.wanted = settings.selection.table(name);
-    this.keys = settings.selection.keys?.(name);
+    this.keys = settings.selection.keys?.(name)?.flatMap(unicodeForms);
     this.#traits = traits;
   }
 

@@ -158,6 +158,11 @@ describe('a PostgreSQL before image', () => {
     expect(full.before).toEqual({ id: '1', name: 'a', count: '0', note: null });
   });
 
+  test('keeps a key that was declared with a combining accent', () => {
+    const records = new Records({ selection: { ...KEYED_BY_ID, keys: () => ['numéro'.normalize('NFD')] } });
+    expect(records.change(debezium('d', { numéro: 7, name: '' }, null)).before).toEqual({ numéro: '7' });
+  });
+
   test('draws one warning if no key is known', () => {
     const records = new Records();
     for (const record of [padded, padded]) records.change(record);
