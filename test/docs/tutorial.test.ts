@@ -5,7 +5,8 @@ import { chmodSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { text } from 'node:stream/consumers';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
+import { load } from '../config/load.ts';
 import { eventually, rowsOf } from '../support/firn.ts';
 import { freePort, postgresBin } from '../support/postgres.ts';
 
@@ -24,6 +25,7 @@ interface Step {
   readonly output: string | undefined;
 }
 
+const PAGE = readFileSync('docs/tutorial.md', 'utf8');
 const STEP = /(?:<!-- test: (.+) -->\n)?```sh\n([^`]+)```\n(?:\n```text\n([^`]+)```)?/g;
 const NOBODY = process.getuid?.() === 0 ? { uid: 65534, gid: 65534 } : {};
 
@@ -37,12 +39,12 @@ class Machine implements AsyncDisposable {
   readonly #env: NodeJS.ProcessEnv;
   #background: ChildProcess | undefined;
 
-  constructor(port: number) {
+  constructor(postgresPrograms: string, port: number) {
     // The server's user writes here too.
     chmodSync(this.folder, 0o1777);
     const launcher = `#!/bin/sh\nexec '${process.execPath}' '${process.env.FIRN_TEST_BINARY}' "$@"\n`;
     writeFileSync(join(this.folder, 'firn'), launcher, { mode: 0o755 });
-    const PATH = [this.folder, postgresBin(15), process.env.PATH].join(delimiter);
+    const PATH = [this.folder, postgresPrograms, process.env.PATH].join(delimiter);
     this.#env = { PATH, HOME: this.folder, PGHOST: '127.0.0.1', PGPORT: String(port), PGUSER: 'postgres' };
   }
 
@@ -84,10 +86,11 @@ class Machine implements AsyncDisposable {
 }
 
 test("the tutorial's commands print what it shows, and leave a repaired replica", async () => {
-  const steps = stepsOf(readFileSync('docs/tutorial.md', 'utf8')).filter(({ directive }) => directive !== 'skip');
-  await using machine = new Machine(await freePort());
+  const steps = stepsOf(PAGE).filter(({ directive }) => directive !== 'skip');
+  await using machine = new Machine(postgresBin(15), await freePort());
   for (const step of steps) await machine.follow(step);
 
+  // The pipeline is torn down, so these settings serve only to open its DuckDB file.
   const reader = join(machine.folder, 'reader.properties');
   writeFileSync(reader, 'firn.name=shop\nfirn.source=trail\nfirn.source.path=unused\n');
   expect(await rowsOf(reader, 'SELECT id, total, status FROM public.orders ORDER BY id')).toEqual([
@@ -95,4 +98,12 @@ test("the tutorial's commands print what it shows, and leave a repaired replica"
     { id: '3', total: '120.50', status: 'paid' },
     { id: '4', total: '7.25', status: 'new' },
   ]);
+});
+
+test("the tutorial's Snowflake properties load with no warning", () => {
+  vi.stubEnv('PGPORT', '5544');
+  vi.stubEnv('KEY_PASSPHRASE', 'a-passphrase');
+  const [, properties = ''] = /cat > snowflake\.properties <<'END'\n(.+?)\nEND/s.exec(PAGE) ?? [];
+  expect(properties).toContain('connectionURL');
+  expect(load([properties]).notices.filter(({ level }) => level !== 'info')).toEqual([]);
 });
