@@ -1,4 +1,5 @@
 import { resolve, sep } from 'node:path';
+import { NotUtf8Error } from '../core/text.ts';
 import { readText, reasonOf } from './properties.ts';
 import type { KeyOptions } from './section.ts';
 
@@ -97,6 +98,7 @@ function fromFile(path: string): string {
   try {
     return readText(path).replace(/(?<![\r\n])[\r\n]+$/, '');
   } catch (error) {
-    throw new ValueProblem(`needs the file ${path}, but ${reasonOf(error)}`, 'Correct the path or its permissions.');
+    const fix = error instanceof NotUtf8Error ? 'Save the file as UTF-8.' : 'Correct the path or its permissions.';
+    throw new ValueProblem(`needs the file ${path}, but ${reasonOf(error)}`, fix);
   }
 }

@@ -3,7 +3,7 @@ import { type ImageWriter, MISSING } from '../core/image.ts';
 import { type Column, qualifiedName, type Table } from '../core/table.ts';
 import { ChangeView } from './change-view.ts';
 import { commitTimeFormatter } from './expression/environment.ts';
-import type { Emit, MappingState } from './ledger.ts';
+import type { Emit, MappingState } from './mapping-state.ts';
 import { indexOfName } from './names.ts';
 import { type MappingContext, mismatch } from './output-columns.ts';
 import type { Warn } from './warnings.ts';

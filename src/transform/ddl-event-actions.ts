@@ -2,7 +2,7 @@ import { FirnError } from '../core/error.ts';
 import type { Ddl } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import { qualifiedName, type SourceName, type Table } from '../core/table.ts';
-import type { MappingState } from './ledger.ts';
+import type { MappingState } from './mapping-state.ts';
 import { matches } from './names.ts';
 import type { DdlRule } from './params/rules.ts';
 

@@ -3,7 +3,7 @@ import type { Fill } from '../core/event.ts';
 import { cellsOf, imageOf } from '../core/image.ts';
 import { qualifiedName } from '../core/table.ts';
 import { ChangeView } from './change-view.ts';
-import type { Emit } from './ledger.ts';
+import type { Emit } from './mapping-state.ts';
 import type { TableMapper } from './table-mapper.ts';
 
 /**

@@ -12,8 +12,8 @@ import { qualifiedName, type SourceName, type Table } from '../core/table.ts';
 import { ChangeLog, type ChangeLogOptions } from './change-log.ts';
 import type { DdlEventActions } from './ddl-event-actions.ts';
 import { mapFill } from './fills.ts';
-import { type Emit, MappingState } from './ledger.ts';
 import type { MapCompiler } from './map-compiler.ts';
+import { type Emit, MappingState } from './mapping-state.ts';
 import { WITHHELD } from './privacy.ts';
 import type { TableMapper } from './table-mapper.ts';
 

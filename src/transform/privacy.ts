@@ -3,7 +3,7 @@ import { distance } from 'fastest-levenshtein';
 import { FirnError } from '../core/error.ts';
 import type { Finding } from '../core/finding.ts';
 import { type Column, qualifiedName, type SourceName, type Table } from '../core/table.ts';
-import type { MappingState } from './ledger.ts';
+import type { MappingState } from './mapping-state.ts';
 import { isLiteral, matches } from './names.ts';
 import type { MappingSettings, NamePattern } from './settings.ts';
 import type { Warn } from './warnings.ts';

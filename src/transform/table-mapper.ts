@@ -3,7 +3,7 @@ import type { Image } from '../core/image.ts';
 import type { Table } from '../core/table.ts';
 import { ChangeView } from './change-view.ts';
 import type { FilterResult, Filters } from './filters.ts';
-import type { Emit } from './ledger.ts';
+import type { Emit } from './mapping-state.ts';
 import type { MappingContext, OutputColumns } from './output-columns.ts';
 import type { MapRule, Operation } from './params/rules.ts';
 import { type Projected, Projection } from './projection.ts';

@@ -8,9 +8,9 @@ import { writeSegment } from '../../src/batch/segment.ts';
 import { AppendFold } from '../../src/batch/unkeyed.ts';
 import { Lens, viewOf } from '../../src/core/bytes.ts';
 import { Cells, cellsOf, ImageWriter, imageOf } from '../../src/core/image.ts';
-import { scaled } from '../../src/sources/formats/spelling.ts';
+import { scaled } from '../../src/sources/formats/value-text.ts';
 import { BIG } from '../../src/sources/goldengate/trail/binary/tokens.ts';
-import { readingOf } from '../../src/sources/goldengate/trail/binary/values.ts';
+import { columnDecoderOf } from '../../src/sources/goldengate/trail/binary/values.ts';
 import { parseType } from '../../src/targets/duckdb/dialect.ts';
 import { Folder } from '../support/folder.ts';
 
@@ -74,7 +74,7 @@ test("a binary trail's integer is spelled the same whether or not it is small", 
     fc.property(values, fc.nat(38), (value, scale) => {
       const [writer, data] = [new ImageWriter(), Buffer.alloc(8)];
       data.writeBigInt64BE(value);
-      readingOf({ name: 'N', code: 134, subtype: 0, nativeType: 0, scale, encoding: 'utf8' }).read(
+      columnDecoderOf({ name: 'N', code: 134, subtype: 0, nativeType: 0, scale, encoding: 'utf8' }).read(
         data,
         0,
         8,

@@ -37,8 +37,7 @@ describe('a properties file', () => {
   });
 
   test.for([
-    ['UTF-16, as PowerShell writes it', Buffer.from('\uFEFFgrün\r\n', 'utf16le')],
-    ['Latin-1', Buffer.from('grün\n', 'latin1')],
+    ['UTF-8 with CRLF', Buffer.from('grün\r\n')],
     ['UTF-8 with a byte-order mark', Buffer.from('\uFEFFgrün')],
   ] as const)('takes a value from a file in %s', ([, bytes]) => {
     using folder = new Folder();

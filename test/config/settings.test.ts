@@ -43,13 +43,9 @@ test.each([
 
 describe('a file as people save it', () => {
   const text = 'firn.source=trail\nfirn.source.path=données\nfirn.onBadValue=stop\n';
-  const utf16 = Buffer.from(`\uFEFF${text}`, 'utf16le');
   test.each([
     ['a byte-order mark and CRLF', Buffer.from(`\uFEFF${text.replaceAll('\n', '\r\n')}`)],
     ['CR alone', Buffer.from(text.replaceAll('\n', '\r'))],
-    ['UTF-16LE', utf16],
-    ['UTF-16BE', Buffer.from(utf16).swap16()],
-    ['Latin-1', Buffer.from(text, 'latin1')],
     [
       'odd case and spacing',
       Buffer.from(' FIRN.Source = TRAIL  \nfirn.source.PATH: donn\\u00e9es \nfirn.onbadvalue Stop'),
@@ -64,7 +60,7 @@ describe('a file as people save it', () => {
   });
 
   test('is refused as UTF-16 with no byte-order mark', () => {
-    expect(() => load(Buffer.from(text, 'utf16le'))).toThrow(/UTF-16 with no byte-order mark/);
+    expect(() => load(Buffer.from(text, 'utf16le'))).toThrow(/not UTF-8 at line 1 .*save it as UTF-8/);
   });
 
   test.each(['users\\dirdat\\tr', 'users\\\\dirdat\\\\tr'])('may have the Windows path %s', (path) => {

@@ -4,8 +4,8 @@ import { type Change, type SourceEvent, timestampOf } from '../../core/event.ts'
 import { cellsOf, type Image } from '../../core/image.ts';
 import { qualifiedName, type Table, type ValueType } from '../../core/table.ts';
 import { visible } from '../../core/visible.ts';
-import { describeBookmark, parseBookmark } from '../../sources/goldengate/trail/bookmark.ts';
 import type { Break, Inspection } from '../../sources/goldengate/trail/inspection.ts';
+import { describeTrailPosition, parseTrailPosition } from '../../sources/goldengate/trail/position.ts';
 
 /** What `--json` prints for an event, and its line of text. */
 type Entry = readonly [fields: object, text: () => string];
@@ -18,7 +18,7 @@ export async function dump(inspection: Inspection, json: boolean): Promise<void>
 
   function* entriesOf(event: SourceEvent | Break): Generator<Entry> {
     if (event.kind === 'commit') {
-      const position = event.position && describeBookmark(parseBookmark(event.position));
+      const position = event.position && describeTrailPosition(parseTrailPosition(event.position));
       if (open) yield [{ kind: 'commit', position }, () => `commit   ${position}`];
     } else if (event.kind === 'abort') {
       yield [{ kind: 'abort' }, () => 'abort    Extract restarted, and writes any open transaction again'];

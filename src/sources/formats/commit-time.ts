@@ -1,7 +1,7 @@
 import type { Micros } from '../../core/event.ts';
 import { BytePattern } from './byte-pattern.ts';
 import { formatError } from './errors.ts';
-import { INTEGER, type Tape, type Token } from './tape.ts';
+import { INTEGER, type JsonIndex, type JsonToken } from './json-index.ts';
 
 const TIMESTAMP = /^(\d{4})[-/](\d\d)[-/](\d\d)[ T:](\d\d):(\d\d):([0-5]\d)(?:[.,](\d+))? ?(Z|[+-]\d\d(?::?\d\d)?)?$/;
 const OFFSET = /^([+-])(\d\d):?(\d\d)?$/;
@@ -19,22 +19,22 @@ export class CommitTimes {
   }
 
   /** Null if the value is not a time. */
-  read(tape: Tape, token: Token): Micros | null {
-    const start = tape.start(token);
-    const end = tape.end(token);
-    if (end - start > MINUTE && this.#minute?.isAt(tape.view, start, start + MINUTE)) {
-      const micros = microsOfSeconds(tape.bytes, start + MINUTE, end);
+  read(json: JsonIndex, token: JsonToken): Micros | null {
+    const start = json.start(token);
+    const end = json.end(token);
+    if (end - start > MINUTE && this.#minute?.isAt(json.view, start, start + MINUTE)) {
+      const micros = microsOfSeconds(json.bytes, start + MINUTE, end);
       if (micros >= 0) return this.#minuteStart + micros;
     }
-    if (tape.kind(token) === INTEGER) return microsOfEpoch(Number(tape.text(token)));
-    const [, year, month, day, hour, minute, second, fraction = '', zone] = TIMESTAMP.exec(tape.text(token)) ?? [];
+    if (json.kind(token) === INTEGER) return microsOfEpoch(Number(json.text(token)));
+    const [, year, month, day, hour, minute, second, fraction = '', zone] = TIMESTAMP.exec(json.text(token)) ?? [];
     const local = Date.parse(`${year}-${month}-${day}T${hour}:${minute}:00Z`);
     // `Date.parse` takes 30 February for a day in March.
     if (!year || new Date(local).getUTCDate() !== Number(day)) return null;
     const offset = zone ? fixedOffset(zone) : this.#offsetAt(local - this.#offsetAt(local));
     const minuteStart = (local - offset) * 1000;
     if (!zone) {
-      this.#minute = new BytePattern(tape.bytes.subarray(start, start + MINUTE));
+      this.#minute = new BytePattern(json.bytes.subarray(start, start + MINUTE));
       this.#minuteStart = minuteStart;
     }
     return minuteStart + Number(second) * 1e6 + Number(fraction.slice(0, 6).padEnd(6, '0'));

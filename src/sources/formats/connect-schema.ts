@@ -5,9 +5,9 @@ import { type ConnectField, type ConnectType, connectTypeOf } from './connect-ty
 import { RecordFault } from './fault.ts';
 import { typeOfValueClasses, valueClassOf } from './inference.ts';
 import type { FormatTraits } from './inferred-columns.ts';
+import { type JsonIndex, type JsonToken, OBJECT } from './json-index.ts';
 import { ByteCache, MemberNames, Members } from './members.ts';
 import type { ColumnBinder, ColumnBinding, RowTokens } from './row.ts';
-import { OBJECT, type Tape, type Token } from './tape.ts';
 
 const Field: z.ZodType<ConnectField> = z.object({
   type: z.string(),
@@ -31,11 +31,11 @@ export interface RowSchema {
 
 /** Every record repeats its schema, so each is parsed once and then known by its bytes. */
 export class ConnectSchemas {
-  readonly #cache = new ByteCache(4096, (tape, token) => rowSchemaOf(JSON.parse(tape.text(token))));
+  readonly #cache = new ByteCache(4096, (json, token) => rowSchemaOf(JSON.parse(json.text(token))));
 
   /** Undefined if the record has no schema, or one that describes no row. */
-  get(tape: Tape, token: Token): RowSchema | undefined {
-    return tape.kind(token) === OBJECT ? this.#cache.get(tape, token) : undefined;
+  get(json: JsonIndex, token: JsonToken): RowSchema | undefined {
+    return json.kind(token) === OBJECT ? this.#cache.get(json, token) : undefined;
   }
 }
 
@@ -79,14 +79,14 @@ export class DeclaredColumns implements ColumnBinder {
     this.#table = previous ? previous.#table : undefined;
   }
 
-  load(tape: Tape, rows: RowTokens): ColumnBinding {
-    this.#after.load(tape, rows.after);
-    this.#before.load(tape, rows.before);
+  load(json: JsonIndex, rows: RowTokens): ColumnBinding {
+    this.#after.load(json, rows.after);
+    this.#before.load(json, rows.before);
     const listed = this.schema.columns.length;
     for (let id = listed; id < this.#names.list.length; id++) {
       const known = this.#unlistedValueClasses[id - listed];
       const valueClasses =
-        (known ?? 0) | valueClassOf(tape, this.#after.get(id)) | valueClassOf(tape, this.#before.get(id));
+        (known ?? 0) | valueClassOf(json, this.#after.get(id)) | valueClassOf(json, this.#before.get(id));
       this.#unlistedValueClasses[id - listed] = valueClasses;
       if (valueClasses !== known) this.#binding = undefined;
     }

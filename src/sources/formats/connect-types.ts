@@ -1,9 +1,9 @@
 import { isLosslessNumber, LosslessNumber, parse, stringify } from 'lossless-json';
 import type { ValueType } from '../../core/table.ts';
 import { ValueFault } from './fault.ts';
+import { ARRAY, BOOLEAN, OBJECT } from './json-index.ts';
 import type { Convert } from './row.ts';
-import { dateOfDays, scaled, timeOfTicks, timestampOfTicks } from './spelling.ts';
-import { ARRAY, BOOLEAN, OBJECT } from './tape.ts';
+import { dateOfDays, scaled, timeOfTicks, timestampOfTicks } from './value-text.ts';
 
 export interface ConnectField {
   readonly type: string;
@@ -79,9 +79,9 @@ const LOGICAL = new Map<string, Reading>([
 export function connectTypeOf(field: ConnectField): ConnectType {
   const [type, spell] = readingOf(field);
   if (!spell) return { type };
-  const convert: Convert = (tape, token) => {
-    const [kind, text] = [tape.kind(token), tape.text(token)];
-    if (tape.isString(token)) return spell(text);
+  const convert: Convert = (json, token) => {
+    const [kind, text] = [json.kind(token), json.text(token)];
+    if (json.isString(token)) return spell(text);
     return spell(kind === OBJECT || kind === ARRAY || kind === BOOLEAN ? parsed(text) : new LosslessNumber(text));
   };
   return { type, convert };

@@ -4,12 +4,12 @@ import { qualifiedName, type SourceName, type Table } from '../../core/table.ts'
 import type { RowSchema } from './connect-schema.ts';
 import { digest } from './digest.ts';
 import { RecordFault } from './fault.ts';
+import { ABSENT, INTEGER, type JsonIndex, type JsonToken, NULL } from './json-index.ts';
 import { KnownTable } from './known-table.ts';
 import { idsOf, MemberNames, Members } from './members.ts';
 import { Placeholder } from './placeholder.ts';
-import { type Decoded, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
+import { type DecodedRecord, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
 import { type RowTokens, RowWriter, rowTokensOf } from './row.ts';
-import { ABSENT, INTEGER, NULL, type Tape, type Token } from './tape.ts';
 
 const OPERATIONS = new Map<string, Change['kind']>([
   ['r', 'read'],
@@ -47,16 +47,22 @@ export class DebeziumJson {
     this.#placeholder = new Placeholder(settings.placeholder);
   }
 
-  change(tape: Tape, record: Members, schema: RowSchema | undefined, context: RecordContext, into: Decoded): void {
-    const op = tape.text(record.get(ENVELOPE.op));
-    const source = this.#source.load(tape, record.get(ENVELOPE.source));
-    const transaction = this.#transaction(tape, record);
+  change(
+    json: JsonIndex,
+    record: Members,
+    schema: RowSchema | undefined,
+    context: RecordContext,
+    into: DecodedRecord,
+  ): void {
+    const op = json.text(record.get(ENVELOPE.op));
+    const source = this.#source.load(json, record.get(ENVELOPE.source));
+    const transaction = this.#transaction(json, record);
     into.transaction = transaction;
     // A whole snapshot shares one transaction id, and need not be applied in one piece.
     if (op !== 'r') into.group = transaction.id;
     // A message that an application wrote to PostgreSQL's log belongs to no table.
     if (op === 'm') return;
-    const name = this.#name(tape) ?? context.table ?? nameOfSchema(schema);
+    const name = this.#name(json) ?? context.table ?? nameOfSchema(schema);
     if (!name) throw new RecordFault('The record has no member "source.table" that names its table');
     const known = this.#table(name);
     into.table = known.name;
@@ -66,22 +72,22 @@ export class DebeziumJson {
     if (!known.wanted) return;
 
     const [beforeRow, afterRow] = [record.get(ENVELOPE.before), record.get(ENVELOPE.after)];
-    this.#placeholder.mark(tape, beforeRow);
-    const incomplete = this.#placeholder.mark(tape, afterRow);
-    const connector = tape.optional(source.get(SOURCE.connector));
-    const pairing = () => `${qualifiedName(name)} ${tape.text(source.get(SOURCE.lsn) || source.get(SOURCE.scn))}`;
+    this.#placeholder.mark(json, beforeRow);
+    const incomplete = this.#placeholder.mark(json, afterRow);
+    const connector = json.optional(source.get(SOURCE.connector));
+    const pairing = () => `${qualifiedName(name)} ${json.text(source.get(SOURCE.lsn) || source.get(SOURCE.scn))}`;
     // A key change arrives as a delete and a create. No real insert holds a placeholder, so this create needs the
     // deleted row's values.
     const held = context.heldDelete;
     const joins = kind === 'insert' && incomplete && held?.pairing === pairing() && held.group === into.group;
     if (joins) kind = 'update';
 
-    const rows = rowTokensOf(tape, kind, beforeRow, afterRow, known.keys ? undefined : context.keys);
-    if (rows.before && connector === 'postgresql') this.#hideDummies(tape, rows, known, context);
-    const binding = known.binder(schema).load(tape, rows);
+    const rows = rowTokensOf(json, kind, beforeRow, afterRow, known.keys ? undefined : context.keys);
+    if (rows.before && connector === 'postgresql') this.#hideDummies(json, rows, known, context);
+    const binding = known.binder(schema).load(json, rows);
     const { table } = binding;
-    const before = joins ? beforeAs(table, held.event as Change) : this.#writer.before(tape, binding, rows);
-    const after = this.#writer.after(tape, binding, rows);
+    const before = joins ? beforeAs(table, held.event as Change) : this.#writer.before(json, binding, rows);
+    const after = this.#writer.after(json, binding, rows);
     const { file, offset } = context;
     into.event = {
       kind,
@@ -96,40 +102,40 @@ export class DebeziumJson {
     };
     into.joined = joins;
     into.orphaned = kind === 'insert' && incomplete;
-    if (this.#settings.stamps && op !== 'r') this.#setIdentity(tape, record, into);
+    if (this.#settings.stamps && op !== 'r') this.#setIdentity(json, record, into);
     // COPY logs a page of rows at one LSN. Any other change has its own.
     into.alone = connector === 'postgresql' && op !== 'c';
     if (kind === 'delete' && connector !== 'mysql' && connector !== 'mariadb') into.pairing = pairing();
   }
 
-  schemaChange(tape: Tape, record: Members, context: RecordContext, into: Decoded): void {
-    this.#source.load(tape, record.get(ENVELOPE.source));
-    into.transaction = this.#transaction(tape, record);
-    const statement = tape.optional(record.get(ENVELOPE.ddl)) ?? '';
-    into.event = { kind: 'ddl', statement, object: this.#name(tape) ?? null, place: placeOfRecord(context) };
+  schemaChange(json: JsonIndex, record: Members, context: RecordContext, into: DecodedRecord): void {
+    this.#source.load(json, record.get(ENVELOPE.source));
+    into.transaction = this.#transaction(json, record);
+    const statement = json.optional(record.get(ENVELOPE.ddl)) ?? '';
+    into.event = { kind: 'ddl', statement, object: this.#name(json) ?? null, place: placeOfRecord(context) };
   }
 
   /** `transaction.id` comes last: PostgreSQL's ends in an LSN, which differs from one record to the next. */
-  #transaction(tape: Tape, record: Members): Transaction {
-    const text = (id: number) => tape.optional(this.#source.get(id)) || undefined;
-    const count = (token: Token) => (tape.kind(token) === INTEGER ? Number(tape.text(token)) : 0);
+  #transaction(json: JsonIndex, record: Members): Transaction {
+    const text = (id: number) => json.optional(this.#source.get(id)) || undefined;
+    const count = (token: JsonToken) => (json.kind(token) === INTEGER ? Number(json.text(token)) : 0);
     const millis = () => count(this.#source.get(SOURCE.ts_ms)) || count(record.get(ENVELOPE.ts_ms));
     const time = count(this.#source.get(SOURCE.ts_us)) || millis() * 1000;
     const csn = text(SOURCE.commit_scn) ?? text(SOURCE.commit_lsn) ?? text(SOURCE.gtid);
-    const block = this.#block.load(tape, record.get(ENVELOPE.transaction));
-    const id = text(SOURCE.txId) ?? csn ?? tape.optional(block.get(0));
+    const block = this.#block.load(json, record.get(ENVELOPE.transaction));
+    const id = text(SOURCE.txId) ?? csn ?? json.optional(block.get(0));
     return { time: time > 0 && Number.isSafeInteger(time) ? time : null, id, csn };
   }
 
   /** Sets the log position and the digest by which a duplicate of the record is recognised. */
-  #setIdentity(tape: Tape, record: Members, into: Decoded): void {
+  #setIdentity(json: JsonIndex, record: Members, into: DecodedRecord): void {
     const source = this.#source;
-    const text = (id: number) => tape.optional(source.get(id));
+    const text = (id: number) => json.optional(source.get(id));
     const place = text(SOURCE.lsn) ?? text(SOURCE.pos) ?? text(SOURCE.scn) ?? text(SOURCE.change_lsn);
     if (place === undefined) return;
     const file = Number(/\d+$/.exec(text(SOURCE.file) ?? '')?.[0] ?? 0);
     into.sequence = /^\d{1,20}$/.test(place) ? file * 2 ** 32 + Number(place) : 0;
-    const add = (sum: number, token: Token) => digest(tape.view, tape.start(token), tape.end(token), sum);
+    const add = (sum: number, token: JsonToken) => digest(json.view, json.start(token), json.end(token), sum);
     const members = [
       record.get(ENVELOPE.op),
       record.get(ENVELOPE.before),
@@ -139,8 +145,8 @@ export class DebeziumJson {
     into.digest = IDENTITY.reduce((sum, id) => add(sum, source.get(id)), members.reduce(add, 0));
   }
 
-  #name(tape: Tape): SourceName | undefined {
-    const text = (id: number) => tape.optional(this.#source.get(id)) || undefined;
+  #name(json: JsonIndex): SourceName | undefined {
+    const text = (id: number) => json.optional(this.#source.get(id)) || undefined;
     const [database, schema, name] = [text(SOURCE.db), text(SOURCE.schema), text(SOURCE.table)];
     if (name === undefined) return undefined;
     if (schema && database) return { catalog: database, schema, name };
@@ -161,17 +167,17 @@ export class DebeziumJson {
    * Under the default replica identity PostgreSQL logs only the key of an old row, and Debezium pads the rest with
    * nulls, zeros and empty strings. They are missing values, which only the key can tell from real ones.
    */
-  #hideDummies(tape: Tape, { before, keys: given }: RowTokens, known: KnownTable, context: RecordContext): void {
+  #hideDummies(json: JsonIndex, { before, keys: given }: RowTokens, known: KnownTable, context: RecordContext): void {
     const keys = (known.keys ?? given)?.map((key) => key.toLowerCase());
     if (keys ? keys.length === 0 : this.#warned.has(known)) return;
-    const others: Token[] = [];
-    for (let member = tape.first(before); member < tape.next(before); member = tape.next(member)) {
-      if (!keys?.includes(tape.name(member).toLowerCase())) others.push(member);
+    const others: JsonToken[] = [];
+    for (let member = json.first(before); member < json.next(before); member = json.next(member)) {
+      if (!keys?.includes(json.name(member).toLowerCase())) others.push(member);
     }
-    const isDummy = (token: Token) =>
-      tape.kind(token) === NULL || (tape.end(token) - tape.start(token) < 40 && DUMMY.test(tape.text(token)));
+    const isDummy = (token: JsonToken) =>
+      json.kind(token) === NULL || (json.end(token) - json.start(token) < 40 && DUMMY.test(json.text(token)));
     if (keys) {
-      if (others.every(isDummy)) for (const token of others) tape.setKind(token, ABSENT);
+      if (others.every(isDummy)) for (const token of others) json.setKind(token, ABSENT);
     } else if (others.some(isDummy)) {
       this.#warned.add(known);
       const { schema, name } = known.name;

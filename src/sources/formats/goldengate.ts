@@ -5,12 +5,12 @@ import type { RowSchema } from './connect-schema.ts';
 import { effectOf, ROWS_MOVED } from './ddl-effect.ts';
 import { digest } from './digest.ts';
 import { RecordFault } from './fault.ts';
+import { type JsonIndex, type JsonToken, NULL, OBJECT, STRING } from './json-index.ts';
 import { KnownTable } from './known-table.ts';
 import { ByteCache, type Members } from './members.ts';
-import { type Decoded, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
+import { type DecodedRecord, type DecoderSettings, ENVELOPE, placeOfRecord, type RecordContext } from './record.ts';
 import { RowWriter, rowTokensOf } from './row.ts';
 import { parseTableName } from './table-name.ts';
-import { NULL, OBJECT, STRING, type Tape, type Token } from './tape.ts';
 
 const OPERATIONS = spellings<'insert' | 'update' | 'delete' | 'truncate' | 'ddl'>({
   insert: ['I', 'INSERT'],
@@ -20,7 +20,7 @@ const OPERATIONS = spellings<'insert' | 'update' | 'delete' | 'truncate' | 'ddl'
   ddl: ['DDL'],
 });
 
-export const BOUNDARIES = spellings<NonNullable<Decoded['boundary']>>({
+export const BOUNDARIES = spellings<NonNullable<DecodedRecord['boundary']>>({
   first: ['0', 'B', 'BEGIN', 'FIRST'],
   middle: ['1', 'M', 'MIDDLE'],
   last: ['2', 'E', 'END', 'LAST'],
@@ -38,9 +38,9 @@ export class GoldenGateJson {
   readonly #writer = new RowWriter();
   readonly #tables = new Map<string, KnownTable>();
   readonly #storedAsKeyless = new Set<KnownTable>();
-  readonly #tableNames = new ByteCache(65_536, (tape, token) => this.#table(parseTableName(tape.text(token))));
-  readonly #operations = new ByteCache(64, (tape, token) => lookUp(OPERATIONS, 'op_type', tape.text(token)));
-  readonly #boundaries = new ByteCache(64, (tape, token) => lookUp(BOUNDARIES, 'txind', tape.text(token)));
+  readonly #tableNames = new ByteCache(65_536, (json, token) => this.#table(parseTableName(json.text(token))));
+  readonly #operations = new ByteCache(64, (json, token) => lookUp(OPERATIONS, 'op_type', json.text(token)));
+  readonly #boundaries = new ByteCache(64, (json, token) => lookUp(BOUNDARIES, 'txind', json.text(token)));
   readonly #keys = new ByteCache(65_536, keysOf);
   #warnedOfTime = false;
 
@@ -49,16 +49,22 @@ export class GoldenGateJson {
     this.#times = new CommitTimes(settings.timeZone);
   }
 
-  decode(tape: Tape, record: Members, schema: RowSchema | undefined, context: RecordContext, into: Decoded): void {
-    const tokens = tokensOf(tape, record.get(ENVELOPE.tokens));
-    const transaction = this.#readHeader(tape, record, tokens, context, into);
+  decode(
+    json: JsonIndex,
+    record: Members,
+    schema: RowSchema | undefined,
+    context: RecordContext,
+    into: DecodedRecord,
+  ): void {
+    const tokens = tokensOf(json, record.get(ENVELOPE.tokens));
+    const transaction = this.#readHeader(json, record, tokens, context, into);
 
     const name = record.get(ENVELOPE.table);
-    const known = tape.isString(name) ? this.#tableNames.get(tape, name) : context.table && this.#table(context.table);
+    const known = json.isString(name) ? this.#tableNames.get(json, name) : context.table && this.#table(context.table);
     into.table = known?.name;
-    let kind = this.#operations.get(tape, record.get(ENVELOPE.op_type));
+    let kind = this.#operations.get(json, record.get(ENVELOPE.op_type));
     if (kind === 'ddl') {
-      const statement = tape.optional(record.get(ENVELOPE.ddl)) ?? '';
+      const statement = json.optional(record.get(ENVELOPE.ddl)) ?? '';
       const effect = effectOf(statement);
       if (!effect || known?.wanted === false) {
         into.event = { kind, statement, object: known?.name ?? null, place: placeOfRecord(context) };
@@ -72,12 +78,12 @@ export class GoldenGateJson {
     if (!known.wanted) return;
 
     const keyList = record.get(ENVELOPE.primary_keys);
-    const keys = tape.kind(keyList) > NULL ? this.#keys.get(tape, keyList) : context.keys;
-    const rows = rowTokensOf(tape, kind, record.get(ENVELOPE.before), record.get(ENVELOPE.after), keys);
-    const binding = known.binder(schema).load(tape, rows);
+    const keys = json.kind(keyList) > NULL ? this.#keys.get(json, keyList) : context.keys;
+    const rows = rowTokensOf(json, kind, record.get(ENVELOPE.before), record.get(ENVELOPE.after), keys);
+    const binding = known.binder(schema).load(json, rows);
     const { table } = binding;
-    const before = this.#writer.before(tape, binding, rows);
-    const after = this.#writer.after(tape, binding, rows);
+    const before = this.#writer.before(json, binding, rows);
+    const after = this.#writer.after(json, binding, rows);
     const { file, offset } = context;
     into.event = {
       kind,
@@ -93,28 +99,28 @@ export class GoldenGateJson {
     // Store that the table has no real key. After a restart the first record may be a delete, which cannot show that.
     if (table.key?.length === 0 && keys?.length && !this.#storedAsKeyless.has(known)) {
       this.#storedAsKeyless.add(known);
-      into.note = { kind: 'state', key: keylessStateKey(known.name), value: 'true' };
+      into.stateEntry = { kind: 'state', key: keylessStateKey(known.name), value: 'true' };
     }
   }
 
   /** Sets the record's transaction, its place in that transaction, and what identifies a duplicate of it. */
   #readHeader(
-    tape: Tape,
+    json: JsonIndex,
     record: Members,
     tokens: Map<string, string> | undefined,
     context: RecordContext,
-    into: Decoded,
+    into: DecodedRecord,
   ): Transaction {
-    const xid = tape.optional(record.get(ENVELOPE.xid)) || undefined;
-    const csn = tape.optional(record.get(ENVELOPE.csn)) || undefined;
-    const time = this.#time(tape, record.get(ENVELOPE.op_ts), context);
+    const xid = json.optional(record.get(ENVELOPE.xid)) || undefined;
+    const csn = json.optional(record.get(ENVELOPE.csn)) || undefined;
+    const time = this.#time(json, record.get(ENVELOPE.op_ts), context);
     const transaction = { time, id: xid ?? tokens?.get(XID_TOKEN), csn: csn ?? tokens?.get(CSN_TOKEN) };
     into.transaction = transaction;
     into.group = xid ?? csn;
     const boundary = record.get(ENVELOPE.txind) || record.get(ENVELOPE.transInd);
-    if (tape.kind(boundary) > NULL) into.boundary = this.#boundaries.get(tape, boundary);
-    into.pos = posOf(tape, record.get(ENVELOPE.pos));
-    if (into.pos > 0) into.digest = digestOfRecord(tape, record, time);
+    if (json.kind(boundary) > NULL) into.boundary = this.#boundaries.get(json, boundary);
+    into.pos = posOf(json, record.get(ENVELOPE.pos));
+    if (into.pos > 0) into.digest = digestOfRecord(json, record, time);
     return transaction;
   }
 
@@ -130,9 +136,9 @@ export class GoldenGateJson {
     return known;
   }
 
-  #time(tape: Tape, token: Token, context: RecordContext): number | null {
-    if (tape.kind(token) <= NULL) return null;
-    const time = this.#times.read(tape, token);
+  #time(json: JsonIndex, token: JsonToken, context: RecordContext): number | null {
+    if (json.kind(token) <= NULL) return null;
+    const time = this.#times.read(json, token);
     if (time === null && !this.#warnedOfTime) {
       this.#warnedOfTime = true;
       const message = 'op_ts is not written as YYYY-MM-DD HH:MM:SS, so commit times and lag are unknown';
@@ -158,27 +164,27 @@ export function lookUp<T>(values: Map<string, T>, member: string, text: string):
   );
 }
 
-export function keysOf(tape: Tape, token: Token): readonly string[] {
-  const keys: unknown = tape.isString(token) ? undefined : JSON.parse(tape.text(token));
+export function keysOf(json: JsonIndex, token: JsonToken): readonly string[] {
+  const keys: unknown = json.isString(token) ? undefined : JSON.parse(json.text(token));
   if (Array.isArray(keys) && keys.every((key) => typeof key === 'string')) return [...new Set(keys)];
   throw new RecordFault('primary_keys is not a list of column names');
 }
 
-export function tokensOf(tape: Tape, object: Token): Map<string, string> | undefined {
-  if (tape.kind(object) !== OBJECT) return undefined;
+export function tokensOf(json: JsonIndex, object: JsonToken): Map<string, string> | undefined {
+  if (json.kind(object) !== OBJECT) return undefined;
   const tokens = new Map<string, string>();
-  for (let member = tape.first(object); member < tape.next(object); member = tape.next(member)) {
-    if (tape.kind(member) !== NULL) tokens.set(tape.name(member), tape.text(member));
+  for (let member = json.first(object); member < json.next(object); member = json.next(member)) {
+    if (json.kind(member) !== NULL) tokens.set(json.name(member), json.text(member));
   }
   return tokens;
 }
 
 /** Ten digits of file sequence and ten of offset. Rounding keeps their order, and the digest tells equal ones apart. */
-function posOf(tape: Tape, token: Token): number {
-  if (tape.kind(token) !== STRING || tape.end(token) - tape.start(token) !== 20) return 0;
+function posOf(json: JsonIndex, token: JsonToken): number {
+  if (json.kind(token) !== STRING || json.end(token) - json.start(token) !== 20) return 0;
   let pos = 0;
-  for (let at = tape.start(token), end = at + 20; at < end; at++) {
-    const digit = (tape.bytes[at] as number) - 0x30;
+  for (let at = json.start(token), end = at + 20; at < end; at++) {
+    const digit = (json.bytes[at] as number) - 0x30;
     if (digit < 0 || digit > 9) return 0;
     pos = pos * 10 + digit;
   }
@@ -186,13 +192,13 @@ function posOf(tape: Tape, token: Token): number {
 }
 
 /** `current_ts` is left out: it is the time of writing, which differs in a repeat. */
-function digestOfRecord(tape: Tape, record: Members, time: number | null): number {
-  let sum = (time ?? 0) ^ (tape.bytes[tape.start(record.get(ENVELOPE.op_type))] as number);
-  sum = digestOfValue(tape, record.get(ENVELOPE.table), sum);
-  sum = digestOfValue(tape, record.get(ENVELOPE.before), sum);
-  return digestOfValue(tape, record.get(ENVELOPE.after), sum);
+function digestOfRecord(json: JsonIndex, record: Members, time: number | null): number {
+  let sum = (time ?? 0) ^ (json.bytes[json.start(record.get(ENVELOPE.op_type))] as number);
+  sum = digestOfValue(json, record.get(ENVELOPE.table), sum);
+  sum = digestOfValue(json, record.get(ENVELOPE.before), sum);
+  return digestOfValue(json, record.get(ENVELOPE.after), sum);
 }
 
-function digestOfValue(tape: Tape, token: Token, seed: number): number {
-  return digest(tape.view, tape.start(token), tape.end(token), seed);
+function digestOfValue(json: JsonIndex, token: JsonToken, seed: number): number {
+  return digest(json.view, json.start(token), json.end(token), seed);
 }

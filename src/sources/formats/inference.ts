@@ -1,5 +1,15 @@
 import type { ValueType } from '../../core/table.ts';
-import { ARRAY, BOOLEAN, DECIMAL, ESCAPED, INTEGER, OBJECT, STRING, type Tape, type Token } from './tape.ts';
+import {
+  ARRAY,
+  BOOLEAN,
+  DECIMAL,
+  ESCAPED,
+  INTEGER,
+  type JsonIndex,
+  type JsonToken,
+  OBJECT,
+  STRING,
+} from './json-index.ts';
 
 // The classes of value that a column has held, as bit flags. Its type is the narrowest that holds them all.
 const INT64 = 1;
@@ -15,17 +25,17 @@ const LOB = 128;
 
 const LOB_BYTES = 8 << 20;
 
-export function valueClassOf(tape: Tape, token: Token): number {
-  const length = tape.end(token) - tape.start(token);
+export function valueClassOf(json: JsonIndex, token: JsonToken): number {
+  const length = json.end(token) - json.start(token);
   const size = length > LOB_BYTES ? LOB : 0;
-  switch (tape.kind(token)) {
+  switch (json.kind(token)) {
     case STRING:
     case ESCAPED:
       return TEXT | size;
     case INTEGER:
-      return length <= 18 ? INT64 : classOfInteger(tape.text(token));
+      return length <= 18 ? INT64 : classOfInteger(json.text(token));
     case DECIMAL:
-      return length <= 20 && !hasExponent(tape, token) ? FRACTION : classOfDecimal(tape.text(token));
+      return length <= 20 && !hasExponent(json, token) ? FRACTION : classOfDecimal(json.text(token));
     case BOOLEAN:
       return TRUTH;
     case OBJECT:
@@ -47,8 +57,8 @@ export function typeOfValueClasses(valueClasses: number): ValueType {
   return valueClasses & LOB ? { kind: 'text', lob: true } : { kind: 'text' };
 }
 
-function hasExponent(tape: Tape, token: Token): boolean {
-  for (let at = tape.start(token); at < tape.end(token); at++) if ((tape.bytes[at] as number) > 0x39) return true;
+function hasExponent(json: JsonIndex, token: JsonToken): boolean {
+  for (let at = json.start(token); at < json.end(token); at++) if ((json.bytes[at] as number) > 0x39) return true;
   return false;
 }
 

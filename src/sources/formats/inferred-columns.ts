@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Column, SourceName, Table } from '../../core/table.ts';
 import { RecordFault } from './fault.ts';
 import { typeOfValueClasses, valueClassOf } from './inference.ts';
+import { ABSENT, BOOLEAN, type JsonIndex, NONE } from './json-index.ts';
 import { MemberNames, Members } from './members.ts';
 import type { ColumnBinder, ColumnBinding, RowTokens } from './row.ts';
-import { ABSENT, BOOLEAN, NONE, type Tape } from './tape.ts';
 
 const MISSING_FLAG = '_isMissing';
 
@@ -37,14 +37,14 @@ export class InferredColumns implements ColumnBinder {
     this.#traits = traits;
   }
 
-  load(tape: Tape, rows: RowTokens): ColumnBinding {
+  load(json: JsonIndex, rows: RowTokens): ColumnBinding {
     const { wholeRows } = this.#traits;
-    this.#after.load(tape, rows.after);
-    this.#before.load(tape, rows.before);
+    this.#after.load(json, rows.after);
+    this.#before.load(json, rows.before);
     if (rows.keys && rows.keys !== this.#keys) this.#setKeys(rows.keys, rows.kind);
     this.#registerNewNames();
-    if (rows.before) this.#observe(tape, this.#before, false);
-    if (rows.after) this.#observe(tape, this.#after, wholeRows);
+    if (rows.before) this.#observe(json, this.#before, false);
+    if (rows.after) this.#observe(json, this.#after, wholeRows);
     if (this.#shape === 'fragment' && (wholeRows ? rows.after : rows.kind === 'insert')) {
       this.#shape = wholeRows ? 'declared' : 'inserted';
       this.#stale = true;
@@ -73,8 +73,8 @@ export class InferredColumns implements ColumnBinder {
   }
 
   /** Updates which members are columns, and widens their types to hold this row's values. */
-  #observe(tape: Tape, members: Members, whole: boolean): void {
-    if (this.#flags.length > 0) this.#applyFlags(tape, members);
+  #observe(json: JsonIndex, members: Members, whole: boolean): void {
+    if (this.#flags.length > 0) this.#applyFlags(json, members);
     const valueClasses = this.#valueClasses;
     for (let id = 0; id < valueClasses.length; id++) {
       const token = members.get(id);
@@ -84,7 +84,7 @@ export class InferredColumns implements ColumnBinder {
         this.#stale = true;
       }
       if (!present) continue;
-      const widened = (valueClasses[id] as number) | valueClassOf(tape, token);
+      const widened = (valueClasses[id] as number) | valueClassOf(json, token);
       if (widened !== valueClasses[id]) {
         valueClasses[id] = widened;
         this.#stale = true;
@@ -93,12 +93,12 @@ export class InferredColumns implements ColumnBinder {
   }
 
   /** Early GoldenGate formatters write a missing column as null, beside `COLUMN_isMissing: true`. */
-  #applyFlags(tape: Tape, members: Members): void {
+  #applyFlags(json: JsonIndex, members: Members): void {
     for (const id of this.#flags) {
       const flag = members.get(id);
-      if (tape.kind(flag) !== BOOLEAN) continue;
+      if (json.kind(flag) !== BOOLEAN) continue;
       const column = this.#names.idOf((this.#names.list[id] as string).slice(0, -MISSING_FLAG.length));
-      if (column !== undefined && tape.text(flag) === 'true') tape.setKind(members.get(column), ABSENT);
+      if (column !== undefined && json.text(flag) === 'true') json.setKind(members.get(column), ABSENT);
       members.remove(id);
     }
   }

@@ -5,26 +5,26 @@ import { ConnectSchemas } from './connect-schema.ts';
 import { DebeziumJson } from './debezium.ts';
 import { JsonSyntaxFault, RecordFault, SAVE_AS_UTF8 } from './fault.ts';
 import { GoldenGateJson } from './goldengate.ts';
+import { JsonIndex, type JsonToken, NONE, NULL, OBJECT, ROOT } from './json-index.ts';
 import { MemberNames, Members } from './members.ts';
 import {
-  Decoded,
+  DecodedRecord,
   type DecoderSettings,
   ENVELOPE,
   ENVELOPE_NAMES,
   placeOfRecord,
   type RecordContext,
 } from './record.ts';
-import { NONE, NULL, OBJECT, ROOT, Tape, type Token } from './tape.ts';
 
 /** The `status` of Debezium's transaction records. */
-const MARKERS = new Map<string, Decoded['boundary']>([
+const MARKERS = new Map<string, DecodedRecord['boundary']>([
   ['BEGIN', 'first'],
   ['END', 'last'],
 ]);
 
 /** Decodes GoldenGate and Debezium JSON, telling them apart record by record. It keeps each table's definition. */
 export class JsonDecoder {
-  readonly tape = new Tape();
+  readonly json = new JsonIndex();
   /** The formats met so far. */
   readonly formats = new Set<'GoldenGate JSON' | 'Debezium JSON'>();
   readonly #record = new Members(new MemberNames(ENVELOPE_NAMES));
@@ -38,21 +38,21 @@ export class JsonDecoder {
   }
 
   /** Decodes a message that holds one record. An empty message is a tombstone. */
-  decode(message: Buffer, context: RecordContext): Decoded {
-    if (message.length === 0) return new Decoded();
+  decode(message: Buffer, context: RecordContext): DecodedRecord {
+    if (message.length === 0) return new DecodedRecord();
     try {
-      const end = this.tape.space(this.tape.parse(message, 0, message.length));
+      const end = this.json.space(this.json.parse(message, 0, message.length));
       if (end < message.length) throw new JsonSyntaxFault('more follows its end', end, false);
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
-      return refused(new Decoded(), fault, message, context);
+      return refused(new DecodedRecord(), fault, message, context);
     }
-    return this.decodeTape(context);
+    return this.decodeParsed(context);
   }
 
-  /** Decodes the record that `tape` has just parsed. A file reader parses first, to find where the record ends. */
-  decodeTape(context: RecordContext): Decoded {
-    const decoded = new Decoded();
+  /** Decodes the record that `json` has just parsed. A file reader parses first, to find where the record ends. */
+  decodeParsed(context: RecordContext): DecodedRecord {
+    const decoded = new DecodedRecord();
     try {
       this.#dispatch(context, decoded);
       return decoded;
@@ -68,32 +68,32 @@ export class JsonDecoder {
   }
 
   #raw(): Buffer {
-    return this.tape.bytes.subarray(this.tape.start(ROOT), this.tape.end(ROOT));
+    return this.json.bytes.subarray(this.json.start(ROOT), this.json.end(ROOT));
   }
 
-  #dispatch(context: RecordContext, into: Decoded): void {
-    const { tape } = this;
-    if (tape.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8', undefined, SAVE_AS_UTF8);
-    const record = this.#record.load(tape, ROOT);
+  #dispatch(context: RecordContext, into: DecodedRecord): void {
+    const { json } = this;
+    if (json.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8', undefined, SAVE_AS_UTF8);
+    const record = this.#record.load(json, ROOT);
     let body = ROOT;
     let schema = NONE;
     if (record.get(ENVELOPE.payload) && !record.get(ENVELOPE.op) && !record.get(ENVELOPE.op_type)) {
       body = record.get(ENVELOPE.payload);
       schema = record.get(ENVELOPE.schema);
-      record.load(tape, body);
+      record.load(json, body);
     }
-    if (tape.kind(body) === NULL) return;
+    if (json.kind(body) === NULL) return;
 
     if (record.get(ENVELOPE.op_type)) {
       this.formats.add('GoldenGate JSON');
-      this.#goldenGate.decode(tape, record, context.schema ?? this.#schemas.get(tape, schema), context, into);
+      this.#goldenGate.decode(json, record, context.schema ?? this.#schemas.get(json, schema), context, into);
     } else if (record.get(ENVELOPE.op)) {
       this.formats.add('Debezium JSON');
-      this.#debezium.change(tape, record, context.schema ?? this.#schemas.get(tape, schema), context, into);
-    } else if (record.get(ENVELOPE.id) && MARKERS.has(tape.text(record.get(ENVELOPE.status)))) {
-      into.boundary = MARKERS.get(tape.text(record.get(ENVELOPE.status)));
+      this.#debezium.change(json, record, context.schema ?? this.#schemas.get(json, schema), context, into);
+    } else if (record.get(ENVELOPE.id) && MARKERS.has(json.text(record.get(ENVELOPE.status)))) {
+      into.boundary = MARKERS.get(json.text(record.get(ENVELOPE.status)));
     } else if (record.get(ENVELOPE.source) && (record.get(ENVELOPE.ddl) || record.get(ENVELOPE.tableChanges))) {
-      this.#debezium.schemaChange(tape, record, context, into);
+      this.#debezium.schemaChange(json, record, context, into);
     } else if (!this.#isHeartbeat(body)) {
       throw new RecordFault(
         'The record is not a change: it has neither "op_type", as GoldenGate writes, nor "op", as Debezium does',
@@ -103,10 +103,10 @@ export class JsonDecoder {
     }
   }
 
-  #isHeartbeat(body: Token): boolean {
-    const { tape } = this;
+  #isHeartbeat(body: JsonToken): boolean {
+    const { json } = this;
     const time = this.#record.get(ENVELOPE.ts_ms);
-    return tape.kind(body) === OBJECT && time === tape.first(body) && tape.next(time) === tape.next(body);
+    return json.kind(body) === OBJECT && time === json.first(body) && json.next(time) === json.next(body);
   }
 }
 
@@ -115,7 +115,7 @@ export function badRecordOf(fault: RecordFault, raw: Buffer, context: RecordCont
   return { kind: 'badRecord', error, raw: raw.toString(isUtf8(raw) ? 'utf8' : 'hex') };
 }
 
-function refused(decoded: Decoded, fault: RecordFault, raw: Buffer, context: RecordContext): Decoded {
+function refused(decoded: DecodedRecord, fault: RecordFault, raw: Buffer, context: RecordContext): DecodedRecord {
   decoded.event = { ...badRecordOf(fault, raw, context), table: decoded.table };
   return decoded;
 }

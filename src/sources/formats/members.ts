@@ -1,7 +1,7 @@
 import { BytePattern } from './byte-pattern.ts';
 import { digest } from './digest.ts';
 import { RecordFault } from './fault.ts';
-import { NONE, OBJECT, type Tape, type Token } from './tape.ts';
+import { type JsonIndex, type JsonToken, NONE, OBJECT } from './json-index.ts';
 
 export const MAX_COLUMNS = 4096;
 const MAX_NAME = 1024;
@@ -47,29 +47,29 @@ export class MemberNames {
     this.#byDigest.clear();
   }
 
-  find(tape: Tape, member: Token, previous: number): number {
-    const start = tape.nameStart(member);
-    const end = tape.nameEnd(member);
+  find(json: JsonIndex, member: JsonToken, previous: number): number {
+    const start = json.nameStart(member);
+    const end = json.nameEnd(member);
     const id = this.#successors[previous + 1] as number;
-    return this.#matches(id, tape, start, end) ? id : this.#search(tape, member, previous);
+    return this.#matches(id, json, start, end) ? id : this.#search(json, member, previous);
   }
 
-  #search(tape: Tape, member: Token, previous: number): number {
-    const start = tape.nameStart(member);
-    const end = tape.nameEnd(member);
-    const key = digest(tape.view, start, end);
+  #search(json: JsonIndex, member: JsonToken, previous: number): number {
+    const start = json.nameStart(member);
+    const end = json.nameEnd(member);
+    const key = digest(json.view, start, end);
     let id = this.#byDigest.get(key) ?? 0;
-    if (!this.#matches(id, tape, start, end)) {
-      id = this.add(tape.name(member));
-      this.#spellings[id] = new BytePattern(tape.bytes.subarray(start, end));
+    if (!this.#matches(id, json, start, end)) {
+      id = this.add(json.name(member));
+      this.#spellings[id] = new BytePattern(json.bytes.subarray(start, end));
       if (this.#byDigest.size < MAX_COLUMNS) this.#byDigest.set(key, id);
     }
     this.#successors[previous + 1] = id;
     return id;
   }
 
-  #matches(id: number, tape: Tape, start: number, end: number): boolean {
-    return id < this.#spellings.length && (this.#spellings[id] as BytePattern).isAt(tape.view, start, end);
+  #matches(id: number, json: JsonIndex, start: number, end: number): boolean {
+    return id < this.#spellings.length && (this.#spellings[id] as BytePattern).isAt(json.view, start, end);
   }
 }
 
@@ -84,17 +84,17 @@ export class Members {
   }
 
   /** A value that is not an object has no members. If the object is invalid, the names that it added are forgotten. */
-  load(tape: Tape, object: Token): this {
+  load(json: JsonIndex, object: JsonToken): this {
     const tokens = this.#tokens;
     for (let id = 0; id < this.#width; id++) tokens[id] = NONE;
     this.#width = 0;
-    if (tape.kind(object) !== OBJECT) return this;
+    if (json.kind(object) !== OBJECT) return this;
     const known = this.names.list.length;
     try {
-      const end = tape.next(object);
-      for (let id = -1, member = tape.first(object); member < end; member = tape.next(member)) {
-        id = this.names.find(tape, member, id);
-        if (tokens[id] !== NONE) throw new RecordFault(`The member ${JSON.stringify(tape.name(member))} occurs twice`);
+      const end = json.next(object);
+      for (let id = -1, member = json.first(object); member < end; member = json.next(member)) {
+        id = this.names.find(json, member, id);
+        if (tokens[id] !== NONE) throw new RecordFault(`The member ${JSON.stringify(json.name(member))} occurs twice`);
         tokens[id] = member;
         if (id >= this.#width) this.#width = id + 1;
       }
@@ -105,7 +105,7 @@ export class Members {
     return this;
   }
 
-  get(id: number): Token {
+  get(id: number): JsonToken {
     return this.#tokens[id] as number;
   }
 
@@ -125,24 +125,24 @@ export function tooManyColumns(): RecordFault {
 
 /** Caches the result of a function of a JSON value, keyed by the value's bytes. */
 export class ByteCache<T> {
-  readonly #make: (tape: Tape, token: Token) => T;
+  readonly #make: (json: JsonIndex, token: JsonToken) => T;
   readonly #entries = new Map<number, { pattern: BytePattern; made: T }>();
   readonly #capacity: number;
   #last: { pattern: BytePattern; made: T } | undefined;
 
-  constructor(capacity: number, make: (tape: Tape, token: Token) => T) {
+  constructor(capacity: number, make: (json: JsonIndex, token: JsonToken) => T) {
     this.#capacity = capacity;
     this.#make = make;
   }
 
-  get(tape: Tape, token: Token): T {
-    const start = tape.start(token);
-    const end = tape.end(token);
-    if (this.#last?.pattern.isAt(tape.view, start, end)) return this.#last.made;
-    const key = digest(tape.view, start, end);
+  get(json: JsonIndex, token: JsonToken): T {
+    const start = json.start(token);
+    const end = json.end(token);
+    if (this.#last?.pattern.isAt(json.view, start, end)) return this.#last.made;
+    const key = digest(json.view, start, end);
     let entry = this.#entries.get(key);
-    if (!entry?.pattern.isAt(tape.view, start, end)) {
-      entry = { made: this.#make(tape, token), pattern: new BytePattern(tape.bytes.subarray(start, end)) };
+    if (!entry?.pattern.isAt(json.view, start, end)) {
+      entry = { made: this.#make(json, token), pattern: new BytePattern(json.bytes.subarray(start, end)) };
       if (this.#entries.size >= this.#capacity) this.#entries.clear();
       this.#entries.set(key, entry);
     }

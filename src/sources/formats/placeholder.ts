@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { ARRAY, OBJECT, STRING, type Tape, type Token, UNAVAILABLE } from './tape.ts';
+import { ARRAY, type JsonIndex, type JsonToken, OBJECT, STRING, UNAVAILABLE } from './json-index.ts';
 
 /** What Debezium writes for a large value that an update left unchanged, in the form it takes for each column type. */
 export class Placeholder {
@@ -22,23 +22,23 @@ export class Placeholder {
   }
 
   /** Marks each placeholder in a row as `UNAVAILABLE`, and says whether there was one. */
-  mark(tape: Tape, row: Token): boolean {
-    if (tape.kind(row) !== OBJECT) return false;
+  mark(json: JsonIndex, row: JsonToken): boolean {
+    if (json.kind(row) !== OBJECT) return false;
     let found = false;
-    for (let member = tape.first(row); member < tape.next(row); member = tape.next(member)) {
-      if (!this.#matches(tape, member)) continue;
-      tape.setKind(member, UNAVAILABLE);
+    for (let member = json.first(row); member < json.next(row); member = json.next(member)) {
+      if (!this.#matches(json, member)) continue;
+      json.setKind(member, UNAVAILABLE);
       found = true;
     }
     return found;
   }
 
-  #matches(tape: Tape, token: Token): boolean {
-    const kind = tape.kind(token);
-    const length = tape.end(token) - tape.start(token);
+  #matches(json: JsonIndex, token: JsonToken): boolean {
+    const kind = json.kind(token);
+    const length = json.end(token) - json.start(token);
     if (length > this.#longest || (kind === STRING && !this.#lengths.has(length))) return false;
-    if (tape.isString(token)) return this.#strings.has(tape.text(token));
-    return (kind === ARRAY || kind === OBJECT) && this.#nested.has(compact(tape.text(token)));
+    if (json.isString(token)) return this.#strings.has(json.text(token));
+    return (kind === ARRAY || kind === OBJECT) && this.#nested.has(compact(json.text(token)));
   }
 }
 

@@ -30,14 +30,14 @@ export interface RecordContext {
   /** The schema of a record that was not written as JSON. */
   readonly schema?: RowSchema;
   /** The previous change, if it had `pairing` and has not been passed on yet. */
-  readonly heldDelete?: Decoded;
+  readonly heldDelete?: DecodedRecord;
 }
 
 /** One record. Tombstones, heartbeats, transaction markers and changes of unwanted tables have no event. */
-export class Decoded {
+export class DecodedRecord {
   event: Change | Ddl | BadRecord | undefined;
   /** A state entry to emit with the event. */
-  note: StateEntry | undefined;
+  stateEntry: StateEntry | undefined;
   table: SourceName | undefined;
   /** Undefined if the record does not say, or could not be read that far. */
   transaction: Transaction | undefined;

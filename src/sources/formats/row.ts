@@ -2,11 +2,11 @@ import type { Change, InvalidValue } from '../../core/event.ts';
 import { type Image, ImageWriter } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
 import { RecordFault, ValueFault } from './fault.ts';
+import { ABSENT, ESCAPED, type JsonIndex, type JsonToken, NULL, OBJECT, UNAVAILABLE } from './json-index.ts';
 import type { Members } from './members.ts';
-import { ABSENT, ESCAPED, NULL, OBJECT, type Tape, type Token, UNAVAILABLE } from './tape.ts';
 
 /** Gives the canonical text of a value that JSON spells another way. It throws a `ValueFault` if it cannot. */
-export type Convert = (tape: Tape, token: Token) => string;
+export type Convert = (json: JsonIndex, token: JsonToken) => string;
 
 /** Binds each column of a table to a member of the record's row objects. */
 export interface ColumnBinding {
@@ -21,37 +21,37 @@ export interface ColumnBinding {
 /** The `before` and `after` objects of one record. `NONE` stands for an image that the change does not have. */
 export interface RowTokens {
   readonly kind: Change['kind'];
-  readonly before: Token;
-  readonly after: Token;
+  readonly before: JsonToken;
+  readonly after: JsonToken;
   readonly keys: readonly string[] | undefined;
 }
 
 export interface ColumnBinder {
   /** Loads a record's row objects, and returns the table and column binding for them. */
-  load(tape: Tape, rows: RowTokens): ColumnBinding;
+  load(json: JsonIndex, rows: RowTokens): ColumnBinding;
 }
 
-export function hasMembers(tape: Tape, token: Token): boolean {
-  return tape.kind(token) === OBJECT && tape.first(token) < tape.next(token);
+export function hasMembers(json: JsonIndex, token: JsonToken): boolean {
+  return json.kind(token) === OBJECT && json.first(token) < json.next(token);
 }
 
 /** Checks that a record has the image that its operation needs, and leaves out any that means nothing for it. */
 export function rowTokensOf(
-  tape: Tape,
+  json: JsonIndex,
   kind: RowTokens['kind'],
-  before: Token,
-  after: Token,
+  before: JsonToken,
+  after: JsonToken,
   keys: RowTokens['keys'],
 ): RowTokens {
   if (kind === 'truncate') return { kind, before: 0, after: 0, keys };
   const needed = kind === 'delete' ? 'before' : 'after';
-  if (!hasMembers(tape, kind === 'delete' ? before : after)) {
+  if (!hasMembers(json, kind === 'delete' ? before : after)) {
     throw new RecordFault(`The ${kind} has no columns in a member "${needed}"`);
   }
   if (kind === 'delete') return { kind, before, after: 0, keys };
   if (kind !== 'update') return { kind, before: 0, after, keys };
-  if (tape.kind(before) > NULL && tape.kind(before) !== OBJECT) throw new RecordFault('"before" is not an object');
-  return { kind, before: hasMembers(tape, before) ? before : 0, after, keys };
+  if (json.kind(before) > NULL && json.kind(before) !== OBJECT) throw new RecordFault('"before" is not an object');
+  return { kind, before: hasMembers(json, before) ? before : 0, after, keys };
 }
 
 /** Writes a record's row objects as row images. */
@@ -61,36 +61,41 @@ export class RowWriter {
   readonly #writer = new ImageWriter();
 
   /** An invalid value is written as missing here, because NULL could match the wrong row. */
-  before(tape: Tape, binding: ColumnBinding, rows: RowTokens): Image | null {
-    return rows.before ? this.#image(tape, binding, binding.before, 'before') : null;
+  before(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): Image | null {
+    return rows.before ? this.#image(json, binding, binding.before, 'before') : null;
   }
 
-  after(tape: Tape, binding: ColumnBinding, rows: RowTokens): Image | null {
+  after(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): Image | null {
     this.invalidValues = undefined;
-    return rows.after ? this.#image(tape, binding, binding.after, rows.kind) : null;
+    return rows.after ? this.#image(json, binding, binding.after, rows.kind) : null;
   }
 
-  #image(tape: Tape, { ids, converts }: ColumnBinding, members: Members, role: RowTokens['kind'] | 'before'): Image {
+  #image(
+    json: JsonIndex,
+    { ids, converts }: ColumnBinding,
+    members: Members,
+    role: RowTokens['kind'] | 'before',
+  ): Image {
     const writer = this.#writer;
     for (let column = 0; column < ids.length; column++) {
       const token = members.get(ids[column] as number);
-      const kind = tape.kind(token);
+      const kind = json.kind(token);
       const convert = converts?.[column];
       if (kind === NULL) writer.null();
       else if (kind === ABSENT) writer.missing();
       else if (kind !== ESCAPED && kind !== UNAVAILABLE && !convert) {
-        writer.bytes(tape.bytes, tape.start(token), tape.end(token));
+        writer.bytes(json.bytes, json.start(token), json.end(token));
       } else if (kind === UNAVAILABLE && role === 'update') writer.missing();
-      else this.#convert(tape, token, column, convert, role === 'before');
+      else this.#convert(json, token, column, convert, role === 'before');
     }
     return writer.finish();
   }
 
-  #convert(tape: Tape, token: Token, column: number, convert: Convert | undefined, before: boolean): void {
+  #convert(json: JsonIndex, token: JsonToken, column: number, convert: Convert | undefined, before: boolean): void {
     try {
-      if (tape.kind(token) === UNAVAILABLE) throw new ValueFault('the source sent a placeholder instead of the value');
-      const text = convert ? convert(tape, token) : tape.text(token);
-      if (tape.kind(token) === ESCAPED && /\p{Surrogate}/u.test(text)) {
+      if (json.kind(token) === UNAVAILABLE) throw new ValueFault('the source sent a placeholder instead of the value');
+      const text = convert ? convert(json, token) : json.text(token);
+      if (json.kind(token) === ESCAPED && /\p{Surrogate}/u.test(text)) {
         throw new ValueFault('half of a surrogate pair is not Unicode text');
       }
       this.#writer.text(text);
@@ -98,7 +103,7 @@ export class RowWriter {
       if (!(error instanceof ValueFault)) throw error;
       this.#writer.cell(before ? undefined : null);
       if (before) return;
-      const original = tape.bytes.toString('utf8', tape.start(token), tape.end(token));
+      const original = json.bytes.toString('utf8', json.start(token), json.end(token));
       this.invalidValues ??= [];
       this.invalidValues.push({ column, reason: error.message, original });
     }

@@ -1,6 +1,6 @@
 import { qualifiedName, type SourceName } from '../../core/table.ts';
 import { digestOf } from '../formats/digest.ts';
-import type { Decoded } from '../formats/record.ts';
+import type { DecodedRecord } from '../formats/record.ts';
 import { ChangeHistory, type Classification } from './change-history.ts';
 
 /** A history's key is its table's number times this, plus the digest of the message key or `ANY_ROW`. */
@@ -8,7 +8,7 @@ const KEYS_PER_TABLE = 2 ** 31;
 const ANY_ROW = 2 ** 30;
 
 /** GoldenGate's `pos`, or Debezium's place in the log. */
-export function sequenceOf(record: Decoded): number | undefined {
+export function sequenceOf(record: DecodedRecord): number | undefined {
   return record.pos > 0 ? record.pos : record.sequence;
 }
 
@@ -22,7 +22,7 @@ export class Deduplicator {
     this.#history = new ChangeHistory(capacity);
   }
 
-  classify(key: Buffer | null, record: Decoded, producer: string | undefined): Classification {
+  classify(key: Buffer | null, record: DecodedRecord, producer: string | undefined): Classification {
     const { event, table } = record;
     if (!event || event.kind === 'ddl' || !table) return 'new';
     const first = this.#firstOf(table);

@@ -1,7 +1,7 @@
 import type { ConnectField } from '../formats/connect-types.ts';
 import { RecordFault } from '../formats/fault.ts';
+import { JsonIndex, type JsonToken, NONE, OBJECT, ROOT } from '../formats/json-index.ts';
 import { ByteCache } from '../formats/members.ts';
-import { NONE, OBJECT, ROOT, Tape, type Token } from '../formats/tape.ts';
 
 /** Debezium adds it to the keys of tables that share a topic. It is no column. */
 const ORIGIN = '__dbz__physicalTableIdentifier';
@@ -19,31 +19,31 @@ export interface KeyShape {
 
 /** Reads message keys that are JSON objects of key columns, with or without Kafka Connect's envelope. */
 export class KeyParser {
-  readonly #tape = new Tape();
-  readonly #schemas = new ByteCache(4096, (tape, token): ConnectField => JSON.parse(tape.text(token)));
+  readonly #json = new JsonIndex();
+  readonly #schemas = new ByteCache(4096, (json, token): ConnectField => JSON.parse(json.text(token)));
   readonly #shapes = new Map<ConnectField | undefined, Map<string, KeyShape>>();
-  #members: Token[] = [];
+  #members: JsonToken[] = [];
 
   /** Undefined for any other key, such as GoldenGate's, which joins the values into one text. */
   read(key: Buffer, given: ConnectField | undefined): KeyShape | undefined {
-    const tape = this.#tape;
+    const json = this.#json;
     const start = key[0] === OPENING_BRACE ? 0 : (LEAD.exec(key.toString('latin1', 0, 64))?.[0].length ?? 0);
     if (key[start] !== OPENING_BRACE) return undefined;
     try {
-      if (tape.space(tape.parse(key, start, key.length)) < key.length) return undefined;
+      if (json.space(json.parse(key, start, key.length)) < key.length) return undefined;
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
       // A GoldenGate key may begin with a brace. Only a member name after it shows that JSON was meant.
       if (!/^\{\s*"/.test(key.toString('latin1', start, start + 64))) return undefined;
       throw new RecordFault(fault.message.replace('The record', 'The message key'));
     }
-    let [members, schema] = [membersOf(tape, ROOT), given];
+    let [members, schema] = [membersOf(json, ROOT), given];
     if (!given && members.size === 2 && members.has('schema') && members.has('payload')) {
       const stated = members.get('schema') ?? NONE;
-      if (tape.kind(stated) === OBJECT) schema = this.#schemas.get(tape, stated);
-      members = membersOf(tape, members.get('payload') ?? NONE);
+      if (json.kind(stated) === OBJECT) schema = this.#schemas.get(json, stated);
+      members = membersOf(json, members.get('payload') ?? NONE);
     }
-    const origin = tape.optional(members.get(ORIGIN) ?? NONE);
+    const origin = json.optional(members.get(ORIGIN) ?? NONE);
     members.delete(ORIGIN);
     this.#members = [...members.values()];
     if (members.size === 0) return undefined;
@@ -62,21 +62,21 @@ export class KeyParser {
 
   /** The columns of the key last read, as a JSON object. */
   row(): Buffer {
-    const tape = this.#tape;
+    const json = this.#json;
     const parts = this.#members.flatMap((member, index) => {
-      const quote = tape.isString(member) ? 1 : 0;
-      const label = Buffer.from(`${index > 0 ? ',' : '{'}${JSON.stringify(tape.name(member))}:`);
-      return [label, tape.bytes.subarray(tape.start(member) - quote, tape.end(member) + quote)];
+      const quote = json.isString(member) ? 1 : 0;
+      const label = Buffer.from(`${index > 0 ? ',' : '{'}${JSON.stringify(json.name(member))}:`);
+      return [label, json.bytes.subarray(json.start(member) - quote, json.end(member) + quote)];
     });
     return Buffer.concat([...parts, Buffer.from('}')]);
   }
 }
 
-function membersOf(tape: Tape, object: Token): Map<string, Token> {
-  const members = new Map<string, Token>();
-  if (tape.kind(object) !== OBJECT) return members;
-  for (let member = tape.first(object); member < tape.next(object); member = tape.next(member)) {
-    members.set(tape.name(member), member);
+function membersOf(json: JsonIndex, object: JsonToken): Map<string, JsonToken> {
+  const members = new Map<string, JsonToken>();
+  if (json.kind(object) !== OBJECT) return members;
+  for (let member = json.first(object); member < json.next(object); member = json.next(member)) {
+    members.set(json.name(member), member);
   }
   return members;
 }

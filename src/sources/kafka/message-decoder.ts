@@ -3,7 +3,7 @@ import type { Table } from '../../core/table.ts';
 import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
 import { badRecordOf, JsonDecoder } from '../formats/json-decoder.ts';
-import { Decoded, type DecoderSettings, placeOfRecord, type RecordContext } from '../formats/record.ts';
+import { DecodedRecord, type DecoderSettings, placeOfRecord, type RecordContext } from '../formats/record.ts';
 import type { AvroSchema } from './avro.ts';
 import type { Partition } from './cluster.ts';
 import { KeyParser, type KeyShape } from './key-parser.ts';
@@ -57,18 +57,18 @@ export class MessageDecoder {
   }
 
   /** A message with no value is decoded as a tombstone. The caller leaves out those that follow their delete. */
-  decode({ topic, name }: Partition, message: Message, heldDelete?: Decoded): Decoded {
+  decode({ topic, name }: Partition, message: Message, heldDelete?: DecodedRecord): DecodedRecord {
     const { key, value, offset } = message;
     const place = { file: name, offset };
     try {
       const shape = key ? this.#shapeOf(key) : undefined;
-      if (!value?.length) return key ? this.#tombstone(topic.name, shape, place) : new Decoded();
+      if (!value?.length) return key ? this.#tombstone(topic.name, shape, place) : new DecodedRecord();
       const avro = this.#schemaOf(value);
       const context = { ...place, keys: shape?.columns, heldDelete, schema: avro && this.#rowSchemaOf(avro) };
       const json = avro ? avro.json(value, FRAME_BYTES) : value;
       const decoded = this.#decoder.decode(json, context);
       const change = decoded.event && 'after' in decoded.event ? decoded.event : undefined;
-      if (decoded.note) this.pendingState.push(decoded.note);
+      if (decoded.stateEntry) this.pendingState.push(decoded.stateEntry);
       if (shape && decoded.table && (change || (decoded.operation && !decoded.event))) {
         this.#tombstones.learn(topic.name, shape, decoded.table, change?.table);
       }
@@ -83,13 +83,13 @@ export class MessageDecoder {
       return decoded;
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
-      const decoded = new Decoded();
+      const decoded = new DecodedRecord();
       decoded.event = badRecordOf(fault, value?.length ? value : (key ?? NOTHING), place);
       return decoded;
     }
   }
 
-  #tombstone(topic: string, shape: KeyShape | undefined, place: RecordContext): Decoded {
+  #tombstone(topic: string, shape: KeyShape | undefined, place: RecordContext): DecodedRecord {
     const decoded = this.#tombstones.decode(topic, shape, () => this.#keys.row(), place);
     if (!decoded && this.#settings.mayHaveRows && !this.#warned.has(topic)) {
       this.#warned.add(topic);
@@ -99,7 +99,7 @@ export class MessageDecoder {
         'Tombstones that come before any change of their topic name no table, and delete nothing',
       );
     }
-    return decoded ?? new Decoded();
+    return decoded ?? new DecodedRecord();
   }
 
   #shapeOf(key: Buffer): KeyShape | undefined {

@@ -3,7 +3,7 @@ import { Cells } from '../../core/image.ts';
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import { RecordFault } from '../formats/fault.ts';
-import type { Decoded } from '../formats/record.ts';
+import type { DecodedRecord } from '../formats/record.ts';
 import { kafkaError } from './errors.ts';
 
 const ONE_PARTITION = 'Keep each table in one partition. If the topic has others, set firn.kafka.partitionedBy=table.';
@@ -20,7 +20,7 @@ export class OrderCheck {
   }
 
   /** Why a change in a topic of several partitions cannot be applied safely, if it cannot. */
-  faultOf(change: Change, { orphaned, joined }: Decoded, hasKey: boolean): RecordFault | undefined {
+  faultOf(change: Change, { orphaned, joined }: DecodedRecord, hasKey: boolean): RecordFault | undefined {
     const { kind } = change;
     const fault = (what: string, why: string, fix: string) =>
       new RecordFault(`${what} ${qualifiedName(change.table)} ${why}`, kafkaError.kind('KAFKA_UNORDERED'), fix);

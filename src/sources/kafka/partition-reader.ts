@@ -1,6 +1,6 @@
 import type { Micros, SourceEvent } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
-import { type Decoded, placeOfRecord } from '../formats/record.ts';
+import { type DecodedRecord, placeOfRecord } from '../formats/record.ts';
 import type { Classification } from './change-history.ts';
 import type { Partition } from './cluster.ts';
 import { Deduplicator, sequenceOf } from './deduplicator.ts';
@@ -58,7 +58,7 @@ export class PartitionReader {
   #transactionId: string | undefined;
   #time: Micros | null = null;
   /** A delete that may turn out to be the first half of a key change. */
-  #heldDelete: Decoded | undefined;
+  #heldDelete: DecodedRecord | undefined;
 
   #deduplicator: Deduplicator;
   /** The key of the record before, if that was a delete. */
@@ -185,12 +185,12 @@ export class PartitionReader {
   }
 
   /** Whether the record could be a duplicate of one from before this read. */
-  #needsLookback(record: Decoded): boolean {
+  #needsLookback(record: DecodedRecord): boolean {
     const time = record.transaction?.time ?? 0;
     return time <= (this.#lookbackTime ?? -1) && Boolean(record.event) && sequenceOf(record) !== undefined;
   }
 
-  #add(record: Decoded): void {
+  #add(record: DecodedRecord): void {
     const { boundary, transaction, event, group } = record;
     if (record.joined) this.#heldDelete = undefined;
     else if (event) this.#releaseDelete();
@@ -213,7 +213,7 @@ export class PartitionReader {
    * A transaction's first or last record may be in another partition, so its id is compared as well as its boundary
    * marks.
    */
-  #beginsAnother({ boundary, transaction, group }: Decoded): boolean {
+  #beginsAnother({ boundary, transaction, group }: DecodedRecord): boolean {
     if (boundary === 'first' || boundary === 'only') return true;
     return transaction !== undefined && (group !== this.#transactionId || (group === undefined && !boundary));
   }
@@ -235,7 +235,7 @@ export class PartitionReader {
     return !value?.length && (!key || this.#deletedKey?.equals(key) === true);
   }
 
-  #classify({ key }: Message, record: Decoded | undefined, { producer }: RecordBatch): Classification {
+  #classify({ key }: Message, record: DecodedRecord | undefined, { producer }: RecordBatch): Classification {
     this.#deletedKey = key && record?.operation === 'delete' ? Buffer.from(key) : null;
     return record ? this.#deduplicator.classify(key, record, producer) : 'new';
   }

@@ -3,7 +3,7 @@ import type { SourceName, Table } from '../../core/table.ts';
 import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
 import { JsonDecoder } from '../formats/json-decoder.ts';
-import type { Decoded, DecoderSettings, RecordContext } from '../formats/record.ts';
+import type { DecodedRecord, DecoderSettings, RecordContext } from '../formats/record.ts';
 import type { KeyShape } from './key-parser.ts';
 
 const SKIP_FIX = 'Delete the row in the target, and set the tombstone aside with firn skip.';
@@ -57,7 +57,12 @@ export class TombstoneDecoder {
   }
 
   /** The delete that a tombstone stands for. Undefined if no change of its table has ever come. */
-  decode(topic: string, shape: KeyShape | undefined, row: () => Buffer, context: RecordContext): Decoded | undefined {
+  decode(
+    topic: string,
+    shape: KeyShape | undefined,
+    row: () => Buffer,
+    context: RecordContext,
+  ): DecodedRecord | undefined {
     if (!shape) throw unusable('names no columns');
     const owner = this.#ownerOf(topic, shape);
     if (!owner) return undefined;

@@ -65,11 +65,11 @@ test('the key comes from the record, from outside it, or is unknown', () => {
 
 test('a key of all the columns is no key, and a state entry tells that to the next run', () => {
   const row = { A: 1, B: 2 };
-  const { note, event } = new Records().decode(goldenGate('I', { primary_keys: ['A', 'B'], after: row }));
+  const { stateEntry, event } = new Records().decode(goldenGate('I', { primary_keys: ['A', 'B'], after: row }));
   expect(event).toMatchObject({ table: { key: [] } });
   const deleting = goldenGate('D', { primary_keys: ['A', 'B'], before: row });
   expect(new Records().change(deleting).table.key).toEqual([0, 1]);
-  expect(new Records({ state: new Map([[note?.key ?? '', 'true']]) }).change(deleting).table.key).toEqual([]);
+  expect(new Records({ state: new Map([[stateEntry?.key ?? '', 'true']]) }).change(deleting).table.key).toEqual([]);
 });
 
 test('a key of all the columns is no key under a Kafka Connect schema either', () => {

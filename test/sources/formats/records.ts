@@ -3,7 +3,7 @@ import { type Cell, cellsOf, type Image } from '../../../src/core/image.ts';
 import { type Log, silentLog } from '../../../src/core/log.ts';
 import type { Selection } from '../../../src/core/source.ts';
 import { JsonDecoder } from '../../../src/sources/formats/json-decoder.ts';
-import type { Decoded, DecoderSettings, RecordContext } from '../../../src/sources/formats/record.ts';
+import type { DecodedRecord, DecoderSettings, RecordContext } from '../../../src/sources/formats/record.ts';
 
 export const EVERYTHING: Selection = { table: () => true, column: () => true };
 
@@ -30,7 +30,7 @@ export class Records {
     this.#decoder = new JsonDecoder({ selection: EVERYTHING, log: warningsInto(this.warnings), ...settings });
   }
 
-  decode(record: unknown, context: Partial<RecordContext> = {}): Decoded {
+  decode(record: unknown, context: Partial<RecordContext> = {}): DecodedRecord {
     const text = typeof record === 'string' || Buffer.isBuffer(record) ? record : JSON.stringify(record);
     return this.#decoder.decode(Buffer.from(text), { file: 'topic', offset: 7, ...context });
   }

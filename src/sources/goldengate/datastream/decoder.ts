@@ -7,11 +7,11 @@ import { digest } from '../../formats/digest.ts';
 import { JsonSyntaxFault, RecordFault } from '../../formats/fault.ts';
 import { BOUNDARIES, keysOf, lookUp, spellings, tokensOf } from '../../formats/goldengate.ts';
 import { badRecordOf } from '../../formats/json-decoder.ts';
+import { JsonIndex, type JsonToken, NULL, OBJECT, ROOT } from '../../formats/json-index.ts';
 import { ByteCache, idsOf, MemberNames, Members } from '../../formats/members.ts';
-import type { Decoded, DecoderSettings } from '../../formats/record.ts';
+import type { DecodedRecord, DecoderSettings } from '../../formats/record.ts';
 import { type Convert, RowWriter } from '../../formats/row.ts';
 import { parseTableName } from '../../formats/table-name.ts';
-import { NULL, OBJECT, ROOT, Tape, type Token } from '../../formats/tape.ts';
 import { dataStreamError } from './errors.ts';
 import { isObject, StreamTable } from './stream-table.ts';
 import { rejectTruncatedLobs } from './truncated-lobs.ts';
@@ -46,7 +46,7 @@ export interface RecordIdentity {
 /** What is known of a change or DDL record before its rows are decoded. Only DDL may come without an identity. */
 export interface RecordHeader {
   readonly identity: RecordIdentity | undefined;
-  readonly boundary: Decoded['boundary'];
+  readonly boundary: DecodedRecord['boundary'];
 }
 
 export interface StreamDecoderSettings extends DecoderSettings {
@@ -66,15 +66,15 @@ export class DataStreamJson {
   /** As the stream's metadata names it. */
   producer: string | undefined;
   readonly #settings: StreamDecoderSettings;
-  readonly #tape = new Tape();
+  readonly #json = new JsonIndex();
   readonly #record = new Members(new MemberNames(NAMES));
   readonly #times = new CommitTimes();
   readonly #writer = new RowWriter();
   readonly #rejectTruncatedLobs: Convert;
   readonly #tables = new Map<string, StreamTable>();
-  readonly #tableNames = new ByteCache(65_536, (tape, token) => this.#named(tape.text(token)));
-  readonly #types = new ByteCache(64, (tape, token) => tape.text(token).toUpperCase());
-  readonly #boundaries = new ByteCache(64, (tape, token) => lookUp(BOUNDARIES, 'transInd', tape.text(token)));
+  readonly #tableNames = new ByteCache(65_536, (json, token) => this.#named(json.text(token)));
+  readonly #types = new ByteCache(64, (json, token) => json.text(token).toUpperCase());
+  readonly #boundaries = new ByteCache(64, (json, token) => lookUp(BOUNDARIES, 'transInd', json.text(token)));
   readonly #keys = new ByteCache(65_536, keysOf);
   #message: Buffer = Buffer.alloc(0);
   #at = 0;
@@ -117,13 +117,13 @@ export class DataStreamJson {
 
   /** Adds the events of the record that `next` has just returned. */
   decode({ identity }: RecordHeader, into: SourceEvent[]): void {
-    const [tape, record] = [this.#tape, this.#record];
+    const [json, record] = [this.#json, this.#record];
     const file = identity ? `${this.#settings.stream}, pos ${identity.pos}` : this.#place();
     const transaction: Transaction = { time: identity?.time ?? null, id: identity?.xid, csn: identity?.csn };
     let known: StreamTable | undefined;
     try {
       known = this.#table();
-      let operation = lookUp(OPERATIONS, 'op_type', this.#types.get(tape, record.get(FIELD.op_type)));
+      let operation = lookUp(OPERATIONS, 'op_type', this.#types.get(json, record.get(FIELD.op_type)));
       if (operation === 'ddl') {
         const statement = this.#statement();
         into.push({ kind: 'ddl', statement, object: known?.name ?? null, place: file });
@@ -135,7 +135,7 @@ export class DataStreamJson {
       }
       if (!known) throw new RecordFault('The record has no member "qual_table" that names its table');
       if (!known.wanted) return;
-      if (tape.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8');
+      if (json.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8');
 
       this.#decodeChange(known, operation, transaction, file, into);
     } catch (fault) {
@@ -151,18 +151,18 @@ export class DataStreamJson {
     file: string,
     into: SourceEvent[],
   ): void {
-    const [tape, record] = [this.#tape, this.#record];
+    const [json, record] = [this.#json, this.#record];
     const keyList = record.get(FIELD.primaryKeys) || record.get(FIELD.primary_keys);
-    const keys = tape.kind(keyList) > NULL ? this.#keys.get(tape, keyList) : undefined;
-    const loaded = known.load(tape, operation, record.get(FIELD.before), record.get(FIELD.after), keys);
+    const keys = json.kind(keyList) > NULL ? this.#keys.get(json, keyList) : undefined;
+    const loaded = known.load(json, operation, record.get(FIELD.before), record.get(FIELD.after), keys);
     const { rows, table } = loaded;
     let { binding } = loaded;
-    const mayHoldCutLob = tape.end(ROOT) - tape.start(ROOT) >= this.#settings.maxLobSize;
+    const mayHoldCutLob = json.end(ROOT) - json.start(ROOT) >= this.#settings.maxLobSize;
     if (mayHoldCutLob) binding = { ...binding, converts: binding.ids.map(() => this.#rejectTruncatedLobs) };
-    const before = this.#writer.before(tape, binding, rows);
-    const after = this.#writer.after(tape, binding, rows);
+    const before = this.#writer.before(json, binding, rows);
+    const after = this.#writer.after(json, binding, rows);
     const { invalidValues } = this.#writer;
-    const tokens = tokensOf(tape, record.get(FIELD.tokens));
+    const tokens = tokensOf(json, record.get(FIELD.tokens));
     const stateEntry = known.takeStateEntry();
     if (stateEntry) into.push(stateEntry);
     into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, invalidValues, tokens });
@@ -178,7 +178,7 @@ export class DataStreamJson {
       if (this.#peek() !== undefined) throw new JsonSyntaxFault('more follows its end', this.#at, false);
     }
     if (!this.#inArray && this.#peek() === undefined) return false;
-    this.#at = this.#tape.parse(this.#message, this.#at, this.#message.length);
+    this.#at = this.#json.parse(this.#message, this.#at, this.#message.length);
     if (this.#inArray && this.#peek() === COMMA) this.#at++;
     return true;
   }
@@ -190,17 +190,17 @@ export class DataStreamJson {
   }
 
   #header(): RecordHeader | undefined {
-    const tape = this.#tape;
-    const record = this.#record.load(tape, ROOT);
+    const json = this.#json;
+    const record = this.#record.load(json, ROOT);
     const wrapped = record.get(FIELD.specversion);
-    if (wrapped) record.load(tape, record.get(FIELD.data));
+    if (wrapped) record.load(json, record.get(FIELD.data));
     if (!record.get(FIELD.op_type)) {
       if (record.get(FIELD.$schema) && record.get(FIELD.properties)) return undefined;
       const isChange = wrapped || record.get(FIELD.pos) || record.get(FIELD.qual_table);
       if (!this.#inArray && !isChange) throw new ServerError(this.#raw().toString('utf8', 0, 2000));
       throw new RecordFault('A record has no "op_type", and is not a JSON Schema');
     }
-    const type = this.#types.get(tape, record.get(FIELD.op_type));
+    const type = this.#types.get(json, record.get(FIELD.op_type));
     if (type === 'STREAM_METADATA') {
       const producer = this.#parsed(record.get(FIELD.producer));
       if (isObject(producer)) this.producer = [producer.name, producer.version].join(' ').trim();
@@ -215,26 +215,26 @@ export class DataStreamJson {
     if (!identity && type !== 'DDL') throw new RecordFault('A record lacks "pos", or an "op_ts" that is a time');
     const marker =
       record.get(FIELD.transInd) || record.get(FIELD.trans_ind) || record.get(FIELD.txind) || record.get(FIELD.tx_ind);
-    return { identity, boundary: tape.kind(marker) > NULL ? this.#boundaries.get(tape, marker) : undefined };
+    return { identity, boundary: json.kind(marker) > NULL ? this.#boundaries.get(json, marker) : undefined };
   }
 
   #identity(): RecordIdentity | undefined {
-    const [tape, record] = [this.#tape, this.#record];
-    const pos = tape.optional(record.get(FIELD.pos));
-    const time = this.#times.read(tape, record.get(FIELD.op_ts));
+    const [json, record] = [this.#json, this.#record];
+    const pos = json.optional(record.get(FIELD.pos));
+    const time = this.#times.read(json, record.get(FIELD.op_ts));
     if (!pos || time === null) return undefined;
     this.#lastPos = pos;
-    const add = (seed: number, token: Token) => digest(tape.view, tape.start(token), tape.end(token), seed);
+    const add = (seed: number, token: JsonToken) => digest(json.view, json.start(token), json.end(token), seed);
     const table = add(0, record.get(FIELD.qual_table) || record.get(FIELD.table));
     const sum = add(add(table, record.get(FIELD.before)), record.get(FIELD.after));
-    const xid = tape.optional(record.get(FIELD.xid)) || undefined;
-    return { pos, time, xid, csn: tape.optional(record.get(FIELD.csn)) || undefined, digest: sum };
+    const xid = json.optional(record.get(FIELD.xid)) || undefined;
+    return { pos, time, xid, csn: json.optional(record.get(FIELD.csn)) || undefined, digest: sum };
   }
 
   #table(): StreamTable | undefined {
     const name = this.#record.get(FIELD.qual_table) || this.#record.get(FIELD.table);
-    const named = this.#tape.isString(name) && this.#tape.end(name) > this.#tape.start(name);
-    return named ? this.#tableNames.get(this.#tape, name) : undefined;
+    const named = this.#json.isString(name) && this.#json.end(name) > this.#json.start(name);
+    return named ? this.#tableNames.get(this.#json, name) : undefined;
   }
 
   #named(text: string): StreamTable {
@@ -251,15 +251,15 @@ export class DataStreamJson {
     const ddl = this.#parsed(token);
     const texts = isObject(ddl) ? Object.values(ddl).filter((value) => typeof value === 'string') : [];
     const statements = texts.filter((text) => /^\s*(create|alter|drop|truncate|rename|comment)\s/i.test(text));
-    return statements.sort((a, b) => b.length - a.length)[0] ?? this.#tape.optional(token) ?? '';
+    return statements.sort((a, b) => b.length - a.length)[0] ?? this.#json.optional(token) ?? '';
   }
 
-  #parsed(token: Token): unknown {
-    return this.#tape.kind(token) === OBJECT ? JSON.parse(this.#tape.text(token)) : undefined;
+  #parsed(token: JsonToken): unknown {
+    return this.#json.kind(token) === OBJECT ? JSON.parse(this.#json.text(token)) : undefined;
   }
 
   #raw(): Buffer {
-    return this.#message.subarray(this.#tape.start(ROOT), this.#tape.end(ROOT));
+    return this.#message.subarray(this.#json.start(ROOT), this.#json.end(ROOT));
   }
 
   #place(): string {

@@ -2,9 +2,9 @@ import type { StateEntry } from '../../../core/event.ts';
 import { qualifiedName, type SourceName, type Table } from '../../../core/table.ts';
 import { RecordFault } from '../../formats/fault.ts';
 import { InferredColumns } from '../../formats/inferred-columns.ts';
+import { JsonIndex, type JsonToken, NONE, ROOT } from '../../formats/json-index.ts';
 import type { DecoderSettings } from '../../formats/record.ts';
 import { type ColumnBinding, type RowTokens, rowTokensOf } from '../../formats/row.ts';
-import { NONE, ROOT, Tape, type Token } from '../../formats/tape.ts';
 
 /** What firn uses of a stream's object metadata. That has no SQL types, so types are still inferred from the values. */
 interface TableMetadata {
@@ -61,14 +61,20 @@ export class StreamTable {
   }
 
   /** Loads a record's rows. `listed` is the key that the record itself names. */
-  load(tape: Tape, operation: RowTokens['kind'] | 'upsert', before: Token, after: Token, listed: RowTokens['keys']) {
+  load(
+    json: JsonIndex,
+    operation: RowTokens['kind'] | 'upsert',
+    before: JsonToken,
+    after: JsonToken,
+    listed: RowTokens['keys'],
+  ) {
     const keys = this.#metadata?.keys ?? listed;
-    let rows = rowTokensOf(tape, operation === 'upsert' ? 'update' : operation, before, after, keys);
-    let binding = this.#rows.load(tape, rows);
+    let rows = rowTokensOf(json, operation === 'upsert' ? 'update' : operation, before, after, keys);
+    let binding = this.#rows.load(json, rows);
     // An old row may show a key change, and a column that is left out must keep its value: both need an update.
     if (operation === 'upsert' && !rows.before && binding.ids.every((id) => binding.after.get(id) !== NONE)) {
       rows = { ...rows, kind: 'insert' };
-      binding = this.#rows.load(tape, rows);
+      binding = this.#rows.load(json, rows);
       if (binding.table.key?.length === 0 && !this.#keysDeclared) {
         const fix = `Declare its key with firn.table.${this.name.schema}.${this.name.name}.keys.`;
         throw new RecordFault('An upsert cannot tell which row it replaces, as the table has no key', undefined, fix);
@@ -89,10 +95,10 @@ export class StreamTable {
     if (text === this.#text) return;
     // A row of NULLs gives the reader every column, in order, and no type.
     const blank = Buffer.from(`{${metadata.columns.map((name) => `${JSON.stringify(name)}:null`)}}`);
-    const tape = new Tape();
-    tape.parse(blank, 0, blank.length);
+    const json = new JsonIndex();
+    json.parse(blank, 0, blank.length);
     const rows = new InferredColumns(this.name, { wholeRows: false });
-    rows.load(tape, { kind: 'insert', before: NONE, after: ROOT, keys: metadata.keys });
+    rows.load(json, { kind: 'insert', before: NONE, after: ROOT, keys: metadata.keys });
     [this.#rows, this.#metadata, this.#text] = [rows, metadata, text];
   }
 }

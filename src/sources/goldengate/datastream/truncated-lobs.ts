@@ -18,9 +18,9 @@ export function rejectTruncatedLobs(limit: number): Convert {
     const asBase64 = bytes === 4 * Math.ceil(limit / 3) && !/[^\w+/=-]/.test(text);
     return asBase64 && Buffer.byteLength(text, 'base64') === limit;
   };
-  return (tape, token) => {
-    const text = tape.text(token);
-    if (tape.isString(token) && isCut(text)) {
+  return (json, token) => {
+    const text = json.text(token);
+    if (json.isString(token) && isCut(text)) {
       throw new ValueFault(`it is as long as the stream's maxLobSize of ${limit}, so it may have been cut`);
     }
     return text;

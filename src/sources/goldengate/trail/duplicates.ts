@@ -1,4 +1,4 @@
-import type { Decoded } from '../../formats/record.ts';
+import type { DecodedRecord } from '../../formats/record.ts';
 import { RereadNeeded } from './file-bytes.ts';
 
 /** How many records are remembered. */
@@ -23,7 +23,7 @@ export class DuplicateDetector {
   readonly #digests = new Int32Array(MEMORY);
   #first = 0;
   #end = 0;
-  #lastOperation: Decoded['operation'];
+  #lastOperation: DecodedRecord['operation'];
 
   /** `last` comes from a checkpoint, when the records up to it have not been seen. */
   constructor(last = 0) {
@@ -32,7 +32,7 @@ export class DuplicateDetector {
   }
 
   /** `backward`: `pos` did not rise, yet the record is not known to be a repeat. */
-  check({ pos, digest, operation, event }: Decoded): 'new' | 'repeat' | 'backward' {
+  check({ pos, digest, operation, event }: DecodedRecord): 'new' | 'repeat' | 'backward' {
     let verdict: 'new' | 'backward' = 'new';
     if (pos <= this.last) {
       if (!this.#complete) throw new HistoryNeeded();

@@ -1,6 +1,6 @@
 import type { FirnError } from '../../../core/error.ts';
-import type { FileIdentity, TrailPosition } from './bookmark.ts';
 import { trailError } from './errors.ts';
+import type { FileIdentity, TrailPosition } from './position.ts';
 import type { ReadBuffer } from './read-buffer.ts';
 
 export interface OpenFile {

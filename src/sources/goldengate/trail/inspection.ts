@@ -4,9 +4,9 @@ import type { SourceEvent } from '../../../core/event.ts';
 import { type Log, silentLog } from '../../../core/log.ts';
 import type { Selection } from '../../../core/source.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
-import { startOf } from './bookmark.ts';
 import { encodingOf } from './charset.ts';
 import { trailError } from './errors.ts';
+import { startOf } from './position.ts';
 import { TrailScan } from './scan.ts';
 import { TrailFiles } from './trail-files.ts';
 

@@ -1,7 +1,7 @@
 import type { FirnError } from '../../../core/error.ts';
 import { JsonSyntaxFault, SAVE_AS_UTF8 } from '../../formats/fault.ts';
+import type { JsonIndex } from '../../formats/json-index.ts';
 import { placeOfRecord } from '../../formats/record.ts';
-import type { Tape } from '../../formats/tape.ts';
 import { trailError } from './errors.ts';
 import type { OpenFile } from './format-reader.ts';
 import { MAX_RECORD_BYTES } from './read-buffer.ts';
@@ -34,17 +34,17 @@ export class JsonFraming {
   /** Set if the record last found is a line that is not JSON. */
   broken: { readonly fault: JsonSyntaxFault; readonly raw: Buffer } | undefined;
   readonly #file: OpenFile;
-  readonly #tape: Tape;
+  readonly #json: JsonIndex;
   #foundAny = false;
 
-  constructor(file: OpenFile, tape: Tape) {
+  constructor(file: OpenFile, json: JsonIndex) {
     // Checked before a checkpoint is compared with the file, so that the error names the real cause.
     if (!mayBeUtf8(file.buffer.head)) {
       const message = 'The file is not UTF-8 (it may be UTF-16 or binary)';
       throw trailError('TRAIL_FORMAT', message, { place: file.path, fix: SAVE_AS_UTF8 });
     }
     this.#file = file;
-    this.#tape = tape;
+    this.#json = json;
   }
 
   resumeAt(line: number): void {
@@ -64,8 +64,8 @@ export class JsonFraming {
     try {
       if (first !== OPEN_BRACE && first !== NULL_RECORD[0])
         throw new JsonSyntaxFault('it is not an object', buffer.at, false);
-      buffer.at = this.#tape.parse(buffer.bytes, buffer.at, Math.min(buffer.end, buffer.at + MAX_RECORD_BYTES));
-      this.nextLine += this.#tape.lines;
+      buffer.at = this.#json.parse(buffer.bytes, buffer.at, Math.min(buffer.end, buffer.at + MAX_RECORD_BYTES));
+      this.nextLine += this.#json.lines;
     } catch (fault) {
       if (!(fault instanceof JsonSyntaxFault)) throw fault;
       if (fault.unfinished) {

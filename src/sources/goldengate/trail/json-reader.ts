@@ -1,10 +1,10 @@
 import type { Log } from '../../../core/log.ts';
 import { badRecordOf, type JsonDecoder } from '../../formats/json-decoder.ts';
-import { Decoded, placeOfRecord, type RecordContext } from '../../formats/record.ts';
-import type { FileIdentity, TrailPosition } from './bookmark.ts';
+import { DecodedRecord, placeOfRecord, type RecordContext } from '../../formats/record.ts';
 import type { DuplicateDetector } from './duplicates.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from './format-reader.ts';
 import { JsonFraming } from './json-framing.ts';
+import type { FileIdentity, TrailPosition } from './position.ts';
 import { HEAD_BYTES } from './read-buffer.ts';
 import type { TrailTransactions } from './transactions.ts';
 
@@ -21,7 +21,7 @@ export class JsonReader implements FormatReader {
   /** Kept once the offset has passed the bytes that identify the file. */
   #fileIdentity: FileIdentity | undefined;
   #group: string | undefined;
-  #heldDelete: Decoded | undefined;
+  #heldDelete: DecodedRecord | undefined;
   #dropping = false;
   #warnedOfPos = false;
 
@@ -34,7 +34,7 @@ export class JsonReader implements FormatReader {
 
   enter(file: OpenFile): void {
     this.#file = file;
-    this.#framing = new JsonFraming(file, this.#decoder.tape);
+    this.#framing = new JsonFraming(file, this.#decoder.json);
     this.#fileIdentity = undefined;
     this.#warnedOfPos = false;
     if (file.rolledOver) this.#skipRecord();
@@ -57,7 +57,7 @@ export class JsonReader implements FormatReader {
         line: framing.line,
         heldDelete: this.#heldDelete,
       };
-      const record = framing.broken ? new Decoded() : this.#decoder.decodeTape(context);
+      const record = framing.broken ? new DecodedRecord() : this.#decoder.decodeParsed(context);
       if (framing.broken) record.event = badRecordOf(framing.broken.fault, framing.broken.raw, context);
       const saysNothing = !record.event && !record.transaction && !record.boundary;
       if (saysNothing || (record.pos > 0 && this.#isDuplicate(record, context))) this.#skipRecord();
@@ -71,7 +71,7 @@ export class JsonReader implements FormatReader {
     this.#transactions.commit();
   }
 
-  #accept(record: Decoded, context: RecordContext): void {
+  #accept(record: DecodedRecord, context: RecordContext): void {
     const transactions = this.#transactions;
     const { boundary, transaction, event } = record;
     if (record.joined) this.#heldDelete = undefined;
@@ -83,7 +83,7 @@ export class JsonReader implements FormatReader {
       transactions.time = transaction.time;
       this.#group = record.group;
     }
-    if (record.note) transactions.addStateEntry(record.note);
+    if (record.stateEntry) transactions.addStateEntry(record.stateEntry);
     if (record.pairing !== undefined) this.#heldDelete = record;
     else if (event) transactions.add(event);
     this.#mark();
@@ -97,7 +97,7 @@ export class JsonReader implements FormatReader {
   }
 
   /** A record too broken to say where it belongs stays with the open transaction. */
-  #beginsAnother({ boundary, transaction, group }: Decoded): boolean {
+  #beginsAnother({ boundary, transaction, group }: DecodedRecord): boolean {
     if (boundary === 'first' || boundary === 'only') return true;
     if (this.#transactions.open === 'marked') return false;
     return this.#group === undefined || (transaction !== undefined && group !== this.#group);
@@ -123,7 +123,7 @@ export class JsonReader implements FormatReader {
     this.#transactions.mark(mark, buffer.offset, buffer.tailDigest(0), this.#framing.nextLine, this.#duplicates.last);
   }
 
-  #isDuplicate(record: Decoded, context: RecordContext): boolean {
+  #isDuplicate(record: DecodedRecord, context: RecordContext): boolean {
     const verdict = this.#duplicates.check(record);
     if (verdict === 'repeat') {
       if (!this.#dropping)

@@ -7,11 +7,11 @@ import type { ReadRequest, Source, SourceStatus } from '../../../core/source.ts'
 import { CommitTimes } from '../../formats/commit-time.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
 import type { DecoderSettings } from '../../formats/record.ts';
-import { describeBookmark, parseBookmark, startOf, type TrailPosition } from './bookmark.ts';
 import { encodingOf } from './charset.ts';
 import { type DuplicateDetector, HistoryNeeded } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { RereadNeeded } from './file-bytes.ts';
+import { describeTrailPosition, parseTrailPosition, startOf, type TrailPosition } from './position.ts';
 import { TrailScan } from './scan.ts';
 import { locate, rebuildHistory } from './start.ts';
 import { TrailFiles } from './trail-files.ts';
@@ -44,7 +44,7 @@ export class TrailSource implements Source {
   async *read({ position, start, state, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
     const { clock, selection, log, pollMs = 100 } = this.#settings;
     const context = { files: this.#files, clock, signal, charset: this.#charset };
-    const stored = position === null ? undefined : parseBookmark(position);
+    const stored = position === null ? undefined : parseTrailPosition(position);
     this.#storedFile = stored?.file ?? '';
     if (!stored?.file) await this.#warnIfEmpty(once);
     let { from, store } = stored ? { from: stored, store: false } : await locate(start, context);
@@ -67,25 +67,25 @@ export class TrailSource implements Source {
         if (!(error instanceof RereadNeeded)) throw error;
         if (scan.transactions.open) yield [{ kind: 'abort' }];
         decoder.resendStateEntries();
-        if (scan.transactions.position) from = parseBookmark(scan.transactions.position);
+        if (scan.transactions.position) from = parseTrailPosition(scan.transactions.position);
         duplicates = error instanceof HistoryNeeded ? await rebuildHistory(from, context) : undefined;
       }
     }
   }
 
   async acknowledge(position: Position): Promise<void> {
-    this.#storedFile = parseBookmark(position).file;
+    this.#storedFile = parseTrailPosition(position).file;
   }
 
   describe(position: Position): string {
-    return describeBookmark(parseBookmark(position));
+    return describeTrailPosition(parseTrailPosition(position));
   }
 
   async check({ position }: { readonly position: Position | null }): Promise<Finding[]> {
     const findings = new Findings('source');
     try {
       const files = this.#files;
-      const from = position === null ? startOf('') : parseBookmark(position);
+      const from = position === null ? startOf('') : parseTrailPosition(position);
       await files.refresh(from.file ? 'TRAIL_GAP' : 'TRAIL_NOT_FOUND');
       const ahead = files.names.slice(from.file ? files.before(from.file).length : 0);
       for (const [index, next] of ahead.slice(1).entries()) {

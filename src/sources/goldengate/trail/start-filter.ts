@@ -1,6 +1,6 @@
 import type { Transaction } from '../../../core/event.ts';
-import type { StartFilter } from './bookmark.ts';
 import { trailError } from './errors.ts';
+import type { StartFilter } from './position.ts';
 
 /** Whether a transaction is at or past the requested start. */
 export function reaches(transaction: Transaction, filter: StartFilter, place: string): boolean {

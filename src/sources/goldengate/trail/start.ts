@@ -1,9 +1,9 @@
 import { silentLog } from '../../../core/log.ts';
 import type { Selection, Start } from '../../../core/source.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
-import { parseBookmark, startOf, type TrailPosition } from './bookmark.ts';
 import { DuplicateDetector } from './duplicates.ts';
 import { trailError } from './errors.ts';
+import { parseTrailPosition, startOf, type TrailPosition } from './position.ts';
 import { type ScanOptions, TrailScan } from './scan.ts';
 
 /** How far back firn looks for the originals of repeated records. */
@@ -66,7 +66,7 @@ async function lastBoundary(context: ScanContext): Promise<TrailPosition> {
   for (const file of context.files.names.toReversed()) {
     const stopAt = { file, offset: Number.POSITIVE_INFINITY };
     const { position } = (await scanWithoutRows(context, { from: startOf(file), stopAt })).transactions;
-    if (position) return parseBookmark(position);
+    if (position) return parseTrailPosition(position);
   }
   return startOf('');
 }
@@ -85,7 +85,7 @@ async function locatePosition(text: string, context: ScanContext): Promise<{ fro
   const offset = Number(digits);
   const scan = await scanWithoutRows(context, { from: startOf(file), stopAt: { file, offset } });
   const { transactions } = scan;
-  const from = parseBookmark(transactions.marked() ?? JSON.stringify(startOf(file)));
+  const from = parseTrailPosition(transactions.marked() ?? JSON.stringify(startOf(file)));
   if (context.signal.aborted) return { from, store: false };
   if (file !== named && /^\d+$/.test(named) && !numbered(file) && from.sequence !== Number(named) && offset > 0) {
     throw refuse(`${file} does not have that sequence number`);

@@ -1,5 +1,5 @@
 import type { Micros, Position, SourceEvent, StateEntry, Transaction } from '../../../core/event.ts';
-import { type FileIdentity, prefixOf, type StartFilter, suffixOf, type TrailPosition } from './bookmark.ts';
+import { type FileIdentity, prefixOf, type StartFilter, suffixOf, type TrailPosition } from './position.ts';
 import { reaches } from './start-filter.ts';
 
 /**

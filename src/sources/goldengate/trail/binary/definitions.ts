@@ -8,7 +8,7 @@ import { trailError } from '../errors.ts';
 import type { FileHeader } from './file-header.ts';
 import type { TrailRecord } from './record.ts';
 import { type ByteOrder, damaged, inEitherOrder, tokensOf, unsupported } from './tokens.ts';
-import { type ColumnSpec, decodeText, readingOf, type ValueReader } from './values.ts';
+import { type ColumnSpec, columnDecoderOf, decodeText, type ValueReader } from './values.ts';
 
 const KIND = { database: 1, table: 2, reference: 3 };
 const DATABASE_DEFAULT = 0xffffffff;
@@ -96,7 +96,7 @@ export class TableDefinitions {
   }
 
   #definition(name: SourceName, specs: readonly KeyedColumn[]): TableDefinition {
-    const decoders = specs.map((spec) => ({ name: spec.name, ...readingOf(spec) }));
+    const decoders = specs.map((spec) => ({ name: spec.name, ...columnDecoderOf(spec) }));
     const key = specs.flatMap((spec, index) => (spec.key ? [index] : []));
     const table: Table = {
       ...name,

@@ -1,9 +1,9 @@
 import { FirnError } from '../../../../core/error.ts';
 import { placeOf, type Transaction } from '../../../../core/event.ts';
 import { RecordFault } from '../../../formats/fault.ts';
-import type { FileIdentity, TrailPosition } from '../bookmark.ts';
 import { trailError } from '../errors.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from '../format-reader.ts';
+import type { FileIdentity, TrailPosition } from '../position.ts';
 import type { ScanOptions } from '../scan.ts';
 import type { TrailTransactions } from '../transactions.ts';
 import { ChangeDecoder, type Origin } from './changes.ts';

@@ -4,7 +4,7 @@ import { Lens } from '../../../../core/bytes.ts';
 import type { ImageWriter } from '../../../../core/image.ts';
 import type { ValueType } from '../../../../core/table.ts';
 import { RecordFault } from '../../../formats/fault.ts';
-import { scaled } from '../../../formats/spelling.ts';
+import { scaled } from '../../../formats/value-text.ts';
 import { damageOf } from '../charset.ts';
 import { type ByteOrder, damaged, unsupported } from './tokens.ts';
 
@@ -42,7 +42,7 @@ const [ZERO, POINT, SPACE] = [0x30, 0x2e, 0x20];
 const lens = new Lens();
 const scratch = Buffer.allocUnsafeSlow(64);
 
-export function readingOf(column: ColumnSpec): ColumnDecoder {
+export function columnDecoderOf(column: ColumnSpec): ColumnDecoder {
   const { name, code, subtype, nativeType } = column;
   const decoder = NATIVE_ZONED.has(nativeType) ? undefined : knownDecoder(column);
   const read = () => {

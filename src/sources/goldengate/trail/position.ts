@@ -34,7 +34,7 @@ export function startOf(file: string, until?: StartFilter): TrailPosition {
   return { trail: 1, until, file, at: [0, 0, 1, 0] };
 }
 
-export function parseBookmark(position: Position): TrailPosition {
+export function parseTrailPosition(position: Position): TrailPosition {
   try {
     return TrailPosition.parse(JSON.parse(position));
   } catch (cause) {
@@ -68,6 +68,6 @@ function prepend(value: number, end: number): number {
   return at;
 }
 
-export function describeBookmark({ file, sequence, at: [offset] }: TrailPosition): string {
+export function describeTrailPosition({ file, sequence, at: [offset] }: TrailPosition): string {
   return file === '' ? 'earliest' : `${sequence ?? file}:${offset}`;
 }

@@ -1,11 +1,11 @@
 import { JsonSyntaxFault } from './fault.ts';
 
 /** Identifies one value of the parsed JSON. */
-export type Token = number;
+export type JsonToken = number;
 
 /** The token of a member that is not there. Its kind is `ABSENT`. */
-export const NONE: Token = 0;
-export const ROOT: Token = 7;
+export const NONE: JsonToken = 0;
+export const ROOT: JsonToken = 7;
 
 export const ABSENT = 0;
 export const NULL = 1;
@@ -26,7 +26,7 @@ const MAX_MEMBERS = 1_000_000;
 /**
  * Three levels get tokens: the envelope, the payload and the row. Deeper values and array elements are only validated.
  */
-const TAPED_DEPTH = 3;
+const INDEXED_DEPTH = 3;
 
 const KIND = 0;
 const START = 1;
@@ -46,7 +46,7 @@ const HEX_DIGITS = new Set(Buffer.from('0123456789abcdefABCDEF'));
  * written by hand because `JSON.parse` rounds long numbers and hides repeated members, and the lossless parsers take
  * four times as long.
  */
-export class Tape {
+export class JsonIndex {
   bytes: Buffer = Buffer.alloc(0);
   view: DataView = new DataView(new ArrayBuffer(0));
   /** Whether the value has bytes outside ASCII, which the caller must check to be UTF-8. */
@@ -71,55 +71,55 @@ export class Tape {
     return end;
   }
 
-  kind(token: Token): number {
+  kind(token: JsonToken): number {
     return this.#cells[token + KIND] as number;
   }
 
-  setKind(token: Token, kind: number): void {
+  setKind(token: JsonToken, kind: number): void {
     this.#cells[token + KIND] = kind;
   }
 
   /** A string's bounds leave out its quotes. */
-  start(token: Token): number {
+  start(token: JsonToken): number {
     return this.#cells[token + START] as number;
   }
 
-  end(token: Token): number {
+  end(token: JsonToken): number {
     return this.#cells[token + END] as number;
   }
 
   /** An object's members run from `first(object)`, by `next`, up to `next(object)`. */
-  first(object: Token): Token {
+  first(object: JsonToken): JsonToken {
     return object + WIDTH;
   }
 
-  next(token: Token): Token {
+  next(token: JsonToken): JsonToken {
     return this.#cells[token + NEXT] as number;
   }
 
-  nameStart(token: Token): number {
+  nameStart(token: JsonToken): number {
     return this.#cells[token + NAME_START] as number;
   }
 
-  nameEnd(token: Token): number {
+  nameEnd(token: JsonToken): number {
     return this.#cells[token + NAME_END] as number;
   }
 
-  name(token: Token): string {
+  name(token: JsonToken): string {
     return this.#text(this.nameStart(token), this.nameEnd(token), this.#cells[token + NAME_KIND] as number);
   }
 
   /** A string's text, or any other value as it is written. */
-  text(token: Token): string {
+  text(token: JsonToken): string {
     return this.#text(this.start(token), this.end(token), this.kind(token));
   }
 
   /** As `text`, but undefined for a member that is absent or null. */
-  optional(token: Token): string | undefined {
+  optional(token: JsonToken): string | undefined {
     return this.kind(token) > NULL ? this.text(token) : undefined;
   }
 
-  isString(token: Token): boolean {
+  isString(token: JsonToken): boolean {
     const kind = this.kind(token);
     return kind === STRING || kind === ESCAPED;
   }
@@ -147,7 +147,7 @@ export class Tape {
     throw new JsonSyntaxFault(word ? `${word} must be in double quotes` : reason, at, at >= this.#limit);
   }
 
-  #value(at: number, token: Token, depth: number): number {
+  #value(at: number, token: JsonToken, depth: number): number {
     const byte = this.#byte(at);
     if (byte === 0x22) {
       const close = this.#string(at + 1);
@@ -161,7 +161,7 @@ export class Tape {
     return this.#set(token, BOOLEAN, at, this.#word(at, byte === 0x74 ? 'true' : 'false'));
   }
 
-  #set(token: Token, kind: number, start: number, end: number): number {
+  #set(token: JsonToken, kind: number, start: number, end: number): number {
     const cells = this.#cells;
     cells[token + KIND] = kind;
     cells[token + START] = start;
@@ -170,9 +170,9 @@ export class Tape {
     return end;
   }
 
-  #object(start: number, token: Token, depth: number): number {
+  #object(start: number, token: JsonToken, depth: number): number {
     if (depth >= MAX_DEPTH) this.#fail(start, `values are nested more than ${MAX_DEPTH} deep`);
-    const taped = token !== NONE && depth < TAPED_DEPTH;
+    const indexed = token !== NONE && depth < INDEXED_DEPTH;
     const { bytes, view } = this;
     const limit = this.#limit;
     let at = this.space(start + 1);
@@ -180,7 +180,7 @@ export class Tape {
     // Most of a trail's bytes pass through this loop, so it takes plain names and strings with no further call.
     for (;;) {
       if (at >= limit || bytes[at] !== 0x22) at = this.#expect(at, 0x22, 'a name in double quotes');
-      const member = taped ? this.#add(at) : NONE;
+      const member = indexed ? this.#add(at) : NONE;
       const cells = this.#cells;
       let close = skipPlain(view, ++at, limit);
       const plain = close < limit && bytes[close] === 0x22;
@@ -220,7 +220,7 @@ export class Tape {
     }
   }
 
-  #add(at: number): Token {
+  #add(at: number): JsonToken {
     if (this.#used === this.#cells.length) {
       if (this.#used > MAX_MEMBERS * WIDTH) this.#fail(at, `the record has more than ${MAX_MEMBERS} members`);
       const cells = new Int32Array(this.#used * 2);
@@ -256,7 +256,7 @@ export class Tape {
     return last;
   }
 
-  #number(start: number, token: Token): number {
+  #number(start: number, token: JsonToken): number {
     let at = this.#byte(start) === 0x2d ? start + 1 : start;
     at = this.#byte(at) === 0x30 ? at + 1 : this.#digits(at);
     const whole = at;
