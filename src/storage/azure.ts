@@ -1,19 +1,25 @@
 import { createHash } from 'node:crypto';
 import { open } from 'node:fs/promises';
-import { ContainerClient, StorageSharedKeyCredential } from '@azure/storage-blob';
-import { mapConcurrent } from '../core/concurrency.ts';
+import type { Readable } from 'node:stream';
+import { type BlockBlobClient, ContainerClient, StorageSharedKeyCredential } from '@azure/storage-blob';
+import pMap from 'p-map';
 import { messageOf } from '../core/error.ts';
-import type { AzureSettings, StoredFile } from '../targets/snowflake/stage/stage.ts';
-import { PART_BYTES, PARTS_AT_ONCE, type Storage } from './transfer.ts';
+import type { AzureSettings } from './bucket-settings.ts';
+import { type ObjectStore, PART_BYTES, PARTS_AT_ONCE, type StoredFile } from './object-store.ts';
 
-const PASSING = /MD5|InvalidBlockList|InvalidBlobOrBlock/i;
-const REMOVALS_AT_ONCE = 16;
+/** An upload was damaged on its way. Azure gives these errors a status that otherwise means "do not retry". */
+const TRANSIENT = /MD5|InvalidBlockList|InvalidBlobOrBlock/i;
+
+interface UploadOptions {
+  readonly abortSignal: AbortSignal;
+  readonly encryptionScope: string | undefined;
+}
 
 /**
  * Blob Storage and ADLS Gen2 alike, through the Blob service, which is also how Snowflake reads both. Azure discards
  * the blocks of an unfinished upload by itself.
  */
-export async function azureStorage(settings: AzureSettings): Promise<Storage> {
+export async function azureStorage(settings: AzureSettings): Promise<ObjectStore> {
   const { account, bucket, endpoint, encryptionScope } = settings;
   const container = await containerOf(settings);
   const { hostname } = new URL(endpoint);
@@ -21,31 +27,15 @@ export async function azureStorage(settings: AzureSettings): Promise<Storage> {
   return {
     url: `azure://${/^\w+\.blob\.core\./.test(hostname) ? hostname : `${account}.blob.core.windows.net`}/${bucket}/`,
 
-    // The SDK's own uploadFile sends no checksums.
-    async put(key, file, abortSignal) {
+    async get(key, abortSignal) {
+      const response = await container.getBlobClient(key).download(0, undefined, { abortSignal });
+      return response.readableStreamBody as Readable;
+    },
+
+    async put(key, content, abortSignal) {
       const blob = container.getBlockBlobClient(key);
       const options = { abortSignal, encryptionScope };
-      const handle = await open(file);
-      try {
-        const { size } = await handle.stat();
-        const parts = Array.from({ length: Math.ceil(size / PART_BYTES) }, (_, index) => ({
-          id: Buffer.from(String(index).padStart(6, '0')).toString('base64'),
-          start: index * PART_BYTES,
-        }));
-        await mapConcurrent(parts, PARTS_AT_ONCE, async ({ id, start }) => {
-          const bytes = Buffer.allocUnsafe(Math.min(PART_BYTES, size - start));
-          const { bytesRead } = await handle.read(bytes, 0, bytes.length, start);
-          if (bytesRead !== bytes.length) throw new Error(`${file} ended early`);
-          const transactionalContentMD5 = createHash('md5').update(bytes).digest();
-          await blob.stageBlock(id, bytes, bytes.length, { ...options, transactionalContentMD5 });
-        });
-        await blob.commitBlockList(
-          parts.map(({ id }) => id),
-          options,
-        );
-      } finally {
-        await handle.close();
-      }
+      await (typeof content === 'string' ? uploadFile(blob, content, options) : blob.uploadData(content, options));
     },
 
     async list(prefix, abortSignal) {
@@ -57,28 +47,51 @@ export async function azureStorage(settings: AzureSettings): Promise<Storage> {
       return files;
     },
 
-    async remove(keys, abortSignal) {
-      const remove = (key: string) => container.getBlobClient(key).deleteIfExists({ abortSignal });
-      await mapConcurrent(keys, REMOVALS_AT_ONCE, remove);
-      // With a hierarchical namespace, a folder is an object of its own, and outlives its files.
-      const folders = new Set(keys.flatMap((key) => /^(.+)\/[^/]*$/.exec(key)?.[1] ?? []));
-      // Azure refuses to remove a folder that still holds a file.
-      await mapConcurrent([...folders], REMOVALS_AT_ONCE, (folder) =>
-        remove(folder).catch((error) => (error.statusCode === 409 ? undefined : Promise.reject(error))),
-      );
+    async remove(key, abortSignal) {
+      await container.getBlobClient(key).deleteIfExists({ abortSignal });
+    },
+
+    // With a hierarchical namespace, a folder is an object of its own. Azure answers 409 while it still holds a file.
+    async removeFolder(folder, abortSignal) {
+      await container
+        .getBlobClient(folder)
+        .deleteIfExists({ abortSignal })
+        .catch((error) => (error.statusCode === 409 ? undefined : Promise.reject(error)));
     },
 
     statusOf(error) {
       const { name, code = '', statusCode } = error as Error & { code?: string; statusCode?: number };
       if (/Authentication|CredentialUnavailable/.test(name)) return 401;
-      return PASSING.test(`${code} ${messageOf(error)}`) ? undefined : statusCode;
+      return TRANSIENT.test(`${code} ${messageOf(error)}`) ? undefined : statusCode;
     },
   };
 }
 
+/** Uploads a file in blocks, each with its MD5. The SDK's own `uploadFile` sends no checksums. */
+async function uploadFile(blob: BlockBlobClient, file: string, options: UploadOptions): Promise<void> {
+  const handle = await open(file);
+  try {
+    const { size } = await handle.stat();
+    const stageBlock = async (index: number): Promise<string> => {
+      const id = Buffer.from(String(index).padStart(6, '0')).toString('base64');
+      const start = index * PART_BYTES;
+      const bytes = Buffer.allocUnsafe(Math.min(PART_BYTES, size - start));
+      const { bytesRead } = await handle.read(bytes, 0, bytes.length, start);
+      if (bytesRead !== bytes.length) throw new Error(`${file} ended early`);
+      const transactionalContentMD5 = createHash('md5').update(bytes).digest();
+      await blob.stageBlock(id, bytes, bytes.length, { ...options, transactionalContentMD5 });
+      return id;
+    };
+    const indexes = Array(Math.ceil(size / PART_BYTES)).keys();
+    await blob.commitBlockList(await pMap(indexes, stageBlock, { concurrency: PARTS_AT_ONCE }), options);
+  } finally {
+    await handle.close();
+  }
+}
+
 async function containerOf({ account, bucket, endpoint, credential }: AzureSettings): Promise<ContainerClient> {
   const url = `${endpoint}/${bucket}`;
-  // The loop retries too, so the SDK's own four tries over minutes would only hide an outage.
+  // The pipeline retries too, so the SDK's own four tries over minutes would only hide an outage.
   const options = { retryOptions: { maxTries: 3, retryDelayInMs: 500 } };
   if (credential.kind === 'sas') return new ContainerClient(`${url}?${credential.secret}`, undefined, options);
   if (credential.kind === 'key')

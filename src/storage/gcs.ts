@@ -1,24 +1,25 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { addAbortSignal, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { Storage as Client } from '@google-cloud/storage';
-import { mapConcurrent } from '../core/concurrency.ts';
-import type { GcsSettings } from '../targets/snowflake/stage/stage.ts';
-import { PART_BYTES, type Storage } from './transfer.ts';
+import { Storage as Client, type StorageOptions } from '@google-cloud/storage';
+import type { GcsSettings } from './bucket-settings.ts';
+import { type ObjectStore, PART_BYTES } from './object-store.ts';
 
 const NO_CREDENTIALS =
   /default credentials|invalid_grant|invalid_client|GOOGLE_APPLICATION_CREDENTIALS|DECODER routines/;
 const DAMAGED = /doesn't match calculated|did not match/;
-const REMOVALS_AT_ONCE = 16;
 
 /** Google Cloud Storage. It discards an unfinished upload by itself. */
-export function gcsStorage(settings: GcsSettings): Storage {
-  const { serviceAccount, credentialsFile } = settings;
+export function gcsStorage(settings: GcsSettings): ObjectStore {
+  const { serviceAccount, credentialsFile, accessToken } = settings;
   const bucket = new Client({
     apiEndpoint: settings.endpoint,
     useAuthWithCustomEndpoint: true,
     // Calls on objects need no project, but without one the SDK goes looking for it.
     projectId: settings.project ?? 'unused',
+    authClient: accessToken === undefined ? undefined : tokenClient(accessToken),
     keyFilename: credentialsFile,
     credentials: serviceAccount && { client_email: serviceAccount.email, private_key: serviceAccount.privateKey },
   }).bucket(settings.bucket);
@@ -26,15 +27,18 @@ export function gcsStorage(settings: GcsSettings): Storage {
   return {
     url: `gcs://${settings.bucket}/`,
 
-    async put(key, file, signal) {
-      const inParts = (await stat(file)).size > PART_BYTES;
+    get: async (key, signal) => addAbortSignal(signal, bucket.file(key).createReadStream()),
+
+    async put(key, content, signal) {
+      const isFile = typeof content === 'string';
+      const inParts = (isFile ? (await stat(content)).size : content.length) > PART_BYTES;
       const upload = bucket.file(key, { kmsKeyName: settings.kmsKey }).createWriteStream({
         resumable: inParts,
         chunkSize: inParts ? PART_BYTES : undefined,
         validation: 'crc32c',
-        contentType: 'application/avro',
+        contentType: key.endsWith('.avro') ? 'application/avro' : 'application/octet-stream',
       });
-      await pipeline(createReadStream(file), upload, { signal });
+      await pipeline(isFile ? createReadStream(content) : Readable.from(content), upload, { signal });
     },
 
     async list(prefix) {
@@ -42,8 +46,8 @@ export function gcsStorage(settings: GcsSettings): Storage {
       return files.map(({ name, metadata }) => ({ key: name, modifiedAt: Date.parse(metadata.updated ?? '') }));
     },
 
-    async remove(keys) {
-      await mapConcurrent(keys, REMOVALS_AT_ONCE, (key) => bucket.file(key).delete({ ignoreNotFound: true }));
+    async remove(key) {
+      await bucket.file(key).delete({ ignoreNotFound: true });
     },
 
     statusOf(error) {
@@ -53,4 +57,15 @@ export function gcsStorage(settings: GcsSettings): Storage {
       return typeof code === 'number' ? code : status;
     },
   };
+}
+
+/**
+ * Signs requests with a given token, so that the SDK looks for no credentials of its own. The class must come from the
+ * SDK's own copy of google-auth-library: the SDK does not work with the newer one that other packages install.
+ */
+function tokenClient(accessToken: string): StorageOptions['authClient'] {
+  const sdk = createRequire(import.meta.url).resolve('@google-cloud/storage');
+  const { OAuth2Client }: { OAuth2Client: new (options: object) => StorageOptions['authClient'] } =
+    createRequire(sdk)('google-auth-library');
+  return new OAuth2Client({ credentials: { access_token: accessToken } });
 }

@@ -1,8 +1,12 @@
 import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
+import type { Agent as HttpAgent } from 'node:http';
+import type { Agent as HttpsAgent } from 'node:https';
+import type { Readable } from 'node:stream';
 import {
   AbortMultipartUploadCommand,
   DeleteObjectCommand,
+  GetObjectCommand,
   ListMultipartUploadsCommand,
   type ListMultipartUploadsCommandInput,
   type ListMultipartUploadsCommandOutput,
@@ -12,15 +16,20 @@ import {
 } from '@aws-sdk/client-s3';
 import { Upload } from '@aws-sdk/lib-storage';
 import { HttpsProxyAgent } from 'https-proxy-agent';
-import { mapConcurrent } from '../core/concurrency.ts';
-import type { S3Settings, StoredFile } from '../targets/snowflake/stage/stage.ts';
-import { PART_BYTES, PARTS_AT_ONCE, type Storage } from './transfer.ts';
+import type { S3Settings } from './bucket-settings.ts';
+import { type ObjectStore, PART_BYTES, PARTS_AT_ONCE, type StoredFile } from './object-store.ts';
 
-/** S3 gives these a status that would otherwise mean "do not try again". */
-const PASSING = /^(BadDigest|IncompleteBody|RequestTimeout|NoSuchUpload|InvalidPart|XAmzContentSHA256Mismatch)$/;
-const REMOVALS_AT_ONCE = 16;
+/** An upload was slow, or damaged on its way. S3 gives these errors a status that otherwise means "do not retry". */
+const TRANSIENT = /Digest|Mismatch|^(IncompleteBody|RequestTimeout|NoSuchUpload|InvalidPart)$/;
+const BAD_CREDENTIALS = /^(CredentialsProviderError|ExpiredToken|InvalidToken)$/;
 
-export function s3Storage(settings: S3Settings): Storage {
+export interface HttpAgents {
+  readonly httpAgent: HttpAgent;
+  readonly httpsAgent: HttpsAgent;
+}
+
+/** S3, or a service like it. Unless there is a proxy, it uses the connections of `shared` if that is given. */
+export function s3Storage(settings: S3Settings, shared?: HttpAgents): ObjectStore {
   const { bucket: Bucket, region, endpoint, keys, proxy } = settings;
   // The SDK would print its notice about Node versions into the JSON log.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
@@ -32,7 +41,7 @@ export function s3Storage(settings: S3Settings): Storage {
     endpoint,
     forcePathStyle: settings.pathStyle,
     credentials: keys && { ...keys },
-    requestHandler: { httpAgent: agent, httpsAgent: agent },
+    requestHandler: agent ? { httpAgent: agent, httpsAgent: agent } : { ...shared },
   });
   // Some S3-compatible services store a part without looking at its CRC, but all of them check an MD5.
   client.middlewareStack.add(
@@ -47,17 +56,21 @@ export function s3Storage(settings: S3Settings): Storage {
   return {
     url: `${schemeOf(region)}://${Bucket}/`,
 
-    async put(Key, file, signal) {
-      const Body = createReadStream(file);
+    async get(Key, abortSignal) {
+      return (await client.send(new GetObjectCommand({ Bucket, Key }), { abortSignal })).Body as Readable;
+    },
+
+    async put(Key, content, signal) {
+      const file = typeof content === 'string' ? createReadStream(content) : undefined;
       const encryption = { ServerSideEncryption: settings.encryption, SSEKMSKeyId: settings.kmsKey };
       const upload = new Upload({
         client,
-        params: { Bucket, Key, Body, ChecksumAlgorithm: 'CRC32', ...encryption },
+        params: { Bucket, Key, Body: file ?? content, ChecksumAlgorithm: 'CRC32', ...encryption },
         partSize: PART_BYTES,
         queueSize: PARTS_AT_ONCE,
       });
       signal.addEventListener('abort', () => void upload.abort());
-      await upload.done().finally(() => Body.destroy());
+      await upload.done().finally(() => file?.destroy());
     },
 
     async list(Prefix, abortSignal) {
@@ -69,11 +82,9 @@ export function s3Storage(settings: S3Settings): Storage {
       return files;
     },
 
-    // One by one, since S3-compatible services disagree on the checksum that a bulk delete needs.
-    async remove(keys, abortSignal) {
-      await mapConcurrent(keys, REMOVALS_AT_ONCE, (Key) =>
-        client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal }),
-      );
+    // There is no bulk removal, since S3-compatible services disagree on the checksum that it needs.
+    async remove(Key, abortSignal) {
+      await client.send(new DeleteObjectCommand({ Bucket, Key }), { abortSignal });
     },
 
     async abandonUploads(Prefix, test, abortSignal) {
@@ -95,8 +106,8 @@ export function s3Storage(settings: S3Settings): Storage {
 
     statusOf(error) {
       const { name } = error as Error;
-      if (name === 'CredentialsProviderError' || name === 'ExpiredToken') return 401;
-      return error instanceof S3ServiceException && !PASSING.test(name) ? error.$metadata.httpStatusCode : undefined;
+      if (BAD_CREDENTIALS.test(name)) return 401;
+      return error instanceof S3ServiceException && !TRANSIENT.test(name) ? error.$metadata.httpStatusCode : undefined;
     },
 
     close: () => client.destroy(),

@@ -1,4 +1,8 @@
+import { buffer } from 'node:stream/consumers';
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
+import { PART_BYTES } from '../../src/storage/object-store.ts';
+import { openObjectStore } from '../../src/storage/open.ts';
+import { expectRoundTrip } from '../storage/contract.ts';
 import { GCS_TOKEN, startGcs } from '../support/gcs.ts';
 import { relayed, stageContract } from '../targets/snowflake/stage/contract.ts';
 
@@ -22,6 +26,20 @@ test('with no credentials in the file, the application default ones sign the req
 test('a credentials file that is not there is a fault of the configuration', async () => {
   await using it = await relayed(gcs, (properties) => properties.replace('credentials.json', 'absent.json'));
   await expect(it.client.list('a/')).rejects.toMatchObject({ code: 'STAGE_ACCESS_DENIED', exit: 2 });
+});
+
+test('a given access token signs the requests, and its refusal is a 401', async () => {
+  await using it = await relayed(gcs);
+  const { bucket } = it.settings;
+  const store = await openObjectStore({ kind: 'gcs', bucket, endpoint: it.relay.url, accessToken: 'given' });
+  await expectRoundTrip(store);
+  expect(new Set(it.relay.seen.map(({ headers }) => headers.authorization))).toEqual(new Set(['Bearer given']));
+
+  it.relay.handle = async () => ({ status: 401 });
+  const { signal } = new AbortController();
+  const statusOf = (request: Promise<unknown>) => request.catch((error) => store.statusOf(error));
+  expect(await statusOf(store.get('a', signal).then(buffer))).toBe(401);
+  for (const size of [1, PART_BYTES + 1]) expect(await statusOf(store.put('a', Buffer.alloc(size), signal))).toBe(401);
 });
 
 test('a KMS key is named on the upload', async () => {

@@ -5,12 +5,16 @@ import { mapConcurrent } from '../../core/concurrency.ts';
 import { asScratchError } from '../../core/error.ts';
 import { damaged, LANES } from './failure.ts';
 import type { TableFile } from './manifest.ts';
-import type { Storage } from './storage.ts';
+import type { TableStorage } from './storage.ts';
 
-/** The folders that this process is using. In a container, one that died had the same process id. */
-const inUse = new Set<string>();
+/** Starts the name of each folder of this process. The id is not enough: in a container, a dead process had the same. */
+const THIS_PROCESS = `${process.pid}-${Math.round(performance.timeOrigin)}-`;
 
-const isRunning = (pid: number) => pid !== process.pid && isAlive(pid);
+function isAbandoned(folder: string): boolean {
+  const pid = Number(/^(\d+)-/.exec(folder)?.[1]);
+  if (Number.isNaN(pid) || folder.startsWith(THIS_PROCESS)) return false;
+  return pid === process.pid || !isAlive(pid);
+}
 
 /** Local copies of table files, which never change. Each cache has a folder of its own, since DuckDB reads by path. */
 export class FileCache {
@@ -22,25 +26,24 @@ export class FileCache {
   /** Files that were written here and may be nowhere else. */
   readonly #drafts = new Map<string, string>();
   #count = 0;
+  #isOpen = false;
 
   constructor(root: string, id: string, limit: number) {
     this.#root = root;
     this.#limit = limit;
-    this.folder = join(root, `${process.pid}-${id}`);
+    this.folder = join(root, THIS_PROCESS + id);
   }
 
   /** Makes the folder, and removes those of processes that have died. */
   async open(): Promise<void> {
-    if (inUse.has(this.folder)) return;
-    inUse.add(this.folder);
+    if (this.#isOpen) return;
     try {
       await mkdir(this.folder, { recursive: true, mode: 0o700 });
       for (const name of await readdir(this.#root)) {
-        const [folder, pid] = [join(this.#root, name), /^(\d+)-/.exec(name)?.[1]];
-        if (pid && !inUse.has(folder) && !isRunning(Number(pid))) await rm(folder, { recursive: true, force: true });
+        if (isAbandoned(name)) await rm(join(this.#root, name), { recursive: true, force: true });
       }
+      this.#isOpen = true;
     } catch (error) {
-      inUse.delete(this.folder);
       throw asScratchError(error, this.#root);
     }
   }
@@ -57,7 +60,7 @@ export class FileCache {
   }
 
   /** Passes over files that are in the storage already. */
-  async upload(storage: Storage, files: readonly TableFile[]): Promise<void> {
+  async upload(storage: TableStorage, files: readonly TableFile[]): Promise<void> {
     await mapConcurrent(files, LANES, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
       const path = this.#drafts.get(uri);
       if (!path) return;
@@ -68,7 +71,7 @@ export class FileCache {
   }
 
   /** The files' local paths, good until the next `trim`. `examine` sees each download before anything else can. */
-  fetch(storage: Storage, files: readonly TableFile[], examine: (path: string, file: TableFile) => Promise<void>) {
+  fetch(storage: TableStorage, files: readonly TableFile[], examine: (path: string, file: TableFile) => Promise<void>) {
     return mapConcurrent(files, LANES, async (file) => {
       const { file_path: uri, file_size_in_bytes: bytes } = file;
       const [draft, held] = [this.#drafts.get(uri), this.#held.get(uri)];
@@ -117,7 +120,9 @@ export class FileCache {
 
   async close(): Promise<void> {
     this.#held.clear();
-    if (inUse.delete(this.folder)) await rm(this.folder, { recursive: true, force: true });
+    if (!this.#isOpen) return;
+    this.#isOpen = false;
+    await rm(this.folder, { recursive: true, force: true });
   }
 
   #newPath(): string {

@@ -1,16 +1,18 @@
 import { randomBytes } from 'node:crypto';
+import pMap from 'p-map';
 import type { z } from 'zod';
 import type { Clock } from '../../core/clock.ts';
-import { mapConcurrent } from '../../core/concurrency.ts';
 import { FirnError } from '../../core/error.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
+import { ObjectStorePool } from '../../storage/open.ts';
+import { AvroReader } from './avro.ts';
 import { icebergError } from './errors.ts';
 import { LANES } from './failure.ts';
 import { CONFIG, LOADED_TABLE, type LoadedTable, type Schema, type Update } from './metadata.ts';
 import { type Answer, Rest } from './rest.ts';
 import type { CatalogProperties, CatalogSettings } from './settings.ts';
-import { type Access, Storage } from './storage.ts';
-import { IcebergTable, type Listings } from './table.ts';
+import { type Access, TableStorage } from './storage.ts';
+import { IcebergTable, type TableCaches } from './table.ts';
 import { identifierOf, namespaceOf } from './types.ts';
 
 const [TRANSACTION, RENAME] = ['transactions/commit', 'tables/rename'];
@@ -26,7 +28,8 @@ const pathOf = (name: TableName) => `namespaces/${namespaceOf(name.schema)}/tabl
 export class Catalog {
   readonly #settings: CatalogSettings;
   readonly #rest: Rest;
-  readonly #listings: Listings = new Map();
+  readonly #stores = new ObjectStorePool();
+  readonly #caches: TableCaches = { listings: new Map(), avro: new AvroReader() };
   /** Optional endpoints that the catalog does not list, or has turned out to lack. */
   readonly #lacking = new Set<string>();
   /** Those that it lists, or has served. One that then seems to be missing has failed. */
@@ -114,9 +117,9 @@ export class Catalog {
     const answer = await this.#optional(TRANSACTION, { 'table-changes': changes });
     if (!answer) return null;
     if (isConflict(answer)) {
-      const [first, ...others] = await mapConcurrent(parts, LANES, ({ table, version }) =>
-        this.#having(table, version),
-      );
+      const [first, ...others] = await pMap(parts, ({ table, version }) => this.#having(table, version), {
+        concurrency: LANES,
+      });
       if (!first && !others.some(Boolean)) return null;
       // Loaded again, since a commit that is still under way may have reached the first only after the look at it.
       if (!first && parts[0] && !(await this.#having(parts[0].table, parts[0].version))) {
@@ -171,8 +174,13 @@ export class Catalog {
 
   #open(name: TableName, loaded: LoadedTable): IcebergTable {
     const renew = async () => this.#accessOf((await this.#load(name)) ?? loaded);
-    const storage = new Storage(this.#accessOf(loaded), renew, this.#settings.timeout);
-    return new IcebergTable(name, loaded.metadata, storage, this.#listings);
+    const storage = new TableStorage({
+      stores: this.#stores,
+      access: this.#accessOf(loaded),
+      renew,
+      timeout: this.#settings.timeout,
+    });
+    return new IcebergTable(name, loaded.metadata, storage, this.#caches);
   }
 
   #accessOf({ config, 'storage-credentials': all }: LoadedTable): Access {

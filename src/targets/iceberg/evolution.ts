@@ -4,7 +4,7 @@ import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { explainDdl } from '../../sql/migration.ts';
 import type { Catalog } from './catalog.ts';
 import type { CheckpointTable } from './checkpoint.ts';
-import { ATTEMPTS, contended, unfit } from './failure.ts';
+import { retryOnConflict, unfit } from './failure.ts';
 import { statisticOf, type TableFile } from './manifest.ts';
 import type { Field, Schema, Update } from './metadata.ts';
 import { Scan } from './scan.ts';
@@ -62,14 +62,18 @@ export class Evolution {
       const taken = this.#checkpoint.locationTaken(step.table);
       return void (await createTable(this.#catalog, step.table, step.columns, [], taken));
     }
-    for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
-      const table = await this.#catalog.load(step.table);
-      if (!table) return;
-      await this.#assertHeld();
-      if (step.kind === 'dropTable') return void (await this.#catalog.drop(step.table));
-      if (await (step.kind === 'renameTable' ? this.#rename(table, step.to) : this.#alter(table, step))) return;
-    }
-    throw contended(step.table);
+    await retryOnConflict(step.table, async () => (await this.#attempt(step)) || null);
+  }
+
+  /** False if another writer got in first. */
+  async #attempt(step: Exclude<DdlStep, { kind: 'createTable' }>): Promise<boolean> {
+    const table = await this.#catalog.load(step.table);
+    if (!table) return true;
+    await this.#assertHeld();
+    if (step.kind === 'renameTable') return this.#rename(table, step.to);
+    if (step.kind !== 'dropTable') return this.#alter(table, step);
+    await this.#catalog.drop(step.table);
+    return true;
   }
 
   /** Between reading a table and changing it, so that a replaced process changes none. */

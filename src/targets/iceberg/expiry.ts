@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { mapConcurrent } from '../../core/concurrency.ts';
+import pMap from 'p-map';
 import type { Catalog } from './catalog.ts';
 import { LANES } from './failure.ts';
 import type { Snapshot } from './metadata.ts';
@@ -46,11 +46,12 @@ export async function expire(catalog: Catalog, table: IcebergTable, kept: number
 
 async function filesOf(table: IcebergTable, snapshots: readonly Snapshot[]): Promise<Set<string>> {
   const uris = new Set<string>();
-  await mapConcurrent(snapshots, LANES, async (snapshot) => {
+  const collect = async (snapshot: Snapshot) => {
     const { manifests, entries } = await table.read(snapshot);
     uris.add(snapshot['manifest-list']);
     for (const manifest of manifests) uris.add(manifest.manifest_path);
     for (const entry of entries) uris.add(entry.data_file.file_path);
-  });
+  };
+  await pMap(snapshots, collect, { concurrency: LANES });
   return uris;
 }

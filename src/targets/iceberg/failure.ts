@@ -1,3 +1,4 @@
+import pRetry from 'p-retry';
 import type { FirnError } from '../../core/error.ts';
 import { scrub } from '../../core/secrets.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
@@ -9,11 +10,11 @@ export const LANES = 8;
 export const ATTEMPTS = 6;
 
 /**
- * Names a failed request by its HTTP status, which is 0 if there was no answer. `passing` are short-lived secrets, which
- * are hidden here since `scrub` would have to remember every one for ever.
+ * The error for a failed request, by its HTTP status, which is 0 if there was no answer. `secrets` are short-lived
+ * credentials. They are hidden here, since `scrub` would have to remember each of them for ever.
  */
-export function failure(status: number, message: string, place: string, passing: readonly string[] = []): FirnError {
-  const hidden = passing.reduce((text, secret) => (secret ? text.replaceAll(secret, '***') : text), message);
+export function failure(status: number, message: string, place: string, secrets: readonly string[] = []): FirnError {
+  const hidden = secrets.reduce((text, secret) => (secret ? text.replaceAll(secret, '***') : text), message);
   const isOutage = status < 300 || status === 408 || status === 429 || status >= 500;
   const code = status === 401 || status === 403 ? 'CATALOG_ACCESS_DENIED' : 'CATALOG_REFUSED';
   return icebergError(isOutage ? 'CATALOG_UNAVAILABLE' : code, scrub(hidden).slice(0, 1000), { place });
@@ -27,3 +28,13 @@ export const damaged = (file: string, how: string): FirnError =>
 
 export const contended = (table: TableName): FirnError =>
   icebergError('CATALOG_CONTENDED', `another writer is changing ${displayName(table)}`);
+
+/** Repeats a change to a table for as long as `attempt` returns null, which means that another writer got in first. */
+export function retryOnConflict<T>(table: TableName, attempt: () => Promise<T | null>): Promise<T> {
+  const conflict = contended(table);
+  return pRetry(async () => (await attempt()) ?? Promise.reject(conflict), {
+    retries: ATTEMPTS - 1,
+    minTimeout: 0,
+    shouldRetry: ({ error }) => error === conflict,
+  });
+}

@@ -1,4 +1,4 @@
-import { typeOf } from './avro.ts';
+import { compile } from './avro.ts';
 import type { SnapshotId } from './metadata.ts';
 
 export const [DATA, POSITION_DELETES] = [0, 1];
@@ -76,7 +76,9 @@ const FILE = record(
   may(143, 'referenced_data_file', 'string'),
 );
 
-export const MANIFEST = JSON.stringify(
+const schemaOf = (definition: object) => compile(JSON.stringify(definition));
+
+export const MANIFEST = schemaOf(
   record(
     'manifest_entry',
     must(0, 'status', 'int'),
@@ -87,7 +89,7 @@ export const MANIFEST = JSON.stringify(
   ),
 );
 
-export const MANIFEST_LIST = JSON.stringify(
+export const MANIFEST_LIST = schemaOf(
   record(
     'manifest_file',
     must(500, 'manifest_path', 'string'),
@@ -106,7 +108,8 @@ export const MANIFEST_LIST = JSON.stringify(
   ),
 );
 
+const FILE_TYPE = schemaOf(FILE).type;
+
 /** As the checkpoint stores it. The text has no schema, so another field in `FILE` means another format there. */
-export const fileToText = (file: TableFile): string => typeOf(JSON.stringify(FILE)).toBuffer(file).toString('base64');
-export const fileFromText = (text: string): TableFile =>
-  typeOf(JSON.stringify(FILE)).fromBuffer(Buffer.from(text, 'base64'));
+export const fileToText = (file: TableFile): string => FILE_TYPE.toBuffer(file).toString('base64');
+export const fileFromText = (text: string): TableFile => FILE_TYPE.fromBuffer(Buffer.from(text, 'base64'));

@@ -1,13 +1,15 @@
 import axios from 'axios';
 import { parse, stringify } from 'lossless-json';
+import pRetry from 'p-retry';
 import type { Clock } from '../../core/clock.ts';
 import { type FirnError, messageOf } from '../../core/error.ts';
 import { icebergError } from './errors.ts';
 import { failure } from './failure.ts';
 import type { CatalogSettings } from './settings.ts';
 
-const TRIES = 4;
-const FIRST_WAIT_MS = 200;
+const RETRY = { retries: 3, minTimeout: 200 };
+/** The statuses after which a read is sent again. 0 stands for no answer. */
+const OUTAGE_STATUSES = [0, 502, 503, 504];
 /** A token is replaced when this much of its life has passed. */
 const TOKEN_LIFE = 0.8;
 
@@ -24,8 +26,18 @@ export interface Answer {
 }
 
 /** Snapshot ids have 64 bits. One that no `number` can hold is a `bigint`, so that `===` compares any two. */
-const exactly = (text: string) =>
+const parseNumber = (text: string) =>
   /^-?\d+$/.test(text) && !Number.isSafeInteger(Number(text)) ? BigInt(text) : Number(text);
+
+/** Carries an answer that is worth another try through `pRetry`, which retries only after a throw. */
+class TransientAnswer extends Error {
+  readonly answer: Answer;
+
+  constructor(answer: Answer) {
+    super(answer.detail);
+    this.answer = answer;
+  }
+}
 
 /** Requests to the catalog, with its token. */
 export class Rest {
@@ -41,24 +53,17 @@ export class Rest {
 
   /** A write is repeated only after an answer which says that it was not made. */
   async call(method: Method, path: string, body?: object): Promise<Answer> {
-    const { uri, headers } = this.#settings;
-    let refused: string | undefined;
-    for (let attempt = 1; ; attempt++) {
-      const token = await this.#bearer(refused);
-      const answer = await this.#send(method, `${uri}/v1/${path}`, body && stringify(body), {
-        ...headers,
-        'Content-Type': 'application/json',
-        'X-Iceberg-Access-Delegation': 'vended-credentials',
-        ...(token && { Authorization: `Bearer ${token}` }),
-      });
-      const { status } = answer;
-      if ((status === 401 || status === 419) && refused === undefined && this.#settings.login.kind === 'client') {
-        refused = token;
-        continue;
-      }
-      const passes = status === 429 || (method === 'GET' && [0, 502, 503, 504].includes(status));
-      if (!passes || attempt >= TRIES) return answer;
-      await this.#clock.sleep(FIRST_WAIT_MS * 2 ** (attempt - 1));
+    const attempt = async () => {
+      const answer = await this.#sendWithToken(method, path, body);
+      const isTransient = answer.status === 429 || (method === 'GET' && OUTAGE_STATUSES.includes(answer.status));
+      if (isTransient) throw new TransientAnswer(answer);
+      return answer;
+    };
+    try {
+      return await pRetry(attempt, { ...RETRY, shouldRetry: ({ error }) => error instanceof TransientAnswer });
+    } catch (error) {
+      if (error instanceof TransientAnswer) return error.answer;
+      throw error;
     }
   }
 
@@ -67,7 +72,24 @@ export class Rest {
     return failure(status === 419 ? 401 : status, message, place, [this.#lastToken]);
   }
 
-  async #bearer(refused: string | undefined): Promise<string> {
+  /** If the catalog refuses the token and firn can log in, the request is sent once more with a new token. */
+  async #sendWithToken(method: Method, path: string, body: object | undefined): Promise<Answer> {
+    const { uri, headers, login } = this.#settings;
+    const send = (token: string) =>
+      this.#send(method, `${uri}/v1/${path}`, body && stringify(body), {
+        ...headers,
+        'Content-Type': 'application/json',
+        'X-Iceberg-Access-Delegation': 'vended-credentials',
+        ...(token && { Authorization: `Bearer ${token}` }),
+      });
+    const token = await this.#bearer();
+    const answer = await send(token);
+    const isRefused = answer.status === 401 || answer.status === 419;
+    return isRefused && login.kind === 'client' ? send(await this.#bearer(token)) : answer;
+  }
+
+  /** The token to send. `refused` is one that the catalog has just turned down. */
+  async #bearer(refused?: string): Promise<string> {
     const { login } = this.#settings;
     if (login.kind !== 'client') return login.kind === 'token' ? login.token : '';
     const asked = this.#token;
@@ -119,7 +141,7 @@ export class Rest {
 function read(text: string): Omit<Answer, 'status'> {
   let body: unknown;
   try {
-    body = parse(text, null, exactly);
+    body = parse(text, null, parseNumber);
   } catch {
     return { body, type: '', detail: text ? 'with an answer that is not JSON' : '' };
   }

@@ -1,4 +1,4 @@
-import { mapConcurrent } from '../../core/concurrency.ts';
+import pMap from 'p-map';
 import type { SqlResult } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
@@ -9,7 +9,7 @@ import type { Catalog } from './catalog.ts';
 import { editOf } from './change.ts';
 import { createTable } from './evolution.ts';
 import { Excerpt } from './excerpt.ts';
-import { ATTEMPTS, contended, LANES } from './failure.ts';
+import { LANES, retryOnConflict } from './failure.ts';
 import { Scan } from './scan.ts';
 import { Uploads } from './uploads.ts';
 import type { Bench } from './workshop.ts';
@@ -74,7 +74,7 @@ const refusal = (message: string) =>
 /** A name that is no table's is taken to be a column's, and left to DuckDB. */
 async function show({ catalog, bench, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
   const scans: Scan[] = [];
-  const tables = await mapConcurrent(names, LANES, (name) => catalog.load(name));
+  const tables = await pMap(names, (name) => catalog.load(name), { concurrency: LANES });
   for (const [at, table] of tables.entries()) {
     if (table) scans.push(await Scan.of(bench, table));
     else await offer(names[at] as TableName);
@@ -88,7 +88,7 @@ async function show({ catalog, bench, offer }: StatementContext, names: readonly
 
 async function write(context: StatementContext, name: TableName, others: readonly TableName[], sql: string) {
   const { catalog, bench } = context;
-  for (let attempt = 1; attempt <= ATTEMPTS; attempt++) {
+  return retryOnConflict(name, async () => {
     const table = await catalog.load(name);
     if (!table) throw refusal(`${displayName(name)} does not exist`);
     const excerpt = await Excerpt.take(bench, table, { rows: 'all', order: table.key });
@@ -102,8 +102,8 @@ async function write(context: StatementContext, name: TableName, others: readonl
     });
     if (next) return result;
     await bench.clear();
-  }
-  throw contended(name);
+    return null;
+  });
 }
 
 async function create({ catalog, bench }: StatementContext, name: TableName, sql: string, mayExist: boolean) {

@@ -1,92 +1,96 @@
 import { createWriteStream } from 'node:fs';
-import type { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { pipeline } from 'node:stream/promises';
-import { mapConcurrent } from '../../core/concurrency.ts';
-import { asScratchError, messageOf } from '../../core/error.ts';
-import { icebergError } from './errors.ts';
+import pMap from 'p-map';
+import pRetry from 'p-retry';
+import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
+import { type ObjectStore, withDeadline } from '../../storage/object-store.ts';
+import type { ObjectStorePool } from '../../storage/open.ts';
 import { damaged, failure, LANES } from './failure.ts';
+import { locate } from './location.ts';
 import { type CatalogProperties, isSecretProperty } from './settings.ts';
 
-/** One kind of object store. It throws its SDK's own errors. */
-export interface Store {
-  get(uri: string, signal: AbortSignal): Promise<Readable>;
-  /** `content` is the bytes, or a local file's path. */
-  put(uri: string, content: Buffer | string, signal: AbortSignal): Promise<unknown>;
-  remove(uri: string, signal: AbortSignal): Promise<unknown>;
-  /** The HTTP status that an error amounts to; 0 for one that may pass. */
-  statusOf(error: unknown): number;
-}
-
-async function storeOf(uri: string, properties: CatalogProperties): Promise<Store> {
-  if (/^s3[an]?:\/\//.test(uri)) return (await import('./s3.ts')).s3Store(properties);
-  if (/^(abfs|wasb)s?:\/\//.test(uri)) return (await import('./azure.ts')).azureStore(properties);
-  if (uri.startsWith('gs://')) return (await import('./gcs.ts')).gcsStore(properties);
-  throw icebergError('CATALOG_REFUSED', 'the catalog keeps its tables in a kind of storage that firn cannot reach', {
-    place: uri,
-    fix: 'Use a catalog on S3, Azure Storage or Google Cloud Storage.',
-  });
-}
-
-/** The properties with which a file is reached. */
+/** Gives the storage properties for a file, its credentials among them. */
 export type Access = (uri: string) => CatalogProperties;
 
-/** The files of one table, reached with the credentials that the catalog gave for it. */
-export class Storage {
-  readonly #renew: () => Promise<Access>;
-  readonly #timeout: number;
+type Operation = 'read' | 'write' | 'delete';
+type Request<T> = (store: ObjectStore, key: string, signal: AbortSignal) => Promise<T>;
+
+export interface TableStorageOptions {
+  readonly stores: ObjectStorePool;
+  readonly access: Access;
+  /** Asks the catalog for new credentials. */
+  renew(): Promise<Access>;
+  /** Milliseconds for one file. */
+  readonly timeout: number;
+}
+
+/** The files of one table, reached with the credentials that the catalog gave for it. Failures get `CATALOG_` codes. */
+export class TableStorage {
+  readonly #options: TableStorageOptions;
   #access: Access;
 
-  /** `renew` asks the catalog again. */
-  constructor(access: Access, renew: () => Promise<Access>, timeout: number) {
-    this.#access = access;
-    this.#renew = renew;
-    this.#timeout = timeout;
+  constructor(options: TableStorageOptions) {
+    this.#options = options;
+    this.#access = options.access;
   }
 
   read(uri: string): Promise<Buffer> {
-    return this.#call('read', uri, async (store, signal) => buffer(await store.get(uri, signal)));
+    return this.#call('read', uri, async (store, key, signal) => buffer(await store.get(key, signal)));
   }
 
   download(uri: string, path: string): Promise<void> {
-    return this.#call('read', uri, async (store, signal) =>
-      pipeline(await store.get(uri, signal), createWriteStream(path, { mode: 0o600 }), { signal }),
+    return this.#call('read', uri, async (store, key, signal) =>
+      pipeline(await store.get(key, signal), createWriteStream(path, { mode: 0o600 }), { signal }),
     );
   }
 
-  async write(uri: string, content: Buffer | string): Promise<void> {
-    await this.#call('write', uri, (store, signal) => store.put(uri, content, signal));
+  /** `content` is the bytes, or the path of a local file. */
+  write(uri: string, content: Buffer | string): Promise<void> {
+    return this.#call('write', uri, (store, key, signal) => store.put(key, content, signal));
   }
 
   async remove(uris: readonly string[]): Promise<void> {
-    await mapConcurrent(uris, LANES, (uri) =>
-      this.#call('delete', uri, (store, signal) =>
-        store.remove(uri, signal).catch((error) => (store.statusOf(error) === 404 ? undefined : Promise.reject(error))),
-      ),
-    );
+    const remove: Request<void> = (store, key, signal) =>
+      store.remove(key, signal).catch((error) => (store.statusOf(error) === 404 ? undefined : Promise.reject(error)));
+    await pMap(uris, (uri) => this.#call('delete', uri, remove), { concurrency: LANES });
   }
 
-  async #call<T>(verb: string, uri: string, work: (store: Store, signal: AbortSignal) => Promise<T>): Promise<T> {
-    for (let renewed = false; ; renewed = true) {
-      const properties = this.#access(uri);
-      const store = await storeOf(uri, properties);
-      const signal = AbortSignal.timeout(Math.min(this.#timeout, 2 ** 31 - 1));
-      try {
-        return await work(store, signal);
-      } catch (error) {
-        const { syscall, path, code } = error as NodeJS.ErrnoException;
-        if (syscall && (path || code === 'ENOSPC')) throw asScratchError(error, path ?? uri);
-        const status = store.statusOf(error);
-        if (status === 404 && verb === 'read') throw damaged(uri, 'is missing');
-        // Credentials that the catalog hands out can lapse in the middle of a long batch.
-        if ((status === 401 || status === 403) && !renewed) {
-          this.#access = await this.#renew();
-          continue;
-        }
-        const secrets = Object.entries(properties).flatMap(([name, value]) => (isSecretProperty(name) ? value : []));
-        const reason = signal.aborted ? `no answer in ${this.#timeout / 1000} s` : messageOf(error).split('\n')[0];
-        throw failure(status, `cannot ${verb} a file: ${reason || code}`, uri, secrets);
-      }
+  /** Credentials from the catalog can expire during a long batch, so a denied request is sent once more with new ones. */
+  #call<T>(operation: Operation, uri: string, request: Request<T>): Promise<T> {
+    return pRetry(() => this.#attempt(operation, uri, request), {
+      retries: 1,
+      minTimeout: 0,
+      shouldRetry: async ({ error }) => {
+        const isDenied = error instanceof FirnError && error.code === 'CATALOG_ACCESS_DENIED';
+        if (isDenied) this.#access = await this.#options.renew();
+        return isDenied;
+      },
+    });
+  }
+
+  async #attempt<T>(operation: Operation, uri: string, request: Request<T>): Promise<T> {
+    const { stores, timeout } = this.#options;
+    const properties = this.#access(uri);
+    const failed = (status: number, reason: string | undefined) => {
+      const secrets = Object.entries(properties).flatMap(([name, value]) => (isSecretProperty(name) ? value : []));
+      return failure(status, `cannot ${operation} a file: ${reason}`, uri, secrets);
+    };
+    const location = locate(uri, properties);
+    if (!location) throw failed(401, 'the catalog gave no credentials for it');
+
+    let store: ObjectStore | undefined;
+    try {
+      const opened = await stores.get(location.bucket);
+      store = opened;
+      return await withDeadline(timeout, (signal) => request(opened, location.key, signal));
+    } catch (error) {
+      const { syscall, path, code } = error as NodeJS.ErrnoException;
+      const isLocalDisk = syscall && (path || code === 'ENOSPC');
+      if (isLocalDisk) throw asScratchError(error, path ?? uri);
+      const status = store?.statusOf(error) ?? 0;
+      if (status === 404 && operation === 'read') throw damaged(uri, 'is missing');
+      throw failed(status, messageOf(error).split('\n')[0] || code);
     }
   }
 }

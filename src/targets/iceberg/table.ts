@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { mapConcurrent } from '../../core/concurrency.ts';
+import pMap from 'p-map';
 import { FirnError, messageOf } from '../../core/error.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
-import { decodeFile } from './avro.ts';
+import type { AvroReader } from './avro.ts';
 import { damaged, LANES, unfit } from './failure.ts';
 import { DATA, DELETED, type Entry, type Manifest, POSITION_DELETES, type TableFile } from './manifest.ts';
 import type { Metadata, Schema, Snapshot } from './metadata.ts';
-import type { Storage } from './storage.ts';
+import type { TableStorage } from './storage.ts';
 import { columnTypeOf } from './types.ts';
 
 /** Format 2 has no defaults, so a table property keeps each: this, and then the column's id. */
@@ -27,23 +27,29 @@ export interface Files {
 }
 
 /** By table, the files of the snapshot that was last read or written. A snapshot never changes. */
-export type Listings = Map<string, { readonly list: string; readonly entries: readonly Entry[] }>;
+type Listings = Map<string, { readonly list: string; readonly entries: readonly Entry[] }>;
+
+/** What the tables of one catalog share. */
+export interface TableCaches {
+  readonly listings: Listings;
+  readonly avro: AvroReader;
+}
 
 /** An Iceberg table as it was at one moment. */
 export class IcebergTable {
   readonly name: TableName;
   readonly metadata: Metadata;
-  readonly storage: Storage;
+  readonly storage: TableStorage;
   readonly schema: Schema;
   readonly columns: readonly Column[];
   readonly snapshot: Snapshot | undefined;
-  readonly #listings: Listings;
+  readonly #caches: TableCaches;
 
-  constructor(name: TableName, metadata: Metadata, storage: Storage, listings: Listings) {
+  constructor(name: TableName, metadata: Metadata, storage: TableStorage, caches: TableCaches) {
     this.name = name;
     this.metadata = metadata;
     this.storage = storage;
-    this.#listings = listings;
+    this.#caches = caches;
     const { 'format-version': version, 'current-snapshot-id': current = null } = metadata;
     if (version !== 2) throw unfit(name, `has Iceberg's format ${version}, and firn writes format 2`);
     this.#requireUnpartitioned(metadata['default-spec-id']);
@@ -102,7 +108,7 @@ export class IcebergTable {
 
   /** The same table under other metadata. */
   with(metadata: Partial<Metadata>): IcebergTable {
-    return new IcebergTable(this.name, { ...this.metadata, ...metadata }, this.storage, this.#listings);
+    return new IcebergTable(this.name, { ...this.metadata, ...metadata }, this.storage, this.#caches);
   }
 
   /** Where a new file goes. Some catalogs take only the names that Iceberg's own library gives. */
@@ -121,7 +127,7 @@ export class IcebergTable {
   /** The live entries of the current snapshot. */
   async entries(): Promise<readonly Entry[]> {
     if (!this.snapshot) return [];
-    const [list, known] = [this.snapshot['manifest-list'], this.#listings.get(this.uuid)];
+    const [list, known] = [this.snapshot['manifest-list'], this.#caches.listings.get(this.uuid)];
     if (known?.list === list) return known.entries;
     const { manifests, entries } = await this.read(this.snapshot);
     for (const manifest of manifests) this.#requireUnpartitioned(manifest.partition_spec_id);
@@ -134,13 +140,13 @@ export class IcebergTable {
   }
 
   remember(list: string, entries: readonly Entry[]): void {
-    this.#listings.set(this.uuid, { list, entries });
+    this.#caches.listings.set(this.uuid, { list, entries });
   }
 
   /** A snapshot's manifests, and their live entries with all that they inherit. */
   async read(snapshot: Snapshot): Promise<{ manifests: Manifest[]; entries: Entry[] }> {
     const manifests = await this.#decode<Manifest>(snapshot['manifest-list'], 'manifest_path');
-    const entries = await mapConcurrent(manifests, LANES, async (manifest) => {
+    const liveEntriesOf = async (manifest: Manifest) => {
       const { manifest_path: path, manifest_length: length, sequence_number: sequence = 0 } = manifest;
       const live = (await this.#decode<Entry>(path, 'data_file', length)).filter(({ status }) => status !== DELETED);
       return live.map((entry) => ({
@@ -150,7 +156,8 @@ export class IcebergTable {
         file_sequence_number: entry.file_sequence_number ?? sequence,
         data_file: { ...entry.data_file, content: entry.data_file.content ?? DATA },
       }));
-    });
+    };
+    const entries = await pMap(manifests, liveEntriesOf, { concurrency: LANES });
     // A list that is cut after its header is still Avro, and would pass for an empty table.
     if (manifests.length === 0 && Number(snapshot.summary['total-data-files']) > 0)
       throw damaged(snapshot['manifest-list'], 'is cut short');
@@ -161,7 +168,7 @@ export class IcebergTable {
     const bytes = await this.storage.read(uri);
     try {
       if (length !== undefined && bytes.length !== length) throw new Error(`it should have ${length} bytes`);
-      const records = await decodeFile<T>(bytes);
+      const records = await this.#caches.avro.decodeFile<T>(bytes);
       if (records.some((record) => !record[mark])) throw new Error(`it has no ${String(mark)}`);
       return records;
     } catch (error) {

@@ -1,9 +1,9 @@
-import { mapConcurrent } from '../../core/concurrency.ts';
+import pMap from 'p-map';
 import type { FileCache } from './cache.ts';
 import { LANES } from './failure.ts';
 import type { TableFile } from './manifest.ts';
 import { type Edit, type Proposal, propose } from './snapshot.ts';
-import type { Storage } from './storage.ts';
+import type { TableStorage } from './storage.ts';
 import type { IcebergTable } from './table.ts';
 
 /**
@@ -13,7 +13,7 @@ import type { IcebergTable } from './table.ts';
 export class Uploads {
   readonly #cache: FileCache;
   /** By URI, the files that nothing can refer to. */
-  readonly #loose = new Map<string, Storage>();
+  readonly #loose = new Map<string, TableStorage>();
 
   static async during<T>(cache: FileCache, work: (uploads: Uploads) => Promise<T>): Promise<T> {
     const uploads = new Uploads(cache);
@@ -55,6 +55,6 @@ export class Uploads {
 
   async #sweep(): Promise<void> {
     await this.#cache.forget([...this.#loose.keys()].map((uri) => ({ file_path: uri })));
-    await mapConcurrent([...this.#loose], LANES, ([uri, storage]) => storage.remove([uri]));
+    await pMap(this.#loose, ([uri, storage]) => storage.remove([uri]), { concurrency: LANES });
   }
 }

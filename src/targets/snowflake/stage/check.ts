@@ -5,8 +5,8 @@ import { join } from 'node:path';
 import type { Connection } from '../../../core/connection.ts';
 import { asFirnError, FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
+import type { Bucket } from '../../../storage/bucket.ts';
 import { field, show } from './show.ts';
-import type { Bucket } from './stage.ts';
 
 const subject = 'stage';
 

@@ -4,10 +4,11 @@ import type { Connection } from '../../../core/connection.ts';
 import { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import type { Log } from '../../../core/log.ts';
+import type { Bucket } from '../../../storage/bucket.ts';
 import { checkBucket, checkIntegration } from './check.ts';
 import { isStaged, type Retention } from './retention.ts';
 import { field, findStage, type StageName } from './show.ts';
-import type { Bucket, ExternalStageSettings, Stage } from './stage.ts';
+import type { ExternalStageSettings, Stage } from './stage.ts';
 
 export interface ExternalStageOptions {
   readonly stage: StageName;

@@ -1,5 +1,5 @@
 import type { Clock } from '../../../core/clock.ts';
-import type { StoredFile } from './stage.ts';
+import type { StoredFile } from '../../../storage/object-store.ts';
 
 /** Only a name that firn could have written is ever removed, so that a stranger's file in the folder survives. */
 const STAGED = /^(\d{10,})-[0-9a-f]+\/[^/]+\.avro$/;

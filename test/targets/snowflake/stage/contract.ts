@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
 import { loadSettings } from '../../../../src/config/settings.ts';
+import { openObjectStore } from '../../../../src/storage/open.ts';
 import { openBucket } from '../../../../src/targets/snowflake/stage/open.ts';
 import { type Standin, startStandin } from '../../../standin/index.ts';
+import { expectRoundTrip } from '../../../storage/contract.ts';
 import { type Cloud, integrationFor, type TestBucket } from '../../../support/cloud.ts';
 import { INT, insert, ROLL, TEXT, update } from '../../../support/events.ts';
 import { eventually } from '../../../support/firn.ts';
@@ -40,6 +42,7 @@ export async function relayed(cloud: Cloud, edit: (properties: string) => string
     bucket,
     relay,
     client,
+    settings: external.bucket,
     put: (key: string, content: Buffer | string) => client.put(key, folder.write('upload', content)),
     async [Symbol.asyncDispose]() {
       client.close();
@@ -57,6 +60,12 @@ export function stageContract(cloud: () => Cloud, withKills = IS_LONG_RUN): void
     await it.put('big/1.avro', content);
     expect((await it.bucket.read('big/1.avro')).equals(content)).toBe(true);
     expect(it.relay.seen.filter(({ size }) => size > MB / 2).length).toBe(3);
+  });
+
+  test('its object store reads back what it wrote, and knows a missing object', async () => {
+    await using it = await relayed(cloud());
+    const store = await openObjectStore(it.settings);
+    await expectRoundTrip(store).finally(() => store.close?.());
   });
 
   test.each([
