@@ -3,7 +3,7 @@ import { stat } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { addAbortSignal, Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { Storage as Client, type StorageOptions } from '@google-cloud/storage';
+import { Storage as Client, type File, type StorageOptions } from '@google-cloud/storage';
 import type { GcsSettings } from './bucket-settings.ts';
 import { type ObjectStore, PART_BYTES } from './object-store.ts';
 
@@ -14,7 +14,7 @@ const DAMAGED = /doesn't match calculated|did not match/;
 /** Google Cloud Storage. It discards an unfinished upload by itself. */
 export function gcsStorage(settings: GcsSettings): ObjectStore {
   const { serviceAccount, credentialsFile, accessToken } = settings;
-  const bucket = new Client({
+  const client = new Client({
     apiEndpoint: settings.endpoint,
     useAuthWithCustomEndpoint: true,
     // Calls on objects need no project, but without one the SDK goes looking for it.
@@ -22,7 +22,19 @@ export function gcsStorage(settings: GcsSettings): ObjectStore {
     authClient: accessToken === undefined ? undefined : tokenClient(accessToken),
     keyFilename: credentialsFile,
     credentials: serviceAccount && { client_email: serviceAccount.email, private_key: serviceAccount.privateKey },
-  }).bucket(settings.bucket);
+  });
+  const bucket = client.bucket(settings.bucket);
+
+  /**
+   * The SDK ignores `useAuthWithCustomEndpoint` in a resumable upload, and would send it unsigned. Without credentials it
+   * stays unsigned, as the SDK's other requests do, and the service decides.
+   */
+  async function signRequests(file: File): Promise<void> {
+    const signed = await client.authClient.getRequestHeaders().catch(() => ({}));
+    file.interceptors.push({
+      request: (options) => ({ uri: '', ...options, headers: { ...options.headers, ...signed } }),
+    });
+  }
 
   return {
     url: `gcs://${settings.bucket}/`,
@@ -32,7 +44,9 @@ export function gcsStorage(settings: GcsSettings): ObjectStore {
     async put(key, content, signal) {
       const isFile = typeof content === 'string';
       const inParts = (isFile ? (await stat(content)).size : content.length) > PART_BYTES;
-      const upload = bucket.file(key, { kmsKeyName: settings.kmsKey }).createWriteStream({
+      const file = bucket.file(key, { kmsKeyName: settings.kmsKey });
+      if (inParts && settings.endpoint) await signRequests(file);
+      const upload = file.createWriteStream({
         resumable: inParts,
         chunkSize: inParts ? PART_BYTES : undefined,
         validation: 'crc32c',

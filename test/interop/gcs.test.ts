@@ -42,6 +42,12 @@ test('a given access token signs the requests, and its refusal is a 401', async 
   for (const size of [1, PART_BYTES + 1]) expect(await statusOf(store.put('a', Buffer.alloc(size), signal))).toBe(401);
 });
 
+test('an upload in parts to a custom endpoint is signed', async () => {
+  await using it = await relayed(gcs);
+  await it.put('a/1.avro', Buffer.alloc(PART_BYTES + 1));
+  expect(it.relay.seen.map(({ headers }) => headers.authorization)).toEqual(Array(3).fill(`Bearer ${GCS_TOKEN}`));
+});
+
 test('a KMS key is named on the upload', async () => {
   const key = 'projects/p/locations/l/keyRings/r/cryptoKeys/k';
   await using it = await relayed(gcs, (properties) => `${properties}gg.eventhandler.gcs.kmsKey=${key}`);
