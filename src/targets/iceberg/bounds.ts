@@ -4,15 +4,15 @@ import type { ColumnType } from '../../core/target-table.ts';
 const LONGEST = 256;
 
 /**
- * A value's ordinal sorts as the value does, and turns into the bytes of an Iceberg bound without arithmetic: it is a
- * whole number, or for text and binary the bytes themselves.
+ * Converts between values and Iceberg's column bounds by way of a sort key. A sort key orders as its value does, and is
+ * a whole number, or for text and binary the bytes themselves.
  */
 export interface Order {
-  /** The ordinal of a SQL expression. */
+  /** The sort key of a SQL expression. */
   of(value: string): string;
-  /** From an ordinal as a result spells it. */
-  toBound(ordinal: string): Buffer | undefined;
-  /** An ordinal, as SQL. */
+  /** The bound for a sort key, given as a query result spells it. */
+  toBound(sortKey: string): Buffer | undefined;
+  /** The sort key of a bound, as SQL. */
   fromBound(bound: Buffer): string;
 }
 
@@ -31,14 +31,14 @@ function twosComplement(value: bigint, bytes: number): Buffer {
 /** A file from before an `int` became a `long` has shorter bounds, so the length is read from the bound. */
 const littleEndian = (bytes: number, of: Order['of']): Order => ({
   of: (value) => `CAST(${of(value)} AS HUGEINT)`,
-  toBound: (ordinal) => twosComplement(BigInt(ordinal), bytes).reverse(),
+  toBound: (sortKey) => twosComplement(BigInt(sortKey), bytes).reverse(),
   fromBound: (bound) => signed(Buffer.from(bound).reverse()),
 });
 
 const UNSCALED: Order = {
   of: (value) => `CAST(replace(CAST(${value} AS VARCHAR), '.', '') AS HUGEINT)`,
-  toBound(ordinal) {
-    const value = BigInt(ordinal);
+  toBound(sortKey) {
+    const value = BigInt(sortKey);
     let bytes = 1;
     while (BigInt.asIntN(bytes * 8, value) !== value) bytes++;
     return twosComplement(value, bytes);
@@ -48,7 +48,7 @@ const UNSCALED: Order = {
 
 const bytewise = (of: Order['of']): Order => ({
   of,
-  toBound: (ordinal) => (ordinal.length > LONGEST * 2 ? undefined : Buffer.from(ordinal, 'hex')),
+  toBound: (sortKey) => (sortKey.length > LONGEST * 2 ? undefined : Buffer.from(sortKey, 'hex')),
   fromBound: (bound) => `unhex('${bound.toString('hex')}')`,
 });
 

@@ -22,8 +22,8 @@ export class FileCache {
   readonly #root: string;
   readonly #limit: number;
   /** By URI, the least recently used first. */
-  readonly #held = new Map<string, { readonly path: string; readonly bytes: number }>();
-  /** Files that were written here and may be nowhere else. */
+  readonly #cached = new Map<string, { readonly path: string; readonly bytes: number }>();
+  /** By URI, the paths of drafts: files that were written locally, and are not uploaded yet. */
   readonly #drafts = new Map<string, string>();
   #count = 0;
   #isOpen = false;
@@ -48,7 +48,7 @@ export class FileCache {
     }
   }
 
-  /** Where to write the file that will be `uri`. It stays until it is uploaded, or the work in hand ends. */
+  /** The path at which to write the file that will be `uri`. It is kept until it is uploaded, or until `dropDrafts`. */
   draft(uri: string): string {
     const path = this.#newPath();
     this.#drafts.set(uri, path);
@@ -59,27 +59,27 @@ export class FileCache {
     return this.#drafts.has(uri);
   }
 
-  /** Passes over files that are in the storage already. */
+  /** Uploads the drafts among `files`. */
   async upload(storage: TableStorage, files: readonly TableFile[]): Promise<void> {
     await mapConcurrent(files, LANES, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
       const path = this.#drafts.get(uri);
       if (!path) return;
       await storage.write(uri, path);
       this.#drafts.delete(uri);
-      this.#held.set(uri, { path, bytes });
+      this.#cached.set(uri, { path, bytes });
     });
   }
 
-  /** The files' local paths, good until the next `trim`. `examine` sees each download before anything else can. */
+  /** Downloads what is not cached. The paths are valid until the next `trim`. `examine` checks each download first. */
   fetch(storage: TableStorage, files: readonly TableFile[], examine: (path: string, file: TableFile) => Promise<void>) {
     return mapConcurrent(files, LANES, async (file) => {
       const { file_path: uri, file_size_in_bytes: bytes } = file;
-      const [draft, held] = [this.#drafts.get(uri), this.#held.get(uri)];
+      const [draft, cached] = [this.#drafts.get(uri), this.#cached.get(uri)];
       if (draft) return draft;
-      const path = held?.path ?? this.#newPath();
-      this.#held.delete(uri);
-      this.#held.set(uri, { path, bytes });
-      if (held) return path;
+      const path = cached?.path ?? this.#newPath();
+      this.#cached.delete(uri);
+      this.#cached.set(uri, { path, bytes });
+      if (cached) return path;
       try {
         await storage.download(uri, path);
         const { size } = await stat(path);
@@ -100,16 +100,16 @@ export class FileCache {
 
   async forget(files: readonly Pick<TableFile, 'file_path'>[]): Promise<void> {
     for (const { file_path: uri } of files) {
-      const path = this.#held.get(uri)?.path;
-      this.#held.delete(uri);
+      const path = this.#cached.get(uri)?.path;
+      this.#cached.delete(uri);
       if (path) await rm(path, { force: true });
     }
   }
 
-  /** Gets back under the limit, with room for `wanted`, as far as that can be done without losing any of those. */
+  /** Evicts the least recently used files until the rest and `wanted` fit in the limit. It evicts none of `wanted`. */
   async trim(wanted: readonly TableFile[] = []): Promise<void> {
     const sizes = new Map(wanted.map((file) => [file.file_path, file.file_size_in_bytes]));
-    const others = [...this.#held].filter(([uri]) => !sizes.has(uri));
+    const others = [...this.#cached].filter(([uri]) => !sizes.has(uri));
     let total = [...sizes.values(), ...others.map(([, { bytes }]) => bytes)].reduce((sum, bytes) => sum + bytes, 0);
     for (const [uri, { bytes }] of others) {
       if (total <= this.#limit) return;
@@ -119,7 +119,7 @@ export class FileCache {
   }
 
   async close(): Promise<void> {
-    this.#held.clear();
+    this.#cached.clear();
     if (!this.#isOpen) return;
     this.#isOpen = false;
     await rm(this.folder, { recursive: true, force: true });

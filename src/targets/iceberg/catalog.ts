@@ -18,7 +18,7 @@ import { identifierOf, namespaceOf } from './types.ts';
 const [TRANSACTION, RENAME] = ['transactions/commit', 'tables/rename'];
 /** Tells the writer to delete the metadata files that drop out of a table's log. */
 const DELETES_METADATA = 'write.metadata.delete-after-commit.enabled';
-/** Polaris's words for a location that another table has. */
+/** Polaris's message for a location that another table has. It gives no error type of its own for that. */
 const OVERLAP = /at location '([^']+)' because it conflicts with existing table or namespace/;
 
 const succeeded = ({ status }: Answer) => status >= 200 && status < 300;
@@ -31,20 +31,20 @@ export class Catalog {
   readonly #stores = new ObjectStorePool();
   readonly #caches: TableCaches = { listings: new Map(), avro: new AvroReader() };
   /** Optional endpoints that the catalog does not list, or has turned out to lack. */
-  readonly #lacking = new Set<string>();
-  /** Those that it lists, or has served. One that then seems to be missing has failed. */
-  readonly #offered = new Set<string>();
+  readonly #unsupported = new Set<string>();
+  /** Optional endpoints that it lists, or has served. If one of these later seems to be missing, that is a failure. */
+  readonly #supported = new Set<string>();
   #properties: CatalogProperties | undefined;
 
   constructor(settings: CatalogSettings, clock: Clock) {
     this.#settings = settings;
     this.#rest = new Rest(settings, clock);
-    if (!settings.multiTableCommit) this.#lacking.add(TRANSACTION);
+    if (!settings.multiTableCommit) this.#unsupported.add(TRANSACTION);
   }
 
   /** False once the catalog is known to have no commit of several tables at once. */
   get mayTransact(): boolean {
-    return !this.#lacking.has(TRANSACTION);
+    return !this.#unsupported.has(TRANSACTION);
   }
 
   /** Throws unless the warehouse is there, and firn may look into it. */
@@ -98,15 +98,15 @@ export class Catalog {
     const what = `commit to ${displayName(table.name)}`;
     const body = { identifier: identifierOf(table.name), requirements, updates };
     const answer = await this.#call('POST', pathOf(table.name), body);
-    if (isConflict(answer)) return this.#having(table, version);
+    if (isConflict(answer)) return this.#loadIfCommitted(table, version);
     const next = table.with(this.#parse(what, answer, LOADED_TABLE).metadata);
     await this.#dropOldMetadata(table, next);
     return next;
   }
 
   /**
-   * Asks for a commit to all the tables or to none, and gives null if it was none. Otherwise the first has its part. A
-   * catalog that commits them in turn may have stopped before any of the others.
+   * Commits to several tables in one request. Null means that nothing was committed. Otherwise the first table has its
+   * part; a catalog that commits the tables in turn may have stopped before any of the others.
    */
   async transact(parts: readonly (Update & { table: IcebergTable })[]): Promise<IcebergTable[] | null> {
     const changes = parts.map(({ table, requirements, updates }) => ({
@@ -114,15 +114,15 @@ export class Catalog {
       requirements,
       updates,
     }));
-    const answer = await this.#optional(TRANSACTION, { 'table-changes': changes });
+    const answer = await this.#callOptional(TRANSACTION, { 'table-changes': changes });
     if (!answer) return null;
     if (isConflict(answer)) {
-      const [first, ...others] = await pMap(parts, ({ table, version }) => this.#having(table, version), {
+      const [first, ...others] = await pMap(parts, ({ table, version }) => this.#loadIfCommitted(table, version), {
         concurrency: LANES,
       });
       if (!first && !others.some(Boolean)) return null;
       // Loaded again, since a commit that is still under way may have reached the first only after the look at it.
-      if (!first && parts[0] && !(await this.#having(parts[0].table, parts[0].version))) {
+      if (!first && parts[0] && !(await this.#loadIfCommitted(parts[0].table, parts[0].version))) {
         const details = { place: this.#settings.uri, fix: 'Set firn.iceberg.multiTableCommit=false.' };
         throw icebergError(
           'CATALOG_REFUSED',
@@ -143,7 +143,7 @@ export class Catalog {
   /** False if the catalog cannot rename. */
   async rename(from: TableName, to: TableName): Promise<boolean> {
     await this.createNamespace(to.schema);
-    const answer = await this.#optional(RENAME, { source: identifierOf(from), destination: identifierOf(to) });
+    const answer = await this.#callOptional(RENAME, { source: identifierOf(from), destination: identifierOf(to) });
     if (answer) this.#require(`rename ${displayName(from)}`, answer);
     return answer !== null;
   }
@@ -158,10 +158,10 @@ export class Catalog {
   }
 
   /**
-   * The table, if it has the snapshot after all. A gateway that repeats a commit gets a conflict with that very commit,
-   * whose files must not then be deleted.
+   * After a conflict: the table, if it has the proposed snapshot anyway. A gateway that repeats a commit gets a
+   * conflict with that same commit, whose files must not then be deleted.
    */
-  async #having({ name }: IcebergTable, version: string | undefined): Promise<IcebergTable | null> {
+  async #loadIfCommitted({ name }: IcebergTable, version: string | undefined): Promise<IcebergTable | null> {
     const table = version === undefined ? null : await this.load(name);
     return table?.has(version) ? table : null;
   }
@@ -201,15 +201,15 @@ export class Catalog {
     await storage.remove(old.filter((file) => !logged.has(file))).catch(() => {});
   }
 
-  /** Null if the catalog lacks the endpoint. One that lists none has to be tried. */
-  async #optional(path: string, body: object): Promise<Answer | null> {
-    if (this.#lacking.has(path)) return null;
+  /** Null if the catalog lacks the endpoint. If the catalog does not list its endpoints, only trying tells. */
+  async #callOptional(path: string, body: object): Promise<Answer | null> {
+    if (this.#unsupported.has(path)) return null;
     const answer = await this.#call('POST', path, body);
     const { status, type } = answer;
-    if (succeeded(answer)) this.#offered.add(path);
-    if (this.#offered.has(path)) return answer;
+    if (succeeded(answer)) this.#supported.add(path);
+    if (this.#supported.has(path)) return answer;
     if (![405, 406, 501].includes(status) && (status !== 404 || /NoSuch/i.test(type))) return answer;
-    this.#lacking.add(path);
+    this.#unsupported.add(path);
     return null;
   }
 
@@ -225,7 +225,7 @@ export class Catalog {
     const answer = await this.#rest.call('GET', `config${query}`);
     const { defaults, overrides, endpoints } = this.#parse("read the catalog's configuration", answer, CONFIG);
     for (const path of endpoints?.length ? [TRANSACTION, RENAME] : [])
-      (endpoints?.some((endpoint) => endpoint.endsWith(`/${path}`)) ? this.#offered : this.#lacking).add(path);
+      (endpoints?.some((endpoint) => endpoint.endsWith(`/${path}`)) ? this.#supported : this.#unsupported).add(path);
     return { ...defaults, ...properties, ...overrides };
   }
 

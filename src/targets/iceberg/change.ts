@@ -7,17 +7,21 @@ import type { Column, IcebergTable } from './table.ts';
 import { aliases, type Bench } from './workshop.ts';
 import { writeDeletes } from './writer.ts';
 
-/** What a batch does to one table's rows, in a form that outlasts another writer's commit. */
+/**
+ * What a batch does to one table's rows. It can still be applied after another writer's commit: see `rebase`. It is
+ * stored in the checkpoint while its batch is pending, so the names of its members are part of the stored format.
+ */
 export interface Change<File = TableFile> {
   readonly table: TableName;
   readonly uuid: string;
-  /** The `IcebergTable.version` that `deletes` is good for. */
+  /** The `IcebergTable.version` to which the positions in `deletes` refer. */
   readonly base: string;
-  /** Every row that the table has goes. */
+  /** The change first removes every row of the table. */
   readonly clears: boolean;
   readonly adds: readonly File[];
-  /** The rows that go, by their positions and by their values. A compactor changes the one and not the other. */
+  /** Position delete files for the removed rows. A compaction makes the positions stale. */
   readonly deletes: readonly File[];
+  /** Data files with the values of the removed rows, by which they are found again once the positions are stale. */
   readonly victims: readonly File[];
   /** The ids of the columns that identify a row, if any do. */
   readonly key: readonly number[];
@@ -39,8 +43,8 @@ export const editOf = ({ clears, adds, deletes }: Change): Edit => ({
 });
 
 /**
- * Pairs off the rows of `rows` with those of `others` that are equal in `columns`, one for one, and gives either those
- * that found a partner or the rest.
+ * A query that matches `rows` one to one with the rows of `others` that are equal in `columns`. It selects the rows
+ * `with` a match, or those `without`.
  */
 export function paired(rows: string, others: string, columns: readonly Column[], which: 'with' | 'without'): string {
   // As numbers, 0 and -0 would be equal.
@@ -54,7 +58,7 @@ export function paired(rows: string, others: string, columns: readonly Column[],
   return `SELECT r.* FROM ${rows} AS r LEFT JOIN ${counted} AS g ON ${on} QUALIFY ${rank} ${which === 'with' ? '<=' : '>'} COALESCE(g.n, 0)`;
 }
 
-/** A draft of the delete file for some rows of a scan. */
+/** Writes a local position delete file for some rows of a scan. */
 export async function deletesOf(bench: Bench, scan: Scan, rows: string): Promise<TableFile[]> {
   if (scan.files.data.length === 0) return [];
   const positions = `(SELECT f.file_path, r.pos FROM ${rows} AS r JOIN ${scan.paths()} AS f USING (file))`;
@@ -63,9 +67,11 @@ export async function deletesOf(bench: Bench, scan: Scan, rows: string): Promise
 }
 
 /**
- * Finds the rows that a change takes away in the table as it is now. `isWhole` is false if another writer has changed
- * or deleted some of them. They are then found by their key, so that no key comes to have two rows. For the same reason
- * it takes away rows that have been inserted with a key that it adds, and `displaces` says that there are some.
+ * Adapts a change to the table as it is after another writer's commit, by finding the removed rows again.
+ *
+ * `isWhole` is false if that writer has changed or deleted some of them. Those are then found by their key, so that no
+ * key ends up with two rows. For the same reason the change also removes rows that the other writer inserted with a key
+ * that the change adds. `displaces` says that there are such rows.
  */
 export async function rebase(
   bench: Bench,
@@ -91,9 +97,9 @@ export async function rebase(
   if (!isWhole) found = await bench.keep(paired(candidates, victims, identity, 'with'));
 
   const on = all(identity.map(({ alias }) => `r.${alias} IS NOT DISTINCT FROM k.${alias}`));
-  const theirs = await bench.keep(
+  const colliding = await bench.keep(
     `SELECT r.* FROM ${candidates} AS r SEMI JOIN ${added} AS k ON ${on} ANTI JOIN ${found} AS f ON r.file = f.file AND r.pos = f.pos`,
   );
-  const deletes = await deletesOf(bench, scan, `(SELECT * FROM ${found} UNION ALL SELECT * FROM ${theirs})`);
-  return { change: { ...moved, deletes }, isWhole, displaces: (await bench.count(theirs)) > 0 };
+  const deletes = await deletesOf(bench, scan, `(SELECT * FROM ${found} UNION ALL SELECT * FROM ${colliding})`);
+  return { change: { ...moved, deletes }, isWhole, displaces: (await bench.count(colliding)) > 0 };
 }

@@ -43,7 +43,7 @@ export function createTable(
   return catalog.create(name, { 'schema-id': 0, fields, 'identifier-field-ids': identifiers }, defaults, taken);
 }
 
-/** Runs DDL on Iceberg tables. Each step is one commit, but for a rename by copying, and each can be repeated. */
+/** Runs DDL on Iceberg tables. Each step can be repeated, and is one commit, except for a rename that has to copy. */
 export class Evolution {
   readonly #catalog: Catalog;
   readonly #bench: Bench;
@@ -76,7 +76,7 @@ export class Evolution {
     return true;
   }
 
-  /** Between reading a table and changing it, so that a replaced process changes none. */
+  /** Called between reading a table and changing it, so that a process that has been taken over changes nothing. */
   async #assertHeld(): Promise<void> {
     await this.#checkpoint.assertHeld(this.#bench);
   }
@@ -155,9 +155,10 @@ export class Evolution {
     for await (const group of scan.groups(scan.files.data)) {
       // File by file, so that each keeps its narrow range of keys.
       for (const file of group) {
-        await bench.standIn(from, await scan.live([file]));
+        await bench.createLocalCopy(from, await scan.live([file]));
         for (const sql of statements) await bench.run(sql);
-        // The layout may be ahead of this step or behind it. Text that had bounds was in the key.
+        // The stored definition may be ahead of this step or behind it. So text columns that have bounds count as key
+        // columns too, since only those get bounds.
         const bounded = from.columns.filter(({ id, type }) => 'maxBytes' in type && statisticOf(file.lower_bounds, id));
         const key = [
           ...new Set([...known, ...to.columns.filter(({ name }) => bounded.some((column) => column.name === name))]),

@@ -25,54 +25,55 @@ export interface Reach {
 }
 
 /**
- * The rows of an Iceberg table that some statements can reach, as a DuckDB table of the same name. The statements run
- * on that as they would on the whole. The rows that were taken are then deleted, and those that are there now added.
+ * The rows of an Iceberg table that some statements may read or change, loaded into a DuckDB table of the same name.
+ * The statements run on that as they would on the whole table. The result is a `Change` that deletes the loaded rows,
+ * and adds the rows that the DuckDB table holds afterwards.
  */
 export class Excerpt {
   readonly #bench: Bench;
   readonly #scan: Scan;
   readonly #reach: Reach;
-  readonly #taken: string;
+  readonly #loaded: string;
 
   static async take(bench: Bench, table: IcebergTable, reach: Reach): Promise<Excerpt> {
     const scan = await Scan.of(bench, table);
-    const taken = await bench.keep(`SELECT * FROM ${scan.none}`);
-    if (reach.rows === 'all') await scan.gather(taken, undefined, reach.condition);
+    const loaded = await bench.keep(`SELECT * FROM ${scan.none}`);
+    if (reach.rows === 'all') await scan.gather(loaded, undefined, reach.condition);
     else if (scan.files.data.length > 0) {
       for (const { keys, columns } of reach.rows)
-        await scan.gather(taken, { keys: await bench.keep(keys), columns }, reach.condition);
+        await scan.gather(loaded, { keys: await bench.keep(keys), columns }, reach.condition);
     }
-    await bench.standIn(table, taken);
-    return new Excerpt(bench, scan, reach, taken);
+    await bench.createLocalCopy(table, loaded);
+    return new Excerpt(bench, scan, reach, loaded);
   }
 
-  private constructor(bench: Bench, scan: Scan, reach: Reach, taken: string) {
+  private constructor(bench: Bench, scan: Scan, reach: Reach, loaded: string) {
     this.#bench = bench;
     this.#scan = scan;
     this.#reach = reach;
-    this.#taken = taken;
+    this.#loaded = loaded;
   }
 
   get table(): IcebergTable {
     return this.#scan.table;
   }
 
-  /** What has become of the rows, as drafts of files. Null if nothing has. */
+  /** What the statements did, as local files that are not uploaded yet. Null if they changed nothing. */
   async change(): Promise<Change | null> {
-    const [bench, scan, table] = [this.#bench, this.#scan, this.table];
+    const { table } = this;
+    const bench = this.#bench;
+    const scan = this.#scan;
     const { rows, clears = false, order = [], key = [], isUnique = false } = this.#reach;
-    let [gone, come] = [this.#taken, bench.rowsOf(table)];
-    const takes = !clears && (await bench.count(gone)) > 0;
-    // A row that was found by its key has almost always changed. Of the others, most have not.
-    if (takes && (rows === 'all' || key.length === 0)) {
-      [gone, come] = [
-        await bench.keep(paired(gone, come, table.columns, 'without')),
-        await bench.keep(paired(come, gone, table.columns, 'without')),
-      ];
-    }
-    const adds = await writeData(bench, table, come, order);
-    const deletes = takes ? await deletesOf(bench, scan, gone) : [];
-    const victims = takes ? await writeData(bench, table, gone, []) : [];
+    const before = this.#loaded;
+    const after = bench.rowsOf(table);
+    const removesRows = !clears && (await bench.count(before)) > 0;
+    // A row that was loaded by its key has almost always changed. Of other rows most have not, so those are left alone.
+    const skipsUnchanged = removesRows && (rows === 'all' || key.length === 0);
+    const removed = skipsUnchanged ? await bench.keep(paired(before, after, table.columns, 'without')) : before;
+    const added = skipsUnchanged ? await bench.keep(paired(after, before, table.columns, 'without')) : after;
+    const adds = await writeData(bench, table, added, order);
+    const deletes = removesRows ? await deletesOf(bench, scan, removed) : [];
+    const victims = removesRows ? await writeData(bench, table, removed, []) : [];
     if (adds.length + deletes.length === 0 && !(clears && scan.files.data.length > 0)) return null;
     const { name, uuid, version: base } = table;
     return { table: name, uuid, base, clears, adds, deletes, victims, key: key.map(({ id }) => id), isUnique };
@@ -96,7 +97,7 @@ export function reachOf(bench: Bench, table: IcebergTable, { targetTable, action
     (action.kind === 'truncate' ||
       (action.kind === 'publish' && action.replaces && keptThrough(sql, action).length === 0));
 
-  // After the table has been emptied, the excerpt is all of it.
+  // After the table has been emptied, the working set is all of it, so later actions need no rows loaded.
   const end = actions.findIndex(empties);
   const reading = end < 0 ? actions : actions.slice(0, end);
   const segments = reading.flatMap((action) => (action.kind === 'apply' ? action.segment : []));
@@ -109,9 +110,25 @@ export function reachOf(bench: Bench, table: IcebergTable, { targetTable, action
   const common = { clears: end >= 0, order, key, isUnique };
   if (reading.some(({ kind }) => kind !== 'apply' && kind !== 'shadow')) return { ...common, rows: 'all' };
 
+  const isHistory = targetTable.mode === 'history';
+  return {
+    ...common,
+    rows: keyQueries(bench, sql, segments, columnOf, isHistory),
+    condition: isHistory ? `${own(VALID_TO_COLUMN).alias} IS NULL` : undefined,
+  };
+}
+
+/** For each key that the segments use, a query for all the values of it that the plan looks up. */
+function keyQueries(
+  bench: Bench,
+  sql: TableSql,
+  segments: readonly Segment[],
+  columnOf: (ordinal: number) => Column,
+  isHistory: boolean,
+) {
   const byKey = new Map<string, { selects: string[]; columns: Column[] }>();
   for (const segment of segments) {
-    for (const { field, condition } of lookUpsOf(segment, targetTable.mode === 'history')) {
+    for (const { field, condition } of lookUpsOf(segment, isHistory)) {
       const group = byKey.get(String(segment.key)) ?? { selects: [], columns: segment.key.map(columnOf) };
       const values = segment.key.map(
         (ordinal, at) => `${sql.staged(sql.at(ordinal), field(ordinal, at))} AS ${columnOf(ordinal).alias}`,
@@ -122,11 +139,7 @@ export function reachOf(bench: Bench, table: IcebergTable, { targetTable, action
       byKey.set(String(segment.key), group);
     }
   }
-  return {
-    ...common,
-    rows: [...byKey.values()].map(({ selects, columns }) => ({ keys: selects.join(' UNION ALL '), columns })),
-    condition: targetTable.mode === 'history' ? `${own(VALID_TO_COLUMN).alias} IS NULL` : undefined,
-  };
+  return [...byKey.values()].map(({ selects, columns }) => ({ keys: selects.join(' UNION ALL '), columns }));
 }
 
 /** The fields of a segment in which the plan finds the keys that it looks up, and the records that have them. */

@@ -18,7 +18,8 @@ export async function expire(catalog: Catalog, table: IcebergTable, kept: number
   const old = newestFirst.slice(kept).filter((each) => each !== table.snapshot && !named.has(each['snapshot-id']));
   if (old.length === 0 || old.length < kept * (SLACK - 1)) return;
 
-  // A file lives along an unbroken stretch of history. So if it is on both sides, it is where the two sides meet.
+  // A file belongs to an unbroken run of snapshots. So if both an expired and a staying snapshot have it, so does a
+  // staying one that borders on an expired one, and only those need to be read.
   const expired = new Set(old.map((each) => each['snapshot-id']));
   const staying = snapshots.filter((each) => !expired.has(each['snapshot-id']));
   const [ids, parents] = [staying.map((each) => each['snapshot-id']), old.map((each) => each['parent-snapshot-id'])];

@@ -38,7 +38,10 @@ export class Scan {
     return `(SELECT ${list(columns)}, 0 AS file, CAST(0 AS BIGINT) AS pos WHERE FALSE)`;
   }
 
-  /** The rows that are not deleted, good until the cache is next trimmed. `narrow` picks among them, and goes first. */
+  /**
+   * A relation of the rows that are not deleted, valid until the cache is next trimmed. `narrow` filters the rows
+   * before the deletes are applied.
+   */
   async live(data: readonly TableFile[] = this.files.data, narrow = (rows: string) => rows): Promise<string> {
     if (data.length === 0) return this.none;
     const indexes = data.map((file) => this.#indexes.get(file));
@@ -63,7 +66,7 @@ export class Scan {
     }
   }
 
-  /** Adds to the table `into` the rows that equal one of `keys` in `columns`, unless it has them. All, given no keys. */
+  /** Adds rows to the table `into`, unless it has them: those that equal one of `wanted.keys`, or else all. */
   async gather(into: string, wanted?: { keys: string; columns: readonly Column[] }, condition = 'TRUE'): Promise<void> {
     const on = all(wanted?.columns.map(({ alias }) => `r.${alias} IS NOT DISTINCT FROM k.${alias}`) ?? []);
     const narrow = (rows: string) =>
@@ -96,12 +99,12 @@ export class Scan {
   }
 
   async #local(files: readonly TableFile[]): Promise<string> {
-    const paths = await this.#bench.cache.fetch(this.table.storage, files, (path, file) => this.#examine(path, file));
+    const paths = await this.#bench.cache.fetch(this.table.storage, files, (path, file) => this.#validate(path, file));
     return `[${list(paths.map((path) => patternOf(this.#bench, path)))}]`;
   }
 
   /** DuckDB would read a file with no column ids as all NULLs. */
-  async #examine(path: string, { file_path: uri, content, record_count: count }: TableFile): Promise<void> {
+  async #validate(path: string, { file_path: uri, content, record_count: count }: TableFile): Promise<void> {
     const file = patternOf(this.#bench, path);
     const { rows } = await this.#bench
       .run(`SELECT (SELECT COUNT(field_id) FROM parquet_schema(${file})), num_rows FROM parquet_file_metadata(${file})`)
@@ -137,5 +140,5 @@ export class Scan {
   }
 }
 
-/** DuckDB takes a path that it is to read for a pattern. */
+/** DuckDB reads a path as a glob pattern, so its special characters are escaped. */
 const patternOf = (bench: Bench, path: string): string => bench.text(path.replace(/[[*?]/g, '[$&]'));

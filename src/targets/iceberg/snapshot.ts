@@ -36,6 +36,16 @@ export interface Proposal extends Update {
   readonly uris: readonly string[];
 }
 
+type Write = (uri: string, bytes: Buffer) => Promise<void>;
+
+interface DraftSnapshot {
+  readonly table: IcebergTable;
+  readonly id: number;
+  readonly sequence: number;
+  readonly entries: readonly Entry[];
+}
+
+/** The requirements of a commit that must fail if the table has been replaced, or has a new snapshot. */
 export const isUnchanged = (table: IcebergTable): object[] => [
   { type: 'assert-table-uuid', uuid: table.uuid },
   { type: 'assert-ref-snapshot-id', ref: 'main', 'snapshot-id': table.snapshot?.['snapshot-id'] ?? null },
@@ -44,61 +54,16 @@ export const isUnchanged = (table: IcebergTable): object[] => [
 export const nextSequence = ({ metadata }: IcebergTable): number => metadata['last-sequence-number'] + 1;
 
 /** Each snapshot gets one manifest of data files and one of delete files, so that manifests never need merging. */
-export async function propose(
-  table: IcebergTable,
-  edit: Edit,
-  now: number,
-  write: (uri: string, bytes: Buffer) => Promise<void>,
-): Promise<Proposal> {
-  const { metadata, schema, snapshot: parent } = table;
-  const [id, sequence] = [randomInt(1, 2 ** 48), nextSequence(table)];
-  const gone = edit.removes === 'all' ? undefined : new Set(edit.removes.map((file) => file.file_path));
-  const fresh = { status: ADDED, snapshot_id: id, sequence_number: sequence, file_sequence_number: sequence };
-  const entries: Entry[] = [
-    ...edit.adds.map((file) => ({ ...fresh, data_file: file })),
-    ...(await table.entries()).map((entry) =>
-      gone && !gone.has(entry.data_file.file_path)
-        ? { ...entry, status: EXISTING }
-        : { ...entry, status: DELETED, snapshot_id: id },
-    ),
-  ];
-  const files = (content: number, ...statuses: number[]) =>
-    entries.flatMap(({ status, data_file: file }) =>
-      file.content === content && statuses.includes(status) ? file : [],
-    );
-
-  const kinds = [DATA, POSITION_DELETES].filter((content) => files(content, ADDED, EXISTING, DELETED).length > 0);
-  const manifests = await mapConcurrent(kinds, kinds.length, async (content) => {
-    const own = entries.filter((entry) => entry.data_file.content === content);
-    const header = {
-      schema: JSON.stringify({ type: 'struct', ...schema }),
-      'schema-id': String(schema['schema-id']),
-      'partition-spec': '[]',
-      'partition-spec-id': String(metadata['default-spec-id']),
-      'format-version': '2',
-      content: content === DATA ? 'data' : 'deletes',
-    };
-    const [uri, bytes] = [
-      table.newUri('metadata', (uuid) => `${uuid}-m0.avro`),
-      await encodeFile(MANIFEST, header, own),
-    ];
-    await write(uri, bytes);
-    const counts = Object.entries({ added: ADDED, existing: EXISTING, deleted: DELETED }).flatMap(([name, status]) => [
-      [`${name}_files_count`, files(content, status).length],
-      [`${name}_rows_count`, rowsIn(files(content, status))],
-    ]);
-    const live = own.filter(({ status }) => status !== DELETED);
-    return {
-      manifest_path: uri,
-      manifest_length: bytes.length,
-      partition_spec_id: metadata['default-spec-id'],
-      content,
-      sequence_number: sequence,
-      min_sequence_number: live.reduce((least, entry) => Math.min(least, entry.sequence_number ?? least), sequence),
-      added_snapshot_id: id,
-      ...(Object.fromEntries(counts) as object),
-    };
-  });
+export async function propose(table: IcebergTable, edit: Edit, now: number, write: Write): Promise<Proposal> {
+  const { schema, snapshot: parent } = table;
+  const id = randomInt(1, 2 ** 48);
+  const sequence = nextSequence(table);
+  const draft = { table, id, sequence, entries: await entriesAfter(table, edit, id, sequence) };
+  const { entries } = draft;
+  const contents = [DATA, POSITION_DELETES].filter((each) =>
+    entries.some(({ data_file }) => data_file.content === each),
+  );
+  const manifests = await mapConcurrent(contents, 2, (content) => writeManifest(draft, content, write));
   const list = table.newUri('metadata', (uuid) => `snap-${id}-1-${uuid}.avro`);
   const header = {
     'snapshot-id': String(id),
@@ -119,7 +84,7 @@ export async function propose(
     'timestamp-ms': Math.max(now, (parent?.['timestamp-ms'] ?? 0) + 1),
     'manifest-list': list,
     'schema-id': schema['schema-id'],
-    summary: { ...summaryOf(files, edit.replaces), ...edit.summary },
+    summary: { ...summaryOf(entries, edit.replaces), ...edit.summary },
   };
   return {
     table,
@@ -134,7 +99,59 @@ export async function propose(
   };
 }
 
-function summaryOf(files: (content: number, ...statuses: number[]) => TableFile[], replaces = false) {
+/** The manifest entries of a new snapshot: the added files, and the current ones marked as existing or deleted. */
+async function entriesAfter(table: IcebergTable, edit: Edit, id: number, sequence: number): Promise<Entry[]> {
+  const removed = edit.removes === 'all' ? undefined : new Set(edit.removes.map((file) => file.file_path));
+  const stays = (entry: Entry) => removed !== undefined && !removed.has(entry.data_file.file_path);
+  const added = { status: ADDED, snapshot_id: id, sequence_number: sequence, file_sequence_number: sequence };
+  return [
+    ...edit.adds.map((file) => ({ ...added, data_file: file })),
+    ...(await table.entries()).map((entry) =>
+      stays(entry) ? { ...entry, status: EXISTING } : { ...entry, status: DELETED, snapshot_id: id },
+    ),
+  ];
+}
+
+function filesIn(entries: readonly Entry[], content: number, ...statuses: number[]): TableFile[] {
+  return entries.flatMap(({ status, data_file: file }) =>
+    file.content === content && statuses.includes(status) ? file : [],
+  );
+}
+
+/** Writes the manifest of a snapshot's data files or of its delete files. Returns its row of the manifest list. */
+async function writeManifest({ table, id, sequence, entries }: DraftSnapshot, content: number, write: Write) {
+  const { metadata, schema } = table;
+  const own = entries.filter((entry) => entry.data_file.content === content);
+  const header = {
+    schema: JSON.stringify({ type: 'struct', ...schema }),
+    'schema-id': String(schema['schema-id']),
+    'partition-spec': '[]',
+    'partition-spec-id': String(metadata['default-spec-id']),
+    'format-version': '2',
+    content: content === DATA ? 'data' : 'deletes',
+  };
+  const uri = table.newUri('metadata', (uuid) => `${uuid}-m0.avro`);
+  const bytes = await encodeFile(MANIFEST, header, own);
+  await write(uri, bytes);
+  const counts = Object.entries({ added: ADDED, existing: EXISTING, deleted: DELETED }).flatMap(([name, status]) => [
+    [`${name}_files_count`, filesIn(own, content, status).length],
+    [`${name}_rows_count`, rowsIn(filesIn(own, content, status))],
+  ]);
+  const live = own.filter(({ status }) => status !== DELETED);
+  return {
+    manifest_path: uri,
+    manifest_length: bytes.length,
+    partition_spec_id: metadata['default-spec-id'],
+    content,
+    sequence_number: sequence,
+    min_sequence_number: live.reduce((least, entry) => Math.min(least, entry.sequence_number ?? least), sequence),
+    added_snapshot_id: id,
+    ...(Object.fromEntries(counts) as object),
+  };
+}
+
+function summaryOf(entries: readonly Entry[], replaces = false) {
+  const files = (content: number, ...statuses: number[]) => filesIn(entries, content, ...statuses);
   const [data, deletes] = [files(DATA, ADDED, EXISTING), files(POSITION_DELETES, ADDED, EXISTING)];
   const counts = {
     'added-data-files': files(DATA, ADDED).length,
@@ -151,10 +168,10 @@ function summaryOf(files: (content: number, ...statuses: number[]) => TableFile[
     'total-equality-deletes': 0,
     'total-files-size': bytesIn([...data, ...deletes]),
   };
-  const takes = counts['deleted-data-files'] + counts['added-delete-files'] > 0;
+  const removesRows = counts['deleted-data-files'] + counts['added-delete-files'] > 0;
   const changes = counts['added-data-files'] > 0 ? 'overwrite' : 'delete';
   return {
-    operation: replaces ? 'replace' : takes ? changes : 'append',
+    operation: replaces ? 'replace' : removesRows ? changes : 'append',
     ...Object.fromEntries(Object.entries(counts).map(([name, count]) => [name, String(count)])),
   };
 }

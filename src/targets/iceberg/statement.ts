@@ -20,7 +20,7 @@ const TOKEN = new RegExp(String.raw`'(?:[^']|'')*'|--.*|/\*[^]*?\*/|${NAME}(?:\s
 const READS = /^(\(|select|from|with|values|describe|summarize)( |$)/;
 const WRITES = /^(insert into|update|delete from|merge into|truncate( table)?) @/;
 const [CREATES, DROPS] = [/^create table( if not exists)? @ \( (?!select|from)/, /^drop table( if exists)? @$/];
-const DONE: SqlResult = { columns: [], rows: [], changed: 0 };
+const NO_ROWS: SqlResult = { columns: [], rows: [], changed: 0 };
 
 function partsOf(token: string): string[] {
   if (token.startsWith("'")) return [];
@@ -51,7 +51,7 @@ export async function runStatement(context: StatementContext, sql: string): Prom
 
   if (tokens.includes(';')) throw refusal('an Iceberg catalog takes one statement at a time');
   if (READS.test(shape)) {
-    await show(context, first ? [first, ...others] : []);
+    await defineViews(context, first ? [first, ...others] : []);
     return bench.run(sql);
   }
   if (first && WRITES.test(shape)) return write(context, first, others, sql);
@@ -59,10 +59,10 @@ export async function runStatement(context: StatementContext, sql: string): Prom
   if (first && DROPS.test(shape)) {
     if (!(await catalog.drop(first)) && !/ if exists /.test(shape))
       throw refusal(`${displayName(first)} does not exist`);
-    return DONE;
+    return NO_ROWS;
   }
   const [schema] = /^create schema( if not exists)? \S+$/.test(shape) ? partsOf(tokens.at(-1) ?? '') : [];
-  if (schema) return catalog.createNamespace(schema).then(() => DONE);
+  if (schema) return catalog.createNamespace(schema).then(() => NO_ROWS);
   throw refusal('firn cannot run this statement on an Iceberg catalog');
 }
 
@@ -71,8 +71,8 @@ const refusal = (message: string) =>
     fix: 'Give one SELECT, INSERT, UPDATE, DELETE, MERGE, CREATE or DROP TABLE, with each table as schema.table.',
   });
 
-/** A name that is no table's is taken to be a column's, and left to DuckDB. */
-async function show({ catalog, bench, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
+/** Defines a DuckDB view for each named table. A name that is no table's may be a column's, and is left to DuckDB. */
+async function defineViews({ catalog, bench, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
   const scans: Scan[] = [];
   const tables = await pMap(names, (name) => catalog.load(name), { concurrency: LANES });
   for (const [at, table] of tables.entries()) {
@@ -92,7 +92,7 @@ async function write(context: StatementContext, name: TableName, others: readonl
     const table = await catalog.load(name);
     if (!table) throw refusal(`${displayName(name)} does not exist`);
     const excerpt = await Excerpt.take(bench, table, { rows: 'all', order: table.key });
-    await show(context, others);
+    await defineViews(context, others);
     const result = await bench.run(sql);
     const change = await excerpt.change();
     if (!change) return result;
@@ -108,7 +108,7 @@ async function write(context: StatementContext, name: TableName, others: readonl
 
 async function create({ catalog, bench }: StatementContext, name: TableName, sql: string, mayExist: boolean) {
   if (await catalog.load(name)) {
-    if (mayExist) return DONE;
+    if (mayExist) return NO_ROWS;
     throw refusal(`${displayName(name)} already exists`);
   }
   await bench.run(`CREATE SCHEMA IF NOT EXISTS ${quote(name.schema)}`);
@@ -122,5 +122,5 @@ async function create({ catalog, bench }: StatementContext, name: TableName, sql
     throw refusal('a new table takes only a list of plain columns');
   const required = columns.map((column, at) => ({ ...column, required: rows[at]?.[0] === 'NO' }));
   await createTable(catalog, name, required, primaryKey);
-  return DONE;
+  return NO_ROWS;
 }

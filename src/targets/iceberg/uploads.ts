@@ -7,13 +7,14 @@ import type { TableStorage } from './storage.ts';
 import type { IcebergTable } from './table.ts';
 
 /**
- * The files that one piece of work puts in the storage. When it ends, however it ends, those are deleted that no request
- * has named, or only requests that were refused. After a request that failed they may be in a table, and so they stay.
+ * Tracks the files that one piece of work uploads, and deletes the unused ones when it ends. A file is unused if no
+ * commit has named it, or only commits that were refused. A commit that failed may have committed effect, so its files
+ * stay.
  */
 export class Uploads {
   readonly #cache: FileCache;
-  /** By URI, the files that nothing can refer to. */
-  readonly #loose = new Map<string, TableStorage>();
+  /** By URI, the uploaded files that no table can refer to. */
+  readonly #unused = new Map<string, TableStorage>();
 
   static async during<T>(cache: FileCache, work: (uploads: Uploads) => Promise<T>): Promise<T> {
     const uploads = new Uploads(cache);
@@ -21,7 +22,7 @@ export class Uploads {
       return await work(uploads);
     } finally {
       // A file that is left behind does no harm, and must not hide how the work ended.
-      await uploads.#sweep().catch(() => {});
+      await uploads.#deleteUnused().catch(() => {});
     }
   }
 
@@ -29,32 +30,34 @@ export class Uploads {
     this.#cache = cache;
   }
 
-  /** Passes over files that are in the storage already, which other work may have committed. */
+  /**
+   * Uploads the drafts among `files`. The others are in the storage already, and other work may have committed them.
+   */
   async add({ storage }: IcebergTable, files: readonly TableFile[]): Promise<void> {
-    for (const { file_path: uri } of files) if (this.#cache.isDraft(uri)) this.#loose.set(uri, storage);
+    for (const { file_path: uri } of files) if (this.#cache.isDraft(uri)) this.#unused.set(uri, storage);
     await this.#cache.upload(storage, files);
   }
 
   async propose(table: IcebergTable, edit: Edit, now: number): Promise<Proposal> {
     await this.add(table, edit.adds);
     return propose(table, edit, now, (uri, bytes) => {
-      this.#loose.set(uri, table.storage);
+      this.#unused.set(uri, table.storage);
       return table.storage.write(uri, bytes);
     });
   }
 
-  /** `request` names `uris`. It gives null only if it is known to have changed nothing. */
+  /** Sends a commit that refers to `uris`. `request` must return null only if it is known to have changed nothing. */
   async send<T>(uris: readonly string[], request: () => Promise<T | null>): Promise<T | null> {
     const named = new Set(uris);
-    const taken = [...this.#loose].filter(([uri]) => named.has(uri));
-    for (const [uri] of taken) this.#loose.delete(uri);
+    const committed = [...this.#unused].filter(([uri]) => named.has(uri));
+    for (const [uri] of committed) this.#unused.delete(uri);
     const result = await request();
-    if (result === null) for (const [uri, storage] of taken) this.#loose.set(uri, storage);
+    if (result === null) for (const [uri, storage] of committed) this.#unused.set(uri, storage);
     return result;
   }
 
-  async #sweep(): Promise<void> {
-    await this.#cache.forget([...this.#loose.keys()].map((uri) => ({ file_path: uri })));
-    await pMap(this.#loose, ([uri, storage]) => storage.remove([uri]), { concurrency: LANES });
+  async #deleteUnused(): Promise<void> {
+    await this.#cache.forget([...this.#unused.keys()].map((uri) => ({ file_path: uri })));
+    await pMap(this.#unused, ([uri, storage]) => storage.remove([uri]), { concurrency: LANES });
   }
 }

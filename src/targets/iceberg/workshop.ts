@@ -13,12 +13,12 @@ import { icebergDialect } from './types.ts';
 /** A query may have filled the cache past its limit, and the next one is likely to want the same files. */
 const TRIM_AFTER_MS = 30_000;
 
-/** An in-memory DuckDB, in which rows are worked on, and the local copies of the files that it reads. */
+/** An in-memory DuckDB database in which rows are worked on, with a local cache of the table files that it reads. */
 export class Workshop {
   readonly engine: Engine;
   readonly #cache: FileCache;
   readonly #sessions: Sessions;
-  #idle: NodeJS.Timeout | undefined;
+  #trimTimer: NodeJS.Timeout | undefined;
 
   constructor({ scratch, settings, memory, number, clock, log }: IcebergOptions) {
     this.#cache = new FileCache(scratch, clock.uniqueId(), settings.cache);
@@ -36,10 +36,13 @@ export class Workshop {
     this.#sessions = new Sessions(this.engine, clock);
   }
 
-  /** One piece of work at a time. Tables that it makes through `Bench` end with it, and all others with a failure. */
+  /**
+   * Runs one piece of work at a time. Tables object through the `Bench` are dropped when the work ends. If it fails, the
+   * whole database is emptied.
+   */
   use<T>(work: (bench: Bench) => Promise<T>): Promise<T> {
     return this.#sessions.use('read', async (session) => {
-      clearTimeout(this.#idle);
+      clearTimeout(this.#trimTimer);
       await this.#cache.open();
       const bench = new Bench(session, this.engine, this.#cache);
       try {
@@ -49,7 +52,7 @@ export class Workshop {
       } finally {
         await this.#cache.dropDrafts();
         const trim = () => void this.#sessions.use('read', () => this.#cache.trim()).catch(() => {});
-        this.#idle = setTimeout(trim, TRIM_AFTER_MS).unref();
+        this.#trimTimer = setTimeout(trim, TRIM_AFTER_MS).unref();
       }
     });
   }
@@ -61,19 +64,19 @@ export class Workshop {
 
   async close(): Promise<void> {
     await this.#sessions.close();
-    clearTimeout(this.#idle);
+    clearTimeout(this.#trimTimer);
     await this.engine.close();
     await this.#cache.close();
   }
 }
 
-/** The workshop, for the length of one piece of work. */
+/** Access to the scratch database for one piece of work. */
 export class Bench {
   readonly session: Session;
   readonly engine: Engine;
   readonly cache: FileCache;
-  readonly #made = new Set<string>();
-  #last: Promise<unknown> = Promise.resolve();
+  readonly #created = new Set<string>();
+  #lastStatement: Promise<unknown> = Promise.resolve();
   #count = 0;
 
   constructor(session: Session, engine: Engine, cache: FileCache) {
@@ -82,10 +85,10 @@ export class Bench {
     this.cache = cache;
   }
 
-  /** Statements take turns, also when downloads that run side by side ask for them. */
+  /** Runs statements one after another, even when concurrent downloads issue them. */
   run(sql: string): Promise<SqlResult> {
-    const result = this.#last.then(() => this.session.run(sql));
-    this.#last = result.catch(() => {});
+    const result = this.#lastStatement.then(() => this.session.run(sql));
+    this.#lastStatement = result.catch(() => {});
     return result;
   }
 
@@ -97,16 +100,16 @@ export class Bench {
     return Number((await this.run(`SELECT COUNT(*) FROM ${relation}`)).rows[0]?.[0]);
   }
 
-  /** Keeps a query's rows, and returns the name of their table. */
+  /** Stores a query's rows in a temporary table, and returns its name. */
   async keep(select: string): Promise<string> {
     const name = `_firn_kept_${this.#count++}`;
     await this.run(`CREATE TEMPORARY TABLE ${name} AS ${select}`);
-    this.#made.add(`TABLE IF EXISTS ${name}`);
+    this.#created.add(`TABLE IF EXISTS ${name}`);
     return name;
   }
 
-  async drop(kept: string): Promise<void> {
-    if (this.#made.delete(`TABLE IF EXISTS ${kept}`)) await this.run(`DROP TABLE ${kept}`);
+  async drop(name: string): Promise<void> {
+    if (this.#created.delete(`TABLE IF EXISTS ${name}`)) await this.run(`DROP TABLE ${name}`);
   }
 
   /** Makes a table or a view under an Iceberg table's name, for statements that know it by that. */
@@ -114,26 +117,29 @@ export class Bench {
     const table = this.engine.dialect.table(name);
     await this.run(`CREATE SCHEMA IF NOT EXISTS ${quote(name.schema)}`);
     await this.run(`CREATE OR REPLACE ${kind} ${table} ${definition}`);
-    this.#made.add(`${kind} IF EXISTS ${table}`);
+    this.#created.add(`${kind} IF EXISTS ${table}`);
   }
 
-  /** A table with the columns and constraints of an Iceberg table, and the rows of `from`, which go by their aliases. */
-  async standIn({ name, columns }: Pick<IcebergTable, 'name' | 'columns'>, from?: string): Promise<void> {
+  /**
+   * Creates a local table with the name, columns and constraints of an Iceberg table. It is filled from the relation
+   * `from`, whose columns have their aliases as names.
+   */
+  async createLocalCopy({ name, columns }: Pick<IcebergTable, 'name' | 'columns'>, from?: string): Promise<void> {
     const define = ({ name, type, required, default: fallback }: Column) =>
       `${quote(name)} ${type.sql}${required ? ' NOT NULL' : ''}${fallback ? ` DEFAULT ${fallback}` : ''}`;
     await this.define('TABLE', name, `(${list(columns.map(define))})`);
     if (from) await this.run(`INSERT INTO ${this.engine.dialect.table(name)} SELECT ${aliases(columns)} FROM ${from}`);
   }
 
-  /** The rows of a stand-in, with the columns under their aliases again. */
+  /** The rows of a table object by `createLocalCopy`, with the columns under their aliases again. */
   rowsOf({ name, columns }: Pick<IcebergTable, 'name' | 'columns'>): string {
     const values = columns.map((column) => `${quote(column.name)} AS ${column.alias}`);
     return `(SELECT ${list(values)} FROM ${this.engine.dialect.table(name)})`;
   }
 
   async clear(): Promise<void> {
-    if (this.#made.size > 0) await this.run([...this.#made].map((made) => `DROP ${made}`).join('; '));
-    this.#made.clear();
+    if (this.#created.size > 0) await this.run([...this.#created].map((object) => `DROP ${object}`).join('; '));
+    this.#created.clear();
   }
 }
 

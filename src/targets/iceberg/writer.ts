@@ -6,7 +6,7 @@ import { DATA, POSITION_DELETES, rowsIn, type TableFile } from './manifest.ts';
 import type { Column, IcebergTable } from './table.ts';
 import { aliases, type Bench } from './workshop.ts';
 
-/** Smaller than Iceberg's custom, since a batch has to read every file that may hold one of its keys. */
+/** Smaller than is usual for Iceberg, since a batch has to read every file that may hold one of its keys. */
 export const [FILE_ROWS, FILE_BYTES] = [1_000_000, 64 * 2 ** 20];
 /** Before compression. DuckDB holds a row group in memory for each thread. */
 const [RAW_FILE_BYTES, RAW_GROUP_BYTES] = [4 * FILE_BYTES, 16 * 2 ** 20];
@@ -80,8 +80,8 @@ async function writeFile(bench: Bench, table: IcebergTable, rows: string, key: r
   const [values = []] = (await bench.run(`SELECT ${list(measures)} FROM ${rows}`)).rows;
   const bounds = (end: 1 | 2) =>
     columns.flatMap(({ id }, at) => {
-      const ordinal = values[at * 3 + end];
-      const value = typeof ordinal === 'string' ? orders[at]?.toBound(ordinal) : undefined;
+      const sortKey = values[at * 3 + end];
+      const value = typeof sortKey === 'string' ? orders[at]?.toBound(sortKey) : undefined;
       return value ? { key: id, value } : [];
     });
   return {

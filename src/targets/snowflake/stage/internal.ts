@@ -22,13 +22,19 @@ export interface InternalStageOptions {
 }
 
 /** Another connection is worth its login only for this many files, or bytes. */
-const LANE_FILES = 8;
-const LANE_BYTES = 32 * 1024 * 1024;
+const FILES_PER_CONNECTION = 8;
+const BYTES_PER_CONNECTION = 32 * 1024 * 1024;
+
+/** A local folder whose files one PUT uploads, and how many it has. */
+interface FileGroup {
+  readonly folder: string;
+  files: number;
+}
 
 /** A named stage inside Snowflake, filled by PUT. */
 export class InternalStage implements Stage {
   readonly #options: InternalStageOptions;
-  #spares: Connection[] = [];
+  #extraConnections: Connection[] = [];
 
   constructor(options: InternalStageOptions) {
     this.#options = options;
@@ -44,15 +50,16 @@ export class InternalStage implements Stage {
     await this.#refresh(session);
   }
 
-  /** The driver sends the files of one PUT one after another, so a large batch is dealt out to several connections. */
+  /** The driver sends the files of one PUT one after another, so a large batch is spread over several connections. */
   async upload(session: Connection, folder: string, files: readonly string[], alone = false): Promise<void> {
-    const lanes = await this.#deal(files, folder, alone ? 1 : this.#options.maxConnections).catch((error) =>
+    const groups = await this.#groupFiles(files, folder, alone ? 1 : this.#options.maxConnections).catch((error) =>
       Promise.reject(asScratchError(error, dirname(files[0] ?? ''))),
     );
-    while (this.#spares.length < lanes.length - 1) this.#spares.push(await this.#options.connect());
-    const connections = [session, ...this.#spares];
+    while (this.#extraConnections.length < groups.length - 1)
+      this.#extraConnections.push(await this.#options.connect());
+    const connections = [session, ...this.#extraConnections];
     const puts = await Promise.allSettled(
-      lanes.map((lane, index) => this.#put(connections[index] ?? session, folder, lane)),
+      groups.map((group, index) => this.#put(connections[index] ?? session, folder, group)),
     );
     for (const put of puts) if (put.status === 'rejected') throw put.reason;
     await this.#refresh(session);
@@ -84,9 +91,9 @@ export class InternalStage implements Stage {
   }
 
   async close(): Promise<void> {
-    const spares = this.#spares;
-    this.#spares = [];
-    await Promise.all(spares.map((spare) => spare.close()));
+    const connections = this.#extraConnections;
+    this.#extraConnections = [];
+    await Promise.all(connections.map((connection) => connection.close()));
   }
 
   async #sweep(session: Connection, retention: Retention, committed?: number): Promise<void> {
@@ -103,35 +110,35 @@ export class InternalStage implements Stage {
   }
 
   /** Links the files into a folder per connection, as PUT takes a pattern and not a list. */
-  async #deal(files: readonly string[], name: string, most: number): Promise<{ folder: string; files: number }[]> {
+  async #groupFiles(files: readonly string[], name: string, maxGroups: number): Promise<FileGroup[]> {
     const sizes = await Promise.all(files.map(async (file) => (await stat(file)).size));
-    const worth = Math.ceil(
-      Math.max(files.length / LANE_FILES, sizes.reduce((sum, size) => sum + size, 0) / LANE_BYTES),
+    const worthwhile = Math.ceil(
+      Math.max(files.length / FILES_PER_CONNECTION, sizes.reduce((sum, size) => sum + size, 0) / BYTES_PER_CONNECTION),
     );
-    const length = Math.min(worth, files.length, most);
-    const lanes = Array.from({ length }, (_, index) => ({
+    const length = Math.min(worthwhile, files.length, maxGroups);
+    const groups = Array.from({ length }, (_, index) => ({
       folder: join(dirname(files[0] ?? ''), `put${index}-${name}`),
       files: 0,
     }));
     for (const [index, file] of files.entries()) {
-      const lane = lanes[index % length] as (typeof lanes)[number];
-      if (lane.files++ === 0) await mkdir(lane.folder, { recursive: true, mode: 0o700 });
-      const path = join(lane.folder, basename(file));
+      const group = groups[index % length] as FileGroup;
+      if (group.files++ === 0) await mkdir(group.folder, { recursive: true, mode: 0o700 });
+      const path = join(group.folder, basename(file));
       await link(file, path).catch(() => copyFile(file, path));
     }
-    return lanes;
+    return groups;
   }
 
   /** The driver reports most failures of a PUT as a row's status rather than as an error. */
-  async #put(connection: Connection, folder: string, lane: { folder: string; files: number }): Promise<void> {
-    const { columns, rows } = await connection.run(this.#putSql(lane.folder, folder));
+  async #put(connection: Connection, folder: string, group: FileGroup): Promise<void> {
+    const { columns, rows } = await connection.run(this.#putSql(group.folder, folder));
     const statuses = rows.map((row) => row[columns.findIndex((name) => name.toLowerCase() === 'status')]);
     const uploaded = statuses.filter((status) => status === 'UPLOADED').length;
-    if (uploaded === lane.files) return;
+    if (uploaded === group.files) return;
     const other = statuses.find((status) => status !== 'UPLOADED');
     throw new FirnError(
       'UPLOAD_FAILED',
-      `PUT uploaded ${uploaded} files of ${lane.files}${other ? `, and said ${other}` : ''}`,
+      `PUT uploaded ${uploaded} files of ${group.files}${other ? `, and said ${other}` : ''}`,
     );
   }
 

@@ -1,10 +1,10 @@
 import type { Clock } from '../../../core/clock.ts';
 import type { StoredFile } from '../../../storage/object-store.ts';
 
-/** Only a name that firn could have written is ever removed, so that a stranger's file in the folder survives. */
+/** Only a file whose name firn could have written is ever removed, so that other files in the folder are safe. */
 const STAGED = /^(\d{10,})-[0-9a-f]+\/[^/]+\.avro$/;
 const MAX_SWEEP_INTERVAL = 3_600_000;
-/** Longer than any batch takes. */
+/** An orphan is a file of a batch that never committed. No batch takes this long, so an older file is not in use. */
 const ORPHAN_AGE = 6 * 3_600_000;
 
 /** Whether a path, from the pipeline's folder on, is that of a batch's file. */
@@ -37,14 +37,15 @@ export class Retention {
   }
 
   /**
-   * The orphans and the expired among `files`, whose keys start at the pipeline's folder. A batch's number is used
-   * again only after a claim, which sweeps first: so a file up to the `committed` batch is one that was applied.
+   * The keys of the orphaned and expired files. Keys start at the pipeline's folder. A batch number is used again only
+   * after a new claim of the checkpoint, which sweeps first. So a file numbered up to `committed` was applied.
    */
   sweep(files: readonly StoredFile[], committed = Number.POSITIVE_INFINITY): string[] {
     this.#sweptAt = this.#clock.now();
     const oldest = this.#sweptAt - Math.max(this.#keep ?? 0, this.shared ? ORPHAN_AGE : 0);
-    const goes = ({ key, modifiedAt }: StoredFile) =>
-      modifiedAt < oldest || (!this.shared && (!this.keeps || Number.parseInt(key, 10) > committed));
-    return files.filter((file) => isStaged(file.key) && goes(file)).map(({ key }) => key);
+    const isOrphan = (key: string) => Number.parseInt(key, 10) > committed;
+    const isRemovable = ({ key, modifiedAt }: StoredFile) =>
+      modifiedAt < oldest || (!this.shared && (!this.keeps || isOrphan(key)));
+    return files.filter((file) => isStaged(file.key) && isRemovable(file)).map(({ key }) => key);
   }
 }

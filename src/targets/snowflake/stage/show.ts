@@ -9,17 +9,17 @@ export interface StageName {
 }
 
 /** One row of a SHOW, DESCRIBE or LIST. */
-export interface Shown {
+export interface ShowRow {
   readonly columns: SqlResult['columns'];
   readonly values: SqlResult['rows'][number];
 }
 
-export async function show(session: Connection, sql: string): Promise<Shown[]> {
+export async function show(session: Connection, sql: string): Promise<ShowRow[]> {
   const { columns, rows } = await session.run(sql);
   return rows.map((values) => ({ columns, values }));
 }
 
-export function field({ columns, values }: Shown, name: string): string | null {
+export function field({ columns, values }: ShowRow, name: string): string | null {
   return values[columns.findIndex((column) => column.toLowerCase() === name)] ?? null;
 }
 
@@ -28,7 +28,7 @@ export async function findStage(
   session: Connection,
   stage: StageName,
   literal: (text: string) => string,
-): Promise<Shown | undefined> {
+): Promise<ShowRow | undefined> {
   const stages = await show(session, `SHOW STAGES LIKE ${literal(stage.name)} IN SCHEMA ${stage.schemaSql}`);
   return stages.find((each) => field(each, 'name') === stage.name);
 }
