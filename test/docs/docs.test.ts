@@ -64,7 +64,7 @@ test.each(PAGES)('every link in %s leads to a file or a heading', (page) => {
   const broken = linksOf(page).filter(
     ({ file, anchor }) => !existsSync(file) || (anchor !== undefined && !anchorsOf(file).includes(anchor)),
   );
-  expect(broken.filter(({ file }) => file !== 'docs/internals/architecture.md')).toEqual([]);
+  expect(broken).toEqual([]);
 });
 
 test.each(PAGES)('every file of the repository that %s names exists', (page) => {
