@@ -18,12 +18,15 @@ export class RecordFault extends Error {
 }
 
 export class JsonSyntaxFault extends RecordFault {
+  readonly reason: string;
   readonly at: number;
   /** Nothing was wrong until the bytes ran out, so more bytes may complete it. */
   readonly unfinished: boolean;
 
   constructor(reason: string, at: number, unfinished: boolean) {
-    super(`The record is not valid JSON: ${unfinished ? 'it ends too soon' : reason}`);
+    const shown = unfinished ? 'it ends too soon' : reason;
+    super(`The record is not valid JSON: ${shown}`);
+    this.reason = shown;
     this.at = at;
     this.unfinished = unfinished;
   }

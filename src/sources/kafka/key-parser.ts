@@ -1,5 +1,5 @@
 import type { ConnectField } from '../formats/connect-types.ts';
-import { RecordFault } from '../formats/fault.ts';
+import { JsonSyntaxFault, RecordFault } from '../formats/fault.ts';
 import { JsonIndex, type JsonToken, NONE, OBJECT, ROOT } from '../formats/json-index.ts';
 import { ByteCache } from '../formats/members.ts';
 
@@ -32,10 +32,10 @@ export class KeyParser {
     try {
       if (json.space(json.parse(key, start, key.length)) < key.length) return undefined;
     } catch (fault) {
-      if (!(fault instanceof RecordFault)) throw fault;
+      if (!(fault instanceof JsonSyntaxFault)) throw fault;
       // A GoldenGate key may begin with a brace. Only a member name after it shows that JSON was meant.
       if (!/^\{\s*"/.test(key.toString('latin1', start, start + 64))) return undefined;
-      throw new RecordFault(fault.message.replace('The record', 'The message key'));
+      throw new RecordFault(`The message key is not valid JSON: ${fault.reason}`);
     }
     let [members, schema] = [membersOf(json, ROOT), given];
     if (!given && members.size === 2 && members.has('schema') && members.has('payload')) {

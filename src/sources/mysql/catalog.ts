@@ -1,11 +1,11 @@
 import type { Selection } from '../../core/source.ts';
-import { isDoubtful } from './binlog/columns.ts';
+import { isUncertainLabel } from './binlog/columns.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import type { ColumnDefinition } from './binlog/events.ts';
 import { type Default, defaultOf, implicitDefault } from './defaults.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
 import type { MysqlFacts } from './server.ts';
-import { tokensOf } from './sql/tokens.ts';
+import { tokenize } from './sql/tokens.ts';
 import { charsetName } from './types.ts';
 
 export interface LiveColumn extends ColumnDefinition {
@@ -213,10 +213,10 @@ export class MysqlCatalog {
     const isSql = this.facts.flavour === 'mariadb' || column.type.startsWith('bit');
     const tokens =
       isSql && !/^-?[\d.]+$/.test(shown)
-        ? tokensOf(shown, { mariadb: true })
+        ? tokenize(shown, { mariadb: true })
         : [{ kind: 'string', text: shown } as const];
     const [literal, more] = tokens;
-    if (!literal || more || isDoubtful(shown, column.charset)) return undefined;
+    if (!literal || more || isUncertainLabel(shown, column.charset)) return undefined;
     if (/^\w*(binary|blob)/.test(column.type) && literal.kind !== 'word' && literal.text !== '') return undefined;
     if (!column.type.startsWith('timestamp')) return defaultOf(column, literal);
     // firn's sessions are in UTC.

@@ -9,7 +9,7 @@ import { type Name, sqlName } from './names.ts';
 import type { Point } from './position.ts';
 import { needsNewCopy, RowDecoder } from './row-decoder.ts';
 import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
-import { statementOf } from './sql/statement.ts';
+import { parseStatement } from './sql/statement.ts';
 import { StatementGuard } from './statement-guard.ts';
 import type { MysqlTable } from './table.ts';
 import type { MysqlTables } from './tables.ts';
@@ -202,7 +202,7 @@ export class TransactionDecoder {
   async #statement(query: QueryEvent, group: EventGroup): Promise<void> {
     const { charsets, catalog } = this.#context;
     const sql = await charsets.statement(query);
-    const statement = statementOf(sql, query.database, { ...query, mariadb: catalog.facts.flavour === 'mariadb' });
+    const statement = parseStatement(sql, query.database, { ...query, mariadb: catalog.facts.flavour === 'mariadb' });
     const at = { query, sql, transaction: group.transaction, events: this.#events };
     const counts = !group.isApplied && (group.start.alter ?? 'commit') === 'commit';
     switch (statement.kind) {

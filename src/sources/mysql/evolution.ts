@@ -6,7 +6,7 @@ import type { MysqlCatalog } from './catalog.ts';
 import type { MysqlDefinition } from './definition.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
 import { alter } from './sql/alter.ts';
-import type { Move, TableStatement } from './sql/statement.ts';
+import type { TableRename, TableStatement } from './sql/statement.ts';
 import type { MysqlTable } from './table.ts';
 import type { MysqlTables } from './tables.ts';
 
@@ -40,7 +40,7 @@ export class DdlTracker {
     const names = namesIn(statement).map((name) => this.#catalog.fold(name));
     const affected = [...new Set(names.flatMap((name) => this.#tablesNamed(name)))];
     const selected = names.filter((name) => this.#catalog.selects(name));
-    const object = affected[0]?.definition ?? (statement.kind === 'disturb' ? undefined : selected[0]);
+    const object = affected[0]?.definition ?? (statement.kind === 'unloggedChange' ? undefined : selected[0]);
     if (object) {
       const place = `${at.query.file}, offset ${at.query.offset}`;
       at.events.push({ kind: 'ddl', statement: at.sql, object: { schema: object.schema, name: object.name }, place });
@@ -120,7 +120,7 @@ export class DdlTracker {
    * A table that is renamed to a name that is not replicated stays tracked under its old name, and is copied from
    * whatever table takes that name next. That is how gh-ost and pt-online-schema-change end.
    */
-  #rename(moves: readonly Move[], at: LoggedStatement): void {
+  #rename(moves: readonly TableRename[], at: LoggedStatement): void {
     const tables = this.#tables;
     const occupants = new Map<string, MysqlTable | undefined>();
     const destinations = new Map<MysqlTable, Name>();
@@ -153,7 +153,7 @@ export class DdlTracker {
 }
 
 function whyUncertain({ kind }: TableStatement, query: QueryEvent): string | undefined {
-  if (kind === 'disturb') return 'a statement repaired it, or moved a partition in or out';
+  if (kind === 'unloggedChange') return 'a statement repaired it, or moved a partition in or out';
   if (query.errorCode !== 0) return 'a statement on it failed halfway';
   // A session that logs statements logs those on its temporary tables too, and they can have any table's name.
   const mayBeTemporary = query.threadSpecific && (kind === 'alter' || kind === 'truncate' || kind === 'rename');

@@ -24,7 +24,7 @@ export function openStream(
     serverId,
     heartbeat: HEARTBEAT,
     wake,
-    greet: (each) => requireSame(each, facts),
+    onConnect: (each) => requireSame(each, facts),
   });
 }
 

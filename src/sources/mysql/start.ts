@@ -11,7 +11,7 @@ import { eventsBetween, locate } from './history.ts';
 import { sqlName } from './names.ts';
 import { type Checkpoint, type Place, placeText } from './position.ts';
 import { readFiles, readGtids, readHead } from './server.ts';
-import { statementOf } from './sql/statement.ts';
+import { parseStatement } from './sql/statement.ts';
 import type { MysqlTables } from './tables.ts';
 
 /** Whether a first start copies the tables. Otherwise it takes their rows in the target as they are. */
@@ -106,7 +106,7 @@ async function alteredSince(
   for await (const event of eventsBetween(server, catalog.facts, from, head, signal)) {
     if (event.kind !== 'query' || event.sql === 'BEGIN') continue;
     const dialect = { ...event, mariadb: catalog.facts.flavour === 'mariadb' };
-    const statement = statementOf(await charsets.statement(event), event.database, dialect);
+    const statement = parseStatement(await charsets.statement(event), event.database, dialect);
     if (statement.kind === 'truncate' || (statement.kind === 'create' && statement.ifAbsent)) continue;
     if (!('table' in statement || 'tables' in statement || 'moves' in statement || 'schema' in statement)) continue;
     for (const name of namesIn(statement)) altered.add(sqlName(catalog.fold(name)));

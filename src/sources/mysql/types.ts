@@ -1,4 +1,4 @@
-import { type ColumnType, isDoubtful, isKnownType, typeOf } from './binlog/columns.ts';
+import { type ColumnType, isKnownType, isUncertainLabel, typeOf } from './binlog/columns.ts';
 import type { ColumnDefinition } from './binlog/events.ts';
 
 /** Undefined for a type that firn cannot read, which a column that is left out may have. */
@@ -11,7 +11,7 @@ export function partsOf(column: ColumnDefinition): ColumnType | undefined {
 export const isShortString = ({ name }: ColumnType): boolean => /^(var)?(char|binary)$/.test(name);
 
 export const hasDoubtfulLabel = (column: ColumnDefinition): boolean =>
-  partsOf(column)?.labels.some((label) => isDoubtful(label, column.charset)) ?? false;
+  partsOf(column)?.labels.some((label) => isUncertainLabel(label, column.charset)) ?? false;
 
 /** Spells an ENUM or a SET as the catalog does. */
 export function labelsType(base: string, labels: readonly string[]): string {

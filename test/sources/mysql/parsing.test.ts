@@ -3,11 +3,11 @@ import { expect, test } from 'vitest';
 import type { Change } from '../../../src/core/event.ts';
 import { cellsOf, imageOf } from '../../../src/core/image.ts';
 import { EventSpool, type TableBound } from '../../../src/sources/database/event-spool.ts';
-import { statementOf } from '../../../src/sources/mysql/sql/statement.ts';
+import { parseStatement } from '../../../src/sources/mysql/sql/statement.ts';
 import { tableOf } from '../../support/events.ts';
 import { Folder } from '../../support/folder.ts';
 
-const read = (sql: string) => statementOf(sql, 'db', { mariadb: true });
+const read = (sql: string) => parseStatement(sql, 'db', { mariadb: true });
 const t = { schema: 'db', name: 't' };
 
 test.each([
@@ -20,7 +20,10 @@ test.each([
   ["INSERT IGNORE t VALUES ('\\'', 'u')", { kind: 'change', targets: [t] }],
   ["LOAD DATA LOCAL INFILE 'into' REPLACE INTO TABLE `t` (a)", { kind: 'change', targets: [t] }],
   ['DELETE x FROM side x JOIN t USING (id)', { kind: 'change', targets: expect.arrayContaining([t]) }],
-  ['ALTER TABLE side EXCHANGE PARTITION p WITH TABLE t', { kind: 'disturb', tables: expect.arrayContaining([t]) }],
+  [
+    'ALTER TABLE side EXCHANGE PARTITION p WITH TABLE t',
+    { kind: 'unloggedChange', tables: expect.arrayContaining([t]) },
+  ],
   ['SELECT `db`.`f`(1)', { kind: 'unknown' }],
   ['ANALYZE DELETE FROM t', { kind: 'unknown' }],
   ['RENAME TABLE t', { kind: 'unknown' }],

@@ -87,7 +87,7 @@ export function typeOf(column: ColumnDefinition): ColumnType {
  * Whether an ENUM or SET label from the catalog may be wrong. The catalog shows `?` for any character beyond U+FFFF,
  * and only a log with full metadata has the real one.
  */
-export function isDoubtful(label: string, charset: string | null): boolean {
+export function isUncertainLabel(label: string, charset: string | null): boolean {
   return label.includes('?') && /^(utf8mb4|utf16(le)?|utf32|gb18030|binary)$/.test(charset ?? 'binary');
 }
 

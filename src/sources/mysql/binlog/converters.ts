@@ -9,7 +9,7 @@ import {
 } from './binary-values.ts';
 import type { Charsets } from './charsets.ts';
 import { loggedLabels } from './column-match.ts';
-import { isDoubtful, typeOf } from './columns.ts';
+import { isUncertainLabel, typeOf } from './columns.ts';
 import { inflateValue } from './compression.ts';
 import { littleEndian } from './digit-buffer.ts';
 import type { ColumnDefinition, TableMapColumn } from './events.ts';
@@ -131,7 +131,7 @@ async function plainConverter(
     case 'enum':
     case 'set': {
       const logged = await loggedLabels(mapped, charsets);
-      const known = logged ?? labels.map((label) => (isDoubtful(label, column.charset) ? undefined : label));
+      const known = logged ?? labels.map((label) => (isUncertainLabel(label, column.charset) ? undefined : label));
       return labelConverter(column, known, family === 'set');
     }
   }

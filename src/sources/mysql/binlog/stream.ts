@@ -18,7 +18,7 @@ export interface DumpOptions {
    * Runs on the dump's own connection before the dump starts. Behind a proxy, each connection may reach another
    * server.
    */
-  greet?(connection: Connection): Promise<void>;
+  onConnect?(connection: Connection): Promise<void>;
 }
 
 const COM_BINLOG_DUMP = 0x12;
@@ -46,7 +46,7 @@ export class BinlogStream {
     const decoder = await BinlogDecoder.open();
     const connection = await Connection.open(server);
     try {
-      await options.greet?.(connection);
+      await options.onConnect?.(connection);
       const heartbeatMs = Math.min(options.heartbeat ?? 10_000, server.timeout / 4);
       const settings = sessionVariables(connection.flavour, from, heartbeatMs);
       await connection.query(`SET ${settings.join(', ')}`);

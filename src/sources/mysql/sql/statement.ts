@@ -1,12 +1,12 @@
 import type { Name } from '../names.ts';
-import { type SqlMode, TokenReader, tokensOf, UnsupportedSqlError } from './tokens.ts';
+import { type SqlMode, TokenReader, tokenize, UnsupportedSqlError } from './tokens.ts';
 
 // Written by hand because `node-sql-parser` 5.4.0 fails firn's specimens, in its MySQL and its MariaDB mode alike.
 // It rejects 11 of the 36 statements tried, among them EXCHANGE PARTITION, PARTITION BY and CREATE OR REPLACE DATABASE.
 // It also skips versioned comments, which the server runs: it finds no statement in `/*!40000 DROP TABLE t */`, and
 // takes `DROP /*!40005 TEMPORARY */ TABLE t` for the drop of a real table.
 
-export type Move = readonly [from: Name, to: Name];
+export type TableRename = readonly [from: Name, to: Name];
 
 /** A statement that makes, changes or removes tables. */
 export type TableStatement =
@@ -14,7 +14,7 @@ export type TableStatement =
   | { readonly kind: 'truncate'; readonly table: Name }
   | { readonly kind: 'drop'; readonly tables: readonly Name[] }
   | { readonly kind: 'dropDatabase'; readonly schema: string }
-  | { readonly kind: 'rename'; readonly moves: readonly Move[] }
+  | { readonly kind: 'rename'; readonly moves: readonly TableRename[] }
   | {
       readonly kind: 'alter';
       readonly table: Name;
@@ -24,7 +24,7 @@ export type TableStatement =
       readonly lossy?: boolean;
     }
   /** The statement may have changed rows of these tables without logging them, so they need a new snapshot. */
-  | { readonly kind: 'disturb'; readonly tables: readonly Name[] };
+  | { readonly kind: 'unloggedChange'; readonly tables: readonly Name[] };
 
 export type Statement =
   | TableStatement
@@ -41,8 +41,8 @@ const UNKNOWN = { kind: 'unknown' } as const;
 const PRIORITIES = ['LOW_PRIORITY', 'HIGH_PRIORITY', 'DELAYED', 'IGNORE', 'INTO'];
 
 /** What a statement in the log does to tables. `database` is its session's default. */
-export function statementOf(sql: string, database: string, mode: SqlMode): Statement {
-  const tokens = new TokenReader(tokensOf(sql, mode)).until(';');
+export function parseStatement(sql: string, database: string, mode: SqlMode): Statement {
+  const tokens = new TokenReader(tokenize(sql, mode)).until(';');
   try {
     if (tokens.take('SET STATEMENT')) {
       tokens.until('FOR');
@@ -84,7 +84,7 @@ function readStatement(tokens: TokenReader, database: string): Statement {
       tokens.take('IF EXISTS');
       return { kind: 'rename', moves: tokens.list().map((pair) => readRename(pair, database)) };
     case 'REPAIR':
-      return { kind: 'disturb', tables: tokens.mentions(database) };
+      return { kind: 'unloggedChange', tables: tokens.mentions(database) };
     case 'LOAD':
       tokens.until('INTO');
       tokens.expect('INTO TABLE');
@@ -109,7 +109,7 @@ function readStatement(tokens: TokenReader, database: string): Statement {
   }
 }
 
-function readRename(pair: TokenReader, database: string): Move {
+function readRename(pair: TokenReader, database: string): TableRename {
   const from = pair.table(database);
   skipWait(pair);
   pair.expect('TO');
@@ -141,7 +141,7 @@ function readAlter(tokens: TokenReader, database: string): Statement {
   tokens.take('IF EXISTS');
   // These move rows between the table and another.
   if (['EXCHANGE PARTITION', 'CONVERT PARTITION', 'CONVERT TABLE'].some((phrase) => tokens.has(phrase))) {
-    return { kind: 'disturb', tables: tokens.mentions(database) };
+    return { kind: 'unloggedChange', tables: tokens.mentions(database) };
   }
   const table = tokens.table(database);
   skipWait(tokens);

@@ -43,7 +43,7 @@ const ESCAPES: Record<string, string> = {
 const BLOCK_COMMENT = /\/\*.*?(?:\*\/|$)/sy;
 const COMMENT_END = /\*\//y;
 
-export function tokensOf(sql: string, mode: SqlMode): Token[] {
+export function tokenize(sql: string, mode: SqlMode): Token[] {
   const tokens: Token[] = [];
   const lexer = new Lexer(sql, mode);
   for (let token = lexer.next(); token; token = lexer.next()) {
