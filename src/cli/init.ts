@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { type Command, Option } from 'commander';
-import { SOURCES, type StarterChoice, starter, TARGETS } from '../config/starter.ts';
+import { type StarterChoice, starter } from '../config/starter.ts';
+import { SOURCES, TARGETS } from '../connectors.ts';
 import { FirnError, messageOf } from '../core/error.ts';
 import { print } from './shell.ts';
 
@@ -9,8 +10,8 @@ export function addInitCommand(program: Command): void {
     .command('init')
     .description('write a commented properties file to start from')
     .argument('[file]', 'the file to write, or - for standard output', 'firn.properties')
-    .addOption(new Option('--source <kind>', 'where changes come from').choices(Object.keys(SOURCES)).default('trail'))
-    .addOption(new Option('--target <kind>', 'where they go').choices(Object.keys(TARGETS)).default('duckdb'))
+    .addOption(backendOption('--source <kind>', 'where changes come from', SOURCES))
+    .addOption(backendOption('--target <kind>', 'where they go', TARGETS))
     .action(async (file: string, choice: StarterChoice) => {
       if (file === '-') return print(starter(choice).trimEnd());
       try {
@@ -24,4 +25,9 @@ export function addInitCommand(program: Command): void {
       }
       await print(`Wrote ${file}. Edit it, then run:\n  firn check -c ${file}\n  firn run -c ${file}`);
     });
+}
+
+function backendOption(flags: string, description: string, connectors: readonly { readonly name: string }[]): Option {
+  const names = connectors.map(({ name }) => name);
+  return new Option(flags, description).choices(names).default(names[0]);
 }

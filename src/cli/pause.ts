@@ -1,9 +1,6 @@
 import type { Command } from 'commander';
-import { FirnError } from '../core/error.ts';
-import type { State } from '../core/event.ts';
-import type { Sides } from '../operations/verify/subject.ts';
 import { waitOption } from './numbers.ts';
-import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
+import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
 
 interface PauseFlags extends ConfigOption {
   readonly resume?: boolean;
@@ -24,55 +21,10 @@ export function addPauseCommand(program: Command): void {
 }
 
 async function pause(typed: string, flags: PauseFlags): Promise<void> {
-  const { settings, log } = await openPipeline(flags, 'warnings');
-  const { withPipeline, withSides, withWarehouse } = await import('./wiring/verify.ts');
-  const { table, next } = await withWarehouse(settings, log, (warehouse) =>
-    withSides(settings, warehouse, async (sides) => {
-      const state = (await warehouse.target.peek())?.checkpoint.state ?? new Map();
-      return { table: await tableNamed(typed, state, sides, flags), next: sides ? 'resync' : 'pause --resume' };
-    }),
-  );
-  const request = { ...table, resume: flags.resume === true, waitMs: flags.wait * 1000 };
-  await withPipeline(settings, log, 'nothing', (ask) => ask('pause', request));
-  await print(flags.resume ? `resumed ${table.name}` : `paused ${table.name} until firn ${next} ${table.name}`);
-}
-
-async function tableNamed(typed: string, state: State, sides: Sides | undefined, { resume, force }: PauseFlags) {
-  const [{ Pauses, pauseName }, { storedTargetTables }, { chosen }] = await Promise.all([
-    import('../transform/pauses.ts'),
-    import('../schema/schema-plan.ts'),
-    import('../operations/verify/verification.ts'),
-  ]);
-  if (resume && sides) {
-    throw new FirnError('USAGE', 'the changes that were dropped would leave wrong rows', {
-      fix: `End the pause with firn resync ${typed}.`,
-    });
-  }
-  const sources = storedTargetTables(state).flatMap(({ displaced, sources }) => (displaced ? [] : sources));
-  const pick = (names: string[]) => {
-    const [name = ''] = chosen([...new Set(names)], [typed], (each) => [each, each.slice(each.indexOf('.') + 1)]);
-    return { name, id: sources.find((sourceRef) => sourceRef.name === name)?.id };
-  };
-  if (resume) {
-    const { names } = new Pauses(state);
-    return attempt(() => pick(names)) ?? Promise.reject(new FirnError('USAGE', `${typed} is not paused`));
-  }
-  const met = sources.map(({ name }) => name);
-  // The source is asked only when it has to be, as it may be down.
-  const known = attempt(() => pick(met));
-  if (known) return known;
-  if (sides) return pick([...met, ...(await sides.inspector.tables(state)).map(pauseName)]);
-  if (force) return { name: typed };
-  throw new FirnError('NO_SUCH_TABLE', `${typed} is not the name of one table that firn has met`, {
-    fix: 'Write it as schema.table. If firn stopped at its very first change, add --force.',
-  });
-}
-
-function attempt<T>(find: () => T): T | undefined {
-  try {
-    return find();
-  } catch (error) {
-    if (error instanceof FirnError && error.code === 'NO_SUCH_TABLE') return undefined;
-    throw error;
-  }
+  const { settings, log } = await loadConfig(flags, 'warnings');
+  const { pauseTable } = await import('../operations/pause.ts');
+  const { resume = false, force = false } = flags;
+  const name = await pauseTable(settings, log, typed, { resume, force, waitMs: flags.wait * 1000 });
+  const wayBack = settings.source.can('queries') ? 'resync' : 'pause --resume';
+  await print(resume ? `resumed ${name}` : `paused ${name} until firn ${wayBack} ${name}`);
 }

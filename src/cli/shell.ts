@@ -12,7 +12,7 @@ export function configOption(): Option {
 }
 
 /** Loads the properties and opens the log. A command that prints a result logs only the file's warnings. */
-export async function openPipeline(
+export async function loadConfig(
   options: ConfigOption,
   notices: 'all' | 'warnings' = 'all',
 ): Promise<{ settings: Settings; log: ProcessLog }> {

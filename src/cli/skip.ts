@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { Skipped } from '../pipeline/commands/skip.ts';
 import { waitOption } from './numbers.ts';
-import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
+import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
 
 export function addSkipCommand(program: Command): void {
   program
@@ -11,8 +11,8 @@ export function addSkipCommand(program: Command): void {
     .addOption(configOption())
     .addOption(waitOption(60, 'for a running firn to come to it'))
     .action(async (words: string[], options: ConfigOption & { wait: number }) => {
-      const { settings, log } = await openPipeline(options, 'warnings');
-      const { withPipeline } = await import('./wiring/verify.ts');
+      const { settings, log } = await loadConfig(options, 'warnings');
+      const { withPipeline } = await import('../operations/control/client.ts');
       const { place, records, tables } = (await withPipeline(settings, log, 'once', (ask, isAlone) => {
         // A run of its own ends with the source, so it needs no time limit.
         const waitMs = isAlone ? 2 ** 31 : options.wait * 1000;

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { SqlResult } from '../core/connection.ts';
 import { FirnError } from '../core/error.ts';
-import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
+import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
 
 /** Laying out a table takes time that grows with the square of its rows. */
 const MAX_TABLE_ROWS = 1000;
@@ -15,8 +15,8 @@ export function addSqlCommand(program: Command): void {
     .option('--json', 'print an object per row, each value exact text or null')
     .action(async (statement: string, options: ConfigOption & { json?: boolean }) => {
       if (!statement.trim()) throw new FirnError('USAGE', 'The statement is empty');
-      const { settings, log } = await openPipeline(options, 'warnings');
-      const { openTarget } = await import('./wiring.ts');
+      const { settings, log } = await loadConfig(options, 'warnings');
+      const { openTarget } = await import('../operations/open.ts');
       const target = await openTarget(settings, log);
       const result = await target
         .query(statement)

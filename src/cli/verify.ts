@@ -1,13 +1,9 @@
-import { basename } from 'node:path';
 import { type Command, Option } from 'commander';
-import type { Settings } from '../config/settings.ts';
-import { systemClock as clock } from '../core/clock.ts';
 import { FirnError } from '../core/error.ts';
-import type { TableName, TargetRules } from '../core/target-table.ts';
 import type { TableReport } from '../operations/verify/comparison.ts';
 import type { Difference } from '../operations/verify/differences.ts';
 import { waitOption, wholeNumber } from './numbers.ts';
-import { type ConfigOption, configOption, openPipeline, print } from './shell.ts';
+import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
 
 interface VerifyFlags extends ConfigOption {
   readonly repair?: boolean;
@@ -36,41 +32,21 @@ export function addVerifyCommand(program: Command): void {
 }
 
 async function run(names: string[], flags: VerifyFlags): Promise<void> {
-  const { settings, log } = await openPipeline(flags, 'warnings');
-  const wiring = await import('./wiring/verify.ts');
-  const { limit, against } = flags;
-  const reports = await wiring.withWarehouse(settings, log, async (warehouse) => {
-    if (against !== undefined) {
-      const { verifyAgainst } = await import('../operations/verify/against.ts');
-      const schema = schemaOf(against, settings, warehouse.target.rules);
-      const patience = (await wiring.daemonOf(settings)) ? settings.pipeline.rollInterval + 5000 : 0;
-      const settleMs = flags.settle === undefined ? patience : flags.settle * 1000;
-      const options = { names, limit, schema, settleMs, clock, scratch: wiring.scratchOf(settings) };
-      return show(verifyAgainst(warehouse, options), flags, true);
-    }
-    const { verify } = await import('../operations/verify/verification.ts');
-    return wiring.withSides(settings, warehouse, (given) => {
-      const sides = wiring.queryable(settings, given);
-      const wishes = { names, limit, repair: flags.repair === true, waitMs: flags.wait * 1000 };
-      return wiring.withRechecks({ settings, log, sides }, wishes, (options, isLive) =>
-        show(verify(sides, options), flags, isLive),
-      );
-    });
-  });
+  const { settings, log } = await loadConfig(flags, 'warnings');
+  const { verifyTables } = await import('../operations/verify/command.ts');
+  const { limit, against, repair = false, wait, settle } = flags;
+  const request = {
+    names,
+    limit,
+    against,
+    repair,
+    waitMs: wait * 1000,
+    settleMs: settle === undefined ? undefined : settle * 1000,
+  };
+  const reports = await verifyTables(settings, log, request, (each, isLive) => show(each, flags, isLive));
   const unchecked = reports.filter(({ status }) => status === 'unchecked').map(({ table }) => table);
   if (reports.some(({ status }) => status === 'different')) process.exitCode = DIFFERENCES_REMAIN;
   else if (unchecked.length > 0) throw new FirnError('VERIFY_INCOMPLETE', `not compared: ${unchecked.join(', ')}`);
-}
-
-/** Names are folded as the target folds them, unless they are in double quotes. */
-function schemaOf(text: string, { duckdb }: Settings, rules: TargetRules): Omit<TableName, 'name'> {
-  const [, first, second] = /^("[^"]+"|[^."]+)(?:\.("[^"]+"|[^."]+))?$/.exec(text) ?? [];
-  if (!first) throw new FirnError('USAGE', `--against ${text} is not DB.SCHEMA or SCHEMA`);
-  const name = (part: string) => (part.startsWith('"') ? part.slice(1, -1) : rules.foldName(part.toLowerCase()));
-  if (!second) return { schema: name(first) };
-  if (rules.database !== null) return { database: name(first), schema: name(second) };
-  if (name(first).toLowerCase() === basename(duckdb.path).split('.')[0]?.toLowerCase()) return { schema: name(second) };
-  throw new FirnError('USAGE', `the DuckDB file has no database ${first}`, { fix: 'Give the schema alone.' });
 }
 
 async function show(each: AsyncIterable<TableReport>, { json }: VerifyFlags, isLive: boolean): Promise<TableReport[]> {

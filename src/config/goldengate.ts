@@ -1,7 +1,8 @@
-import { STREAMING_TYPE } from '../targets/snowflake/streaming/config.ts';
 import { pattern, type Section, type ValueType } from './section.ts';
-import { HANDLER } from './target.ts';
 import { flag, integer, text } from './values.ts';
+
+/** GoldenGate's prefix for the handler that applies changes. Some keys under it hold for every target of firn's. */
+export const HANDLER = 'gg.eventhandler.snowflake.';
 
 /** A key that is accepted and changes nothing. Its value is checked only if it has a type other than text. */
 function notNeeded(reason: string, names: readonly string[], type: ValueType<unknown> = text, aliases?: string[]) {
@@ -40,29 +41,14 @@ const NOT_NEEDED = [
   ),
 ].flat();
 
-const HANDLER_TYPE = pattern('gg.handler.<name>.type', text, {
-  description: 'Not needed as `filewriter`: firn writes its own staged files. A type that no target has is refused.',
-});
-
-const ALL = [...NOT_NEEDED.map(({ key }) => key), HANDLER_TYPE];
-
-/** The GoldenGate keys that give firn no setting: those it does not need, and those it must refuse. */
+/** The GoldenGate keys that are accepted with a notice, and give firn no setting. */
 export const goldenGate: Section<undefined> = {
   title: 'GoldenGate keys that firn does not need',
-  keys: Object.fromEntries(ALL.map((each) => [each.name, each])),
-  read(get, context) {
-    for (const { key: each, reason } of NOT_NEEDED) {
-      if (each.type !== text) get(each);
-      for (const name of context.keysOf(each)) context.note(name, `is not needed: ${reason}`);
-    }
-    for (const { key: name, value } of get(HANDLER_TYPE)) {
-      if (value.toLowerCase() === 'filewriter') context.note(name, 'is not needed: firn writes its own staged files');
-      else if (value.toLowerCase() !== STREAMING_TYPE)
-        context.problem(
-          name,
-          `is ${value}, which is not supported by this version`,
-          'Remove the handler, and set gg.target=snowflake.',
-        );
+  keys: Object.fromEntries(NOT_NEEDED.map(({ key }) => [key.name, key])),
+  read(context) {
+    for (const { key, reason } of NOT_NEEDED) {
+      if (key.type !== text) context.get(key);
+      for (const name of context.keysOf(key)) context.note(name, `is not needed: ${reason}`);
     }
     return undefined;
   },

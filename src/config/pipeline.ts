@@ -1,6 +1,6 @@
 import { parse } from 'node:path';
 import { key, section } from './section.ts';
-import { choice, flag, goldenGateDuration, integer, parsed, size, text } from './values.ts';
+import { choice, flag, integer, parsed, size, text } from './values.ts';
 
 const NAME = /^\w[\w.-]{0,99}$/;
 const NAME_RULE = 'up to 100 ASCII letters, digits, _, - and .';
@@ -31,13 +31,6 @@ const KEYS = {
   memory: key('firn.memory', size, {
     default: '256m',
     description: 'The budget for changes held in memory. Past it they go to files under `firn.dir`.',
-  }),
-  rollInterval: key('gg.handler.snowflake.fileRollInterval', goldenGateDuration, {
-    default: '3m',
-    aliases: ['gg.aggregate.operations.flush.interval'],
-    defaultText: '`3m`, or `1s` with streaming',
-    description:
-      'How long changes gather before they are applied as one batch, for every target. A bare number is milliseconds.',
   }),
   maxBatchSize: key('firn.batch.maxSize', size, {
     default: '128m',
@@ -75,7 +68,9 @@ const KEYS = {
   }),
 };
 
-/** Sizes are in bytes and times in milliseconds. */
+export type PipelineSettings = Readonly<ReturnType<typeof pipeline.read>>;
+
+/** Sizes are in bytes. */
 export const pipeline = section('Pipeline', KEYS, ({ name, precision, scale, ...rest }, context) => {
   const baseName = parse(context.file).name.replace(/[ ()]/g, '_');
   if (!NAME.test(baseName)) context.require(KEYS.name, `The file's name cannot serve. Choose one of ${NAME_RULE}`);

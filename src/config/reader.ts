@@ -51,7 +51,7 @@ export class Reader implements Context {
   }
 
   section<T>(section: Section<T>): T {
-    if (!this.#sections.has(section)) this.#sections.set(section, section.read(this.#get, this));
+    if (!this.#sections.has(section)) this.#sections.set(section, section.read(this));
     return this.#sections.get(section) as T;
   }
 
@@ -110,7 +110,7 @@ export class Reader implements Context {
     }
   }
 
-  readonly #get = <V>(key: Key<V>): V => {
+  get<V>(key: Key<V>): V {
     if (!this.#values.has(key)) {
       const matches = this.#find(key).flatMap(({ property, parts }) => this.#parse(key, property, parts));
       if (matches.length === 0 && key.default !== undefined) {
@@ -120,7 +120,7 @@ export class Reader implements Context {
       this.#values.set(key, key.gather(matches));
     }
     return this.#values.get(key) as V;
-  };
+  }
 
   #parse(key: Key<unknown>, property: Property, parts: readonly string[]): Match<unknown>[] {
     const keepsBackslash = key.path || key.secret === 'url' || key.name.startsWith('firn.');

@@ -1,10 +1,11 @@
+import type { Obstacle } from '../core/capability.ts';
 import { instantiation } from '../operations/initial-load/config.ts';
-import { snowflake } from '../targets/snowflake/config.ts';
-import { failover } from '../targets/snowflake/failover/config.ts';
-import { delivery } from '../targets/snowflake/ingest/config.ts';
 import { mapping } from '../transform/config.ts';
+import type { TableRule } from '../transform/settings.ts';
+import { refuse } from './backend.ts';
+import type { Scale } from './connector.ts';
 import { pipeline } from './pipeline.ts';
-import { key, section } from './section.ts';
+import { type Context, key, section } from './section.ts';
 import { source } from './source.ts';
 import { target } from './target.ts';
 import { flag } from './values.ts';
@@ -15,61 +16,86 @@ const KEYS = {
     description:
       'With `false`, the tables of a batch are merged side by side on several connections. A reader may then see one table a batch ahead of another.',
   }),
+  sharePartitions: key('firn.source.sharePartitions', flag, {
+    defaultText: '`true` where the source and the other settings allow it',
+    description:
+      "With `true`, processes that run this pipeline share the source's partitions, and a setting that prevents this is refused. With `false`, a second process replaces the first.",
+  }),
 };
 
-/** How a pipeline's work is spread over connections and processes. */
-export const scale = section('Scaling', KEYS, ({ atomic }, context) => {
+export const scale = section('Scaling', KEYS, ({ atomic, sharePartitions }, context): Scale => {
+  checkShards(context);
+  const connections = atomic ? 1 : parallelConnections(context);
+  return { connections, shared: isShared(sharePartitions, connections, context) };
+});
+
+function splitRules(context: Context): TableRule[] {
+  return context.section(mapping).tableRules?.filter((rule) => rule.splitAt) ?? [];
+}
+
+function checkShards(context: Context): void {
   const { shard } = context.section(pipeline);
-  const { mode, tableRules = [] } = context.section(mapping);
-  const merges = context.section(delivery).kind === 'merge' && context.section(target).kind !== 'iceberg';
-  const { group, holdBack, accounts } = context.section(failover);
-  const holdsBack = group !== undefined || holdBack !== undefined || accounts.length > 0;
-  const role = context.section(instantiation)?.role;
-  const isInstantiating = role !== undefined;
-  if (shard && role === 'changes')
-    context.problem(
-      'firn.shard',
-      'cannot be used with firn.afterLoad',
-      'Give each change pipeline its own tables and loads.',
-    );
-
-  if (shard && context.has('firn.mysql.serverId'))
-    context.problem(
-      'firn.mysql.serverId',
-      'cannot be used with firn.shard',
-      'Remove it, and each shard draws its own.',
-    );
-
-  const splits = tableRules.filter((rule) => rule.splitAt);
-  for (const { property, splitAt = [] } of splits) {
+  const load = context.section(instantiation);
+  if (shard) context.section(source)?.require('shards', 'firn.shard', context);
+  if (shard && load?.role === 'changes') {
+    const fix = 'Give each change pipeline its own tables and loads.';
+    refuse('firn.shard', { setting: load.property, fix }, context);
+  }
+  for (const { property, splitAt = [] } of splitRules(context)) {
     if (!shard) context.problem(property, 'is for a sharded pipeline', 'Add firn.shard, such as firn.shard=1/2.');
     else if (splitAt.length !== shard.count - 1)
       context.problem(property, `has ${splitAt.length} values`, `Give ${shard.count - 1}, for ${shard.count} shards.`);
-    else if (!merges)
-      context.problem(property, 'is for stage and merge', 'Remove it, so that one shard has the table.');
-    else if (isInstantiating) context.problem(property, 'cannot be used with an initial load', 'Remove it.');
+    else if (load) refuse(property, { setting: load.property }, context);
+    else context.section(target).require('sqlMerge', property, context);
   }
+}
 
-  const maxConnections = merges ? context.section(snowflake)?.maxConnections : undefined;
-  if (!atomic) {
-    const refuse = (other: string) => context.problem(KEYS.atomic, `cannot be false with ${other}`, 'Remove it.');
-    if (maxConnections === undefined) context.warn(KEYS.atomic, 'has no effect except on merges into Snowflake');
-    // A secondary can have the checkpoint of a batch, and neither all its tables nor its staged files.
-    else if (holdsBack) refuse('a failover group or hold');
-    // Nor may a load be seen as complete before all its tables are.
-    else if (role === 'load') refuse('an initial load');
-    // Two writers that each hold locks on several connections can deadlock where Snowflake does not see it.
-    else if (splits[0]) refuse(splits[0].property);
+/** The number of connections for `firn.apply.atomic=false`. */
+function parallelConnections(context: Context): number {
+  const chosen = context.section(target);
+  if (chosen.can('sqlMerge') && !chosen.could('parallelMerge')) {
+    context.warn(KEYS.atomic, `has no effect on ${chosen.kind}, which merges on one connection`, 'Remove it.');
+    return 1;
   }
-  const connections = atomic ? 1 : (maxConnections ?? 1);
+  if (!chosen.require('parallelMerge', KEYS.atomic, context)) return 1;
+  const load = context.section(instantiation);
+  const [split] = splitRules(context);
+  // A load must not be seen as complete before all its tables are.
+  if (load?.role === 'load') refuse(KEYS.atomic, { setting: load.property }, context);
+  // Two writers that each hold locks on several connections can deadlock without the target noticing.
+  else if (split) refuse(KEYS.atomic, { setting: split.property }, context);
+  return chosen.traits.maxConnections ?? 1;
+}
 
-  // These modes number their rows from one counter, which members would have to take turns at.
-  const counts = [mode, ...tableRules.map((rule) => rule.mode)].some((each) => each === 'append' || each === 'history');
-  const isKafka = context.section(source).kind === 'kafka';
-  return {
-    /** On which a batch's tables are merged. */
-    connections,
-    /** Processes with this name form a group, and do not replace each other. */
-    shared: isKafka && merges && !counts && connections === 1 && !holdsBack && !isInstantiating,
-  };
-});
+/**
+ * Someone who starts a second process on a partitioned source expects the two to share it. If a setting prevents that,
+ * a file that asks for sharing is refused. One that does not ask is right for a single process, so it gets a warning.
+ */
+function isShared(wanted: boolean | undefined, connections: number, context: Context): boolean {
+  const chosen = context.section(source);
+  if (wanted === false) return false;
+  if (!chosen?.can('sharedPartitions')) {
+    if (wanted) chosen?.require('sharedPartitions', KEYS.sharePartitions, context);
+    return false;
+  }
+  const obstacle = obstacleToSharing(connections, context);
+  if (!obstacle) return true;
+  if (wanted) refuse(KEYS.sharePartitions, obstacle, context);
+  else {
+    const message = `is off because of ${obstacle.setting}, so a second process would replace this one`;
+    context.warn(KEYS.sharePartitions, message, 'Run one process, and set it to false to say so.');
+  }
+  return false;
+}
+
+function obstacleToSharing(connections: number, context: Context): Obstacle | undefined {
+  const { mode, tableRules = [] } = context.section(mapping);
+  // These modes number their rows from one counter, at which the processes would have to take turns.
+  const numbered = [{ property: 'firn.mode', mode }, ...tableRules].find(
+    (rule) => rule.mode === 'append' || rule.mode === 'history',
+  );
+  if (numbered) return { setting: `${numbered.property}=${numbered.mode}` };
+  if (connections > 1) return { setting: `${KEYS.atomic.name}=false` };
+  const load = context.section(instantiation);
+  return load ? { setting: load.property } : context.section(target).obstacleTo('sharedCheckpoint');
+}

@@ -15,6 +15,8 @@ export interface KeyOptions {
   readonly aliases?: readonly string[];
   /** Never shown. `url`: never shown either, but only its passwords are scrubbed from other text. */
   readonly secret?: boolean | 'url';
+  /** Of a backend's key: the value that asks for nothing, and is therefore accepted with any other backend. */
+  readonly neutral?: string;
   /** Made absolute, starting at the folder of the properties file. */
   readonly path?: boolean;
 }
@@ -54,6 +56,8 @@ export type Subject = Key<unknown> | string;
 export interface Context {
   /** The absolute path of the properties file. */
   readonly file: string;
+  /** A key's value, or its default. */
+  get<V>(key: Key<V>): V;
   /** Another section's settings. */
   section<T>(section: Section<T>): T;
   /** Whether the file gives the key a value, valid or not. */
@@ -76,12 +80,12 @@ export interface Context {
 type Keys = Readonly<Record<string, Key<unknown>>>;
 export type Values<K extends Keys> = { readonly [N in keyof K]: K[N] extends Key<infer T> ? T : never };
 
-/** One area of the configuration. To add one, write its file and give it a line in `settings.ts`. */
+/** One area of the configuration. To add one, write its file and name it in its connector or in `settings.ts`. */
 export interface Section<T> {
   /** Its heading in the reference of properties. */
   readonly title: string;
   readonly keys: Keys;
-  readonly read: (get: <V>(key: Key<V>) => V, context: Context) => T;
+  readonly read: (context: Context) => T;
 }
 
 export function section<K extends Keys, T>(
@@ -92,14 +96,22 @@ export function section<K extends Keys, T>(
   return {
     title,
     keys,
-    read(get, context) {
-      const values = Object.fromEntries(Object.entries(keys).map(([name, each]) => [name, get(each)]));
+    read(context) {
+      const values = Object.fromEntries(Object.entries(keys).map(([name, each]) => [name, context.get(each)]));
       return build(values as Values<K>, context);
     },
   };
 }
 
-/** A section that is read only where it applies. Elsewhere its keys are known, but their values go unchecked. */
-export function when<T>(applies: (context: Context) => boolean, inner: Section<T>): Section<T | undefined> {
-  return { ...inner, read: (get, context) => (applies(context) ? inner.read(get, context) : undefined) };
+/** Sections, each under the name that its settings get. */
+export type Sections = Readonly<Record<string, Section<unknown>>>;
+export type SettingsOf<S extends Sections> = { readonly [N in keyof S]: ReturnType<S[N]['read']> };
+
+export function readSections<S extends Sections>(sections: S, context: Context): SettingsOf<S> {
+  const entries = Object.entries(sections).map(([name, each]) => [name, context.section(each)]);
+  return Object.fromEntries(entries);
+}
+
+export function keysIn(sections: Sections): Key<unknown>[] {
+  return Object.values(sections).flatMap(({ keys }) => Object.values(keys));
 }

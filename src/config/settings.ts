@@ -1,47 +1,29 @@
 import { resolve } from 'node:path';
+import { type BackendSettings, SOURCES, TARGETS } from '../connectors.ts';
 import { FirnError } from '../core/error.ts';
 import { monitor } from '../monitor/config.ts';
 import { instantiation } from '../operations/initial-load/config.ts';
-import { datastream } from '../sources/goldengate/datastream/config.ts';
-import { kafka } from '../sources/kafka/config.ts';
-import { mysql } from '../sources/mysql/config.ts';
-import { postgres } from '../sources/postgres/config.ts';
-import { duckdb } from '../targets/duckdb/config.ts';
-import { catalog } from '../targets/iceberg/config.ts';
-import { snowflake } from '../targets/snowflake/config.ts';
-import { failover } from '../targets/snowflake/failover/config.ts';
-import { iceberg } from '../targets/snowflake/iceberg-tables/config.ts';
-import { delivery } from '../targets/snowflake/ingest/config.ts';
-import { stage } from '../targets/snowflake/stage/config.ts';
-import { streaming } from '../targets/snowflake/streaming/config.ts';
+import { current } from '../sql/current-state/config.ts';
 import { mapping } from '../transform/config.ts';
+import { apply } from './apply.ts';
 import { goldenGate } from './goldengate.ts';
 import { pipeline } from './pipeline.ts';
 import { readProperties } from './properties.ts';
 import { type Notice, Reader } from './reader.ts';
 import { scale } from './scale.ts';
 import { secrets } from './secrets.ts';
-import type { Key, Section } from './section.ts';
-import { source } from './source.ts';
+import { type Key, readSections, type Section, type SettingsOf } from './section.ts';
+import { type ChosenSource, source } from './source.ts';
 import { target } from './target.ts';
 
-const SECTIONS = {
+/** The sections that every pipeline has, whatever its source and target. */
+export const SHARED_SECTIONS = {
   pipeline,
   source,
-  datastream,
-  mapping,
-  postgres,
-  mysql,
-  kafka,
   target,
-  duckdb,
-  snowflake,
-  stage,
-  iceberg,
-  catalog,
-  failover,
-  streaming,
-  delivery,
+  mapping,
+  apply,
+  current,
   instantiation,
   scale,
   monitor,
@@ -50,14 +32,19 @@ const SECTIONS = {
 };
 
 /** Every section, in the order of the reference of properties. */
-export const ALL_SECTIONS: readonly Section<unknown>[] = Object.values(SECTIONS);
+export const ALL_SECTIONS: readonly Section<unknown>[] = [
+  SHARED_SECTIONS,
+  ...[...SOURCES, ...TARGETS].map(({ sections }) => sections),
+].flatMap((sections) => Object.values<Section<unknown>>(sections));
 
 export const KNOWN_KEYS: readonly Key<unknown>[] = ALL_SECTIONS.flatMap(({ keys }) => Object.values(keys));
 
-/** Each section's settings under its name. `snowflake` is defined exactly when it is the target. */
-export type Settings = { readonly file: string } & {
-  readonly [N in keyof typeof SECTIONS]: (typeof SECTIONS)[N] extends Section<infer T> ? Readonly<T> : never;
-};
+/**
+ * Each section's settings under its name. Of the backends' sections only those of the chosen source and target are
+ * there, and only their connectors read them.
+ */
+export type Settings = { readonly file: string; readonly source: ChosenSource } & SettingsOf<typeof SHARED_SECTIONS> &
+  BackendSettings;
 
 /** Every problem of a properties file at once, so that one round of editing mends them all. */
 export class ConfigError extends FirnError {
@@ -80,9 +67,12 @@ export class ConfigError extends FirnError {
 export function loadSettings(path: string): { settings: Settings; notices: readonly Notice[] } {
   const file = resolve(path);
   const reader = new Reader(file, readProperties(file));
-  const sections = Object.entries(SECTIONS).map(([name, each]) => [name, reader.section<unknown>(each)]);
+  const shared = readSections(SHARED_SECTIONS, reader);
+  const { source, target, current } = shared;
+  const backends = readSections({ ...source?.connector.sections, ...target.connector.sections }, reader);
+  if (current) target.require(current.kind === 'view' ? 'views' : 'refreshedTables', 'firn.current', reader);
   reader.reportUnknown(KNOWN_KEYS);
   const { notices } = reader;
-  if (notices.some(({ level }) => level === 'error')) throw new ConfigError(file, notices);
-  return { settings: { file, ...Object.fromEntries(sections) }, notices };
+  if (!source || notices.some(({ level }) => level === 'error')) throw new ConfigError(file, notices);
+  return { settings: { file, ...(backends as BackendSettings), ...shared, source }, notices };
 }

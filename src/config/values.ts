@@ -43,10 +43,14 @@ export const flag: ValueType<boolean> = z
   })
   .describe('true or false');
 
+/** Such as `a, b or c`. */
+export function alternatives(words: readonly string[]): string {
+  return words.length > 1 ? `${words.slice(0, -1).join(', ')} or ${words.at(-1)}` : words.join();
+}
+
 /** One of the words, in any letter case. */
 export function choice<const T extends string>(...words: readonly T[]): ValueType<T> {
-  const expected = words.length > 1 ? `${words.slice(0, -1).join(', ')} or ${words.at(-1)}` : words.join();
-  return parsed(expected, (given) => words.find((word) => word.toLowerCase() === given.toLowerCase()));
+  return parsed(alternatives(words), (given) => words.find((word) => word.toLowerCase() === given.toLowerCase()));
 }
 
 export function integer(min: number, max = 2 ** 31 - 1): ValueType<number> {

@@ -30,8 +30,9 @@ const KEYS = {
 
 /** Times are in milliseconds. */
 export const monitor = section('Monitoring', KEYS, ({ level, port, host, stuckAfter, retention }, context) => {
-  if (port === undefined && context.has(KEYS.host)) {
-    context.warn(KEYS.host, 'has no effect without a port', `Set ${KEYS.port.name}.`);
+  for (const each of [KEYS.host, KEYS.stuckAfter]) {
+    if (context.has(each) && !context.has(KEYS.port))
+      context.problem(each, 'is for the HTTP server, which has no port', `Set ${KEYS.port.name}, or remove it.`);
   }
   return { logLevel: LEVELS[level], retention, http: port === undefined ? undefined : { host, port, stuckAfter } };
 });

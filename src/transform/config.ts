@@ -172,7 +172,11 @@ export const mapping = section('Tables and columns', KEYS, (values, context): Ma
   if (context.has(KEYS.hashColumns)) {
     context.require(KEYS.hashKey, 'Set it to a long random secret, such as the output of openssl rand -hex 32.');
   } else if (settings.hashKey) {
-    context.warn(KEYS.hashKey, 'has no effect without firn.hash.columns');
+    context.problem(
+      KEYS.hashKey,
+      'is set, but no column is hashed',
+      'Name the columns in firn.hash.columns, or remove it.',
+    );
   }
   if (settings.hashKey && settings.hashKey.length < MIN_KEY_LENGTH) {
     context.warn(

@@ -42,7 +42,7 @@ describe('a properties file', () => {
   ] as const)('takes a value from a file in %s', ([, bytes]) => {
     using folder = new Folder();
     const line = `firn.source.unavailableValue=\${file:${folder.write('value', bytes)}}`;
-    expect(load([...TRAIL, line]).settings.source).toMatchObject({ placeholder: 'grün' });
+    expect(load([...TRAIL, line]).settings.trail).toMatchObject({ placeholder: 'grün' });
   });
 
   test('with any damage is read or refused with its problems, and never repeats a password', () => {

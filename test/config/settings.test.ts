@@ -10,12 +10,14 @@ test('two lines make a pipeline into DuckDB, with paths beside the file', () => 
   const { settings, notices, root } = load(TRAIL);
   expect(notices).toEqual([]);
   expect(settings).toMatchObject({
-    pipeline: { name: 'shop', dir: join(root, 'firn-tmp'), memory: 256 * 2 ** 20, rollInterval: 180_000 },
-    source: { kind: 'trail', path: join(root, 'dirdat') },
-    target: { kind: 'duckdb', codec: 'null', createTable: true, fullImagesPromisedBy: undefined },
+    pipeline: { name: 'shop', dir: join(root, 'firn-tmp'), memory: 256 * 2 ** 20 },
+    source: { kind: 'trail' },
+    trail: { path: join(root, 'dirdat') },
+    target: { kind: 'duckdb' },
+    apply: { rollInterval: 180_000, codec: 'null', createTable: true, fullImagesPromisedBy: undefined },
     duckdb: { path: join(root, 'shop.duckdb') },
-    snowflake: undefined,
   });
+  expect(settings.snowflake).toBeUndefined();
 });
 
 test('every problem is listed at once, with its line and its fix', () => {
@@ -38,7 +40,7 @@ test.each([
   ['2000', 2000],
 ])('a roll interval of %s is %i ms, and wins over the older key', (given, ms) => {
   const lines = [`gg.handler.snowflake.fileRollInterval=${given}`, 'gg.aggregate.operations.flush.interval=7'];
-  expect(load([...TRAIL, ...lines]).settings.pipeline.rollInterval).toBe(ms);
+  expect(load([...TRAIL, ...lines]).settings.apply.rollInterval).toBe(ms);
 });
 
 describe('a file as people save it', () => {
@@ -52,8 +54,8 @@ describe('a file as people save it', () => {
     ],
   ])('reads the same with %s', (_, bytes) => {
     const { settings, root, notices } = load(bytes);
-    expect([settings.source, settings.pipeline.onBadValue, notices]).toEqual([
-      { kind: 'trail', path: join(root, 'données') },
+    expect([settings.trail, settings.pipeline.onBadValue, notices]).toEqual([
+      { path: join(root, 'données') },
       'stop',
       [],
     ]);
@@ -65,7 +67,7 @@ describe('a file as people save it', () => {
 
   test.each(['users\\dirdat\\tr', 'users\\\\dirdat\\\\tr'])('may have the Windows path %s', (path) => {
     const { settings, root } = load(['firn.source=trail', `firn.source.path=${path}`]);
-    expect(settings.source).toMatchObject({ path: join(root, 'users/dirdat/tr') });
+    expect(settings.trail).toMatchObject({ path: join(root, 'users/dirdat/tr') });
   });
 
   test('keeps the backslashes of a regular expression', () => {
@@ -89,14 +91,14 @@ test.each([
   ['gg.target=iceberg', /restCatalogUri is required/],
   [
     'gg.eventhandler.snowflake.connectionURL=jdbc:snowflake://a.test/?db=D&user=u&password=long-enough-to-mask\nfirn.apply.atomic=false\nfirn.failover.accounts=https://b.test',
-    /cannot be false with a failover group or hold/,
+    /firn.apply.atomic cannot be used with firn.failover.accounts/,
   ],
   ['firn.shard=5/4', /such as 2\/4/],
   ['firn.table.a.b.splitAt=5', /is for a sharded pipeline/],
   ['firn.shard=1/3\nfirn.table.a.b.splitAt=5', /has 1 values/],
-  ['gg.target=duckdb\ngg.stage=s3', /gg.stage is for a Snowflake target/],
+  ['gg.target=duckdb\ngg.stage=s3', /gg.stage is for gg.target=snowflake/],
   ['gg.handler.out.type=kafka', /not supported by this version/],
-  ['gg.target=duckdb\ngg.eventhandler.snowflake.tableType=iceberg', /tableType is for a Snowflake target/],
+  ['gg.target=duckdb\ngg.eventhandler.snowflake.tableType=iceberg', /tableType is for gg.target=snowflake/],
   ['gg.validate.keyupdate=maybe', /must be true or false/],
   ['gg.eventhandler.snowflak.connectionURL=x', /Did you mean gg.eventhandler.snowflake.connectionURL/],
   ['gg.handler.snow.fileRollInterval=1s', /Did you mean gg.handler.snowflake.fileRollInterval/],
@@ -111,17 +113,17 @@ test('values are filled in once, from the environment and from files', () => {
   vi.stubEnv('PART', '${file:name}');
   const lines = ['firn.name=${file:name}', 'firn.source.unavailableValue=CDATA[ <a>${env:PART} ]'];
   const { settings } = load([...TRAIL, ...lines], { name: 'orders\n' });
-  expect(settings).toMatchObject({ pipeline: { name: 'orders' }, source: { placeholder: ' <a>${file:name} ' } });
+  expect(settings).toMatchObject({ pipeline: { name: 'orders' }, trail: { placeholder: ' <a>${file:name} ' } });
 });
 
 test.each(['p@ss/w&rd#', 'p%40ss%2Fw%26rd%23'])('the password %s survives being filled into a URL', (password) => {
   vi.stubEnv('PASSWORD', password);
-  const { source, snowflake } = load([
+  const { postgres, snowflake } = load([
     'firn.source=postgres',
     'firn.source.url=postgres://ann:${env:PASSWORD}@db/shop',
     'gg.eventhandler.snowflake.connectionURL=jdbc:snowflake://h/?password=${env:PASSWORD}&user=ann&db=d',
   ]).settings;
-  expect(source).toMatchObject({ url: 'postgres://ann:p%40ss%2Fw%26rd%23@db/shop' });
+  expect(postgres).toMatchObject({ url: 'postgres://ann:p%40ss%2Fw%26rd%23@db/shop' });
   expect(snowflake?.connection.credential).toMatchObject({ password: 'p@ss/w&rd#' });
 });
 
@@ -145,14 +147,19 @@ test('JVM keys get a notice; repeated and foreign keys get a warning', () => {
 test('with gg.target=duckdb the behaviour keys hold, and the login is not read', () => {
   const handler = 'gg.eventhandler.snowflake';
   const lines = ['gg.target=duckdb', `${handler}.deleteInsert=TRUE`, `${handler}.Password=\${env:FIRN_TEST_UNSET}`];
-  expect(load([...TRAIL, ...lines]).settings).toMatchObject({
-    target: { kind: 'duckdb', deleteInsert: true, fullImagesPromisedBy: `${handler}.deleteInsert=true` },
-    snowflake: undefined,
+  const { settings, notices } = load([...TRAIL, ...lines]);
+  expect(settings).toMatchObject({
+    target: { kind: 'duckdb' },
+    apply: { deleteInsert: true, fullImagesPromisedBy: `${handler}.deleteInsert=true` },
   });
+  expect(settings.snowflake).toBeUndefined();
+  expect(notices).toMatchObject([
+    { level: 'info', message: `${handler}.Password is not read, as the target is duckdb` },
+  ]);
 });
 
 test('zstandard is accepted exactly where Node has it', () => {
   const lines = [...TRAIL, 'firn.avro.codec=zstandard'];
-  if ('zstdCompress' in zlib) expect(load(lines).settings.target.codec).toBe('zstandard');
+  if ('zstdCompress' in zlib) expect(load(lines).settings.apply.codec).toBe('zstandard');
   else expect(problemsOf(lines)).toEqual([expect.stringMatching(/Node v.* lacks/)]);
 });

@@ -9,11 +9,12 @@ import type { Log } from '../../core/log.ts';
 import type { BatchReport } from '../../core/status.ts';
 import type { Target } from '../../core/target.ts';
 import { createLog } from '../../monitor/log.ts';
+import { Shop } from '../../operations/demo/shop.ts';
+import { TrailWriter } from '../../operations/demo/trail.ts';
+import { openTarget } from '../../operations/open.ts';
+import { openPipeline } from '../../operations/run/pipeline.ts';
 import { grid } from '../grid.ts';
 import { print } from '../shell.ts';
-import { openReplicat, openTarget } from '../wiring.ts';
-import { Shop } from './shop.ts';
-import { TrailWriter } from './trail.ts';
 
 const BURSTS = 30;
 const TRANSACTIONS_PER_BURST = 800;
@@ -74,7 +75,7 @@ async function replicateLive(shop: Shop, trail: TrailWriter, settings: Settings,
     );
   };
   trail.append([shop.trade()]);
-  const replicat = await openReplicat(settings, log, { onBatch });
+  const pipeline = await openPipeline(settings, log, { onBatch });
   const stop = new AbortController();
   const trade = async () => {
     for (let burst = 0; burst < BURSTS && !stop.signal.aborted; burst++) {
@@ -86,7 +87,7 @@ async function replicateLive(shop: Shop, trail: TrailWriter, settings: Settings,
       await systemClock.sleep(20);
     }
   };
-  await Promise.all([replicat.run(stop.signal), trade()].map((work) => work.finally(() => stop.abort())));
+  await Promise.all([pipeline.run(stop.signal), trade()].map((work) => work.finally(() => stop.abort())));
   return reports;
 }
 

@@ -1,12 +1,12 @@
 import { pipeline } from '../../config/pipeline.ts';
 import { percentDecoded } from '../../config/reader.ts';
 import { warnIfOpen } from '../../config/secrets.ts';
-import { type Context, key, section, when } from '../../config/section.ts';
-import { source } from '../../config/source.ts';
+import { type Context, key, section } from '../../config/section.ts';
+import { sourceUrl } from '../../config/source-url.ts';
 import { choice, duration, flag, parsed, text } from '../../config/values.ts';
+import { RECORD_KEYS } from '../formats/config.ts';
 import type { BrokerAddress, KafkaLogin, KafkaSettings, TopicPattern } from './settings.ts';
 
-const URL_KEY = 'firn.source.url';
 const LOOPBACK = /^(localhost|127(\.\d+){3}|::1)$/;
 const BROKER = /^(?:(kafka|plaintext|ssl|sasl_plaintext|sasl_ssl):\/\/)?([\w.-]+|\[[\da-f:.]+\])(?::(\d{1,5}))?\/?$/i;
 
@@ -20,6 +20,9 @@ const httpUrl = parsed('a URL such as https://host:8081', (given) =>
 );
 
 const KEYS = {
+  url: sourceUrl(
+    'The brokers, as `host:port` between commas. `SSL://` or `SASL_SSL://` before the first turns TLS on.',
+  ),
   topics: key('firn.kafka.topics', topics, {
     defaultText: 'required',
     description: 'The topics to read. Letter case counts, and no pattern matches a name that begins with `__`.',
@@ -105,60 +108,58 @@ const KEYS = {
     default: '10s',
     description: 'How often firn looks for new topics and partitions.',
   }),
+  ...RECORD_KEYS,
 };
 
-export const kafka = when(
-  (context) => context.section(source).kind === 'kafka',
-  section('Kafka', KEYS, (values, context): KafkaSettings => {
-    const given: { kind: string; url?: string; timeZone?: string; placeholder?: string } = context.section(source);
-    const { brokers, scheme } = brokersOf(given.url, context);
-    context.require(KEYS.topics, 'Name the topics, as in shop.public.* or a comma list.');
+export const kafka = section('Kafka', KEYS, (values, context): KafkaSettings => {
+  context.require(KEYS.url, 'Give the brokers, as in host:9092,host:9092.');
+  const { brokers, scheme } = brokersOf(values.url, context);
+  context.require(KEYS.topics, 'Name the topics, as in shop.public.* or a comma list.');
 
-    const { user, password, token, tokenFile, certFile, keyFile, keyPassword, caFile } = values;
-    const mechanism = values.mechanism ?? (token || tokenFile ? 'OAUTHBEARER' : user || password ? 'PLAIN' : undefined);
-    const login = { mechanism, user, password, token, tokenFile, certFile, keyFile, keyPassword };
-    checkLogin(login, context);
-    if (scheme.startsWith('sasl') && !mechanism) context.require(KEYS.user, `${scheme.toUpperCase()} needs a login.`);
+  const { user, password, token, tokenFile, certFile, keyFile, keyPassword, caFile } = values;
+  const mechanism = values.mechanism ?? (token || tokenFile ? 'OAUTHBEARER' : user || password ? 'PLAIN' : undefined);
+  const login = { mechanism, user, password, token, tokenFile, certFile, keyFile, keyPassword };
+  checkLogin(login, context);
+  if (scheme.startsWith('sasl') && !mechanism) context.require(KEYS.user, `${scheme.toUpperCase()} needs a login.`);
 
-    const needsTls = scheme.endsWith('ssl') || caFile !== undefined || certFile !== undefined;
-    if (needsTls && values.tls === false) context.problem(KEYS.tls, 'is false beside settings for TLS', 'Remove it.');
-    const tls = values.tls ?? needsTls;
-    if (!tls && mechanism && !brokers.every(({ host }) => LOOPBACK.test(host))) {
-      context.warn(URL_KEY, 'sends credentials and rows unencrypted', 'Set firn.kafka.tls=true.');
-    }
+  const needsTls = scheme.endsWith('ssl') || caFile !== undefined || certFile !== undefined;
+  if (needsTls && values.tls === false) context.problem(KEYS.tls, 'is false beside settings for TLS', 'Remove it.');
+  const tls = values.tls ?? needsTls;
+  if (!tls && mechanism && !brokers.every(({ host }) => LOOPBACK.test(host))) {
+    context.warn(KEYS.url, 'sends credentials and rows unencrypted', 'Set firn.kafka.tls=true.');
+  }
 
-    const { registryUrl: url, allowGaps, quietMs, timeoutMs, sessionMs, refreshMs } = values;
-    const registryLogin = {
-      user: values.registryUser ?? (percentDecoded(url?.username ?? '') || undefined),
-      password: values.registryPassword ?? (percentDecoded(url?.password ?? '') || undefined),
-      token: values.registryToken,
-    };
-    if (registryLogin.user && !registryLogin.password) context.require(KEYS.registryPassword, 'The user needs one.');
-    if (registryLogin.password && !registryLogin.user) context.require(KEYS.registryUser, 'The password needs one.');
-    if (registryLogin.user && registryLogin.token) {
-      context.problem(KEYS.registryToken, 'is a second login', 'Give a user or a token.');
-    }
-    return {
-      brokers,
-      topics: values.topics ?? [],
-      excludeTopics: values.excludeTopics ?? [],
-      group: values.group ?? `firn-${context.section(pipeline).name}`,
-      partitionedBy: values.partitionedBy,
-      tls,
-      caFile,
-      login,
-      registry: url && { url: url.origin + url.pathname.replace(/\/+$/, ''), caFile: values.registryCaFile },
-      registryLogin,
-      allowGaps,
-      quietMs,
-      timeoutMs,
-      sessionMs,
-      refreshMs,
-      timeZone: given.timeZone,
-      placeholder: given.placeholder,
-    };
-  }),
-);
+  const { registryUrl: url, allowGaps, quietMs, timeoutMs, sessionMs, refreshMs } = values;
+  const registryLogin = {
+    user: values.registryUser ?? (percentDecoded(url?.username ?? '') || undefined),
+    password: values.registryPassword ?? (percentDecoded(url?.password ?? '') || undefined),
+    token: values.registryToken,
+  };
+  if (registryLogin.user && !registryLogin.password) context.require(KEYS.registryPassword, 'The user needs one.');
+  if (registryLogin.password && !registryLogin.user) context.require(KEYS.registryUser, 'The password needs one.');
+  if (registryLogin.user && registryLogin.token) {
+    context.problem(KEYS.registryToken, 'is a second login', 'Give a user or a token.');
+  }
+  return {
+    brokers,
+    topics: values.topics ?? [],
+    excludeTopics: values.excludeTopics ?? [],
+    group: values.group ?? `firn-${context.section(pipeline).name}`,
+    partitionedBy: values.partitionedBy,
+    tls,
+    caFile,
+    login,
+    registry: url && { url: url.origin + url.pathname.replace(/\/+$/, ''), caFile: values.registryCaFile },
+    registryLogin,
+    allowGaps,
+    quietMs,
+    timeoutMs,
+    sessionMs,
+    refreshMs,
+    timeZone: values.timeZone,
+    placeholder: values.placeholder,
+  };
+});
 
 /** Topics differ by letter case, so patterns do too. */
 function patternOf(text: string): TopicPattern | undefined {
@@ -182,7 +183,7 @@ function brokersOf(url: string | undefined, context: Context): { brokers: Broker
   }));
   if (url && (brokers.length === 0 || brokers.some(({ host, port }) => !host || port < 1 || port > 65_535))) {
     const fix = 'Write it as host:9092,host:9092. A login goes in firn.kafka.user and firn.kafka.password.';
-    context.problem(URL_KEY, 'is not a list of Kafka brokers', fix);
+    context.problem(KEYS.url, 'is not a list of Kafka brokers', fix);
   }
   return { brokers, scheme: found[0]?.[1]?.toLowerCase() ?? '' };
 }

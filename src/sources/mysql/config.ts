@@ -1,9 +1,12 @@
-import { key, section, when } from '../../config/section.ts';
-import { source } from '../../config/source.ts';
+import { key, section } from '../../config/section.ts';
+import { sourceUrl } from '../../config/source-url.ts';
 import { duration, integer } from '../../config/values.ts';
 import type { MysqlSettings } from './settings.ts';
 
 const KEYS = {
+  url: sourceUrl(
+    'The server, as `mysql://user:password@host:3306/database?ssl-mode=...`. It may also begin with `mariadb://`.',
+  ),
   serverId: key('firn.mysql.serverId', integer(1, 2 ** 32 - 1), {
     defaultText: 'random',
     description: 'The replica id under which firn asks for the binlog.',
@@ -31,10 +34,7 @@ const KEYS = {
   }),
 };
 
-export const mysql = when(
-  (context) => context.section(source).kind === 'mysql',
-  section('MySQL and MariaDB', KEYS, (values, context): MysqlSettings => {
-    const given = context.section(source);
-    return { ...values, url: 'url' in given ? given.url : '' };
-  }),
-);
+export const mysql = section('MySQL and MariaDB', KEYS, (values, context): MysqlSettings => {
+  context.require(KEYS.url, 'Give a URL such as mysql://user@host:3306/database.');
+  return { ...values, url: values.url ?? '' };
+});

@@ -1,8 +1,7 @@
-import { dirname, join } from 'node:path';
-import type { Settings } from '../../config/settings.ts';
+import { join } from 'node:path';
+import type { InspectorContext, SourceContext } from '../../config/connector.ts';
 import type { Inspector } from '../../core/inspector.ts';
-import type { Log } from '../../core/log.ts';
-import type { Selection, Source } from '../../core/source.ts';
+import type { Source } from '../../core/source.ts';
 import { addressOf } from './binlog/address.ts';
 import type { Choice } from './catalog.ts';
 import { MysqlInspector } from './inspector.ts';
@@ -10,35 +9,34 @@ import type { Server } from './server.ts';
 import type { MysqlSettings } from './settings.ts';
 import { MysqlSource } from './source.ts';
 
-export function openMysql(settings: Settings, mysql: MysqlSettings, selection: Selection, log: Log): Source {
-  const { dir, name } = settings.pipeline;
-  const server = serverOf(settings, mysql);
+export function openMysql(mysql: MysqlSettings, context: SourceContext): Source {
+  const { pipeline, log } = context;
+  const server = serverOf(mysql, context);
   return new MysqlSource({
-    ...choiceOf(settings, server, selection),
+    ...choiceOf(server, context),
     server,
-    scratch: join(dir, `${name}.spool`),
+    scratch: join(pipeline.dir, `${pipeline.name}.spool`),
     log,
   });
 }
 
-export function openMysqlInspector(settings: Settings, mysql: MysqlSettings, selection: Selection): Inspector {
-  const server = serverOf(settings, mysql);
-  return new MysqlInspector(server, choiceOf(settings, server, selection));
+export function openMysqlInspector(mysql: MysqlSettings, context: InspectorContext): Inspector {
+  const server = serverOf(mysql, context);
+  return new MysqlInspector(server, choiceOf(server, context));
 }
 
-function serverOf(settings: Settings, mysql: MysqlSettings): Server {
+function serverOf(mysql: MysqlSettings, { folder }: InspectorContext): Server {
   return {
     ...mysql,
     // SIGHUP may give the URL another password.
     get url() {
       return mysql.url;
     },
-    folder: dirname(settings.file),
+    folder,
   };
 }
 
 /** The URL's database is what is replicated, unless the tables are named. */
-function choiceOf({ mapping }: Settings, { url, folder }: Server, selection: Selection): Choice {
-  const isNamed = mapping.tables?.length || mapping.params;
-  return { selection, database: isNamed ? undefined : addressOf(url, folder).database };
+function choiceOf({ url, folder }: Server, { selection, namesTables }: InspectorContext): Choice {
+  return { selection, database: namesTables ? undefined : addressOf(url, folder).database };
 }

@@ -1,6 +1,6 @@
 import { pipeline } from '../../config/pipeline.ts';
-import { type Key, key, section, when } from '../../config/section.ts';
-import { source } from '../../config/source.ts';
+import { type Key, key, section } from '../../config/section.ts';
+import { sourceUrl } from '../../config/source-url.ts';
 import { duration, integer, parsed, size } from '../../config/values.ts';
 import type { PostgresSettings } from '../../core/database.ts';
 import { digestOf } from '../../core/digest.ts';
@@ -11,6 +11,7 @@ const slotName = parsed('up to 63 lower-case letters, digits and underscores', (
 const identifier = parsed('a name of up to 63 bytes', (given) => (Buffer.byteLength(given) <= 63 ? given : undefined));
 
 const KEYS = {
+  url: sourceUrl('The database, as `postgres://user:password@host:5432/database?sslmode=...`.'),
   slot: key('firn.postgres.slot', slotName, {
     defaultText: '`firn_<firn.name>`',
     description:
@@ -46,10 +47,11 @@ function objectName(pipelineName: string): string {
   return `firn_${safe.slice(0, 49)}_${digestOf(pipelineName, 8)}`;
 }
 
-export const postgres = when(
-  (context) => context.section(source).kind === 'postgres',
-  section('PostgreSQL', KEYS, ({ slot, publication, ...rest }, context): PostgresSettings => {
-    const given = context.section(source);
+export const postgres = section(
+  'PostgreSQL',
+  KEYS,
+  ({ url = '', slot, publication, ...rest }, context): PostgresSettings => {
+    context.require(KEYS.url, 'Give a URL such as postgres://user@host:5432/database.');
     const { name, family } = context.section(pipeline);
     // Shards that shared a publication would take each other's tables out of it.
     const own = (property: Key<unknown>, named: string | undefined) => {
@@ -57,7 +59,6 @@ export const postgres = when(
       if (Buffer.byteLength(full) > 63) context.problem(property, `becomes ${full}, which is too long`, 'Shorten it.');
       return full;
     };
-    const url = 'url' in given ? given.url : '';
     return { ...rest, url, slot: own(KEYS.slot, slot), publication: own(KEYS.publication, publication) };
-  }),
+  },
 );

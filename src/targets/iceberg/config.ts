@@ -2,14 +2,13 @@ import { dirname } from 'node:path';
 import { readProperties } from '../../config/properties.ts';
 import { expand, ValueProblem } from '../../config/reference.ts';
 import { secrets, warnIfOpen } from '../../config/secrets.ts';
-import { type Context, key, type Section, section } from '../../config/section.ts';
-import { target } from '../../config/target.ts';
+import { type Context, key, section } from '../../config/section.ts';
 import { choice, duration, flag, integer, parsed, size, text } from '../../config/values.ts';
 import { FirnError } from '../../core/error.ts';
 import { keepSecret } from '../../core/secrets.ts';
 import { type CatalogLogin, type CatalogSettings, isSecretProperty } from './settings.ts';
 
-const HANDLER = 'gg.eventhandler.iceberg.';
+export const HANDLER = 'gg.eventhandler.iceberg.';
 const ADDRESS = 'an http:// or https:// address with no user, password or query';
 
 function addressOf(given: string): string | undefined {
@@ -51,6 +50,10 @@ const KEYS = {
     default: '5m',
     description: 'The deadline for one request, or for the transfer of one file.',
   }),
+  memory: key('firn.duckdb.memory', size, {
+    default: '512m',
+    description: 'The memory limit of the embedded DuckDB that works on the rows. It comes on top of `firn.memory`.',
+  }),
 };
 
 const READ = [
@@ -63,10 +66,13 @@ const READ = [
 const NOT_NEEDED = /^(uri|io-impl|catalog-impl|token-refresh-enabled|header\.X-Iceberg-Access-Delegation)$/i;
 const HEADER = /^header\.([\w-]+)$/;
 
-const inner = section(
+export const catalog = section(
   'Iceberg catalog',
   KEYS,
-  ({ uri: given, file, handler: _, catalogType: __, ...rest }, context): CatalogSettings => {
+  (
+    { uri: given, file, handler: _, catalogType: __, ...rest },
+    context,
+  ): CatalogSettings & { readonly memory: number } => {
     context.require(KEYS.uri, 'Give the address of the catalog, such as https://HOST/polaris/api/catalog.');
     const uri = (given ?? '').replace(/\/v1$/, '');
     const all = file ? readCatalogProperties(file, context) : {};
@@ -93,18 +99,6 @@ const inner = section(
     };
   },
 );
-
-/** Defined exactly when an Iceberg catalog is the target. */
-export const catalog: Section<CatalogSettings | undefined> = {
-  ...inner,
-  read(get, context) {
-    const kind: string = context.section(target).kind;
-    if (kind === 'iceberg') return inner.read(get, context);
-    for (const each of Object.values(KEYS))
-      if (context.has(each)) context.problem(each, 'is for an Iceberg catalog', 'Set gg.target=iceberg, or remove it.');
-    return undefined;
-  },
-};
 
 function clientOf(credential: string, scope: string): CatalogLogin {
   const colon = credential.indexOf(':');

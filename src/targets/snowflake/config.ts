@@ -1,7 +1,7 @@
+import { HANDLER } from '../../config/goldengate.ts';
 import { pipeline } from '../../config/pipeline.ts';
 import { ValueProblem } from '../../config/reference.ts';
-import { type Context, key, section, type Values, when } from '../../config/section.ts';
-import { HANDLER, target } from '../../config/target.ts';
+import { type Context, key, section, type Values } from '../../config/section.ts';
 import { choice, duration, flag, integer, text } from '../../config/values.ts';
 import { keepSecret } from '../../core/secrets.ts';
 import { credentialOf } from './credential.ts';
@@ -52,31 +52,45 @@ export interface SnowflakeSettings {
   readonly warehouses?: { readonly usual: string; readonly bulk: string };
 }
 
-export const snowflake = when(
-  (context) => context.section(target).kind === 'snowflake',
-  section('Snowflake', KEYS, (values, context): SnowflakeSettings | undefined => {
-    const url = values.url ?? context.section(streaming)?.url;
-    if (url === undefined) context.require(KEYS.url, `Give a URL such as ${JDBC_EXAMPLE}, or set gg.target=duckdb.`);
-    if (url === undefined) return undefined;
-    try {
-      const connection = optionsOf(parseJdbcUrl(url), values, context);
-      const [usual, bulk] = [connection.warehouse, storedName(values.bulkWarehouse)];
-      if (bulk && !usual) {
-        context.problem(
-          KEYS.bulkWarehouse,
-          'needs a warehouse to go back to',
-          'Add warehouse=NAME to the connection URL.',
-        );
-      }
-      const warehouses = usual && bulk ? { usual, bulk } : undefined;
-      return { connection, warehouses, maxConnections: values.maxConnections, putThreads: values.putThreads };
-    } catch (error) {
-      if (!(error instanceof ValueProblem)) throw error;
-      context.problem(KEYS.url, error.message, error.fix);
-      return undefined;
+/** Stands in for a URL that has been reported as a problem, so that the rest of the file can be checked. */
+const STOPGAP: SnowflakeSettings = {
+  connection: {
+    accessUrl: '',
+    account: '',
+    credential: { kind: 'keyPair', key: { text: '' } },
+    database: '',
+    keepAlive: false,
+    queryTag: '',
+    sessionParameters: {},
+    loginTimeout: 0,
+    statementTimeout: 0,
+  },
+  maxConnections: 1,
+  putThreads: 1,
+};
+
+export const snowflake = section('Snowflake', KEYS, (values, context): SnowflakeSettings => {
+  const url = values.url ?? context.section(streaming)?.url;
+  if (url === undefined) context.require(KEYS.url, `Give a URL such as ${JDBC_EXAMPLE}, or set gg.target=duckdb.`);
+  if (url === undefined) return STOPGAP;
+  try {
+    const connection = optionsOf(parseJdbcUrl(url), values, context);
+    const [usual, bulk] = [connection.warehouse, storedName(values.bulkWarehouse)];
+    if (bulk && !usual) {
+      context.problem(
+        KEYS.bulkWarehouse,
+        'needs a warehouse to go back to',
+        'Add warehouse=NAME to the connection URL.',
+      );
     }
-  }),
-);
+    const warehouses = usual && bulk ? { usual, bulk } : undefined;
+    return { connection, warehouses, maxConnections: values.maxConnections, putThreads: values.putThreads };
+  } catch (error) {
+    if (!(error instanceof ValueProblem)) throw error;
+    context.problem(KEYS.url, error.message, error.fix);
+    return STOPGAP;
+  }
+});
 
 function optionsOf(url: JdbcUrl, values: Values<typeof KEYS>, context: Context): SnowflakeOptions {
   const given = new JdbcParameters(url, KEYS.url, context);

@@ -1,6 +1,6 @@
+import { HANDLER } from '../../config/goldengate.ts';
 import { warnIfOpen } from '../../config/secrets.ts';
 import type { Context } from '../../config/section.ts';
-import { HANDLER } from '../../config/target.ts';
 import { choice, text } from '../../config/values.ts';
 import type { JdbcParameters } from './jdbc.ts';
 import type { SecretSource, SnowflakeCredential } from './settings.ts';

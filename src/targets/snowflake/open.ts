@@ -1,23 +1,31 @@
-import type { Settings } from '../../config/settings.ts';
 import { systemClock as clock } from '../../core/clock.ts';
-import type { Log } from '../../core/log.ts';
+import type { Target } from '../../core/target.ts';
 import type { Engine } from '../../sql/engine.ts';
-import type { SnowflakeSettings } from './config.ts';
+import { SqlTarget } from '../../sql/sql-target.ts';
 import { connectSnowflake } from './connection.ts';
 import { snowflakeDialect } from './dialect.ts';
 import { snowflakeEngine } from './engine.ts';
 import { checkFailover } from './failover/open.ts';
 import { icebergDialect } from './iceberg-tables/dialect.ts';
 import { guardIceberg } from './iceberg-tables/engine.ts';
+import type { SnowflakeSetup } from './sections.ts';
 import { openStage } from './stage/open.ts';
 
+/** The target that the configured delivery calls for. */
+export async function openSnowflake(setup: SnowflakeSetup): Promise<Target> {
+  const { pipeline, delivery, scale, deleteInsert, batchRetention } = setup;
+  const engine = await openEngine(setup);
+  if (delivery.kind !== 'merge') return (await import('./ingest/open.ts')).openIngestTarget(setup, engine);
+  return new SqlTarget(engine, { name: pipeline.name, deleteInsert, retention: batchRetention, ...scale, clock });
+}
+
 /** Snowflake with its stage, its kind of tables, and the checks that go with each. */
-export async function openSnowflake(settings: Settings, snowflake: SnowflakeSettings, log: Log): Promise<Engine> {
-  const { pipeline, iceberg } = settings;
+async function openEngine(setup: SnowflakeSetup): Promise<Engine> {
+  const { pipeline, snowflake, iceberg, log } = setup;
   const connect = () => connectSnowflake(snowflake.connection, log);
   const native = snowflakeDialect(snowflake.connection, pipeline.number);
   const dialect = iceberg ? icebergDialect(native, iceberg, pipeline.name) : native;
-  const stage = await openStage(settings, dialect, connect, log);
+  const stage = await openStage(setup, dialect, connect);
   const plain = snowflakeEngine({ dialect, stage, clock, warehouses: snowflake.warehouses, connect });
   const engine = iceberg ? guardIceberg(plain, iceberg, pipeline.name) : plain;
   return {
@@ -25,7 +33,7 @@ export async function openSnowflake(settings: Settings, snowflake: SnowflakeSett
     check: async (session) => [
       ...(await engine.check(session)),
       ...(await stage.check(session)),
-      ...(await checkFailover(settings, dialect, session, log)),
+      ...(await checkFailover(setup, dialect, session)),
     ],
   };
 }

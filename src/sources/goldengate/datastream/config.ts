@@ -1,15 +1,15 @@
 import { percentDecoded } from '../../../config/reader.ts';
 import { warnIfOpen } from '../../../config/secrets.ts';
-import { type Context, key, section, when } from '../../../config/section.ts';
-import { source } from '../../../config/source.ts';
+import { type Context, key, section } from '../../../config/section.ts';
+import { sourceUrl } from '../../../config/source-url.ts';
 import { duration, flag, integer, text } from '../../../config/values.ts';
 import type { Login } from '../../../core/login.ts';
 import type { DataStreamSettings } from './settings.ts';
 
-const URL_KEY = 'firn.source.url';
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 const KEYS = {
+  url: sourceUrl('The whole `ws://` or `wss://` URL of the stream, with any prefix or parameter that a proxy needs.'),
   user: key('firn.datastream.user', text, {
     defaultText: 'the one in the URL',
     description: 'The user for basic authentication.',
@@ -54,37 +54,33 @@ const KEYS = {
   }),
 };
 
-export const datastream = when(
-  (context) => context.section(source).kind === 'datastream',
-  section(
-    'GoldenGate Data Streams',
-    KEYS,
-    ({ caFile, allowGaps, maxLobSize, quietMs, timeoutMs, ...given }, context): DataStreamSettings => {
-      const url = urlOf(context);
-      const login = {
-        ...given,
-        user: given.user ?? (percentDecoded(url?.username ?? '') || undefined),
-        password: given.password ?? (percentDecoded(url?.password ?? '') || undefined),
-      };
-      checkLogin(login, context);
-      if (url) url.username = url.password = '';
-      if (url?.protocol === 'ws:') {
-        for (const each of [KEYS.caFile, KEYS.certFile]) {
-          if (context.has(each)) context.problem(each, 'needs TLS', `Begin ${URL_KEY} with wss://.`);
-        }
-        if (!LOOPBACK.test(url.hostname))
-          context.warn(URL_KEY, 'sends credentials and rows unencrypted', 'Use wss://.');
+export const datastream = section(
+  'GoldenGate Data Streams',
+  KEYS,
+  ({ url: address, caFile, allowGaps, maxLobSize, quietMs, timeoutMs, ...given }, context): DataStreamSettings => {
+    const url = urlOf(address, context);
+    const login = {
+      ...given,
+      user: given.user ?? (percentDecoded(url?.username ?? '') || undefined),
+      password: given.password ?? (percentDecoded(url?.password ?? '') || undefined),
+    };
+    checkLogin(login, context);
+    if (url) url.username = url.password = '';
+    if (url?.protocol === 'ws:') {
+      for (const each of [KEYS.caFile, KEYS.certFile]) {
+        if (context.has(each)) context.problem(each, 'needs TLS', `Begin ${KEYS.url.name} with wss://.`);
       }
-      return { url: url?.href ?? '', login, caFile, allowGaps, maxLobSize, quietMs, timeoutMs };
-    },
-  ),
+      if (!LOOPBACK.test(url.hostname)) context.warn(KEYS.url, 'sends credentials and rows unencrypted', 'Use wss://.');
+    }
+    return { url: url?.href ?? '', login, caFile, allowGaps, maxLobSize, quietMs, timeoutMs };
+  },
 );
 
-function urlOf(context: Context): URL | undefined {
-  const given = context.section(source);
-  if (!('url' in given) || !given.url) return undefined;
-  if (/^wss?:\/\/[^#]+$/i.test(given.url) && URL.canParse(given.url)) return new URL(given.url);
-  context.problem(URL_KEY, 'is not a WebSocket URL', 'Write it as wss://host:port/services/v2/stream/NAME.');
+function urlOf(address: string | undefined, context: Context): URL | undefined {
+  context.require(KEYS.url, 'Give a URL such as wss://host:port/services/v2/stream/NAME.');
+  if (!address) return undefined;
+  if (/^wss?:\/\/[^#]+$/i.test(address) && URL.canParse(address)) return new URL(address);
+  context.problem(KEYS.url, 'is not a WebSocket URL', 'Write it as wss://host:port/services/v2/stream/NAME.');
   return undefined;
 }
 

@@ -1,5 +1,4 @@
 import { key, section } from '../../../config/section.ts';
-import { target } from '../../../config/target.ts';
 import { duration, flag, parsed } from '../../../config/values.ts';
 import { objectName } from '../object-name.ts';
 
@@ -35,8 +34,17 @@ const KEYS = {
 
 /** Times are in milliseconds. */
 export const failover = section('Snowflake: failover', KEYS, ({ accounts = [], ...rest }, context) => {
-  const given = Object.values(KEYS).find((each) => context.has(each));
-  if (given && context.section(target).kind !== 'snowflake')
-    context.problem(given, 'is for a Snowflake target', 'Remove the firn.failover keys.');
-  return { ...rest, accounts };
+  const given = [KEYS.group, KEYS.holdBack, KEYS.accounts].find((each) => context.has(each));
+  if (!given && context.has(KEYS.pollInterval))
+    context.problem(
+      KEYS.pollInterval,
+      'has nothing to poll',
+      `Set ${KEYS.group.name} or ${KEYS.accounts.name}, or remove it.`,
+    );
+  return {
+    ...rest,
+    accounts,
+    /** The first of the properties that make the pipeline ready for a failover. Undefined if it has none. */
+    enabledBy: given?.name,
+  };
 });

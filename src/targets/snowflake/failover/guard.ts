@@ -1,7 +1,5 @@
-import type { Settings } from '../../../config/settings.ts';
+import type { FailoverContext, FailoverSteps } from '../../../config/connector.ts';
 import { systemClock as clock } from '../../../core/clock.ts';
-import type { Log } from '../../../core/log.ts';
-import type { Source } from '../../../core/source.ts';
 import type { Target } from '../../../core/target.ts';
 import type { Acknowledger } from '../../../pipeline/acknowledger.ts';
 import { type Committed, DelayedAcknowledger } from '../../../pipeline/delayed-acknowledger.ts';
@@ -10,13 +8,18 @@ import { OwnTables } from '../../../sql/own-tables.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import { snowflakeDialect } from '../dialect.ts';
 import { snowflakeError } from '../errors.ts';
+import type { SnowflakeConfig } from '../sections.ts';
 import { accountsOf, ifAbsent } from './open.ts';
 
 /** A secondary that is further behind than this many batches releases nothing until it has caught up with them. */
 const HISTORY = 10_000;
 
+export function failoverSteps(config: SnowflakeConfig, context: FailoverContext): FailoverSteps {
+  return { acknowledger: delayedAcknowledgerOf(config, context), failover: failoverWatchOf(config, context.target) };
+}
+
 /** Given a failover group, watches which of its accounts is the primary. */
-export function failoverWatchOf({ failover }: Settings, target: Target): FailoverWatch | undefined {
+function failoverWatchOf({ failover }: SnowflakeConfig, target: Target): FailoverWatch | undefined {
   const { group, pollInterval: interval } = failover;
   if (!group) return undefined;
   return new FailoverWatch({
@@ -29,18 +32,16 @@ export function failoverWatchOf({ failover }: Settings, target: Target): Failove
 }
 
 /** Holds acknowledgements back for the secondaries, if the settings ask for that. */
-export function delayedAcknowledgerOf(
-  settings: Settings,
-  source: Source,
-  target: Target,
-  log: Log,
+function delayedAcknowledgerOf(
+  config: SnowflakeConfig,
+  { pipeline, source, target, log }: FailoverContext,
 ): Acknowledger | undefined {
-  const { snowflake, pipeline, failover } = settings;
-  if (!snowflake || (failover.holdBack === undefined && failover.accounts.length === 0)) return undefined;
+  const { snowflake, failover } = config;
+  if (failover.holdBack === undefined && failover.accounts.length === 0) return undefined;
   const own = new OwnTables(snowflakeDialect(snowflake.connection, pipeline.number), pipeline.name);
   return new DelayedAcknowledger(source, {
     time: failover.holdBack,
-    accounts: accountsOf(settings, own, log),
+    accounts: accountsOf(config, own, log),
     pollInterval: failover.pollInterval,
     history: () => historyOf(target, own),
     clock,

@@ -1,4 +1,3 @@
-import type { Settings } from '../../../config/settings.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { asFirnError, FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
@@ -12,18 +11,14 @@ import { OwnTables } from '../../../sql/own-tables.ts';
 import { perform } from '../../../sql/script.ts';
 import { connectSnowflake } from '../connection.ts';
 import { SNOWFLAKE_STORAGE } from '../iceberg-tables/settings.ts';
+import type { SnowflakeConfig, SnowflakeSetup } from '../sections.ts';
 import { stageName } from '../stage/open.ts';
 import { auditFailover } from './audit.ts';
 
-export async function checkFailover(
-  settings: Settings,
-  dialect: Dialect,
-  session: Connection,
-  log: Log,
-): Promise<Finding[]> {
-  const { pipeline, failover, stage, iceberg } = settings;
+export async function checkFailover(setup: SnowflakeSetup, dialect: Dialect, session: Connection): Promise<Finding[]> {
+  const { pipeline, failover, stage, iceberg, log } = setup;
   const own = new OwnTables(dialect, pipeline.name);
-  const findings = await Promise.all(accountsOf(settings, own, log).map(checkAccount));
+  const findings = await Promise.all(accountsOf(setup, own, log).map(checkAccount));
   if (!failover.group) return findings;
   const targetTables = storedTargetTables((await checkpointOf(session, own))?.state ?? new Map());
   const databases = [dialect.rules.database ?? '', ...targetTables.flatMap(({ name }) => name.database ?? [])];
@@ -43,8 +38,7 @@ export async function checkFailover(
 }
 
 /** Each is asked in a new session, since only that is sure to see the last refresh. */
-export function accountsOf({ snowflake, failover }: Settings, own: OwnTables, log: Log): Account[] {
-  if (!snowflake) return [];
+export function accountsOf({ snowflake, failover }: SnowflakeConfig, own: OwnTables, log: Log): Account[] {
   return failover.accounts.map((accessUrl) => ({
     name: accessUrl,
     async position() {

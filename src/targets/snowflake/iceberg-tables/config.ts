@@ -1,5 +1,5 @@
+import { HANDLER } from '../../../config/goldengate.ts';
 import { key, section } from '../../../config/section.ts';
-import { HANDLER, target } from '../../../config/target.ts';
 import { choice, parsed } from '../../../config/values.ts';
 import { objectName } from '../object-name.ts';
 import { type IcebergSettings, SNOWFLAKE_STORAGE } from './settings.ts';
@@ -13,6 +13,7 @@ const relativePath = parsed('a path inside the volume, such as cdc/shop, with no
 const KEYS = {
   type: key(`${HANDLER}tableType`, choice('native', 'iceberg'), {
     defaultText: '`native`',
+    neutral: 'native',
     description: 'With `iceberg`, firn creates Iceberg tables that Snowflake manages.',
   }),
   volume: key(`${HANDLER}icebergExternalVolume`, objectName, {
@@ -37,13 +38,10 @@ const KEYS = {
 export const iceberg = section('Snowflake: Iceberg tables', KEYS, (values, context): IcebergSettings | undefined => {
   const { type, volume = '', baseLocation, catalogSync } = values;
   if (type !== 'iceberg') {
-    const stray = Object.values(KEYS).find((each) => each !== KEYS.type && context.has(each));
-    if (stray && !context.has(KEYS.type))
-      context.problem(stray, 'is for Iceberg tables', `Set ${KEYS.type.name} to iceberg, or to native.`);
-    return undefined;
-  }
-  if (context.section(target).kind !== 'snowflake') {
-    context.problem(KEYS.type, 'is for a Snowflake target', 'Remove it, or set gg.target=snowflake.');
+    // A GoldenGate file that says `native` may keep its Iceberg keys.
+    const refused = context.has(KEYS.type) ? [KEYS.version, KEYS.catalogSync] : Object.values(KEYS);
+    const stray = refused.find((each) => context.has(each));
+    if (stray) context.problem(stray, 'is for Iceberg tables', `Set ${KEYS.type.name} to iceberg, or remove it.`);
     return undefined;
   }
   context.require(KEYS.volume, `Name an external volume, or ${SNOWFLAKE_STORAGE} for Snowflake's own storage.`);

@@ -1,37 +1,26 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import type { Settings } from '../../../config/settings.ts';
 import { systemClock as clock } from '../../../core/clock.ts';
-import type { Log } from '../../../core/log.ts';
 import type { Target } from '../../../core/target.ts';
 import type { Dialect, Engine } from '../../../sql/engine.ts';
-import type { SnowflakeOptions } from '../settings.ts';
+import type { SnowflakeSetup } from '../sections.ts';
 import type { Outlet } from './outlet.ts';
+import { Rest } from './rest.ts';
+import { IngestTarget } from './target.ts';
 
-/** The target that the configured delivery calls for. `merging` makes the one that stages and merges. */
-export async function deliver(settings: Settings, log: Log, engine: Engine, merging: () => Target): Promise<Target> {
-  const { delivery, snowflake } = settings;
-  return snowflake && delivery.kind !== 'merge' ? ingesting(settings, snowflake.connection, engine, log) : merging();
-}
-
-async function ingesting(settings: Settings, connection: SnowflakeOptions, engine: Engine, log: Log): Promise<Target> {
-  const { IngestTarget } = await import('./target.ts');
-  const { name, dir } = settings.pipeline;
-  const outlet = await openOutlet(settings, connection, engine.dialect, log);
+/** The target that appends rows by Snowpipe Streaming or by Snowpipe. */
+export async function openIngestTarget(setup: SnowflakeSetup, engine: Engine): Promise<Target> {
+  const { name, dir } = setup.pipeline;
+  const outlet = await openOutlet(setup, engine.dialect);
   const scratch = join(dir, `${name}.state`);
-  return new IngestTarget({ name, engine, outlet, mapping: mappingDigest(settings), scratch, clock, log });
+  return new IngestTarget({ name, engine, outlet, mapping: mappingDigest(setup), scratch, clock, log: setup.log });
 }
 
-async function openOutlet(
-  settings: Settings,
-  connection: SnowflakeOptions,
-  dialect: Dialect,
-  log: Log,
-): Promise<Outlet> {
-  const { Rest } = await import('./rest.ts');
-  const { delivery, pipeline } = settings;
-  const { external } = settings.stage;
+async function openOutlet(setup: SnowflakeSetup, dialect: Dialect): Promise<Outlet> {
+  const { delivery, pipeline } = setup;
+  const { connection } = setup.snowflake;
+  const { external } = setup.stage;
   const common = { rest: new Rest(connection, clock), name: pipeline.name, timeout: delivery.timeout, clock };
   if (delivery.kind === 'streaming' || !external) {
     const { Channels } = await import('../streaming/channels.ts');
@@ -42,7 +31,7 @@ async function openOutlet(
     import('../stage/external.ts'),
     import('../stage/open.ts'),
   ]);
-  const options = await externalStageOptions(settings, external, dialect, log);
+  const options = await externalStageOptions(setup, external, dialect);
   const { bucket } = options;
   const prefix = `${options.prefix}pipes/`;
   return new Pipes({
@@ -58,7 +47,7 @@ async function openOutlet(
 }
 
 /** Leaves out the hash key, which is a secret and selects no rows, and the place of the parameter file. */
-function mappingDigest({ mapping: { params, hashKey: _, ...rest }, pipeline }: Settings): string {
+function mappingDigest({ mapping: { params, hashKey: _, ...rest }, pipeline }: SnowflakeSetup): string {
   const spelled = JSON.stringify([rest, pipeline.onBadRecord], (_, value) =>
     value instanceof RegExp ? String(value) : value,
   );

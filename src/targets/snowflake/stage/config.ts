@@ -1,6 +1,6 @@
+import { HANDLER } from '../../../config/goldengate.ts';
 import { warnIfOpen } from '../../../config/secrets.ts';
 import { type Context, type Key, key, type Section, section } from '../../../config/section.ts';
-import { HANDLER, STAGE, target } from '../../../config/target.ts';
 import { choice, duration, flag, integer, parsed, text } from '../../../config/values.ts';
 import { objectName } from '../object-name.ts';
 import type { AzureSettings, BucketSettings, ExternalStageSettings, GcsSettings, S3Settings } from './stage.ts';
@@ -173,6 +173,12 @@ function onlyOne(context: Context, ...keys: Key<unknown>[]): void {
 }
 
 const CLOUDS = { s3: [S3_KEYS, s3], abs: [ABS_KEYS, abs], gcs: [GCS_KEYS, gcs] } as const;
+export const STAGE = key('gg.stage', choice('snowflake', 's3', 'abs', 'gcs'), {
+  neutral: 'snowflake',
+  defaultText: '`snowflake`',
+  description:
+    "Where a batch's files wait to be loaded: an internal stage, or a bucket on S3, Azure or Google Cloud. Setting it selects Snowflake.",
+});
 const INTEGRATION = key(`${HANDLER}storageIntegration`, objectName, {
   description:
     'The storage integration through which Snowflake reads the bucket. An external stage requires it, except on S3-compatible storage.',
@@ -196,19 +202,17 @@ export interface StageSettings {
 
 export const stage: Section<StageSettings> = {
   title: 'Snowflake: stages',
-  keys: Object.fromEntries([INTEGRATION, RETENTION, TIMEOUT, ...CLOUD_KEYS].map((each) => [each.name, each])),
-  read(get, context) {
-    const isSnowflake = context.section(target).kind === 'snowflake';
-    const chosen = isSnowflake ? get(STAGE) : undefined;
-    if (!isSnowflake && (get(STAGE) ?? 'snowflake') !== 'snowflake')
-      context.problem(STAGE, 'is for a Snowflake target', 'Remove it, or set gg.target=snowflake.');
+  keys: Object.fromEntries([STAGE, INTEGRATION, RETENTION, TIMEOUT, ...CLOUD_KEYS].map((each) => [each.name, each])),
+  read(context) {
+    const chosen = context.get(STAGE);
     for (const cloud of Object.keys(CLOUDS).filter((each) => each !== chosen)) {
       const [stray] = context.keysOf(`gg.eventhandler.${cloud}.*`);
       if (stray) context.warn(stray, 'and the keys like it have no effect', `To use them, set gg.stage=${cloud}.`);
     }
-    const retention = get(RETENTION);
+    const retention = context.get(RETENTION);
     if (chosen === undefined || chosen === 'snowflake') {
       if (context.has(INTEGRATION)) context.note(INTEGRATION, 'is not needed: the stage is not an external one');
+      if (context.has(TIMEOUT)) context.problem(TIMEOUT, 'is for an external stage', 'Remove it, or set gg.stage.');
       return { retention };
     }
     const [keys, cloud] = CLOUDS[chosen];
@@ -216,8 +220,11 @@ export const stage: Section<StageSettings> = {
     context.require(keys.bucket, 'Name the bucket or container.');
     if (!(bucket.kind === 's3' && bucket.endpoint && bucket.keys && !bucket.keys.sessionToken))
       context.require(INTEGRATION, 'Name the storage integration through which Snowflake reads the bucket.');
-    const { path = '', isTemplate = false } = get(keys.path) ?? {};
+    const { path = '', isTemplate = false } = context.get(keys.path) ?? {};
     if (isTemplate) context.note(keys.path, `is used up to its first template, so files go under /${path}`);
-    return { external: { bucket, path, integration: get(INTEGRATION), timeout: get(TIMEOUT) }, retention };
+    return {
+      external: { bucket, path, integration: context.get(INTEGRATION), timeout: context.get(TIMEOUT) },
+      retention,
+    };
   },
 };

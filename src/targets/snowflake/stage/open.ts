@@ -1,10 +1,9 @@
-import type { Settings } from '../../../config/settings.ts';
 import { systemClock as clock } from '../../../core/clock.ts';
 import type { Connection } from '../../../core/connection.ts';
-import type { Log } from '../../../core/log.ts';
 import { OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { guarded, type Storage } from '../../../storage/transfer.ts';
+import type { SnowflakeSetup } from '../sections.ts';
 import { ExternalStage, type ExternalStageOptions } from './external.ts';
 import { InternalStage } from './internal.ts';
 import { Retention } from './retention.ts';
@@ -12,20 +11,19 @@ import type { StageName } from './show.ts';
 import type { Bucket, BucketSettings, ExternalStageSettings, Stage } from './stage.ts';
 
 export async function openStage(
-  settings: Settings,
+  setup: SnowflakeSetup,
   dialect: Dialect,
   connect: () => Promise<Connection>,
-  log: Log,
 ): Promise<Stage> {
-  const { pipeline, stage, snowflake } = settings;
-  if (stage.external) return new ExternalStage(await externalStageOptions(settings, stage.external, dialect, log));
+  const { pipeline, stage, snowflake } = setup;
+  if (stage.external) return new ExternalStage(await externalStageOptions(setup, stage.external, dialect));
   return new InternalStage({
     stage: stageName(dialect, pipeline.name, 'STAGE').sql,
     prefix: pipeline.name,
-    retention: new Retention(stage.retention, clock, settings.scale.shared),
-    directory: settings.failover.stageFiles,
-    putThreads: snowflake?.putThreads ?? 1,
-    maxConnections: snowflake?.maxConnections ?? 1,
+    retention: new Retention(stage.retention, clock, setup.scale.shared),
+    directory: setup.failover.stageFiles,
+    putThreads: snowflake.putThreads,
+    maxConnections: snowflake.maxConnections,
     literal: dialect.literal,
     connect,
   });
@@ -38,10 +36,9 @@ export function stageName(dialect: Dialect, pipeline: string, suffix: string): S
 }
 
 export async function externalStageOptions(
-  { pipeline, stage, snowflake, scale }: Settings,
+  { pipeline, stage, snowflake, scale, log }: SnowflakeSetup,
   external: ExternalStageSettings,
   dialect: Dialect,
-  log: Log,
 ): Promise<ExternalStageOptions> {
   // A pipeline's name is unique only in its database, and two of one name must not sweep each other's files.
   const database = (dialect.rules.database ?? '').replace(/[^\w-]/g, (sign) => `=${Buffer.from(sign).toString('hex')}`);
@@ -51,7 +48,7 @@ export async function externalStageOptions(
     settings: external,
     prefix: `${external.path}${database}/${pipeline.name}/`,
     retention: new Retention(stage.retention, clock, scale.shared),
-    lanes: snowflake?.putThreads ?? 1,
+    lanes: snowflake.putThreads,
     literal: dialect.literal,
     log,
   };

@@ -20,8 +20,9 @@ function load(lines: string) {
 
 test("GoldenGate's streaming handler is a whole configuration", () => {
   expect(load(`${HANDLER};~role=loader;~createTable=false`)).toMatchObject({
-    delivery: { kind: 'streaming', rollInterval: 1000 },
-    target: { kind: 'snowflake', createTable: false },
+    delivery: { kind: 'streaming' },
+    target: { kind: 'snowflake' },
+    apply: { rollInterval: 1000, createTable: false },
     snowflake: {
       connection: {
         accessUrl: 'https://org-acct.snowflakecomputing.com',
@@ -31,19 +32,19 @@ test("GoldenGate's streaming handler is a whole configuration", () => {
       },
     },
   });
-  expect(load(`${HANDLER};gg.handler.snowflake.fileRollInterval=5s`).delivery.rollInterval).toBe(5000);
+  expect(load(`${HANDLER};gg.handler.snowflake.fileRollInterval=5s`).apply.rollInterval).toBe(5000);
 });
 
 test('streaming from Kafka needs each table in one partition', () => {
   using folder = new Folder();
   const text = `firn.source=kafka\nfirn.source.url=127.0.0.1:1\nfirn.kafka.topics=shop\n${KEYED}\nfirn.delivery=streaming\n`;
   const loading = (more: string) => () => loadSettings(folder.write('a.properties', text + more));
-  expect(loading('')).toThrow(/one Kafka partition/);
+  expect(loading('')).toThrow(/cannot be used with firn.kafka.partitionedBy=key/);
   expect(loading('firn.kafka.partitionedBy=table')).not.toThrow();
 });
 
 test.each([
-  ['firn.delivery=streaming', /only Snowflake has/],
+  ['firn.delivery=streaming', /is for gg.target=snowflake/],
   [`${url('password=secret-word')};firn.delivery=streaming`, /needs a key pair/],
   ['~type=snowflakestreaming;~user=u', /gg.handler.snow.account is required/],
   [`${HANDLER};${KEYED}`, /beside a connection URL/],
@@ -56,7 +57,7 @@ test.each([
   [`${PIPE};firn.snowpipe.snsTopic=files`, /snsTopic cannot be/],
   [`${PIPE};firn.snowpipe.autoIngest=true`, /integration is required/],
   [`${PIPE};firn.snowpipe.snsTopic=arn:aws:sns:us-west-2:1:t`, /is for S3/],
-  ['firn.current=task', /only Snowflake has/],
+  ['firn.current=task', /firn.current cannot be used with gg.target=duckdb/],
   [`${KEYED};firn.current=dynamicTable`, /firn.current.warehouse is required/],
   [`${KEYED}&warehouse=w;firn.current=task;firn.current.lag=30s`, /whole number of minutes/],
 ])('%s is refused', (lines, message) => {

@@ -5,17 +5,17 @@ import type { Log } from '../../core/log.ts';
 import type { Source } from '../../core/source.ts';
 import type { InitialLoadSteps } from '../../core/steps.ts';
 import type { Checkpoint, Target } from '../../core/target.ts';
-import { Load } from '../../operations/initial-load/load.ts';
-import { Register } from '../../operations/initial-load/register.ts';
-import { hasTakenOver, LoadFollower, resultOfLoads } from '../../operations/initial-load/takeover.ts';
-import type { TrailSource } from '../../sources/goldengate/trail/source.ts';
-import type { Dialect } from '../../sql/engine.ts';
 import { OwnTables } from '../../sql/own-tables.ts';
-import { duckdbDialect } from '../../targets/duckdb/dialect.ts';
-import { snowflakeDialect } from '../../targets/snowflake/dialect.ts';
-import { openTarget, type RunChoices } from '../wiring.ts';
+import { dialectOf, openTarget } from '../open.ts';
+import type { RunChoices } from '../run/choices.ts';
+import { Load } from './load.ts';
+import { Register } from './register.ts';
+import { hasTakenOver, LoadFollower, resultOfLoads } from './takeover.ts';
 
-/** What the loop does besides, in an initial load or in the pipeline that follows one. */
+/** A source with the capability `initialLoad`. */
+type LoadSource = Source & Pick<ConstructorParameters<typeof Load>[0], 'shortfall'>;
+
+/** The loop's extra steps in an initial load or in the pipeline that follows one. */
 export function initialLoadSteps(
   settings: Settings,
   source: Source,
@@ -27,14 +27,14 @@ export function initialLoadSteps(
   if (!instantiation) return undefined;
   const common = { register: registerOf(settings, log), clock, log };
   if (instantiation.role === 'load') {
-    const shortfall = () => (source as TrailSource).shortfall();
+    const shortfall = () => (source as LoadSource).shortfall();
     const csn = instantiation.csn ?? null;
     // Other commands read to the end too, but only `firn run` has a start.
     const completes = choices.start !== undefined && choices.once === true && !choices.dryRun;
     return new Load({ ...common, target, csn, completes, shortfall, dialect: dialectOf(settings) });
   }
   const { start = { kind: 'default' }, force = false } = choices;
-  const options = { ...common, loads: instantiation.loads, start, force, seeksCsn: settings.source.kind === 'trail' };
+  const options = { ...common, loads: instantiation.loads, start, force, seeksCsn: settings.source.can('seekCsn') };
   return new LoadFollower(target, options);
 }
 
@@ -59,8 +59,4 @@ function registerOf(settings: Settings, log: Log): Register {
     own: new OwnTables(dialectOf(settings), pipeline.name),
     open: (name) => openTarget({ ...settings, pipeline: { ...pipeline, name } }, log),
   });
-}
-
-export function dialectOf({ snowflake, pipeline: { number } }: Settings): Dialect {
-  return snowflake ? snowflakeDialect(snowflake.connection, number) : duckdbDialect(number);
 }

@@ -3,7 +3,7 @@ import { systemClock as clock } from '../../core/clock.ts';
 import type { Log } from '../../core/log.ts';
 import type { PipelineStatus } from '../../core/status.ts';
 
-/** DuckDB puts no deadline on a statement, so it is given as long as Snowflake is by default. */
+/** How long a statement may take, on a target that puts no deadline on it, before the pipeline counts as stuck. */
 const STATEMENT_MS = 30 * 60_000;
 
 /** Starts the HTTP server, if the configuration has a port for it. */
@@ -12,15 +12,15 @@ export async function openHttp(
   log: Log,
   status: () => PipelineStatus,
 ): Promise<{ close(): void } | undefined> {
-  const { monitor, pipeline, delivery, source, target, snowflake } = settings;
+  const { monitor, pipeline, apply, source, target } = settings;
   if (!monitor.http) return undefined;
   const { host, port, stuckAfter } = monitor.http;
   const { serveHttp } = await import('../../monitor/http.ts');
   const server = await serveHttp({
     host,
     port,
-    patience: { stuckAfter, statement: snowflake?.connection.statementTimeout ?? STATEMENT_MS },
-    about: { name: pipeline.name, source: source.kind, target: target.kind, rollInterval: delivery.rollInterval },
+    patience: { stuckAfter, statement: target.traits.statementTimeout ?? STATEMENT_MS },
+    about: { name: pipeline.name, source: source.kind, target: target.kind, rollInterval: apply.rollInterval },
     clock,
     log,
     status,

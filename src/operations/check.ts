@@ -1,0 +1,91 @@
+import type { Notice } from '../config/reader.ts';
+import { ConfigError, loadSettings, type Settings } from '../config/settings.ts';
+import { asFirnError } from '../core/error.ts';
+import type { Finding } from '../core/finding.ts';
+import type { Log } from '../core/log.ts';
+import type { Selection, Source } from '../core/source.ts';
+import type { SourceName } from '../core/table.ts';
+import { createLog } from '../monitor/log.ts';
+import { tablelessRules } from '../transform/privacy.ts';
+import { checkLoads } from './initial-load/open.ts';
+import { openMapping, openSource, openTarget } from './open.ts';
+
+type Stored = Parameters<Source['check']>[0];
+
+const NEVER_RUN: Stored = { position: null, state: new Map() };
+
+/** Checks the properties file, the target and the source. A part that fails does not keep the others from being looked at. */
+export async function* checkPipeline(file: string): AsyncGenerator<Finding> {
+  let settings: Settings;
+  try {
+    const loaded = loadSettings(file);
+    settings = loaded.settings;
+    yield* loaded.notices.map(fromNotice);
+  } catch (error) {
+    yield* error instanceof ConfigError ? error.notices.map(fromNotice) : [fromError('configuration', error)];
+    return;
+  }
+  const { pipeline, source, target } = settings;
+  yield {
+    level: 'ok',
+    subject: 'configuration',
+    message: `pipeline ${pipeline.name}, ${source.kind} to ${target.kind}`,
+  };
+  const log = createLog(settings.monitor.logLevel);
+  // The target goes first: what the source must still hold depends on its checkpoint.
+  const stored = yield* checkTarget(settings, log);
+  yield* checkSource(settings, log, stored);
+}
+
+async function* checkTarget(settings: Settings, log: Log): AsyncGenerator<Finding, Stored> {
+  try {
+    const target = await openTarget(settings, log);
+    try {
+      const findings = await target.check();
+      yield* findings;
+      // After a refused login, another would only bring the user closer to being locked out.
+      const isBroken = findings.some(({ level, subject }) => level === 'error' && subject === 'target');
+      if (isBroken) return NEVER_RUN;
+      const stored = (await target.peek())?.checkpoint ?? NEVER_RUN;
+      yield* (await settings.target.connector.checkCost?.(settings, target, settings.apply.rollInterval)) ?? [];
+      yield* await checkLoads(settings, stored, log).catch((error) => [fromError('target', error)]);
+      return stored;
+    } finally {
+      await target.close();
+    }
+  } catch (error) {
+    yield fromError('target', error);
+  }
+  return NEVER_RUN;
+}
+
+async function* checkSource(settings: Settings, log: Log, stored: Stored): AsyncGenerator<Finding> {
+  let selection: Selection = { table: () => true, column: () => true };
+  try {
+    selection = (await openMapping(settings, log)).selection;
+  } catch (error) {
+    yield fromError('configuration', error);
+  }
+  try {
+    // A database's check asks about each of its tables.
+    const tables: SourceName[] = [];
+    const table = (name: SourceName) => {
+      tables.push(name);
+      return selection.table(name);
+    };
+    const source = await openSource(settings, { ...selection, table }, log);
+    yield* await source.check(stored).finally(() => source.close());
+    if (tables.length > 0 && settings.source.can('queries')) yield* tablelessRules(settings.mapping, tables);
+  } catch (error) {
+    yield fromError('source', error);
+  }
+}
+
+function fromNotice({ level, place, message, fix }: Notice): Finding {
+  return { level: level === 'info' ? 'ok' : level, subject: 'configuration', message: `${place}: ${message}`, fix };
+}
+
+function fromError(subject: string, thrown: unknown): Finding {
+  const { code, message, place, fix } = asFirnError(thrown);
+  return { level: 'error', subject, message: `${place ? `${place}: ` : ''}${message} [${code}]`, fix };
+}

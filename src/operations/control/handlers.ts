@@ -1,0 +1,59 @@
+import type { Settings } from '../../config/settings.ts';
+import { type DatabaseSource, isDatabase } from '../../core/database.ts';
+import { FirnError } from '../../core/error.ts';
+import type { Log } from '../../core/log.ts';
+import type { Source } from '../../core/source.ts';
+import type { Handlers } from '../../monitor/control.ts';
+import type { OpenPipeline } from '../run/pipeline.ts';
+import { examinerOf, queryable, warehouseOf, withSides } from '../verify/open.ts';
+import { catchUp, type Examiner, type RecheckRequest, recheck } from '../verify/recheck.ts';
+
+export interface PauseRequest {
+  readonly name: string;
+  readonly id?: string;
+  readonly resume: boolean;
+  readonly waitMs: number;
+}
+
+/** What a running pipeline does for the commands verify, rejects replay, resync, skip and pause. */
+export function commandHandlers({ commands, source, target }: OpenPipeline, settings: Settings, log: Log): Handlers {
+  const examine = <T>(use: (examiner: Examiner) => Promise<T>) =>
+    withSides(settings, warehouseOf(settings, target), (sides) =>
+      use(examinerOf(settings, queryable(settings, sides), commands)),
+    );
+  return {
+    catchUp: (waitMs) => examine((examiner) => catchUp(examiner, Number(waitMs))),
+    async recheck(request) {
+      const findings = await examine((examiner) => recheck(examiner, request as RecheckRequest));
+      const rows = findings.differences.filter(({ repaired }) => repaired).length;
+      if (rows > 0) log.warn({ rows }, 'repaired rows that differed from the source');
+      return findings;
+    },
+    async resync(names) {
+      const { tables, copied } = await databaseOf(source).resync([names].flat().map(String));
+      await copied;
+      return tables;
+    },
+    async skip(args) {
+      const { position, waitMs, thenHold } = args as { position: string; waitMs: number; thenHold?: boolean };
+      const skipped = await commands.skip(position, waitMs, thenHold);
+      log.warn({ ...skipped }, 'skipped a transaction; its records are in the rejects table');
+      return skipped;
+    },
+    async pause(args) {
+      const { name, id, resume, waitMs } = args as PauseRequest;
+      await commands.commit(
+        { events: () => (resume ? [commands.pauses.resume(name)] : commands.pauses.pause(name, id)) },
+        waitMs,
+      );
+      log.warn({ table: name }, resume ? 'a paused table goes on' : 'a table is paused; its changes are dropped');
+    },
+  };
+}
+
+export function databaseOf(source: Source): DatabaseSource {
+  if (isDatabase(source)) return source;
+  throw new FirnError('USAGE', 'only a database source can be copied again', {
+    fix: 'Load the table with the tool that feeds this source.',
+  });
+}

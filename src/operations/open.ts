@@ -1,0 +1,80 @@
+import { dirname } from 'node:path';
+import type { InspectorContext } from '../config/connector.ts';
+import type { Settings } from '../config/settings.ts';
+import type { Inspector } from '../core/inspector.ts';
+import type { Log } from '../core/log.ts';
+import type { Mapping, Selection, Source } from '../core/source.ts';
+import type { ViewSteps } from '../core/steps.ts';
+import type { Target } from '../core/target.ts';
+import { chain, type Transform } from '../core/transform.ts';
+import type { Dialect } from '../sql/engine.ts';
+import { scratchOf } from './run/scratch.ts';
+
+// Opens the parts of a pipeline from its settings. A backend is reached only through its connector.
+
+/** With `sharesPartitions` it reads only the partitions that this process is dealt. Otherwise it reads them all. */
+export function openSource(
+  settings: Settings,
+  selection: Selection,
+  log: Log,
+  sharesPartitions = false,
+): Promise<Source> {
+  const { source, target, pipeline } = settings;
+  const context = {
+    ...inspectorContext(settings, selection),
+    pipeline,
+    targetId: target.traits.id,
+    sharesPartitions,
+    log,
+  };
+  return source.connector.open(settings, context);
+}
+
+/** Undefined for a source that cannot be queried. */
+export async function openInspector(settings: Settings, selection: Selection): Promise<Inspector | undefined> {
+  return settings.source.connector.openInspector?.(settings, inspectorContext(settings, selection));
+}
+
+function inspectorContext({ file, mapping }: Settings, selection: Selection): InspectorContext {
+  return { folder: dirname(file), selection, namesTables: Boolean(mapping.tables?.length || mapping.params) };
+}
+
+export function openTarget(settings: Settings, log: Log): Promise<Target> {
+  const { target, pipeline, mapping, scale, apply, monitor } = settings;
+  return target.connector.open(settings, {
+    pipeline,
+    mapping,
+    scale,
+    deleteInsert: apply.deleteInsert,
+    batchRetention: monitor.retention,
+    spill: scratchOf(settings, 'spill'),
+    log,
+  });
+}
+
+export function dialectOf(settings: Settings): Dialect {
+  return settings.target.connector.dialect(settings, settings.pipeline);
+}
+
+/** The steps between source and target, in order: the user's mapping, the shard's filter, and the target's own. */
+export async function openMapping(settings: Settings, log: Log, acceptSchemaChange = false): Promise<Mapping> {
+  const { pipeline, target } = settings;
+  const { createMapping } = await import('../transform/mapping.ts');
+  const mapping = createMapping(
+    { ...settings.mapping, acceptSchemaChange, marksEveryCopy: !target.can('updates') },
+    log,
+  );
+  const transforms: Transform[] = [mapping];
+  if (pipeline.shard) transforms.push((await import('../transform/shard.ts')).shardFilter);
+  transforms.push(...((await target.connector.transforms?.(settings)) ?? []));
+  return { selection: mapping.selection, ...chain(transforms) };
+}
+
+/** The objects that show the current state of each change log, if the settings ask for them. */
+export async function openViews(settings: Settings, target: Target, log: Log): Promise<ViewSteps | undefined> {
+  const { current, pipeline } = settings;
+  const sql = current && (await settings.target.connector.currentSql?.(settings, dialectOf(settings)));
+  if (!current || !sql) return undefined;
+  const { CurrentStateViews } = await import('../sql/current-state/views.ts');
+  return new CurrentStateViews(target, { ...current, name: pipeline.name, sql, log });
+}

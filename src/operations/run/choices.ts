@@ -1,0 +1,9 @@
+import type { Start } from '../../core/source.ts';
+import type { PipelineOptions } from '../../pipeline/options.ts';
+
+/** What a command decides about one run of a pipeline, beside the properties file. */
+export interface RunChoices extends Partial<Pick<PipelineOptions, 'force' | 'once' | 'dryRun' | 'onBatch'>> {
+  /** Only `firn run` gives one. */
+  readonly start?: Start;
+  readonly acceptSchemaChange?: boolean;
+}

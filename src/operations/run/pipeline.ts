@@ -1,0 +1,79 @@
+import { tmpdir } from 'node:os';
+import type { Settings } from '../../config/settings.ts';
+import { systemClock as clock } from '../../core/clock.ts';
+import type { Log } from '../../core/log.ts';
+import type { Source } from '../../core/source.ts';
+import type { PipelineStatus } from '../../core/status.ts';
+import type { Target } from '../../core/target.ts';
+import { CommandQueue } from '../../pipeline/commands/command-queue.ts';
+import { Pipeline } from '../../pipeline/pipeline.ts';
+import { openMapping, openSource, openTarget, openViews } from '../open.ts';
+import type { RunChoices } from './choices.ts';
+import { removeDeadMembersScratch, scratchOf } from './scratch.ts';
+
+export interface OpenPipeline {
+  readonly source: Source;
+  readonly target: Target;
+  readonly commands: CommandQueue;
+  /** Closes the source and the target when it ends. */
+  run(stop: AbortSignal): Promise<void>;
+  status(): PipelineStatus;
+}
+
+/** Puts a pipeline together from its settings. Nothing is read or claimed until `run`. */
+export async function openPipeline(settings: Settings, log: Log, choices: RunChoices): Promise<OpenPipeline> {
+  const { pipeline, apply } = settings;
+  const mapping = await openMapping(settings, log, choices.acceptSchemaChange);
+  // Only `firn run` takes partitions from the other processes.
+  const sharesPartitions = settings.scale.shared && choices.start !== undefined && !choices.dryRun;
+  const source = await openSource(settings, mapping.selection, log, sharesPartitions);
+  const target = await openTarget(settings, log);
+  if (settings.scale.shared) await removeDeadMembersScratch(settings);
+  const commands = new CommandQueue(clock);
+  const loop = new Pipeline({
+    ...pipeline,
+    source,
+    mapping,
+    target,
+    commands,
+    ...(await settings.target.connector.failoverSteps?.(settings, { pipeline, source, target, log })),
+    initialLoad:
+      settings.instantiation &&
+      (await import('../initial-load/open.ts')).initialLoadSteps(settings, source, target, log, choices),
+    views: await openViews(settings, target, log),
+    clock,
+    log,
+    scratch: choices.dryRun ? tmpdir() : scratchOf(settings, 'batches'),
+    codec: apply.codec,
+    rollInterval: apply.rollInterval,
+    retries: apply.retries,
+    retryInterval: apply.retryInterval,
+    createsTables: apply.createTable,
+    dropsColumns: pipeline.dropColumns,
+    dropsTables: pipeline.dropTables,
+    wholeImages: apply.fullImagesPromisedBy !== undefined,
+    stopsOnMissingRow: apply.detectMissingBaseRow,
+    foldsInSql: apply.foldInSql,
+    onSchemaChange: pipeline.schema === 'stop' && choices.acceptSchemaChange ? 'acceptOnce' : pipeline.schema,
+    start: choices.start ?? { kind: 'default' },
+    force: choices.force ?? false,
+    once: choices.once ?? false,
+    dryRun: choices.dryRun,
+    onBatch: choices.onBatch,
+  });
+  return {
+    source,
+    target,
+    commands,
+    status: () => loop.status(),
+    async run(stop) {
+      try {
+        await loop.run(stop);
+      } finally {
+        commands.close();
+        await source.close();
+        await target.close();
+      }
+    },
+  };
+}

@@ -1,0 +1,38 @@
+import type { Settings } from '../../config/settings.ts';
+import { systemClock as clock } from '../../core/clock.ts';
+import { FirnError } from '../../core/error.ts';
+import { type Log, silentLog } from '../../core/log.ts';
+import type { Target } from '../../core/target.ts';
+import { dialectOf, openInspector, openMapping, openTarget } from '../open.ts';
+import type { Examiner, Stream } from './recheck.ts';
+import type { Warehouse } from './stored-table.ts';
+import type { Sides } from './subject.ts';
+
+export function warehouseOf(settings: Settings, target: Target): Warehouse {
+  return { target, dialect: dialectOf(settings), pieceBytes: Math.ceil(settings.pipeline.memory / 8) };
+}
+
+export async function withWarehouse<T>(settings: Settings, log: Log, use: (warehouse: Warehouse) => Promise<T>) {
+  const target = await openTarget(settings, log);
+  return use(warehouseOf(settings, target)).finally(() => target.close());
+}
+
+/** `sides` is undefined if the source cannot be queried. It has a silent mapping of its own, as the pipeline's has state. */
+export async function withSides<T>(
+  settings: Settings,
+  warehouse: Warehouse,
+  use: (sides: Sides | undefined) => Promise<T>,
+): Promise<T> {
+  const mapping = await openMapping(settings, silentLog);
+  const inspector = await openInspector(settings, mapping.selection);
+  return use(inspector && { ...warehouse, mapping, inspector }).finally(() => inspector?.close());
+}
+
+export function queryable(settings: Settings, sides: Sides | undefined): Sides {
+  if (sides) return sides;
+  throw new FirnError('NOT_QUERYABLE', `a ${settings.source.kind} source cannot be queried`);
+}
+
+export function examinerOf(settings: Settings, sides: Sides, stream: Stream): Examiner {
+  return { ...sides, stream, stopsOnBadValue: settings.pipeline.onBadValue === 'stop', now: clock.now };
+}

@@ -1,0 +1,24 @@
+import { key, section } from '../../config/section.ts';
+import { choice, parsed } from '../../config/values.ts';
+
+const suffix = parsed('up to 30 letters, digits and _', (given) => (/^\w{1,30}$/.test(given) ? given : undefined));
+
+const KEYS = {
+  kind: key('firn.current', choice('none', 'view', 'dynamicTable', 'task'), {
+    default: 'none',
+    description:
+      "Keeps the source's present rows beside each table in `append` mode: as a view, or on Snowflake also as a dynamic table or a table that a task refreshes.",
+  }),
+  suffix: key('firn.current.suffix', suffix, {
+    default: '_current',
+    description: 'Added to the name of a change log to name its current state.',
+  }),
+};
+
+/** Undefined if firn keeps no current state beside the change logs. */
+export const current = section('Current state of a change log', KEYS, ({ kind, suffix }, context) => {
+  if (kind !== 'none') return { kind, suffix };
+  if (context.has(KEYS.suffix))
+    context.problem(KEYS.suffix, 'needs firn.current', 'Set firn.current=view, or remove it.');
+  return undefined;
+});

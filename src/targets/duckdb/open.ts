@@ -1,0 +1,11 @@
+import type { TargetContext } from '../../config/connector.ts';
+import { systemClock as clock } from '../../core/clock.ts';
+import type { Target } from '../../core/target.ts';
+import { SqlTarget } from '../../sql/sql-target.ts';
+import { duckdbEngine } from './engine.ts';
+
+export function openDuckDb(file: { readonly path: string; readonly memory: number }, context: TargetContext): Target {
+  const { pipeline, scale, deleteInsert, batchRetention, spill, log } = context;
+  const engine = duckdbEngine({ ...file, spill, number: pipeline.number, clock, log });
+  return new SqlTarget(engine, { name: pipeline.name, deleteInsert, retention: batchRetention, ...scale, clock });
+}

@@ -1,0 +1,88 @@
+import type { TargetConnector } from '../../config/connector.ts';
+import { HANDLER } from '../../config/goldengate.ts';
+import { replaceLogin } from '../../config/login.ts';
+import { snowflakeDialect } from './dialect.ts';
+import { SNOWFLAKE_ERRORS } from './errors.ts';
+import { sections } from './sections.ts';
+import { STAGE } from './stage/config.ts';
+import { STREAMING_TYPE, streaming } from './streaming/config.ts';
+
+const STREAMING_ROLL_MS = 1000;
+
+const starter = `\
+# Logs in with a key pair. For an encrypted key add &private_key_file_pwd=\${env:SNOWFLAKE_KEY_PASSPHRASE}
+# For an access token put token_file_path=PATH in the place of private_key_file.
+gg.target=snowflake
+gg.eventhandler.snowflake.connectionURL=jdbc:snowflake://<account>.snowflakecomputing.com/?warehouse=<warehouse>&db=<database>&role=<role>&private_key_file=rsa_key.p8
+gg.eventhandler.snowflake.UserName=<user>
+
+# How long changes gather before they are applied together. A longer window costs less warehouse time.
+gg.handler.snowflake.fileRollInterval=3m
+`;
+
+export const snowflakeConnector: TargetConnector<typeof sections> = {
+  name: 'snowflake',
+  sections,
+  errors: SNOWFLAKE_ERRORS,
+  starter,
+  // So that a GoldenGate file can be tried on another target by adding gg.target.
+  unreadElsewhere: ['gg.eventhandler.*', 'gg.handler.*'],
+  handlerTypes: [STREAMING_TYPE],
+  isImplied: (context) =>
+    context.section(streaming) !== undefined || context.has(STAGE) || context.keysOf(`${HANDLER}*`).length > 0,
+
+  capabilities({ delivery, failover }) {
+    const merges = delivery.kind === 'merge' || { setting: `firn.delivery=${delivery.kind}` };
+    // A secondary account may get a batch's checkpoint without all its tables or its staged files, and a process can
+    // hold back acknowledgements only for batches that it has committed itself.
+    const spreads = merges === true && failover.enabledBy ? { setting: failover.enabledBy } : merges;
+    return {
+      updates: merges,
+      sqlMerge: merges,
+      parallelMerge: spreads,
+      sharedCheckpoint: spreads,
+      views: true,
+      refreshedTables: true,
+    };
+  },
+
+  // After a crash, a delivery that appends tells the rows that it has already sent by their order.
+  needs: ({ delivery }) =>
+    delivery.kind === 'merge' ? [] : [{ capability: 'tableOrder', property: delivery.chosenBy }],
+
+  traits: ({ snowflake: { connection, maxConnections }, delivery, streaming }) => ({
+    id: [connection.account.toUpperCase(), connection.database],
+    codec: delivery.kind === 'merge' ? 'deflate' : 'null',
+    rollInterval: delivery.kind === 'streaming' ? STREAMING_ROLL_MS : undefined,
+    createTable: streaming?.createTable,
+    maxConnections,
+    statementTimeout: connection.statementTimeout,
+  }),
+
+  reloadLogin: (running, fresh) =>
+    replaceLogin(
+      running.snowflake.connection,
+      fresh.snowflake.connection,
+      ['user', 'credential', 'proxy'],
+      ({ accessUrl, account }) => [accessUrl, account],
+    ),
+  dialect: ({ snowflake }, { number }) => snowflakeDialect(snowflake.connection, number),
+  open: async (config, context) => (await import('./open.ts')).openSnowflake({ ...config, ...context }),
+  transforms: async ({ delivery }) =>
+    delivery.kind === 'merge' ? [] : [(await import('./ingest/inserts.ts')).onlyInserts],
+  failoverSteps: async (config, context) =>
+    config.failover.enabledBy ? (await import('./failover/guard.ts')).failoverSteps(config, context) : {},
+
+  async currentSql({ snowflake, delivery }, dialect) {
+    const { snowflakeObjects } = await import('../../sql/current-state/objects.ts');
+    return snowflakeObjects(dialect, delivery.refresh, snowflake.connection.warehouse !== undefined);
+  },
+
+  async checkCost({ snowflake, delivery }, target, rollInterval) {
+    // The other deliveries load without a warehouse.
+    if (delivery.kind !== 'merge') return [];
+    const { rollFindings, warehouseFindings } = await import('./warehouses.ts');
+    const shown = await target.query('SHOW WAREHOUSES');
+    return [...rollFindings(rollInterval), ...warehouseFindings(shown, rollInterval, snowflake.warehouses?.bulk)];
+  },
+};
