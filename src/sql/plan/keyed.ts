@@ -34,7 +34,10 @@ function lastVersions(rows: StagedRows): StagedRows {
   return { ...rows, relation: `(SELECT * FROM ${rows.relation} AS v QUALIFY ROW_NUMBER() OVER (${window}) = 1)` };
 }
 
-/** Each staged row made whole from its origin. A partial update whose origin has no row leaves none at its key. */
+/**
+ * Selects the staged rows, each completed from its origin: the table's row under the key that it had before. A partial
+ * update whose origin has no row becomes a delete.
+ */
 function resolve(table: TableSql, segment: Segment, rows: StagedRows, more: readonly string[] = []): string {
   const joins = readsOrigins(table, segment);
   const op = joins ? `CASE WHEN s."op" IN ('p', 'q') AND o."found" IS NULL THEN 'd' ELSE s."op" END` : 's."op"';
@@ -43,8 +46,8 @@ function resolve(table: TableSql, segment: Segment, rows: StagedRows, more: read
   return `SELECT ${list([`${op} AS "op"`, ...values, ...more])} FROM ${rows.relation} AS s${join}`;
 }
 
-/** In `softDelete` mode, what takes the place of deleting a row. */
-const markOf = (table: TableSql) =>
+/** In `softDelete` mode, the assignment that takes the place of a delete. */
+const softDeleteOf = (table: TableSql) =>
   table.targetTable.mode === 'softDelete' && `${table.own(DELETED_COLUMN).name} = TRUE`;
 
 function merge(table: TableSql, segment: Segment, rows: StagedRows): string {
@@ -53,7 +56,7 @@ function merge(table: TableSql, segment: Segment, rows: StagedRows): string {
   return [
     `MERGE INTO ${table.name} AS t USING (${resolve(table, segment, rows)}) AS s`,
     `ON ${all([...table.matches(rows), ...table.within(segment.keyBounds)])}`,
-    `WHEN MATCHED AND s."op" = 'd' THEN ${markOf(table) ? `UPDATE SET ${markOf(table)}` : 'DELETE'}`,
+    `WHEN MATCHED AND s."op" = 'd' THEN ${softDeleteOf(table) ? `UPDATE SET ${softDeleteOf(table)}` : 'DELETE'}`,
     ...(updates.length ? [`WHEN MATCHED THEN UPDATE SET ${list(updates)}`] : []),
     `WHEN NOT MATCHED AND s."op" <> 'd' THEN INSERT (${list(table.columns.map(({ name }) => name))})`,
     `VALUES (${list(table.columns.map(({ alias }) => `s.${alias}`))})`,
@@ -67,7 +70,7 @@ function* deleteAndInsert(context: PlanContext, segment: Segment, rows: StagedRo
   const resolved = viaScratch ? scratch : `(${resolve(table, segment, rows)})`;
   if (viaScratch) yield `INSERT INTO ${scratch} ${resolve(table, segment, rows)}`;
   const matches = all([...table.matches(rows), ...table.within(segment.keyBounds)]);
-  const mark = markOf(table);
+  const mark = softDeleteOf(table);
   if (mark && viaScratch)
     yield `UPDATE ${table.name} AS t SET ${mark} FROM ${resolved} AS s WHERE s."op" = 'd' AND ${matches}`;
   yield `DELETE FROM ${table.name} AS t USING ${resolved} AS s WHERE s."op" <> '${mark ? 'd' : 'n'}' AND ${matches}`;
@@ -80,7 +83,8 @@ function* deleteAndInsert(context: PlanContext, segment: Segment, rows: StagedRo
  * at the same instant is from an earlier segment of the same transaction, and so was never committed: it is removed.
  */
 function mergeVersions(table: TableSql, segment: Segment, rows: StagedRows): string {
-  const [from, to] = [table.own(VALID_FROM_COLUMN), table.own(VALID_TO_COLUMN)];
+  const from = table.own(VALID_FROM_COLUMN);
+  const to = table.own(VALID_TO_COLUMN);
   const window = `PARTITION BY ${list(rows.key.map((ordinal) => `s."c${ordinal}"`))} ORDER BY CAST(s."n" AS BIGINT)`;
   const versions = resolve(table, segment, rows, [
     `ROW_NUMBER() OVER (${window}) AS "nth"`,
@@ -98,12 +102,13 @@ function mergeVersions(table: TableSql, segment: Segment, rows: StagedRows): str
   ].join(' ');
 }
 
+/** Records each partial update that finds no row in the rejects table. */
 function* rejectOrphans(context: PlanContext, segment: Segment, rows: StagedRows): Script {
   const { table } = context;
-  const fed = table.columns.filter(
+  const fromSource = table.columns.filter(
     ({ ordinal }) => ordinal < rows.width && table.targetTable.mappedColumns[ordinal]?.source,
   );
-  const ordinals = [...new Set([...rows.key, ...fed.map(({ ordinal }) => ordinal)])];
+  const ordinals = [...new Set([...rows.key, ...fromSource.map(({ ordinal }) => ordinal)])];
   const join = table.join(rows, originField, segment.originBounds, [], IS_UPDATE);
   const from = `${rows.relation} AS s ${join} WHERE s."op" = 'p' AND o."found" IS NULL`;
   yield* context.reject(
@@ -114,6 +119,7 @@ function* rejectOrphans(context: PlanContext, segment: Segment, rows: StagedRows
   );
 }
 
+/** Throws for the first update that needs a row which is missing, or a free key which is taken. See `HEADER_FIELDS`. */
 function* checkExpectations(context: PlanContext, segment: Segment, rows: StagedRows): Script {
   const { table } = context;
   const join = table.join(rows, (ordinal) => `c${ordinal}`, segment.keyBounds, [], 's."expect" IS NOT NULL');
@@ -124,7 +130,8 @@ function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged
   ].join(' ');
   const [expect, key] = result?.rows[0] ?? [];
   if (!expect) return;
-  const [name, details] = [displayName(table.targetTable.name), { place: context.place ?? undefined }];
+  const name = displayName(table.targetTable.name);
+  const details = { place: context.place ?? undefined };
   const error = expect.startsWith('r')
     ? new FirnError('MISSING_ROW', `an update of ${name} found no row with the key ${key}`, details)
     : new FirnError(

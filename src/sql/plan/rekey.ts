@@ -5,6 +5,7 @@ import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
 import { list, where } from './table-sql.ts';
 
+/** Refuses a new key that the rows already in the table do not suit. */
 export function* checkRekey({ table, place }: PlanContext, { filled, unique, sound }: Rekey): Script {
   const columns = (ordinals: readonly number[]) => ordinals.map((ordinal) => `t.${table.at(ordinal).name}`);
   function* refuseAny(rows: string, ordinals: readonly number[], problem: string, fix: string): Script {
@@ -24,11 +25,11 @@ export function* checkRekey({ table, place }: PlanContext, { filled, unique, sou
       "Set the source's values in those rows of the target, or keep the old key with firn.table.<schema>.<table>.keys.";
     yield* refuseAny(where([anyNull, ...table.current]), filled, 'where some rows have no value', fix);
   }
-  // A change to such a key would bring all of its rows back to life.
+  // A change to a key that deleted rows share would mark them all as not deleted.
   if (unique.length > 0) {
-    const twins = `${where(columns(unique).map((column) => `${column} IS NOT NULL`))} GROUP BY ${list(columns(unique))} HAVING COUNT(*) > 1`;
+    const duplicates = `${where(columns(unique).map((column) => `${column} IS NOT NULL`))} GROUP BY ${list(columns(unique))} HAVING COUNT(*) > 1`;
     yield* refuseAny(
-      twins,
+      duplicates,
       unique,
       'which rows marked as deleted share with others',
       'Move those deleted rows out of the target table, until each key has one row.',

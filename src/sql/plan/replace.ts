@@ -12,7 +12,8 @@ export function* truncate(table: TableSql, time: Micros): Script {
   if (mode === 'softDelete') {
     yield `UPDATE ${table.name} AS t SET ${table.own(DELETED_COLUMN).name} = TRUE${where([...table.current, ...table.mine])}`;
   } else if (mode === 'history') {
-    const [from, to] = [table.own(VALID_FROM_COLUMN), table.own(VALID_TO_COLUMN)];
+    const from = table.own(VALID_FROM_COLUMN);
+    const to = table.own(VALID_TO_COLUMN);
     yield `DELETE FROM ${table.name} AS t${where([...table.current, `t.${from.name} = ${table.instant(time, from)}`])}`;
     yield `UPDATE ${table.name} AS t SET ${to.name} = ${table.instant(time, to)}${where(table.current)}`;
   } else {
@@ -26,64 +27,79 @@ export function keptThrough(table: TableSql, { replaces, key }: Publish): SqlCol
   return table.columns.filter(({ ordinal }) => table.targetTable.mappedColumns[ordinal]?.state === 'retired');
 }
 
+/** Copied rows in a shadow table or a segment, and how many there must be. */
+interface CopiedRows {
+  readonly rows: StagedRows;
+  readonly count: number;
+}
+
+/** Moves a finished copy into its table. */
 export function* publish(context: PlanContext, action: Publish): Script {
   const { table } = context;
-  const { mode, name } = table.targetTable;
-  const { shadow, key, time } = action;
-  const parts = action.segments.map((segment): [StagedRows, number] => [context.rows(segment), segment.rows]);
-  if (shadow) {
-    const rows = {
-      relation: context.shadow(shadow.id),
-      width: shadow.width,
-      holes: action.holes,
-      key,
-      nullKeys: false,
-    };
-    parts.unshift([rows, action.shadowRows]);
-  }
-  const overrides = new Map<number, string>();
-  if (mode === 'history')
-    overrides.set(table.own(VALID_FROM_COLUMN).ordinal, table.instant(time, table.own(VALID_FROM_COLUMN)));
-
-  function* counted(sql: string, count: number): Script {
-    const result = yield sql;
-    if (!result || result.changed === count) return;
-    throw new FirnError(
-      'LOAD_INCOMPLETE',
-      `the copy of ${displayName(name)} has ${result.changed} rows in place of ${count}`,
-    );
-  }
-
+  const { key, time } = action;
+  const parts = copiedRowsOf(context, action);
   const kept = keptThrough(table, action);
-  for (const [rows, count] of kept.length ? parts : []) {
-    const values = table.columns.map((column) => table.value(column, rows, kept.includes(column)));
-    const join = table.join({ ...rows, key, nullKeys: false }, (ordinal) => `c${ordinal}`, [], kept, 'TRUE', true);
-    yield* counted(
-      `INSERT INTO ${context.scratch} SELECT 'n', ${list(values)} FROM ${rows.relation} AS s ${join}`,
-      count,
-    );
-  }
+  const viaScratch = kept.length > 0;
+  const someRowsStay = table.targetTable.mode === 'softDelete' || !action.replaces;
+
+  if (viaScratch) for (const part of parts) yield* joinKeptColumns(context, part, key, kept);
   if (action.replaces) yield* truncate(table, time);
-  for (const [rows, count] of parts) {
-    if (key.length > 0 && (mode === 'softDelete' || !action.replaces))
-      yield makeRoom(table, { ...rows, key, nullKeys: true }, time);
-    if (kept.length === 0) yield* counted(table.insert(rows, [], overrides), count);
+  for (const { rows, count } of parts) {
+    if (key.length > 0 && someRowsStay) yield makeRoom(table, { ...rows, key, nullKeys: true }, time);
+    if (!viaScratch) yield* insertExactly(table, count, table.insert(rows, [], validFrom(table, time)));
   }
-  if (kept.length > 0) {
+  if (viaScratch) {
     yield table.insertResolved(context.scratch, []);
     yield `DELETE FROM ${context.scratch}`;
   }
-  if (action.checksKey && key.length > 0) {
-    const columns = list(key.map((ordinal) => `t.${table.at(ordinal).name}`));
-    const result =
-      yield `SELECT ${columns} FROM ${table.name} AS t${where(table.current)} GROUP BY ${columns} HAVING COUNT(*) > 1 LIMIT 1`;
-    const twice = result?.rows[0];
-    if (twice)
-      throw new FirnError(
-        'KEY_COLLISION',
-        `the copy of ${displayName(name)} has several rows with the key ${JSON.stringify(twice)}`,
-      );
-  }
+  if (action.checksKey && key.length > 0) yield* assertUniqueKey(table, key);
+}
+
+function copiedRowsOf(context: PlanContext, { shadow, shadowRows, segments, holes, key }: Publish): CopiedRows[] {
+  const inSegments = segments.map((segment) => ({ rows: context.rows(segment), count: segment.rows }));
+  if (!shadow) return inSegments;
+  const rows = { relation: context.shadow(shadow.id), width: shadow.width, holes, key, nullKeys: false };
+  return [{ rows, count: shadowRows }, ...inSegments];
+}
+
+/** Puts copied rows into the scratch table, with the values that the table now has in the columns `kept`. */
+function joinKeptColumns(
+  { table, scratch }: PlanContext,
+  { rows, count }: CopiedRows,
+  key: readonly number[],
+  kept: readonly SqlColumn[],
+): Script {
+  const values = table.columns.map((column) => table.value(column, rows, kept.includes(column)));
+  const join = table.join({ ...rows, key, nullKeys: false }, (ordinal) => `c${ordinal}`, [], kept, 'TRUE', true);
+  return insertExactly(
+    table,
+    count,
+    `INSERT INTO ${scratch} SELECT 'n', ${list(values)} FROM ${rows.relation} AS s ${join}`,
+  );
+}
+
+/** In `history` mode, every copied row is valid from the time of the copy. */
+function validFrom(table: TableSql, time: Micros): Map<number, string> {
+  if (table.targetTable.mode !== 'history') return new Map();
+  const column = table.own(VALID_FROM_COLUMN);
+  return new Map([[column.ordinal, table.instant(time, column)]]);
+}
+
+function* insertExactly(table: TableSql, count: number, insert: string): Script {
+  const result = yield insert;
+  if (!result || result.changed === count) return;
+  const message = `the copy of ${displayName(table.targetTable.name)} has ${result.changed} rows in place of ${count}`;
+  throw new FirnError('LOAD_INCOMPLETE', message);
+}
+
+function* assertUniqueKey(table: TableSql, key: readonly number[]): Script {
+  const columns = list(key.map((ordinal) => `t.${table.at(ordinal).name}`));
+  const result =
+    yield `SELECT ${columns} FROM ${table.name} AS t${where(table.current)} GROUP BY ${columns} HAVING COUNT(*) > 1 LIMIT 1`;
+  const duplicate = result?.rows[0];
+  if (!duplicate) return;
+  const message = `the copy of ${displayName(table.targetTable.name)} has several rows with the key ${JSON.stringify(duplicate)}`;
+  throw new FirnError('KEY_COLLISION', message);
 }
 
 /** Takes away the rows that copied rows are about to replace. */

@@ -109,7 +109,11 @@ export class TableSql {
     return this.columns.filter(({ ordinal }) => ordinal >= rows.width || rows.holes.includes(ordinal));
   }
 
-  /** Joins each staged row to the current row, `o`, whose key is in the fields that `field` names. `distinct`: even if the table has it twice. */
+  /**
+   * A LEFT JOIN of each staged row to the table's current row, `o`, whose key is in the fields that `field` names. `o` has
+   * the key and the columns `more`. `only` says which staged rows may match where a key can be NULL. With `distinct`,
+   * a key that the table has twice matches once.
+   */
   join(
     rows: StagedRows,
     field: (ordinal: number, index: number) => string,
@@ -168,7 +172,8 @@ export class TableSql {
 
   /** Inserts rows that have every column under its alias. */
   insertResolved(relation: string, conditions: readonly string[]): string {
-    const [names, values] = [this.columns.map(({ name }) => name), this.columns.map(({ alias }) => `s.${alias}`)];
+    const names = this.columns.map(({ name }) => name);
+    const values = this.columns.map(({ alias }) => `s.${alias}`);
     return `INSERT INTO ${this.name} (${list(names)}) SELECT ${list(values)} FROM ${relation} AS s${where(conditions)}`;
   }
 

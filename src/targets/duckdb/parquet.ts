@@ -7,7 +7,13 @@ import { encode, type Struct } from './thrift.ts';
 
 const MAGIC = Buffer.from('PAR1');
 const ROW_GROUP_BYTES = 8 * 1024 * 1024;
-const [BYTE_ARRAY, OPTIONAL, UTF8, PLAIN, RLE, UNCOMPRESSED, DATA_PAGE] = [6, 1, 0, 0, 3, 0, 0];
+const BYTE_ARRAY = 6;
+const OPTIONAL = 1;
+const UTF8 = 0;
+const PLAIN = 0;
+const RLE = 3;
+const UNCOMPRESSED = 0;
+const DATA_PAGE = 0;
 
 /** One column of a row group: a bit per row for whether it has a value, and the values, each after its length. */
 class ColumnChunk {
@@ -57,7 +63,10 @@ export async function writeParquet(
 ): Promise<number> {
   const columns = fields.map(() => new ColumnChunk());
   const groups: Struct[] = [];
-  let [offset, rows, bytes, total] = [0, 0, 0, 0];
+  let offset = 0;
+  let rows = 0;
+  let bytes = 0;
+  let total = 0;
   const file = await open(path, 'w', 0o600);
 
   async function write(buffers: Buffer[]): Promise<void> {
@@ -69,7 +78,8 @@ export async function writeParquet(
     const pages = columns.map((column) => column.page(rows));
     let at = offset;
     const chunks = pages.map((page, index): Struct => {
-      const [start, size] = [BigInt(at), BigInt(lengthOf(page))];
+      const start = BigInt(at);
+      const size = BigInt(lengthOf(page));
       at += lengthOf(page);
       return {
         2: start,

@@ -6,7 +6,11 @@ export interface Struct {
   readonly [id: number]: Value;
 }
 
-const [I32, I64, BINARY, LIST, STRUCT] = [5, 6, 8, 9, 12];
+const I32 = 5;
+const I64 = 6;
+const BINARY = 8;
+const LIST = 9;
+const STRUCT = 12;
 
 /** As much of Thrift's compact protocol as Parquet's page headers and footer need. */
 export function encode(struct: Struct): Buffer {

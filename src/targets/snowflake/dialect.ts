@@ -4,7 +4,9 @@ import { type Dialect, quote, type Retype } from '../../sql/engine.ts';
 import { boundsOf, type NumberBounds } from '../../sql/types.ts';
 
 const MB = 1024 * 1024;
-const [SHORT_TEXT, LONG_TEXT, LONG_BINARY] = [16 * MB, 128 * MB, 64 * MB];
+const SHORT_TEXT = 16 * MB;
+const LONG_TEXT = 128 * MB;
+const LONG_BINARY = 64 * MB;
 /** A staged record is one VARIANT, which holds 128 MB less its own overhead. */
 const MAX_ROW_BYTES = 127 * MB;
 /** Quoting does not make these usable as column names. */
@@ -109,7 +111,8 @@ function convert(column: string, from: ColumnType, to: ColumnType): string {
 
 /** Snowflake changes only a length or a precision in place. Any other type goes through a new column. */
 function retype(table: string, { column, from, to, empty }: Retype, columns: readonly string[] | undefined): string[] {
-  const [name, spare] = [quote(column), quote(RETYPING)];
+  const name = quote(column);
+  const spare = quote(RETYPING);
   if (widensInPlace(from, to)) return [`ALTER TABLE ${table} ALTER COLUMN ${name} SET DATA TYPE ${to.sql}`];
   const rename = `ALTER TABLE ${table} RENAME COLUMN ${spare} TO ${name}`;
   if (columns && !columns.includes(column)) return columns.includes(RETYPING) ? [rename] : [];
