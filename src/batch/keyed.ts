@@ -89,7 +89,9 @@ export class KeyedFold implements Fold {
     this.#setLive(entry, 'i', null);
   }
 
-  /** `old` holds the key that the row had, and may be `row` itself. `whole`: `row` lacks none of the source's columns. */
+  /**
+   * `old` holds the key that the row had, and may be `row` itself. `whole`: `row` lacks none of the source's columns.
+   */
   update(old: Cells, row: Cells, whole: boolean): Refusal | undefined {
     const { onMissingRow, checksCollisions, knownNew } = this.#rules;
     const to = keyOf(row, this.key);

@@ -21,7 +21,10 @@ const blank = (): StagedRecord => ({
   expect: null,
 });
 
-/** A copy's rows. Their width is known from the start, so they are encoded as they come, and compressed while more are read. */
+/**
+ * A copy's rows. Their width is known from the start, so they are encoded as they come, and compressed while more are
+ * read.
+ */
 export class CopiedRows {
   empty = true;
   readonly #arena: Arena;

@@ -43,7 +43,9 @@ export interface Column {
   readonly inferred?: boolean;
   /** The user spelled this name for the target, so its letter case is kept. */
   readonly verbatim?: boolean;
-  /** The mapping computes it from the change, not from the row alone, so a query of the source cannot tell its value. */
+  /**
+   * The mapping computes it from the change, not from the row alone, so a query of the source cannot tell its value.
+   */
   readonly volatile?: boolean;
 }
 
@@ -84,7 +86,9 @@ export interface Table extends SourceName {
    * source's: an insert may find its key taken, and an update may find no row.
    */
   readonly doubted?: true;
-  /** Its versions arrive out of order, as over Kafka's partitions, so a column that one lacks may be newer, not gone. */
+  /**
+   * Its versions arrive out of order, as over Kafka's partitions, so a column that one lacks may be newer, not gone.
+   */
   readonly interleaved?: true;
   /** Set by the mapping. */
   readonly target?: TargetChoice;

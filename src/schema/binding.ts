@@ -2,7 +2,7 @@ import type { Reject } from '../core/batch.ts';
 import { FirnError } from '../core/error.ts';
 import { type Change, placeOf } from '../core/event.ts';
 import { type Cell, Cells, type Image, ImageWriter, MISSING, VALUE } from '../core/image.ts';
-import { type Column, qualifiedName, type Table } from '../core/table.ts';
+import { qualifiedName, type Table } from '../core/table.ts';
 import {
   type ColumnType,
   DELETED_COLUMN,
@@ -13,7 +13,7 @@ import {
   VALID_FROM_COLUMN,
 } from '../core/target-table.ts';
 import { bad, type Coerced, type Coercer } from './coerce/coercer.ts';
-import { coercerFor } from './coerce/column.ts';
+import { coversTarget, growingCoercer, type TableMapping } from './table-mapping.ts';
 
 export interface BindingHooks {
   onBadValue(reject: Reject): void;
@@ -26,15 +26,6 @@ interface BindingOptions extends BindingHooks {
   /** A setting promises that every update carries the whole row. */
   readonly mustBeWhole: boolean;
   readonly buffers: RowBuffers;
-}
-
-interface TableMapping {
-  readonly table: Table;
-  readonly targetTable: TargetTable;
-  /** For each source column, the ordinal of its target column. */
-  readonly ordinalOf: readonly number[];
-  /** The ordinals of the key's columns. Empty for a table with no key. */
-  readonly key: readonly number[];
 }
 
 /** Working memory that the bindings of one catalog share, so that converting a row allocates next to nothing. */
@@ -285,36 +276,4 @@ export class Binding implements TableMapping {
     const message = `this ${change.kind} of ${qualifiedName(this.table)} does not carry every column, ${why}`;
     return new FirnError('PARTIAL_IMAGE', message, { place: placeOf(change), fix });
   }
-}
-
-/** Whether this version of the source table is known to have every column that the source's rows have. */
-function coversTarget({ table, targetTable, ordinalOf }: TableMapping, mustBeWhole: boolean): boolean {
-  if (table.shape === 'declared') return true;
-  const { mappedColumns, extras, sources, complete } = targetTable;
-  const matchesExistingTable = extras.length === 0 && mappedColumns.every(({ owned }) => !owned);
-  const areColumnsKnown = complete || mustBeWhole || matchesExistingTable;
-  const lacksColumn = mappedColumns.some(
-    ({ source, state }, ordinal) => source && !state && !ordinalOf.includes(ordinal),
-  );
-  // With several source tables, a column that this one lacks may belong to another.
-  return areColumnsKnown && (!lacksColumn || sources.length > 1);
-}
-
-/** A column's coercer. A text column that firn made grows to the largest text type when a value needs it. */
-function growingCoercer(
-  { targetTable, key }: TableMapping,
-  column: Column,
-  ordinal: number,
-  { rules, onOutgrown }: BindingOptions,
-): Coercer {
-  const { type, owned } = targetTable.mappedColumns[ordinal] as MappedColumn;
-  const coercer = coercerFor(column, type, key.includes(ordinal));
-  const lob = rules.typeFor({ kind: 'text', lob: true });
-  if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
-  const lobCoercer = coercerFor(column, lob, false);
-  return (bytes, start, end) => {
-    if (end - start <= type.maxBytes) return coercer(bytes, start, end);
-    onOutgrown(ordinal, lob);
-    return lobCoercer(bytes, start, end);
-  };
 }

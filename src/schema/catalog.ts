@@ -175,7 +175,9 @@ function describeChanges({ targetTable, renamedFrom }: Placed, plan: ColumnPlan,
   return changes;
 }
 
-/** The key's ordinals: the source's key, or else the target's primary key, or else the key that the source gave before. */
+/**
+ * The key's ordinals: the source's key, or else the target's primary key, or else the key that the source gave before.
+ */
 function keyOf(table: Table, targetTable: TargetTable, ordinalOf: readonly number[]): number[] {
   if (table.key) return table.key.map((column) => ordinalOf[column] as number);
   if (targetTable.primaryKey.length === 0) return [...targetTable.key];

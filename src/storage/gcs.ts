@@ -26,8 +26,8 @@ export function gcsStorage(settings: GcsSettings): ObjectStore {
   const bucket = client.bucket(settings.bucket);
 
   /**
-   * The SDK ignores `useAuthWithCustomEndpoint` in a resumable upload, and would send it unsigned. Without credentials it
-   * stays unsigned, as the SDK's other requests do, and the service decides.
+   * The SDK ignores `useAuthWithCustomEndpoint` in a resumable upload, and would send it unsigned. Without credentials
+   * it stays unsigned, as the SDK's other requests do, and the service decides.
    */
   async function signRequests(file: File): Promise<void> {
     const signed = await client.authClient.getRequestHeaders().catch(() => ({}));

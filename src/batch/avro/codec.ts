@@ -10,7 +10,9 @@ type Compress = (bytes: Buffer, records?: number) => Promise<Buffer>;
 const zstd = (name: 'zstdCompress' | 'zstdDecompress'): Transform => promisify(Reflect.get(zlib, name));
 const deflate = promisify(zlib.deflateRaw);
 
-/** Most repeats lie within the last sixteen rows, and a window that stays in the CPU's cache saves a third of the time. */
+/**
+ * Most repeats lie within the last sixteen rows, and a window that stays in the CPU's cache saves a third of the time.
+ */
 const windowBits = (recordBytes: number) => Math.min(Math.max(Math.ceil(Math.log2(recordBytes * 16)), 12), 15);
 
 /** Each works off the main thread. */

@@ -22,7 +22,9 @@ export interface AgainstOptions extends Choices {
   readonly clock: Clock;
 }
 
-/** Compares each target table with the table of the same name in another schema, which takes the place of the source. */
+/**
+ * Compares each target table with the table of the same name in another schema, which takes the place of the source.
+ */
 export async function* verifyAgainst(warehouse: Warehouse, options: AgainstOptions): AsyncGenerator<TableReport> {
   const targetTables = storedTargetTables((await checkpointOf(warehouse.target)).state)
     .filter(({ displaced, sources }) => !displaced && sources.length > 0)

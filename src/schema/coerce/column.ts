@@ -7,7 +7,9 @@ import { jsonCoercer } from './json.ts';
 import { decimalCoercer, floatCoercer } from './number.ts';
 import { dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
 
-/** The coercer from a source column to a target column's type. With `canonical`, equal values come out as equal bytes. */
+/**
+ * The coercer from a source column to a target column's type. With `canonical`, equal values come out as equal bytes.
+ */
 export function coercerFor(column: Column, type: ColumnType, canonical: boolean): Coercer {
   const from = column.type.kind;
   switch (type.kind) {

@@ -7,7 +7,9 @@ import { damaged, LANES } from './failure.ts';
 import type { TableFile } from './manifest.ts';
 import type { TableStorage } from './storage.ts';
 
-/** Starts the name of each folder of this process. The id is not enough: in a container, a dead process had the same. */
+/**
+ * Starts the name of each folder of this process. The id is not enough: in a container, a dead process had the same.
+ */
 const THIS_PROCESS = `${process.pid}-${Math.round(performance.timeOrigin)}-`;
 
 function isAbandoned(folder: string): boolean {

@@ -4,7 +4,8 @@ import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { explainDdl } from '../../sql/migration.ts';
 import type { Catalog } from './catalog.ts';
 import type { CheckpointTable } from './checkpoint.ts';
-import { retryOnConflict, unfit } from './failure.ts';
+import { CommitConflict, retryOnConflict } from './commit-retry.ts';
+import { unfit } from './failure.ts';
 import { statisticOf, type TableFile } from './manifest.ts';
 import type { Field, Schema, Update } from './metadata.ts';
 import { Scan } from './scan.ts';
@@ -62,7 +63,9 @@ export class Evolution {
       const taken = this.#checkpoint.locationTaken(step.table);
       return void (await createTable(this.#catalog, step.table, step.columns, [], taken));
     }
-    await retryOnConflict(step.table, async () => (await this.#attempt(step)) || null);
+    await retryOnConflict(async () => {
+      if (!(await this.#attempt(step))) throw new CommitConflict(step.table);
+    });
   }
 
   /** False if another writer got in first. */

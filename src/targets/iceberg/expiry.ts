@@ -9,7 +9,9 @@ import type { IcebergTable } from './table.ts';
 /** Snapshots expire several at a time: when a table has this many times what it is to keep. */
 const SLACK = 1.25;
 
-/** Expires all but the newest `kept` snapshots and those that a tag or branch names, and deletes what only they needed. */
+/**
+ * Expires all but the newest `kept` snapshots and those that a tag or branch names, and deletes what only they needed.
+ */
 export async function expire(catalog: Catalog, table: IcebergTable, kept: number): Promise<void> {
   const { snapshots, refs, properties } = table.metadata;
   if (properties['gc.enabled']?.toLowerCase() === 'false') return;

@@ -1,4 +1,3 @@
-import pRetry from 'p-retry';
 import type { FirnError } from '../../core/error.ts';
 import { scrub } from '../../core/secrets.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
@@ -28,13 +27,3 @@ export const damaged = (file: string, how: string): FirnError =>
 
 export const contended = (table: TableName): FirnError =>
   icebergError('CATALOG_CONTENDED', `another writer is changing ${displayName(table)}`);
-
-/** Repeats a change to a table for as long as `attempt` returns null, which means that another writer got in first. */
-export function retryOnConflict<T>(table: TableName, attempt: () => Promise<T | null>): Promise<T> {
-  const conflict = contended(table);
-  return pRetry(async () => (await attempt()) ?? Promise.reject(conflict), {
-    retries: ATTEMPTS - 1,
-    minTimeout: 0,
-    shouldRetry: ({ error }) => error === conflict,
-  });
-}

@@ -7,9 +7,10 @@ import { list } from '../../sql/plan/table-sql.ts';
 import { DATABASE } from '../duckdb/dialect.ts';
 import type { Catalog } from './catalog.ts';
 import { editOf } from './change.ts';
+import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { createTable } from './evolution.ts';
 import { Excerpt } from './excerpt.ts';
-import { LANES, retryOnConflict } from './failure.ts';
+import { LANES } from './failure.ts';
 import { Scan } from './scan.ts';
 import { Uploads } from './uploads.ts';
 import type { Bench } from './workshop.ts';
@@ -88,7 +89,7 @@ async function defineViews({ catalog, bench, offer }: StatementContext, names: r
 
 async function write(context: StatementContext, name: TableName, others: readonly TableName[], sql: string) {
   const { catalog, bench } = context;
-  return retryOnConflict(name, async () => {
+  return retryOnConflict(async () => {
     const table = await catalog.load(name);
     if (!table) throw refusal(`${displayName(name)} does not exist`);
     const excerpt = await Excerpt.take(bench, table, { rows: 'all', order: table.key });
@@ -102,7 +103,7 @@ async function write(context: StatementContext, name: TableName, others: readonl
     });
     if (next) return result;
     await bench.clear();
-    return null;
+    throw new CommitConflict(name);
   });
 }
 

@@ -56,7 +56,9 @@ export class TableStorage {
     await pMap(uris, (uri) => this.#call('delete', uri, remove), { concurrency: LANES });
   }
 
-  /** Credentials from the catalog can expire during a long batch, so a denied request is sent once more with new ones. */
+  /**
+   * Credentials from the catalog can expire during a long batch, so a denied request is sent once more with new ones.
+   */
   #call<T>(operation: Operation, uri: string, request: Request<T>): Promise<T> {
     return pRetry(() => this.#attempt(operation, uri, request), {
       retries: 1,

@@ -83,7 +83,10 @@ export class IcebergTable {
     return this.metadata.snapshots.some((each) => String(each['snapshot-id']) === version);
   }
 
-  /** Whether the current snapshot is known not to descend from the one with that sequence number, which may have expired. */
+  /**
+   * Whether the current snapshot is known not to descend from the one with that sequence number, which may have
+   * expired.
+   */
   lacks(sequence: number): boolean {
     const byId = new Map(this.metadata.snapshots.map((each) => [each['snapshot-id'], each]));
     // Parents have lower numbers.

@@ -8,7 +8,7 @@ import type { IcebergTable } from './table.ts';
 
 /**
  * Tracks the files that one piece of work uploads, and deletes the unused ones when it ends. A file is unused if no
- * commit has named it, or only commits that were refused. A commit that failed may have committed effect, so its files
+ * commit has named it, or only commits that were refused. A commit that failed may have taken effect, so its files
  * stay.
  */
 export class Uploads {

@@ -37,7 +37,7 @@ export class Workshop {
   }
 
   /**
-   * Runs one piece of work at a time. Tables object through the `Bench` are dropped when the work ends. If it fails, the
+   * Runs one piece of work at a time. Tables made through the `Bench` are dropped when the work ends. If it fails, the
    * whole database is emptied.
    */
   use<T>(work: (bench: Bench) => Promise<T>): Promise<T> {
@@ -131,7 +131,7 @@ export class Bench {
     if (from) await this.run(`INSERT INTO ${this.engine.dialect.table(name)} SELECT ${aliases(columns)} FROM ${from}`);
   }
 
-  /** The rows of a table object by `createLocalCopy`, with the columns under their aliases again. */
+  /** The rows of a table made by `createLocalCopy`, with the columns under their aliases again. */
   rowsOf({ name, columns }: Pick<IcebergTable, 'name' | 'columns'>): string {
     const values = columns.map((column) => `${quote(column.name)} AS ${column.alias}`);
     return `(SELECT ${list(values)} FROM ${this.engine.dialect.table(name)})`;

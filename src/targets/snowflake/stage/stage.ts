@@ -5,7 +5,9 @@ import type { BucketSettings } from '../../../storage/bucket-settings.ts';
 export type { Bucket } from '../../../storage/bucket.ts';
 export type { AzureSettings, BucketSettings, GcsSettings, S3Settings } from '../../../storage/bucket-settings.ts';
 
-/** Where staged files wait for Snowflake's COPY. Everything a stage writes or removes is under its pipeline's prefix. */
+/**
+ * Where staged files wait for Snowflake's COPY. Everything a stage writes or removes is under its pipeline's prefix.
+ */
 export interface Stage {
   /**
    * Creates what is missing, and removes what a crash left behind. Only the pipeline's one writer may call it.

@@ -1,0 +1,46 @@
+import type { Column, Table } from '../core/table.ts';
+import type { ColumnType, MappedColumn, TargetRules, TargetTable } from '../core/target-table.ts';
+import type { Coercer } from './coerce/coercer.ts';
+import { coercerFor } from './coerce/column.ts';
+
+/** Which target column each column of one version of a source table goes to. */
+export interface TableMapping {
+  readonly table: Table;
+  readonly targetTable: TargetTable;
+  /** For each source column, the ordinal of its target column. */
+  readonly ordinalOf: readonly number[];
+  /** The ordinals of the key's columns. Empty for a table with no key. */
+  readonly key: readonly number[];
+}
+
+/** Whether this version of the source table is known to have every column that the source's rows have. */
+export function coversTarget({ table, targetTable, ordinalOf }: TableMapping, mustBeWhole: boolean): boolean {
+  if (table.shape === 'declared') return true;
+  const { mappedColumns, extras, sources, complete } = targetTable;
+  const matchesExistingTable = extras.length === 0 && mappedColumns.every(({ owned }) => !owned);
+  const areColumnsKnown = complete || mustBeWhole || matchesExistingTable;
+  const lacksColumn = mappedColumns.some(
+    ({ source, state }, ordinal) => source && !state && !ordinalOf.includes(ordinal),
+  );
+  // With several source tables, a column that this one lacks may belong to another.
+  return areColumnsKnown && (!lacksColumn || sources.length > 1);
+}
+
+/** A column's coercer. A text column that firn made grows to the largest text type when a value needs it. */
+export function growingCoercer(
+  { targetTable, key }: TableMapping,
+  column: Column,
+  ordinal: number,
+  { rules, onOutgrown }: { rules: TargetRules; onOutgrown(ordinal: number, type: ColumnType): void },
+): Coercer {
+  const { type, owned } = targetTable.mappedColumns[ordinal] as MappedColumn;
+  const coercer = coercerFor(column, type, key.includes(ordinal));
+  const lob = rules.typeFor({ kind: 'text', lob: true });
+  if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
+  const lobCoercer = coercerFor(column, lob, false);
+  return (bytes, start, end) => {
+    if (end - start <= type.maxBytes) return coercer(bytes, start, end);
+    onOutgrown(ordinal, lob);
+    return lobCoercer(bytes, start, end);
+  };
+}
