@@ -20,7 +20,6 @@ export interface MysqlDefinition extends LiveTable {
   readonly width: number;
 }
 
-export type { MysqlDefinition as Definition };
 
 /** The value of a table's state entry. */
 export interface StoredDefinition extends MysqlDefinition {

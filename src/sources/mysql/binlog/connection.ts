@@ -1,6 +1,6 @@
 import { connect, type Socket } from 'node:net';
 import type { Connection as Driver } from 'mysql2';
-import { Bell } from '../../database/bell.ts';
+import { Notifier } from '../../database/notifier.ts';
 import { mysqlError } from '../errors.ts';
 import { type Address, addressOf } from './address.ts';
 import type { CopiedRow, CopyReader } from './copy.ts';
@@ -92,12 +92,12 @@ export class Connection {
   async *scan(sql: string, reader: CopyReader, timeout = 10 * this.#timeout): AsyncGenerator<CopiedRow[]> {
     // Text then comes in its column's own character set, as it does in the log.
     await this.query('SET character_set_results = binary');
-    const bell = new Bell();
-    const packets = this.borrow(Buffer.from(COM_QUERY + sql), timeout, bell.ring);
+    const notifier = new Notifier();
+    const packets = this.borrow(Buffer.from(COM_QUERY + sql), timeout, notifier.notify);
     let finished = false;
     try {
       do {
-        while (!packets.next()) await bell.wait(timeout);
+        while (!packets.next()) await notifier.wait(timeout);
         if (packets.data[packets.start] === 0)
           throw mysqlError('MYSQL_REFUSED', 'MySQL answered a SELECT with no result');
       } while (!packets.isEof);
@@ -108,7 +108,7 @@ export class Connection {
           else rows.push(reader.read(packets.data, packets.start, packets.end));
         }
         if (rows.length > 0) yield rows;
-        else if (!finished) await bell.wait(timeout);
+        else if (!finished) await notifier.wait(timeout);
       }
     } finally {
       if (!finished) this.close();

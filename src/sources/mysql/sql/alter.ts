@@ -1,12 +1,12 @@
 import { defaultOf, implicitDefault } from '../defaults.ts';
-import type { DefinedColumn, Definition } from '../definition.ts';
+import type { DefinedColumn, MysqlDefinition } from '../definition.ts';
 import { keepsValues } from '../types.ts';
 import { type ColumnDeclaration, readCharset, readColumn, readLiteral } from './column.ts';
 import { type SqlMode, type TokenReader, UnsupportedSqlError } from './tokens.ts';
 
 export interface AlterResult {
   /** Absent where the statement could not be followed. */
-  readonly next?: Definition;
+  readonly next?: MysqlDefinition;
   /** Why the rows must be copied again. */
   readonly reason?: string;
 }
@@ -31,7 +31,7 @@ const isNamed = (name: string) => (column: { readonly name: string }) =>
   column.name.toLowerCase() === name.toLowerCase();
 
 /** Applies the clauses of an ALTER TABLE to a definition. Any clause that it does not know means a new copy. */
-export function alter(known: Definition, clauses: readonly TokenReader[], session: AlterSession): AlterResult {
+export function alter(known: MysqlDefinition, clauses: readonly TokenReader[], session: AlterSession): AlterResult {
   try {
     return new Alteration(known, session).apply(clauses);
   } catch (error) {
@@ -42,7 +42,7 @@ export function alter(known: Definition, clauses: readonly TokenReader[], sessio
 
 /** One ALTER TABLE. As in the server, a clause refers to a column by its old name, but AFTER by its new one. */
 class Alteration {
-  readonly #known: Definition;
+  readonly #known: MysqlDefinition;
   readonly #session: AlterSession;
   /** What becomes of the old columns, by id. Null drops one. */
   readonly #changed = new Map<number, DefinedColumn | null>();
@@ -54,7 +54,7 @@ class Alteration {
   #reason: string | undefined;
   #cascades: true | undefined;
 
-  constructor(known: Definition, session: AlterSession) {
+  constructor(known: MysqlDefinition, session: AlterSession) {
     this.#known = known;
     this.#session = session;
     this.#charset = known.charset;

@@ -1,5 +1,5 @@
 import { type Cell, cellsOf } from '../../../../src/core/image.ts';
-import { Bell } from '../../../../src/sources/database/bell.ts';
+import { Notifier } from '../../../../src/sources/database/notifier.ts';
 import { Charsets } from '../../../../src/sources/mysql/binlog/charsets.ts';
 import { Connection, quoteName, type Server } from '../../../../src/sources/mysql/binlog/connection.ts';
 import { CopyReader } from '../../../../src/sources/mysql/binlog/copy.ts';
@@ -32,8 +32,8 @@ export const serverAt = (url: string, timeout = 60_000): Server => ({ url, folde
 
 /** A stream that can be awaited. */
 export async function dump(server: Server, from: DumpStart, options: { serverId?: number; heartbeat?: number } = {}) {
-  const bell = new Bell();
-  const stream = await BinlogStream.open(server, { from, serverId: 1000, wake: bell.ring, ...options });
+  const notifier = new Notifier();
+  const stream = await BinlogStream.open(server, { from, serverId: 1000, wake: notifier.notify, ...options });
   return {
     async until(isLast: (event: BinlogEvent) => boolean): Promise<BinlogEvent[]> {
       const events: BinlogEvent[] = [];
@@ -41,7 +41,7 @@ export async function dump(server: Server, from: DumpStart, options: { serverId?
         const event = stream.next();
         if (event) events.push(event);
         else if (seen) return events;
-        else await bell.wait(60_000);
+        else await notifier.wait(60_000);
         seen ||= event !== undefined && isLast(event);
       }
     },
