@@ -15,17 +15,3 @@ export interface DatabaseSource extends Source {
 export function isDatabase(source: Source): source is DatabaseSource {
   return 'resync' in source;
 }
-
-export interface PostgresSettings {
-  readonly url: string;
-  readonly slot: string;
-  readonly publication: string;
-  /** Connections that read one table side by side. */
-  readonly copyConnections: number;
-  /** Milliseconds between comparisons of the source's catalog. */
-  readonly schemaInterval: number;
-  /** Milliseconds of silence after which a connection counts as lost. */
-  readonly timeout: number;
-  /** Bytes of log that the slot may hold for an idle pipeline before a checkpoint is committed to release them. */
-  readonly idleLogLimit: number;
-}

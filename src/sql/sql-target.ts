@@ -19,8 +19,8 @@ import {
 import { CheckpointTable } from './checkpoint/checkpoint-table.ts';
 import { type CheckpointFence, SingleWriterFence } from './checkpoint/fence.ts';
 import { GroupFence } from './checkpoint/group-fence.ts';
+import { explainDdl, SqlDdlRunner } from './ddl.ts';
 import type { Engine } from './engine.ts';
-import { explainDdl, SqlDdlRunner } from './migration.ts';
 import { OwnTables } from './own-tables.ts';
 import { ParallelApply, type Shares, splitIntoShares } from './parallel-apply.ts';
 import { BatchPlan } from './plan/batch.ts';

@@ -5,7 +5,7 @@ import { FORMAT_VERSION } from '../../src/checkpoint/format.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { literal } from '../../src/targets/duckdb/dialect.ts';
 import { changeFrom } from '../../src/targets/iceberg/change.ts';
-import type { Pending } from '../../src/targets/iceberg/checkpoint.ts';
+import type { PendingBatch } from '../../src/targets/iceberg/checkpoint.ts';
 import { INT, insert, TEXT, tableOf, update } from '../support/events.ts';
 import { eventually } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';
@@ -66,7 +66,7 @@ async function write(path: string): Promise<void> {
   for (const name of NAMES)
     tables.push({ ...(await definitionOf(lake, name)), rows: await rig.sql(`SELECT * FROM ${name} ORDER BY ALL`) });
   draft.write(TABLES, tables.map((table) => `${JSON.stringify(table)}\n`).join(''));
-  const pending: Pending = JSON.parse(String(await rig.sql('SELECT pending FROM firn.shop_checkpoint')));
+  const pending: PendingBatch = JSON.parse(String(await rig.sql('SELECT pending FROM firn.shop_checkpoint')));
   for (const { adds, deletes, victims } of pending.changes.map(changeFrom)) {
     for (const { file_path } of [...adds, ...deletes, ...victims]) {
       const key = file_path.replace(`s3://${WAREHOUSE}/`, '');

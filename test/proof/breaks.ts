@@ -44,7 +44,7 @@ const BREAKS: Break[] = [
   },
   {
     what: 'One writer: a replaced process claims again',
-    edit: ['src/sql/checkpoint/fence.ts', 'this.#owner, this.#held]', 'this.#owner, null]'],
+    edit: ['src/sql/checkpoint/fence.ts', 'new Takeover(this.#held?.epoch)', 'new Takeover(undefined)'],
     test: SIMULATION,
     says: /seed \d+: p\d+ committed after it was replaced/,
   },

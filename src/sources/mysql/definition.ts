@@ -20,7 +20,6 @@ export interface MysqlDefinition extends LiveTable {
   readonly width: number;
 }
 
-
 /** The value of a table's state entry. */
 export interface StoredDefinition extends MysqlDefinition {
   /** Why the table does not follow the stream, and needs a new copy. */

@@ -5,7 +5,7 @@ import type { Source } from '../../core/source.ts';
 import { addressOf } from './binlog/address.ts';
 import type { Choice } from './catalog.ts';
 import { MysqlInspector } from './inspector.ts';
-import type { Server } from './server.ts';
+import type { MysqlServer } from './server.ts';
 import type { MysqlSettings } from './settings.ts';
 import { MysqlSource } from './source.ts';
 
@@ -25,7 +25,7 @@ export function openMysqlInspector(mysql: MysqlSettings, context: InspectorConte
   return new MysqlInspector(server, choiceOf(server, context));
 }
 
-function serverOf(mysql: MysqlSettings, { folder }: InspectorContext): Server {
+function serverOf(mysql: MysqlSettings, { folder }: InspectorContext): MysqlServer {
   return {
     ...mysql,
     // SIGHUP may give the URL another password.
@@ -37,6 +37,6 @@ function serverOf(mysql: MysqlSettings, { folder }: InspectorContext): Server {
 }
 
 /** The URL's database is what is replicated, unless the tables are named. */
-function choiceOf({ url, folder }: Server, { selection, namesTables }: InspectorContext): Choice {
+function choiceOf({ url, folder }: MysqlServer, { selection, namesTables }: InspectorContext): Choice {
   return { selection, database: namesTables ? undefined : addressOf(url, folder).database };
 }

@@ -10,8 +10,6 @@ export interface MysqlServer extends MysqlSettings {
   readonly folder: string;
 }
 
-export type { MysqlServer as Server };
-
 export interface MysqlFacts {
   readonly flavour: Flavour;
   readonly version: string;

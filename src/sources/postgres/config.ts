@@ -2,8 +2,8 @@ import { pipeline } from '../../config/pipeline.ts';
 import { type Key, key, section } from '../../config/section.ts';
 import { sourceUrl } from '../../config/source-url.ts';
 import { duration, integer, parsed, size } from '../../config/values.ts';
-import type { PostgresSettings } from '../../core/database.ts';
 import { digestOf } from '../../core/digest.ts';
+import type { PostgresSettings } from './settings.ts';
 
 const slotName = parsed('up to 63 lower-case letters, digits and underscores', (given) =>
   /^[a-z0-9_]{1,63}$/.test(given) ? given : undefined,

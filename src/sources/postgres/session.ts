@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
-import type { PostgresSettings } from '../../core/database.ts';
 import { FirnError } from '../../core/error.ts';
 import { routesTo } from './address.ts';
 import { failureOf } from './failure.ts';
+import type { PostgresSettings } from './settings.ts';
 
 export const { escapeIdentifier: quoteName, escapeLiteral: quoteText } = pg;
 

@@ -30,7 +30,7 @@ const TAKEN = 'firn.taken.';
 const JSON_COLUMNS = ['NOTES', 'TABLES', 'PENDING'];
 
 /** A batch that is committed, but that its tables may not all have yet. */
-export interface Pending {
+export interface PendingBatch {
   readonly batch: string;
   readonly changes: readonly Change<string>[];
 }
@@ -40,7 +40,7 @@ export interface StoredCheckpoint extends Checkpoint {
   /** Rises with every commit. */
   readonly revision: number;
   readonly tables: readonly TableStatus[];
-  readonly pending: Pending | null;
+  readonly pending: PendingBatch | null;
 }
 
 export type CheckpointUpdate = Partial<CommitPoint & Pick<StoredCheckpoint, 'tables' | 'pending'>> & {
@@ -60,7 +60,7 @@ const UNCLAIMED: StoredCheckpoint = {
 };
 
 /** The checkpoint, as the one row of an Iceberg table. Each commit names the snapshot that it follows, which fences out other writers. */
-export class CheckpointTable {
+export class IcebergCheckpoint {
   readonly name: TableName;
   readonly #catalog: Catalog;
   readonly #own: OwnTables;
@@ -77,7 +77,7 @@ export class CheckpointTable {
     this.#owner = options.clock.uniqueId();
   }
 
-  get state(): StoredCheckpoint {
+  get current(): StoredCheckpoint {
     return this.#held?.row ?? UNCLAIMED;
   }
 
@@ -106,7 +106,7 @@ export class CheckpointTable {
       const claimed = { ...found, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) };
       await this.#commit(bench, (uploads) => this.#propose(bench, uploads, table, claimed));
     });
-    return this.state;
+    return this.current;
   }
 
   /** The table as it is now. Throws unless its row is as this process left it. */
@@ -116,7 +116,7 @@ export class CheckpointTable {
     if (table.version === this.table.version) return table;
     // A compactor makes a new snapshot of the same row.
     const found = await this.#read(bench, table);
-    if (found && isSameCommit(found, this.state)) return table;
+    if (found && isSameCommit(found, this.current)) return table;
     throw checkpointMovedError();
   }
 
@@ -128,8 +128,8 @@ export class CheckpointTable {
   /** For a commit that the caller makes. `accept` must follow if that succeeds. */
   async propose(bench: Bench, uploads: Uploads, update: CheckpointUpdate): Promise<CheckpointProposal> {
     const table = await this.assertHeld(bench);
-    const state = withChanges(this.state.state, update.state ?? new Map());
-    return this.#propose(bench, uploads, table, { ...this.state, pending: null, ...update, state });
+    const state = withChanges(this.current.state, update.state ?? new Map());
+    return this.#propose(bench, uploads, table, { ...this.current, pending: null, ...update, state });
   }
 
   /** `table` may have been loaded after a successor's commit, so the snapshot that is held is the proposal's own. */
@@ -221,7 +221,7 @@ export class CheckpointTable {
     if (!row || others.length > 0) throw this.damaged(`has ${others.length + (row ? 1 : 0)} rows`);
     const time = (text: string | null | undefined) => (text ? Number(text) : null);
     try {
-      const pending: Pending | null = JSON.parse(row.pending ?? '');
+      const pending: PendingBatch | null = JSON.parse(row.pending ?? '');
       return {
         epoch: Number(row.epoch),
         batches: Number(row.batches),

@@ -3,7 +3,7 @@ import { FirnError } from '../../core/error.ts';
 import { displayName } from '../../core/target-table.ts';
 import type { Catalog } from './catalog.ts';
 import { type Change, changeFrom, editOf, rebase, storedChange } from './change.ts';
-import type { CheckpointTable, CheckpointUpdate, StoredCheckpoint } from './checkpoint.ts';
+import type { CheckpointUpdate, IcebergCheckpoint, StoredCheckpoint } from './checkpoint.ts';
 import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { icebergError } from './errors.ts';
 import { contended, LANES } from './failure.ts';
@@ -29,12 +29,12 @@ export interface TableCommit {
  */
 export class Committer {
   readonly #catalog: Catalog;
-  readonly #checkpoint: CheckpointTable;
+  readonly #checkpoint: IcebergCheckpoint;
   readonly #options: IcebergOptions;
   readonly #marker: string;
   #hasLoggedMode = false;
 
-  constructor(catalog: Catalog, checkpoint: CheckpointTable, options: IcebergOptions) {
+  constructor(catalog: Catalog, checkpoint: IcebergCheckpoint, options: IcebergOptions) {
     this.#catalog = catalog;
     this.#checkpoint = checkpoint;
     this.#options = options;
@@ -66,7 +66,7 @@ export class Committer {
 
   /** Finishes the batch that the checkpoint lists, if it lists one. */
   async recover(bench: Bench): Promise<void> {
-    const { pending } = this.#checkpoint.state;
+    const { pending } = this.#checkpoint.current;
     if (!pending) return;
     const parts = await this.#outstanding(bench, pending.batch, pending.changes.map(changeFrom));
     for (const { change, table } of parts) {
@@ -150,7 +150,7 @@ export class Committer {
     let left = parts;
     await retryOnConflict(async () => {
       const refused = await mapConcurrent(left, LANES, async (part) => {
-        const proposal = await this.#propose(uploads, part, batch, this.#checkpoint.state);
+        const proposal = await this.#propose(uploads, part, batch, this.#checkpoint.current);
         const table = await uploads.send(proposal.uris, () => this.#catalog.commit(part.table, proposal));
         if (!table) return [part.change];
         done.push(table);
@@ -196,7 +196,7 @@ export class Committer {
         await removeVictimFiles(bench, { change: given, table });
         continue;
       }
-      await this.refuseAhead(bench, table, this.#checkpoint.state.batches);
+      await this.refuseAhead(bench, table, this.#checkpoint.current.batches);
       const { change, isWhole, displaces } = await rebase(bench, given, table);
       if (!isWhole || displaces) this.#warnOverruled(table);
       parts.push({ change, table });

@@ -1,9 +1,9 @@
 import type { DdlStep } from '../../core/batch.ts';
 import type { TableName, TargetColumn } from '../../core/target-table.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
-import { explainDdl } from '../../sql/migration.ts';
+import { explainDdl } from '../../sql/ddl.ts';
 import type { Catalog } from './catalog.ts';
-import type { CheckpointTable } from './checkpoint.ts';
+import type { IcebergCheckpoint } from './checkpoint.ts';
 import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { unfit } from './failure.ts';
 import { statisticOf, type TableFile } from './manifest.ts';
@@ -49,9 +49,9 @@ export class Evolution {
   readonly #catalog: Catalog;
   readonly #bench: Bench;
   readonly #now: () => number;
-  readonly #checkpoint: CheckpointTable;
+  readonly #checkpoint: IcebergCheckpoint;
 
-  constructor(catalog: Catalog, bench: Bench, now: () => number, checkpoint: CheckpointTable) {
+  constructor(catalog: Catalog, bench: Bench, now: () => number, checkpoint: IcebergCheckpoint) {
     this.#catalog = catalog;
     this.#bench = bench;
     this.#now = now;
@@ -149,7 +149,7 @@ export class Evolution {
   ): Promise<TableFile[]> {
     const bench = this.#bench;
     const scan = await Scan.of(bench, from);
-    const targetTable = storedTargetTables(this.#checkpoint.state.state).find(
+    const targetTable = storedTargetTables(this.#checkpoint.current.state).find(
       ({ name }) => catalogName(name) === catalogName(to.name),
     );
     const named = targetTable?.key.map((ordinal) => targetTable.mappedColumns[ordinal]?.name.toLowerCase()) ?? [];

@@ -8,14 +8,14 @@ import { asFirnError } from '../../core/error.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
 import { type Applied, type Checkpoint, noTimes, type TableStatus, type Target } from '../../core/target.ts';
 import { displayName, type ExistingTable, type TableName, type TargetRules } from '../../core/target-table.ts';
+import { explainDdl } from '../../sql/ddl.ts';
 import { quote } from '../../sql/engine.ts';
-import { explainDdl } from '../../sql/migration.ts';
 import { OwnTables } from '../../sql/own-tables.ts';
 import { BatchPlan } from '../../sql/plan/batch.ts';
 import { list } from '../../sql/plan/table-sql.ts';
 import { perform } from '../../sql/script.ts';
 import { Catalog } from './catalog.ts';
-import { CheckpointTable } from './checkpoint.ts';
+import { IcebergCheckpoint } from './checkpoint.ts';
 import { Committer, type TableCommit } from './commit.ts';
 import { compact } from './compaction.ts';
 import { Evolution } from './evolution.ts';
@@ -41,7 +41,7 @@ export class IcebergTarget implements Target {
   readonly #writer: Workshop;
   readonly #reader: Workshop;
   readonly #own: OwnTables;
-  readonly #checkpoint: CheckpointTable;
+  readonly #checkpoint: IcebergCheckpoint;
   readonly #committer: Committer;
   readonly #now = () => this.#options.clock.now();
 
@@ -52,7 +52,7 @@ export class IcebergTarget implements Target {
     this.#reader = new Workshop(options);
     this.rules = this.#writer.engine.dialect.rules;
     this.#own = new OwnTables(this.#writer.engine.dialect, options.name);
-    this.#checkpoint = new CheckpointTable(this.#catalog, this.#own, options);
+    this.#checkpoint = new IcebergCheckpoint(this.#catalog, this.#own, options);
     this.#committer = new Committer(this.#catalog, this.#checkpoint, options);
   }
 
@@ -62,7 +62,7 @@ export class IcebergTarget implements Target {
       const { state } = await this.#checkpoint.claim(bench);
       await this.#committer.recover(bench);
       await this.#ddlJournal(bench).resume(state);
-      return checkpointOf(this.#checkpoint.state);
+      return checkpointOf(this.#checkpoint.current);
     });
   }
 
@@ -76,7 +76,7 @@ export class IcebergTarget implements Target {
       times.ddl = this.#now() - started;
 
       const plan = this.#plan(batch);
-      const number = this.#checkpoint.state.batches + 1;
+      const number = this.#checkpoint.current.batches + 1;
       await bench.engine.loader.load(bench.session, batch, times, { number });
       const parts = await this.#runPlan(bench, batch, plan, number);
       times.merge = this.#now() - started - times.ddl - times.load;
@@ -89,7 +89,7 @@ export class IcebergTarget implements Target {
         committedAt,
         batches: number,
         state: withPendingDdl(batch.state, after),
-        tables: withBatchCounts(this.#checkpoint.state.tables, totalsOf(batch, plan.orphans).tables, committedAt),
+        tables: withBatchCounts(this.#checkpoint.current.tables, totalsOf(batch, plan.orphans).tables, committedAt),
       });
       await perform(bench.session, plan.clean());
       await bench.clear();
@@ -106,7 +106,7 @@ export class IcebergTarget implements Target {
     return [
       ...explainDdl(dialect, batch.schema.before),
       ...plan.prepare(new Set()),
-      ...plan.apply(this.#checkpoint.state.batches + 1),
+      ...plan.apply(this.#checkpoint.current.batches + 1),
       ...batch.tables.map(({ targetTable }) => `-- commit a snapshot of ${catalogName(targetTable.name)}`),
       ...explainDdl(dialect, batch.schema.after),
     ];

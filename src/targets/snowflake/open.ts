@@ -6,8 +6,8 @@ import { connectSnowflake } from './connection.ts';
 import { snowflakeDialect } from './dialect.ts';
 import { snowflakeEngine } from './engine.ts';
 import { checkFailover } from './failover/open.ts';
+import { IcebergTableChecks } from './iceberg-tables/checks.ts';
 import { icebergDialect } from './iceberg-tables/dialect.ts';
-import { guardIceberg } from './iceberg-tables/engine.ts';
 import type { SnowflakeSetup } from './sections.ts';
 import { openStage } from './stage/open.ts';
 
@@ -26,14 +26,13 @@ async function openEngine(setup: SnowflakeSetup): Promise<Engine> {
   const native = snowflakeDialect(snowflake.connection, pipeline.number);
   const dialect = iceberg ? icebergDialect(native, iceberg, pipeline.name) : native;
   const stage = await openStage(setup, dialect, connect);
-  const plain = snowflakeEngine({ dialect, stage, clock, warehouses: snowflake.warehouses, connect });
-  const engine = iceberg ? guardIceberg(plain, iceberg, pipeline.name) : plain;
-  return {
-    ...engine,
-    check: async (session) => [
-      ...(await engine.check(session)),
-      ...(await stage.check(session)),
-      ...(await checkFailover(setup, dialect, session)),
-    ],
-  };
+  return snowflakeEngine({
+    dialect,
+    stage,
+    clock,
+    warehouses: snowflake.warehouses,
+    icebergTables: iceberg && new IcebergTableChecks(iceberg, dialect.rules.database ?? '', pipeline.name),
+    connect,
+    moreChecks: async (session) => [...(await stage.check(session)), ...(await checkFailover(setup, dialect, session))],
+  });
 }

@@ -7,7 +7,7 @@ import { loadSettings } from '../../../src/config/settings.ts';
 import type { DdlStep } from '../../../src/core/batch.ts';
 import type { Connection } from '../../../src/core/connection.ts';
 import { silentLog } from '../../../src/core/log.ts';
-import { explainDdl } from '../../../src/sql/migration.ts';
+import { explainDdl } from '../../../src/sql/ddl.ts';
 import { connectSnowflake } from '../../../src/targets/snowflake/connection.ts';
 import { snowflakeDialect } from '../../../src/targets/snowflake/dialect.ts';
 import { type SnowflakeEngineOptions, snowflakeEngine } from '../../../src/targets/snowflake/engine.ts';

@@ -9,10 +9,10 @@ import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { TableSql } from '../../../sql/plan/table-sql.ts';
 import type { ChannelOffsets } from './channel-offsets.ts';
 import { beginsCopy, type ChannelPlan, type ChannelStep, planChannel } from './channel-plan.ts';
+import type { ChannelWriter } from './client.ts';
 import { JsonLines } from './json-lines.ts';
 import type { ChannelOffset } from './offset.ts';
 import type { IngestOptions } from './options.ts';
-import type { ChannelWriter } from './outlet.ts';
 
 /** Stands for the rejects table where a target table's id is expected. */
 export const REJECTS = 'rejects';
@@ -77,10 +77,10 @@ export class AppendPlan {
     offsets: ChannelOffsets,
     appends: readonly TableAppend[],
   ): Promise<AppendPlan> {
-    const { outlet, mapping, clock } = options;
+    const { client, mapping, clock } = options;
     const appendPlan = new AppendPlan(session, options);
     const busy = appends.filter(({ actions }) => actions.length > 0);
-    await mapConcurrent(busy, outlet.concurrency, async ({ targetTable, actions, constants }) => {
+    await mapConcurrent(busy, client.concurrency, async ({ targetTable, actions, constants }) => {
       const isRejects = targetTable.id === REJECTS;
       const [offset, writer] = await offsets.open(session, targetTable, isRejects || beginsCopy(actions[0]));
       // Rejects come from copies too, so a replay need not repeat them. Better one twice than one lost.
@@ -109,11 +109,11 @@ export class AppendPlan {
 
   /** Resolves when every table has its rows. */
   async send(times: StepTimes): Promise<void> {
-    const { outlet, clock } = this.#options;
+    const { client, clock } = this.#options;
     const started = clock.now();
-    await mapConcurrent(this.#appends, outlet.concurrency, (append) => this.#send(append));
+    await mapConcurrent(this.#appends, client.concurrency, (append) => this.#send(append));
     const sent = clock.now();
-    await mapConcurrent(this.#appends, outlet.concurrency, async ({ offset, writer, plan }) => {
+    await mapConcurrent(this.#appends, client.concurrency, async ({ offset, writer, plan }) => {
       await writer.settle();
       if (plan.lastRow <= offset.held || !plan.steps.some(({ kind }) => kind === 'send')) return;
       offset.held = plan.lastRow;
@@ -124,10 +124,10 @@ export class AppendPlan {
   }
 
   async #send({ offset, writer, targetTable, lines, plan }: OpenAppend): Promise<void> {
-    const { outlet, engine } = this.#options;
+    const { client, engine } = this.#options;
     for (const step of plan.steps) {
       if (step.kind === 'send') {
-        for await (const chunk of lines.chunks(step.segment, step.after, offset.held, outlet.chunkBytes))
+        for await (const chunk of lines.chunks(step.segment, step.after, offset.held, client.chunkBytes))
           await writer.send(chunk);
         continue;
       }

@@ -7,8 +7,8 @@ import { FirnError } from '../../../core/error.ts';
 import type { Log } from '../../../core/log.ts';
 import { displayName, type TargetTable } from '../../../core/target-table.ts';
 import { snowflakeError } from '../errors.ts';
+import type { ChannelAddress, ChannelWriter, IngestClient } from './client.ts';
 import type { ChannelOffset } from './offset.ts';
-import type { ChannelAddress, ChannelWriter, Outlet } from './outlet.ts';
 
 /** Snowflake forgets a channel after 30 days with no rows. */
 const EXPIRY_MS = 29 * 86_400_000;
@@ -34,15 +34,15 @@ interface OpenChannel {
 /** Each table's offset and open channel, from one claim to the next. It changes the checkpoint file's offsets in place. */
 export class ChannelOffsets {
   readonly #offsets: Record<string, ChannelOffset>;
-  readonly #outlet: Outlet;
+  readonly #client: IngestClient;
   readonly #clock: Clock;
   readonly #opened = new Map<ChannelOffset, OpenChannel>();
   /** Channels to drop once their successors' names are stored. */
   #abandoned: ChannelAddress[] = [];
 
-  constructor(offsets: Record<string, ChannelOffset>, outlet: Outlet, clock: Clock) {
+  constructor(offsets: Record<string, ChannelOffset>, client: IngestClient, clock: Clock) {
     this.#offsets = offsets;
-    this.#outlet = outlet;
+    this.#client = client;
     this.#clock = clock;
   }
 
@@ -52,7 +52,7 @@ export class ChannelOffsets {
    */
   async recover(session: Connection, log: Log): Promise<boolean> {
     const unsettled = Object.values(this.#offsets).filter((offset) => offset.reach > offset.held);
-    await mapConcurrent(unsettled, this.#outlet.concurrency, async (offset) => {
+    await mapConcurrent(unsettled, this.#client.concurrency, async (offset) => {
       // A table that is gone may be about to be copied again. If not, its next row reports this.
       const fault = await this.#open(session, offset).then(
         (opened) => opened.fault,
@@ -130,14 +130,14 @@ export class ChannelOffsets {
   }
 
   async releaseAbandoned(session: Connection): Promise<void> {
-    for (const address of this.#abandoned.splice(0)) await this.#outlet.release(session, address);
+    for (const address of this.#abandoned.splice(0)) await this.#client.release(session, address);
   }
 
   async #open(session: Connection, offset: ChannelOffset): Promise<OpenChannel> {
     const known = this.#opened.get(offset);
     // An expired channel must be found before `reach` is raised, or it could not be told from a lost one.
     if (known && this.#clock.now() - offset.sentAt <= EXPIRY_MS) return known;
-    const writer = await this.#outlet.open(session, offset);
+    const writer = await this.#client.open(session, offset);
     const { token } = writer;
     const fault = writer.fault ?? offsetGap(offset, token, this.#clock.now());
     if (!fault && token !== undefined) {

@@ -6,7 +6,7 @@ import { Cells } from '../../../core/image.ts';
 import { type ColumnType, displayName, type TargetTable } from '../../../core/target-table.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { snowflakeError } from '../errors.ts';
-import type { RowChunk } from './outlet.ts';
+import type { RowChunk } from './client.ts';
 
 const MASK = HEADER_FIELDS.indexOf('mask');
 const HAS_ZONE = /(Z|[+-]\d\d(:?\d\d)?)$/;

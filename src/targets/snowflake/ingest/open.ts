@@ -5,23 +5,28 @@ import { systemClock as clock } from '../../../core/clock.ts';
 import type { Target } from '../../../core/target.ts';
 import type { Dialect, Engine } from '../../../sql/engine.ts';
 import type { SnowflakeSetup } from '../sections.ts';
-import type { Outlet } from './outlet.ts';
-import { Rest } from './rest.ts';
+import type { IngestClient } from './client.ts';
+import { SnowflakeRestClient } from './rest-client.ts';
 import { IngestTarget } from './target.ts';
 
 /** The target that appends rows by Snowpipe Streaming or by Snowpipe. */
 export async function openIngestTarget(setup: SnowflakeSetup, engine: Engine): Promise<Target> {
   const { name, dir } = setup.pipeline;
-  const outlet = await openOutlet(setup, engine.dialect);
+  const client = await openClient(setup, engine.dialect);
   const scratch = join(dir, `${name}.state`);
-  return new IngestTarget({ name, engine, outlet, mapping: mappingDigest(setup), scratch, clock, log: setup.log });
+  return new IngestTarget({ name, engine, client, mapping: mappingDigest(setup), scratch, clock, log: setup.log });
 }
 
-async function openOutlet(setup: SnowflakeSetup, dialect: Dialect): Promise<Outlet> {
+async function openClient(setup: SnowflakeSetup, dialect: Dialect): Promise<IngestClient> {
   const { delivery, pipeline } = setup;
   const { connection } = setup.snowflake;
   const { external } = setup.stage;
-  const common = { rest: new Rest(connection, clock), name: pipeline.name, timeout: delivery.timeout, clock };
+  const common = {
+    rest: new SnowflakeRestClient(connection, clock),
+    name: pipeline.name,
+    timeout: delivery.timeout,
+    clock,
+  };
   if (delivery.kind === 'streaming' || !external) {
     const { Channels } = await import('../streaming/channels.ts');
     return new Channels({ ...common, database: connection.database });

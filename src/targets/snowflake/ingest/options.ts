@@ -1,14 +1,14 @@
 import type { Clock } from '../../../core/clock.ts';
 import type { Log } from '../../../core/log.ts';
 import type { Engine } from '../../../sql/engine.ts';
-import type { Outlet } from './outlet.ts';
+import type { IngestClient } from './client.ts';
 
 export interface IngestOptions {
   /** The pipeline's name. */
   readonly name: string;
   /** For DDL, which needs no warehouse. */
   readonly engine: Engine;
-  readonly outlet: Outlet;
+  readonly client: IngestClient;
   /** A digest of every setting that decides which rows a table gets. */
   readonly mapping: string;
   /** A local folder. */

@@ -12,8 +12,8 @@ import {
   type TableName,
   type TargetRules,
 } from '../../../core/target-table.ts';
+import { explainDdl, SqlDdlRunner } from '../../../sql/ddl.ts';
 import { quote } from '../../../sql/engine.ts';
-import { explainDdl, SqlDdlRunner } from '../../../sql/migration.ts';
 import { OwnTables } from '../../../sql/own-tables.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import { type Session, Sessions } from '../../../sql/sessions.ts';
@@ -42,20 +42,20 @@ export class IngestTarget implements Target {
   #offsets: ChannelOffsets;
 
   constructor(options: IngestOptions) {
-    const { engine, outlet, name, scratch, clock } = options;
+    const { engine, client, name, scratch, clock } = options;
     const own = new OwnTables(engine.dialect, name);
     const rejects = own.name('REJECTS');
     const columns = own.definitions().find(({ table }) => table.name === rejects.name)?.columns ?? [];
     this.rules = engine.dialect.rules;
     this.#options = options;
     this.#sessions = new Sessions(engine, clock);
-    this.#store = new CheckpointStage(engine, `${this.rules.foldName(name)}_${outlet.name}`, scratch, clock);
+    this.#store = new CheckpointStage(engine, `${this.rules.foldName(name)}_${client.name}`, scratch, clock);
     this.#rejects = { kind: 'createTable', table: rejects, columns };
-    this.#offsets = new ChannelOffsets({}, outlet, clock);
+    this.#offsets = new ChannelOffsets({}, client, clock);
   }
 
   async claim(): Promise<Checkpoint> {
-    const { outlet, clock, log } = this.#options;
+    const { client, clock, log } = this.#options;
     await this.#sessions.close();
     return this.#write(async (session) => {
       await this.#options.engine.assertCompatible?.(session);
@@ -64,8 +64,8 @@ export class IngestTarget implements Target {
       await new SqlDdlRunner(this.#options.engine, session, this.#store).run(this.#rejects);
       const claimed = await this.#store.claim(session);
       await this.#ddlJournal(session).resume(checkpointIn(claimed).state);
-      await outlet.prepare(session);
-      this.#offsets = new ChannelOffsets(claimed.lanes, outlet, clock);
+      await client.prepare(session);
+      this.#offsets = new ChannelOffsets(claimed.lanes, client, clock);
       if (await this.#offsets.recover(session, log)) await this.#store.commit(session);
       return checkpointIn(this.#store.content);
     });
@@ -112,13 +112,13 @@ export class IngestTarget implements Target {
   }
 
   explain(batch: Batch): string[] {
-    const { engine, outlet } = this.#options;
+    const { engine, client } = this.#options;
     const rows = batch.tables.flatMap((work) => {
       const fills = work.actions.flatMap((action) =>
         action.kind === 'fill' ? [statementOf(engine.dialect, work.targetTable, { ...action, upTo: 0 })] : [],
       );
       const count = segmentsOf({ tables: [work], rejects: [] }).reduce((sum, segment) => sum + segment.rows, 0);
-      return [...fills, ...outlet.explain({ table: work.targetTable.name, channel: 'NEXT' }, count)];
+      return [...fills, ...client.explain({ table: work.targetTable.name, channel: 'NEXT' }, count)];
     });
     const { before, after } = batch.schema;
     return [...explainDdl(engine.dialect, before), ...rows, ...explainDdl(engine.dialect, after)];
@@ -150,13 +150,13 @@ export class IngestTarget implements Target {
   }
 
   async check(): Promise<Finding[]> {
-    const { engine, outlet } = this.#options;
+    const { engine, client } = this.#options;
     try {
       return await this.#sessions.use('read', async (session) => {
         const findings = (await engine.check(session)).filter((finding) => !(finding instanceof MissingWarehouse));
         if (findings.some(({ level }) => level === 'error')) return findings;
         const stored = await this.#store.read(session);
-        return [...findings, ...(await outlet.check(Object.values(stored?.lanes ?? {}), session))];
+        return [...findings, ...(await client.check(Object.values(stored?.lanes ?? {}), session))];
       });
     } catch (thrown) {
       const { message, fix } = asFirnError(thrown);
@@ -165,21 +165,21 @@ export class IngestTarget implements Target {
   }
 
   teardown(): Promise<string[]> {
-    const { engine, outlet } = this.#options;
+    const { engine, client } = this.#options;
     return this.#write(async (session) => {
       const stored = await this.#store.read(session).catch((error) => {
         if (asFirnError(error).code !== 'CHECKPOINT_DAMAGED') throw error;
       });
       const names = await this.#store.teardown(session);
       if (names.length === 0) return [];
-      for (const offset of Object.values(stored?.lanes ?? {})) names.push(await outlet.release(session, offset));
+      for (const offset of Object.values(stored?.lanes ?? {})) names.push(await client.release(session, offset));
       await session.run(`DROP TABLE IF EXISTS ${engine.dialect.table(this.#rejects.table)}`);
-      return [...names, displayName(this.#rejects.table), ...(await outlet.teardown(session))];
+      return [...names, displayName(this.#rejects.table), ...(await client.teardown(session))];
     });
   }
 
   async close(): Promise<void> {
-    await this.#options.outlet.close();
+    await this.#options.client.close();
     await this.#options.engine.close();
     await this.#sessions.close();
   }

@@ -3,7 +3,7 @@ import { timestampOf } from '../../../core/event.ts';
 import type { TableName } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
-import { jsonOf, type Rest, responseError } from '../ingest/rest.ts';
+import { jsonOf, responseError, type SnowflakeRestClient } from '../ingest/rest-client.ts';
 
 /** What Snowflake says of a file that it has finished with. */
 export interface FileOutcome {
@@ -27,7 +27,7 @@ interface LoadReport {
 const nameOf = (path: string) => path.slice(path.lastIndexOf('/') + 1);
 
 /** Of files submitted by REST: the last ten minutes, or with `since` the slower scan that reaches further back. */
-export async function loadReport(rest: Rest, pipeUrl: string, since?: number): Promise<FileOutcome[]> {
+export async function loadReport(rest: SnowflakeRestClient, pipeUrl: string, since?: number): Promise<FileOutcome[]> {
   const response = await rest.call({
     method: 'GET',
     url: `${pipeUrl}/${since === undefined ? 'insertReport' : 'loadHistoryScan'}`,

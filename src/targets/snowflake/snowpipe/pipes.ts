@@ -11,8 +11,8 @@ import { displayName, OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import { snowflakeError } from '../errors.ts';
-import type { ChannelAddress, ChannelWriter, Outlet, RowChunk } from '../ingest/outlet.ts';
-import { type Rest, responseError } from '../ingest/rest.ts';
+import type { ChannelAddress, ChannelWriter, IngestClient, RowChunk } from '../ingest/client.ts';
+import { responseError, type SnowflakeRestClient } from '../ingest/rest-client.ts';
 import type { Bucket, Stage } from '../stage/stage.ts';
 import { copyHistory, loadReport } from './history.ts';
 
@@ -24,7 +24,7 @@ const SKEW_MS = 15 * 60_000;
 const OWN_FILE = /^[\dA-F]+\/\d+-\d+-[\da-f]+\.json\.gz$/;
 
 export interface SnowpipeOptions {
-  readonly rest: Rest;
+  readonly rest: SnowflakeRestClient;
   readonly dialect: Dialect;
   /** The pipeline's name. */
   readonly name: string;
@@ -45,7 +45,7 @@ export interface SnowpipeOptions {
 }
 
 /** Snowpipe: a pipe for each table, fed with files of JSON. It matches by name, so a new column needs no new pipe. */
-export class Pipes implements Outlet {
+export class Pipes implements IngestClient {
   readonly name = 'SNOWPIPE';
   readonly chunkBytes = 16 * 1024 * 1024;
   readonly concurrency = 4;

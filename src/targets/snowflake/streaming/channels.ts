@@ -8,9 +8,9 @@ import { displayName } from '../../../core/target-table.ts';
 import { quote } from '../../../sql/engine.ts';
 import { snowflakeError } from '../errors.ts';
 import { offsetGap } from '../ingest/channel-offsets.ts';
+import type { ChannelAddress, ChannelWriter, IngestClient, RowChunk } from '../ingest/client.ts';
 import type { ChannelOffset } from '../ingest/offset.ts';
-import type { ChannelAddress, ChannelWriter, Outlet, RowChunk } from '../ingest/outlet.ts';
-import { jsonOf, type Rest, type RestResponse, responseError } from '../ingest/rest.ts';
+import { jsonOf, type RestResponse, responseError, type SnowflakeRestClient } from '../ingest/rest-client.ts';
 import { StreamingService } from './service.ts';
 
 /** Snowflake's limits: for a request after compression, and for a channel before it. */
@@ -37,7 +37,7 @@ interface StreamingBody {
 }
 
 export interface StreamingOptions {
-  readonly rest: Rest;
+  readonly rest: SnowflakeRestClient;
   /** The pipeline's name, and the database of tables that name none. */
   readonly name: string;
   readonly database: string;
@@ -47,7 +47,7 @@ export interface StreamingOptions {
 }
 
 /** Snowpipe Streaming: a named channel on each table's default pipe, whose offset token is the last row's number. */
-export class Channels implements Outlet {
+export class Channels implements IngestClient {
   readonly name = 'STREAMING';
   readonly chunkBytes = BYTES_A_SECOND / REQUESTS_A_SECOND;
   readonly concurrency = 8;

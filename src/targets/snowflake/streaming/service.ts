@@ -1,5 +1,11 @@
 import type { Clock } from '../../../core/clock.ts';
-import { jsonOf, type Rest, type RestRequest, type RestResponse, responseError } from '../ingest/rest.ts';
+import {
+  jsonOf,
+  type RestRequest,
+  type RestResponse,
+  responseError,
+  type SnowflakeRestClient,
+} from '../ingest/rest-client.ts';
 
 /** A scoped token lasts an hour. One that is refused sooner is renewed at once. */
 const TOKEN_KEPT_MS = 30 * 60_000;
@@ -12,11 +18,11 @@ interface ScopedToken {
 
 /** The account's ingest host, and the token that it takes. */
 export class StreamingService {
-  readonly #rest: Rest;
+  readonly #rest: SnowflakeRestClient;
   readonly #clock: Clock;
   #scopedToken: Promise<ScopedToken> | undefined;
 
-  constructor(rest: Rest, clock: Clock) {
+  constructor(rest: SnowflakeRestClient, clock: Clock) {
     this.#rest = rest;
     this.#clock = clock;
   }

@@ -4,7 +4,7 @@ import { afterEach, describe, expect, test, vi } from 'vitest';
 import { loadSettings } from '../../../../src/config/settings.ts';
 import { systemClock } from '../../../../src/core/clock.ts';
 import type { Table } from '../../../../src/core/table.ts';
-import { Rest } from '../../../../src/targets/snowflake/ingest/rest.ts';
+import { SnowflakeRestClient } from '../../../../src/targets/snowflake/ingest/rest-client.ts';
 import { StreamingService } from '../../../../src/targets/snowflake/streaming/service.ts';
 import type { FaultRule } from '../../../standin/index.ts';
 import { copied, event, INT, insert, ROLL, ScriptedSource, TEXT } from '../../../support/events.ts';
@@ -251,7 +251,7 @@ describe('Snowpipe Streaming', () => {
     await using rig = open();
     const connection = loadSettings(rig.config).settings.snowflake?.connection as never as object;
     const key = { text: privateKey.export({ type: 'pkcs8', format: 'der' }).toString('base64') };
-    const rest = new Rest({ ...connection, credential: { kind: 'keyPair', key } } as never, systemClock);
+    const rest = new SnowflakeRestClient({ ...connection, credential: { kind: 'keyPair', key } } as never, systemClock);
     await expect(new StreamingService(rest, systemClock).origin()).rejects.toMatchObject({
       code: 'INGEST_REFUSED',
       exit: 2,

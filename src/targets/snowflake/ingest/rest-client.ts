@@ -67,7 +67,7 @@ export function responseError(what: string, response: RestResponse): FirnError {
 }
 
 /** Snowflake's REST services, with key-pair authentication. */
-export class Rest {
+export class SnowflakeRestClient {
   readonly accountUrl: string;
   readonly #options: SnowflakeOptions;
   readonly #clock: Clock;

@@ -24,7 +24,7 @@ export interface ChannelWriter {
 export type ChannelAddress = Pick<ChannelOffset, 'table' | 'channel'>;
 
 /** A service that adds rows to tables with no warehouse: Snowpipe Streaming or Snowpipe. */
-export interface Outlet {
+export interface IngestClient {
   /** Part of the names of firn's own objects. */
   readonly name: 'STREAMING' | 'SNOWPIPE';
   readonly chunkBytes: number;

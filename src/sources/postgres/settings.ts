@@ -1,0 +1,13 @@
+export interface PostgresSettings {
+  readonly url: string;
+  readonly slot: string;
+  readonly publication: string;
+  /** Connections that read one table side by side. */
+  readonly copyConnections: number;
+  /** Milliseconds between comparisons of the source's catalog. */
+  readonly schemaInterval: number;
+  /** Milliseconds of silence after which a connection counts as lost. */
+  readonly timeout: number;
+  /** Bytes of log that the slot may hold for an idle pipeline before a checkpoint is committed to release them. */
+  readonly idleLogLimit: number;
+}
