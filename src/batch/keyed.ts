@@ -14,12 +14,12 @@ export interface KeyedRules {
   readonly checksCollisions: boolean;
   /** A delete marks its row instead of removing it. */
   readonly softDeletes: boolean;
-  /** Earlier versions of a row are staged too: one for each value that `Moment.version` had when it changed. */
+  /** Earlier versions of a row are staged too: one for each value that `BatchProgress.version` had when it changed. */
   readonly keepsVersions: boolean;
 }
 
 /** The position in its batch of the change being folded. */
-export interface Moment {
+export interface BatchProgress {
   /** How many whole transactions the batch has before it. */
   readonly transactions: number;
   readonly version: number;
@@ -64,18 +64,18 @@ export class KeyedFold implements Fold {
   readonly key: readonly number[];
   readonly #rules: KeyedRules;
   readonly #arena: Arena;
-  readonly #moment: Moment;
+  readonly #progress: BatchProgress;
   readonly #entries = new Map<Key, Entry>();
   /** Earlier versions of rows, in `history` mode. */
   readonly #superseded: Entry[] = [];
   readonly #base = new Cells();
 
-  constructor(arena: Arena, rules: KeyedRules, moment: Moment) {
+  constructor(arena: Arena, rules: KeyedRules, progress: BatchProgress) {
     this.form = rules.keepsVersions ? 'versions' : 'keyed';
     this.key = rules.key;
     this.#rules = rules;
     this.#arena = arena;
-    this.#moment = moment;
+    this.#progress = progress;
   }
 
   get empty(): boolean {
@@ -106,12 +106,12 @@ export class KeyedFold implements Fold {
     if (!source) {
       source = this.#add(from, false);
       this.#setLive(source, onMissingRow === 'ignore' ? 'q' : 'p', from);
-      if (onMissingRow === 'stop') source.expect = `r${this.#moment.transactions}`;
+      if (onMissingRow === 'stop') source.expect = `r${this.#progress.transactions}`;
       if (from === to) entry = source;
     }
     if (!entry) {
       entry = this.#add(to, knownNew);
-      if (checksCollisions) entry.expect = `v${this.#moment.transactions}`;
+      if (checksCollisions) entry.expect = `v${this.#progress.transactions}`;
     }
     this.#beginVersion(source);
     if (entry !== source) this.#beginVersion(entry);
@@ -180,11 +180,11 @@ export class KeyedFold implements Fold {
    */
   #beginVersion(entry: Entry): Entry {
     if (!this.#rules.keepsVersions) return entry;
-    if (entry.n !== null && entry.n !== this.#moment.version) {
+    if (entry.n !== null && entry.n !== this.#progress.version) {
       this.#superseded.push(Object.assign(new Entry(entry.key), entry));
       this.#arena.bytes += ENTRY_BYTES;
     }
-    entry.n = this.#moment.version;
+    entry.n = this.#progress.version;
     return entry;
   }
 }

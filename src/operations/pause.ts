@@ -5,8 +5,8 @@ import type { Log } from '../core/log.ts';
 import { storedTargetTables } from '../schema/schema-plan.ts';
 import { Pauses, pauseName } from '../transform/pauses.ts';
 import { withPipeline } from './control/client.ts';
+import type { Sides } from './verify/compared-table.ts';
 import { withSides, withWarehouse } from './verify/open.ts';
-import type { Sides } from './verify/subject.ts';
 import { chosen } from './verify/verification.ts';
 
 export interface PauseOptions {

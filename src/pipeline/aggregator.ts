@@ -75,7 +75,7 @@ export class Aggregator {
     else if (event.kind === 'ddl') this.#options.log.debug({ place: event.place }, 'DDL at the source');
     else if (event.kind === 'drop') this.#catalog.drop(event.table);
     else {
-      if (event.kind === 'define' && event.requested) this.#catalog.doubt(event.table);
+      if (event.kind === 'define' && event.requested) this.#catalog.invalidate(event.table);
       const binding = event.kind === 'copyStart' ? undefined : this.#catalog.bound(event.table);
       if (!binding) return this.#bindAndApply(event);
       this.#apply(event, binding);
@@ -222,7 +222,7 @@ export class Aggregator {
 
   #fill({ column, value }: Fill, binding: Binding): void {
     const ordinal = binding.ordinalOf[column] as number;
-    const { text, reason } = binding.fit(column, value);
+    const { text, reason } = binding.coerce(column, value);
     const { id, name, mappedColumns, sources } = binding.targetTable;
     if (sources.length > 1) {
       const fields = {

@@ -1,5 +1,5 @@
 import type { BatchBuilder } from '../batch/builder.ts';
-import { KeyedFold, type KeyedRules, type Moment } from '../batch/keyed.ts';
+import { type BatchProgress, KeyedFold, type KeyedRules } from '../batch/keyed.ts';
 import type { TableBuilder } from '../batch/table.ts';
 import { AppendFold, MultisetFold } from '../batch/unkeyed.ts';
 import { FirnError } from '../core/error.ts';
@@ -13,7 +13,7 @@ import type { PipelineOptions } from './options.ts';
 export interface TableFolderContext {
   readonly options: PipelineOptions;
   readonly knownNew: KnownNewTables;
-  readonly moment: Moment;
+  readonly moment: BatchProgress;
 }
 
 /** Folds the row changes of one bound table, in the way that its key and its mode call for. */

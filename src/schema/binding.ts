@@ -157,7 +157,7 @@ export class Binding implements TableMapping {
   }
 
   /** One value as its column will hold it. */
-  fit(column: number, value: string): Coerced {
+  coerce(column: number, value: string): Coerced {
     const bytes = Buffer.from(value);
     return this.#coercers[column]?.(bytes, 0, bytes.length) ?? { text: value };
   }

@@ -103,8 +103,8 @@ export class Catalog {
   }
 
   /** The next `bind` of this table reads the target's definition again. */
-  doubt(table: Table): void {
-    this.#placement.doubt(table);
+  invalidate(table: Table): void {
+    this.#placement.invalidate(table);
     this.#bindings.delete(table);
   }
 

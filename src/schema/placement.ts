@@ -74,7 +74,7 @@ export class Placement {
   }
 
   /** The next `place` of this table reads its definition from the target again. */
-  doubt(table: Table): void {
+  invalidate(table: Table): void {
     this.#synced.delete(this.of(table)?.id ?? '');
   }
 

@@ -19,7 +19,7 @@ interface UploadOptions {
  * Blob Storage and ADLS Gen2 alike, through the Blob service, which is also how Snowflake reads both. Azure discards
  * the blocks of an unfinished upload by itself.
  */
-export async function azureStorage(settings: AzureSettings): Promise<ObjectStore> {
+export async function azureStore(settings: AzureSettings): Promise<ObjectStore> {
   const { account, bucket, endpoint, encryptionScope } = settings;
   const container = await containerOf(settings);
   const { hostname } = new URL(endpoint);

@@ -12,7 +12,7 @@ const NO_CREDENTIALS =
 const DAMAGED = /doesn't match calculated|did not match/;
 
 /** Google Cloud Storage. It discards an unfinished upload by itself. */
-export function gcsStorage(settings: GcsSettings): ObjectStore {
+export function gcsStore(settings: GcsSettings): ObjectStore {
   const { serviceAccount, credentialsFile, accessToken } = settings;
   const client = new Client({
     apiEndpoint: settings.endpoint,

@@ -10,11 +10,11 @@ const MAX_POOLED = 64;
 export async function openObjectStore(settings: BucketSettings, agents?: HttpAgents): Promise<ObjectStore> {
   switch (settings.kind) {
     case 's3':
-      return (await import('./s3.ts')).s3Storage(settings, agents);
+      return (await import('./s3.ts')).s3Store(settings, agents);
     case 'abs':
-      return (await import('./azure.ts')).azureStorage(settings);
+      return (await import('./azure.ts')).azureStore(settings);
     case 'gcs':
-      return (await import('./gcs.ts')).gcsStorage(settings);
+      return (await import('./gcs.ts')).gcsStore(settings);
   }
 }
 

@@ -29,7 +29,7 @@ export interface HttpAgents {
 }
 
 /** S3, or a service like it. Unless there is a proxy, it uses the connections of `shared` if that is given. */
-export function s3Storage(settings: S3Settings, shared?: HttpAgents): ObjectStore {
+export function s3Store(settings: S3Settings, shared?: HttpAgents): ObjectStore {
   const { bucket: Bucket, region, endpoint, keys, proxy } = settings;
   // The SDK would print its notice about Node versions into the JSON log.
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';

@@ -1,7 +1,7 @@
 import type { TargetTable } from '../../core/target-table.ts';
+import { ComparedTable, type Sides } from '../verify/compared-table.ts';
 import { examine } from '../verify/comparison.ts';
 import { checkpointOf } from '../verify/recheck.ts';
-import { ComparedTable, type Sides } from '../verify/subject.ts';
 import { isPaused, PAUSED, type VerifyOptions, verifyTable } from '../verify/verification.ts';
 import { type Remedy, refusal } from './replay.ts';
 

@@ -3,8 +3,8 @@ import { Cells, type Image } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
 import type { Observer } from '../../core/task.ts';
 import type { Binding } from '../../schema/binding.ts';
+import { type ComparedTable, isSameTable } from './compared-table.ts';
 import type { Identity } from './shape.ts';
-import { type ComparedTable, isSameTable } from './subject.ts';
 
 const EMPTY = Buffer.alloc(0);
 
@@ -62,7 +62,7 @@ export class ChangeWatcher implements Observer {
       const given = own.cell(column);
       const text = given === undefined ? other.cell(column) : given;
       if (text === undefined) this.#allChanged = true;
-      row[index] = shape.normalize(index, typeof text === 'string' ? binding.fit(column, text).text : text);
+      row[index] = shape.normalize(index, typeof text === 'string' ? binding.coerce(column, text).text : text);
     }
     const identity = shape.identity(row);
     if (this.#suspects.has(identity)) this.#changed.add(identity);

@@ -8,11 +8,11 @@ import { type Ask, daemonOf, withPipeline } from '../control/client.ts';
 import { openMapping, openSource } from '../open.ts';
 import { verifyAgainst } from './against.ts';
 import { Backlog } from './backlog.ts';
+import type { Sides } from './compared-table.ts';
 import type { TableReport } from './comparison.ts';
 import type { Findings } from './differences.ts';
 import { examinerOf, queryable, withSides, withWarehouse } from './open.ts';
 import { checkpointOf, recheck } from './recheck.ts';
-import type { Sides } from './subject.ts';
 import { type VerifyOptions, verify } from './verification.ts';
 
 /** The time that a running pipeline may take to apply a batch, on top of its interval. */

@@ -4,9 +4,9 @@ import { FirnError } from '../../core/error.ts';
 import { type Log, silentLog } from '../../core/log.ts';
 import type { Target } from '../../core/target.ts';
 import { dialectOf, openInspector, openMapping, openTarget } from '../open.ts';
+import type { Sides } from './compared-table.ts';
 import type { Examiner, Stream } from './recheck.ts';
 import type { Warehouse } from './stored-table.ts';
-import type { Sides } from './subject.ts';
 
 export function warehouseOf(settings: Settings, target: Target): Warehouse {
   return { target, dialect: dialectOf(settings), pieceBytes: Math.ceil(settings.pipeline.memory / 8) };

@@ -3,10 +3,10 @@ import type { State } from '../../core/event.ts';
 import type { Checkpoint, Target } from '../../core/target.ts';
 import type { Observer, Task } from '../../core/task.ts';
 import { ChangeWatcher } from './change-watcher.ts';
+import { ComparedTable, type ExpectedRow, type Sides } from './compared-table.ts';
 import { type Findings, SuspectRows } from './differences.ts';
 import { type Mismatch, Repair } from './repair.ts';
 import type { Identity } from './shape.ts';
-import { ComparedTable, type ExpectedRow, type Sides } from './subject.ts';
 
 export interface RecheckRequest {
   readonly targetTable: string;

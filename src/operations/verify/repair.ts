@@ -3,9 +3,9 @@ import type { Change, SourceEvent, Transaction } from '../../core/event.ts';
 import { type Cell, imageOf } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
 import type { Binding } from '../../schema/binding.ts';
+import type { ComparedTable, ExpectedRow } from './compared-table.ts';
 import type { Difference } from './differences.ts';
 import type { Row } from './shape.ts';
-import type { ComparedTable, ExpectedRow } from './subject.ts';
 
 export interface Mismatch {
   readonly difference: Difference;

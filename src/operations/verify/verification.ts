@@ -4,11 +4,11 @@ import { qualifiedName } from '../../core/table.ts';
 import { displayName, type TargetTable } from '../../core/target-table.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { Pauses, pauseName } from '../../transform/pauses.ts';
+import { ComparedTable, hasSource, type Sides } from './compared-table.ts';
 import { compare, reportOn, type TableReport } from './comparison.ts';
 import type { Findings } from './differences.ts';
 import { checkpointOf, type RecheckRequest } from './recheck.ts';
 import type { Row } from './shape.ts';
-import { ComparedTable, hasSource, type Sides } from './subject.ts';
 
 export interface Choices {
   /** As the user typed them. None: every table. */

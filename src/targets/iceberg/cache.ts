@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { isAlive } from '../../config/process.ts';
 import { mapConcurrent } from '../../core/concurrency.ts';
 import { asScratchError } from '../../core/error.ts';
-import { damaged, LANES } from './failure.ts';
+import { damaged, REQUESTS_AT_ONCE } from './failure.ts';
 import type { TableFile } from './manifest.ts';
 import type { TableStorage } from './storage.ts';
 
@@ -63,7 +63,7 @@ export class FileCache {
 
   /** Uploads the drafts among `files`. */
   async upload(storage: TableStorage, files: readonly TableFile[]): Promise<void> {
-    await mapConcurrent(files, LANES, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
+    await mapConcurrent(files, REQUESTS_AT_ONCE, async ({ file_path: uri, file_size_in_bytes: bytes }) => {
       const path = this.#drafts.get(uri);
       if (!path) return;
       await storage.write(uri, path);
@@ -74,7 +74,7 @@ export class FileCache {
 
   /** Downloads what is not cached. The paths are valid until the next `trim`. `examine` checks each download first. */
   fetch(storage: TableStorage, files: readonly TableFile[], examine: (path: string, file: TableFile) => Promise<void>) {
-    return mapConcurrent(files, LANES, async (file) => {
+    return mapConcurrent(files, REQUESTS_AT_ONCE, async (file) => {
       const { file_path: uri, file_size_in_bytes: bytes } = file;
       const [draft, cached] = [this.#drafts.get(uri), this.#cached.get(uri)];
       if (draft) return draft;

@@ -7,7 +7,7 @@ import { displayName, type TableName } from '../../core/target-table.ts';
 import { ObjectStorePool } from '../../storage/open.ts';
 import { AvroReader } from './avro.ts';
 import { icebergError } from './errors.ts';
-import { LANES } from './failure.ts';
+import { REQUESTS_AT_ONCE } from './failure.ts';
 import { CONFIG, LOADED_TABLE, type LoadedTable, type Schema, type Update } from './metadata.ts';
 import { type Answer, Rest } from './rest.ts';
 import type { CatalogProperties, CatalogSettings } from './settings.ts';
@@ -118,7 +118,7 @@ export class Catalog {
     if (!answer) return null;
     if (isConflict(answer)) {
       const [first, ...others] = await pMap(parts, ({ table, version }) => this.#loadIfCommitted(table, version), {
-        concurrency: LANES,
+        concurrency: REQUESTS_AT_ONCE,
       });
       if (!first && !others.some(Boolean)) return null;
       // Loaded again, since a commit that is still under way may have reached the first only after the look at it.

@@ -2,9 +2,9 @@ import type { TableName } from '../../core/target-table.ts';
 import { all, list } from '../../sql/plan/table-sql.ts';
 import { fileFromText, fileToText, type TableFile } from './manifest.ts';
 import { Scan } from './scan.ts';
+import { aliases, type ScratchSession } from './scratch.ts';
 import type { Edit } from './snapshot.ts';
 import type { Column, IcebergTable } from './table.ts';
-import { aliases, type Bench } from './workshop.ts';
 import { writeDeletes } from './writer.ts';
 
 /**
@@ -59,10 +59,10 @@ export function paired(rows: string, others: string, columns: readonly Column[],
 }
 
 /** Writes a local position delete file for some rows of a scan. */
-export async function deletesOf(bench: Bench, scan: Scan, rows: string): Promise<TableFile[]> {
+export async function deletesOf(db: ScratchSession, scan: Scan, rows: string): Promise<TableFile[]> {
   if (scan.files.data.length === 0) return [];
   const positions = `(SELECT f.file_path, r.pos FROM ${rows} AS r JOIN ${scan.paths()} AS f USING (file))`;
-  const file = await writeDeletes(bench, scan.table, positions);
+  const file = await writeDeletes(db, scan.table, positions);
   return file ? [file] : [];
 }
 
@@ -74,7 +74,7 @@ export async function deletesOf(bench: Bench, scan: Scan, rows: string): Promise
  * that the change adds. `displaces` says that there are such rows.
  */
 export async function rebase(
-  bench: Bench,
+  db: ScratchSession,
   change: Change,
   table: IcebergTable,
 ): Promise<{ change: Change; isWhole: boolean; displaces: boolean }> {
@@ -84,22 +84,22 @@ export async function rebase(
   const adds = hasKey && change.isUnique && !change.clears ? change.adds : [];
   if (change.base === table.version || change.victims.length + adds.length === 0)
     return { change: moved, isWhole: true, displaces: false };
-  const scan = await Scan.of(bench, table);
+  const scan = await Scan.of(db, table);
   const identity = hasKey ? key : table.columns;
   const keep = async (files: readonly TableFile[], columns: readonly Column[]) =>
-    bench.keep(`SELECT ${aliases(columns)} FROM ${files.length > 0 ? await scan.parquet(files) : scan.none}`);
+    db.materialize(`SELECT ${aliases(columns)} FROM ${files.length > 0 ? await scan.parquet(files) : scan.none}`);
   const [victims, added] = [await keep(change.victims, table.columns), await keep(adds, identity)];
-  const keys = await bench.keep(`SELECT ${aliases(identity)} FROM ${victims} UNION ALL SELECT * FROM ${added}`);
-  const candidates = await bench.keep(`SELECT * FROM ${scan.none}`);
+  const keys = await db.materialize(`SELECT ${aliases(identity)} FROM ${victims} UNION ALL SELECT * FROM ${added}`);
+  const candidates = await db.materialize(`SELECT * FROM ${scan.none}`);
   await scan.gather(candidates, { keys, columns: identity });
-  let found = await bench.keep(paired(candidates, victims, table.columns, 'with'));
-  const isWhole = (await bench.count(found)) === (await bench.count(victims));
-  if (!isWhole) found = await bench.keep(paired(candidates, victims, identity, 'with'));
+  let found = await db.materialize(paired(candidates, victims, table.columns, 'with'));
+  const isWhole = (await db.count(found)) === (await db.count(victims));
+  if (!isWhole) found = await db.materialize(paired(candidates, victims, identity, 'with'));
 
   const on = all(identity.map(({ alias }) => `r.${alias} IS NOT DISTINCT FROM k.${alias}`));
-  const colliding = await bench.keep(
+  const colliding = await db.materialize(
     `SELECT r.* FROM ${candidates} AS r SEMI JOIN ${added} AS k ON ${on} ANTI JOIN ${found} AS f ON r.file = f.file AND r.pos = f.pos`,
   );
-  const deletes = await deletesOf(bench, scan, `(SELECT * FROM ${found} UNION ALL SELECT * FROM ${colliding})`);
-  return { change: { ...moved, deletes }, isWhole, displaces: (await bench.count(colliding)) > 0 };
+  const deletes = await deletesOf(db, scan, `(SELECT * FROM ${found} UNION ALL SELECT * FROM ${colliding})`);
+  return { change: { ...moved, deletes }, isWhole, displaces: (await db.count(colliding)) > 0 };
 }

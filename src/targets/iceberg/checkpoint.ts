@@ -16,11 +16,11 @@ import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { createTable } from './evolution.ts';
 import type { IcebergOptions } from './options.ts';
 import { Scan } from './scan.ts';
+import type { ScratchSession } from './scratch.ts';
 import type { Proposal } from './snapshot.ts';
 import type { IcebergTable } from './table.ts';
 import { catalogName, identifierOf } from './types.ts';
 import { Uploads } from './uploads.ts';
-import type { Bench } from './workshop.ts';
 import { writeData } from './writer.ts';
 
 /** A property of the checkpoint's table: the id of the last batch that is known to be in all of its tables. */
@@ -88,48 +88,48 @@ export class IcebergCheckpoint {
   }
 
   /** Null before the first claim. */
-  async peek(bench: Bench): Promise<StoredCheckpoint | null> {
+  async peek(db: ScratchSession): Promise<StoredCheckpoint | null> {
     const table = await this.#catalog.load(this.name);
-    return table && this.#read(bench, table);
+    return table && this.#read(db, table);
   }
 
-  async claim(bench: Bench): Promise<StoredCheckpoint> {
+  async claim(db: ScratchSession): Promise<StoredCheckpoint> {
     const text = this.#own.dialect.rules.typeFor({ kind: 'json' });
     const columns = [...this.columnsOf('CHECKPOINT'), ...JSON_COLUMNS.map((name) => ({ name, type: text }))];
     const takeover = new Takeover(this.#held?.row.epoch);
     await retryOnConflict(async () => {
       const table = await createTable(this.#catalog, this.name, columns);
-      const found = (await this.#read(bench, table)) ?? UNCLAIMED;
+      const found = (await this.#read(db, table)) ?? UNCLAIMED;
       // Only now, as a later format is refused before anything is written.
       await createTable(this.#catalog, this.#own.name('REJECTS'), this.columnsOf('REJECTS'));
       takeover.assertAllowed({ isOurs: found.owner === this.#owner, epoch: found.epoch }, displayName(this.name));
       const claimed = { ...found, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) };
-      await this.#commit(bench, (uploads) => this.#propose(bench, uploads, table, claimed));
+      await this.#commit(db, (uploads) => this.#propose(db, uploads, table, claimed));
     });
     return this.current;
   }
 
   /** The table as it is now. Throws unless its row is as this process left it. */
-  async assertHeld(bench: Bench): Promise<IcebergTable> {
+  async assertHeld(db: ScratchSession): Promise<IcebergTable> {
     const table = await this.#catalog.load(this.name);
     if (!table) throw checkpointMovedError();
     if (table.version === this.table.version) return table;
     // A compactor makes a new snapshot of the same row.
-    const found = await this.#read(bench, table);
+    const found = await this.#read(db, table);
     if (found && isSameCommit(found, this.current)) return table;
     throw checkpointMovedError();
   }
 
   /** Any batch that was pending must have been settled. */
-  advance(bench: Bench, update: CheckpointUpdate): Promise<void> {
-    return retryOnConflict(() => this.#commit(bench, (uploads) => this.propose(bench, uploads, update)));
+  advance(db: ScratchSession, update: CheckpointUpdate): Promise<void> {
+    return retryOnConflict(() => this.#commit(db, (uploads) => this.propose(db, uploads, update)));
   }
 
   /** For a commit that the caller makes. `accept` must follow if that succeeds. */
-  async propose(bench: Bench, uploads: Uploads, update: CheckpointUpdate): Promise<CheckpointProposal> {
-    const table = await this.assertHeld(bench);
+  async propose(db: ScratchSession, uploads: Uploads, update: CheckpointUpdate): Promise<CheckpointProposal> {
+    const table = await this.assertHeld(db);
     const state = withChanges(this.current.state, update.state ?? new Map());
-    return this.#propose(bench, uploads, table, { ...this.current, pending: null, ...update, state });
+    return this.#propose(db, uploads, table, { ...this.current, pending: null, ...update, state });
   }
 
   /** `table` may have been loaded after a successor's commit, so the snapshot that is held is the proposal's own. */
@@ -169,8 +169,8 @@ export class IcebergCheckpoint {
     await this.#catalog.commit(this.table, { requirements, updates });
   }
 
-  async #commit(bench: Bench, propose: (uploads: Uploads) => Promise<CheckpointProposal>): Promise<void> {
-    const isCommitted = await Uploads.during(bench.cache, async (uploads) => {
+  async #commit(db: ScratchSession, propose: (uploads: Uploads) => Promise<CheckpointProposal>): Promise<void> {
+    const isCommitted = await Uploads.during(db.cache, async (uploads) => {
       const proposal = await propose(uploads);
       const table = await uploads.send(proposal.uris, () => this.#catalog.commit(proposal.table, proposal));
       if (table) this.accept(proposal, table);
@@ -180,7 +180,7 @@ export class IcebergCheckpoint {
   }
 
   async #propose(
-    bench: Bench,
+    db: ScratchSession,
     uploads: Uploads,
     table: IcebergTable,
     given: StoredCheckpoint,
@@ -203,20 +203,20 @@ export class IcebergCheckpoint {
     const casts = table.columns.map(
       ({ name, type, alias }) => `CAST(${values[name] ?? 'NULL'} AS ${type.sql}) AS ${alias}`,
     );
-    const adds = await writeData(bench, table, await bench.keep(`SELECT ${list(casts)}`), []);
+    const adds = await writeData(db, table, await db.materialize(`SELECT ${list(casts)}`), []);
     const proposal = await uploads.propose(table, { adds, removes: 'all' }, this.#options.clock.now());
-    await bench.cache.forget(adds);
+    await db.cache.forget(adds);
     return { ...proposal, row: next };
   }
 
-  async #read(bench: Bench, table: IcebergTable): Promise<StoredCheckpoint | null> {
+  async #read(db: ScratchSession, table: IcebergTable): Promise<StoredCheckpoint | null> {
     if (!table.snapshot) return null;
-    const scan = await Scan.of(bench, table);
+    const scan = await Scan.of(db, table);
     const values = table.columns.map(
       ({ name, type, alias }) => `${type.kind === 'timestamptz' ? `epoch_us(${alias})` : alias} AS ${quote(name)}`,
     );
-    const [row, ...others] = recordsOf(await bench.run(`SELECT ${list(values)} FROM ${await scan.live()}`));
-    await bench.cache.forget(scan.files.data);
+    const [row, ...others] = recordsOf(await db.run(`SELECT ${list(values)} FROM ${await scan.live()}`));
+    await db.cache.forget(scan.files.data);
     if (row) assertReadable(Number(row.format_version));
     if (!row || others.length > 0) throw this.damaged(`has ${others.length + (row ? 1 : 0)} rows`);
     const time = (text: string | null | undefined) => (text ? Number(text) : null);

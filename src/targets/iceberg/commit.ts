@@ -6,13 +6,13 @@ import { type Change, changeFrom, editOf, rebase, storedChange } from './change.
 import type { CheckpointUpdate, IcebergCheckpoint, StoredCheckpoint } from './checkpoint.ts';
 import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { icebergError } from './errors.ts';
-import { contended, LANES } from './failure.ts';
+import { contended, REQUESTS_AT_ONCE } from './failure.ts';
 import type { IcebergOptions } from './options.ts';
 import { Scan } from './scan.ts';
+import type { ScratchSession } from './scratch.ts';
 import { nextSequence, type Proposal } from './snapshot.ts';
 import type { IcebergTable } from './table.ts';
 import { Uploads } from './uploads.ts';
-import type { Bench } from './workshop.ts';
 
 /** A change, and its table at the snapshot that the change is based on. */
 export interface TableCommit {
@@ -43,21 +43,21 @@ export class Committer {
 
   /** Returns the tables as they are afterwards. */
   async commit(
-    bench: Bench,
+    db: ScratchSession,
     batch: string,
     given: readonly TableCommit[],
     update: CheckpointUpdate,
   ): Promise<IcebergTable[]> {
     const [first] = given;
     if (!first) {
-      await this.#checkpoint.advance(bench, update);
+      await this.#checkpoint.advance(db, update);
       return [];
     }
     let parts = given;
-    return Uploads.during(bench.cache, (uploads) =>
+    return Uploads.during(db.cache, (uploads) =>
       retryOnConflict(async () => {
-        parts = await this.#refresh(bench, parts);
-        const tables = await this.#attempt(bench, uploads, batch, parts, update);
+        parts = await this.#refresh(db, parts);
+        const tables = await this.#attempt(db, uploads, batch, parts, update);
         if (!tables) throw new CommitConflict(first.table.name);
         return tables;
       }),
@@ -65,23 +65,23 @@ export class Committer {
   }
 
   /** Finishes the batch that the checkpoint lists, if it lists one. */
-  async recover(bench: Bench): Promise<void> {
+  async recover(db: ScratchSession): Promise<void> {
     const { pending } = this.#checkpoint.current;
     if (!pending) return;
-    const parts = await this.#outstanding(bench, pending.batch, pending.changes.map(changeFrom));
+    const parts = await this.#outstanding(db, pending.batch, pending.changes.map(changeFrom));
     for (const { change, table } of parts) {
       // A tool that removes orphan files may have removed the batch's files, so read them first.
-      const scan = await Scan.of(bench, table);
+      const scan = await Scan.of(db, table);
       for await (const files of scan.groups([...change.adds, ...change.deletes])) await scan.parquet(files);
     }
-    await Uploads.during(bench.cache, (uploads) => this.#settle(bench, uploads, pending.batch, parts));
+    await Uploads.during(db.cache, (uploads) => this.#settle(db, uploads, pending.batch, parts));
   }
 
   /** The checkpoint's table can be rolled back by itself, and the changes since would then be applied twice. */
-  async refuseAhead(bench: Bench, table: IcebergTable, next: number): Promise<void> {
+  async refuseAhead(db: ScratchSession, table: IcebergTable, next: number): Promise<void> {
     const { number } = this.#markerOf(table);
     if (number < next) return;
-    await this.#checkpoint.assertHeld(bench);
+    await this.#checkpoint.assertHeld(db);
     throw this.#checkpoint.damaged(`is behind ${displayName(table.name)}, which has batch ${number}`);
   }
 
@@ -95,18 +95,18 @@ export class Committer {
 
   /** Null if the catalog changed nothing. */
   async #attempt(
-    bench: Bench,
+    db: ScratchSession,
     uploads: Uploads,
     batch: string,
     parts: readonly TableCommit[],
     update: CheckpointUpdate,
   ) {
     const filesOf = ({ change }: TableCommit) => [...change.adds, ...change.deletes, ...change.victims];
-    await mapConcurrent(parts, LANES, (part) => uploads.add(part.table, filesOf(part)));
+    await mapConcurrent(parts, REQUESTS_AT_ONCE, (part) => uploads.add(part.table, filesOf(part)));
     const pending = { batch, changes: parts.map(({ change }) => storedChange(change)) };
-    const own = await this.#checkpoint.propose(bench, uploads, { ...update, pending });
+    const own = await this.#checkpoint.propose(db, uploads, { ...update, pending });
     const together = this.#catalog.mayTransact;
-    const proposals = await mapConcurrent(together ? parts : [], LANES, (part) =>
+    const proposals = await mapConcurrent(together ? parts : [], REQUESTS_AT_ONCE, (part) =>
       this.#propose(uploads, part, batch, own.row),
     );
     const listed = parts.flatMap(filesOf).map((file) => file.file_path);
@@ -119,17 +119,17 @@ export class Committer {
     const [checkpoint, ...tables] = outcome;
     this.#checkpoint.accept(own, checkpoint as IcebergTable);
     this.#logMode(together);
-    if (!together) return this.#settle(bench, uploads, batch, parts);
+    if (!together) return this.#settle(db, uploads, batch, parts);
 
     const done = tables.filter((table, at) => table.has(proposals[at]?.version));
     const isDone = ({ change }: TableCommit) => done.some(({ uuid }) => uuid === change.uuid);
-    await mapConcurrent(parts.filter(isDone), LANES, (part) => removeVictimFiles(bench, part));
+    await mapConcurrent(parts.filter(isDone), REQUESTS_AT_ONCE, (part) => removeVictimFiles(db, part));
     const left = await this.#outstanding(
-      bench,
+      db,
       batch,
       parts.flatMap((part) => (isDone(part) ? [] : part.change)),
     );
-    return [...done, ...(await this.#settle(bench, uploads, batch, left))];
+    return [...done, ...(await this.#settle(db, uploads, batch, left))];
   }
 
   #logMode(together: boolean): void {
@@ -145,19 +145,24 @@ export class Committer {
    * Commits each change to its table, after the checkpoint has committed. The tables of `parts` must have been loaded
    * before this process was last seen to hold the checkpoint.
    */
-  async #settle(bench: Bench, uploads: Uploads, batch: string, parts: readonly TableCommit[]): Promise<IcebergTable[]> {
+  async #settle(
+    db: ScratchSession,
+    uploads: Uploads,
+    batch: string,
+    parts: readonly TableCommit[],
+  ): Promise<IcebergTable[]> {
     const done: IcebergTable[] = [];
     let left = parts;
     await retryOnConflict(async () => {
-      const refused = await mapConcurrent(left, LANES, async (part) => {
+      const refused = await mapConcurrent(left, REQUESTS_AT_ONCE, async (part) => {
         const proposal = await this.#propose(uploads, part, batch, this.#checkpoint.current);
         const table = await uploads.send(proposal.uris, () => this.#catalog.commit(part.table, proposal));
         if (!table) return [part.change];
         done.push(table);
-        await removeVictimFiles(bench, part);
+        await removeVictimFiles(db, part);
         return [];
       });
-      left = await this.#outstanding(bench, batch, refused.flat());
+      left = await this.#outstanding(db, batch, refused.flat());
       if (left[0]) throw new CommitConflict(left[0].table.name);
     });
     await this.#checkpoint.settled(batch);
@@ -165,14 +170,14 @@ export class Committer {
   }
 
   /** Before the commit. If another writer has changed rows that the batch read, the batch has to be made again. */
-  async #refresh(bench: Bench, parts: readonly TableCommit[]): Promise<TableCommit[]> {
-    const tables = await mapConcurrent(parts, LANES, ({ table }) => this.#catalog.existing(table.name));
+  async #refresh(db: ScratchSession, parts: readonly TableCommit[]): Promise<TableCommit[]> {
+    const tables = await mapConcurrent(parts, REQUESTS_AT_ONCE, ({ table }) => this.#catalog.existing(table.name));
     const fresh = [];
     for (const [at, part] of parts.entries()) {
       const table = tables[at] as IcebergTable;
       if (table.uuid !== part.change.uuid) throw vanished(part.change);
       this.refuseRolledBack(table);
-      fresh.push({ ...(await rebase(bench, part.change, table)), table });
+      fresh.push({ ...(await rebase(db, part.change, table)), table });
     }
     const changed = fresh.find(({ isWhole }) => !isWhole);
     // Made again, it would add keys that are known to be new without looking for them.
@@ -182,22 +187,22 @@ export class Committer {
   }
 
   /** After the commit: the changes that their tables still lack. */
-  async #outstanding(bench: Bench, batch: string, changes: readonly Change[]): Promise<TableCommit[]> {
+  async #outstanding(db: ScratchSession, batch: string, changes: readonly Change[]): Promise<TableCommit[]> {
     if (changes.length === 0) return [];
-    const tables = await mapConcurrent(changes, LANES, (change) => this.#catalog.load(change.table));
+    const tables = await mapConcurrent(changes, REQUESTS_AT_ONCE, (change) => this.#catalog.load(change.table));
     // In this order. A successor's later batch would replace the marker, and make this one look missing.
-    await this.#checkpoint.assertHeld(bench);
+    await this.#checkpoint.assertHeld(db);
     const parts: TableCommit[] = [];
     for (const [at, given] of changes.entries()) {
       const table = tables[at];
       if (table?.uuid !== given.uuid) throw vanished(given, 'Restore it. Or run firn teardown, and start again.');
       this.refuseRolledBack(table);
       if (this.#markerOf(table).batch === batch) {
-        await removeVictimFiles(bench, { change: given, table });
+        await removeVictimFiles(db, { change: given, table });
         continue;
       }
-      await this.refuseAhead(bench, table, this.#checkpoint.current.batches);
-      const { change, isWhole, displaces } = await rebase(bench, given, table);
+      await this.refuseAhead(db, table, this.#checkpoint.current.batches);
+      const { change, isWhole, displaces } = await rebase(db, given, table);
       if (!isWhole || displaces) this.#warnOverruled(table);
       parts.push({ change, table });
     }
@@ -234,9 +239,9 @@ export class Committer {
 }
 
 /** Removes the files that list the change's old rows, which are not needed once its table has the change. */
-async function removeVictimFiles(bench: Bench, { change, table }: TableCommit): Promise<void> {
+async function removeVictimFiles(db: ScratchSession, { change, table }: TableCommit): Promise<void> {
   await table.storage.remove(change.victims.map((file) => file.file_path));
-  await bench.cache.forget(change.victims);
+  await db.cache.forget(change.victims);
 }
 
 const vanished = ({ table }: Change, fix?: string) =>

@@ -1,9 +1,9 @@
 import type { Catalog } from './catalog.ts';
 import { bytesIn, rowsIn, type TableFile } from './manifest.ts';
 import { Scan } from './scan.ts';
+import type { ScratchSession } from './scratch.ts';
 import type { Files, IcebergTable } from './table.ts';
 import { Uploads } from './uploads.ts';
-import type { Bench } from './workshop.ts';
 import { FILE_BYTES, FILE_ROWS, writeData, writeDeletes } from './writer.ts';
 
 /** A table may have this many small data files, and as many delete files. */
@@ -38,14 +38,14 @@ export function toMerge(files: readonly TableFile[]): TableFile[] {
  */
 export async function compact(
   catalog: Catalog,
-  bench: Bench,
+  db: ScratchSession,
   table: IcebergTable,
   key: readonly string[],
   now: () => number,
 ): Promise<IcebergTable> {
-  const scan = await Scan.of(bench, table);
+  const scan = await Scan.of(db, table);
   const { deletes } = scan.files;
-  const counts = await countDeletes(bench, scan);
+  const counts = await countDeletes(db, scan);
   const groups = dataFilesToRewrite(scan.files, counts);
   const rewritten = new Set(groups.flat());
   if (rewritten.size === 0 && deletes.length <= MAX_SMALL_FILES) return table;
@@ -53,27 +53,27 @@ export async function compact(
   const folded = deleteFilesToMerge(deletes, staying, counts);
 
   const order = key.flatMap((name) => table.columns.filter((column) => column.name === name));
-  return Uploads.during(bench.cache, async (uploads) => {
+  return Uploads.during(db.cache, async (uploads) => {
     const adds: TableFile[] = [];
     for (const group of groups) {
-      await bench.cache.trim([...group, ...deletes]);
-      const rows = await bench.keep(`SELECT * FROM ${await scan.live(group)}`);
-      const share = (await bench.count(rows)) / rowsIn(group);
-      const written = await writeData(bench, table, rows, order, bytesIn(group) * share);
-      await bench.drop(rows);
+      await db.cache.trim([...group, ...deletes]);
+      const rows = await db.materialize(`SELECT * FROM ${await scan.live(group)}`);
+      const share = (await db.count(rows)) / rowsIn(group);
+      const written = await writeData(db, table, rows, order, bytesIn(group) * share);
+      await db.drop(rows);
       await uploads.add(table, written);
       adds.push(...written);
     }
     if (folded.length > 0 && staying.length > 0) {
       const positions = `(SELECT file_path, pos FROM ${await scan.positions(folded)} AS d SEMI JOIN ${scan.paths(staying)} AS f USING (file_path))`;
-      const file = await writeDeletes(bench, table, positions);
+      const file = await writeDeletes(db, table, positions);
       if (file) adds.push(file);
     }
 
     const removes = [...rewritten, ...folded];
     const proposal = await uploads.propose(table, { adds, removes, replaces: true }, now());
     const next = await uploads.send(proposal.uris, () => catalog.commit(table, proposal));
-    if (next) await bench.cache.forget(removes);
+    if (next) await db.cache.forget(removes);
     return next ?? table;
   });
 }
@@ -112,9 +112,9 @@ function deleteFilesToMerge(
   return [...new Set([...stale, ...toMerge(deletes)])];
 }
 
-async function countDeletes(bench: Bench, scan: Scan): Promise<DeleteCount[]> {
+async function countDeletes(db: ScratchSession, scan: Scan): Promise<DeleteCount[]> {
   if (scan.files.deletes.length === 0) return [];
   const positions = await scan.positions(scan.files.deletes);
-  const { rows } = await bench.run(`SELECT origin, file_path, COUNT(*) FROM ${positions} GROUP BY ALL`);
+  const { rows } = await db.run(`SELECT origin, file_path, COUNT(*) FROM ${positions} GROUP BY ALL`);
   return rows.map(([origin, path, count]) => ({ origin: Number(origin), path: path ?? '', count: Number(count) }));
 }

@@ -9,11 +9,11 @@ import { unfit } from './failure.ts';
 import { statisticOf, type TableFile } from './manifest.ts';
 import type { Field, Schema, Update } from './metadata.ts';
 import { Scan } from './scan.ts';
+import type { ScratchSession } from './scratch.ts';
 import { isUnchanged } from './snapshot.ts';
 import { CONSTANT, DEFAULT_PROPERTY, type IcebergTable } from './table.ts';
 import { catalogName, fieldTypeOf, promotes } from './types.ts';
 import { Uploads } from './uploads.ts';
-import type { Bench } from './workshop.ts';
 import { writeData } from './writer.ts';
 
 type NewColumn = TargetColumn & { readonly required?: boolean };
@@ -47,13 +47,13 @@ export function createTable(
 /** Runs DDL on Iceberg tables. Each step can be repeated, and is one commit, except for a rename that has to copy. */
 export class Evolution {
   readonly #catalog: Catalog;
-  readonly #bench: Bench;
+  readonly #db: ScratchSession;
   readonly #now: () => number;
   readonly #checkpoint: IcebergCheckpoint;
 
-  constructor(catalog: Catalog, bench: Bench, now: () => number, checkpoint: IcebergCheckpoint) {
+  constructor(catalog: Catalog, db: ScratchSession, now: () => number, checkpoint: IcebergCheckpoint) {
     this.#catalog = catalog;
-    this.#bench = bench;
+    this.#db = db;
     this.#now = now;
     this.#checkpoint = checkpoint;
   }
@@ -81,7 +81,7 @@ export class Evolution {
 
   /** Called between reading a table and changing it, so that a process that has been taken over changes nothing. */
   async #assertHeld(): Promise<void> {
-    await this.#checkpoint.assertHeld(this.#bench);
+    await this.#checkpoint.assertHeld(this.#db);
   }
 
   async #rename(table: IcebergTable, to: TableName): Promise<boolean> {
@@ -89,7 +89,7 @@ export class Evolution {
     if (catalogName(table.name) === catalogName(to)) return true;
     if (await this.#catalog.rename(table.name, to)) return this.#checkpoint.renamed(table).then(() => true);
     const copy = await createTable(this.#catalog, to, table.columns, table.describe().primaryKey);
-    const filled = await Uploads.during(this.#bench.cache, async (uploads) => {
+    const filled = await Uploads.during(this.#db.cache, async (uploads) => {
       const adds = await this.#rewrite(uploads, table, copy, []);
       await this.#assertHeld();
       const proposal = await uploads.propose(copy, { adds, removes: 'all' }, this.#now());
@@ -132,8 +132,8 @@ export class Evolution {
     if (!plan.rewrites || !table.snapshot) return (await this.#catalog.commit(table, update)) !== null;
 
     const next = table.with({ schemas: [schema], 'current-schema-id': schema['schema-id'] });
-    return Uploads.during(this.#bench.cache, async (uploads) => {
-      const adds = await this.#rewrite(uploads, table, next, explainDdl(this.#bench.engine.dialect, [step]));
+    return Uploads.during(this.#db.cache, async (uploads) => {
+      const adds = await this.#rewrite(uploads, table, next, explainDdl(this.#db.engine.dialect, [step]));
       const { updates, version, uris } = await uploads.propose(next, { adds, removes: 'all' }, this.#now());
       const both = { ...update, updates: [...update.updates, ...updates], version };
       return (await uploads.send(uris, () => this.#catalog.commit(table, both))) !== null;
@@ -147,8 +147,8 @@ export class Evolution {
     to: IcebergTable,
     statements: readonly string[],
   ): Promise<TableFile[]> {
-    const bench = this.#bench;
-    const scan = await Scan.of(bench, from);
+    const db = this.#db;
+    const scan = await Scan.of(db, from);
     const targetTable = storedTargetTables(this.#checkpoint.current.state).find(
       ({ name }) => catalogName(name) === catalogName(to.name),
     );
@@ -158,15 +158,15 @@ export class Evolution {
     for await (const group of scan.groups(scan.files.data)) {
       // File by file, so that each keeps its narrow range of keys.
       for (const file of group) {
-        await bench.createLocalCopy(from, await scan.live([file]));
-        for (const sql of statements) await bench.run(sql);
+        await db.createLocalCopy(from, await scan.live([file]));
+        for (const sql of statements) await db.run(sql);
         // The stored definition may be ahead of this step or behind it. So text columns that have bounds count as key
         // columns too, since only those get bounds.
         const bounded = from.columns.filter(({ id, type }) => 'maxBytes' in type && statisticOf(file.lower_bounds, id));
         const key = [
           ...new Set([...known, ...to.columns.filter(({ name }) => bounded.some((column) => column.name === name))]),
         ];
-        const written = await writeData(bench, to, bench.rowsOf({ name: from.name, columns: to.columns }), key);
+        const written = await writeData(db, to, db.rowsOf({ name: from.name, columns: to.columns }), key);
         await uploads.add(to, written);
         adds.push(...written);
       }

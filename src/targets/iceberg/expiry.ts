@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import type { Catalog } from './catalog.ts';
-import { LANES } from './failure.ts';
+import { REQUESTS_AT_ONCE } from './failure.ts';
 import type { Snapshot } from './metadata.ts';
 import { isUnchanged } from './snapshot.ts';
 import type { IcebergTable } from './table.ts';
@@ -55,6 +55,6 @@ async function filesOf(table: IcebergTable, snapshots: readonly Snapshot[]): Pro
     for (const manifest of manifests) uris.add(manifest.manifest_path);
     for (const entry of entries) uris.add(entry.data_file.file_path);
   };
-  await pMap(snapshots, collect, { concurrency: LANES });
+  await pMap(snapshots, collect, { concurrency: REQUESTS_AT_ONCE });
   return uris;
 }

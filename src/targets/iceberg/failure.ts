@@ -4,7 +4,7 @@ import { displayName, type TableName } from '../../core/target-table.ts';
 import { icebergError } from './errors.ts';
 
 /** How many requests to the catalog or the storage are under way at once. */
-export const LANES = 8;
+export const REQUESTS_AT_ONCE = 8;
 /** How often a commit is made anew after another writer has got in first. */
 export const ATTEMPTS = 6;
 

@@ -3,8 +3,8 @@ import { all, list } from '../../sql/plan/table-sql.ts';
 import { orderOf } from './bounds.ts';
 import { damaged, unfit } from './failure.ts';
 import { DATA, statisticOf, type TableFile } from './manifest.ts';
+import { aliases, type ScratchSession } from './scratch.ts';
 import type { Column, Files, IcebergTable } from './table.ts';
-import { aliases, type Bench } from './workshop.ts';
 
 /** Data files are read this many bytes at a time, so that the local disk need not hold a whole table. */
 const GROUP_BYTES = 256 * 2 ** 20;
@@ -18,15 +18,15 @@ const PRUNING_COLUMNS = 3;
 export class Scan {
   readonly table: IcebergTable;
   readonly files: Files;
-  readonly #bench: Bench;
+  readonly #db: ScratchSession;
   readonly #indexes: ReadonlyMap<TableFile, number>;
 
-  static async of(bench: Bench, table: IcebergTable): Promise<Scan> {
-    return new Scan(bench, table, await table.files());
+  static async of(db: ScratchSession, table: IcebergTable): Promise<Scan> {
+    return new Scan(db, table, await table.files());
   }
 
-  private constructor(bench: Bench, table: IcebergTable, files: Files) {
-    this.#bench = bench;
+  private constructor(db: ScratchSession, table: IcebergTable, files: Files) {
+    this.#db = db;
     this.table = table;
     this.files = files;
     this.#indexes = new Map(files.data.map((file, index) => [file, index]));
@@ -61,7 +61,7 @@ export class Scan {
         group.push(data[at] as TableFile);
         bytes += data[at]?.file_size_in_bytes ?? 0;
       }
-      await this.#bench.cache.trim([...group, ...this.files.deletes]);
+      await this.#db.cache.trim([...group, ...this.files.deletes]);
       yield group;
     }
   }
@@ -74,13 +74,13 @@ export class Scan {
     const data = wanted ? await this.#overlapping(wanted.keys, wanted.columns) : this.files.data;
     for await (const group of this.groups(data)) {
       const found = `${await this.live(group, narrow)} AS n ANTI JOIN ${into} AS h ON n.file = h.file AND n.pos = h.pos`;
-      await this.#bench.run(`INSERT INTO ${into} SELECT n.* FROM ${found}`);
+      await this.#db.run(`INSERT INTO ${into} SELECT n.* FROM ${found}`);
     }
   }
 
   /** `file` and `file_path` of data files, of which there must be one. */
   paths(data: readonly TableFile[] = this.files.data): string {
-    const rows = data.map((file) => `(${this.#indexes.get(file)}, ${this.#bench.text(file.file_path)})`);
+    const rows = data.map((file) => `(${this.#indexes.get(file)}, ${this.#db.text(file.file_path)})`);
     return `(SELECT * FROM (VALUES ${list(rows)}) AS v (file, file_path))`;
   }
 
@@ -99,14 +99,14 @@ export class Scan {
   }
 
   async #local(files: readonly TableFile[]): Promise<string> {
-    const paths = await this.#bench.cache.fetch(this.table.storage, files, (path, file) => this.#validate(path, file));
-    return `[${list(paths.map((path) => patternOf(this.#bench, path)))}]`;
+    const paths = await this.#db.cache.fetch(this.table.storage, files, (path, file) => this.#validate(path, file));
+    return `[${list(paths.map((path) => patternOf(this.#db, path)))}]`;
   }
 
   /** DuckDB would read a file with no column ids as all NULLs. */
   async #validate(path: string, { file_path: uri, content, record_count: count }: TableFile): Promise<void> {
-    const file = patternOf(this.#bench, path);
-    const { rows } = await this.#bench
+    const file = patternOf(this.#db, path);
+    const { rows } = await this.#db
       .run(`SELECT (SELECT COUNT(field_id) FROM parquet_schema(${file})), num_rows FROM parquet_file_metadata(${file})`)
       .catch((error) => Promise.reject(damaged(uri, `cannot be read: ${messageOf(error)}`)));
     const [ids, found] = (rows[0] ?? []).map(Number);
@@ -126,7 +126,7 @@ export class Scan {
       });
       if (bounded.length === 0) continue;
       // The least key that is not below a file's range tells whether any is in it. Bounds say nothing of NULLs.
-      const { rows } = await this.#bench.run(
+      const { rows } = await this.#db.run(
         [
           `SELECT b.i FROM (VALUES ${list(bounded)}) AS b (i, low, high)`,
           `ASOF LEFT JOIN (SELECT ${order.of(alias)} AS k FROM ${keys}) AS k ON b.low <= k.k`,
@@ -141,4 +141,4 @@ export class Scan {
 }
 
 /** DuckDB reads a path as a glob pattern, so its special characters are escaped. */
-const patternOf = (bench: Bench, path: string): string => bench.text(path.replace(/[[*?]/g, '[$&]'));
+const patternOf = (db: ScratchSession, path: string): string => db.text(path.replace(/[[*?]/g, '[$&]'));

@@ -9,11 +9,11 @@ import type { Catalog } from './catalog.ts';
 import { editOf } from './change.ts';
 import { CommitConflict, retryOnConflict } from './commit-retry.ts';
 import { createTable } from './evolution.ts';
-import { Excerpt } from './excerpt.ts';
-import { LANES } from './failure.ts';
+import { REQUESTS_AT_ONCE } from './failure.ts';
 import { Scan } from './scan.ts';
+import type { ScratchSession } from './scratch.ts';
 import { Uploads } from './uploads.ts';
-import type { Bench } from './workshop.ts';
+import { WorkingSet } from './working-set.ts';
 
 const NAME = String.raw`(?:"(?:[^"]|"")+"|[\p{L}_][\p{L}\p{N}_$]*)`;
 const TOKEN = new RegExp(String.raw`'(?:[^']|'')*'|--.*|/\*[^]*?\*/|${NAME}(?:\s*\.\s*${NAME})*|\S`, 'gu');
@@ -35,7 +35,7 @@ const identity = (name: TableName) => JSON.stringify([name.schema, name.name]).t
 
 export interface StatementContext {
   readonly catalog: Catalog;
-  readonly bench: Bench;
+  readonly db: ScratchSession;
   now(): number;
   /** Defines a table that only firn has, if that is the name of one. */
   offer(name: TableName): Promise<boolean>;
@@ -43,7 +43,7 @@ export interface StatementContext {
 
 /** Runs a statement in DuckDB, on the Iceberg tables that it names as `schema.table`. */
 export async function runStatement(context: StatementContext, sql: string): Promise<SqlResult> {
-  const { catalog, bench } = context;
+  const { catalog, db } = context;
   const tokens = (sql.match(TOKEN) ?? []).filter((token) => !/^(--|\/\*)/.test(token));
   while (tokens.at(-1) === ';') tokens.pop();
   const shape = tokens.map((token) => (partsOf(token).length > 1 ? '@' : token.toLowerCase())).join(' ');
@@ -53,7 +53,7 @@ export async function runStatement(context: StatementContext, sql: string): Prom
   if (tokens.includes(';')) throw refusal('an Iceberg catalog takes one statement at a time');
   if (READS.test(shape)) {
     await defineViews(context, first ? [first, ...others] : []);
-    return bench.run(sql);
+    return db.run(sql);
   }
   if (first && WRITES.test(shape)) return write(context, first, others, sql);
   if (first && CREATES.test(shape)) return create(context, first, sql, / if not exists @/.test(shape));
@@ -73,52 +73,52 @@ const refusal = (message: string) =>
   });
 
 /** Defines a DuckDB view for each named table. A name that is no table's may be a column's, and is left to DuckDB. */
-async function defineViews({ catalog, bench, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
+async function defineViews({ catalog, db, offer }: StatementContext, names: readonly TableName[]): Promise<void> {
   const scans: Scan[] = [];
-  const tables = await pMap(names, (name) => catalog.load(name), { concurrency: LANES });
+  const tables = await pMap(names, (name) => catalog.load(name), { concurrency: REQUESTS_AT_ONCE });
   for (const [at, table] of tables.entries()) {
-    if (table) scans.push(await Scan.of(bench, table));
+    if (table) scans.push(await Scan.of(db, table));
     else await offer(names[at] as TableName);
   }
-  await bench.cache.trim(scans.flatMap(({ files }) => [...files.data, ...files.deletes]));
+  await db.cache.trim(scans.flatMap(({ files }) => [...files.data, ...files.deletes]));
   for (const scan of scans) {
     const columns = scan.table.columns.map(({ alias, name }) => `r.${alias} AS ${quote(name)}`);
-    await bench.define('VIEW', scan.table.name, `AS SELECT ${list(columns)} FROM ${await scan.live()} AS r`);
+    await db.define('VIEW', scan.table.name, `AS SELECT ${list(columns)} FROM ${await scan.live()} AS r`);
   }
 }
 
 async function write(context: StatementContext, name: TableName, others: readonly TableName[], sql: string) {
-  const { catalog, bench } = context;
+  const { catalog, db } = context;
   return retryOnConflict(async () => {
     const table = await catalog.load(name);
     if (!table) throw refusal(`${displayName(name)} does not exist`);
-    const excerpt = await Excerpt.take(bench, table, { rows: 'all', order: table.key });
+    const workingSet = await WorkingSet.load(db, table, { rows: 'all', order: table.key });
     await defineViews(context, others);
-    const result = await bench.run(sql);
-    const change = await excerpt.change();
+    const result = await db.run(sql);
+    const change = await workingSet.change();
     if (!change) return result;
-    const next = await Uploads.during(bench.cache, async (uploads) => {
+    const next = await Uploads.during(db.cache, async (uploads) => {
       const proposal = await uploads.propose(table, editOf(change), context.now());
       return uploads.send(proposal.uris, () => catalog.commit(table, proposal));
     });
     if (next) return result;
-    await bench.clear();
+    await db.clear();
     throw new CommitConflict(name);
   });
 }
 
-async function create({ catalog, bench }: StatementContext, name: TableName, sql: string, mayExist: boolean) {
+async function create({ catalog, db }: StatementContext, name: TableName, sql: string, mayExist: boolean) {
   if (await catalog.load(name)) {
     if (mayExist) return NO_ROWS;
     throw refusal(`${displayName(name)} already exists`);
   }
-  await bench.run(`CREATE SCHEMA IF NOT EXISTS ${quote(name.schema)}`);
-  await bench.run(sql);
-  const table = bench.engine.dialect.table(name);
-  const { columns = [], primaryKey } = (await bench.engine.describe(bench.session, name)) ?? {};
-  const { rows } = await bench.run(`SELECT "null" FROM (DESCRIBE ${table})`);
-  const count = await bench.count(table);
-  await bench.run(`DROP TABLE ${table}`);
+  await db.run(`CREATE SCHEMA IF NOT EXISTS ${quote(name.schema)}`);
+  await db.run(sql);
+  const table = db.engine.dialect.table(name);
+  const { columns = [], primaryKey } = (await db.engine.describe(db.session, name)) ?? {};
+  const { rows } = await db.run(`SELECT "null" FROM (DESCRIBE ${table})`);
+  const count = await db.count(table);
+  await db.run(`DROP TABLE ${table}`);
   if (count > 0 || columns.some((column) => column.generated))
     throw refusal('a new table takes only a list of plain columns');
   const required = columns.map((column, at) => ({ ...column, required: rows[at]?.[0] === 'NO' }));

@@ -6,7 +6,7 @@ import pRetry from 'p-retry';
 import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
 import { type ObjectStore, withDeadline } from '../../storage/object-store.ts';
 import type { ObjectStorePool } from '../../storage/open.ts';
-import { damaged, failure, LANES } from './failure.ts';
+import { damaged, failure, REQUESTS_AT_ONCE } from './failure.ts';
 import { locate } from './location.ts';
 import { type CatalogProperties, isSecretProperty } from './settings.ts';
 
@@ -53,7 +53,7 @@ export class TableStorage {
   async remove(uris: readonly string[]): Promise<void> {
     const remove: Request<void> = (store, key, signal) =>
       store.remove(key, signal).catch((error) => (store.statusOf(error) === 404 ? undefined : Promise.reject(error)));
-    await pMap(uris, (uri) => this.#call('delete', uri, remove), { concurrency: LANES });
+    await pMap(uris, (uri) => this.#call('delete', uri, remove), { concurrency: REQUESTS_AT_ONCE });
   }
 
   /**

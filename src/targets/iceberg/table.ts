@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { FirnError, messageOf } from '../../core/error.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
 import type { AvroReader } from './avro.ts';
-import { damaged, LANES, unfit } from './failure.ts';
+import { damaged, REQUESTS_AT_ONCE, unfit } from './failure.ts';
 import { DATA, DELETED, type Entry, type Manifest, POSITION_DELETES, type TableFile } from './manifest.ts';
 import type { Metadata, Schema, Snapshot } from './metadata.ts';
 import type { TableStorage } from './storage.ts';
@@ -160,7 +160,7 @@ export class IcebergTable {
         data_file: { ...entry.data_file, content: entry.data_file.content ?? DATA },
       }));
     };
-    const entries = await pMap(manifests, liveEntriesOf, { concurrency: LANES });
+    const entries = await pMap(manifests, liveEntriesOf, { concurrency: REQUESTS_AT_ONCE });
     // A list that is cut after its header is still Avro, and would pass for an empty table.
     if (manifests.length === 0 && Number(snapshot.summary['total-data-files']) > 0)
       throw damaged(snapshot['manifest-list'], 'is cut short');

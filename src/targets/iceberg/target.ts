@@ -19,15 +19,15 @@ import { IcebergCheckpoint } from './checkpoint.ts';
 import { Committer, type TableCommit } from './commit.ts';
 import { compact } from './compaction.ts';
 import { Evolution } from './evolution.ts';
-import { Excerpt, reachOf } from './excerpt.ts';
 import { expire } from './expiry.ts';
-import { LANES } from './failure.ts';
+import { REQUESTS_AT_ONCE } from './failure.ts';
 import type { IcebergOptions } from './options.ts';
 import { Scan } from './scan.ts';
+import { ScratchDatabase, type ScratchSession } from './scratch.ts';
 import { runStatement } from './statement.ts';
 import type { IcebergTable } from './table.ts';
 import { catalogName } from './types.ts';
-import { type Bench, Workshop } from './workshop.ts';
+import { scopeOf, WorkingSet } from './working-set.ts';
 
 /**
  * Iceberg tables behind a REST catalog, with no warehouse. The rows that a batch can reach are taken into DuckDB, the
@@ -38,8 +38,8 @@ export class IcebergTarget implements Target {
   readonly #options: IcebergOptions;
   readonly #catalog: Catalog;
   /** Two scratch databases, so that a slow or failed query cannot harm the rows of a copy in progress, which the writer holds. */
-  readonly #writer: Workshop;
-  readonly #reader: Workshop;
+  readonly #writer: ScratchDatabase;
+  readonly #reader: ScratchDatabase;
   readonly #own: OwnTables;
   readonly #checkpoint: IcebergCheckpoint;
   readonly #committer: Committer;
@@ -48,8 +48,8 @@ export class IcebergTarget implements Target {
   constructor(options: IcebergOptions) {
     this.#options = options;
     this.#catalog = new Catalog(options.settings, options.clock);
-    this.#writer = new Workshop(options);
-    this.#reader = new Workshop(options);
+    this.#writer = new ScratchDatabase(options);
+    this.#reader = new ScratchDatabase(options);
     this.rules = this.#writer.engine.dialect.rules;
     this.#own = new OwnTables(this.#writer.engine.dialect, options.name);
     this.#checkpoint = new IcebergCheckpoint(this.#catalog, this.#own, options);
@@ -58,32 +58,32 @@ export class IcebergTarget implements Target {
 
   async claim(): Promise<Checkpoint> {
     await this.#writer.reset();
-    return this.#writer.use(async (bench) => {
-      const { state } = await this.#checkpoint.claim(bench);
-      await this.#committer.recover(bench);
-      await this.#ddlJournal(bench).resume(state);
+    return this.#writer.use(async (db) => {
+      const { state } = await this.#checkpoint.claim(db);
+      await this.#committer.recover(db);
+      await this.#ddlJournal(db).resume(state);
       return checkpointOf(this.#checkpoint.current);
     });
   }
 
   apply(batch: Batch): Promise<Applied> {
-    return this.#writer.use(async (bench) => {
+    return this.#writer.use(async (db) => {
       const { before, intent, after } = batch.schema;
       const times = noTimes();
       const started = this.#now();
-      const statements = bench.session.statements;
-      await this.#ddlJournal(bench).storeAndRun(before, intent);
+      const statements = db.session.statements;
+      await this.#ddlJournal(db).storeAndRun(before, intent);
       times.ddl = this.#now() - started;
 
       const plan = this.#plan(batch);
       const number = this.#checkpoint.current.batches + 1;
-      await bench.engine.loader.load(bench.session, batch, times, { number });
-      const parts = await this.#runPlan(bench, batch, plan, number);
+      await db.engine.loader.load(db.session, batch, times, { number });
+      const parts = await this.#runPlan(db, batch, plan, number);
       times.merge = this.#now() - started - times.ddl - times.load;
 
       const committing = this.#now();
       const committedAt = committing * 1000;
-      const tables = await this.#committer.commit(bench, batch.id, parts, {
+      const tables = await this.#committer.commit(db, batch.id, parts, {
         position: batch.position,
         sourceTime: batch.sourceTime,
         committedAt,
@@ -91,12 +91,12 @@ export class IcebergTarget implements Target {
         state: withPendingDdl(batch.state, after),
         tables: withBatchCounts(this.#checkpoint.current.tables, totalsOf(batch, plan.orphans).tables, committedAt),
       });
-      await perform(bench.session, plan.clean());
-      await bench.clear();
-      await this.#maintain(bench, batch, [...tables, this.#checkpoint.table]);
-      await this.#ddlJournal(bench).runStored(after);
+      await perform(db.session, plan.clean());
+      await db.clear();
+      await this.#maintain(db, batch, [...tables, this.#checkpoint.table]);
+      await this.#ddlJournal(db).runStored(after);
       times.upload = this.#now() - committing;
-      return { times, statements: bench.session.statements - statements, orphans: plan.orphans };
+      return { times, statements: db.session.statements - statements, orphans: plan.orphans };
     });
   }
 
@@ -113,7 +113,7 @@ export class IcebergTarget implements Target {
   }
 
   async peek(): Promise<{ checkpoint: Checkpoint; tables: TableStatus[]; isPending: boolean } | null> {
-    const state = await this.#reader.use((bench) => this.#checkpoint.peek(bench));
+    const state = await this.#reader.use((db) => this.#checkpoint.peek(db));
     return state && { checkpoint: checkpointOf(state), tables: [...state.tables], isPending: state.pending !== null };
   }
 
@@ -122,17 +122,17 @@ export class IcebergTarget implements Target {
   }
 
   hasRows(name: TableName): Promise<boolean> {
-    return this.#reader.use(async (bench) => {
-      const scan = await Scan.of(bench, await this.#catalog.existing(name));
-      for (const file of scan.files.data) if ((await bench.count(await scan.live([file]))) > 0) return true;
+    return this.#reader.use(async (db) => {
+      const scan = await Scan.of(db, await this.#catalog.existing(name));
+      for (const file of scan.files.data) if ((await db.count(await scan.live([file]))) > 0) return true;
       return false;
     });
   }
 
   query(sql: string): Promise<SqlResult> {
-    return this.#reader.use((bench) =>
+    return this.#reader.use((db) =>
       runStatement(
-        { catalog: this.#catalog, bench, now: this.#now, offer: (name) => this.#defineCountsTable(bench, name) },
+        { catalog: this.#catalog, db, now: this.#now, offer: (name) => this.#defineCountsTable(db, name) },
         sql,
       ),
     );
@@ -143,7 +143,7 @@ export class IcebergTarget implements Target {
     try {
       await this.#catalog.probe();
       findings.add('ok', `the Iceberg catalog at ${this.#options.settings.uri} lists its namespaces`);
-      const state = await this.#reader.use((bench) => this.#checkpoint.peek(bench));
+      const state = await this.#reader.use((db) => this.#checkpoint.peek(db));
       if (state?.pending)
         findings.add('warning', `batch ${state.batches} may not be in all its tables yet`, 'firn run finishes it.');
       if (state) findings.add('ok', "the checkpoint can be read from the catalog's storage");
@@ -173,31 +173,31 @@ export class IcebergTarget implements Target {
   }
 
   /** Runs the plan, and returns what it did to each table. Nothing has left this machine by then. */
-  async #runPlan(bench: Bench, batch: Batch, plan: BatchPlan, number: number): Promise<TableCommit[]> {
+  async #runPlan(db: ScratchSession, batch: Batch, plan: BatchPlan, number: number): Promise<TableCommit[]> {
     const works = batch.tables.filter(({ actions }) => actions.length > 0);
     const names = [...works.map(({ targetTable }) => targetTable.name), this.#own.name('REJECTS')];
-    const tables = await mapConcurrent(names, LANES, (name) => this.#catalog.existing(name));
-    const excerpts: Excerpt[] = [];
+    const tables = await mapConcurrent(names, REQUESTS_AT_ONCE, (name) => this.#catalog.existing(name));
+    const workingSets: WorkingSet[] = [];
     for (const [at, table] of tables.entries()) {
       const work = works[at];
-      await this.#committer.refuseAhead(bench, table, number);
+      await this.#committer.refuseAhead(db, table, number);
       this.#committer.refuseRolledBack(table);
-      excerpts.push(await Excerpt.take(bench, table, work ? reachOf(bench, table, work) : { rows: [] }));
+      workingSets.push(await WorkingSet.load(db, table, work ? scopeOf(db, table, work) : { rows: [] }));
     }
-    await perform(bench.session, plan.prepare(bench.session.scratch));
-    await perform(bench.session, plan.apply(number));
+    await perform(db.session, plan.prepare(db.session.scratch));
+    await perform(db.session, plan.apply(number));
     const parts: TableCommit[] = [];
-    for (const excerpt of excerpts) {
-      const change = await excerpt.change();
-      if (change) parts.push({ change, table: excerpt.table });
+    for (const workingSet of workingSets) {
+      const change = await workingSet.change();
+      if (change) parts.push({ change, table: workingSet.table });
     }
     return parts;
   }
 
-  #ddlJournal(bench: Bench): DdlJournal {
-    const evolution = new Evolution(this.#catalog, bench, this.#now, this.#checkpoint);
+  #ddlJournal(db: ScratchSession): DdlJournal {
+    const evolution = new Evolution(this.#catalog, db, this.#now, this.#checkpoint);
     return new DdlJournal({
-      commit: (state) => this.#checkpoint.advance(bench, { state }),
+      commit: (state) => this.#checkpoint.advance(db, { state }),
       isAdditive: (step) => step.kind === 'createTable',
       run: async (step) => {
         // A rename may copy the table, and the copy would hide that it was rolled back.
@@ -209,34 +209,34 @@ export class IcebergTarget implements Target {
   }
 
   /** Compacts and expires. A failure is only logged: the batch has committed, and the next one tries again. */
-  async #maintain(bench: Bench, batch: Batch, tables: readonly IcebergTable[]): Promise<void> {
+  async #maintain(db: ScratchSession, batch: Batch, tables: readonly IcebergTable[]): Promise<void> {
     const { settings, log } = this.#options;
     for (const table of tables) {
       const { key = [], mappedColumns = [] } =
         batch.tables.find(({ targetTable }) => targetTable.name === table.name)?.targetTable ?? {};
       try {
         const order = key.map((ordinal) => mappedColumns[ordinal]?.name ?? '');
-        await expire(this.#catalog, await compact(this.#catalog, bench, table, order, this.#now), settings.snapshots);
+        await expire(this.#catalog, await compact(this.#catalog, db, table, order, this.#now), settings.snapshots);
       } catch (thrown) {
         const { code, message, place } = asFirnError(thrown);
         log.warn({ table: displayName(table.name), code, place }, `cannot compact or expire snapshots: ${message}`);
       }
     }
-    await bench.cache.trim();
+    await db.cache.trim();
   }
 
   /** The counts are in the checkpoint's row. For queries they are a table, as they are on other targets. */
-  async #defineCountsTable(bench: Bench, name: TableName): Promise<boolean> {
+  async #defineCountsTable(db: ScratchSession, name: TableName): Promise<boolean> {
     if (catalogName(name) !== catalogName(this.#own.name('TABLES'))) return false;
-    const state = await this.#checkpoint.peek(bench);
+    const state = await this.#checkpoint.peek(db);
     if (!state) return false;
     const columns = this.#checkpoint.columnsOf('TABLES').map(({ name, type }) => `${quote(name)} ${type.sql}`);
-    await bench.define('TABLE', name, `(${list(columns)})`);
+    await db.define('TABLE', name, `(${list(columns)})`);
     const rows = state.tables.map(
       (row) =>
-        `(${bench.text(row.table)}, ${this.#own.instant(row.changedAt)}, ${COUNT_NAMES.map((count) => row[count])})`,
+        `(${db.text(row.table)}, ${this.#own.instant(row.changedAt)}, ${COUNT_NAMES.map((count) => row[count])})`,
     );
-    if (rows.length > 0) await bench.run(`INSERT INTO ${bench.engine.dialect.table(name)} VALUES ${list(rows)}`);
+    if (rows.length > 0) await db.run(`INSERT INTO ${db.engine.dialect.table(name)} VALUES ${list(rows)}`);
     return true;
   }
 }

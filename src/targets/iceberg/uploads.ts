@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { FileCache } from './cache.ts';
-import { LANES } from './failure.ts';
+import { REQUESTS_AT_ONCE } from './failure.ts';
 import type { TableFile } from './manifest.ts';
 import { type Edit, type Proposal, propose } from './snapshot.ts';
 import type { TableStorage } from './storage.ts';
@@ -58,6 +58,6 @@ export class Uploads {
 
   async #deleteUnused(): Promise<void> {
     await this.#cache.forget([...this.#unused.keys()].map((uri) => ({ file_path: uri })));
-    await pMap(this.#unused, ([uri, storage]) => storage.remove([uri]), { concurrency: LANES });
+    await pMap(this.#unused, ([uri, storage]) => storage.remove([uri]), { concurrency: REQUESTS_AT_ONCE });
   }
 }

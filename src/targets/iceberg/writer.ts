@@ -3,8 +3,8 @@ import { quote } from '../../sql/engine.ts';
 import { list } from '../../sql/plan/table-sql.ts';
 import { orderOf } from './bounds.ts';
 import { DATA, POSITION_DELETES, rowsIn, type TableFile } from './manifest.ts';
+import { aliases, type ScratchSession } from './scratch.ts';
 import type { Column, IcebergTable } from './table.ts';
-import { aliases, type Bench } from './workshop.ts';
 
 /** Smaller than is usual for Iceberg, since a batch has to read every file that may hold one of its keys. */
 export const [FILE_ROWS, FILE_BYTES] = [1_000_000, 64 * 2 ** 20];
@@ -19,7 +19,7 @@ const [PATH_ID, POS_ID] = [2147483546, 2147483545];
  * `packedBytes` is the size that they are known to have in Parquet.
  */
 export async function writeData(
-  bench: Bench,
+  db: ScratchSession,
   table: IcebergTable,
   rows: string,
   key: readonly Column[],
@@ -29,45 +29,55 @@ export async function writeData(
     if (!('maxBytes' in type)) return '8';
     return `COALESCE(${type.kind === 'binary' ? 'octet_length' : 'strlen'}(${alias}), 0)`;
   });
-  const sizes = await bench.run(`SELECT COUNT(*), SUM(list_sum([${list(lengths)}])) FROM ${rows}`);
+  const sizes = await db.run(`SELECT COUNT(*), SUM(list_sum([${list(lengths)}])) FROM ${rows}`);
   const [count = 0, raw = 0] = (sizes.rows[0] ?? []).map(Number);
   if (count === 0) return [];
   const bySize = packedBytes === undefined ? raw / RAW_FILE_BYTES : packedBytes / FILE_BYTES;
   const perFile = Math.ceil(count / Math.ceil(Math.max(count / FILE_ROWS, bySize)));
   const perGroup = Math.min(GROUP_ROWS, Math.ceil((count * RAW_GROUP_BYTES) / Math.max(raw, 1)));
   const order = key.length > 0 ? ` ORDER BY ${aliases(key)}` : '';
-  if (perFile >= count) return [await writeFile(bench, table, rows, key, perGroup)];
+  if (perFile >= count) return [await writeFile(db, table, rows, key, perGroup)];
 
-  const sorted = await bench.keep(`SELECT ${aliases(table.columns)} FROM ${rows}${order}`);
+  const sorted = await db.materialize(`SELECT ${aliases(table.columns)} FROM ${rows}${order}`);
   const files: TableFile[] = [];
   for (let at = 0; at < count; at += perFile) {
     const part = `(SELECT * FROM ${sorted} WHERE rowid >= ${at} AND rowid < ${at + perFile})`;
-    files.push(await writeFile(bench, table, part, key, perGroup));
+    files.push(await writeFile(db, table, part, key, perGroup));
   }
-  await bench.drop(sorted);
+  await db.drop(sorted);
   if (rowsIn(files) !== count) throw new Error(`${rowsIn(files)} rows were written in place of ${count}`);
   return files;
 }
 
 /** From `file_path` and `pos`. Null if there are no rows. */
-export async function writeDeletes(bench: Bench, table: IcebergTable, positions: string): Promise<TableFile | null> {
+export async function writeDeletes(
+  db: ScratchSession,
+  table: IcebergTable,
+  positions: string,
+): Promise<TableFile | null> {
   const sorted = `SELECT file_path, pos FROM ${positions} ORDER BY file_path, pos`;
-  const file = await copy(bench, table, sorted, `file_path: ${PATH_ID}, pos: ${POS_ID}`, GROUP_ROWS);
+  const file = await copy(db, table, sorted, `file_path: ${PATH_ID}, pos: ${POS_ID}`, GROUP_ROWS);
   if (file.record_count === 0) return null;
   // Where the two are equal, a reader knows the one data file that it concerns.
-  const { rows } = await bench.run(`SELECT MIN(file_path), MAX(file_path) FROM ${positions}`);
+  const { rows } = await db.run(`SELECT MIN(file_path), MAX(file_path) FROM ${positions}`);
   const [lower_bounds, upper_bounds] = (rows[0] ?? []).map((path) => [
     { key: PATH_ID, value: Buffer.from(path ?? '') },
   ]);
   return { ...file, content: POSITION_DELETES, lower_bounds, upper_bounds };
 }
 
-async function writeFile(bench: Bench, table: IcebergTable, rows: string, key: readonly Column[], perGroup: number) {
+async function writeFile(
+  db: ScratchSession,
+  table: IcebergTable,
+  rows: string,
+  key: readonly Column[],
+  perGroup: number,
+) {
   const { columns } = table;
   const named = list(columns.map(({ alias, name }) => `r.${alias} AS ${quote(name)}`));
   const order = key.length > 0 ? ` ORDER BY ${list(key.map((column) => String(columns.indexOf(column) + 1)))}` : '';
   const ids = list(columns.map(({ id, name }) => `${quote(name)}: ${id}`));
-  const file = await copy(bench, table, `SELECT ${named} FROM ${rows} AS r${order}`, ids, perGroup);
+  const file = await copy(db, table, `SELECT ${named} FROM ${rows} AS r${order}`, ids, perGroup);
 
   // Text and binary get bounds only in the key, where they are short, and where firn itself needs them.
   const orders = columns.map((column) =>
@@ -77,7 +87,7 @@ async function writeFile(bench: Bench, table: IcebergTable, rows: string, key: r
     `COUNT(*) - COUNT(${alias})`,
     ...['MIN', 'MAX'].map((end) => orders[at]?.of(`${end}(${alias})`) ?? 'NULL'),
   ]);
-  const [values = []] = (await bench.run(`SELECT ${list(measures)} FROM ${rows}`)).rows;
+  const [values = []] = (await db.run(`SELECT ${list(measures)} FROM ${rows}`)).rows;
   const bounds = (end: 1 | 2) =>
     columns.flatMap(({ id }, at) => {
       const sortKey = values[at * 3 + end];
@@ -93,11 +103,11 @@ async function writeFile(bench: Bench, table: IcebergTable, rows: string, key: r
   };
 }
 
-async function copy(bench: Bench, table: IcebergTable, select: string, ids: string, perGroup: number) {
+async function copy(db: ScratchSession, table: IcebergTable, select: string, ids: string, perGroup: number) {
   const uri = table.newUri('data', (uuid) => `firn-${uuid}.parquet`);
-  const path = bench.cache.draft(uri);
+  const path = db.cache.draft(uri);
   const options = `FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE ${perGroup}, FIELD_IDS {${ids}}`;
-  const { rows, changed } = await bench.run(`COPY (${select}) TO ${bench.text(path)} (${options})`);
+  const { rows, changed } = await db.run(`COPY (${select}) TO ${db.text(path)} (${options})`);
   return {
     content: DATA,
     file_path: uri,

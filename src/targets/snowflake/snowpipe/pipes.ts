@@ -10,10 +10,11 @@ import type { Finding } from '../../../core/finding.ts';
 import { displayName, OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
+import type { Bucket } from '../../../storage/bucket.ts';
 import { snowflakeError } from '../errors.ts';
 import type { ChannelAddress, ChannelWriter, IngestClient, RowChunk } from '../ingest/client.ts';
 import { responseError, type SnowflakeRestClient } from '../ingest/rest-client.ts';
-import type { Bucket, Stage } from '../stage/stage.ts';
+import type { Stage } from '../stage/stage.ts';
 import { copyHistory, loadReport } from './history.ts';
 
 const LONGEST_POLL_MS = 10_000;

@@ -2,8 +2,9 @@ import { HANDLER } from '../../../config/goldengate.ts';
 import { warnIfOpen } from '../../../config/secrets.ts';
 import { type Context, type Key, key, type Section, section } from '../../../config/section.ts';
 import { choice, duration, flag, integer, parsed, text } from '../../../config/values.ts';
+import type { AzureSettings, BucketSettings, GcsSettings, S3Settings } from '../../../storage/bucket-settings.ts';
 import { objectName } from '../object-name.ts';
-import type { AzureSettings, BucketSettings, ExternalStageSettings, GcsSettings, S3Settings } from './stage.ts';
+import type { ExternalStageSettings } from './stage.ts';
 
 const [S3, ABS, GCS] = ['gg.eventhandler.s3.', 'gg.eventhandler.abs.', 'gg.eventhandler.gcs.'];
 

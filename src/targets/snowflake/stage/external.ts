@@ -18,7 +18,7 @@ export interface ExternalStageOptions {
   readonly prefix: string;
   readonly retention: Retention;
   /** Files uploaded side by side. */
-  readonly lanes: number;
+  readonly uploadsAtOnce: number;
   readonly log: Log;
   literal(text: string): string;
 }
@@ -58,8 +58,8 @@ export class ExternalStage implements Stage {
   }
 
   async upload(_: Connection, folder: string, files: readonly string[]): Promise<void> {
-    const { bucket, prefix, lanes } = this.#options;
-    await mapConcurrent(files, lanes, (file) => bucket.put(`${prefix}${folder}/${basename(file)}`, file));
+    const { bucket, prefix, uploadsAtOnce } = this.#options;
+    await mapConcurrent(files, uploadsAtOnce, (file) => bucket.put(`${prefix}${folder}/${basename(file)}`, file));
   }
 
   explain(folder: string, files: readonly string[]): string[] {

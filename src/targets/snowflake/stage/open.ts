@@ -2,13 +2,14 @@ import { systemClock as clock } from '../../../core/clock.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { OWN_SCHEMA } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
-import { guarded, type Storage } from '../../../storage/transfer.ts';
+import { Bucket } from '../../../storage/bucket.ts';
+import { openObjectStore } from '../../../storage/open.ts';
 import type { SnowflakeSetup } from '../sections.ts';
 import { ExternalStage, type ExternalStageOptions } from './external.ts';
 import { InternalStage } from './internal.ts';
 import { Retention } from './retention.ts';
 import type { StageName } from './show.ts';
-import type { Bucket, BucketSettings, ExternalStageSettings, Stage } from './stage.ts';
+import type { ExternalStageSettings, Stage } from './stage.ts';
 
 export async function openStage(
   setup: SnowflakeSetup,
@@ -48,23 +49,12 @@ export async function externalStageOptions(
     settings: external,
     prefix: `${external.path}${database}/${pipeline.name}/`,
     retention: new Retention(stage.retention, clock, scale.shared),
-    lanes: snowflake.putThreads,
+    uploadsAtOnce: snowflake.putThreads,
     literal: dialect.literal,
     log,
   };
 }
 
 export async function openBucket({ bucket, timeout }: ExternalStageSettings): Promise<Bucket> {
-  return guarded(await openStorage(bucket), timeout);
-}
-
-async function openStorage(bucket: BucketSettings): Promise<Storage> {
-  switch (bucket.kind) {
-    case 's3':
-      return (await import('../../../storage/s3.ts')).s3Storage(bucket);
-    case 'abs':
-      return (await import('../../../storage/azure.ts')).azureStorage(bucket);
-    case 'gcs':
-      return (await import('../../../storage/gcs.ts')).gcsStorage(bucket);
-  }
+  return new Bucket(await openObjectStore(bucket), timeout);
 }

@@ -2,9 +2,6 @@ import type { Connection } from '../../../core/connection.ts';
 import type { Finding } from '../../../core/finding.ts';
 import type { BucketSettings } from '../../../storage/bucket-settings.ts';
 
-export type { Bucket } from '../../../storage/bucket.ts';
-export type { AzureSettings, BucketSettings, GcsSettings, S3Settings } from '../../../storage/bucket-settings.ts';
-
 /**
  * Where staged files wait for Snowflake's COPY. Everything a stage writes or removes is under its pipeline's prefix.
  */

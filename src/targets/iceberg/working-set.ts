@@ -5,12 +5,12 @@ import { list, TableSql } from '../../sql/plan/table-sql.ts';
 import { type Change, deletesOf, paired } from './change.ts';
 import { unfit } from './failure.ts';
 import { Scan } from './scan.ts';
+import type { ScratchSession } from './scratch.ts';
 import type { Column, IcebergTable } from './table.ts';
-import type { Bench } from './workshop.ts';
 import { writeData } from './writer.ts';
 
 /** Which rows of a table some statements may read or change. */
-export interface Reach {
+export interface RowScope {
   /** Every row; or those that equal one of `keys`, a query, in `columns`. */
   readonly rows: 'all' | readonly { readonly keys: string; readonly columns: readonly Column[] }[];
   readonly condition?: string;
@@ -29,28 +29,28 @@ export interface Reach {
  * The statements run on that as they would on the whole table. The result is a `Change` that deletes the loaded rows,
  * and adds the rows that the DuckDB table holds afterwards.
  */
-export class Excerpt {
-  readonly #bench: Bench;
+export class WorkingSet {
+  readonly #db: ScratchSession;
   readonly #scan: Scan;
-  readonly #reach: Reach;
+  readonly #scope: RowScope;
   readonly #loaded: string;
 
-  static async take(bench: Bench, table: IcebergTable, reach: Reach): Promise<Excerpt> {
-    const scan = await Scan.of(bench, table);
-    const loaded = await bench.keep(`SELECT * FROM ${scan.none}`);
-    if (reach.rows === 'all') await scan.gather(loaded, undefined, reach.condition);
+  static async load(db: ScratchSession, table: IcebergTable, scope: RowScope): Promise<WorkingSet> {
+    const scan = await Scan.of(db, table);
+    const loaded = await db.materialize(`SELECT * FROM ${scan.none}`);
+    if (scope.rows === 'all') await scan.gather(loaded, undefined, scope.condition);
     else if (scan.files.data.length > 0) {
-      for (const { keys, columns } of reach.rows)
-        await scan.gather(loaded, { keys: await bench.keep(keys), columns }, reach.condition);
+      for (const { keys, columns } of scope.rows)
+        await scan.gather(loaded, { keys: await db.materialize(keys), columns }, scope.condition);
     }
-    await bench.createLocalCopy(table, loaded);
-    return new Excerpt(bench, scan, reach, loaded);
+    await db.createLocalCopy(table, loaded);
+    return new WorkingSet(db, scan, scope, loaded);
   }
 
-  private constructor(bench: Bench, scan: Scan, reach: Reach, loaded: string) {
-    this.#bench = bench;
+  private constructor(db: ScratchSession, scan: Scan, scope: RowScope, loaded: string) {
+    this.#db = db;
     this.#scan = scan;
-    this.#reach = reach;
+    this.#scope = scope;
     this.#loaded = loaded;
   }
 
@@ -61,19 +61,19 @@ export class Excerpt {
   /** What the statements did, as local files that are not uploaded yet. Null if they changed nothing. */
   async change(): Promise<Change | null> {
     const { table } = this;
-    const bench = this.#bench;
+    const db = this.#db;
     const scan = this.#scan;
-    const { rows, clears = false, order = [], key = [], isUnique = false } = this.#reach;
+    const { rows, clears = false, order = [], key = [], isUnique = false } = this.#scope;
     const before = this.#loaded;
-    const after = bench.rowsOf(table);
-    const removesRows = !clears && (await bench.count(before)) > 0;
+    const after = db.rowsOf(table);
+    const removesRows = !clears && (await db.count(before)) > 0;
     // A row that was loaded by its key has almost always changed. Of other rows most have not, so those are left alone.
     const skipsUnchanged = removesRows && (rows === 'all' || key.length === 0);
-    const removed = skipsUnchanged ? await bench.keep(paired(before, after, table.columns, 'without')) : before;
-    const added = skipsUnchanged ? await bench.keep(paired(after, before, table.columns, 'without')) : after;
-    const adds = await writeData(bench, table, added, order);
-    const deletes = removesRows ? await deletesOf(bench, scan, removed) : [];
-    const victims = removesRows ? await writeData(bench, table, removed, []) : [];
+    const removed = skipsUnchanged ? await db.materialize(paired(before, after, table.columns, 'without')) : before;
+    const added = skipsUnchanged ? await db.materialize(paired(after, before, table.columns, 'without')) : after;
+    const adds = await writeData(db, table, added, order);
+    const deletes = removesRows ? await deletesOf(db, scan, removed) : [];
+    const victims = removesRows ? await writeData(db, table, removed, []) : [];
     if (adds.length + deletes.length === 0 && !(clears && scan.files.data.length > 0)) return null;
     const { name, uuid, version: base } = table;
     return { table: name, uuid, base, clears, adds, deletes, victims, key: key.map(({ id }) => id), isUnique };
@@ -81,8 +81,8 @@ export class Excerpt {
 }
 
 /** The rows that the apply plan can reach in one table's share of a batch. */
-export function reachOf(bench: Bench, table: IcebergTable, { targetTable, actions }: TableWork): Reach {
-  const sql = new TableSql(bench.engine.dialect, targetTable);
+export function scopeOf(db: ScratchSession, table: IcebergTable, { targetTable, actions }: TableWork): RowScope {
+  const sql = new TableSql(db.engine.dialect, targetTable);
   const columnOf = (ordinal: number) => {
     const { name } = sql.at(ordinal).column;
     const column = table.columns.find((each) => each.name.toLowerCase() === name.toLowerCase());
@@ -113,14 +113,14 @@ export function reachOf(bench: Bench, table: IcebergTable, { targetTable, action
   const isHistory = targetTable.mode === 'history';
   return {
     ...common,
-    rows: keyQueries(bench, sql, segments, columnOf, isHistory),
+    rows: keyQueries(db, sql, segments, columnOf, isHistory),
     condition: isHistory ? `${own(VALID_TO_COLUMN).alias} IS NULL` : undefined,
   };
 }
 
 /** For each key that the segments use, a query for all the values of it that the plan looks up. */
 function keyQueries(
-  bench: Bench,
+  db: ScratchSession,
   sql: TableSql,
   segments: readonly Segment[],
   columnOf: (ordinal: number) => Column,
@@ -133,9 +133,7 @@ function keyQueries(
       const values = segment.key.map(
         (ordinal, at) => `${sql.staged(sql.at(ordinal), field(ordinal, at))} AS ${columnOf(ordinal).alias}`,
       );
-      group.selects.push(
-        `SELECT ${list(values)} FROM ${bench.engine.loader.relation(segment)} AS s WHERE ${condition}`,
-      );
+      group.selects.push(`SELECT ${list(values)} FROM ${db.engine.loader.relation(segment)} AS s WHERE ${condition}`);
       byKey.set(String(segment.key), group);
     }
   }

@@ -14,7 +14,7 @@ import { icebergDialect } from './types.ts';
 const TRIM_AFTER_MS = 30_000;
 
 /** An in-memory DuckDB database in which rows are worked on, with a local cache of the table files that it reads. */
-export class Workshop {
+export class ScratchDatabase {
   readonly engine: Engine;
   readonly #cache: FileCache;
   readonly #sessions: Sessions;
@@ -37,17 +37,17 @@ export class Workshop {
   }
 
   /**
-   * Runs one piece of work at a time. Tables made through the `Bench` are dropped when the work ends. If it fails, the
+   * Runs one piece of work at a time. Tables made through the `ScratchSession` are dropped when the work ends. If it fails, the
    * whole database is emptied.
    */
-  use<T>(work: (bench: Bench) => Promise<T>): Promise<T> {
+  use<T>(work: (db: ScratchSession) => Promise<T>): Promise<T> {
     return this.#sessions.use('read', async (session) => {
       clearTimeout(this.#trimTimer);
       await this.#cache.open();
-      const bench = new Bench(session, this.engine, this.#cache);
+      const db = new ScratchSession(session, this.engine, this.#cache);
       try {
-        const result = await work(bench);
-        await bench.clear();
+        const result = await work(db);
+        await db.clear();
         return result;
       } finally {
         await this.#cache.dropDrafts();
@@ -71,7 +71,7 @@ export class Workshop {
 }
 
 /** Access to the scratch database for one piece of work. */
-export class Bench {
+export class ScratchSession {
   readonly session: Session;
   readonly engine: Engine;
   readonly cache: FileCache;
@@ -101,7 +101,7 @@ export class Bench {
   }
 
   /** Stores a query's rows in a temporary table, and returns its name. */
-  async keep(select: string): Promise<string> {
+  async materialize(select: string): Promise<string> {
     const name = `_firn_kept_${this.#count++}`;
     await this.run(`CREATE TEMPORARY TABLE ${name} AS ${select}`);
     this.#created.add(`TABLE IF EXISTS ${name}`);
