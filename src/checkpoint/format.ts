@@ -2,7 +2,7 @@ import { FirnError } from '../core/error.ts';
 
 /**
  * The version of all that firn keeps in a target: its own tables, and the positions and notes in them. Every kind of
- * target shares it, since the notes are the same in each. docs/upgrading.md says when it must rise.
+ * target shares it, since the notes are the same in each. docs/internals/stored-formats.md says when it must rise.
  */
 export const FORMAT_VERSION = 1;
 

@@ -5,7 +5,7 @@ export const STORAGE_ERRORS = {
   STAGE_ACCESS_DENIED: {
     exit: 2,
     cause: 'firn found no cloud credentials, or the storage service refused them.',
-    fix: "Give firn credentials that may write, list and delete under the stage's path. See docs/stages.md.",
+    fix: "Give firn credentials that may write, list and delete under the stage's path. See docs/targets/stages.md.",
   },
   STAGE_NOT_FOUND: {
     exit: 2,

@@ -45,8 +45,8 @@ test('every metric that the dashboard and the rules name is exported', async () 
 
 test("the docs name each of firn's metrics and alerts", async () => {
   const own = [...(await exported())].filter((name) => name.startsWith('firn_'));
-  expect(own.filter((name) => !namesIn(read('docs/monitoring.md')).has(name))).toEqual([]);
-  expect(rules.filter(({ alert }) => !read('docs/runbook.md').includes(alert))).toEqual([]);
+  expect(own.filter((name) => !namesIn(read('docs/operate/monitoring.md')).has(name))).toEqual([]);
+  expect(rules.filter(({ alert }) => !read('docs/operate/runbook.md').includes(alert))).toEqual([]);
 });
 
 test("the dashboard's queries are valid PromQL", () => {

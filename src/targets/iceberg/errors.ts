@@ -15,7 +15,7 @@ export const ICEBERG_ERRORS = {
   CATALOG_ACCESS_DENIED: {
     exit: 2,
     cause: "The Iceberg catalog or its storage refused firn's credentials, or the action.",
-    fix: 'Check credential and scope in the catalog properties, and the privileges in docs/iceberg.md.',
+    fix: 'Check credential and scope in the catalog properties, and the privileges in docs/targets/iceberg.md.',
   },
   CATALOG_REFUSED: {
     exit: 2,

@@ -100,7 +100,7 @@ test.each(['duckdb', 'snowflake'])(
   },
 );
 
-test('docs/production.md lists the privilege for every kind of statement that a pipeline sends', async () => {
+test('docs/operate/production.md lists the privilege for every kind of statement that a pipeline sends', async () => {
   await using rig = new Rig(login);
   const [table, wider] = [rig.table('t', { id: INT }), rig.table('t', { id: INT, note: TEXT })];
   await rig.run([
@@ -114,7 +114,7 @@ test('docs/production.md lists the privilege for every kind of statement that a 
     /^((CREATE|ALTER|DROP|SHOW)( TEMPORARY)? )?\w+/.exec(sql.replace(/ (OR REPLACE|TERSE)/, ''))?.[0];
   const kinds = new Set(sentBy(rig.name).map(kindOf));
   expect(kinds.size).toBeGreaterThan(15);
-  const page = readFileSync('docs/production.md', 'utf8');
+  const page = readFileSync('docs/operate/production.md', 'utf8');
   expect([...kinds].filter((kind) => !page.includes(`\`${kind}\``))).toEqual([]);
 });
 
