@@ -34,7 +34,7 @@ export function createLog(level: LogLevel = 'info', output: DestinationStream = 
 }
 
 /** A copy with every string scrubbed. Scrubbing the finished line instead could break its JSON. */
-export function scrubbed(value: unknown, depth = 0): unknown {
+function scrubbed(value: unknown, depth = 0): unknown {
   if (typeof value === 'string') return scrub(value);
   if (typeof value !== 'object' || value === null || value instanceof Date) return value;
   if (depth > MAX_DEPTH) return '...';

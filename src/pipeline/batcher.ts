@@ -107,6 +107,7 @@ export class Batcher {
         }
       }
     } catch (error) {
+      if (error instanceof FirnError && error.kind.refusesWrites) throw error;
       failure = { error };
     }
     if (this.#hasSomethingToStore()) yield await this.#roll();

@@ -6,21 +6,22 @@ import { identity } from './names.ts';
 
 const STATE_KEY = 'layout:';
 
-/** A target table as it is stored. Two of its members have other names there. */
-type StoredTargetTable = Omit<TargetTable, 'mappedColumns' | 'sources'> & {
-  readonly slots: TargetTable['mappedColumns'];
-  readonly feeds: TargetTable['sources'];
-};
+/** The members of a target table that have other names in its stored form. */
+const TO_STORED: Record<string, string> = { mappedColumns: 'slots', sources: 'feeds' };
+const FROM_STORED: Record<string, string> = { slots: 'mappedColumns', feeds: 'sources' };
+
+/** Keeps the members' order: entries are compared as text, and a changed one raises a group's epoch. */
+function renameMembers(value: object, names: Record<string, string>): object {
+  return Object.fromEntries(Object.entries(value).map(([name, member]) => [names[name] ?? name, member]));
+}
 
 /** The state entry that stores a target table. */
-export function targetTableEntry({ mappedColumns, sources, ...rest }: TargetTable): [key: string, value: string] {
-  const stored: StoredTargetTable = { ...rest, slots: mappedColumns, feeds: sources };
-  return [STATE_KEY + rest.id, JSON.stringify(stored)];
+export function targetTableEntry(targetTable: TargetTable): [key: string, value: string] {
+  return [STATE_KEY + targetTable.id, JSON.stringify(renameMembers(targetTable, TO_STORED))];
 }
 
 function decodeTargetTable(value: string): TargetTable {
-  const { slots, feeds, ...rest }: StoredTargetTable = JSON.parse(value);
-  return { ...rest, mappedColumns: slots, sources: feeds };
+  return renameMembers(JSON.parse(value), FROM_STORED) as TargetTable;
 }
 
 export function storedTargetTables(state: State): TargetTable[] {

@@ -9,7 +9,7 @@ const PART = `(?:${QUOTED}|[^".,/\\s]+)`;
 const MIN_KEY_LENGTH = 16;
 
 /** Cuts a list at its commas, unless any item is not of this shape. */
-export function items(given: string, shape: string): string[] | undefined {
+function items(given: string, shape: string): string[] | undefined {
   const found = [...given.matchAll(new RegExp(`\\s*(${shape})\\s*(?:,\\s*|$)`, 'gy'))];
   const isWhole = found.reduce((length, match) => length + match[0].length, 0) === given.length;
   return isWhole ? found.map((match) => match[1] as string) : undefined;

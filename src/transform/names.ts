@@ -2,7 +2,7 @@ import type { NamePart, SourceName } from '../core/table.ts';
 import { unicodeForms } from '../core/text.ts';
 import type { NamePattern } from './settings.ts';
 
-export function isWildcard(part: NamePart): boolean {
+function isWildcard(part: NamePart): boolean {
   return /[*?]/.test(part.text);
 }
 

@@ -9,6 +9,7 @@ import { expect, test, vi } from 'vitest';
 import { load } from '../config/load.ts';
 import { eventually, rowsOf } from '../support/firn.ts';
 import { freePort, postgresBin } from '../support/postgres.ts';
+import { requirePrograms } from '../support/tools.ts';
 
 interface Step {
   /**
@@ -86,6 +87,7 @@ class Machine implements AsyncDisposable {
 }
 
 test("the tutorial's commands print what it shows, and leave a repaired replica", async () => {
+  requirePrograms('bash');
   const steps = stepsOf(PAGE).filter(({ directive }) => directive !== 'skip');
   await using machine = new Machine(postgresBin(15), await freePort());
   for (const step of steps) await machine.follow(step);
@@ -101,6 +103,7 @@ test("the tutorial's commands print what it shows, and leave a repaired replica"
 });
 
 test("the tutorial's Snowflake properties load with no warning", () => {
+  requirePrograms('bash');
   vi.stubEnv('PGPORT', '5544');
   vi.stubEnv('KEY_PASSPHRASE', 'a-passphrase');
   const [, properties = ''] = /cat > snowflake\.properties <<'END'\n(.+?)\nEND/s.exec(PAGE) ?? [];

@@ -1,5 +1,5 @@
 import { type Browser, chromium } from 'playwright-core';
-import { installed } from '../cli/service/debian.ts';
+import { installed } from '../support/debian.ts';
 
 const OFFLINE = ['quic', 'gpu', 'background-networking', 'component-update', 'sync'].map((part) => `--disable-${part}`);
 

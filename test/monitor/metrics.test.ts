@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { Metrics } from '../../src/monitor/metrics.ts';
-import { unpacked } from '../cli/service/debian.ts';
+import { unpacked } from '../support/debian.ts';
 import { Folder } from '../support/folder.ts';
 import { observationOf } from './observation.ts';
 

@@ -30,7 +30,7 @@ export function tableOf(name: string, columns: string, rest: Partial<Table> = {}
 
 export const transaction = { time: Date.UTC(2026, 0, 2, 3, 4, 5) * 1000 + 678901, csn: '900', id: '7.1.2' };
 export const COMMITTED = '2026-01-02 03:04:05.678901+00:00';
-export const NOW = Date.UTC(2026, 5, 1, 12);
+const NOW = Date.UTC(2026, 5, 1, 12);
 export const commit: SourceEvent = { kind: 'commit', position: 'p', time: transaction.time };
 
 export function change(kind: Change['kind'], table: Table, before: Cell[] | null, after: Cell[] | null): Change {

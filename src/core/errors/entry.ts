@@ -7,6 +7,8 @@ export interface ErrorEntry {
   readonly retriesForever?: true;
   /** The target refused a statement, perhaps for one row. firn halves the batch to find that row's transaction. */
   readonly refusesRows?: true;
+  /** The target takes no more writes, so what is in hand is dropped. To try would only hide this error behind another. */
+  readonly refusesWrites?: true;
   /** Not even the transactions before the one that raised it may be committed. */
   readonly commitsNothing?: true;
   readonly cause: string;

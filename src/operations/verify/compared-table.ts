@@ -38,7 +38,7 @@ const PRESERVED_KINDS: Readonly<Record<string, readonly string[]>> = {
   timestamptz: ['timestamptz'],
 };
 
-export const incomplete = (reason: string) => new FirnError('VERIFY_INCOMPLETE', reason);
+const incomplete = (reason: string) => new FirnError('VERIFY_INCOMPLETE', reason);
 
 /** A target table and the source tables mapped to it. Their rows go through the pipeline's own mapping and binding. */
 export class ComparedTable {

@@ -77,7 +77,7 @@ export class ResyncRequests {
 }
 
 /** The tables that a name typed by a user could mean. An exact spelling wins over one in another letter case. */
-export function tablesNamed<T extends SourceName>(tables: readonly T[], typed: string): T[] {
+function tablesNamed<T extends SourceName>(tables: readonly T[], typed: string): T[] {
   const matching = (fold: (text: string) => string) =>
     tables.filter((table) => [qualifiedName(table), table.name].some((name) => fold(name) === fold(typed)));
   const exact = matching((text) => text);

@@ -21,7 +21,7 @@ export const ARRAY = 8;
 /** Set by a decoder, on a value that stands in for one the source did not send. */
 export const UNAVAILABLE = 9;
 
-export const MAX_DEPTH = 500;
+const MAX_DEPTH = 500;
 const MAX_MEMBERS = 1_000_000;
 /**
  * Three levels get tokens: the envelope, the payload and the row. Deeper values and array elements are only validated.

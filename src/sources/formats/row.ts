@@ -31,7 +31,7 @@ export interface ColumnBinder {
   load(json: JsonIndex, rows: RowTokens): ColumnBinding;
 }
 
-export function hasMembers(json: JsonIndex, token: JsonToken): boolean {
+function hasMembers(json: JsonIndex, token: JsonToken): boolean {
   return json.kind(token) === OBJECT && json.first(token) < json.next(token);
 }
 

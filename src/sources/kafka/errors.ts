@@ -76,5 +76,4 @@ export const KAFKA_ERRORS = {
   },
 } as const satisfies ErrorEntries;
 
-export type KafkaErrorCode = keyof typeof KAFKA_ERRORS;
 export const kafkaError = errorFactory(KAFKA_ERRORS);

@@ -11,7 +11,7 @@ export interface StartContext {
   readonly log: Log;
 }
 
-export function positionAt({ topic }: Partition, offset: number): PartitionPosition {
+function positionAt({ topic }: Partition, offset: number): PartitionPosition {
   return { offset, topicId: topic.id, epoch: -1, partitionCount: topic.partitionCount, time: 0 };
 }
 

@@ -14,7 +14,7 @@ export const EPOCH = 946_684_800_000_000;
 const STREAMING: Pace = { readAhead: 16 * 1024 * 1024, gatherMs: 4 };
 
 /** How often to send a status update, so that neither side takes the other for dead. A `senderTimeout` of 0 means none. */
-export function statusInterval(senderTimeout: number, timeout: number): number {
+function statusInterval(senderTimeout: number, timeout: number): number {
   return Math.min(10_000, timeout / 4, senderTimeout / 4 || Number.POSITIVE_INFINITY);
 }
 

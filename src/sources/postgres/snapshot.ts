@@ -18,7 +18,7 @@ const CHUNK = 4000;
 const [FEW_PAGES, MANY_PAGES] = [512, 16_384];
 
 /** Conditions that cut a table into ranges of pages. The last is open, as the table may have grown. */
-export function pageRanges(longestLeaf: number, total: number, connections: number): string[] {
+function pageRanges(longestLeaf: number, total: number, connections: number): string[] {
   const count = Math.max(Math.min(Math.ceil(total / FEW_PAGES), connections * 4), Math.ceil(total / MANY_PAGES), 1);
   const edge = (index: number) => `'(${Math.floor((longestLeaf * index) / count)},0)'`;
   if (count === 1) return ['true'];

@@ -20,5 +20,4 @@ export const DUCKDB_ERRORS = {
   },
 } as const satisfies ErrorEntries;
 
-export type DuckdbErrorCode = keyof typeof DUCKDB_ERRORS;
 export const duckdbError = errorFactory(DUCKDB_ERRORS);

@@ -7,7 +7,7 @@ import { Uploads } from './uploads.ts';
 import { FILE_BYTES, FILE_ROWS, writeData, writeDeletes } from './writer.ts';
 
 /** A table may have this many small data files, and as many delete files. */
-export const MAX_SMALL_FILES = 8;
+const MAX_SMALL_FILES = 8;
 /** A data file is written again once this share of its rows is deleted. */
 const MAX_DELETED_SHARE = 0.25;
 
@@ -24,7 +24,7 @@ interface DeleteCount {
  * Chooses files to merge, if there are too many: the smallest ones, and each further file that is no larger than all
  * before it together. So a row is written again only when its file would roughly double.
  */
-export function toMerge(files: readonly TableFile[]): TableFile[] {
+function toMerge(files: readonly TableFile[]): TableFile[] {
   if (files.length <= MAX_SMALL_FILES) return [];
   const sorted = files.toSorted((a, b) => a.record_count - b.record_count);
   let count = sorted.length - MAX_SMALL_FILES / 2;

@@ -39,5 +39,4 @@ export const ICEBERG_ERRORS = {
   },
 } as const satisfies ErrorEntries;
 
-export type IcebergErrorCode = keyof typeof ICEBERG_ERRORS;
 export const icebergError = errorFactory(ICEBERG_ERRORS);

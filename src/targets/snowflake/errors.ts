@@ -113,6 +113,7 @@ export const SNOWFLAKE_ERRORS = {
   },
   FAILED_OVER: {
     exit: 1,
+    refusesWrites: true,
     cause: 'Another account has become the primary of the failover group.',
     fix: 'firn reconnects by itself, and replays from the checkpoint that it finds there.',
   },

@@ -7,6 +7,7 @@ import { loadSettings } from '../../../src/config/settings.ts';
 import { scrub } from '../../../src/core/secrets.ts';
 import { routesTo } from '../../../src/sources/postgres/address.ts';
 import { eventually, firn } from '../../support/firn.ts';
+import { requirePrograms } from '../../support/tools.ts';
 import { HANDLER, keep, Shop } from './daemon.ts';
 
 const AWKWARD = ` p@ss/w&rd#=%41+é $\{env:HOME} "'`;
@@ -51,6 +52,7 @@ test.each([
 });
 
 test('on a terminal the password is asked for twice, and never shown', async () => {
+  requirePrograms('script');
   using shop = new Shop();
   const command = `"${process.execPath}" "${process.env.FIRN_TEST_BINARY}" secret set a -c "${shop.config}"`;
   const terminal = spawn('script', ['--quiet', '--return', '--command', `stty cols 100; ${command}`, '/dev/null']);

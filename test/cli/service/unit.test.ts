@@ -3,9 +3,9 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { SHUTDOWN_MS } from '../../../src/cli/run.ts';
+import { installed } from '../../support/debian.ts';
 import { Folder } from '../../support/folder.ts';
 import { Shop } from './daemon.ts';
-import { installed } from './debian.ts';
 
 const UNIT = 'config/firn@.service';
 const text = readFileSync(UNIT, 'utf8');

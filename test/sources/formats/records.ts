@@ -14,7 +14,7 @@ export function warningsInto(warnings: string[]): Log {
 }
 
 /** A row by column name, without its missing cells. */
-export function rowOf(change: Change, image: Image | null): Record<string, Cell> | null {
+function rowOf(change: Change, image: Image | null): Record<string, Cell> | null {
   if (!image) return null;
   const cells = cellsOf(image);
   const entries = change.table.columns.map(({ name }, index) => [name, cells[index]] as const);

@@ -76,7 +76,7 @@ const COPIED_AGAIN: Record<string, string[]> = {
 };
 
 /** For each server. The targets take turns. */
-const SEEDS = Number(process.env.FIRN_SEEDS ?? 1);
+const SEEDS = Number(process.env.FIRN_MIGRATION_SEEDS ?? 1);
 
 describe.each([...inLongRun(15), 18] as const)('PostgreSQL %i', (version) => {
   const server = sharedServer(version);

@@ -133,7 +133,7 @@ test('firn reconnects when the network falls silent, and a second process takes 
   relay.silence();
   await pipeline.sql.run('INSERT INTO t VALUES (3)');
   await pipeline.becomesEqual('t');
-  expect(first.stderr).toContain('silent for 2 s');
+  await eventually(() => expect(first.stderr).toContain('silent for 2 s'));
 
   pipeline.set({ 'firn.dir': 'another-machine' });
   await using _second = pipeline.start();
@@ -158,7 +158,7 @@ test('after a crash in mid-copy finished tables are kept, and nobody saw the unf
   await pipeline.becomesEqual('t');
   const readers =
     "SELECT count(*) FROM pg_stat_activity WHERE application_name LIKE 'firn%' AND backend_type = 'client backend'";
-  expect(Number(await pipeline.sql.value(readers))).toBeGreaterThan(4);
+  await eventually(async () => expect(Number(await pipeline.sql.value(readers))).toBeGreaterThan(4));
   expect(await pipeline.target('SELECT id FROM public.big LIMIT 1').catch(() => [])).toEqual([]);
   await daemon.stop('SIGKILL');
 
@@ -222,10 +222,16 @@ test('a stalled target pauses the socket, and the connection outlasts wal_sender
   for (let batch = 1; batch <= 32; batch++) {
     await pipeline.sql.run(`INSERT INTO t SELECT ${batch * 100} + n, repeat('x', 50000) FROM generate_series(1, 50) n`);
   }
-  await sleep(5000);
-  const wait = await pipeline.sql.value(`SELECT wait_event FROM pg_stat_activity WHERE pid = ${sender}`);
-  lock.closeSync();
-  expect(wait).toBe('WalSenderWriteData');
+  const waitEvent = () => pipeline.sql.value(`SELECT wait_event FROM pg_stat_activity WHERE pid = ${sender}`);
+  const senderIsBlocked = () => eventually(async () => expect(await waitEvent()).toBe('WalSenderWriteData'));
+  try {
+    await senderIsBlocked();
+    // The stall must last longer than wal_sender_timeout. A slow machine only makes it longer.
+    await sleep(5000);
+    await senderIsBlocked();
+  } finally {
+    lock.closeSync();
+  }
   await pipeline.becomesEqual('t', 'id, length(v)');
   expect(await pipeline.slotValue('active_pid')).toBe(sender);
 });

@@ -52,5 +52,4 @@ export const TRAIL_ERRORS = {
   },
 } as const satisfies ErrorEntries;
 
-export type TrailErrorCode = keyof typeof TRAIL_ERRORS;
 export const trailError = errorFactory(TRAIL_ERRORS);

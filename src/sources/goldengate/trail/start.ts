@@ -44,7 +44,7 @@ export async function rebuildHistory(upTo: TrailPosition, context: ScanContext):
 }
 
 /** Scans records without decoding their rows. */
-export async function scanWithoutRows(
+async function scanWithoutRows(
   context: ScanContext,
   options: Pick<ScanOptions, 'from' | 'stopAt' | 'duplicates'>,
 ): Promise<TrailScan> {

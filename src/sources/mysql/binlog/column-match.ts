@@ -41,7 +41,7 @@ export const isBlob = ({ type }: TableMapColumn) => type === TYPE.blob || type =
 export const isVarying = ({ type }: TableMapColumn) => type === TYPE.varchar || type === TYPE.compressedVarchar;
 
 /** Whether a table map's column agrees with a definition, in type, size and sign. */
-export function matches(column: ColumnDefinition, mapped: TableMapColumn): boolean {
+function matches(column: ColumnDefinition, mapped: TableMapColumn): boolean {
   const { family, name, size, scale, unsigned, labels } = typeOf(column);
   const sameName = TYPE_NAMES[mapped.type] === name;
   switch (family) {

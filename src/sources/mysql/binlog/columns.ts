@@ -16,7 +16,7 @@ export interface ColumnType {
   readonly labels: readonly string[];
 }
 
-export const INTEGER_BYTES: Readonly<Record<string, number>> = {
+const INTEGER_BYTES: Readonly<Record<string, number>> = {
   tinyint: 1,
   smallint: 2,
   mediumint: 3,

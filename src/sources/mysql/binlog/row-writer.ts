@@ -6,7 +6,7 @@ import { DigitBuffer } from './digit-buffer.ts';
 export type Converter = (row: RowWriter, data: Buffer, start: number, end: number) => void;
 
 /** The hexadecimal text of a longer value might not fit a JavaScript string, and no target could hold it. */
-export const LONGEST_VALUE = 2 ** 28 - 1024;
+const LONGEST_VALUE = 2 ** 28 - 1024;
 
 /** Builds row images, and collects the values that could not go into them. */
 export class RowWriter extends ImageWriter {

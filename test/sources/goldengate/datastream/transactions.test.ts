@@ -40,14 +40,17 @@ test('a slow reader holds the server back, and its pause is not taken for a sile
   const ids = [...Array(600).keys()];
   shop.server.commit(ids.map((id) => item(id, 'x'.repeat(60_000))));
   const transcript = new Transcript();
-  let unsent: number | undefined;
+  const unsent = () => [...shop.server.consumers][0]?.socket.bufferedAmount;
+  let unsentAfterPause: number | undefined;
   for await (const events of shop.chunks()) {
     transcript.take(events);
-    if (unsent !== undefined) continue;
+    if (unsentAfterPause !== undefined) continue;
+    await eventually(() => expect(unsent()).toBeGreaterThan(0));
+    // The pause must last longer than quietTime. A slow machine only makes it longer.
     await sleep(400);
-    unsent = [...shop.server.consumers][0]?.socket.bufferedAmount;
+    unsentAfterPause = unsent();
   }
-  expect(unsent).toBeGreaterThan(0);
+  expect(unsentAfterPause).toBeGreaterThan(0);
   expect(transcript.transactions).toEqual([ids]);
 });
 

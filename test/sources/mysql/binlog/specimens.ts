@@ -124,7 +124,7 @@ const oneOf = (...specimens: Specimen[]) => fc.constantFrom(...specimens);
 const ONE_TWO = '000000000000f03f0000000000000040';
 
 /** Values for a column of each type. */
-export function specimensFor(kind: Kind): [type: string, values: fc.Arbitrary<Specimen>][] {
+function specimensFor(kind: Kind): [type: string, values: fc.Arbitrary<Specimen>][] {
   const types: [string, fc.Arbitrary<Specimen>][] = [
     ['year', oneOf(['0', '0'], same('1901'), same('2155'), same('2024'))],
     ['boolean', whole(-128n, 127n)],

@@ -23,6 +23,17 @@ async function checkpointOf(account: Standin): Promise<{ batches: number; lsn: s
 const slotOf = (shop: Shop) =>
   shop.sql.value(`SELECT confirmed_flush_lsn FROM pg_replication_slots WHERE slot_name = '${shop.slot}'`);
 
+/**
+ * Makes firn read a new position with no change before it. An idle PostgreSQL does that too, at moments of its own
+ * choosing, and firn then has a position that it would like to store.
+ */
+async function moveLogPosition(shop: Shop): Promise<void> {
+  const [noise] = await server.run("SELECT pg_logical_emit_message(true, 'noise', 'x') AS lsn");
+  const wasSent = `SELECT sent_lsn >= '${noise?.lsn}' FROM pg_stat_replication
+    JOIN pg_replication_slots ON pid = active_pid WHERE slot_name = '${shop.slot}'`;
+  await eventually(async () => expect(await shop.sql.value(wasSent)).toBe('t'), WAIT);
+}
+
 test('a failover under load that rewinds ten batches loses and repeats nothing', LONG, async () => {
   await using pair = await startPair();
   const { east, west } = pair;
@@ -71,6 +82,7 @@ test('with a quiet source, firn notices the promotion by itself and replays', LO
   // The rows show before their batch is over, and its last statements must not be what meets the promotion.
   const { batches } = await checkpointOf(pair.east);
   await eventually(() => expect(running.logs).toContainEqual(expect.objectContaining({ batch: batches })), WAIT);
+  await moveLogPosition(shop);
 
   await pair.promote(pair.west);
   const codes = () => running.logs.map(({ code }) => code);

@@ -1,9 +1,9 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { requireApt, SERVERS } from './tools.ts';
 
-const root = join(process.env.FIRN_TEST_SERVERS ?? join(tmpdir(), 'firn-servers'), 'debian');
+const root = join(SERVERS, 'debian');
 
 const UPDATE = 'export DEBIAN_FRONTEND=noninteractive; apt-get update -qq';
 const INSTALL = `${UPDATE} && apt-get -o DPkg::Lock::Timeout=300 install -qq --yes --no-install-recommends "$1"`;
@@ -27,10 +27,11 @@ function onPath(program: string): string {
 }
 
 function run(script: string, program: string, debianPackage: string): void {
+  requireApt();
   mkdirSync(root, { recursive: true });
   try {
     execFileSync('flock', ['lock', 'sh', '-c', script, 'sh', debianPackage], { cwd: root, stdio: 'pipe' });
   } catch (cause) {
-    throw new Error(`This test needs ${program} on the PATH, or to run as root on Debian.`, { cause });
+    throw new Error(`${program} could not be installed from the package ${debianPackage}`, { cause });
   }
 }
