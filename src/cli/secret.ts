@@ -1,4 +1,3 @@
-import { resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { EntryName, StorePaths } from '../config/secret-store.ts';
@@ -85,20 +84,8 @@ async function nameOf(alias: string, flags: EntryFlags): Promise<EntryName> {
   });
 }
 
-/** Reads only the store's own properties: the others may name the very entry that is missing. */
 async function pathsOf({ config }: ConfigOption): Promise<StorePaths> {
-  const [{ readProperties }, { Reader }, { secrets }, { ConfigError, KNOWN_KEYS }] = await Promise.all([
-    import('../config/properties.ts'),
-    import('../config/reader.ts'),
-    import('../config/secrets.ts'),
-    import('../config/settings.ts'),
-  ]);
-  const file = resolve(config);
-  const reader = new Reader(file, readProperties(file));
-  const paths = reader.section(secrets);
-  reader.reportUnknown(KNOWN_KEYS);
-  if (reader.notices.some(({ level }) => level === 'error')) throw new ConfigError(file, reader.notices);
-  return paths;
+  return (await import('../config/settings.ts')).loadSecretPaths(config);
 }
 
 async function readPassword(alias: string): Promise<string> {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { spanOf } from '../monitor/figures.ts';
+import { formatDuration } from '../monitor/format.ts';
 import type { StatusReport } from '../operations/status.ts';
 import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
 
@@ -28,11 +28,11 @@ async function textOf(report: StatusReport): Promise<string> {
     batches: report.batches,
     'last commit': report.committedAt,
     'source time': report.sourceTime,
-    lag: report.lagMs === null ? null : `${spanOf(report.lagMs)} at the last commit`,
+    lag: report.lagMs === null ? null : `${formatDuration(report.lagMs)} at the last commit`,
     pending: report.pendingChanges === undefined ? null : `${report.pendingChanges} changes`,
     unread: source?.backlogBytes === undefined ? null : `${source.backlogBytes} bytes`,
     'log held': source?.heldBytes === undefined ? null : `${source.heldBytes} bytes`,
-    'last heard': source?.lastHeardAt && `${spanOf(Date.now() - source.lastHeardAt)} ago`,
+    'last heard': source?.lastHeardAt && `${formatDuration(Date.now() - source.lastHeardAt)} ago`,
     copying: source?.copies?.map(({ table, rows }) => `${table} (${rows} rows)`).join(', ') || null,
     'oldest file': source?.oldestFileNeeded,
     paused: report.paused.join(', ') || null,

@@ -11,6 +11,7 @@ import { pipeline } from './pipeline.ts';
 import { readProperties } from './properties.ts';
 import { type Notice, Reader } from './reader.ts';
 import { scale } from './scale.ts';
+import type { StorePaths } from './secret-store.ts';
 import { secrets } from './secrets.ts';
 import { type Key, readSections, type Section, type SettingsOf } from './section.ts';
 import { type ChosenSource, source } from './source.ts';
@@ -75,4 +76,14 @@ export function loadSettings(path: string): { settings: Settings; notices: reado
   const { notices } = reader;
   if (!source || notices.some(({ level }) => level === 'error')) throw new ConfigError(file, notices);
   return { settings: { file, ...(backends as BackendSettings), ...shared, source }, notices };
+}
+
+/** Reads only the secret store's own properties: the others may name the very entry that is missing from it. */
+export function loadSecretPaths(path: string): StorePaths {
+  const file = resolve(path);
+  const reader = new Reader(file, readProperties(file));
+  const paths = reader.section(secrets);
+  reader.reportUnknown(KNOWN_KEYS);
+  if (reader.notices.some(({ level }) => level === 'error')) throw new ConfigError(file, reader.notices);
+  return paths;
 }

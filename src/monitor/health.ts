@@ -1,9 +1,9 @@
 import type { Activity, PipelineStatus } from '../core/status.ts';
 
-/** Milliseconds. */
-export interface Patience {
+/** The milliseconds for which work may stand still before the pipeline counts as stuck. */
+export interface StuckLimits {
   readonly stuckAfter: number;
-  /** What a statement may take on top of that. */
+  /** Added to that while a statement is running. */
   readonly statement: number;
 }
 
@@ -22,12 +22,12 @@ const WAITS: Record<Activity['step'], string> = {
 
 /** Tells a loop that hangs from one that is idle, is retrying, or waits for a long statement. */
 export class Watchdog {
-  readonly #patience: Patience;
+  readonly #limits: StuckLimits;
   /** The backlog as it was when the source was first seen to have fallen quiet. */
   #quiet = { since: Number.NaN, backlog: 0 };
 
-  constructor(patience: Patience) {
-    this.#patience = patience;
+  constructor(limits: StuckLimits) {
+    this.#limits = limits;
   }
 
   judge(status: PipelineStatus, now: number): Health {
@@ -36,7 +36,7 @@ export class Watchdog {
   }
 
   #stuck({ state, activity: { step, ...activity }, source }: PipelineStatus, now: number): string | null {
-    const { stuckAfter, statement } = this.#patience;
+    const { stuckAfter, statement } = this.#limits;
     const since = step === 'read' ? Math.max(activity.since, source.lastHeardAt ?? 0) : activity.since;
     if (step === 'read') {
       // A backlog alone proves nothing: it may be half a record, whose writer has died.

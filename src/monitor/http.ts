@@ -5,14 +5,14 @@ import type { Clock } from '../core/clock.ts';
 import { FirnError, messageOf } from '../core/error.ts';
 import type { Log } from '../core/log.ts';
 import type { PipelineStatus } from '../core/status.ts';
-import { type Patience, Watchdog } from './health.ts';
+import { type StuckLimits, Watchdog } from './health.ts';
 import { Metrics, type Observation } from './metrics.ts';
 import { PAGE_POLICY, page } from './page/document.ts';
 
 export interface HttpOptions {
   readonly host: string;
   readonly port: number;
-  readonly patience: Patience;
+  readonly limits: StuckLimits;
   readonly about: Observation['about'];
   readonly clock: Clock;
   readonly log: Log;
@@ -65,8 +65,8 @@ export async function serveHttp(options: HttpOptions): Promise<{ url: string; cl
 
 type Routes = ReadonlyMap<string, () => Reply | Promise<Reply>>;
 
-function routesOf({ about, patience, clock, status: current }: HttpOptions): Routes {
-  const [metrics, watchdog] = [new Metrics(about.name), new Watchdog(patience)];
+function routesOf({ about, limits, clock, status: current }: HttpOptions): Routes {
+  const [metrics, watchdog] = [new Metrics(about.name), new Watchdog(limits)];
   const observe = (): Observation => {
     const [status, now] = [current(), clock.now()];
     return { about, status, now, health: watchdog.judge(status, now) };

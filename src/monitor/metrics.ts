@@ -157,7 +157,7 @@ export class Metrics {
       for (const [labels, value] of samples) {
         if (typeof value !== 'number') continue;
         if (metric instanceof Gauge) metric.set(labels, value);
-        // The system clock can step back, and a step's time with it.
+        // The system clock can step back, which would make a step's time negative.
         else metric.inc(labels, Math.max(0, value));
       }
     }

@@ -56,7 +56,7 @@ test('names and messages stay text, a copy shows its progress, and a phone needs
   const server = await serveHttp({
     host: '127.0.0.1',
     port: 0,
-    patience: { stuckAfter: 1000, statement: 0 },
+    limits: { stuckAfter: 1000, statement: 0 },
     about,
     clock: { ...systemClock, now: () => NOW },
     log: silentLog,

@@ -1,4 +1,4 @@
-import { clockOf } from '../figures.ts';
+import { formatTimeOfDay } from '../format.ts';
 import { html, type Markup } from './html.ts';
 
 /** A value that held from one time to another. */
@@ -27,7 +27,7 @@ export function chart({ title, form, points, now, label }: Chart): Markup {
   const span = Math.max(now - first.from, 1);
   const x = (time: number) => fixed(PLOT.left + ((time - first.from) / span) * (PLOT.right - PLOT.left));
   const y = (value: number) => fixed(PLOT.bottom - (value / top) * (PLOT.bottom - PLOT.top));
-  const tip = ({ to, value }: Point) => html`<title>${clockOf(to)}: ${label(value)}</title>`;
+  const tip = ({ to, value }: Point) => html`<title>${formatTimeOfDay(to)}: ${label(value)}</title>`;
 
   const grid = [0, top / 2, top].map(
     (value) => html`<line x1="${PLOT.left}" x2="${PLOT.right}" y1="${y(value)}" y2="${y(value)}"/>
@@ -35,7 +35,7 @@ export function chart({ title, form, points, now, label }: Chart): Markup {
   );
   const times = ['start', 'middle', 'end'].map((anchor, index) => {
     const time = first.from + (span * index) / 2;
-    return html`<text x="${x(time)}" y="${HEIGHT - 4}" text-anchor="${anchor}">${clockOf(time)}</text>`;
+    return html`<text x="${x(time)}" y="${HEIGHT - 4}" text-anchor="${anchor}">${formatTimeOfDay(time)}</text>`;
   });
   const path = points.map(({ to, value }) => `${x(to)},${y(value)}`).join(' ');
   const line = () => html`<polygon points="${x(first.to)},${y(0)} ${path} ${x((points.at(-1) ?? first).to)},${y(0)}"/>
@@ -47,7 +47,7 @@ export function chart({ title, form, points, now, label }: Chart): Markup {
     ${grid}${times}${form === 'line' ? line() : points.map(bar)}</svg></section>`;
 }
 
-/** To a number whose half is round too. */
+/** Rounds the top of an axis up to a number whose half is a round number too. */
 function roundUp(value: number): number {
   if (!(value > 0)) return 2;
   const decade = 10 ** Math.floor(Math.log10(value));

@@ -1,5 +1,5 @@
 import type { PipelineStatus } from '../../core/status.ts';
-import { clockOf, countOf, sizeOf, spanOf } from '../figures.ts';
+import { formatBytes, formatCount, formatDuration, formatTimeOfDay } from '../format.ts';
 import type { Observation } from '../metrics.ts';
 import { chart, type Point } from './chart.ts';
 import { type Content, html, type Markup } from './html.ts';
@@ -18,14 +18,14 @@ export function view(observation: Observation): Markup {
   );
   return html`<header>
       <h1><span>firn</span> ${about.name}</h1><b class="state ${state}">${state}</b>
-      <p>${about.source} → ${about.target} · up ${spanOf(now - status.startedAt)} · ${clockOf(now)} UTC</p>
+      <p>${about.source} → ${about.target} · up ${formatDuration(now - status.startedAt)} · ${formatTimeOfDay(now)} UTC</p>
     </header>
     ${trouble && html`<p class="trouble" role="alert">${trouble}</p>`}
     ${status.paused?.map((table) => html`<p class="trouble">${table} is paused: its changes are dropped.</p>`)}
     <dl>${tiles(observation, rates.at(-1))}</dl>
     <div class="pair">
-      ${chart({ title: 'Lag, source commit to target commit', form: 'line', points: lags, now, label: spanOf })}
-      ${chart({ title: 'Changes per second', form: 'bars', points: rates, now, label: countOf })}
+      ${chart({ title: 'Lag, source commit to target commit', form: 'line', points: lags, now, label: formatDuration })}
+      ${chart({ title: 'Changes per second', form: 'bars', points: rates, now, label: formatCount })}
     </div>
     ${tables(status, now)}
     <div class="pair">${batches(status)}${errors(status)}</div>
@@ -47,16 +47,20 @@ function tiles({ status, about, now }: Observation, rate: Point | undefined): Ma
   const { lastBatch, totals, source, pendingSince } = status;
   const tile = (name: string, value: string, note: string) =>
     html`<div><dt>${name}</dt><dd>${value}</dd><dd class="note">${note}</dd></div>`;
-  const ago = (time: number) => `${spanOf(now - time)} ago`;
+  const ago = (time: number) => `${formatDuration(now - time)} ago`;
   // After two empty windows the last batch's rate is no longer the present one.
   const isIdle = pendingSince === null && (!rate || now - rate.to > 2 * about.rollInterval);
   return [
     tile(
       'Lag',
-      known(lastBatch?.lagMs, spanOf),
+      known(lastBatch?.lagMs, formatDuration),
       lastBatch ? `committed ${ago(lastBatch.committedAt)}` : 'no batch yet',
     ),
-    tile('Changes per second', known(isIdle ? 0 : rate?.value, countOf), `${countOf(totals.changes)} since the start`),
+    tile(
+      'Changes per second',
+      known(isIdle ? 0 : rate?.value, formatCount),
+      `${formatCount(totals.changes)} since the start`,
+    ),
     tile(
       'Fold ratio',
       known(totals.rows ? totals.changes / totals.rows : null, (ratio) => `${ratio.toFixed(1)} : 1`),
@@ -64,12 +68,12 @@ function tiles({ status, about, now }: Observation, rate: Point | undefined): Ma
     ),
     tile(
       'Pending',
-      countOf(status.pendingChanges),
+      formatCount(status.pendingChanges),
       pendingSince === null ? 'all committed' : `oldest read ${ago(pendingSince)}`,
     ),
     tile(
       'Unread',
-      known(source.backlogBytes, sizeOf),
+      known(source.backlogBytes, formatBytes),
       source.lastHeardAt ? `source heard ${ago(source.lastHeardAt)}` : 'source not heard yet',
     ),
   ];
@@ -88,14 +92,14 @@ function tables({ tables: counted, source }: PipelineStatus, now: number): Marku
     const share = copy?.estimate ? Math.min(copy.rows / copy.estimate, 0.99) : null;
     const progress =
       share === null ? html`<progress></progress>` : html`<progress value="${share.toFixed(2)}"></progress>`;
-    const last = known(row.changedAt, (time) => `${spanOf(now - time / 1000)} ago`);
+    const last = known(row.changedAt, (time) => `${formatDuration(now - time / 1000)} ago`);
     return [
       row.table,
       ...COUNTS.map((count) => marked(row[count] ?? 0, count === 'rejects')),
-      copy ? html`${progress} copying, ${countOf(copy.rows)} rows` : last,
+      copy ? html`${progress} copying, ${formatCount(copy.rows)} rows` : last,
     ];
   });
-  const more = all.length > rows.length && `${countOf(all.length - rows.length)} more: see firn status`;
+  const more = all.length > rows.length && `${formatCount(all.length - rows.length)} more: see firn status`;
   return grid('Tables', ['table', ...COUNTS, 'last change'], rows, rows.length ? more : 'No table has changed yet');
 }
 
@@ -105,10 +109,10 @@ function batches({ recentBatches }: PipelineStatus): Markup {
     .reverse()
     .map(({ batch, committedAt, changes, rows: staged, statements, ms, lagMs }) => [
       batch,
-      clockOf(committedAt),
-      ...[changes, staged, statements].map(countOf),
-      spanOf(Object.values(ms).reduce((sum, each) => sum + each)),
-      known(lagMs, spanOf),
+      formatTimeOfDay(committedAt),
+      ...[changes, staged, statements].map(formatCount),
+      formatDuration(Object.values(ms).reduce((sum, each) => sum + each)),
+      known(lagMs, formatDuration),
     ]);
   const columns = ['batch', 'committed', 'changes', 'rows', 'statements', 'took', 'lag'];
   return grid('Recent batches', columns, rows, rows.length === 0 && 'None since the start');
@@ -124,7 +128,7 @@ function errors({ recentErrors }: PipelineStatus): Markup {
         code,
         message,
         place,
-      }) => html`<li><code>${code}</code><time>${new Date(at).toISOString().slice(0, 10)} ${clockOf(at)}</time>
+      }) => html`<li><code>${code}</code><time>${new Date(at).toISOString().slice(0, 10)} ${formatTimeOfDay(at)}</time>
         <p>${message}${place && html` <span class="note">${place}</span>`}</p></li>`,
     );
   const list = items.length ? html`<ul>${items}</ul>` : html`<p class="empty">None since the start</p>`;
@@ -135,8 +139,8 @@ function footnotes({ position, source }: PipelineStatus): string[] {
   return [
     `position ${position ?? 'none yet'}`,
     source.oldestFileNeeded ? `oldest file needed ${source.oldestFileNeeded}` : [],
-    source.heldBytes === undefined ? [] : `log held at the source ${sizeOf(source.heldBytes)}`,
-    `memory ${sizeOf(process.memoryUsage.rss())}`,
+    source.heldBytes === undefined ? [] : `log held at the source ${formatBytes(source.heldBytes)}`,
+    `memory ${formatBytes(process.memoryUsage.rss())}`,
   ].flat();
 }
 
@@ -148,7 +152,7 @@ function grid(title: string, columns: readonly string[], rows: readonly Content[
 
 function marked(count: number, isBad: boolean): Content {
   if (count === 0) return html`<span class="zero">0</span>`;
-  return isBad ? html`<b class="bad">${countOf(count)}</b>` : countOf(count);
+  return isBad ? html`<b class="bad">${formatCount(count)}</b>` : formatCount(count);
 }
 
 function known(value: number | null | undefined, spell: (value: number) => string): string {

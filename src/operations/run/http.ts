@@ -19,7 +19,7 @@ export async function openHttp(
   const server = await serveHttp({
     host,
     port,
-    patience: { stuckAfter, statement: target.traits.statementTimeout ?? STATEMENT_MS },
+    limits: { stuckAfter, statement: target.traits.statementTimeout ?? STATEMENT_MS },
     about: { name: pipeline.name, source: source.kind, target: target.kind, rollInterval: apply.rollInterval },
     clock,
     log,

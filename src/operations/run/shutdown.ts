@@ -6,7 +6,10 @@ import type { OpenPipeline } from './pipeline.ts';
 /** Inside the 90 seconds that the unit file and the compose file allow. */
 export const SHUTDOWN_MS = 80_000;
 
-/** The first SIGTERM or SIGINT lets the pipeline apply what it has in hand. Giving up on that loses nothing. */
+/**
+ * The first SIGTERM or SIGINT lets the pipeline apply the whole transactions it has read. If that takes too long
+ * it gives up, and the next start reads them again.
+ */
 export async function runUntilStopped(pipeline: OpenPipeline, log: Log): Promise<void> {
   const progress = await showProgress(() => pipeline.source.status(), log);
   const stop = new AbortController();

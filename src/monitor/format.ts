@@ -5,22 +5,22 @@ const TIME_UNITS = [
 ] as const;
 const SIZE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
 
-export function spanOf(ms: number): string {
+export function formatDuration(ms: number): string {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))} ms`;
   const [unit, size] = TIME_UNITS.find(([, each]) => ms >= 2 * each) ?? ['s', 1000];
   return `${Number((ms / size).toFixed(1))} ${unit}`;
 }
 
-export function sizeOf(bytes: number): string {
+export function formatBytes(bytes: number): string {
   const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), SIZE_UNITS.length - 1);
   return `${Number((bytes / 1024 ** power).toFixed(1))} ${SIZE_UNITS[power]}`;
 }
 
-export function countOf(count: number): string {
+export function formatCount(count: number): string {
   return count.toLocaleString('en-US', { maximumFractionDigits: count < 10 ? 2 : 0 });
 }
 
 /** In UTC, as the log has it. */
-export function clockOf(time: number): string {
+export function formatTimeOfDay(time: number): string {
   return new Date(time).toISOString().slice(11, 19);
 }
