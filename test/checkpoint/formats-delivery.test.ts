@@ -2,9 +2,9 @@ import { appendFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { FORMAT_VERSION } from '../../src/checkpoint/format.ts';
-import { openReplicat } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
+import { openPipeline } from '../../src/operations/run/pipeline.ts';
 import { line } from '../operations/initial-load/site.ts';
 import { integrationFor, type TestBucket } from '../support/cloud.ts';
 import { startS3 } from '../support/seaweedfs.ts';
@@ -22,7 +22,7 @@ async function deliver(account: StoredAccount, records: string, bucket?: TestBuc
     ? ['firn.delivery=snowpipe', bucket.properties, integrationFor(bucket).properties]
     : ['firn.delivery=streaming'];
   const { settings } = loadSettings(account.configure('shop', 'firn.mode=append', ...delivery));
-  const pipeline = await openReplicat(settings, silentLog, { once: true, start: { kind: 'default' } });
+  const pipeline = await openPipeline(settings, silentLog, { once: true, start: { kind: 'default' } });
   await pipeline.run(new AbortController().signal);
 }
 

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
-import { openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { silentLog } from '../../src/core/log.ts';
 import type { ReadRequest } from '../../src/core/source.ts';
+import { openTarget } from '../../src/operations/open.ts';
 import { INT, insert, ScriptedSource, tableOf } from '../support/events.ts';
 import { Rig } from '../support/rig.ts';
 import { FORMATS, fixtureAt } from './fixture.ts';

@@ -1,10 +1,10 @@
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
 import type { Target } from '../../src/core/target.ts';
+import { openTarget } from '../../src/operations/open.ts';
 import { literal } from '../../src/targets/snowflake/dialect.ts';
 import type { CloudBucket } from '../standin/external-stage.ts';
 import { type Standin, startStandin } from '../standin/index.ts';

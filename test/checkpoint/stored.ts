@@ -1,8 +1,10 @@
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { openReplicat, openTarget, type RunChoices } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
+import { openTarget } from '../../src/operations/open.ts';
+import type { RunChoices } from '../../src/operations/run/choices.ts';
+import { openPipeline } from '../../src/operations/run/pipeline.ts';
 import { quote } from '../../src/sql/engine.ts';
 import { literal } from '../../src/targets/duckdb/dialect.ts';
 import { Folder } from '../support/folder.ts';
@@ -20,7 +22,7 @@ export class Stored implements Disposable {
 
   async run(config: string, choices: RunChoices = {}): Promise<void> {
     const usual = { once: true, start: { kind: 'default' } } as const;
-    const pipeline = await openReplicat(loadSettings(config).settings, silentLog, { ...usual, ...choices });
+    const pipeline = await openPipeline(loadSettings(config).settings, silentLog, { ...usual, ...choices });
     await pipeline.run(new AbortController().signal);
   }
 

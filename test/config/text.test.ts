@@ -1,8 +1,8 @@
 import { appendFileSync, readdirSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
+import { openTarget } from '../../src/operations/open.ts';
 import { storedTargetTables } from '../../src/schema/schema-plan.ts';
 import { quote } from '../../src/sql/engine.ts';
 import { Daemon, Shop } from '../cli/service/daemon.ts';

@@ -1,8 +1,8 @@
 import { appendFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { openReplicat } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
+import { openPipeline } from '../../src/operations/run/pipeline.ts';
 import { ending, Pipeline, sharedServer, succeeded } from '../sources/postgres/pipeline.ts';
 import { startStandin } from '../standin/index.ts';
 import { eventually, firn, type Outcome, rowsOf } from '../support/firn.ts';
@@ -153,12 +153,12 @@ describe('a trail', () => {
     const lines = [1, 2, 3, -4, 5, 6].map((id) => record('T', 'I', `x${id}`, { ID: id }));
     const { settings } = loadSettings(trail(folder, lines).config);
     const offsetOf = (line: number) => lines.slice(0, line).reduce((bytes, text) => bytes + text.length + 1, 0);
-    const first = await openReplicat(settings, silentLog, { once: true });
+    const first = await openPipeline(settings, silentLog, { once: true });
     await first.target.query('CREATE SCHEMA S; CREATE TABLE S.T (ID INT CHECK (ID > 0))');
     const place = `${folder.path('trail/a.json')}, offset ${offsetOf(3)}`;
     await expect(first.run(new AbortController().signal)).rejects.toMatchObject({ code: 'DUCKDB_STATEMENT', place });
 
-    const { commands, target, run } = await openReplicat(settings, silentLog, {});
+    const { commands, target, run } = await openPipeline(settings, silentLog, {});
     const stop = new AbortController();
     const [skipped, running] = [commands.skip(place, 100_000), run(stop.signal)];
     const ids = async () => (await target.query('SELECT ID FROM S.T ORDER BY ID')).rows.join();

@@ -22,8 +22,8 @@ const batches = (logs: Record<string, unknown>[]) => logs.filter(({ msg }) => ms
 
 test.for(['duckdb', 'snowflake'])(
   "Oracle's sample trail gives 5 customers and 3 orders on %s, and a second run changes nothing",
-  async (target, context) => {
-    const trail = sample(context, 'goldengate/tr000000000');
+  async (target) => {
+    const trail = sample('goldengate/tr000000000');
     using folder = new Folder();
     await using standin = target === 'snowflake' ? await startStandin() : undefined;
     const config = folder.write(

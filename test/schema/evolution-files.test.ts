@@ -1,8 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { openReplicat, openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
+import { openTarget } from '../../src/operations/open.ts';
+import { openPipeline } from '../../src/operations/run/pipeline.ts';
 import { type Standin, startStandin } from '../standin/index.ts';
 import { Folder } from '../support/folder.ts';
 import { snowflakeProperties } from '../support/rig.ts';
@@ -36,7 +37,7 @@ afterAll(() => standin.close());
 describe.for(['DuckDB', 'Snowflake'])("Apache Paimon's evolving tables, on %s", (kind) => {
   test.for(CASES)(
     '%s loads file by file, with a restart after each',
-    async ([prefix, files, table, more, expected], context) => {
+    async ([prefix, files, table, more, expected]) => {
       using folder = new Folder();
       const name = prefix.replace(/\W/g, '_');
       const source = `firn.source=trail\nfirn.source.path=trail\nfirn.targetSchema=${name}\nfirn.table.${table}.keys=id\n`;
@@ -44,8 +45,8 @@ describe.for(['DuckDB', 'Snowflake'])("Apache Paimon's evolving tables, on %s", 
         folder.write(`${name}.properties`, source + (kind === 'Snowflake' ? snowflakeProperties(standin.jdbcUrl) : '')),
       );
       for (const file of files) {
-        folder.write(`trail/${file}.txt`, readFileSync(sample(context, `${prefix}-${file}.txt`)));
-        await (await openReplicat(settings, silentLog, { once: true })).run(new AbortController().signal);
+        folder.write(`trail/${file}.txt`, readFileSync(sample(`${prefix}-${file}.txt`)));
+        await (await openPipeline(settings, silentLog, { once: true })).run(new AbortController().signal);
       }
       const target = await openTarget(settings, silentLog);
       const { rows } = await target.query(

@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
-import { openMapping, openSource } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import type { Position } from '../../src/core/event.ts';
 import { cellsOf } from '../../src/core/image.ts';
 import { silentLog } from '../../src/core/log.ts';
 import type { Source } from '../../src/core/source.ts';
+import { openMapping, openSource } from '../../src/operations/open.ts';
 
 /** A source with one empty table, whose first column is its key. */
 export interface Subject extends AsyncDisposable {

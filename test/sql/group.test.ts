@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { openTarget } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { silentLog } from '../../src/core/log.ts';
 import type { ReadRequest } from '../../src/core/source.ts';
+import { openTarget } from '../../src/operations/open.ts';
 import { type Standin, startStandin } from '../standin/index.ts';
 import { INT, insert, ScriptedSource, TEXT } from '../support/events.ts';
 import { Rig, snowflakeProperties } from '../support/rig.ts';

@@ -65,7 +65,7 @@ export function firn(args: readonly string[], launch?: Launch): Promise<Outcome>
 export async function rowsOf(config: string, sql: string): Promise<Record<string, string | null>[]> {
   const [{ loadSettings }, { openTarget }] = await Promise.all([
     import('../../src/config/settings.ts'),
-    import('../../src/cli/wiring.ts'),
+    import('../../src/operations/open.ts'),
   ]);
   const target = await openTarget(loadSettings(config).settings, silentLog);
   const { columns, rows } = await target.query(sql).finally(() => target.close());

@@ -1,5 +1,4 @@
 import { randomBytes } from 'node:crypto';
-import { openTarget, openViews } from '../../src/cli/wiring.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import { systemClock } from '../../src/core/clock.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
@@ -8,6 +7,7 @@ import type { BatchReport } from '../../src/core/status.ts';
 import type { Table } from '../../src/core/table.ts';
 import type { Target } from '../../src/core/target.ts';
 import type { Transform } from '../../src/core/transform.ts';
+import { openTarget, openViews } from '../../src/operations/open.ts';
 import type { PipelineOptions } from '../../src/pipeline/options.ts';
 import { Pipeline } from '../../src/pipeline/pipeline.ts';
 import { ScriptedSource, tableOf } from './events.ts';

@@ -62,9 +62,9 @@ test('the example parameter file filters, computes, audits and soft-deletes', as
   ).toEqual(['customers', 'eu_orders', 'prices']);
 });
 
-test('the lag recipe works on a real binary trail, beside a column that defaults to the current time', async (context) => {
+test('the lag recipe works on a real binary trail, beside a column that defaults to the current time', async () => {
   using p = new Pipeline(
-    `firn.source.path=${sample(context, 'goldengate/tr000000000')}`,
+    `firn.source.path=${sample('goldengate/tr000000000')}`,
     `firn.params=${resolve('config/lag.prm')}`,
   );
   await p.rows('CREATE SCHEMA qasource');

@@ -1,15 +1,15 @@
 import { mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { openReplicat } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import type { Batch } from '../../../src/core/batch.ts';
 import { silentLog } from '../../../src/core/log.ts';
+import { openPipeline } from '../../../src/operations/run/pipeline.ts';
 
 // A program: `run --once` as far as the staged files. It prints what it has used by then, and only afterwards applies
 // the files to DuckDB, so that they can be checked.
 
 const config = process.argv[2] as string;
-const pipeline = await openReplicat(loadSettings(config).settings, silentLog, { once: true });
+const pipeline = await openPipeline(loadSettings(config).settings, silentLog, { once: true });
 const { target } = pipeline;
 const [apply, close] = [target.apply.bind(target), target.close.bind(target)];
 const staged: Batch[] = [];

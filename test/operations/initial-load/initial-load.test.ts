@@ -14,9 +14,9 @@ const row = (ID: number, V: unknown = 'old') => line('I', { ID, V });
 const REGISTER =
   'SELECT PIPELINE, KIND, TABLE_NAME, CSN, LOADED_ROWS, CASE WHEN COMPLETED_AT IS NULL THEN 0 ELSE 1 END FROM _FIRN.INSTANTIATIONS';
 
-test("after a load as of CSN 7824137832, Oracle's sample trail applies only its later four transactions", async (context) => {
+test("after a load as of CSN 7824137832, Oracle's sample trail applies only its later four transactions", async () => {
   using site = new Site();
-  const trail = readFileSync(sample(context, 'goldengate/tr000000000'));
+  const trail = readFileSync(sample('goldengate/tr000000000'));
   const dump = await firn(['trail', 'dump', '--json', site.folder.write('sample', trail)]);
   const end = Number(/"position":"0:(\d+)"/.exec(dump.stdout)?.[1]);
   // The first transaction holds four inserts, and so can stand for the load.

@@ -1,7 +1,9 @@
 import { appendFileSync } from 'node:fs';
-import { openReplicat, openTarget, type RunChoices } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { silentLog } from '../../../src/core/log.ts';
+import { openTarget } from '../../../src/operations/open.ts';
+import type { RunChoices } from '../../../src/operations/run/choices.ts';
+import { openPipeline } from '../../../src/operations/run/pipeline.ts';
 import { Folder } from '../../support/folder.ts';
 
 export const AS_OF_100 = 'firn.initialLoad=true\nfirn.initialLoad.csn=100';
@@ -40,7 +42,7 @@ export class Site implements Disposable {
   /** As `firn run --once` does. */
   async run(name: string, choices: RunChoices = {}, stop = new AbortController().signal): Promise<void> {
     const usual = { once: true, start: { kind: 'default' } } as const;
-    await (await openReplicat(this.#settings(name), silentLog, { ...usual, ...choices })).run(stop);
+    await (await openPipeline(this.#settings(name), silentLog, { ...usual, ...choices })).run(stop);
   }
 
   async teardown(name: string): Promise<void> {

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { queryable, warehouseOf, withSides } from '../../../src/cli/wiring/verify.ts';
-import { openReplicat } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { silentLog } from '../../../src/core/log.ts';
+import { openPipeline } from '../../../src/operations/run/pipeline.ts';
+import { queryable, warehouseOf, withSides } from '../../../src/operations/verify/open.ts';
 import { catchUp, checkpointOf, type Examiner, recheck, type Stream } from '../../../src/operations/verify/recheck.ts';
 import { storedTargetTables } from '../../../src/schema/schema-plan.ts';
 import { Pipeline, sharedServer } from '../../sources/postgres/pipeline.ts';
@@ -17,7 +17,7 @@ test('a change that lands at any step of a repair is neither overwritten nor rep
     "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t SELECT n, 'old' FROM generate_series(1, 9) n",
   );
   const { settings } = loadSettings(pipeline.config);
-  const { commands, target, run } = await openReplicat(settings, silentLog, {});
+  const { commands, target, run } = await openPipeline(settings, silentLog, {});
   const stop = new AbortController();
   const running = run(stop.signal);
   const rows = async () => (await target.query('SELECT id, v FROM public.t ORDER BY id')).rows.map(String);

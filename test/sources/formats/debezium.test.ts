@@ -60,8 +60,8 @@ test.for([
   expect(decodeValue(field, json)).toMatchObject({ after: { v: null }, invalidValues });
 });
 
-test("Flink CDC's record of every MySQL type has the values that were inserted", (context) => {
-  const file = readFileSync(sample(context, 'debezium/flink-cdc/debezium-data-schema-include.json'), 'utf8');
+test("Flink CDC's record of every MySQL type has the values that were inserted", () => {
+  const file = readFileSync(sample('debezium/flink-cdc/debezium-data-schema-include.json'), 'utf8');
   const record = stringify((parse(file) as Record<string, unknown>).expected_snapshot);
   // The fixture's schema is out of step with its payload for some other columns.
   const change = new Records().change(record, { table: { name: 'full_types' } });

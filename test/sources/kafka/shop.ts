@@ -1,9 +1,11 @@
-import { openMapping, openReplicat, openSource, type RunChoices } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import type { Position } from '../../../src/core/event.ts';
 import type { Finding } from '../../../src/core/finding.ts';
 import { type Log, silentLog } from '../../../src/core/log.ts';
 import type { Source } from '../../../src/core/source.ts';
+import { openMapping, openSource } from '../../../src/operations/open.ts';
+import type { RunChoices } from '../../../src/operations/run/choices.ts';
+import { openPipeline } from '../../../src/operations/run/pipeline.ts';
 import { rowsOf } from '../../support/firn.ts';
 import { Folder } from '../../support/folder.ts';
 import type { JavaSettings, KafkaCluster, Message } from '../../support/kafka.ts';
@@ -91,7 +93,7 @@ export class Shop implements AsyncDisposable {
   /** Runs as a new process would, to the end of the topics. With a `start` it joins the group, as `firn run` does. */
   async run(choices: RunChoices = {}, signal = new AbortController().signal): Promise<void> {
     await (
-      await openReplicat(loadSettings(this.config).settings, this.log, {
+      await openPipeline(loadSettings(this.config).settings, this.log, {
         once: true,
         start: { kind: 'default' },
         ...choices,

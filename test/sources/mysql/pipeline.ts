@@ -1,9 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { openReplicat, type OpenPipeline as Parts, type RunChoices } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { type DatabaseSource, isDatabase } from '../../../src/core/database.ts';
 import { asFirnError, type FirnError } from '../../../src/core/error.ts';
 import type { Log } from '../../../src/core/log.ts';
+import type { RunChoices } from '../../../src/operations/run/choices.ts';
+import { openPipeline, type OpenPipeline as Parts } from '../../../src/operations/run/pipeline.ts';
 import { eventually, firn, type Outcome, rowsOf } from '../../support/firn.ts';
 import { Folder } from '../../support/folder.ts';
 import { IS_LONG_RUN, inLongRun } from '../../support/long.ts';
@@ -39,7 +40,7 @@ export class Run implements AsyncDisposable {
   constructor(config: string, choices: RunChoices, resync: string[] = []) {
     const write = (_: unknown, message: string) => void this.messages.push(message);
     const log: Log = { debug() {}, info: write, warn: write, error: write };
-    this.#parts = openReplicat(loadSettings(config).settings, log, choices);
+    this.#parts = openPipeline(loadSettings(config).settings, log, choices);
     this.ended = this.#parts
       .then(async (parts) => {
         if (resync.length > 0) await (await this.source()).resync(resync);

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
-import { openMapping, openSource } from '../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { silentLog } from '../../../src/core/log.ts';
+import { openMapping, openSource } from '../../../src/operations/open.ts';
 import { eventually } from '../../support/firn.ts';
 import { longTest } from '../../support/long.ts';
 import { type Kind, MysqlServer } from '../../support/mysql.ts';

@@ -9,9 +9,8 @@ import { Pipeline, recopies, sharedServer, sorted, succeeded, TOASTED } from './
 describe.each([...inLongRun(15), 18] as const)('PostgreSQL %i', (version) => {
   const server = sharedServer(version);
 
-  test('Chinook comes out equal, by copy and by stream', async (context) => {
-    const script =
-      readFileSync(sample(context, 'chinook/Chinook_PostgreSql.sql'), 'utf8').split('\\c chinook;')[1] ?? '';
+  test('Chinook comes out equal, by copy and by stream', async () => {
+    const script = readFileSync(sample('chinook/Chinook_PostgreSql.sql'), 'utf8').split('\\c chinook;')[1] ?? '';
     await using pipeline = await Pipeline.on(server());
     const [definitions, rows] = [
       script.slice(0, script.indexOf('INSERT INTO')),

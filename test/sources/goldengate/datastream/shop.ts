@@ -1,9 +1,11 @@
-import { openMapping, openReplicat, openSource, openTarget, type RunChoices } from '../../../../src/cli/wiring.ts';
 import { loadSettings, type Settings } from '../../../../src/config/settings.ts';
 import type { SourceEvent } from '../../../../src/core/event.ts';
 import { Cells } from '../../../../src/core/image.ts';
 import { type Log, silentLog } from '../../../../src/core/log.ts';
 import type { ReadRequest, Source, Start } from '../../../../src/core/source.ts';
+import { openMapping, openSource, openTarget } from '../../../../src/operations/open.ts';
+import type { RunChoices } from '../../../../src/operations/run/choices.ts';
+import { openPipeline } from '../../../../src/operations/run/pipeline.ts';
 import { Folder } from '../../../support/folder.ts';
 import { type Behaviour, type Columns, type Operation, StreamServer } from './server.ts';
 
@@ -93,7 +95,7 @@ export class Shop implements AsyncDisposable {
   }
 
   async run(choices: RunChoices = {}): Promise<void> {
-    await (await openReplicat(this.settings, this.#log, { once: true, ...choices })).run(new AbortController().signal);
+    await (await openPipeline(this.settings, this.#log, { once: true, ...choices })).run(new AbortController().signal);
   }
 
   /** The rows of each query, as sorted lines. */

@@ -14,8 +14,8 @@ async function read(parts: Buffer[], plan?: Plan) {
 }
 
 describe("Oracle's sample trail", () => {
-  test('holds 16 changes in 5 transactions, with exact values', async (context) => {
-    const reading = await readOnce(sample(context, 'goldengate/tr000000000'));
+  test('holds 16 changes in 5 transactions, with exact values', async () => {
+    const reading = await readOnce(sample('goldengate/tr000000000'));
     expect(reading.transactions.map((changes) => changes.length)).toEqual([4, 3, 3, 4, 2]);
     const order = ['WILL', '1994-09-30 15:33:00', 'CAR', '144', '17520.00', '3', '100'];
     expect(reading.changes[2]).toEqual(['insert', null, order]);
@@ -33,8 +33,8 @@ describe("Oracle's sample trail", () => {
     expect(reading.source.describe(reading.position ?? '')).toBe('0:5660');
   });
 
-  test('resumes after each commit with exactly the rest', async (context) => {
-    const path = sample(context, 'goldengate/tr000000000');
+  test('resumes after each commit with exactly the rest', async () => {
+    const path = sample('goldengate/tr000000000');
     const whole = await readOnce(path);
     for (const [index, { position }] of whole.commits.entries()) {
       const done = whole.transactions.slice(0, index + 1).flat().length;
@@ -42,9 +42,9 @@ describe("Oracle's sample trail", () => {
     }
   });
 
-  test('cut anywhere, gives whole transactions and later the rest', async (context) => {
+  test('cut anywhere, gives whole transactions and later the rest', async () => {
     using folder = new Folder();
-    const bytes = readFileSync(sample(context, 'goldengate/tr000000000'));
+    const bytes = readFileSync(sample('goldengate/tr000000000'));
     const { changes } = await readOnce(folder.write('tr000000000', bytes));
     for (let cut = 1; cut < bytes.length; cut += 197) {
       const first = await readOnce(folder.write('tr000000000', bytes.subarray(0, cut)));

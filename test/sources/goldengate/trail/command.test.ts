@@ -5,8 +5,8 @@ import { sample } from '../../../support/samples.ts';
 import { goldenGate, lines } from '../../formats/records.ts';
 import { BinaryWriter, peopleFile, person } from './binary-writer.ts';
 
-test("stats counts Oracle's sample trail as Replicat does", async (context) => {
-  const path = sample(context, 'goldengate/tr000000000');
+test("stats counts Oracle's sample trail as Replicat does", async () => {
+  const path = sample('goldengate/tr000000000');
   expect(JSON.parse((await firn(['trail', 'stats', '--json', path])).stdout)).toMatchObject({
     formats: ['GoldenGate binary'],
     changes: 16,

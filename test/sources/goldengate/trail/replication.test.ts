@@ -113,8 +113,8 @@ test("Debezium's placeholder never overwrites a value, not even in a key change"
   expect(await pipeline.rows('public.t')).toEqual([['2', 'large', '1.23']]);
 });
 
-test("Paimon's record of every MySQL type arrives with no bad value", async (context) => {
-  using pipeline = new Pipeline(sample(context, 'debezium/paimon/alltype-with-schema.txt'), 'firn.onBadValue=stop');
+test("Paimon's record of every MySQL type arrives with no bad value", async () => {
+  using pipeline = new Pipeline(sample('debezium/paimon/alltype-with-schema.txt'), 'firn.onBadValue=stop');
   await pipeline.once();
   const columns = '_fixed, _big_decimal, _datetime6, _time, hex(_varbin), _point.x';
   expect(await pipeline.rows(`(SELECT ${columns} FROM paimon_sync_table.all_types_table)`)).toEqual([

@@ -18,8 +18,8 @@ test.for([
   [{ kind: 'position', text: '0:1956' }, 5],
   [{ kind: 'position', text: '0:4300' }, 2],
   [{ kind: 'position', text: '0:5660' }, 0],
-] as const)("Oracle's sample trail from %j holds %i transactions", async ([start, count], context) => {
-  const path = sample(context, 'goldengate/tr000000000');
+] as const)("Oracle's sample trail from %j holds %i transactions", async ([start, count]) => {
+  const path = sample('goldengate/tr000000000');
   const reading = await readOnce(path, { start });
   expect(reading.error).toBeUndefined();
   expect(reading.transactions.map((changes) => changes.length)).toEqual([4, 3, 3, 4, 2].slice(5 - count));
@@ -32,8 +32,8 @@ test.for([
   ['0:9999', 'ends at 5660'],
   ['3:4300', 'sequence number'],
   ['yesterday', 'SEQNO:RBA'],
-] as const)('the position %s is refused, and nothing is stored', async ([text, reason], context) => {
-  const reading = await readOnce(sample(context, 'goldengate/tr000000000'), { start: { kind: 'position', text } });
+] as const)('the position %s is refused, and nothing is stored', async ([text, reason]) => {
+  const reading = await readOnce(sample('goldengate/tr000000000'), { start: { kind: 'position', text } });
   const error = { code: 'TRAIL_START', exit: 2, message: expect.stringContaining(reason) };
   expect(reading).toMatchObject({ error, events: [] });
 });

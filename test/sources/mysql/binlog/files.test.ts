@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import fc from 'fast-check';
-import { describe, expect, type TestContext, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { addressOf } from '../../../../src/sources/mysql/binlog/address.ts';
 import { ByteReader } from '../../../../src/sources/mysql/binlog/byte-reader.ts';
 import { Charsets } from '../../../../src/sources/mysql/binlog/charsets.ts';
@@ -26,7 +26,7 @@ const TYPES: Record<string, string[]> = {
   'transaction_compression.000001': ['int'],
 };
 
-const logOf = (context: TestContext, name: string) => split(readFileSync(sample(context, `mysql-binlog/${name}`)));
+const logOf = (name: string) => split(readFileSync(sample(`mysql-binlog/${name}`)));
 
 async function read(name: string, log: Buffer[]): Promise<Logged[]> {
   const given = TYPES[name]?.map((type) => ({ name: 'c', type, charset: type.includes('char') ? 'utf8mb4' : null }));
@@ -50,15 +50,15 @@ describe('logs that other servers wrote', () => {
     ['time_issue.000001', 1, { after: ['-507:48:27'] }],
     ['transaction_compression.000001', 1, { after: ['1'] }],
     ['vector.binlog', 10, { after: ['2', '[1.01,-1.01]', 'bar', '[42,43,44,45]'] }],
-  ])('%s decodes', async ([name, count, change], context) => {
-    const changes = await read(name, logOf(context, name));
+  ])('%s decodes', async ([name, count, change]) => {
+    const changes = await read(name, logOf(name));
     expect(changes).toHaveLength(count);
     if (change) expect(changes).toContainEqual(change);
   });
 
-  test('json.binlog.000001 decodes up to its differences, which have no value before them', async (context) => {
+  test('json.binlog.000001 decodes up to its differences, which have no value before them', async () => {
     const name = 'json.binlog.000001';
-    const log = logOf(context, name);
+    const log = logOf(name);
     const whole = await read(
       name,
       log.filter((event) => event[4] !== 39),
@@ -67,14 +67,14 @@ describe('logs that other servers wrote', () => {
     await expect(read(name, log)).rejects.toMatchObject({ code: 'BINLOG_PARTIAL_JSON' });
   });
 
-  test('tagged GTIDs are read', async (context) => {
-    const [, previous, gtid] = await decodeAll(logOf(context, 'binlog_transaction_with_GTID_TAG.000001'));
+  test('tagged GTIDs are read', async () => {
+    const [, previous, gtid] = await decodeAll(logOf('binlog_transaction_with_GTID_TAG.000001'));
     expect(previous).toMatchObject({ gtids: '55778904-0299-11f1-b1b8-4ef0c4956feb:1-13:mytag:1-2' });
     expect(gtid).toMatchObject({ gtid: '55778904-0299-11f1-b1b8-4ef0c4956feb:mytag:3', committed: 1770368687207196 });
   });
 
-  test('a changed bit anywhere fails a checksum', async (context) => {
-    const log = logOf(context, 'time_issue.000001');
+  test('a changed bit anywhere fails a checksum', async () => {
+    const log = logOf('time_issue.000001');
     for (const [index, event] of log.entries()) {
       for (let at = 0; at < event.length; at++) {
         const damaged = Buffer.from(event);
@@ -84,8 +84,8 @@ describe('logs that other servers wrote', () => {
     }
   });
 
-  test('an unknown event stops firn at its place, unless the server marks it as safe to ignore', async (context) => {
-    const log = logOf(context, 'time_issue.000001');
+  test('an unknown event stops firn at its place, unless the server marks it as safe to ignore', async () => {
+    const log = logOf('time_issue.000001');
     const event = Buffer.from(log[1] as Buffer)
       .fill(99, 4, 5)
       .fill(0, 17, 19);
@@ -106,8 +106,8 @@ describe('logs that other servers wrote', () => {
     expect(events.map(({ file, end }) => `${file}:${end}`)).toEqual(['log.000043:4', 'log.000043:4', 'log.000043:300']);
   });
 
-  test('offsets go on past 4 GB', async (context) => {
-    const [format, event] = logOf(context, 'time_issue.000001') as [Buffer, Buffer];
+  test('offsets go on past 4 GB', async () => {
+    const [format, event] = logOf('time_issue.000001') as [Buffer, Buffer];
     const ends = [2 ** 31, 2 ** 32 - 10, 2 ** 32 + 21, 2 ** 32 + 52];
     const events = ends.map((end) => {
       const copy = Buffer.from(event);
@@ -117,10 +117,10 @@ describe('logs that other servers wrote', () => {
     expect((await decodeAll([format, ...events])).slice(1).map(({ end }) => end)).toEqual(ends);
   });
 
-  test('damage gives a coded error or a row, and nothing else', async (context) => {
+  test('damage gives a coded error or a row, and nothing else', async () => {
     const codes = new Set<string>();
-    for (const name of readdirSync(sample(context, 'mysql-binlog')).filter((each) => !each.startsWith('LICENSE'))) {
-      const outcomes = await fuzz(logOf(context, name), IS_LONG_RUN ? 1500 : 75, (log) => read(name, log));
+    for (const name of readdirSync(sample('mysql-binlog')).filter((each) => !each.startsWith('LICENSE'))) {
+      const outcomes = await fuzz(logOf(name), IS_LONG_RUN ? 1500 : 75, (log) => read(name, log));
       for (const code of Object.keys(outcomes)) codes.add(code);
     }
     expect([...codes]).toEqual(expect.arrayContaining(['read', 'BINLOG_CORRUPT', 'BINLOG_UNKNOWN', 'BINLOG_MISMATCH']));

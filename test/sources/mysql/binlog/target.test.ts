@@ -38,8 +38,8 @@ describe.each(KINDS.filter((kind) => IS_LONG_RUN || kind === 'mariadb'))('from %
     if (IS_LONG_RUN) expect(await pipeline.firn('verify')).toMatchObject({ exit: 0 });
   });
 
-  test.runIf(IS_LONG_RUN)('Chinook equals its source whether copied or streamed', async (context) => {
-    const script = readFileSync(sample(context, 'chinook/Chinook_MySql.sql'), 'utf8');
+  test.runIf(IS_LONG_RUN)('Chinook equals its source whether copied or streamed', async () => {
+    const script = readFileSync(sample('chinook/Chinook_MySql.sql'), 'utf8');
     const [schema, data] = [script.indexOf('CREATE TABLE'), script.indexOf('INSERT INTO')];
     for (const path of ['copy', 'stream']) {
       await using pipeline = await Pipeline.on(server());

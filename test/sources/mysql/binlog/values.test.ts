@@ -65,10 +65,8 @@ describe.each(KINDS)('values in %s', (kind) => {
     },
   );
 
-  test('Chinook is equal by both paths', async (context) => {
-    const events = await tap.events(
-      readFileSync(sample(context, 'chinook/Chinook_MySql.sql'), 'utf8').replace(/^\uFEFF/, ''),
-    );
+  test('Chinook is equal by both paths', async () => {
+    const events = await tap.events(readFileSync(sample('chinook/Chinook_MySql.sql'), 'utf8').replace(/^\uFEFF/, ''));
     let total = 0;
     for (const table of new Set(rowsOf(events).map(({ map }) => map.name))) {
       const streamed = afters(await tap.streamed(events, table, 'Chinook')).map((row) => JSON.stringify(row));

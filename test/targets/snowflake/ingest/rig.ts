@@ -1,9 +1,9 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { afterAll, beforeAll } from 'vitest';
-import { openMapping } from '../../../../src/cli/wiring.ts';
 import { loadSettings } from '../../../../src/config/settings.ts';
 import type { SourceEvent } from '../../../../src/core/event.ts';
 import { silentLog } from '../../../../src/core/log.ts';
+import { openMapping } from '../../../../src/operations/open.ts';
 import type { PipelineOptions } from '../../../../src/pipeline/options.ts';
 import type { CloudBucket } from '../../../standin/external-stage.ts';
 import { type Standin, startStandin } from '../../../standin/index.ts';

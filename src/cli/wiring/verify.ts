@@ -1,1 +1,0 @@
-export { queryable, warehouseOf, withSides } from '../../operations/verify/open.ts';
