@@ -45,7 +45,7 @@ test('a long merge is healthy, a failed statement is reported by its query id, a
   expect([exit, logs.at(-1)?.code]).toEqual([1, 'SHUTDOWN_TIMEOUT']);
   await using next = new Daemon(shop.config);
   await next.committed(1);
-  expect(await standin.query('SELECT note FROM shop.orders')).toEqual([{ STATE_KEY: 'record 2' }]);
+  expect(await standin.query('SELECT note FROM shop.orders')).toEqual([{ NOTE: 'record 2' }]);
 
   const sent = standin.statements.length;
   for (const path of ['', 'metrics', 'healthz', 'readyz']) expect((await next.get(path))[0]).toBe(200);
