@@ -6,6 +6,7 @@ import type { Connection, SqlResult } from '../core/connection.ts';
 import { asFirnError } from '../core/error.ts';
 import type { Micros } from '../core/event.ts';
 import type { Finding } from '../core/finding.ts';
+import type { Log } from '../core/log.ts';
 import type { Usage } from '../core/status.ts';
 import { type Applied, type Checkpoint, noTimes, type Target } from '../core/target.ts';
 import {
@@ -40,6 +41,7 @@ export interface SqlTargetOptions {
   /** Above 1, a batch's tables are merged on this many connections, and do not commit together. Not with `shared`. */
   readonly connections?: number;
   readonly clock: Clock;
+  readonly log: Log;
 }
 
 /** Stage and merge, on any engine: each batch commits with its checkpoint in one fenced transaction. */
@@ -59,7 +61,7 @@ export class SqlTarget implements Target {
     this.#options = options;
     this.#sessions = new Sessions(engine, options.clock);
     this.#own = new OwnTables(engine.dialect, options.name);
-    this.#table = new CheckpointTable(this.#own);
+    this.#table = new CheckpointTable(this.#own, options.log);
     const { shared, clock } = options;
     this.#fence = shared ? new GroupFence(this.#table, clock) : new SingleWriterFence(this.#table, clock.uniqueId());
     this.#parallel = new ParallelApply({ engine, own: this.#own, clock, plan: (batch) => this.#plan(batch) });

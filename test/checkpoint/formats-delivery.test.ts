@@ -8,21 +8,21 @@ import { openPipeline } from '../../src/operations/run/pipeline.ts';
 import { line } from '../operations/initial-load/site.ts';
 import { integrationFor, type TestBucket } from '../support/cloud.ts';
 import { startS3 } from '../support/seaweedfs.ts';
-import { CURRENT, FORMATS, fixtureAt } from './fixture.ts';
+import { FIRST, FORMATS, fixtureAt, migrationLog, migrationsFrom } from './fixture.ts';
 import { StoredAccount } from './stored-account.ts';
 
 const TOKENS = 'tokens.jsonl';
 const ROWS = 'SELECT _FIRN_SEQ, _FIRN_OP, ID FROM APP.T';
 
 /** Adds to the trail, and runs to its end. Snowpipe is the delivery that has a bucket. */
-async function deliver(account: StoredAccount, records: string, bucket?: TestBucket): Promise<void> {
+async function deliver(account: StoredAccount, records: string, bucket?: TestBucket, log = silentLog): Promise<void> {
   appendFileSync(account.folder.path('changes.jsonl'), records);
   if (bucket) await account.standin.query(integrationFor(bucket).sql);
   const delivery = bucket
     ? ['firn.delivery=snowpipe', bucket.properties, integrationFor(bucket).properties]
     : ['firn.delivery=streaming'];
   const { settings } = loadSettings(account.configure('shop', 'firn.mode=append', ...delivery));
-  const pipeline = await openPipeline(settings, silentLog, { once: true, start: { kind: 'default' } });
+  const pipeline = await openPipeline(settings, log, { once: true, start: { kind: 'default' } });
   await pipeline.run(new AbortController().signal);
 }
 
@@ -54,7 +54,15 @@ for (const format of FORMATS)
       const add = channels.add.bind(channels);
       channels.add = (channel) => add(Object.assign(channel, { token: channel.token ?? tokens[channel.name] ?? null }));
 
-      await deliver(account, LATER);
+      // The first start ends between uploading the migrated file and making it count.
+      const log = migrationLog();
+      account.standin.faults.add({ match: /^ALTER TABLE .*_AT_/, action: 'fail', code: '003001' });
+      await expect(deliver(account, '', undefined, log)).rejects.toThrow();
+      expect(log.migrations).toEqual([]);
+
+      await deliver(account, LATER, undefined, log);
+      await deliver(account, '', undefined, log);
+      expect(log.migrations).toEqual(migrationsFrom(format));
       expect(await account.rows(ROWS)).toEqual([['1|c|1', '2|c|2', '3|d|1', '4|u|2', '5|c|3']]);
     });
 
@@ -72,7 +80,7 @@ test('a state file in a newer format is refused, and left as it is', async () =>
   await using cloud = await startS3();
   for (const bucket of [undefined, await cloud.bucket()]) {
     await using account = await StoredAccount.start(bucket && [bucket]);
-    const path = await fixtureAt(`${CURRENT}/${bucket ? 'snowpipe' : 'streaming'}`, (path) => write(path, bucket));
+    const path = `${FIRST}/${bucket ? 'snowpipe' : 'streaming'}`;
     await account.restore(path, () => JSON.stringify({ format: FORMAT_VERSION + 1 }));
     await account.standin.query('DROP TABLE _FIRN.SHOP_REJECTS');
     const look = async () => [await account.dump(), account.standin.stagedFiles()];

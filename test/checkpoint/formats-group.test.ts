@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { FORMAT_VERSION } from '../../src/checkpoint/format.ts';
 import { loadSettings } from '../../src/config/settings.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { silentLog } from '../../src/core/log.ts';
@@ -43,4 +44,5 @@ test.for(FORMATS)('each member of a group goes on from its own part of a checkpo
   expect(await stored.rows('FROM app.visits')).toEqual([['0|1', '0|2', '0|3', '1|1', '1|2']]);
   // The epoch rises if a member replaces the group instead of joining it, or rewrites a stored state entry.
   expect(await epoch()).toEqual(before);
+  expect(await stored.rows('SELECT FORMAT_VERSION FROM _FIRN.group_CHECKPOINT')).toEqual([[`${FORMAT_VERSION}`]]);
 });

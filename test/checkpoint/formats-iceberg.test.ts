@@ -12,7 +12,7 @@ import { Folder } from '../support/folder.ts';
 import { Rig } from '../support/rig.ts';
 import { commitsTo, Front, refusal } from '../targets/iceberg/front.ts';
 import { Lake, type Row, WAREHOUSE } from '../targets/iceberg/lake.ts';
-import { CURRENT, FORMATS, fixtureAt } from './fixture.ts';
+import { FIRST, FORMATS, fixtureAt, migrationLog, migrationsFrom } from './fixture.ts';
 
 const [TABLES, FILES] = ['tables.jsonl', 'files'];
 const NAMES = ['app.items', 'app.visits', 'firn.shop_checkpoint', 'firn.shop_rejects'];
@@ -107,7 +107,19 @@ describe('an Iceberg catalog', () => {
       await transplant(lake, rig, path);
       const rows = async (table: string) => (await rig.sql(`FROM app.${table}`)).map((row) => row.join('|')).sort();
       expect([await rows('items'), await rows('visits')]).toEqual([['1|a|none'], ['1', '2']]);
-      await rig.run(SCRIPT);
+
+      // The first start ends at the commit that would migrate.
+      await using front = await Front.start(lake);
+      front.meddler = async (call, pass) =>
+        commitsTo(call, 'shop_checkpoint') ? refusal(403, 'ForbiddenException', 'refused') : pass();
+      await using refused = rigOn(front.properties());
+      const log = migrationLog();
+      await expect(refused.run(SCRIPT, { target: await refused.open(log) })).rejects.toThrow();
+      expect(log.migrations).toEqual([]);
+
+      await rig.run(SCRIPT, { target: await rig.open(log) });
+      expect(log.migrations).toEqual(migrationsFrom(format));
+      expect(await rig.sql('SELECT format_version FROM firn.shop_checkpoint')).toEqual([[`${FORMAT_VERSION}`]]);
       expect([await rows('items'), await rows('visits')]).toEqual([
         ['1|b|none', '2|c|none'],
         ['1', '2', '3'],
@@ -115,10 +127,9 @@ describe('an Iceberg catalog', () => {
     });
 
   test('whose checkpoint has a newer format is refused, and left as it is', async () => {
-    const path = await fixtureAt(`${CURRENT}/iceberg`, write);
     await using lake = await Lake.start();
     await using rig = rigOn(lake.properties());
-    await transplant(lake, rig, path);
+    await transplant(lake, rig, `${FIRST}/iceberg`);
     await rig.sql(`UPDATE firn.shop_checkpoint SET format_version = ${FORMAT_VERSION + 1}`);
     const look = () => Promise.all(NAMES.map((name) => lake.metadata(name)));
     const before = await look();

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { FORMAT_VERSION } from '../../src/checkpoint/format.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { INT, insert, remove, TEXT, tableOf, update } from '../support/events.ts';
 import { Rig } from '../support/rig.ts';
@@ -62,7 +63,15 @@ for (const format of FORMATS)
       ];
       await using account = await StoredAccount.start();
       await restore(account, `${format}/snowflake`, (original) => play(original, script.slice(0, 1)));
+
+      // The first start dies with the migration written, and not committed.
+      const version = async () => String(await account.rows('SELECT FORMAT_VERSION FROM _FIRN.shop_CHECKPOINT'));
+      account.standin.faults.add({ match: /^MERGE INTO .*_CHECKPOINT/, when: 'after', action: 'kill-session' });
+      await expect(play(account, script)).rejects.toMatchObject({ code: 'SNOWFLAKE_SESSION_LOST' });
+      expect(`format-${await version()}`).toBe(format);
+
       await play(account, script);
+      expect(await version()).toBe(String(FORMAT_VERSION));
       const shown = (id: string, name: string) =>
         `${id}|1.25|0.5|true|${name}|CAFE|2025-01-02|03:04:05.500000000|${wall}|${wall} +02:00|{"a":1}|[1,2]`;
       expect(await account.rows('SELECT * FROM app.typed', 'SELECT * FROM app.visits')).toEqual([

@@ -11,7 +11,7 @@ import { firn } from '../support/firn.ts';
 import { KafkaCluster } from '../support/kafka.ts';
 import { MysqlServer } from '../support/mysql.ts';
 import { PostgresServer, Sql } from '../support/postgres.ts';
-import { CURRENT, FORMATS, fixtureAt } from './fixture.ts';
+import { FIRST, FORMATS, fixtureAt, migrationsFrom } from './fixture.ts';
 import { Stored } from './stored.ts';
 
 /** A target as an earlier release left it. `write` returns the files to keep beside it. */
@@ -191,8 +191,23 @@ describe.for(FORMATS)('firn goes on from %s', (format) => {
   });
 });
 
+test('read-only commands leave format 1 as it is, and the first start migrates it and says so', async () => {
+  using stored = new Stored();
+  await stored.restore(`${FIRST}/json`);
+  const run = (...command: string[]) => firn([...command, '-c', stored.folder.path('json.properties')]);
+  const version = async () => Number(await stored.rows('SELECT FORMAT_VERSION FROM _FIRN.json_CHECKPOINT'));
+  for (const command of [['status'], ['check'], ['rejects', 'list'], ['run', '--dry-run']])
+    expect((await run(...command)).exit, String(command)).toBe(0);
+  expect(await version()).toBe(1);
+
+  const logs = [...(await run('run', '--once')).logs, ...(await run('run', '--once')).logs];
+  expect(logs.filter(({ msg }) => String(msg).startsWith('migrated'))).toMatchObject(migrationsFrom('format-1'));
+  expect(await version()).toBe(FORMAT_VERSION);
+});
+
 test('a target in a newer format is refused, and left as it is', async () => {
-  using stored = await restored(`${CURRENT}/json`, writeJson);
+  using stored = new Stored();
+  await stored.restore(`${FIRST}/json`);
   await stored.rows(
     `CREATE OR REPLACE TABLE _FIRN.json_CHECKPOINT AS SELECT ${FORMAT_VERSION + 1} AS FORMAT_VERSION, 'x' AS OTHER`,
     'DROP TABLE _FIRN.json_BATCHES',

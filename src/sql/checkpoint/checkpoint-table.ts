@@ -1,14 +1,16 @@
 import { BEFORE_FIRST_BATCH, type CommitPoint } from '../../checkpoint/checkpoint.ts';
-import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
+import { assertReadable, FORMAT_VERSION, logMigration } from '../../checkpoint/format.ts';
 import { checkpointMovedError, replacedError, type Takeover } from '../../checkpoint/takeover.ts';
 import type { StateChanges } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
+import { type Log, silentLog } from '../../core/log.ts';
 import type { Checkpoint } from '../../core/target.ts';
 import { displayName } from '../../core/target-table.ts';
 import type { OwnTables } from '../own-tables.ts';
 import { chunked, each, type Script } from '../script.ts';
 
 export interface CheckpointRow extends CommitPoint {
+  readonly format: number;
   readonly epoch: number;
   readonly owner: string | null;
   /** Rises with every fenced transaction, also those that leave the position as it is. */
@@ -16,13 +18,21 @@ export interface CheckpointRow extends CommitPoint {
 }
 
 /** What a dry run, which claims nothing, takes the row to be. */
-export const UNCLAIMED: CheckpointRow = { ...BEFORE_FIRST_BATCH, epoch: 0, owner: null, revision: 0 };
+export const UNCLAIMED: CheckpointRow = {
+  ...BEFORE_FIRST_BATCH,
+  format: FORMAT_VERSION,
+  epoch: 0,
+  owner: null,
+  revision: 0,
+};
 
 interface Claim {
   /** The name of the claim's transaction. */
   readonly transaction: string;
   readonly owner: string;
   readonly takeover: Takeover;
+  /** The row as it was just before, if there was one. */
+  readonly found: CheckpointRow | null;
   /** Of a writer in a group: what the owner id of every member begins with. */
   readonly groupPrefix?: string;
 }
@@ -30,9 +40,12 @@ interface Claim {
 /** The statements on a pipeline's checkpoint row and on its state entries. */
 export class CheckpointTable {
   readonly own: OwnTables;
+  readonly #log: Log;
 
-  constructor(own: OwnTables) {
+  /** Only a claim logs. */
+  constructor(own: OwnTables, log = silentLog) {
     this.own = own;
+    this.#log = log;
   }
 
   /** The stored checkpoint, or null before the first claim. */
@@ -51,11 +64,13 @@ export class CheckpointTable {
     for (const [version] of versions) assertReadable(Number(version));
     if (versions.length > 1) throw this.#damaged(versions.length);
     const result =
-      yield `SELECT "EPOCH", "OWNER_ID", "BATCHES", "REVISION", "SOURCE_POSITION", ${toMicros('"SOURCE_TIME"')} AS "S", ${toMicros('"COMMITTED_AT"')} AS "C" FROM ${table}`;
-    const [epoch, owner = null, batches, revision, position = null, sourceTime, committedAt] = result?.rows[0] ?? [];
+      yield `SELECT "FORMAT_VERSION", "EPOCH", "OWNER_ID", "BATCHES", "REVISION", "SOURCE_POSITION", ${toMicros('"SOURCE_TIME"')} AS "S", ${toMicros('"COMMITTED_AT"')} AS "C" FROM ${table}`;
+    const [format, epoch, owner = null, batches, revision, position = null, sourceTime, committedAt] =
+      result?.rows[0] ?? [];
     if (epoch === undefined) return null;
     const time = (text: string | null | undefined) => (text ? Number(text) : null);
     return {
+      format: Number(format),
       epoch: Number(epoch),
       owner,
       batches: Number(batches),
@@ -66,8 +81,8 @@ export class CheckpointTable {
     };
   }
 
-  /** Takes the row, or makes it. Throws `REPLACED` if the takeover is not allowed. */
-  *claim({ transaction, owner, takeover, groupPrefix }: Claim): Script<Checkpoint & CheckpointRow> {
+  /** Takes the row and raises its format, or makes it. Throws `REPLACED` if the takeover is not allowed. */
+  *claim({ transaction, owner, takeover, found, groupPrefix }: Claim): Script<Checkpoint & CheckpointRow> {
     const { own } = this;
     const isOurs = groupPrefix ? `t."OWNER_ID" LIKE '${groupPrefix}%'` : `t."OWNER_ID" = ${own.text(owner)}`;
     const { isAllowed, nextEpoch } = takeover.inSql({ isOurs, epoch: 't."EPOCH"' });
@@ -76,8 +91,8 @@ export class CheckpointTable {
     yield* each(own.dialect.begin(transaction));
     // A MERGE takes the table's lock, so two first starts cannot both insert the row.
     const claimed = yield [
-      `MERGE INTO ${own.sql('CHECKPOINT')} AS t USING (SELECT ${FORMAT_VERSION} AS "V") AS s ON t."FORMAT_VERSION" = s."V"`,
-      `WHEN MATCHED AND (${isAllowed}) THEN UPDATE SET "OWNER_ID" = ${own.text(owner)}, "EPOCH" = ${epoch}`,
+      `MERGE INTO ${own.sql('CHECKPOINT')} AS t USING (SELECT ${FORMAT_VERSION} AS "V") AS s ON t."FORMAT_VERSION" <= s."V"`,
+      `WHEN MATCHED AND (${isAllowed}) THEN UPDATE SET "FORMAT_VERSION" = s."V", "OWNER_ID" = ${own.text(owner)}, "EPOCH" = ${epoch}`,
       `WHEN NOT MATCHED THEN INSERT ("FORMAT_VERSION", "EPOCH", "OWNER_ID", "BATCHES", "REVISION")`,
       `VALUES (s."V", ${takeover.nextEpoch(0)}, ${own.text(owner)}, 0, 0)`,
     ].join(' ');
@@ -85,8 +100,9 @@ export class CheckpointTable {
     const checkpoint = yield* this.read();
     // Another first start has aborted this transaction, and the new row with it.
     if (!checkpoint) throw checkpointMovedError();
-    const hasEpoch = `"EPOCH" = ${checkpoint.epoch}`;
-    yield* this.commit(groupPrefix ? hasEpoch : `"OWNER_ID" = ${own.text(owner)} AND ${hasEpoch}`);
+    const isClaimed = `"FORMAT_VERSION" = ${FORMAT_VERSION} AND "EPOCH" = ${checkpoint.epoch}`;
+    yield* this.commit(groupPrefix ? isClaimed : `"OWNER_ID" = ${own.text(owner)} AND ${isClaimed}`);
+    if (found) logMigration(this.#log, found.format);
     return checkpoint;
   }
 

@@ -66,7 +66,7 @@ export class SingleWriterFence extends CheckpointFence {
     const row = await perform(session, table.row());
     if (row) takeover.assertAllowed({ isOurs: row.owner === this.#owner, epoch: row.epoch }, table.place);
     await engine.abortTransactions(session, transaction);
-    const claimed = await perform(session, table.claim({ transaction, owner: this.#owner, takeover }));
+    const claimed = await perform(session, table.claim({ transaction, owner: this.#owner, takeover, found: row }));
     this.#held = claimed;
     return checkpointOf(claimed);
   }

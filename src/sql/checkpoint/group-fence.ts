@@ -62,7 +62,13 @@ export class GroupFence extends CheckpointFence {
     if (!engine.exclusive) await this.#awaitPendingDdl(session);
     // A new member may stand in for a dead one, whose locks hold up everybody. A live one just tries its batch again.
     await engine.abortTransactions(session, held ? this.#transaction : table.own.transactionName);
-    const claim = { transaction: this.#transaction, owner: this.#nextOwner(), takeover, groupPrefix: GROUP };
+    const claim = {
+      transaction: this.#transaction,
+      owner: this.#nextOwner(),
+      takeover,
+      found: row,
+      groupPrefix: GROUP,
+    };
     const checkpoint = await perform(session, table.claim(claim));
     this.#held = checkpoint;
     this.#state = checkpoint.state;

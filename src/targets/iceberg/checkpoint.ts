@@ -1,5 +1,5 @@
 import { BEFORE_FIRST_BATCH, type CommitPoint } from '../../checkpoint/checkpoint.ts';
-import { assertReadable, FORMAT_VERSION } from '../../checkpoint/format.ts';
+import { assertReadable, FORMAT_VERSION, logMigration } from '../../checkpoint/format.ts';
 import { withChanges } from '../../checkpoint/state.ts';
 import { checkpointMovedError, Takeover } from '../../checkpoint/takeover.ts';
 import type { StateChanges } from '../../core/batch.ts';
@@ -36,6 +36,7 @@ export interface PendingBatch {
 }
 
 export interface StoredCheckpoint extends Checkpoint {
+  readonly format: number;
   readonly owner: string;
   /** Rises with every commit. */
   readonly revision: number;
@@ -51,6 +52,7 @@ type CheckpointProposal = Proposal & { readonly row: StoredCheckpoint };
 
 const UNCLAIMED: StoredCheckpoint = {
   ...BEFORE_FIRST_BATCH,
+  format: FORMAT_VERSION,
   epoch: 0,
   state: new Map(),
   owner: '',
@@ -103,8 +105,9 @@ export class IcebergCheckpoint {
       // Only now, as a later format is refused before anything is written.
       await createTable(this.#catalog, this.#own.name('REJECTS'), this.columnsOf('REJECTS'));
       takeover.assertAllowed({ isOurs: found.owner === this.#owner, epoch: found.epoch }, displayName(this.name));
-      const claimed = { ...found, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) };
+      const claimed = { ...found, format: FORMAT_VERSION, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) };
       await this.#commit(db, (uploads) => this.#propose(db, uploads, table, claimed));
+      logMigration(this.#options.log, found.format);
     });
     return this.current;
   }
@@ -188,7 +191,7 @@ export class IcebergCheckpoint {
     const own = this.#own;
     const next = { ...given, revision: given.revision + 1 };
     const values: Record<string, string | number> = {
-      FORMAT_VERSION,
+      FORMAT_VERSION: next.format,
       EPOCH: next.epoch,
       OWNER_ID: own.text(next.owner),
       BATCHES: next.batches,
@@ -223,6 +226,7 @@ export class IcebergCheckpoint {
     try {
       const pending: PendingBatch | null = JSON.parse(row.pending ?? '');
       return {
+        format: Number(row.format_version),
         epoch: Number(row.epoch),
         batches: Number(row.batches),
         revision: Number(row.revision),

@@ -13,10 +13,10 @@ import { openStage } from './stage/open.ts';
 
 /** The target that the configured delivery calls for. */
 export async function openSnowflake(setup: SnowflakeSetup): Promise<Target> {
-  const { pipeline, delivery, scale, deleteInsert, batchRetention } = setup;
+  const { pipeline, delivery, scale, deleteInsert, batchRetention, log } = setup;
   const engine = await openEngine(setup);
   if (delivery.kind !== 'merge') return (await import('./ingest/open.ts')).openIngestTarget(setup, engine);
-  return new SqlTarget(engine, { name: pipeline.name, deleteInsert, retention: batchRetention, ...scale, clock });
+  return new SqlTarget(engine, { name: pipeline.name, deleteInsert, retention: batchRetention, ...scale, clock, log });
 }
 
 /** Snowflake with its stage, its kind of tables, and the checks that go with each. */

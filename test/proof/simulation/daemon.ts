@@ -77,6 +77,7 @@ export class Daemon {
       },
       {
         name: PIPELINE,
+        log,
         deleteInsert: dice.oneIn(4),
         shared: variant === 'group',
         connections: variant === 'lanes' ? 3 : 1,

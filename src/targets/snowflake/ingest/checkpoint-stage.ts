@@ -3,13 +3,14 @@ import { join } from 'node:path';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import pRetry from 'p-retry';
 import { BEFORE_FIRST_BATCH, type CommitPoint, checkpointOf } from '../../../checkpoint/checkpoint.ts';
-import { assertReadable, FORMAT_VERSION } from '../../../checkpoint/format.ts';
+import { assertReadable, FORMAT_VERSION, logMigration } from '../../../checkpoint/format.ts';
 import { withChanges } from '../../../checkpoint/state.ts';
 import { checkpointMovedError, Takeover } from '../../../checkpoint/takeover.ts';
 import type { StateChanges } from '../../../core/batch.ts';
 import type { Clock } from '../../../core/clock.ts';
 import type { Connection } from '../../../core/connection.ts';
 import { asScratchError, FirnError } from '../../../core/error.ts';
+import type { Log } from '../../../core/log.ts';
 import type { Checkpoint } from '../../../core/target.ts';
 import { OWN_SCHEMA } from '../../../core/target-table.ts';
 import type { Engine } from '../../../sql/engine.ts';
@@ -99,7 +100,7 @@ export class CheckpointStage {
   }
 
   /** The schema must exist. */
-  async claim(session: Connection): Promise<CheckpointFile> {
+  async claim(session: Connection, log: Log): Promise<CheckpointFile> {
     await session.run(`CREATE STAGE IF NOT EXISTS ${this.#stage}`);
     if ((await this.#pointers(session)).length === 0)
       await session.run(`CREATE TABLE IF NOT EXISTS ${this.#pointer(NOTHING)} ("UNUSED" BOOLEAN)`);
@@ -113,7 +114,9 @@ export class CheckpointStage {
     const listed = recordsOf(await session.run(`LIST ${this.#path('')}`));
     this.#outdated = listed.flatMap(({ name }) => /([\dA-F]{16})\.json\.gz$/.exec(name ?? '')?.[1] ?? []);
     this.#fileId = file;
-    await perform(session, this.#write({ ...found, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) }));
+    const claimed = { ...found, format: FORMAT_VERSION, owner: this.#owner, epoch: takeover.nextEpoch(found.epoch) };
+    await perform(session, this.#write(claimed));
+    logMigration(log, found.format);
     return this.content;
   }
 

@@ -62,7 +62,7 @@ export class IngestTarget implements Target {
       // A later format is refused before anything is written.
       await this.#store.read(session);
       await new SqlDdlRunner(this.#options.engine, session, this.#store).run(this.#rejects);
-      const claimed = await this.#store.claim(session);
+      const claimed = await this.#store.claim(session, log);
       await this.#ddlJournal(session).resume(checkpointIn(claimed).state);
       await client.prepare(session);
       this.#offsets = new ChannelOffsets(claimed.lanes, client, clock);
