@@ -1,0 +1,79 @@
+import { FirnError } from '../core/error.ts';
+import type { AmongValues, Condition, InRange } from '../core/slice.ts';
+import type { SqlColumn, SqlTable } from '../core/sql-table.ts';
+
+// Conditions and checksums in the SQL that sources and targets share. What differs comes from the `SqlTable`.
+
+/** A longer text goes into a row's text as its digest, so that no row outgrows what a database can join. */
+const LONGEST_INLINE = 1000;
+const DIGESTED_KINDS = ['json', 'array', 'binary'];
+
+type Columns = Pick<SqlTable, 'syntax' | 'columns'>;
+
+/** Whether this side can evaluate the condition. */
+export function canEvaluate({ columns }: Columns, condition: Condition): boolean {
+  if (condition.kind === 'buckets') return condition.columns.every((name) => columns.get(name)?.text);
+  if (condition.kind === 'values') return condition.columns.every((name) => columns.has(name));
+  const column = columns.get(condition.column);
+  const bounds = [condition.from, condition.to].filter((bound) => bound !== undefined);
+  return column?.isOrdered === true && bounds.every((bound) => column.constant(bound) !== undefined);
+}
+
+export function conditionSql(table: Columns, condition: Condition): string {
+  if (!canEvaluate(table, condition))
+    throw new FirnError('VERIFY_INCOMPLETE', 'a column by which it was split has changed');
+  if (condition.kind === 'range') return rangeSql(table, condition);
+  if (condition.kind === 'values') return valuesSql(table, condition);
+  const { columns, modulus, remainders } = condition;
+  return remainders.length === 0 ? 'FALSE' : `${bucketSql(table, columns, modulus)} IN (${remainders})`;
+}
+
+/** A row's bucket, from 0 up to `modulus`. One integer column needs no hash, which makes a search many times cheaper. */
+export function bucketSql(table: Columns, names: readonly string[], modulus: number): string {
+  const [first, second] = names.map((name) => columnOf(table, name));
+  if (first?.kind === 'integer' && !second) return `COALESCE(ABS(MOD(${first.name}, ${modulus})), 0)`;
+  return `MOD(${rowHashSql(table, names)}, ${modulus})`;
+}
+
+/** The hash of a row's text. A text's length comes before it, so no two rows share a text, and NULL is not empty. */
+export function rowHashSql(table: Columns, names: readonly string[]): string {
+  const { syntax } = table;
+  const parts = names.flatMap((name) => {
+    const { kind, text = 'NULL', bytes = syntax.bytes(text) } = columnOf(table, name);
+    if (DIGESTED_KINDS.includes(kind)) return syntax.digest(text);
+    if (kind !== 'text') return text;
+    return [bytes, `CASE WHEN ${bytes} > ${LONGEST_INLINE} THEN ${syntax.digest(text)} ELSE ${text} END`];
+  });
+  return syntax.hash(syntax.join(parts));
+}
+
+/**
+ * Spells a finite double as an integer and a power of two, since every database prints floats in a way of its own.
+ * Scaling by a power of two is exact. The logarithm only chooses the power, and is shifted so that round numbers lie
+ * far from where two libraries might choose differently. `integer` casts a whole double to an integer.
+ */
+export function floatText(value: string, integer: (double: string) => string, join: (texts: string[]) => string) {
+  const power = `LEAST(FLOOR(LN(ABS(${value})) * 1.4427 + 0.37), 1023)`;
+  const digits = `${value} / POWER(2e0, ${power}) * ${2n ** 54n}`;
+  return `CASE WHEN ${value} = 0 THEN '0,0' ELSE ${join([integer(digits), integer(power)])} END`;
+}
+
+export const whereSql = (conditions: readonly string[]): string =>
+  conditions.length > 0 ? ` WHERE ${conditions.join(' AND ')}` : '';
+
+const columnOf = ({ columns }: Columns, name: string) => columns.get(name) as SqlColumn;
+
+function rangeSql(table: Columns, { column, from, to }: InRange): string {
+  const { name, constant } = columnOf(table, column);
+  const below = to === undefined ? 'TRUE' : `${name} < ${constant(to)}`;
+  return from === undefined ? `(${below} OR ${name} IS NULL)` : `${name} >= ${constant(from)} AND ${below}`;
+}
+
+function valuesSql(table: Columns, condition: AmongValues): string {
+  const columns = condition.columns.map((name) => columnOf(table, name));
+  const rows = condition.values
+    .map((values) => columns.map((column, index) => column.constant(values[index] ?? '')))
+    .filter((constants) => !constants.includes(undefined));
+  if (rows.length === 0) return 'FALSE';
+  return `(${columns.map(({ name }) => name)}) IN (${rows.map((constants) => (columns.length > 1 ? `(${constants})` : constants))})`;
+}
