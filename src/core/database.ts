@@ -1,4 +1,6 @@
+import type { FirnError } from './error.ts';
 import type { Source } from './source.ts';
+import type { TableIdentity } from './table.ts';
 
 /** A source that can also be queried, so its tables can be copied, and that keeps objects of firn's on its server. */
 export interface DatabaseSource extends Source {
@@ -8,6 +10,11 @@ export interface DatabaseSource extends Source {
    * committed every new copy, and rejects if one can no longer be made.
    */
   resync(names: readonly string[]): Promise<{ readonly tables: string[]; readonly copied: Promise<void> }>;
+  /**
+   * From the next read on, drops the table's changes and stores it as blocked by `error`. The source tries a new copy
+   * of it now and then. Returns false if that cannot help: the last read dropped its changes already.
+   */
+  block(table: TableIdentity, error: FirnError): boolean;
   /** Drops what firn made at the source, and returns a description of each object. */
   teardown(): Promise<string[]>;
 }

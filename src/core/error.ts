@@ -1,5 +1,6 @@
 import type { ErrorEntry } from './errors/entry.ts';
 import { CORE_ERRORS, type CoreErrorCode } from './errors/table.ts';
+import type { TableIdentity } from './table.ts';
 
 export interface ErrorDetails {
   /** The file and line or offset, the property, or the source position. */
@@ -7,6 +8,8 @@ export interface ErrorDetails {
   /** Replaces the table's advice with something more exact. */
   readonly fix?: string;
   readonly cause?: unknown;
+  /** It concerns this source table alone. Where a copy can catch the table up later, it is blocked and the others go on. */
+  readonly table?: TableIdentity;
 }
 
 /** An entry of an error table, with its code. */
@@ -21,6 +24,7 @@ export class FirnError extends Error {
   readonly code: string;
   readonly place: string | undefined;
   readonly fix: string;
+  readonly table: TableIdentity | undefined;
 
   /** Takes the code of a core error. A backend makes its own errors with the function that `errorFactory` gives it. */
   constructor(kind: CoreErrorCode | ErrorKind, message: string, details: ErrorDetails = {}) {
@@ -29,6 +33,13 @@ export class FirnError extends Error {
     this.code = this.kind.code;
     this.place = details.place;
     this.fix = details.fix ?? this.kind.fix;
+    this.table = details.table;
+  }
+
+  /** The same error, with more details. */
+  with(details: ErrorDetails): FirnError {
+    const { kind, message, place, fix, cause, table } = this;
+    return new FirnError(kind, message, { place, fix, cause, table, ...details });
   }
 
   get exit(): 1 | 2 | 3 {
@@ -55,6 +66,11 @@ export function messageOf(error: unknown): string {
 export function asFirnError(error: unknown): FirnError {
   if (error instanceof PartialBatchError) return error.error;
   return error instanceof FirnError ? error : new FirnError('INTERNAL', messageOf(error), { cause: error });
+}
+
+/** For an error that arose while working on one table: names that table, if the error is of a kind that `blocksTable`. */
+export function concerning(error: unknown, table: TableIdentity | undefined): unknown {
+  return table && error instanceof FirnError && error.kind.blocksTable && !error.table ? error.with({ table }) : error;
 }
 
 /** A batch cannot be committed whole, but its first `committable` transactions could be. */

@@ -62,6 +62,8 @@ export interface Source {
 /** Which tables and columns are wanted, so that a source can leave the rest unread. */
 export interface Selection {
   table(name: SourceName): boolean;
+  /** The user spelled out its name, so it is not selected by a pattern alone. */
+  isNamed?(table: SourceName): boolean;
   column(table: SourceName, column: string): boolean;
   /** The key columns that the user declared, for a source whose records name none. */
   keys?(table: SourceName): readonly string[] | undefined;

@@ -56,6 +56,9 @@ export interface SourceName {
   readonly name: string;
 }
 
+/** Enough to find a table again, also after a rename. */
+export type TableIdentity = SourceName & Pick<Table, 'id'>;
+
 export type TableMode = 'merge' | 'softDelete' | 'append' | 'history';
 
 /**

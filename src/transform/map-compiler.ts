@@ -50,6 +50,12 @@ export class MapCompiler {
     return this.#params.maps.filter(({ source }) => hits(source) && !(excluded && source && !isLiteral(source, 3)));
   }
 
+  /** Whether `firn.source.tables` or a MAP spells out the table's name. */
+  isNamed(table: SourceName): boolean {
+    const patterns = [...(this.#settings.tables ?? []), ...this.rulesFor(table).map(({ source }) => source)];
+    return patterns.some((pattern) => pattern && isLiteral(pattern) && matches(pattern, table));
+  }
+
   /** The source's names for the key columns that the user declared. */
   declaredKeys(table: SourceName): string[] | undefined {
     const fromProperty = this.#optionsFor(table).keys;

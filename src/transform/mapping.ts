@@ -44,6 +44,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
   return {
     selection: {
       table: isMapped,
+      isNamed: (table) => compiler.isNamed(table),
       keys: (table) => compiler.declaredKeys(table),
       fingerprint: (table) => compiler.fingerprint(table),
       // A filter may read a column that is not replicated.

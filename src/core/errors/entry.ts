@@ -11,6 +11,8 @@ export interface ErrorEntry {
   readonly refusesWrites?: true;
   /** Not even the transactions before the one that raised it may be committed. */
   readonly commitsNothing?: true;
+  /** If it arises while firn works on one table, it is that table's alone. See `concerning`. */
+  readonly blocksTable?: true;
   readonly cause: string;
   readonly fix: string;
 }

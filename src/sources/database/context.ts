@@ -1,8 +1,10 @@
 import type { Clock } from '../../core/clock.ts';
 import type { Position, SourceEvent, Transaction } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
+import type { TableState } from '../../core/table-state.ts';
 import type { Notifier } from './notifier.ts';
 import type { ResyncRequests } from './resync-requests.ts';
+import type { TableFaults } from './table-faults.ts';
 
 /** What the kernel and the driver share during one read. */
 export interface ReadContext {
@@ -14,6 +16,9 @@ export interface ReadContext {
   /** Wakes the stream loop. */
   readonly notifier: Notifier;
   readonly resyncs: ResyncRequests;
+  readonly faults: TableFaults;
+  /** By name, as the checkpoint has them. */
+  readonly storedStates: ReadonlyMap<string, TableState>;
   /** For this read's spools. The first spool that needs it creates it, and the kernel removes it. */
   readonly spoolFolder: string;
 }

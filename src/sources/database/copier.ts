@@ -1,3 +1,4 @@
+import { concerning } from '../../core/error.ts';
 import type { Change } from '../../core/event.ts';
 import type { SourceStatus } from '../../core/source.ts';
 import { qualifiedName } from '../../core/table.ts';
@@ -63,7 +64,9 @@ export class Copier<Pos> {
     for await (const copy of copies) {
       this.#rowCounts.set(copy, 0);
       await this.#put({ kind: 'started', copy });
-      await Promise.all(copy.readers.map((reader) => this.#read(copy, reader)));
+      await Promise.all(copy.readers.map((reader) => this.#read(copy, reader))).catch((error) => {
+        throw concerning(error, copy.table);
+      });
       await this.#put({ kind: 'finished', copy });
     }
   }

@@ -1,11 +1,15 @@
 import { setMaxListeners } from 'node:events';
 import { join } from 'node:path';
+import type { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
+import type { TableIdentity } from '../../core/table.ts';
+import { storedTableStates } from '../../core/table-state.ts';
 import type { ReadContext } from './context.ts';
 import type { DatabaseDriver, LogStream } from './driver.ts';
 import { Notifier } from './notifier.ts';
 import { StreamLoop } from './stream-loop.ts';
+import type { TableRegistry } from './table-registry.ts';
 
 /** The life of one read: it opens the database, runs the stream loop, and releases what they hold. */
 export class DatabaseRead<Pos> {
@@ -14,22 +18,25 @@ export class DatabaseRead<Pos> {
   readonly #context: ReadContext;
   readonly #ending = new AbortController();
   #stream: LogStream<Pos> | undefined;
+  #tables: TableRegistry | undefined;
   #loop: StreamLoop<Pos> | undefined;
 
   constructor(
     driver: DatabaseDriver<Pos>,
     request: ReadRequest,
-    shared: Pick<ReadContext, 'clock' | 'log' | 'resyncs'>,
+    shared: Pick<ReadContext, 'clock' | 'log' | 'resyncs' | 'faults'>,
   ) {
     this.#driver = driver;
     this.#request = request;
     this.#context = {
       ...shared,
+      storedStates: storedTableStates(request.state),
       dryRun: request.dryRun,
       signal: this.#ending.signal,
       notifier: new Notifier(shared.clock),
       spoolFolder: join(driver.spoolRoot, shared.clock.uniqueId()),
     };
+    if (request.position !== null) shared.faults.restore(this.#context.storedStates);
     // Every connection of the read listens to it.
     setMaxListeners(0, this.#ending.signal);
   }
@@ -40,6 +47,19 @@ export class DatabaseRead<Pos> {
   }
 
   async *events(): AsyncGenerator<readonly SourceEvent[]> {
+    const { faults } = this.#context;
+    // A driver tells the target of a new definition even while it drops the table's rows. That may be what is refused.
+    const passes = (event: SourceEvent) => event.kind !== 'define' || !faults.conditionOf(event.table);
+    for await (const events of this.#run()) yield faults.isEmpty ? events : events.filter(passes);
+  }
+
+  /** Fails the requests to copy a table again. */
+  refuseResync(table: TableIdentity, error: FirnError): void {
+    const key = this.#tables?.keyOf(table);
+    if (key !== undefined) this.#context.resyncs.refuse(key, error);
+  }
+
+  async *#run(): AsyncGenerator<readonly SourceEvent[]> {
     const request = this.#request;
     const context = this.#context;
     request.signal.addEventListener('abort', this.close);
@@ -47,6 +67,7 @@ export class DatabaseRead<Pos> {
       if (request.signal.aborted) return;
       const database = yield* this.#driver.open(request, context);
       this.#stream = database.stream;
+      this.#tables = database.tables;
       if (context.signal.aborted) return await this.close();
       context.resyncs.onRequest = () => {
         database.tables.requestPoll();

@@ -5,6 +5,7 @@ import { qualifiedName } from '../../core/table.ts';
 import type { ReadContext } from './context.ts';
 import { Copier, type CopyStep } from './copier.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
+import { SNAPSHOT_REASONS } from './table-state.ts';
 
 /** A published table waits at most this long for others to share its batch. */
 const PUBLISH_DELAY_MS = 5000;
@@ -34,9 +35,12 @@ export class SnapshotCoordinator<Pos> {
     if (!context.dryRun) rmSync(driver.spoolRoot, { recursive: true, force: true });
   }
 
+  get isCopying(): boolean {
+    return this.#copier !== undefined || this.#unpublished.length > 0;
+  }
+
   get isIdle(): boolean {
-    const isCopying = this.#copier !== undefined || this.#unpublished.length > 0;
-    return !isCopying && this.#unflushedSince === undefined && this.#database.tables.snapshotQueue.isEmpty;
+    return !this.isCopying && this.#unflushedSince === undefined && this.#database.tables.snapshotQueue.isEmpty;
   }
 
   get progress(): SourceStatus['copies'] {
@@ -70,6 +74,7 @@ export class SnapshotCoordinator<Pos> {
 
     if (this.#isFlushDue()) {
       this.#unflushedSince = undefined;
+      this.#database.tables.markFlushed();
       yield [{ ...COMMIT, urgent: !this.#context.dryRun }];
     }
   }
@@ -86,12 +91,13 @@ export class SnapshotCoordinator<Pos> {
     return step;
   }
 
-  /** Logs the start of each copy. */
+  /** Logs and reports the start of each copy. */
   async *#announce(copies: AsyncIterable<TableCopy<Pos>>): AsyncGenerator<TableCopy<Pos>> {
     const { log } = this.#context;
     for await (const copy of copies) {
       const name = qualifiedName(copy.table);
       const reason = copy.recopyReason;
+      if (!isAbandoned(copy)) this.#database.tables.markCopying(copy.tracked.key, reason ?? SNAPSHOT_REASONS.new);
       if (reason === undefined) log.info({ table: name }, `copying ${name}`);
       else log.warn({ table: name, reason }, `copying ${name} again: ${reason}`);
       yield copy;
@@ -99,10 +105,12 @@ export class SnapshotCoordinator<Pos> {
   }
 
   async *#publish(copy: TableCopy<Pos>, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
-    const { clock, log, resyncs } = this.#context;
+    const { clock, log, resyncs, faults } = this.#context;
     const { tables, stream } = this.#database;
     const { tracked, table } = copy;
     yield [eventOf('publish', copy)];
+    faults.clear(table);
+    faults.clear(tracked.table ?? table);
     tracked.startFollowing();
     yield* copy.replay(streamAt);
     copy.spool.discard();

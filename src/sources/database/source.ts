@@ -1,12 +1,15 @@
 import { type Clock, systemClock } from '../../core/clock.ts';
 import type { DatabaseSource } from '../../core/database.ts';
+import type { FirnError } from '../../core/error.ts';
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { Log } from '../../core/log.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
+import type { TableIdentity } from '../../core/table.ts';
 import type { DatabaseDriver } from './driver.ts';
 import { DatabaseRead } from './read.ts';
 import { ResyncRequests } from './resync-requests.ts';
+import { TableFaults } from './table-faults.ts';
 
 export interface KernelOptions {
   readonly log: Log;
@@ -20,12 +23,14 @@ export class DatabaseKernel<Pos> implements DatabaseSource {
   readonly #log: Log;
   readonly #clock: Clock;
   readonly #resyncs = new ResyncRequests();
+  readonly #faults: TableFaults;
   #read: DatabaseRead<Pos> | undefined;
 
   constructor(driver: DatabaseDriver<Pos>, { log, clock = systemClock }: KernelOptions) {
     this.#driver = driver;
     this.#log = log;
     this.#clock = clock;
+    this.#faults = new TableFaults(clock);
   }
 
   async *read(request: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
@@ -34,6 +39,7 @@ export class DatabaseKernel<Pos> implements DatabaseSource {
       clock: this.#clock,
       log: this.#log,
       resyncs: this.#resyncs,
+      faults: this.#faults,
     });
     yield* this.#read.events();
   }
@@ -61,6 +67,13 @@ export class DatabaseKernel<Pos> implements DatabaseSource {
 
   async resync(names: readonly string[]): ReturnType<DatabaseSource['resync']> {
     return this.#resyncs.addNamed(names, await this.#driver.listTables(), this.#driver.noSuchTable);
+  }
+
+  block(table: TableIdentity, error: FirnError): boolean {
+    const { schema, name, id } = table;
+    if (!this.#faults.record({ schema, name, id }, error)) return false;
+    this.#read?.refuseResync(table, error);
+    return true;
   }
 
   teardown(): Promise<string[]> {

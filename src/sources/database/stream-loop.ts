@@ -7,6 +7,8 @@ import { SnapshotCoordinator } from './snapshot-coordinator.ts';
 
 /** The longest that an idle loop sleeps before it looks at its timers again. */
 const IDLE_WAIT_MS = 500;
+/** The longest that a new table state waits for a batch, while copies or polls are under way. */
+const STATE_DELAY_MS = 5000;
 
 /** Passes on the log's transactions, and between them the copies and what the catalog polls find. */
 export class StreamLoop<Pos> {
@@ -60,6 +62,7 @@ export class StreamLoop<Pos> {
     yield* this.#snapshots.advance();
 
     const events: SourceEvent[] = [];
+    this.#retryBlockedTables();
     await this.#poller.advance(events);
     this.#startSnapshots(events);
     if (this.#isIdle()) stream.markResumable?.();
@@ -67,10 +70,25 @@ export class StreamLoop<Pos> {
     // The position goes out even after a change, as the mapping may have dropped that, and then no batch is due.
     const { at, isResumable } = stream;
     const hasMoved = isResumable && !this.#driver.reached(this.#reported, at);
-    const urgent = isResumable && stream.takeCheckpointDue();
+    const urgent = (isResumable && stream.takeCheckpointDue()) || this.#areStatesDue();
+    if (urgent) this.#database.tables.markFlushed();
     if (hasMoved) this.#reported = at;
     if (events.length === 0 && !hasMoved && !urgent) return;
     yield [...events, { kind: 'commit', position: isResumable ? stream.position : null, time: null, urgent }];
+  }
+
+  /** A retry that fails ends the read, so none begins while other tables are being copied. With `once` there is none. */
+  #retryBlockedTables(): void {
+    if (this.#endsWhenCaughtUp || this.#snapshots.isCopying) return;
+    if (this.#context.faults.releaseDue()) this.#database.tables.requestPoll();
+  }
+
+  /** Whether new table states should be stored now. Those of one poll and its copies share a batch if they can. */
+  #areStatesDue(): boolean {
+    const { clock, dryRun } = this.#context;
+    const since = this.#database.tables.statesUnflushedSince;
+    if (since === undefined || dryRun) return false;
+    return clock.now() - since >= STATE_DELAY_MS || (this.#isIdle() && !this.#endsWhenCaughtUp);
   }
 
   /** Starts the queued copies, and adds the entries of all tables that have changed. */

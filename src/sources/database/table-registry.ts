@@ -1,8 +1,18 @@
 import type { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
+import type { TableIdentity } from '../../core/table.ts';
+import type { TableCondition } from '../../core/table-state.ts';
 import type { ReadContext } from './context.ts';
 import { SnapshotQueue } from './snapshot-queue.ts';
-import { SNAPSHOT_REASONS, type TableKey, type TableListener, type TrackedTable } from './table-state.ts';
+import { StateReporter } from './state-reporter.ts';
+import { isSameTable } from './table-faults.ts';
+import {
+  SNAPSHOT_REASONS,
+  type TableKey,
+  type TableListener,
+  type TableRef,
+  type TrackedTable,
+} from './table-state.ts';
 
 /** Something about a table or a server that a person should change. */
 export interface PreflightIssue {
@@ -15,6 +25,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   readonly snapshotQueue: SnapshotQueue;
   readonly #context: ReadContext;
   readonly #tables = new Map<TableKey, T>();
+  readonly #states: StateReporter;
   readonly #unsaved = new Set<TrackedTable>();
   readonly #warnings = new Set<string>();
   #revision = 0;
@@ -22,6 +33,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
 
   constructor(context: ReadContext) {
     this.#context = context;
+    this.#states = new StateReporter(context, this.#tables);
     this.snapshotQueue = new SnapshotQueue(context.clock);
   }
 
@@ -41,6 +53,8 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   add(table: T): T {
     this.#tables.set(table.key, table);
     this.#revision++;
+    this.#states.tableChanged(table.key);
+    this.#holdIfFaulty(table);
     return table;
   }
 
@@ -49,6 +63,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
     table.requireSnapshot('it is gone');
     this.#tables.delete(table.key);
     this.#unsaved.delete(table);
+    this.#states.clearVerdict(table.key);
     const entry = table.entry();
     if (entry) events.push({ kind: 'state', key: entry.key, value: null });
   }
@@ -56,6 +71,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   /** Call it after renames, if tables are keyed by name. */
   reindex(): void {
     const { all } = this;
+    for (const [key, table] of this.#tables) if (key !== table.key) this.#states.clearVerdict(key);
     this.#tables.clear();
     for (const table of all) this.#tables.set(table.key, table);
     this.#revision++;
@@ -64,6 +80,12 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   tableChanged(table: TrackedTable): void {
     this.#unsaved.add(table);
     this.#revision++;
+    this.#states.tableChanged(table.key);
+    const verdict = this.#states.verdictOf(table.key)?.state;
+    const isOutdated = verdict === 'copying' ? !table.spool : verdict === 'waiting' && table.isFollowing;
+    const identity = this.#states.identityOf(table.key);
+    if (isOutdated && identity) this.#states.setVerdict({ ...identity, key: table.key }, { state: 'admitted' });
+    this.#holdIfFaulty(table);
     // It is the poll that finds out whether the table can be copied, and queues it.
     if (table.needsSnapshot) this.requestPoll();
   }
@@ -73,6 +95,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
    * must commit with the first change that the target misses, or a crash could hide the gap.
    */
   save(events: SourceEvent[]): void {
+    this.#states.save(events);
     if (this.#unsaved.size === 0) return;
     for (const table of this.#unsaved) table.save(events);
     this.#unsaved.clear();
@@ -86,10 +109,75 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
     return table ? table.reason : SNAPSHOT_REASONS.new;
   }
 
-  /** A table cannot be copied until someone acts. Warns of that, and fails its resync requests with `error`. */
-  refuseSnapshot(key: TableKey, warning: PreflightIssue, error: FirnError): void {
-    this.warnOnce(warning);
-    this.#context.resyncs.refuse(key, error);
+  /** A catalog poll calls it first, with every selected table. The states of tables that are gone are removed. */
+  keepOnly(selected: readonly TableRef[]): void {
+    this.#states.keepOnly(selected);
+  }
+
+  /**
+   * The catalog shows nothing against the table, which ends a `block` or a `skip`. Returns why its copy should be
+   * queued, if it should. `definition` is the table in the catalog: when it changes, a failed copy is tried again.
+   */
+  admit(table: TableRef, definition: unknown): string | undefined {
+    const { key } = table;
+    const state = this.#states.verdictOf(key)?.state;
+    if (state !== 'waiting' && state !== 'copying') this.#states.setVerdict(table, { state: 'admitted' });
+    const reason = this.snapshotReason(key);
+    if (!reason) return undefined;
+    const isRequested = reason === SNAPSHOT_REASONS.resync;
+    return this.#context.faults.takeTurn(this.#states.identityOf(key) ?? table, definition, isRequested)
+      ? reason
+      : undefined;
+  }
+
+  /** It cannot be replicated until someone acts. Its changes are dropped, and its resync requests fail with `error`. */
+  block(table: TableRef, error: FirnError): void {
+    this.#setAside(table, { state: 'blocked', reason: error.message, fix: error.fix }, error);
+  }
+
+  /** Like `block`, for a table that only a pattern selects, and that is of a kind which has no log. */
+  skip(table: TableRef, error: FirnError): void {
+    this.#setAside(table, { state: 'skipped', reason: error.message, fix: error.fix }, error);
+  }
+
+  /** Says what holds up the table's copy. It shows until that copy begins, and only while the table does not follow. */
+  wait(table: TableRef, reason: string, fix?: string): void {
+    this.#states.setVerdict(table, { state: 'waiting', reason, fix });
+    this.#context.notifier.notify();
+  }
+
+  /** It is gone from the source. If it is to be removed too, do that first. */
+  markDropped(table: TableRef, reason = 'it was dropped at the source'): void {
+    this.#states.setVerdict(table, { state: 'dropped', reason });
+  }
+
+  /** It stays tracked, but is not selected, and so has no state. */
+  markUnselected(table: TableRef): void {
+    this.#states.setVerdict(table, { state: 'unselected' });
+  }
+
+  /** The kernel has begun to read its rows. */
+  markCopying(key: TableKey, reason: string): void {
+    const table = this.#states.identityOf(key);
+    if (table) this.#states.setVerdict({ ...table, key }, { state: 'copying', reason });
+  }
+
+  /** The state that users see. */
+  stateOf(key: TableKey): TableCondition['state'] | undefined {
+    return this.#states.conditionOf(key)?.state;
+  }
+
+  keyOf(table: TableIdentity): TableKey | undefined {
+    return this.#states.keys.find((key) => isSameTable(this.#states.identityOf(key) ?? { name: '' }, table));
+  }
+
+  /** When the oldest state was saved that no urgent commit has followed yet. */
+  get statesUnflushedSince(): number | undefined {
+    return this.#states.unflushedSince;
+  }
+
+  markFlushed(): void {
+    this.#states.unflushedSince = undefined;
   }
 
   warnOnce({ message, fix }: PreflightIssue): void {
@@ -109,5 +197,19 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   /** A poll begins, and serves the requests so far. */
   clearPollRequest(): void {
     this.#isPollRequested = false;
+  }
+
+  #setAside(table: TableRef, condition: TableCondition, error: FirnError): void {
+    const tracked = this.get(table.key);
+    if (tracked && !tracked.needsSnapshot) tracked.requireSnapshot(error.message);
+    this.snapshotQueue.delete(table.key);
+    this.#states.setVerdict(table, condition);
+    this.#context.resyncs.refuse(table.key, error);
+  }
+
+  /** A table that an error has blocked must not follow, whatever the checkpoint or the start option says. */
+  #holdIfFaulty(tracked: TrackedTable): void {
+    if (!tracked.isFollowing || !tracked.table || this.get(tracked.key) !== tracked) return;
+    if (this.#context.faults.conditionOf(tracked.table)) tracked.requireSnapshot(SNAPSHOT_REASONS.blocked);
   }
 }

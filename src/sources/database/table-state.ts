@@ -1,14 +1,19 @@
 import type { SourceEvent } from '../../core/event.ts';
+import type { SourceName, Table } from '../../core/table.ts';
 
 /** Identifies a table among those of one source: PostgreSQL's oid, or MySQL's quoted name. */
 export type TableKey = string | number;
+
+/** A selected table, which need not be tracked. */
+export type TableRef = SourceName & { readonly key: TableKey };
 
 /** Where a table's changes wait while it is copied. The driver chooses whether they wait raw or decoded. */
 export interface ChangeSpool {
   discard(): void;
 }
 
-export type TableState<Spool extends ChangeSpool> =
+/** Where a table's changes go. The state that users see adds why: `StateReporter` works it out. */
+export type TablePhase<Spool extends ChangeSpool> =
   /** Its changes go to the target. */
   | { readonly kind: 'following' }
   /** Its changes are dropped, because only a new copy can make the target right. */
@@ -27,6 +32,7 @@ export const SNAPSHOT_REASONS = {
   new: 'it is new',
   resync: 'a resync was asked for',
   deselected: 'it was left out for a while',
+  blocked: 'it was blocked',
   remapped: 'its mapping changed',
 } as const;
 
@@ -41,7 +47,7 @@ export interface TableListener {
  */
 export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   readonly #listener: TableListener;
-  #state: TableState<Spool> = { kind: 'following' };
+  #state: TablePhase<Spool> = { kind: 'following' };
   #lastResyncServed = 0;
   #savedValue: string | undefined;
 
@@ -53,10 +59,13 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
 
   abstract get key(): TableKey;
 
+  /** Its definition at the stream's position, if it has one yet. */
+  abstract readonly table: Table | undefined;
+
   /** What a restart must know of the table. Undefined while the target knows nothing of it. */
   abstract entry(): TableEntry | undefined;
 
-  get state(): TableState<Spool> {
+  get state(): TablePhase<Spool> {
     return this.#state;
   }
 
@@ -121,7 +130,7 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
     this.#listener.tableChanged(this);
   }
 
-  #enter(state: TableState<Spool>): void {
+  #enter(state: TablePhase<Spool>): void {
     this.#state = state;
     this.#listener.tableChanged(this);
   }

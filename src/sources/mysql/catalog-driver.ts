@@ -11,6 +11,7 @@ import type { Place } from './position.ts';
 import { requireUsableServer } from './preflight.ts';
 import { readFacts } from './server.ts';
 import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
+import { refOf } from './table.ts';
 import { filteredLog, workingTable } from './table-issues.ts';
 import type { MysqlTables } from './tables.ts';
 
@@ -49,8 +50,9 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     const tables = this.#tables;
     // The poll may be from before or after DDL that the stream has shown since. That DDL has requested another poll.
     const isComparable = (name: Name) => !tables.hasDdlSince(name, serials.ddl) && !tables.named(name)?.spool;
+    tables.keepOnly([...found.tables, ...found.working].map(refOf));
     for (const table of found.tables.filter(isComparable)) this.#compare(table, found);
-    this.#warnOfMissing(found, isComparable);
+    this.#blockMissing(found, isComparable);
     const filter = filteredLog(found.head);
     if (filter) tables.warnOnce(filter);
     this.#refuseResyncs(found, serials);
@@ -65,24 +67,25 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
       const drift = issue?.message ?? driftOf(tracked.definition, live.get(key) as LiveTable);
       if (drift) tracked.requireSnapshot(drift);
     }
-    const reason = tables.snapshotReason(key);
     if (issue) {
-      const warning = { ...issue, message: `${issue.message}, so the table is NOT replicated` };
-      tables.refuseSnapshot(key, warning, setupError(issue));
-    } else if (reason) this.#snapshots.enqueue(table, reason);
+      tables.block(refOf(table), setupError(issue));
+      return;
+    }
+    const reason = tables.admit(refOf(table), live.get(key));
+    if (reason) this.#snapshots.enqueue(table, reason);
   }
 
-  #warnOfMissing({ live, working }: CatalogSnapshot, isComparable: (name: Name) => boolean): void {
+  /** Selected tables that the catalog does not list, or that firn passes over by their names. */
+  #blockMissing({ live, working }: CatalogSnapshot, isComparable: (name: Name) => boolean): void {
     const tables = this.#tables;
     const isMissing = (name: Name) =>
       !live.has(sqlName(name)) && this.#context.catalog.selects(name) && isComparable(name);
-    for (const table of working) tables.warnOnce(workingTable(table));
+    for (const table of working) tables.skip(refOf(table), setupError(workingTable(table)));
     for (const tracked of tables.all.filter(({ definition }) => isMissing(definition))) {
-      if (tracked.isFollowing) tracked.requireSnapshot('it was missing from the catalog');
-      tables.warnOnce({
-        message: `${qualifiedName(tracked.table)} is no longer replicated: ${tracked.reason}`,
-        fix: 'See that firn.source.tables selects it, and that the user may SELECT from it.',
-      });
+      if (tables.stateOf(tracked.key) === 'dropped') continue;
+      const message = `${qualifiedName(tracked.table)} is missing from the catalog`;
+      const fix = 'Grant the user SELECT on it. If it is gone, list it in firn.source.excludeTables.';
+      tables.block(refOf(tracked.definition), setupError({ message, fix }));
     }
     for (const [key, name] of tables.untracked) {
       if (!isMissing(name) || working.some((table) => sqlName(table) === key)) continue;

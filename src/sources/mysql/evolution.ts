@@ -7,7 +7,7 @@ import type { MysqlDefinition } from './definition.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
 import { alter } from './sql/alter.ts';
 import type { TableRename, TableStatement } from './sql/statement.ts';
-import type { MysqlTable } from './table.ts';
+import { type MysqlTable, refOf } from './table.ts';
 import type { MysqlTables } from './tables.ts';
 
 /** A statement at its place in the log. */
@@ -87,6 +87,7 @@ export class DdlTracker {
       case 'dropDatabase':
         for (const tracked of affected) {
           this.#tables.remove(tracked, events);
+          if (this.#catalog.selects(tracked.definition)) this.#tables.markDropped(refOf(tracked.definition));
           events.push({ kind: 'drop', table: tracked.table, transaction });
         }
     }
@@ -137,6 +138,10 @@ export class DdlTracker {
       if (sqlName(to) === sqlName(tracked.definition)) destinations.delete(tracked);
       else if (isWorking || !this.#catalog.selects(to)) {
         tracked.requireSnapshot(`its table was renamed to ${qualifiedName(to)}`);
+        const isGone = !occupants.get(tracked.key) && !arrivals.some((name) => sqlName(name) === tracked.key);
+        if (isGone && this.#catalog.selects(tracked.definition)) {
+          tables.markDropped(refOf(tracked.definition), `it was renamed to ${qualifiedName(to)}`);
+        }
         destinations.delete(tracked);
       } else if (tracked.spool) tracked.requireSnapshot('it was renamed while it was being copied');
     }

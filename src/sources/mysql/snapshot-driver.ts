@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { concerning } from '../../core/error.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
 import { EventSpool } from '../database/event-spool.ts';
@@ -9,6 +10,7 @@ import type { MysqlContext } from './context.ts';
 import { sqlName } from './names.ts';
 import { isAtOrPast, type Place } from './position.ts';
 import { type MysqlSnapshot, SnapshotReader } from './snapshot.ts';
+import { refOf } from './table.ts';
 import type { MysqlTables } from './tables.ts';
 
 /** A table as it was when the stream reached its snapshot. */
@@ -67,7 +69,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
         this.#listed.delete(key);
         this.#tables.snapshotQueue.delete(key);
         if (!this.#tables.snapshotReason(key)) continue;
-        const copy = await this.#prepare(listed, reader);
+        const copy = await this.#prepare(listed, reader).catch((error) => Promise.reject(concerning(error, listed)));
         if (copy) yield copy;
         else await this.#giveUp(listed);
       }
@@ -117,6 +119,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
     if (!(await this.#context.catalog.find(table))) return;
     this.#tables.snapshotQueue.backOff(sqlName(table), 0);
     const fix = 'End the transaction that has written to it, or raise firn.mysql.lockTimeout.';
+    this.#tables.wait(refOf(table), 'another session holds a lock on it, so its copy cannot begin', fix);
     this.#context.log.warn({ table: name, fix }, `${name} could not be locked for its copy; firn will try again`);
   }
 }

@@ -30,7 +30,6 @@ export async function begin(
   const checkpoint = await checkpointOf(context, start);
   const opening = await locate(catalog, checkpoint);
   const found = await readCatalogSnapshot(catalog);
-  for (const { message, fix } of found.issues.values()) throw mysqlError('MYSQL_SETUP', message, { fix });
   if (found.tables.length === 0) log.warn({ fix: 'Check firn.source.tables and the grants.' }, 'no table is selected');
   // What an earlier start left behind says nothing about this one.
   for (const tracked of tables.all) tracked.requireSnapshot('the pipeline was started anew');
@@ -38,6 +37,7 @@ export async function begin(
 
   const altered = await alteredSince(context, opening, found);
   for (const live of found.live.values()) {
+    if (found.issues.has(sqlName(live))) continue;
     if (altered.has(sqlName(live)) || altered.has(sqlName({ ...live, name: '' }))) {
       tables
         .adopt(live)

@@ -2,9 +2,19 @@ import type { SourceEvent } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
 import type { EventSpool, TableBound } from '../database/event-spool.ts';
-import { SNAPSHOT_REASONS, type TableEntry, type TableListener, TrackedTable } from '../database/table-state.ts';
+import {
+  SNAPSHOT_REASONS,
+  type TableEntry,
+  type TableListener,
+  type TableRef,
+  TrackedTable,
+} from '../database/table-state.ts';
 import { type MysqlDefinition, STATE_PREFIX, type StoredDefinition, tableOf } from './definition.ts';
-import { sqlName } from './names.ts';
+import { type Name, sqlName } from './names.ts';
+
+export function refOf({ schema, name }: Name): TableRef {
+  return { key: sqlName({ schema, name }), schema, name };
+}
 
 /** A replicated table, with its definition at the stream's position. */
 export class MysqlTable extends TrackedTable<EventSpool> {

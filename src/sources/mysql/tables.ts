@@ -7,7 +7,7 @@ import type { LiveTable } from './catalog.ts';
 import type { MysqlContext } from './context.ts';
 import { define, storedDefinitions } from './definition.ts';
 import { type Name, sqlName } from './names.ts';
-import { MysqlTable } from './table.ts';
+import { MysqlTable, refOf } from './table.ts';
 
 /** The replicated tables, keyed by the `sqlName` that each has at the stream's position, and the DDL seen on them. */
 export class MysqlTables extends TableRegistry<MysqlTable> {
@@ -23,7 +23,10 @@ export class MysqlTables extends TableRegistry<MysqlTable> {
     this.#selection = context.catalog.selection;
     for (const stored of storedDefinitions(state)) {
       const tracked = this.add(MysqlTable.restore(stored, this, this.#selection));
-      if (!context.catalog.selects(stored)) tracked.requireSnapshot(SNAPSHOT_REASONS.deselected);
+      if (!context.catalog.selects(stored)) {
+        tracked.requireSnapshot(SNAPSHOT_REASONS.deselected);
+        this.markUnselected(refOf(stored));
+      }
       // A resync that is asked for before a read goes ahead of the backlog, which may be what cannot be applied.
       if (context.resyncs.has(tracked.key)) tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
     }

@@ -11,8 +11,8 @@ import { type Lsn, lsnOf } from './position.ts';
 import { prune, requirePublication } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
 import { readSlot, type Slot } from './slot.ts';
-import type { PostgresTable } from './table.ts';
-import { issuesOf, stopsCopy, stopsStream, type TableIssue } from './table-issues.ts';
+import { type PostgresTable, refOf } from './table.ts';
+import { issuesOf, skips, stopsCopy, stopsStream, type TableIssue } from './table-issues.ts';
 
 /** Finds new tables, and DDL that no write has followed: PostgreSQL sends neither down the stream. */
 export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
@@ -69,6 +69,7 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
       !tracked.spool && tracked.minCatalogSerial <= catalogSnapshot.serial;
     const isComplete = tables.all.every(isComparable);
     const selected = new Map([...catalogSnapshot.tables].filter(([, table]) => catalog.selection.table(table)));
+    tables.keepOnly([...selected.values()].map(refOf));
     // Removals come first, as a rename may take a removed table's name.
     for (const tracked of tables.all.filter(isComparable)) {
       if (!selected.has(tracked.id)) this.#remove(tracked, catalogSnapshot.tables.get(tracked.id), events);
@@ -79,7 +80,7 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
       const tracked = this.#schema.track(table.id);
       const issues = issuesOf(table, catalogSnapshot, catalog);
       if (isComparable(tracked)) await this.#compare(tracked, table, catalogSnapshot, issues, events);
-      this.#queueIfNeeded(tracked, issues);
+      this.#decide(tracked, table, issues);
       for (const issue of issues) if (issue.kind === 'remark') tables.warnOnce(issue);
     }
     return isComplete;
@@ -101,16 +102,23 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     tracked.applyStep(step, syntheticTransaction(this.#context.clock), events);
   }
 
-  #queueIfNeeded(tracked: PostgresTable, issues: readonly TableIssue[]): void {
+  /** Blocks or skips a table that has an issue, and queues any other if it needs a copy. */
+  #decide(tracked: PostgresTable, table: LiveTable, issues: readonly TableIssue[]): void {
+    const { catalog, resyncs } = this.#context;
     const { tables } = this.#schema;
-    const reason = tables.snapshotReason(tracked.id);
-    const blocker = issues.find(stopsCopy);
-    if (reason && !blocker) tables.snapshotQueue.add(tracked.id, reason);
-    else tables.snapshotQueue.delete(tracked.id);
-    if (!reason || !blocker) return;
-    const { message, fix } = blocker;
-    const warning = { message: `${message}, so it is ${tracked.isFollowing ? 'not copied' : 'NOT replicated'}`, fix };
-    tables.refuseSnapshot(tracked.id, warning, postgresError('POSTGRES_SETUP', message, { fix }));
+    const issue = issues.find(stopsCopy);
+    if (!issue) {
+      const reason = tables.admit(refOf(table), table);
+      if (reason) tables.snapshotQueue.add(tracked.id, reason);
+      else tables.snapshotQueue.delete(tracked.id);
+      return;
+    }
+    const error = postgresError('POSTGRES_SETUP', issue.message, { fix: issue.fix });
+    tables.snapshotQueue.delete(tracked.id);
+    if (tracked.spool) return;
+    if (tracked.isFollowing) resyncs.refuse(tracked.id, error);
+    else if (skips(issue, table, catalog.selection)) tables.skip(refOf(table), error);
+    else tables.block(refOf(table), error);
   }
 
   #rename(candidates: readonly PostgresTable[], catalogSnapshot: CatalogSnapshot, events: SourceEvent[]): void {
@@ -126,16 +134,21 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
 
   /** `live` is the table under a name that is not selected, or undefined if it was dropped. */
   #remove(tracked: PostgresTable, live: LiveTable | undefined, events: SourceEvent[]): void {
-    const { resyncs, clock } = this.#context;
+    const { catalog, resyncs, clock } = this.#context;
     const { tables } = this.#schema;
     tables.remove(tracked, events);
     tables.snapshotQueue.delete(tracked.id);
     resyncs.refuse(tracked.id, postgresError('POSTGRES_NO_TABLE', 'the table was dropped or renamed'));
     const { table } = tracked;
     if (!table) return;
-    if (live) {
-      const message = `${qualifiedName(live)} is not selected, so ${qualifiedName(table)} is no longer replicated`;
-      tables.warnOnce({ message, fix: 'To replicate it, select it in firn.source.tables.' });
-    } else events.push({ kind: 'drop', table, transaction: syntheticTransaction(clock) });
+    const ref = { ...table, key: tracked.id };
+    if (!live) {
+      tables.markDropped(ref);
+      events.push({ kind: 'drop', table, transaction: syntheticTransaction(clock) });
+      return;
+    }
+    const message = `${qualifiedName(live)} is not selected, so ${qualifiedName(table)} is no longer replicated`;
+    tables.warnOnce({ message, fix: 'To replicate it, select it in firn.source.tables.' });
+    if (catalog.selection.table(table)) tables.markDropped(ref, `it was renamed to ${qualifiedName(live)}`);
   }
 }

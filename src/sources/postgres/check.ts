@@ -4,7 +4,7 @@ import type { Finding } from '../../core/finding.ts';
 import type { Selection } from '../../core/source.ts';
 import { PostgresCatalog } from './catalog.ts';
 import { parsePosition } from './position.ts';
-import { finding, readFacts, serverFindings, setupFindings, unsupported } from './preflight.ts';
+import { finding, readFacts, serverFindings, setupFindings, tableFindings, unsupported } from './preflight.ts';
 import { requirePublication } from './publication.ts';
 import { type PostgresServer, PostgresSession } from './session.ts';
 import { readSlot, requireHistory, requireSlot } from './slot.ts';
@@ -36,6 +36,7 @@ export async function check(
     const stored = position === null ? undefined : parsePosition(position);
     const serverErrors = serverFindings(facts);
     found.push(...serverErrors, ...setupFindings(facts, catalogSnapshot, catalog, slot !== undefined));
+    found.push(...tableFindings(catalogSnapshot, catalog));
     if (catalogSnapshot.tables.size > 0) found.push(finding('ok', `tables selected: ${catalogSnapshot.tables.size}`));
     if (stored || catalogSnapshot.publication)
       await attempt(() => requirePublication(server.publication, catalogSnapshot));

@@ -2,7 +2,7 @@ import type { Finding } from '../../core/finding.ts';
 import type { CatalogSnapshot, PostgresCatalog } from './catalog.ts';
 import { postgresError } from './errors.ts';
 import { type PostgresSession, quoteName } from './session.ts';
-import { issuesOf } from './table-issues.ts';
+import { issuesOf, skips } from './table-issues.ts';
 
 export interface PostgresFacts {
   readonly version: number;
@@ -65,7 +65,7 @@ export function serverFindings(facts: PostgresFacts): Finding[] {
   return found;
 }
 
-/** What stands in the way of making the slot and the publication, and of replicating each chosen table. */
+/** What stands in the way of making the slot and the publication. */
 export function setupFindings(
   facts: PostgresFacts,
   catalogSnapshot: CatalogSnapshot,
@@ -92,12 +92,17 @@ export function setupFindings(
     const fix = 'Check firn.source.tables. A partition is replicated through its root, and a view not at all.';
     found.push(finding('warning', `no table in the database ${facts.database} is selected`, fix));
   }
-  for (const table of catalogSnapshot.tables.values()) {
-    for (const { kind, message, fix } of issuesOf(table, catalogSnapshot, catalog)) {
-      found.push(finding(kind === 'remark' || kind === 'absent' ? 'warning' : 'error', message, fix));
-    }
-  }
   return found;
+}
+
+/** What stands in the way of replicating each selected table. It is an error if the table would be blocked. */
+export function tableFindings(catalogSnapshot: CatalogSnapshot, catalog: PostgresCatalog): Finding[] {
+  return [...catalogSnapshot.tables.values()].flatMap((table) =>
+    issuesOf(table, catalogSnapshot, catalog).map((issue) => {
+      const isHarmless = issue.kind === 'remark' || skips(issue, table, catalog.selection);
+      return finding(isHarmless ? 'warning' : 'error', issue.message, issue.fix);
+    }),
+  );
 }
 
 /** Throws the errors among the findings, all in one. */

@@ -1,8 +1,7 @@
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { ReadRequest, Start } from '../../core/source.ts';
 import { commitAndWait, syntheticTransaction } from '../database/context.ts';
-import { SNAPSHOT_REASONS } from '../database/table-state.ts';
-import type { CatalogSnapshot } from './catalog.ts';
+import type { CatalogSnapshot, LiveTable } from './catalog.ts';
 import type { PostgresContext } from './context.ts';
 import { define, STATE_PREFIX } from './definition.ts';
 import { postgresError } from './errors.ts';
@@ -13,6 +12,7 @@ import type { SchemaTracker } from './schema-tracker.ts';
 import type { PostgresSession } from './session.ts';
 import { awaitSlotFree, createSlot, dropSlot, readSlot, requireHistory, requireSlot, type Slot } from './slot.ts';
 import { PostgresSnapshot } from './snapshot.ts';
+import { refOf } from './table.ts';
 import { canCopy } from './table-issues.ts';
 
 /** Names the slot that this pipeline set out to create. Until there is a position, firn may create that one again. */
@@ -56,9 +56,15 @@ function queueResyncs({ context, schema }: Startup): void {
   for (const { id } of schema.tables.all) {
     const table = schema.latest.tables.get(id);
     if (table && context.resyncs.has(id) && canCopy(table, schema.latest, context.catalog)) {
-      schema.tables.snapshotQueue.add(id, SNAPSHOT_REASONS.resync);
+      queue(schema, id);
     }
   }
+}
+
+function queue(schema: SchemaTracker, id: number): void {
+  const table = schema.latest.tables.get(schema.track(id).key) as LiveTable;
+  const reason = schema.tables.admit(refOf(table), table);
+  if (reason) schema.tables.snapshotQueue.add(id, reason);
 }
 
 /** Starts a pipeline that has no checkpoint. */
@@ -89,8 +95,8 @@ export async function* begin(startup: Startup): AsyncGenerator<SourceEvent[], St
 
   const copiesTables = given === undefined && request.start.kind !== 'now';
   if (copiesTables) {
-    for (const id of ids) schema.tables.snapshotQueue.add(schema.track(id).key, SNAPSHOT_REASONS.new);
-    if (ids.length > 0) return { from, snapshot };
+    for (const id of ids) queue(schema, id);
+    if (!schema.tables.snapshotQueue.isEmpty) return { from, snapshot };
     snapshot?.close();
     return { from };
   }

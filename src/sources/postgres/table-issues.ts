@@ -8,7 +8,7 @@ import { quoteName } from './session.ts';
 export interface TableIssue extends PreflightIssue {
   /**
    * - `unfit`: the stream cannot describe its changes, and publishing it could make the application's writes fail.
-   * - `absent`: it is not the kind of table that can be replicated, or a publication that firn did not make omits it.
+   * - `absent`: the stream has nothing of it: it has no log or no column, or a publication that firn did not make omits it.
    * - `access`: it cannot be published or copied, though a table that was copied before can go on following.
    * - `remark`: it is replicated, but a column is missing.
    */
@@ -41,7 +41,7 @@ export function issuesOf(table: LiveTable, catalogSnapshot: CatalogSnapshot, cho
     const fix = `ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name}; ${OR_EXCLUDE}`;
     add('absent', `is not in the publication ${chosen.publication}`, fix);
   } else if (catalogSnapshot.anyBytes && [name, ...wanted.map((column) => column.name)].join().includes('\ufffd')) {
-    add('absent', 'has a name, or a column with a name, that is not UTF-8', 'Rename it.');
+    add('unfit', 'has a name, or a column with a name, that is not UTF-8', 'Rename it.');
   } else if (wanted.length === 0) {
     add('absent', 'has no column to replicate', 'List it in firn.source.excludeTables.');
   }
@@ -101,6 +101,11 @@ export function issuesOf(table: LiveTable, catalogSnapshot: CatalogSnapshot, cho
 
 export function canCopy(table: LiveTable, catalogSnapshot: CatalogSnapshot, chosen: ReplicationChoice): boolean {
   return !issuesOf(table, catalogSnapshot, chosen).some(stopsCopy);
+}
+
+/** A table that the stream has nothing of is passed over, unless the user asked for it by name. */
+export function skips(issue: TableIssue, table: LiveTable, selection: Selection): boolean {
+  return issue.kind === 'absent' && !selection.isNamed?.(table);
 }
 
 export function stopsStream(issue: TableIssue): boolean {

@@ -3,8 +3,14 @@ import type { Log } from '../../core/log.ts';
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import { Spool } from '../database/spool.ts';
-import { SNAPSHOT_REASONS, type TableEntry, type TableListener, TrackedTable } from '../database/table-state.ts';
-import type { CatalogSnapshot } from './catalog.ts';
+import {
+  SNAPSHOT_REASONS,
+  type TableEntry,
+  type TableListener,
+  type TableRef,
+  TrackedTable,
+} from '../database/table-state.ts';
+import type { CatalogSnapshot, LiveTable } from './catalog.ts';
 import {
   type DefinedColumn,
   type PostgresDefinition,
@@ -23,6 +29,10 @@ import type { LabelWatch } from './values.ts';
 export class FrameSpool extends Spool {
   lastTransaction: Transaction | undefined;
   lastRelation: Relation | undefined;
+}
+
+export function refOf({ id, schema, name }: LiveTable): TableRef {
+  return { key: id, schema, name };
 }
 
 export interface TableOptions {
