@@ -1,9 +1,10 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { createSecureContext } from 'node:tls';
-import { type API, Connection, type ConnectionOptions, ResponseError } from '@platformatic/kafka';
+import { apiVersionsV3, Connection, type ConnectionOptions, ResponseError } from '@platformatic/kafka';
 import { FirnError, messageOf } from '../../core/error.ts';
 import { keepSecret, scrub } from '../../core/secrets.ts';
+import { newestShared, type VersionRange, type Versions } from './api-versions.ts';
 import { kafkaError } from './errors.ts';
 import type { BrokerAddress, KafkaSettings } from './settings.ts';
 
@@ -22,7 +23,7 @@ export class BrokerConnection {
   readonly address: BrokerAddress;
   readonly #kafka: KafkaSettings;
   readonly #timeoutMs: number;
-  #open: { readonly connection: Connection; readonly ready: Promise<void> } | undefined;
+  #open: { readonly connection: Connection; readonly accepted: Promise<readonly VersionRange[]> } | undefined;
   readonly #waiting = new Set<(error: unknown) => void>();
   #closed = false;
 
@@ -32,11 +33,14 @@ export class BrokerConnection {
     this.#timeoutMs = timeoutMs;
   }
 
-  /** Returns the response even if it holds error codes. It throws only if no response comes. */
-  request<Request extends unknown[], Answer>(api: API<Request, Answer>, ...args: Request): Promise<Answer> {
+  /**
+   * Sends the newest version of a request that the broker accepts. Returns the response even if it holds error codes. It
+   * throws only if no response comes.
+   */
+  request<Request extends unknown[], Answer>(versions: Versions<Request, Answer>, ...args: Request): Promise<Answer> {
     return new Promise<Answer>((resolve, reject) => {
       if (this.#closed) throw new Error('the connection is closed');
-      const { connection, ready } = this.#connect();
+      const { connection, accepted } = this.#connect();
       const drop = (error: unknown) => this.#drop(connection, error);
       const timer = setTimeout(() => drop(new Error(`no answer in ${this.#timeoutMs / 1000} s`)), this.#timeoutMs);
       const stopWaiting = () => {
@@ -52,8 +56,12 @@ export class BrokerConnection {
         reject(error);
       };
       this.#waiting.add(fail);
-      ready
-        .then(() => api.async(connection, ...args))
+      accepted
+        .then((ranges) => {
+          const api = newestShared(versions, ranges);
+          if (!api) throw unsupportedError(versions, this.address);
+          return api.async(connection, ...args);
+        })
         .then(succeed, (error) => (error instanceof ResponseError ? succeed(error.response as Answer) : drop(error)));
     }).catch((error) => Promise.reject(failureOf(error, this.address)));
   }
@@ -68,7 +76,14 @@ export class BrokerConnection {
     const connection = new Connection('firn', optionsOf(this.#kafka, this.address));
     connection.on('error', (error) => this.#drop(connection, error));
     connection.on('close', () => this.#drop(connection, new ClosedByBrokerError('the broker closed the connection')));
-    this.#open = { connection, ready: connection.connect(this.address.host, this.address.port) as Promise<void> };
+    // A broker answers a version that it lacks by closing the connection, so ask first.
+    const accepted = (connection.connect(this.address.host, this.address.port) as Promise<void>)
+      .then(() => apiVersionsV3.api.async(connection, 'firn', '1'))
+      .then(
+        ({ apiKeys }) => apiKeys,
+        (error) => (error instanceof ResponseError ? [] : Promise.reject(error)),
+      );
+    this.#open = { connection, accepted };
     return this.#open;
   }
 
@@ -80,6 +95,15 @@ export class BrokerConnection {
     connection.close(() => {});
     connection.socket?.on('error', () => {}).destroy();
   }
+}
+
+function unsupportedError(versions: readonly { key: number; version: number }[], address: BrokerAddress): FirnError {
+  const wanted = `API key ${versions[0]?.key} in version ${versions.map(({ version }) => version).join(' or ')}`;
+  const details = {
+    place: addressOf(address),
+    fix: 'Use the port of a broker that speaks the protocol of Kafka 2.8 or later.',
+  };
+  return kafkaError('KAFKA_REFUSED', `The server lacks a request that firn needs: ${wanted}`, details);
 }
 
 /** Files are read at each connect, so that a certificate or a token can be rotated under a running process. */

@@ -1,4 +1,3 @@
-import type { Clock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Position } from '../../core/event.ts';
 import type { Findings } from '../../core/finding.ts';
@@ -6,13 +5,13 @@ import { brokerError, isRetriable } from './broker-errors.ts';
 import { isSelected, nameOfTopic, type Partition, partitionsOf, type Topic } from './cluster.ts';
 import type { FetchRequest } from './fetch-api.ts';
 import { Fetcher } from './fetcher.ts';
+import { describeOutOfRange, handleGap } from './gaps.ts';
 import type { MessageDecoder } from './message-decoder.ts';
 import { type PartitionPosition, parsePosition } from './position.ts';
 import { batchesOf, type RecordBatch } from './record-batches.ts';
-import { describeOutOfRange, handleGap, resumePositions, type StartContext } from './start.ts';
+import { checkAddedPartitions, FIRST_START_FIX, resumePositions, type StartContext, startPositions } from './start.ts';
 
 export interface CheckContext extends StartContext {
-  readonly clock: Clock;
   readonly decoder: MessageDecoder;
 }
 
@@ -20,22 +19,25 @@ export interface CheckContext extends StartContext {
  * A message for each selected topic that does not exist. Debezium creates a topic at its table's first change, so a
  * run waits for it.
  */
-export function describeMissingTopics(
-  { kafka }: StartContext,
+export function describeMissingTopics({ kafka }: StartContext, topics: readonly Topic[]): string[] {
+  const unmatched = kafka.topics.filter(
+    ({ text, regex }) => !topics.some(({ name }) => regex?.test(name) ?? name === text),
+  );
+  return unmatched.map(({ text, regex }) => (regex ? `No topic matches ${text}` : `The topic ${text} does not exist`));
+}
+
+/** A topic that firn has read from, and that is now gone, may have had more records. */
+export function checkDeletedTopics(
+  context: StartContext,
   topics: readonly Topic[],
   stored: ReadonlyMap<string, PartitionPosition>,
-): string[] {
-  const names = new Set(topics.map(({ name }) => name));
-  const gone = new Set(
-    [...stored.keys()].map(nameOfTopic).filter((name) => !names.has(name) && isSelected(kafka, name)),
-  );
-  const unmatched = kafka.topics.filter(({ text, regex }) =>
-    regex ? !topics.some(({ name }) => regex.test(name)) : !names.has(text) && !gone.has(text),
-  );
-  return [
-    ...[...gone].map((name) => `The topic ${name} has been deleted, with any records that firn had not read`),
-    ...unmatched.map(({ text, regex }) => (regex ? `No topic matches ${text}` : `The topic ${text} does not exist`)),
-  ];
+): void {
+  const existing = new Set(topics.map(({ name }) => name));
+  for (const name of new Set([...stored.keys()].map(nameOfTopic))) {
+    if (existing.has(name) || !isSelected(context.kafka, name)) continue;
+    const fix = 'If its table is no longer wanted, name the topic in firn.kafka.excludeTopics.';
+    handleGap(context, { name }, 'The topic has been deleted, with any records that firn had not read', fix);
+  }
 }
 
 /** Checks that each partition still has the checkpoint's offset, and that its next batch can be decoded. */
@@ -43,16 +45,29 @@ export async function checkTopics(context: CheckContext, position: Position | nu
   const { cluster, kafka, decoder } = context;
   const [topics, stored] = [await cluster.topics(), parsePosition(position)];
   const fix = 'Check firn.kafka.topics, and that this user may describe the topics.';
-  for (const absence of describeMissingTopics(context, topics, stored))
+  for (const absence of describeMissingTopics(context, topics))
     findings.add(topics.length > 0 ? 'warning' : 'error', absence, fix);
   const partitions = partitionsOf(topics);
-  const positions = await resumePositions(context, partitions, stored);
+  checkDeletedTopics(context, topics, stored);
+  await checkAddedPartitions(context, topics, stored);
+  // Before the first run, a start option may yet be given.
+  const positions =
+    position === null
+      ? await startPositions(context, partitions, { kind: 'earliest' })
+      : await resumePositions(context, partitions, stored);
   const [firsts, ends] = [await cluster.offsets(partitions, 'earliest'), await cluster.offsets(partitions, 'latest')];
   const inRange: FetchRequest[] = [];
   let behind = 0;
   for (const partition of partitions) {
     const { offset, epoch } = positions.get(partition.name) as PartitionPosition;
     const [first = 0, end = 0] = [firsts.get(partition.name), ends.get(partition.name)];
+    if (position === null && first > 0) {
+      findings.add(
+        'warning',
+        `${partition.name} begins at offset ${first}, as earlier records have been removed`,
+        FIRST_START_FIX,
+      );
+    }
     behind += Math.max(0, end - Math.max(offset, first));
     if (first <= offset && offset <= end) inRange.push({ partition, offset, epoch });
     else reportGap(context, partition, describeOutOfRange(offset, first, end), findings);

@@ -1,7 +1,7 @@
-import { apiVersionsV3, createAPI, findCoordinatorV4, listOffsetsV8, metadataV12 } from '@platformatic/kafka';
 import pRetry from 'p-retry';
 import type { Clock } from '../../core/clock.ts';
 import type { FirnError } from '../../core/error.ts';
+import { DESCRIBE_CONFIGS, FIND_COORDINATOR, LIST_OFFSETS, METADATA } from './api-versions.ts';
 import { addressOf, BrokerConnection } from './broker-connection.ts';
 import { brokerError, errorNameOf, isRetriable } from './broker-errors.ts';
 import { kafkaError } from './errors.ts';
@@ -9,10 +9,7 @@ import type { BrokerAddress, KafkaSettings, TopicPattern } from './settings.ts';
 
 export const READ_COMMITTED = 1;
 export const RETRY_MS = 250;
-/** By API key, the newest request versions that firn sends: Fetch, Metadata, FindCoordinator and JoinGroup. */
-const REQUIRED_VERSIONS = { 1: 13, 3: 12, 10: 4, 11: 9 };
-/** Version 6 has the layout of version 8, and older brokers know it. */
-const listOffsets: typeof listOffsetsV8.api = createAPI(2, 6, listOffsetsV8.createRequest, listOffsetsV8.parseResponse);
+const TOPIC_RESOURCE = 2;
 
 export interface Topic {
   readonly name: string;
@@ -93,7 +90,7 @@ export class Cluster {
       const remaining = partitions.filter(({ name }) => !offsets.has(name));
       for (const [connection, led] of this.#byLeader(remaining)) {
         const request = byTopic(led, ({ index }) => ({ partitionIndex: index, currentLeaderEpoch: -1, timestamp }));
-        const { topics } = await connection.request(listOffsets, -1, READ_COMMITTED, request);
+        const { topics } = await connection.request(LIST_OFFSETS, -1, READ_COMMITTED, request);
         for (const topic of topics) {
           for (const { partitionIndex, errorCode, offset } of topic.partitions) {
             const name = `${topic.name}:${partitionIndex}`;
@@ -106,8 +103,20 @@ export class Cluster {
     return offsets;
   }
 
+  /** The topic's `delete.retention.ms`. Undefined if this user may not read it. */
+  async tombstoneRetention({ name }: Topic): Promise<number | undefined> {
+    const resource = { resourceType: TOPIC_RESOURCE, resourceName: name, configurationKeys: ['delete.retention.ms'] };
+    const {
+      results: [result],
+    } = await this.#requestFromAny((connection) => connection.request(DESCRIBE_CONFIGS, [resource], false, false));
+    const error = result && result.errorCode !== 0 ? brokerError(result.errorCode, `topic ${name}`) : undefined;
+    if (error?.retry) throw error;
+    const value = result?.configs[0]?.value;
+    return value ? Number(value) : undefined;
+  }
+
   async coordinator(group: string): Promise<BrokerAddress> {
-    const [found] = (await this.#requestFromAny((connection) => connection.request(findCoordinatorV4.api, 0, [group])))
+    const [found] = (await this.#requestFromAny((connection) => connection.request(FIND_COORDINATOR, 0, [group])))
       .coordinators;
     if (found?.errorCode !== 0) throw brokerError(found?.errorCode ?? -1, `group ${group}`);
     return { host: found.host, port: found.port };
@@ -155,7 +164,7 @@ export class Cluster {
 
   async #metadata(names: string[] | null): Promise<{ topic: Topic; leaders: [string, number][] }[]> {
     const { brokers, topics } = await this.#requestFromAny((connection) =>
-      connection.request(metadataV12.api, names, false, false),
+      connection.request(METADATA, names, false, false),
     );
     this.#brokers = new Map(brokers.map(({ nodeId, host, port }) => [nodeId, { host, port }]));
     return topics.flatMap(({ errorCode, name, topicId, partitions }) => {
@@ -172,7 +181,6 @@ export class Cluster {
     let failure: unknown;
     for (const connection of new Set([...(this.#lastBroker ? [this.#lastBroker] : []), ...others])) {
       try {
-        if (!this.#lastBroker) await checkVersions(connection);
         const answer = await request(connection);
         this.#lastBroker = connection;
         return answer;
@@ -201,18 +209,6 @@ export function byTopic<P extends Partition, T>(
     topics.get(name)?.push(entry(partition));
   }
   return [...topics].map(([name, partitions]) => ({ name, partitions }));
-}
-
-/** A broker answers a request version that it lacks by closing the connection, so ask first. */
-async function checkVersions(connection: BrokerConnection): Promise<void> {
-  const { apiKeys } = await connection.request(apiVersionsV3.api, 'firn', '1');
-  const knows = ([key, version]: [string, number]) =>
-    apiKeys.some(
-      ({ apiKey, minVersion, maxVersion }) => apiKey === Number(key) && minVersion <= version && version <= maxVersion,
-    );
-  if (Object.entries(REQUIRED_VERSIONS).every(knows)) return;
-  const details = { place: addressOf(connection.address), fix: 'Use the port of a broker of Kafka 3.2 or later.' };
-  throw kafkaError('KAFKA_REFUSED', 'The server lacks requests that firn needs', details);
 }
 
 /** The topic of a partition name, which is `topic:index`. */

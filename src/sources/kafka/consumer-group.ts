@@ -1,8 +1,8 @@
-import { heartbeatV4, joinGroupV9, leaveGroupV5, offsetCommitV8, syncGroupV5 } from '@platformatic/kafka';
 import type { Clock } from '../../core/clock.ts';
 import { digestOf } from '../../core/digest.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
+import { HEARTBEAT, JOIN_GROUP, LEAVE_GROUP, OFFSET_COMMIT, SYNC_GROUP } from './api-versions.ts';
 import { assignPartitions, partitionsIn, subscriptionOf, topicsIn } from './assignment.ts';
 import { BrokerConnection } from './broker-connection.ts';
 import { brokerError, errorNameOf } from './broker-errors.ts';
@@ -87,7 +87,7 @@ export class ConsumerGroup {
     }));
     const code = await this.#callCoordinator(async (connection) => {
       const answer = await connection.request(
-        offsetCommitV8.api,
+        OFFSET_COMMIT,
         this.#kafka.group,
         this.#generation,
         this.#member,
@@ -107,7 +107,7 @@ export class ConsumerGroup {
     // If this fails, the session ends by itself.
     if (this.#member)
       await this.#callCoordinator(
-        async (connection) => (await connection.request(leaveGroupV5.api, this.#kafka.group, members)).errorCode,
+        async (connection) => (await connection.request(LEAVE_GROUP, this.#kafka.group, members)).errorCode,
       ).catch(() => {});
   }
 
@@ -139,7 +139,7 @@ export class ConsumerGroup {
     // The broker rebalances only if a subscription has changed, so it includes a digest of the partitions.
     const protocols = [{ name: this.#protocol, metadata: subscriptionOf(topics, digestOf(signature, 12)) }];
     const joined = await connection.request(
-      joinGroupV9.api,
+      JOIN_GROUP,
       group,
       sessionMs,
       REBALANCE_MS,
@@ -153,7 +153,7 @@ export class ConsumerGroup {
 
     const assignments = await this.#assignPartitions(joined.members);
     const synced = await connection.request(
-      syncGroupV5.api,
+      SYNC_GROUP,
       group,
       joined.generationId,
       this.#member,
@@ -190,7 +190,7 @@ export class ConsumerGroup {
     while (!signal.aborted) {
       const code = await this.#callCoordinator(
         async (connection) =>
-          (await connection.request(heartbeatV4.api, group, this.#generation, this.#member, null)).errorCode,
+          (await connection.request(HEARTBEAT, group, this.#generation, this.#member, null)).errorCode,
       )
         // An outage either passes or ends the session. Any other failure comes up again in `join`, which reports it.
         .catch((error) => (error instanceof FirnError && error.retry ? 0 : -1));

@@ -25,7 +25,7 @@ export const KAFKA_ERRORS = {
   },
   KAFKA_REFUSED: {
     exit: 2,
-    cause: 'The cluster denied access to a topic or to the group, or is older than Kafka 3.2.',
+    cause: 'The cluster denied access to a topic or to the group, or is older than Kafka 2.8.',
     fix: 'Grant READ on the topics and on the group.',
   },
   KAFKA_GROUP: {
@@ -46,7 +46,7 @@ export const KAFKA_ERRORS = {
   KAFKA_GAP: {
     exit: 3,
     cause:
-      'A partition does not go on from the checkpoint: its records expired or were lost, or its topic was made anew.',
+      'A partition does not go on from the checkpoint: its records expired, were compacted or were lost, or its topic was deleted or repartitioned.',
     fix: 'Empty the tables, have the connector take a snapshot, and use --begin with --force. firn.kafka.allowGaps=true accepts the loss.',
   },
   KAFKA_UNORDERED: {

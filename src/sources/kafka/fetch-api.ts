@@ -7,6 +7,8 @@ import { type Partition, READ_COMMITTED } from './cluster.ts';
 const ANSWER_BYTES = 8 << 20;
 const PARTITION_BYTES = 2 << 20;
 const DIVERGING_EPOCH = 0;
+/** From this version on a topic is named by its id, so no answer can come from one that was deleted and created again. */
+const FIRST_WITH_IDS = 13;
 
 export interface FetchRequest {
   readonly partition: Partition;
@@ -16,7 +18,8 @@ export interface FetchRequest {
 }
 
 export interface FetchedPartition {
-  readonly topicId: string;
+  /** Its id, or its name where the broker knows no version with ids. */
+  readonly topic: string;
   readonly index: number;
   readonly errorCode: number;
   /** No transaction before this offset is open. */
@@ -33,18 +36,16 @@ export interface FetchResponse {
   readonly partitions: readonly FetchedPartition[];
 }
 
-/**
- * Version 13 is the first to name a topic by its id, so no answer can come from a topic that was deleted and created
- * again.
- */
-export const fetchApi = createAPI<[waitMs: number, requests: readonly FetchRequest[]], FetchResponse>(
-  1,
-  13,
-  encodeRequest,
-  parseResponse,
+export const FETCH = [13, 12].map((version) =>
+  createAPI<[waitMs: number, requests: readonly FetchRequest[]], FetchResponse>(
+    1,
+    version,
+    (waitMs, requests) => encodeRequest(version, waitMs, requests),
+    parseResponse,
+  ),
 );
 
-function encodeRequest(waitMs: number, requests: readonly FetchRequest[]): Writer {
+function encodeRequest(version: number, waitMs: number, requests: readonly FetchRequest[]): Writer {
   // The broker fills its answer in this order, so only neighbours are put under one topic.
   const runs: FetchRequest[][] = [];
   for (const each of requests) {
@@ -62,7 +63,9 @@ function encodeRequest(waitMs: number, requests: readonly FetchRequest[]): Write
     .appendInt32(noSession)
     .appendInt32(closesSession)
     .appendArray(runs, (topic, run) => {
-      topic.append(Buffer.from(run[0]?.partition.topic.id ?? '', 'base64url'));
+      const { id, name } = (run[0] as FetchRequest).partition.topic;
+      if (version >= FIRST_WITH_IDS) topic.append(Buffer.from(id, 'base64url'));
+      else topic.appendString(name);
       topic.appendArray(run, (writer, { partition, offset, epoch }) => {
         writer.appendInt32(partition.index).appendInt32(unknown).appendInt64(BigInt(offset)).appendInt32(epoch);
         writer.appendInt64(BigInt(unknown)).appendInt32(PARTITION_BYTES);
@@ -73,18 +76,18 @@ function encodeRequest(waitMs: number, requests: readonly FetchRequest[]): Write
     .appendTaggedFields();
 }
 
-function parseResponse(_id: number, _key: number, _version: number, reader: Reader): FetchResponse {
+function parseResponse(_id: number, _key: number, version: number, reader: Reader): FetchResponse {
   const errorCode = reader.skip(4).readInt16();
   const topics = list(reader.skip(4), () => {
-    const topicId = reader.buffer.slice(reader.position, reader.position + 16).toString('base64url');
-    const partitions = list(reader.skip(16), () => partitionOf(reader, topicId));
+    const topic = version >= FIRST_WITH_IDS ? take(reader, 16).toString('base64url') : reader.readString();
+    const partitions = list(reader, () => partitionOf(reader, topic));
     tags(reader);
     return partitions;
   });
   return { errorCode, partitions: topics.flat() };
 }
 
-function partitionOf(reader: Reader, topicId: string): FetchedPartition {
+function partitionOf(reader: Reader, topic: string): FetchedPartition {
   const index = reader.readInt32();
   const errorCode = reader.readInt16();
   const stableOffset = Number(reader.skip(8).readInt64());
@@ -97,7 +100,7 @@ function partitionOf(reader: Reader, topicId: string): FetchedPartition {
   const bytes = take(reader.skip(4), Math.max(reader.readUnsignedVarInt() - 1, 0));
   const end = Number(tags(reader).get(DIVERGING_EPOCH)?.readBigInt64BE(4) ?? -1);
   return {
-    topicId,
+    topic,
     index,
     errorCode,
     stableOffset,

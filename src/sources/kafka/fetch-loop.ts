@@ -1,4 +1,3 @@
-import type { Clock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import { brokerError, errorNameOf, isRetriable } from './broker-errors.ts';
@@ -8,16 +7,16 @@ import { kafkaError } from './errors.ts';
 import type { EventQueue } from './event-queue.ts';
 import type { FetchedPartition } from './fetch-api.ts';
 import { Fetcher, type FetchResult } from './fetcher.ts';
+import { describeOutOfRange, handleGap } from './gaps.ts';
 import type { MessageDecoder } from './message-decoder.ts';
 import type { PartitionReader } from './partition-reader.ts';
 import { batchesOf } from './record-batches.ts';
-import { describeOutOfRange, handleGap, type StartContext } from './start.ts';
+import type { StartContext } from './start.ts';
 
 /** How many bytes of open transactions may be buffered: for one partition, and for all together. */
 const [MAX_PARTITION_BYTES, MAX_TOTAL_BYTES] = [4 << 20, 16 << 20];
 
 export interface FetchLoopContext extends StartContext {
-  readonly clock: Clock;
   readonly signal: AbortSignal;
   readonly once: boolean;
   readonly topics: readonly Topic[];
@@ -97,6 +96,9 @@ export class FetchLoop {
     reader.failingSince = undefined;
     for (const batch of batchesOf(result, reader.request.offset, name)) {
       await decoder.prepare(batch.messages);
+      if (batch.followsRemoved && !reader.isLookingBack) {
+        await reader.compaction.checkRemoved(reader.offset, result.stableOffset);
+      }
       reader.heardAt = at;
       const wantsMore = reader.take(batch, result.firstOffset);
       if (reader.isStreaming || reader.bufferedBytes > MAX_PARTITION_BYTES) reader.stream();

@@ -3,7 +3,7 @@ import { asFirnError, type FirnError } from '../../core/error.ts';
 import { addressOf, BrokerConnection } from './broker-connection.ts';
 import { brokerError } from './broker-errors.ts';
 import { type Cluster, noLeaderError, RETRY_MS } from './cluster.ts';
-import { type FetchedPartition, type FetchRequest, fetchApi } from './fetch-api.ts';
+import { FETCH, type FetchedPartition, type FetchRequest } from './fetch-api.ts';
 import type { BrokerAddress, KafkaSettings } from './settings.ts';
 
 /** How long a broker holds a fetch that finds nothing, and so how often firn can notice that a partition is idle. */
@@ -87,12 +87,16 @@ export class Fetcher {
     for (const { partition } of requests) this.#busy.add(partition.name);
     let outcomes: FetchResult[];
     try {
-      const { errorCode, partitions } = await connection.request(fetchApi, this.#waitMs, requests);
+      const { errorCode, partitions } = await connection.request(FETCH, this.#waitMs, requests);
       if (errorCode !== 0) throw brokerError(errorCode, addressOf(connection.address));
-      const byId = new Map(requests.map((each) => [`${each.partition.topic.id}:${each.partition.index}`, each]));
+      const byPartition = new Map<string, FetchRequest>();
+      for (const request of requests) {
+        const { topic, index, name } = request.partition;
+        byPartition.set(name, request).set(`${topic.id}:${index}`, request);
+      }
       const at = this.#clock.now();
       outcomes = partitions.flatMap((result) => {
-        const request = byId.get(`${result.topicId}:${result.index}`);
+        const request = byPartition.get(`${result.topic}:${result.index}`);
         return request ? [{ request, result, at }] : [];
       });
     } catch (error) {

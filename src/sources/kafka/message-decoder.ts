@@ -3,7 +3,7 @@ import type { Table } from '../../core/table.ts';
 import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
 import { badRecordOf, JsonDecoder } from '../formats/json-decoder.ts';
-import { DecodedRecord, type DecoderSettings, placeOfRecord, type RecordContext } from '../formats/record.ts';
+import { DecodedRecord, type DecoderSettings, type RecordContext } from '../formats/record.ts';
 import type { AvroSchema } from './avro.ts';
 import type { Partition } from './cluster.ts';
 import { KeyParser, type KeyShape } from './key-parser.ts';
@@ -32,7 +32,6 @@ export class MessageDecoder {
   readonly #tombstones: TombstoneDecoder;
   readonly #rowSchemas = new WeakMap<AvroSchema, RowSchema | undefined>();
   readonly #interleaved = new WeakMap<Table, Table>();
-  readonly #warned = new Set<string>();
 
   constructor(settings: MessageSettings, registry: SchemaRegistry | undefined) {
     this.#settings = settings;
@@ -91,12 +90,11 @@ export class MessageDecoder {
 
   #tombstone(topic: string, shape: KeyShape | undefined, place: RecordContext): DecodedRecord {
     const decoded = this.#tombstones.decode(topic, shape, () => this.#keys.row(), place);
-    if (!decoded && this.#settings.mayHaveRows && !this.#warned.has(topic)) {
-      this.#warned.add(topic);
-      const fix = 'If the table was loaded by other means, check it for rows that the source has deleted.';
-      this.#settings.log.warn(
-        { place: placeOfRecord(place), fix },
-        'Tombstones that come before any change of their topic name no table, and delete nothing',
+    if (!decoded && this.#settings.mayHaveRows) {
+      throw new RecordFault(
+        'The tombstone comes before any change of its table, so firn cannot tell which table to delete from',
+        undefined,
+        'If the target has the row, delete it. Then set the tombstone aside with firn skip or firn.onBadRecord=record.',
       );
     }
     return decoded ?? new DecodedRecord();

@@ -1,8 +1,8 @@
 import type { Micros, SourceEvent } from '../../core/event.ts';
-import type { Log } from '../../core/log.ts';
 import { type DecodedRecord, placeOfRecord } from '../formats/record.ts';
 import type { Classification } from './change-history.ts';
 import type { Partition } from './cluster.ts';
+import { CompactionCheck, type CompactionContext } from './compaction.ts';
 import { Deduplicator, sequenceOf } from './deduplicator.ts';
 import type { EventQueue } from './event-queue.ts';
 import type { FetchRequest } from './fetch-api.ts';
@@ -13,12 +13,11 @@ import type { Message, RecordBatch } from './record-batches.ts';
 /** Roughly the memory of an event, not counting its row images. */
 const EVENT_BYTES = 300;
 
-export interface PartitionContext {
+export interface PartitionContext extends CompactionContext {
   readonly decoder: MessageDecoder;
   /** Decodes the records of a lookback, so that they do not change the table definitions in `decoder`. */
   readonly lookbackDecoder: MessageDecoder;
   readonly queue: EventQueue;
-  readonly log: Log;
   /** How many changes are remembered to find duplicates. */
   readonly historySize: number;
 }
@@ -36,6 +35,7 @@ export interface PartitionContext {
  */
 export class PartitionReader {
   readonly partition: Partition;
+  readonly compaction: CompactionCheck;
   /** The size of the buffered events. */
   bufferedBytes = 0;
   isStreaming = false;
@@ -61,6 +61,7 @@ export class PartitionReader {
   #heldDelete: DecodedRecord | undefined;
 
   #deduplicator: Deduplicator;
+  #historyStart: number;
   /** The key of the record before, if that was a delete. */
   #deletedKey: Buffer | null | undefined;
   /** The latest commit time before this read began. Undefined once the lookback has begun, or if none is needed. */
@@ -73,7 +74,9 @@ export class PartitionReader {
   constructor(partition: Partition, from: PartitionPosition, until: number, context: PartitionContext) {
     this.partition = partition;
     this.#context = context;
+    this.compaction = new CompactionCheck(partition, from, context);
     this.#until = until;
+    this.#historyStart = from.historyStart ?? Math.max(0, from.offset - context.historySize);
     this.#offset = this.#committed = from.offset;
     this.#epoch = from.epoch;
     this.#latestTime = from.time;
@@ -95,6 +98,10 @@ export class PartitionReader {
     return this.#offset;
   }
 
+  get isLookingBack(): boolean {
+    return this.#lookbackOffset !== undefined;
+  }
+
   /** Returns false if the rest of the fetch must be dropped. `firstOffset` is that of the partition's oldest record. */
   take(batch: RecordBatch, firstOffset: number): boolean {
     if (this.#lookbackOffset !== undefined) return this.#takeLookback(batch);
@@ -102,6 +109,7 @@ export class PartitionReader {
       if (!this.#accept(message, batch, firstOffset)) return false;
     }
     [this.#offset, this.#epoch] = [batch.end, batch.epoch];
+    this.compaction.passed(batch);
     return true;
   }
 
@@ -135,6 +143,9 @@ export class PartitionReader {
         epoch: this.#epoch,
         partitionCount: topic.partitionCount,
         time: this.#latestTime,
+        historyStart: this.#historyStart,
+        writtenAt: this.compaction.writtenAt,
+        compactedUntil: this.compaction.compactedUntil,
       },
       this.#time,
     );
@@ -150,7 +161,7 @@ export class PartitionReader {
       this.#lookbackOffset = offset < this.#offset ? offset : undefined;
       return;
     }
-    this.#offset = offset;
+    this.#offset = this.#historyStart = offset;
     this.#epoch = -1;
     this.#lookbackOffset = undefined;
     this.#deletedKey = undefined;
@@ -177,10 +188,14 @@ export class PartitionReader {
       this.isDone = true;
       return false;
     }
+    if (record?.event && 'after' in record.event) this.compaction.checkChange(record.event, message.offset);
     [this.#offset, this.#epoch] = [message.offset + 1, batch.epoch];
     const classification = this.#classify(message, record, batch);
     if (record && classification !== 'duplicate') this.#add(record);
     if (record?.event) this.#logDuplicate(classification, message);
+    // While repeats arrive, the history must go on reaching back to their originals.
+    if (!this.#wasDuplicate)
+      this.#historyStart = Math.max(this.#historyStart, this.#offset - this.#context.historySize);
     return true;
   }
 
@@ -259,7 +274,7 @@ export class PartitionReader {
 
   /** Returns whether a lookback has begun. If so, the current record will be fetched again after it. */
   #beginLookback(firstOffset: number): boolean {
-    const from = Math.max(firstOffset, this.#offset - this.#context.historySize);
+    const from = Math.max(firstOffset, this.#historyStart);
     const isNeeded = this.#lookbackTime !== undefined && from < this.#offset;
     this.#lookbackTime = undefined;
     if (isNeeded) [this.#lookbackOffset, this.#deduplicator] = [from, new Deduplicator(this.#context.historySize)];

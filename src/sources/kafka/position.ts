@@ -1,11 +1,11 @@
 import type { Micros, Position } from '../../core/event.ts';
 import { kafkaError } from './errors.ts';
 
-// A position is one flat JSON object, with a member `"topic:partition": "offset topicId epoch partitionCount time"` for each
-// partition. The target merges it member by member, which is what lets processes share a checkpoint.
+// A position is one flat JSON object, with a member `"topic:partition"` for each partition, whose value lists the fields of
+// `PartitionPosition` in order. The target merges it member by member, which is what lets processes share a checkpoint.
 
 const MEMBER_NAME = /^[\w.-]+:\d+$/;
-const MEMBER_VALUE = /^(\d+) ([\w-]{22}) (-?\d+) (\d+) (\d+)$/;
+const MEMBER_VALUE = /^(\d+) ([\w-]{22}) (-?\d+) (\d+) (\d+)(?: (\d+|-) (\d+) (\d+))?$/;
 const MAX_DESCRIBED = 6;
 
 /** How far one partition has been read. */
@@ -19,6 +19,15 @@ export interface PartitionPosition {
   readonly partitionCount: number;
   /** The latest source commit time so far, or 0. A record that is no later may be a duplicate. */
   readonly time: Micros;
+  /**
+   * Where a lookback begins. It must not find changes that an earlier run did not remember: that run may have applied
+   * the repeat of one, and then the repeats that follow must be applied too. Format 1 did not store it.
+   */
+  readonly historyStart: number | undefined;
+  /** In milliseconds. No tombstone that is still to be read, and that deletes a row of the target, is older. */
+  readonly writtenAt: number;
+  /** A record below this offset may have replaced others that compaction removed before firn read them. */
+  readonly compactedUntil: number;
 }
 
 export function parsePosition(position: Position | null): Map<string, PartitionPosition> {
@@ -83,7 +92,7 @@ export class PositionWriter {
 function parseMember(name: string, text: unknown): [string, PartitionPosition] {
   const match = MEMBER_NAME.test(name) ? MEMBER_VALUE.exec(String(text)) : null;
   if (!match) throw new Error(`${name} is not a partition`);
-  const [, offset, topicId = '', epoch, partitionCount, time] = match;
+  const [, offset, topicId = '', epoch, partitionCount, time, historyStart, writtenAt, compactedUntil = 0] = match;
   return [
     name,
     {
@@ -92,10 +101,15 @@ function parseMember(name: string, text: unknown): [string, PartitionPosition] {
       epoch: Number(epoch),
       partitionCount: Number(partitionCount),
       time: Number(time),
+      historyStart: historyStart === undefined || historyStart === '-' ? undefined : Number(historyStart),
+      // A record is written after its change has committed.
+      writtenAt: Number(writtenAt ?? Math.floor(Number(time) / 1000)),
+      compactedUntil: Number(compactedUntil),
     },
   ];
 }
 
-function memberOf(name: string, { offset, topicId, epoch, partitionCount, time }: PartitionPosition): string {
-  return `"${name}":"${offset} ${topicId} ${epoch} ${partitionCount} ${time}"`;
+function memberOf(name: string, position: PartitionPosition): string {
+  const { offset, topicId, epoch, partitionCount, time, historyStart, writtenAt, compactedUntil } = position;
+  return `"${name}":"${offset} ${topicId} ${epoch} ${partitionCount} ${time} ${historyStart ?? '-'} ${writtenAt} ${compactedUntil}"`;
 }

@@ -13,6 +13,7 @@ const AT = {
   crc: 17,
   attributes: 21,
   lastDelta: 23,
+  maxTimestamp: 35,
   producer: 43,
   count: 57,
   records: 61,
@@ -32,6 +33,10 @@ export interface RecordBatch {
   /** The offset after the batch. Compaction does not change it. */
   readonly end: number;
   readonly epoch: number;
+  /** The latest Kafka timestamp of its records, in milliseconds. */
+  readonly writtenAt: number;
+  /** Compaction has removed records of this batch, or between it and the offset read before. */
+  readonly followsRemoved: boolean;
   /** Changes when the producer restarts. Undefined if the producer is not idempotent. */
   readonly producer: string | undefined;
 }
@@ -45,6 +50,7 @@ export function* batchesOf(
   const pendingAborts = aborted.toSorted((a, b) => b.offset - a.offset);
   /** The producers whose current transaction was aborted. An abort marker ends it. */
   const aborting = new Set<bigint>();
+  let expected = from;
   for (let at = 0; at + AT.epoch <= bytes.length; ) {
     const size = AT.epoch + bytes.readUInt32BE(at + AT.length);
     if (at + size > bytes.length) return;
@@ -64,7 +70,7 @@ export function* batchesOf(
       aborting.add(next.producer);
       pendingAborts.pop();
     }
-    let messages: Message[] = [];
+    let messages: Message[] | undefined;
     try {
       if (attributes & CONTROL) {
         if (messagesOf(batch, first, 0)[0]?.key?.readInt16BE(2) === ABORT_MARKER) aborting.delete(id);
@@ -72,7 +78,16 @@ export function* batchesOf(
     } catch (error) {
       throw fault(`cannot be unpacked: ${messageOf(error)}`);
     }
-    if (end > from) yield { messages, end, epoch: batch.readInt32BE(AT.epoch), producer: producerOf(id, attributes) };
+    if (end <= from) continue;
+    yield {
+      messages: messages ?? [],
+      end,
+      epoch: batch.readInt32BE(AT.epoch),
+      writtenAt: Number(batch.readBigInt64BE(AT.maxTimestamp)),
+      followsRemoved: messages ? messages.length < end - expected : first > expected,
+      producer: producerOf(id, attributes),
+    };
+    expected = end;
   }
 }
 

@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { Agent } from 'node:https';
+import pRetry from 'p-retry';
 import { z } from 'zod';
 import { type FirnError, messageOf } from '../../core/error.ts';
 import { RecordFault } from '../formats/fault.ts';
@@ -9,7 +10,8 @@ import type { KafkaSettings } from './settings.ts';
 
 /** Confluent's framing: a zero byte and the schema's id. */
 export const FRAME_BYTES = 5;
-const SCHEMA_NOT_FOUND = 40403;
+/** The registry's codes for a subject, a version and a schema that it does not have. */
+const NOT_FOUND = [40401, 40402, 40403];
 const UNTRUSTED = /CERT|SELF_SIGNED|UNABLE_TO_VERIFY|wrong version number|packet length too long/;
 
 const SCHEMA_RESPONSE = z.object({
@@ -63,7 +65,7 @@ export class SchemaRegistry {
   async #texts(path: string, seen: Set<string>): Promise<string[]> {
     if (seen.has(path)) return [];
     seen.add(path);
-    const { data } = SCHEMA_RESPONSE.safeParse(await this.#get(path));
+    const { data } = SCHEMA_RESPONSE.safeParse(await this.#getWhenFound(path));
     if (!data) throw this.#notARegistry();
     if ((data.schemaType ?? 'AVRO') !== 'AVRO') {
       throw new RecordFault(
@@ -79,6 +81,18 @@ export class SchemaRegistry {
       );
     }
     return [...texts, data.schema];
+  }
+
+  /** A replica of the registry may not have a schema yet that was just registered, so a 404 is asked again for a while. */
+  #getWhenFound(path: string): Promise<unknown> {
+    return pRetry(() => this.#get(path), {
+      retries: Number.POSITIVE_INFINITY,
+      minTimeout: 100,
+      maxTimeout: 2000,
+      maxRetryTime: this.#kafka.timeoutMs,
+      signal: this.#signal,
+      shouldRetry: ({ error }) => error instanceof RecordFault,
+    });
   }
 
   async #get(path: string): Promise<unknown> {
@@ -106,7 +120,7 @@ export class SchemaRegistry {
       throw kafkaError(code, `The Schema Registry cannot be reached: ${messageOf(error) || error.code}`, { place });
     });
     if (status === 200) return data;
-    if (status === 404 && data?.error_code === SCHEMA_NOT_FOUND) {
+    if (status === 404 && NOT_FOUND.includes(data?.error_code)) {
       const fix = 'Set firn.kafka.registry.url to the registry that the connector writes to.';
       throw new RecordFault(`The Schema Registry has no ${path.slice(1)}`, undefined, fix);
     }

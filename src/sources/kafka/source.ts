@@ -4,7 +4,7 @@ import { type Finding, Findings } from '../../core/finding.ts';
 import { type Log, silentLog } from '../../core/log.ts';
 import type { ReadRequest, Selection, Source, SourceStatus } from '../../core/source.ts';
 import { loadZstd } from '../../core/zstd.ts';
-import { checkTopics, describeMissingTopics } from './check.ts';
+import { checkDeletedTopics, checkTopics, describeMissingTopics } from './check.ts';
 import { Cluster, partitionsOf, type Topic } from './cluster.ts';
 import { ConsumerGroup } from './consumer-group.ts';
 import { kafkaError } from './errors.ts';
@@ -16,7 +16,7 @@ import { type PartitionContext, PartitionReader } from './partition-reader.ts';
 import { describePosition, type PartitionPosition, PositionWriter, parsePosition } from './position.ts';
 import { SchemaRegistry } from './schema-registry.ts';
 import type { KafkaSettings } from './settings.ts';
-import { resumePositions, type StartContext, startPositions } from './start.ts';
+import { checkAddedPartitions, resumePositions, type StartContext, startPositions } from './start.ts';
 
 /** How many changes are remembered to find duplicates: for all partitions together, and at least for each. */
 const [HISTORY_SIZE, MIN_HISTORY_SIZE] = [100_000, 1000];
@@ -107,10 +107,11 @@ export class KafkaSource implements Source {
   async *#read(request: ReadRequest, cluster: Cluster): AsyncGenerator<readonly SourceEvent[]> {
     const { position, start, once, dryRun, signal } = request;
     const { kafka, log, clock, shared } = this.#options;
-    const context = { cluster, kafka, log };
+    const context = { cluster, kafka, log, clock };
     await loadZstd();
     let stored = parsePosition(position);
-    const topics = await this.#findTopics(context, stored, once);
+    const topics = await this.#findTopics(context, once);
+    checkDeletedTopics(context, topics, stored);
     const all = partitionsOf(topics);
     if (once) this.#ends ??= await cluster.offsets(all, 'latest');
 
@@ -118,7 +119,7 @@ export class KafkaSource implements Source {
     if (!group && !dryRun) this.#committer.partitions = all;
     // With no start option nothing is stored yet: the pipeline must still be able to refuse tables that have rows.
     if (position === null && start.kind !== 'default') {
-      stored = await startPositions(context, all, start, clock.now());
+      stored = await startPositions(context, all, start);
       yield [{ kind: 'commit', position: new PositionWriter(stored).position, time: null, urgent: true }];
       // Another member may have stored its own start first, so the checkpoint must be read again.
       if (group) throw kafkaError('KAFKA_REBALANCED', 'The start has been chosen');
@@ -131,9 +132,13 @@ export class KafkaSource implements Source {
 
     const mine = all.filter(({ name }) => group?.assigned.has(name) ?? true);
     const positions = await resumePositions(context, mine, stored);
+    const hasGrown = await checkAddedPartitions(context, topics, stored);
     if (!dryRun) this.#committer.partitions = mine;
     this.#committer.commit(position);
-    const parts = this.#partitionContext(request, new PositionWriter([...stored, ...positions]), all.length);
+    const writer = new PositionWriter([...stored, ...positions]);
+    // Stored at once, or a backlog that builds up later would look like one from before the partitions were added.
+    if (hasGrown) yield [{ kind: 'commit', position: writer.position, time: null, urgent: true }];
+    const parts = { ...context, ...this.#sharedByPartitions(request, writer, all.length) };
     const readers = mine.map((each) => {
       const until = once ? (this.#ends?.get(each.name) ?? 0) : Number.POSITIVE_INFINITY;
       return new PartitionReader(each, positions.get(each.name) as PartitionPosition, until, parts);
@@ -142,19 +147,15 @@ export class KafkaSource implements Source {
       this.#lastHeardAt = clock.now();
     };
     const { decoder, queue } = parts;
-    yield* new FetchLoop(readers, { ...context, clock, signal, once, topics, group, decoder, queue, onHeard }).events();
+    yield* new FetchLoop(readers, { ...context, signal, once, topics, group, decoder, queue, onHeard }).events();
   }
 
   /** The selected topics that exist. Each missing one is logged once. */
-  async #findTopics(
-    context: StartContext,
-    stored: ReadonlyMap<string, PartitionPosition>,
-    once: boolean,
-  ): Promise<Topic[]> {
+  async #findTopics(context: StartContext, once: boolean): Promise<Topic[]> {
     const { log, clock } = this.#options;
     const topics = await context.cluster.topics();
     this.#lastHeardAt = clock.now();
-    const absent = describeMissingTopics(context, topics, stored);
+    const absent = describeMissingTopics(context, topics);
     if (once && topics.length === 0) throw kafkaError('KAFKA_NO_TOPIC', absent[0] ?? 'Every topic is excluded');
     for (const text of absent) if (!this.#reported.has(text)) log.warn({}, text);
     this.#reported = new Set(absent);
@@ -168,7 +169,11 @@ export class KafkaSource implements Source {
   }
 
   /** What the partitions of one read share. `totalPartitions` counts those of all members. */
-  #partitionContext(request: ReadRequest, positions: PositionWriter, totalPartitions: number): PartitionContext {
+  #sharedByPartitions(
+    request: ReadRequest,
+    positions: PositionWriter,
+    totalPartitions: number,
+  ): Omit<PartitionContext, keyof StartContext> {
     const { state, start, signal } = request;
     const { kafka, log, clock } = this.#options;
     const registry = kafka.registry && new SchemaRegistry(kafka, kafka.registry.url, signal);
@@ -177,7 +182,6 @@ export class KafkaSource implements Source {
       decoder,
       lookbackDecoder: this.#newDecoder(state, silentLog, registry),
       queue: new EventQueue(positions, decoder.pendingState, clock),
-      log,
       // Every member must use the same number. Once a member has applied a duplicate that was too old to recognize, the
       // ones after it must be applied too, and a successor with a longer history would drop them.
       historySize: Math.max(MIN_HISTORY_SIZE, Math.ceil(HISTORY_SIZE / totalPartitions)),

@@ -1,30 +1,23 @@
-import type { Log } from '../../core/log.ts';
+import type { Clock } from '../../core/clock.ts';
 import type { Start } from '../../core/source.ts';
-import type { Cluster, Partition } from './cluster.ts';
+import { type Cluster, type Partition, partitionsOf, type Topic } from './cluster.ts';
 import { kafkaError } from './errors.ts';
+import { describeOutOfRange, type GapContext, handleGap } from './gaps.ts';
 import type { PartitionPosition } from './position.ts';
-import type { KafkaSettings } from './settings.ts';
 
-export interface StartContext {
+export const FIRST_START_FIX =
+  'Say where to begin with --begin. With --begin earliest the tables lack the removed rows until the connector takes a snapshot.';
+
+export interface StartContext extends GapContext {
   readonly cluster: Cluster;
-  readonly kafka: KafkaSettings;
-  readonly log: Log;
+  readonly clock: Clock;
 }
 
-function positionAt({ topic }: Partition, offset: number): PartitionPosition {
-  return { offset, topicId: topic.id, epoch: -1, partitionCount: topic.partitionCount, time: 0 };
-}
-
-/** Called when records are missing from a partition. It throws, unless the user has allowed gaps. */
-export function handleGap({ kafka, log }: Omit<StartContext, 'cluster'>, { name }: Partition, message: string): void {
-  if (!kafka.allowGaps) throw kafkaError('KAFKA_GAP', message, { place: name });
-  log.warn({ code: 'KAFKA_GAP', place: name }, `${message}; going on, as firn.kafka.allowGaps is true`);
-}
-
-export function describeOutOfRange(offset: number, first: number, end: number): string {
-  return offset < first
-    ? `The records from offset ${offset} to ${first - 1} were removed before firn read them`
-    : `The checkpoint is at offset ${offset}, but the log that had it has been cut back to ${end}`;
+function positionAt({ topic }: Partition, offset: number, writtenAt: number): PartitionPosition {
+  const { id: topicId, partitionCount } = topic;
+  // The record before the start tells whether a tombstone at the start follows its delete.
+  const historyStart = Math.max(0, offset - 1);
+  return { offset, topicId, epoch: -1, partitionCount, time: 0, historyStart, writtenAt, compactedUntil: 0 };
 }
 
 /**
@@ -32,11 +25,12 @@ export function describeOutOfRange(offset: number, first: number, end: number): 
  * same ones.
  */
 export async function startPositions(
-  { cluster, log }: StartContext,
+  context: StartContext,
   partitions: readonly Partition[],
   start: Start,
-  now: number,
 ): Promise<Map<string, PartitionPosition>> {
+  const { cluster, clock } = context;
+  const now = clock.now();
   if (start.kind === 'atCsn' || start.kind === 'afterCsn')
     throw kafkaError('KAFKA_START', 'Kafka cannot be asked for a CSN');
   if (start.kind === 'time' && start.time > now * 1000)
@@ -51,14 +45,20 @@ export async function startPositions(
     for (const [name, offset] of offsets) {
       if (offset < 0) offsets.set(name, ends.get(name) as number);
       else if (offset > 0 && offset === firsts.get(name)) {
-        log.warn(
-          { place: name },
-          'The oldest record is later than the time to begin at, and earlier ones have been removed',
+        const message = 'The oldest record is later than the time to begin at, and earlier ones have been removed';
+        handleGap(
+          context,
+          { name },
+          message,
+          'Load the tables as of a later time, or accept the loss with --begin earliest.',
         );
       }
     }
   }
-  return new Map(partitions.map((each) => [each.name, positionAt(each, offsets.get(each.name) as number)]));
+  // How old the records at a named offset are is not known until some have been read.
+  const writtenAt =
+    start.kind === 'position' ? 0 : start.kind === 'time' ? Math.max(0, Math.floor(start.time / 1000)) : now;
+  return new Map(partitions.map((each) => [each.name, positionAt(each, offsets.get(each.name) as number, writtenAt)]));
 }
 
 function namedOffsets(text: string, firsts: Map<string, number>, ends: Map<string, number>): [string, number][] {
@@ -83,27 +83,57 @@ export async function resumePositions(
   partitions: readonly Partition[],
   stored: ReadonlyMap<string, PartitionPosition>,
 ): Promise<Map<string, PartitionPosition>> {
-  const { cluster, log } = context;
+  const { cluster, clock } = context;
   const positions = new Map<string, PartitionPosition>();
-  const grown = new Set<string>();
+  const fresh: Partition[] = [];
   for (const partition of partitions) {
     const [progress, { topic }] = [stored.get(partition.name), partition];
-    if (progress?.topicId === topic.id)
+    if (progress?.topicId === topic.id) {
       positions.set(partition.name, { ...progress, partitionCount: topic.partitionCount });
-    else if (progress) handleGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
-    if (progress?.topicId === topic.id && progress.partitionCount < topic.partitionCount) grown.add(topic.name);
+      continue;
+    }
+    if (progress) handleGap(context, partition, 'The topic was deleted and made anew since the checkpoint');
+    fresh.push(partition);
   }
-  for (const place of grown) {
-    const fix = 'If firn was behind when they were added, have the connector take a snapshot of the table.';
-    log.warn({ place, fix }, 'The topic has gained partitions, so the changes to one key may be spread over two');
-  }
-  const fresh = partitions.filter(({ name }) => !positions.has(name));
   const firsts = await cluster.offsets(fresh, 'earliest');
   for (const partition of fresh) {
     const first = firsts.get(partition.name) as number;
-    if (first > 0)
-      log.warn({ place: partition.name }, `Beginning at offset ${first}, as earlier records have been removed`);
-    positions.set(partition.name, positionAt(partition, first));
+    if (first > 0) {
+      const fix = stored.size === 0 ? FIRST_START_FIX : undefined;
+      handleGap(context, partition, describeOutOfRange(0, first, first), fix);
+    }
+    positions.set(partition.name, positionAt(partition, first, clock.now()));
   }
   return positions;
+}
+
+/**
+ * Checks the topics that have gained partitions since the checkpoint, and returns whether there are any. Keys then move
+ * between partitions, so the order of a key's changes is lost unless firn had read those from before the move.
+ */
+export async function checkAddedPartitions(
+  context: StartContext,
+  topics: readonly Topic[],
+  stored: ReadonlyMap<string, PartitionPosition>,
+): Promise<boolean> {
+  const grown = topics.filter((topic) => hasGrown(topic, stored));
+  for (const topic of grown) {
+    const partitions = partitionsOf([topic]);
+    const ends = await context.cluster.offsets(partitions, 'latest');
+    const unread = partitions.filter(({ name }) => (stored.get(name)?.offset ?? 0) < (ends.get(name) as number));
+    const isOldOneBehind = unread.some(({ name }) => stored.has(name));
+    if (!isOldOneBehind || unread.length === 1) continue;
+    const message = 'The topic gained partitions while firn was behind, so the order of the changes to one key is lost';
+    const fix = 'Go on once with firn.kafka.allowGaps=true, and then reload the table as after a gap.';
+    handleGap(context, topic, message, fix);
+  }
+  return grown.length > 0;
+}
+
+/** One process of a group may store the new count before the others do. */
+function hasGrown(topic: Topic, stored: ReadonlyMap<string, PartitionPosition>): boolean {
+  const known = partitionsOf([topic])
+    .flatMap(({ name }) => stored.get(name) ?? [])
+    .filter(({ topicId }) => topicId === topic.id);
+  return known.length > 0 && known.every(({ partitionCount }) => partitionCount < topic.partitionCount);
 }

@@ -15,6 +15,8 @@ export class RegistryServer implements AsyncDisposable {
   authorization: string | undefined;
   /** How many of the next requests fail. */
   outages = 0;
+  /** How many of the next requests for a schema are answered as by a replica that has not heard of it yet. */
+  misses = 0;
   readonly #schemas: (Registered & { subject: string })[] = [];
   readonly #server = createServer(async (request, response) => {
     const [status, body] = this.#answer(
@@ -55,6 +57,6 @@ export class RegistryServer implements AsyncDisposable {
     if (kind !== 'subjects' && kind !== 'schemas') return [404, { error_code: 404, message: 'HTTP 404 Not Found' }];
     const versions = this.#schemas.filter(({ subject }) => subject === name);
     const found = kind === 'schemas' ? this.#schemas[Number(last) - 1] : versions[Number(version) - 1];
-    return found ? [200, found] : [404, { error_code: 40_403, message: 'Schema not found' }];
+    return found && this.misses-- <= 0 ? [200, found] : [404, { error_code: 40_403, message: 'Schema not found' }];
   }
 }

@@ -3,10 +3,11 @@ import { afterEach, expect, test, vi } from 'vitest';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { systemClock } from '../../../src/core/clock.ts';
 import { silentLog } from '../../../src/core/log.ts';
+import type { Start } from '../../../src/core/source.ts';
 import { Cluster } from '../../../src/sources/kafka/cluster.ts';
 import { ConsumerGroup } from '../../../src/sources/kafka/consumer-group.ts';
 import { Fetcher } from '../../../src/sources/kafka/fetcher.ts';
-import { PositionWriter, parsePosition } from '../../../src/sources/kafka/position.ts';
+import { parsePosition } from '../../../src/sources/kafka/position.ts';
 import type { KafkaSettings } from '../../../src/sources/kafka/settings.ts';
 import { KafkaSource } from '../../../src/sources/kafka/source.ts';
 import { Folder } from '../../support/folder.ts';
@@ -56,7 +57,7 @@ function serve(log: readonly Message[]): void {
       const { offset, partition } = request;
       const end = endOf(partition.index);
       const result = {
-        topicId: topic.id,
+        topic: topic.id,
         index: partition.index,
         errorCode: offset > end ? OFFSET_OUT_OF_RANGE : 0,
         stableOffset: end,
@@ -80,8 +81,8 @@ function open(shared: boolean, changes: Partial<KafkaSettings> = {}): KafkaSourc
 }
 
 /** The offsets of the changes that `--once` yields, and where it ends. */
-async function readOnce(source: KafkaSource, position: string | null) {
-  const request = { position, start: { kind: 'default' }, state: new Map(), once: true, dryRun: false } as const;
+async function readOnce(source: KafkaSource, position: string | null, start: Start = { kind: 'default' }) {
+  const request = { position, start, state: new Map(), once: true, dryRun: false } as const;
   const read = { offsets: [] as (number | null)[], position };
   for await (const events of source.read({ ...request, signal: new AbortController().signal })) {
     for (const event of events) {
@@ -92,9 +93,7 @@ async function readOnce(source: KafkaSource, position: string | null) {
   return read;
 }
 
-const positionAt = (offset: number) =>
-  new PositionWriter([['t:0', { offset, topicId: topic.id, epoch: 0, partitionCount: topic.partitionCount, time: 0 }]])
-    .position;
+const positionAt = (offset: number) => JSON.stringify({ 't:0': `${offset} ${topic.id} 0 ${topic.partitionCount} 0` });
 
 test('--once sees that the log was cut back to before the checkpoint', async () => {
   serve([item(1), item(2)]);
@@ -112,6 +111,15 @@ test('--once ends when it reads again from a checkpoint that has passed its goal
   expect((await readOnce(source, positionAt(2))).offsets).toEqual([]);
   log.push(item(3));
   expect((await readOnce(source, positionAt(2))).offsets).toEqual([]);
+});
+
+test('a restart amid repeats applies the rest of them, if their originals are from before the start', async () => {
+  const [older, newer] = [change('u', { id: 0, name: 'older' }), change('u', { id: 0, name: 'newer' })];
+  const log = [older, newer, item(1), older];
+  serve(log);
+  const { offsets, position } = await readOnce(open(false), null, { kind: 'position', text: 't:0:3' });
+  log.push(newer);
+  expect([offsets, (await readOnce(open(false), position)).offsets]).toEqual([[3], [4]]);
 });
 
 longTest(

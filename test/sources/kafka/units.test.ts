@@ -13,7 +13,16 @@ import { describePosition, PositionWriter, parsePosition } from '../../../src/so
 import { Folder } from '../../support/folder.ts';
 import { change } from './shop.ts';
 
-const partitionAt = (offset: number) => ({ offset, topicId: 'A'.repeat(22), epoch: -1, partitionCount: 3, time: 0 });
+const partitionAt = (offset: number) => ({
+  offset,
+  topicId: 'A'.repeat(22),
+  epoch: -1,
+  partitionCount: 3,
+  time: 0,
+  historyStart: undefined,
+  writtenAt: 0,
+  compactedUntil: 0,
+});
 
 test('however a connector goes back, each key ends at its last change, and what is remembered comes once', () => {
   const steps = fc.array(fc.record({ key: fc.nat(3), later: fc.nat(2), back: fc.oneof(fc.constant(0), fc.nat(12)) }), {

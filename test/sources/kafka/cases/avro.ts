@@ -85,6 +85,7 @@ export function avroCases(kafka: () => KafkaCluster): void {
     });
     expect((await shop.configure(url + login).check()).map(({ level }) => level)).toEqual(['ok', 'ok']);
     registry.outages = 1;
+    registry.misses = 2;
     await shop.run();
     expect(await shop.rows('FROM app.items ORDER BY id')).toEqual([
       '-2|null|123456789012345678.91|null|NaN|[]|new',
@@ -102,7 +103,7 @@ export function avroCases(kafka: () => KafkaCluster): void {
       proto,
     ];
     await shop.send(bad.map((each) => ({ value: each })));
-    await shop.configure(`${url}${login}\nfirn.onBadRecord=record`).run();
+    await shop.configure(`${url}${login}\nfirn.onBadRecord=record\nfirn.kafka.timeout=3s`).run();
     const reasons = [/ends too soon/, /more follows/, /not UTF-8/, /no schemas\/ids\/99/, /PROTOBUF/];
     expect(await shop.rows(`SELECT REASON FROM _FIRN.${shop.name}_REJECTS ORDER BY PLACE`)).toEqual(
       reasons.map((each) => expect.stringMatching(each)),

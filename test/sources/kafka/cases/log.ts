@@ -1,11 +1,14 @@
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, test } from 'vitest';
+import { apiVersionsV3, Connection } from '@platformatic/kafka';
+import { expect, test, vi } from 'vitest';
 import { eventually } from '../../../support/firn.ts';
 import { KafkaCluster } from '../../../support/kafka.ts';
 import { longTest } from '../../../support/long.ts';
 import { change, item, Shop, upTo } from '../shop.ts';
+
+const COMPACTED = { 'cleanup.policy': 'compact', 'segment.ms': 100, 'min.cleanable.dirty.ratio': 0 };
 
 export function logCases(kafka: () => KafkaCluster): void {
   test("batches of many blocks are read in each of the producer's compressions", async () => {
@@ -58,8 +61,7 @@ export function logCases(kafka: () => KafkaCluster): void {
   });
 
   test('a delete that compaction has reduced to its tombstone still deletes', async () => {
-    const compacted = { 'cleanup.policy': 'compact', 'segment.ms': 100, 'min.cleanable.dirty.ratio': 0 };
-    await using shop = await Shop.open(kafka(), 1, 'firn.schema.dropColumns=true', compacted);
+    await using shop = await Shop.open(kafka(), 1, 'firn.schema.dropColumns=true', COMPACTED);
     await shop.send(upTo(3).map((id) => item(id)));
     await shop.run();
     const update = (name: string) => change('u', { id: 3, name });
@@ -75,6 +77,73 @@ export function logCases(kafka: () => KafkaCluster): void {
     await using late = await Shop.open(kafka(), 0, `firn.kafka.topics=${shop.topic}`);
     await late.run();
     expect(await late.rows()).toEqual(['2|x', '3|new', '4|x']);
+  });
+
+  /** Sends other rows until compaction has taken `text` out of the topic. */
+  const compactedAway = (shop: Shop, text: string) =>
+    eventually(async () => {
+      await shop.send([change('u', { id: 9, name: 'x' })]);
+      const log = readFileSync(kafka().folder.path('data-1', `${shop.topic}-0`, `${'0'.repeat(20)}.log`), 'utf8');
+      expect([log.includes('"id":9'), log.includes(text)]).toEqual([true, false]);
+    });
+
+  test('a delete whose tombstone has expired unread is a gap', async () => {
+    await using shop = await Shop.open(kafka(), 1, '', { ...COMPACTED, 'delete.retention.ms': 1 });
+    await shop.send([item(1), item(2)]);
+    await shop.run();
+    await shop.send([change('d', { id: 1 }), { key: { id: 1 } }, change('u', { id: 9, name: 'x' })]);
+    await compactedAway(shop, '"id":1}');
+    await expect(shop.run()).rejects.toMatchObject({
+      code: 'KAFKA_GAP',
+      message: expect.stringMatching(/delete may be lost/),
+    });
+  });
+
+  test('an update that leaves out a value is a gap if compaction may have removed that value', async () => {
+    await using shop = await Shop.open(kafka(), 1, '', COMPACTED);
+    await shop.send([item(1, 'first')]);
+    await shop.run();
+    await shop.send(['second', '__debezium_unavailable_value'].map((name) => change('u', { id: 1, name })));
+    await compactedAway(shop, 'second');
+    await expect(shop.run()).rejects.toMatchObject({
+      code: 'KAFKA_GAP',
+      message: expect.stringMatching(/leaves out a value/),
+    });
+  });
+
+  test('a broker that accepts only older versions of the requests is read through a group', async () => {
+    const newest = new Map([
+      [1, 12],
+      [2, 6],
+      [3, 10],
+      [10, 3],
+      [11, 6],
+      [13, 4],
+      [14, 4],
+    ]);
+    const ask = apiVersionsV3.api.async;
+    using _ = vi.spyOn(apiVersionsV3.api, 'async').mockImplementation(async (...args) => {
+      const answer = await ask(...args);
+      return {
+        ...answer,
+        apiKeys: answer.apiKeys.map((each) => ({ ...each, maxVersion: newest.get(each.apiKey) ?? each.maxVersion })),
+      };
+    });
+    using sent = vi.spyOn(Connection.prototype, 'send');
+    await using shop = await Shop.open(kafka(), 2);
+    await shop.send([item(1, 'x', { partition: 0 }), item(2, 'x', { partition: 1 })]);
+    await shop.run();
+    expect(await shop.ids()).toEqual([1, 2]);
+    expect(new Map(sent.mock.calls.filter(([key]) => newest.has(key)).map(([key, version]) => [key, version]))).toEqual(
+      newest,
+    );
+    expect(await kafka().ask('members', `firn-${shop.name}`)).toEqual([]);
+
+    newest.set(3, 9);
+    await expect(shop.run()).rejects.toMatchObject({
+      code: 'KAFKA_REFUSED',
+      message: expect.stringContaining('API key 3'),
+    });
   });
 
   test('a batch that fails its checksum stops firn after the batches before it', async () => {

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { eventually } from '../../../support/firn.ts';
 import type { KafkaCluster } from '../../../support/kafka.ts';
 import { longTest } from '../../../support/long.ts';
-import { item, Shop, upTo } from '../shop.ts';
+import { change, item, Shop, upTo } from '../shop.ts';
 
 export function offsetCases(kafka: () => KafkaCluster): void {
   test('--begin now holds for a partition that stays quiet, and later topics and partitions are read whole', async () => {
@@ -23,7 +23,6 @@ export function offsetCases(kafka: () => KafkaCluster): void {
       await eventually(() => expect(daemon.changes).toBe(3));
     }
     expect(await shop.ids()).toEqual(upTo(4));
-    expect(shop.warnings).toContainEqual(expect.stringMatching(/gained partitions/));
     const topic = shop.topic;
     expect(await shop.groupOffsets()).toEqual({
       [`${topic}-0`]: 2,
@@ -31,6 +30,37 @@ export function offsetCases(kafka: () => KafkaCluster): void {
       [`${topic}-2`]: 1,
       [`${shop.name}.more-0`]: 1,
     });
+  });
+
+  test('partitions that are added while firn is behind stop it before the older update can win', async () => {
+    await using shop = await Shop.open(kafka());
+    await shop.send([item(1)]);
+    await shop.run();
+    await shop.send([change('u', { id: 1, name: 'older' })]);
+    await kafka().ask('growTopic', shop.topic, { number: 2 });
+    await shop.send([change('u', { id: 1, name: 'newer' }, { partition: 1 })], { 'metadata.max.age.ms': 100 });
+    await expect(shop.run()).rejects.toMatchObject({
+      code: 'KAFKA_GAP',
+      message: expect.stringMatching(/gained partitions/),
+    });
+    expect(await shop.rows()).toEqual(['1|x']);
+  });
+
+  test('a first start after retention needs --begin, and a topic that is deleted is a gap', async () => {
+    await using shop = await Shop.open(kafka());
+    await shop.send([item(1), item(2)]);
+    await kafka().ask('trim', shop.topic, { number: 1 });
+    const fix = expect.stringContaining('--begin');
+    expect(await shop.check()).toContainEqual(expect.objectContaining({ level: 'warning', fix }));
+    await expect(shop.run()).rejects.toMatchObject({ code: 'KAFKA_GAP', fix });
+    await expect(shop.run({ start: { kind: 'time', time: 1e6 } })).rejects.toMatchObject({ code: 'KAFKA_GAP' });
+    await shop.run({ start: { kind: 'earliest' } });
+    expect(await shop.ids()).toEqual([2]);
+
+    await kafka().ask('deleteTopic', shop.topic);
+    await kafka().createTopic(`${shop.name}.more`);
+    await expect(shop.run()).rejects.toMatchObject({ code: 'KAFKA_GAP', place: shop.topic });
+    await shop.configure(`firn.kafka.excludeTopics=${shop.topic}`).run();
   });
 
   longTest('--begin takes a time or offsets, and refuses what Kafka cannot find', async () => {
