@@ -1,3 +1,4 @@
+import type { DdlAction } from './ddl.ts';
 import type { FirnError } from './error.ts';
 import type { Image } from './image.ts';
 import type { SourceName, Table } from './table.ts';
@@ -46,6 +47,8 @@ export interface Change {
   readonly invalidValues?: readonly InvalidValue[];
   /** GoldenGate's user tokens. */
   readonly tokens?: ReadonlyMap<string, string>;
+  /** On `truncate`: the source dropped the table and has another of its name, so IGNORETRUNCATES does not apply. */
+  readonly recreated?: boolean;
 }
 
 /** Ends a transaction, which is every event since the last `commit` or `abort`. It may be empty. */
@@ -101,12 +104,15 @@ export interface Fill {
   readonly value: string;
 }
 
-/** The text of a DDL statement, for logs and for rules that stop on one. It changes nothing by itself. */
+/** A DDL statement. Its text is for logs, and for rules that stop on one. */
 export interface Ddl {
   readonly kind: 'ddl';
   readonly statement: string;
   readonly object: SourceName | null;
   readonly place: string;
+  /** What the pipeline must do to follow it. Absent if the source sends the events for that itself. */
+  readonly actions?: readonly DdlAction[];
+  readonly transaction?: Transaction;
 }
 
 /** A record whose extent is known but whose content cannot be applied. `firn.onBadRecord` decides what follows. */

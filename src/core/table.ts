@@ -47,6 +47,10 @@ export interface Column {
    * The mapping computes it from the change, not from the row alone, so a query of the source cannot tell its value.
    */
   readonly volatile?: boolean;
+  /** The names that DDL in a trail has taken from it, oldest first. */
+  readonly formerNames?: readonly string[];
+  /** With `Table.ddl`: the source converted its values to this type. `unknown`: in a way that may change any of them. */
+  readonly convertedTo?: ValueType;
 }
 
 export interface SourceName {
@@ -93,6 +97,14 @@ export interface Table extends SourceName {
    * Its versions arrive out of order, as over Kafka's partitions, so a column that one lacks may be newer, not gone.
    */
   readonly interleaved?: true;
+  /** The names that DDL in a trail has taken from it, oldest first. */
+  readonly formerNames?: readonly SourceName[];
+  /** This version is made from a DDL statement, so `columns` has only those that it adds or changes, and no row follows. */
+  readonly ddl?: {
+    readonly statement: string;
+    readonly dropped?: readonly { readonly id: string; readonly name: string }[];
+    readonly renamedFrom?: SourceName;
+  };
   /** Set by the mapping. */
   readonly target?: TargetChoice;
 }

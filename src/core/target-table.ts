@@ -70,6 +70,8 @@ export interface MappedColumn extends TargetColumn {
   readonly source?: { readonly name: string; readonly id?: string; readonly type: ValueType };
   /** firn chose its type, and may widen it. */
   readonly owned: boolean;
+  /** The name that it had when firn took it over, if firn has renamed it since. */
+  readonly adoptedAs?: string;
   /** It was added after the table's first columns, so older rows may have no value in it. */
   readonly late?: boolean;
   /** Set once the source has dropped the column. `retired`: the target keeps it. `dropped`: the target drops it too. */

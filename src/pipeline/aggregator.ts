@@ -61,6 +61,7 @@ export class Aggregator {
     const hooks: CatalogHooks = {
       onBadValue: (reject) => this.#badValue(reject),
       onChange: (table, changes) => gate.pass(table, changes),
+      onDoubt: (table, doubts) => gate.doubt(table, doubts),
       onRekey: (id, demands) =>
         this.batch.table(id).act({ kind: 'rekey', ...demands, sound: this.moment.transactions }, false),
     };

@@ -14,6 +14,7 @@ import type { FailoverWatch } from './failover-watch.ts';
 /** Sizes are in bytes and times in milliseconds. */
 export interface PipelineOptions extends SchemaPolicy {
   readonly source: Source;
+  readonly ddlFollower?: Transform;
   readonly mapping: Transform;
   readonly target: Target;
   readonly clock: Clock;
@@ -40,6 +41,8 @@ export interface PipelineOptions extends SchemaPolicy {
   readonly onBadRecord: 'record' | 'stop';
   /** `acceptOnce` lets through the changes of the first transaction that has any. */
   readonly onSchemaChange: 'evolve' | 'stop' | 'acceptOnce';
+  /** Lets through the first transaction whose DDL may have changed the values of a column. */
+  readonly acceptsDoubtfulDdl?: boolean;
   readonly stopsOnMissingRow: boolean;
   readonly foldsInSql: boolean;
 

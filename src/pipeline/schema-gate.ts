@@ -22,6 +22,14 @@ export class SchemaGate {
     else this.#held.push(`${table}: ${changes.join('; ')}`);
   }
 
+  /** Stops at DDL that may have changed rows, whatever `firn.schema` says, unless the user has accepted it. */
+  doubt(table: string, doubts: readonly string[]): void {
+    const { acceptsDoubtfulDdl, log } = this.#options;
+    if (acceptsDoubtfulDdl) this.#accepted ??= { after: this.#position };
+    if (this.#accepted?.after === this.#position) log.info({ table, doubts }, 'schema change accepted');
+    else this.#held.push(`${table}: ${doubts.join('; ')}`);
+  }
+
   /** Stops only at the end of a transaction, so that the error names everything that accepting it would let through. */
   commit(): void {
     if (this.#held.length === 0) return;

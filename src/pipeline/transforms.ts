@@ -5,16 +5,18 @@ import type { PipelineOptions } from './options.ts';
 
 /** The steps that each event takes between the source and a batch, in order, for a read that begins at `position`. */
 export function transformsOf(
-  { source, mapping, initialLoad }: PipelineOptions,
+  { source, ddlFollower, mapping, initialLoad }: PipelineOptions,
   commands: CommandQueue,
   position: Position | null,
 ): Transform[] {
   const { observers, skips, pauseFilter, tasks } = commands;
   return [
-    // An initial load refuses anything but inserts.
-    initialLoad?.transform,
     // `firn skip` picks its transaction out before the mapping can refuse it.
     skips.select(position === null ? null : source.describe(position)),
+    // The DDL of a trail becomes fills, renames, drops and truncates.
+    ddlFollower,
+    // An initial load refuses anything but inserts.
+    initialLoad?.transform,
     // `firn verify` sees which rows are changing, as the source names them.
     observers.beforeMapping,
     // `firn pause` drops a table's changes.

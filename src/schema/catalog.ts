@@ -21,6 +21,8 @@ export interface SchemaPolicy {
 export interface CatalogHooks extends Pick<BindingHooks, 'onBadValue'> {
   /** A table that the target already has is about to change. It may throw to prevent that. */
   onChange(table: string, changes: readonly string[]): void;
+  /** DDL may have changed rows that the target has. It must throw unless the user accepts that. */
+  onDoubt?(table: string, doubts: readonly string[]): void;
   /** The key changes, in a way that the rows already there may not suit. */
   onRekey?(targetTableId: string, demands: Pick<Rekey, 'filled' | 'unique'>): void;
 }
@@ -66,7 +68,7 @@ export class Catalog {
     const { id } = placed.targetTable;
     const name = displayName(placed.targetTable.name);
     const isNew = this.targetTables.isNew(id);
-    if (isNew && table.columns.length === 0 && placed.targetTable.mappedColumns.length === 0) {
+    if (isNew && (table.columns.length === 0 || table.ddl) && placed.targetTable.mappedColumns.length === 0) {
       this.targetTables.forget(id);
       return null;
     }
@@ -78,8 +80,9 @@ export class Catalog {
     const range = table.target?.range;
     const dropsColumns = this.#policy.dropsColumns && !range;
     const plan = planColumns({ ...placed.targetTable, mode, range }, table, this.#target.rules, dropsColumns);
-    const key = keyOf(table, plan.targetTable, plan.ordinalOf);
-    if (key.length === 0 && (mode === 'softDelete' || mode === 'history')) {
+    // DDL says nothing of the key, so it stays.
+    const key = table.ddl ? placed.targetTable.key : keyOf(table, plan.targetTable, plan.ordinalOf);
+    if (key.length === 0 && !table.ddl && (mode === 'softDelete' || mode === 'history')) {
       throw new FirnError('MODE_UNFIT', `${qualifiedName(table)} has no key, which mode ${mode} needs`);
     }
     const planned = { ...plan.targetTable, key };
@@ -88,11 +91,14 @@ export class Catalog {
     const changes = describeChanges(placed, plan, key);
     if (placed.displaces) this.#hooks.onChange(name, ['another source table has taken its name']);
     else if (changes.length > 0 && !isNew) this.#hooks.onChange(name, changes);
+    if (plan.doubts.length > 0) this.#hooks.onDoubt?.(name, plan.doubts);
     for (const warning of [...plan.warnings, ...collationWarnings(planned)]) this.#log.warn({ table: name }, warning);
     this.#requestKeyChecks(placed.targetTable, planned, table.keyEnforced || replacing);
 
     const complete = plan.targetTable.complete || table.shape !== 'fragment';
-    const logKey = table.target?.logKey?.map((column) => plan.ordinalOf[column] as number);
+    const logKey = table.ddl
+      ? placed.targetTable.logKey
+      : table.target?.logKey?.map((column) => plan.ordinalOf[column] as number);
     const targetTable = this.targetTables.plan({ ...planned, logKey, complete });
     return this.#cacheBinding(table, targetTable, plan.ordinalOf, key);
   }

@@ -1,3 +1,4 @@
+import { isNewId, nameOfId } from '../core/ddl.ts';
 import { FirnError } from '../core/error.ts';
 import type { Column, Table, TableMode, ValueType } from '../core/table.ts';
 import {
@@ -12,6 +13,7 @@ import {
   VALID_TO_COLUMN,
   widensInPlace,
 } from '../core/target-table.ts';
+import { keepsValues, matchColumns } from './column-match.ts';
 import { columnName, identity, substitute } from './names.ts';
 import { sameType, widen } from './widen.ts';
 
@@ -32,6 +34,8 @@ export interface ColumnPlan {
   /** What changed, in words. */
   readonly changes: readonly string[];
   readonly warnings: readonly string[];
+  /** Why the rows already in the target may no longer be the source's. */
+  readonly doubts: readonly string[];
 }
 
 /** Plans the columns that a target table needs for one version of a source table. */
@@ -52,6 +56,7 @@ class ColumnPlanner {
   #extras: readonly TargetColumn[];
   readonly #changes: string[] = [];
   readonly #warnings: string[] = [];
+  readonly #doubts: string[] = [];
   /** Whether columns are matched by id. Ids are unique only within one source table. */
   readonly #tracksIds: boolean;
 
@@ -65,12 +70,15 @@ class ColumnPlanner {
   }
 
   plan(dropsColumns: boolean): ColumnPlan {
-    const { columns, shape, interleaved } = this.#table;
-    const found = this.#matchColumns();
+    const { columns, shape, interleaved, ddl } = this.#table;
+    if (ddl && this.#tracksIds) this.#identifyColumns();
+    const found = matchColumns(columns, this.#mappedColumns, this.#tracksIds);
+    if (ddl) for (const [index, column] of columns.entries()) this.#checkDdl(column, found[index]);
     // All old names are given up before any new one is taken, so that two columns can swap names.
     const renames = this.#releaseOldNames(found);
     const listsAllColumns = shape === 'declared' && !interleaved && this.#tracksIds && !this.#targetTable.mixed;
-    if (listsAllColumns) this.#retireMissing(new Set(found), dropsColumns);
+    const isDropped = ({ source }: MappedColumn) => ddl?.dropped?.some(({ id }) => id === source?.id) ?? false;
+    this.#retireMissing(new Set(found), listsAllColumns ? () => true : isDropped, dropsColumns);
     for (const { column, ordinal, oldName } of renames) {
       const name = this.#freeName(column);
       this.#update(ordinal, { name });
@@ -82,7 +90,7 @@ class ColumnPlanner {
     });
     this.#addModeColumns();
     const targetTable = { ...this.#targetTable, mappedColumns: this.#mappedColumns, extras: this.#extras };
-    return { targetTable, ordinalOf, changes: this.#changes, warnings: this.#warnings };
+    return { targetTable, ordinalOf, changes: this.#changes, warnings: this.#warnings, doubts: this.#doubts };
   }
 
   /** Clears the names of the columns that the source has renamed, and returns those columns. */
@@ -96,19 +104,34 @@ class ColumnPlanner {
     return renames;
   }
 
-  /** For each source column, the ordinal of the target column that it already has: found by id, or else by name. */
-  #matchColumns(): (number | undefined)[] {
-    const live = [...this.#mappedColumns.entries()].filter(
-      ([, mappedColumn]) => mappedColumn.source && mappedColumn.state !== 'dropped',
-    );
-    const byId = new Map(live.map(([ordinal, { source }]) => [source?.id, ordinal]));
-    const byName = new Map(live.map(([ordinal, { source }]) => [source?.name, ordinal]));
-    return this.#table.columns.map((column) => {
-      if (this.#tracksIds && column.id !== undefined && byId.has(column.id)) return byId.get(column.id);
-      const ordinal = byName.get(column.name);
-      const hasOtherId = ordinal !== undefined && column.id !== undefined && this.#at(ordinal).source?.id !== undefined;
-      return hasOtherId && this.#tracksIds ? undefined : ordinal;
-    });
+  /**
+   * Gives their ids to the columns that DDL touches for the first time. Such a column has been known by its name alone,
+   * or is one of an existing table that firn has not written to yet.
+   */
+  #identifyColumns(): void {
+    const { columns, ddl } = this.#table;
+    for (const { id } of [...columns, ...(ddl?.dropped ?? [])]) {
+      const name = nameOfId(id);
+      if (name === undefined || this.#mappedColumns.some(({ source }) => source?.id === id)) continue;
+      const named = (isSame: (other: string) => boolean) =>
+        this.#mappedColumns.find(({ source, state }) => source && !source.id && !state && isSame(source.name));
+      const isSameInAnyCase = (other: string) => other.toUpperCase() === name.toUpperCase();
+      const mapped = named((other) => other === name) ?? named(isSameInAnyCase);
+      const extra = this.#extras.find((other) => isSameInAnyCase(other.name));
+      if (mapped?.source) this.#update(this.#mappedColumns.indexOf(mapped), { source: { ...mapped.source, id } });
+      else if (extra) this.#mapExtra(extra, { source: { name, id, type: { kind: 'unknown' } } });
+    }
+  }
+
+  /** Notes a column whose values DDL may have changed in a way that firn cannot repeat. */
+  #checkDdl({ name, convertedTo, formerNames, id }: Column, ordinal: number | undefined): void {
+    const held = ordinal === undefined ? undefined : this.#at(ordinal);
+    const isEmpty = !held || (held.owned && held.source?.type.kind === 'unknown');
+    const statement = this.#table.ddl?.statement;
+    if (convertedTo && !isEmpty && !keepsValues(held.type, convertedTo))
+      this.#doubts.push(`the source may have converted the values of ${name}, which no record shows: ${statement}`);
+    if (!this.#tracksIds && (formerNames || (isNewId(id) && held)))
+      this.#doubts.push(`column ${name} cannot be renamed or emptied, as other tables fill it too: ${statement}`);
   }
 
   /** Lets new source columns take the target's own columns of the same name: exact spellings first, then any case. */
@@ -139,10 +162,14 @@ class ColumnPlanner {
     return this.#mappedColumns.push({ ...extra, owned: false, ...rest }) - 1;
   }
 
-  #retireMissing(found: ReadonlySet<number | undefined>, drop: boolean): void {
+  #retireMissing(
+    found: ReadonlySet<number | undefined>,
+    isGone: (column: MappedColumn) => boolean,
+    drop: boolean,
+  ): void {
     for (const [ordinal, { name, source, state }] of this.#mappedColumns.entries()) {
       const isHandled = state === 'dropped' || (state === 'retired' && !drop);
-      if (!source || found.has(ordinal) || isHandled) continue;
+      if (!source || found.has(ordinal) || isHandled || !isGone(this.#at(ordinal))) continue;
       this.#update(ordinal, { state: drop ? 'dropped' : 'retired' });
       this.#changes.push(`column ${name} is gone from the source, and is ${drop ? 'dropped' : 'kept'}`);
     }
@@ -236,7 +263,9 @@ class ColumnPlanner {
   }
 
   #update(ordinal: number, change: Partial<MappedColumn>): void {
-    this.#mappedColumns[ordinal] = { ...this.#at(ordinal), ...change };
+    const { name, owned, adoptedAs = name } = this.#at(ordinal);
+    const isRenamed = !owned && change.name !== undefined;
+    this.#mappedColumns[ordinal] = { ...this.#at(ordinal), ...change, ...(isRenamed && { adoptedAs }) };
   }
 }
 

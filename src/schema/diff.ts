@@ -33,11 +33,13 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   const kept = from.mappedColumns.flatMap((was, ordinal) =>
     was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[ordinal] as MappedColumn }],
   );
-  const moves = kept.map(({ was, now }, index) => ({
-    from: was.name,
-    to: now.name,
-    temporary: `_FIRN_MOVING_${index}`,
-  }));
+  const fresh = to.mappedColumns.slice(from.mappedColumns.length);
+  const isAdopted = ({ owned, name, adoptedAs = name }: MappedColumn) =>
+    !owned && from.extras.some((extra) => extra.name.toUpperCase() === adoptedAs.toUpperCase());
+  const moves = [
+    ...kept.map(({ was, now }) => ({ from: was.name, to: now.name })),
+    ...fresh.filter(isAdopted).map(({ name, adoptedAs = name }) => ({ from: adoptedAs, to: name })),
+  ].map((move, index) => ({ ...move, temporary: `_FIRN_MOVING_${index}` }));
   const steps = orderRenames(moves, rules).map(
     ([old, name]): DdlStep => ({ kind: 'renameColumn', table, from: old, to: name }),
   );
@@ -46,10 +48,8 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
     const empty = was.source?.type.kind === 'unknown';
     steps.push({ kind: 'retypeColumn', table, column: now.name, from: was.type, to: now.type, empty });
   }
-  for (const mappedColumn of to.mappedColumns.slice(from.mappedColumns.length)) {
-    const adopted =
-      !mappedColumn.owned && from.extras.some((extra) => extra.name.toUpperCase() === mappedColumn.name.toUpperCase());
-    if (!adopted) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
+  for (const mappedColumn of fresh) {
+    if (!isAdopted(mappedColumn)) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
   }
   return steps;
 }

@@ -1,3 +1,4 @@
+import { idOfName, isNewId, nameOfId } from '../core/ddl.ts';
 import { FirnError } from '../core/error.ts';
 import type { Log } from '../core/log.ts';
 import { qualifiedName, type Table } from '../core/table.ts';
@@ -60,7 +61,7 @@ export class Placement {
     const renamed = known ?? this.#underFormerName(sourceRef);
     // The source has another table under the same name now, as after swapping two tables by renames.
     const isSuccessor = holder?.sources.some(({ name, id }) => name === sourceRef.name && id !== sourceRef.id);
-    const takesName = isSuccessor || (renamed && isNameUnused);
+    const takesName = isSuccessor || ((renamed || table.ddl?.renamedFrom) && isNameUnused);
     if (holder && !takesName)
       return { targetTable: await this.#addSource(holder, sourceRef, replacing), adopted: false };
 
@@ -89,8 +90,7 @@ export class Placement {
   }
 
   /** The target table whose only source is this table, from before the source renamed it. */
-  #underFormerName({ id, name, route }: SourceRef): TargetTable | undefined {
-    if (id === undefined) return undefined;
+  #underFormerName({ name, route, id = idOfName(name) }: SourceRef): TargetTable | undefined {
     return this.#plan.find(
       ({ sources: [only, ...others] }) =>
         others.length === 0 && only?.id === id && only.route === route && only.name !== name,
@@ -237,7 +237,10 @@ function sourceRefOf(table: Table): SourceRef {
 }
 
 function isSameSource(a: SourceRef, b: SourceRef): boolean {
-  return a.id !== undefined && b.id !== undefined ? a.id === b.id : a.name === b.name;
+  if (a.id !== undefined && b.id !== undefined) return a.id === b.id;
+  const [unidentified, { id, name }] = a.id === undefined ? [a, b] : [b, a];
+  // A trail's table has no id until DDL renames it, and one that takes its name afterwards always has one.
+  return !isNewId(id) && unidentified.name === (nameOfId(id) ?? name);
 }
 
 /**

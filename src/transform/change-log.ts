@@ -101,7 +101,7 @@ export class ChangeLog {
 
   readonly take = (event: SourceEvent): void => {
     if ('after' in event) this.#change(event);
-    else if ('transaction' in event) this.#tableEvent(event);
+    else if ('table' in event && 'transaction' in event) this.#tableEvent(event);
     else
       this.#emit(event.kind === 'fill' ? { ...event, table: this.#tableOf(this.#logTables.of(event.table)) } : event);
   };

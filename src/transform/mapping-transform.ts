@@ -15,6 +15,7 @@ import { mapFill } from './fills.ts';
 import type { MapCompiler } from './map-compiler.ts';
 import { type Emit, MappingState } from './mapping-state.ts';
 import { WITHHELD } from './privacy.ts';
+import { checkRulesFollowRenames } from './rename-checks.ts';
 import type { TableMapper } from './table-mapper.ts';
 
 /** The parts of a mapping that are built once, and used by every read. */
@@ -101,7 +102,7 @@ export class MappingTransform {
 
   #tableEvent(event: TableEvent): void {
     const mappers = this.#mappersOf(event);
-    if (event.kind === 'drop') this.#components.ddl.drop(event.table, this.#state);
+    if (event.kind === 'drop' && !event.table.ddl) this.#components.ddl.drop(event.table, this.#state);
     // When several MAPs share a target, each distinct `Table` is defined, but the target is copied or dropped only
     // once.
     const done = new Set<Table | string>();
@@ -123,8 +124,9 @@ export class MappingTransform {
     const { compiler, ddl, context } = this.#components;
     ddl.table(table, 'file' in event ? placeOf(event) : qualifiedName(table), this.#state);
     if (this.#isWanted(table)) {
+      checkRulesFollowRenames(table, compiler);
       context.privacy.checkRenames(table, this.#state);
-      context.privacy.checkSpelling(table, this.#state);
+      if (!table.ddl) context.privacy.checkSpelling(table, this.#state);
     }
     let mappers = compiler.mappersOf(table);
     if (mappers.some(needsWholeRows) && this.#isKnownWhole(table)) {
@@ -161,7 +163,9 @@ function needsWholeRows(mapper: TableMapper): boolean {
 
 /** A decoder's message may quote the record, so only its code, place and fix are kept. */
 function withheld(record: BadRecord): BadRecord {
-  const { kind, place, fix } = record.error;
+  const { kind, place, fix, code } = record.error;
+  // A statement holds no row.
+  if (code === 'DDL_UNSUPPORTED') return record;
   const of = record.table ? ` of ${qualifiedName(record.table)}` : '';
   const message = `a record${of} cannot be applied; firn trail dump shows why, as the reason may quote an excluded or hashed value`;
   return { ...record, error: new FirnError(kind, message, { place, fix }), raw: WITHHELD };

@@ -12,6 +12,8 @@ import type { TableOptions, TableRule } from './settings.ts';
 import { textConverter } from './text-conversion.ts';
 import type { Warn } from './warnings.ts';
 
+const UNKNOWN: ValueType = { kind: 'unknown' };
+
 /** A column of the target: a source column, copied or hashed, or an expression. */
 export type OutputColumn =
   | { readonly column: Column; readonly from: number; readonly hashed?: boolean; readonly expression?: undefined }
@@ -64,8 +66,8 @@ export class OutputColumns {
     this.#addDefaults();
     for (const { column, value } of rule.assignments) this.#assign(column, value);
 
-    // A table that is known only from a truncate has no columns to find a key among.
-    const declared = table.columns.length > 0 ? (rule.keys ?? options.keys) : undefined;
+    // A table that is known only from a truncate or from DDL has no columns to find a key among.
+    const declared = table.columns.length > 0 && !table.ddl ? (rule.keys ?? options.keys) : undefined;
     this.key = keyless
       ? []
       : (declared?.map((name) => this.#declaredKey(name)) ?? table.key?.map((index) => this.#keyFrom(index)));
@@ -78,7 +80,7 @@ export class OutputColumns {
       table.key?.every((index) => keyOutputs?.some(({ from }) => from === index));
     this.keyEnforced = table.keyEnforced && !keyless && sameKey === true;
 
-    this.#addChangeColumns(options, keyless || options.mode === 'append');
+    if (!table.ddl) this.#addChangeColumns(options, keyless || options.mode === 'append');
     this.#applyTypes(options.types);
     if (this.list.length === 0 && table.shape !== 'fragment' && table.columns.length > 0) {
       throw mismatch(rule.place, `no column of ${qualifiedName(table)} is left`, 'Exclude the table instead.');
@@ -117,7 +119,7 @@ export class OutputColumns {
   /** Adds the source columns that keep their own names: all but those left out by COLS, COLSEXCEPT or an exclusion. */
   #addDefaults(): void {
     const { only, except = [], useDefaults } = this.#rule;
-    this.#checkListedColumns([...(only ?? []), ...except]);
+    if (!this.#table.ddl) this.#checkListedColumns([...(only ?? []), ...except]);
     for (const [index, column] of this.#table.columns.entries()) {
       const treatment = this.#context.privacy.treatmentOf(this.#table, column.name);
       const isLeftOut = !useDefaults || this.#isListed(except, index) || (only && !this.#isListed(only, index));
@@ -149,7 +151,11 @@ export class OutputColumns {
     const hashed = this.#context.privacy.treatmentOf(this.#table, source.name) === 'hash';
     if (!hashed && name === source) return { column: source, from };
     const typed = hashed ? { type: TEXT } : { type: source.type, inferred: source.inferred };
-    return { column: { name: name.name, id: name.id, verbatim: name.verbatim, ...typed }, from, hashed };
+    return {
+      column: { name: name.name, id: name.id, verbatim: name.verbatim, convertedTo: source.convertedTo, ...typed },
+      from,
+      hashed,
+    };
   }
 
   /** Applies one `target = value` of COLMAP. */
@@ -163,10 +169,13 @@ export class OutputColumns {
     const sources = expression.reads.flatMap((index) => columns[index] ?? []);
     for (const source of sources) this.#checkMayRead(source, target, from !== undefined);
     const inferred = sources.length < expression.reads.length || sources.some((source) => source.inferred) || undefined;
+    const { ddl } = this.#table;
+    if (ddl && sources.length === 0 && !sameName && indexOfName(ddl.dropped ?? [], target) < 0) return;
+    // DDL names only some of an expression's inputs, which is too little to tell its type.
+    const type = ddl && sources.length < expression.reads.length ? UNKNOWN : expression.type;
+    const convertedTo = sources.some((source) => source.convertedTo) ? UNKNOWN : undefined;
     const output =
-      from === undefined
-        ? { column: { ...name, type: expression.type, inferred }, expression }
-        : this.#copy(from, name);
+      from === undefined ? { column: { ...name, type, inferred, convertedTo }, expression } : this.#copy(from, name);
     const taken = this.#indexOf(target);
     const index = taken < 0 ? this.list.length : taken;
     this.list[index] = output;

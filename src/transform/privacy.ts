@@ -150,7 +150,9 @@ export class Privacy {
    * entry.
    */
   checkRenames(table: Table, state: MappingState): void {
-    if (table.id === undefined || this.#rules.length === 0) return;
+    if (this.#rules.length === 0) return;
+    this.#checkFormerNames(table);
+    if (table.id === undefined || table.ddl) return;
     const key = `private:${table.id}`;
     const was: (SourceName & { columns: Record<string, string> }) | null = JSON.parse(state.get(key) ?? 'null');
     const oldNames = new Map(Object.entries(was?.columns ?? {}));
@@ -159,14 +161,25 @@ export class Privacy {
       const oldName = oldNames.get(id ?? name);
       const treatment = was && oldName !== undefined && this.treatmentOf(was, oldName);
       if (this.treatmentOf(table, name)) columns[id ?? name] = name;
-      else if (treatment) {
-        const message = `${qualifiedName(was)}.${oldName} is now ${qualifiedName(table)}.${name}, which ${PROPERTY[treatment]} does not match`;
-        const fix = `Add the new name to ${PROPERTY[treatment]}, or remove the old one to replicate the column's values.`;
-        throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment], fix });
-      }
+      else if (treatment)
+        throw unprotected(`${qualifiedName(was)}.${oldName}`, `${qualifiedName(table)}.${name}`, treatment);
     }
     const { catalog, schema, name } = table;
     if (Object.keys(columns).length > 0) state.set(key, JSON.stringify({ catalog, schema, name, columns }));
+  }
+
+  /** The same check, for the names that a trail's DDL has changed. */
+  #checkFormerNames(table: Table): void {
+    for (const { name, formerNames = [] } of table.columns) {
+      if (!(table.formerNames || formerNames.length > 0) || this.treatmentOf(table, name)) continue;
+      for (const oldTable of [table, ...(table.formerNames ?? [])]) {
+        for (const oldName of [name, ...formerNames]) {
+          const treatment = this.treatmentOf(oldTable, oldName);
+          if (treatment)
+            throw unprotected(`${qualifiedName(oldTable)}.${oldName}`, `${qualifiedName(table)}.${name}`, treatment);
+        }
+      }
+    }
   }
 
   /** The rules that have ever matched a column of the table. None without column ids, as a rename then looks like a drop. */
@@ -180,6 +193,12 @@ export class Privacy {
     if (everMatched.length > 0) state.set(key, JSON.stringify(everMatched));
     return everMatched;
   }
+}
+
+function unprotected(was: string, now: string, treatment: Treatment): FirnError {
+  const message = `${was} is now ${now}, which ${PROPERTY[treatment]} does not match`;
+  const fix = `Add the new name to ${PROPERTY[treatment]}, or remove the old one to replicate the column's values.`;
+  return new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment], fix });
 }
 
 /** The table's columns, including those that the source does not read. */

@@ -115,7 +115,7 @@ export class TableMapper {
 
   #truncate(change: Change): Outcome {
     const { rule } = this.plan;
-    if (rule.switches.ignoreTruncates) {
+    if (rule.switches.ignoreTruncates && !change.recreated) {
       const advice = `put GETTRUNCATES above ${rule.place} to apply truncates`;
       this.#context.warn(
         change.table,

@@ -7,6 +7,7 @@ import type { PipelineStatus } from '../../core/status.ts';
 import type { Target } from '../../core/target.ts';
 import { CommandQueue } from '../../pipeline/commands/command-queue.ts';
 import { Pipeline } from '../../pipeline/pipeline.ts';
+import { ddlFollower } from '../../transform/ddl-follower.ts';
 import { openMapping, openSource, openTarget, openViews } from '../open.ts';
 import type { RunChoices } from './choices.ts';
 import { removeDeadMembersScratch, scratchOf } from './scratch.ts';
@@ -33,6 +34,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   const loop = new Pipeline({
     ...pipeline,
     source,
+    ddlFollower: ddlFollower(mapping.selection, log),
     mapping,
     target,
     commands,
@@ -55,6 +57,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
     stopsOnMissingRow: apply.detectMissingBaseRow,
     foldsInSql: apply.foldInSql,
     onSchemaChange: pipeline.schema === 'stop' && choices.acceptSchemaChange ? 'acceptOnce' : pipeline.schema,
+    acceptsDoubtfulDdl: choices.acceptSchemaChange,
     start: choices.start ?? { kind: 'default' },
     force: choices.force ?? false,
     once: choices.once ?? false,

@@ -1,8 +1,9 @@
+import { reshapedTables } from '../../core/ddl.ts';
 import type { Transaction } from '../../core/event.ts';
 import { qualifiedName, type SourceName } from '../../core/table.ts';
 import { CommitTimes } from './commit-time.ts';
 import type { RowSchema } from './connect-schema.ts';
-import { effectOf, ROWS_MOVED } from './ddl-effect.ts';
+import { ddlEvent } from './ddl/statement.ts';
 import { digest } from './digest.ts';
 import { RecordFault } from './fault.ts';
 import { type JsonIndex, type JsonToken, NULL, OBJECT, STRING } from './json-index.ts';
@@ -65,12 +66,14 @@ export class GoldenGateJson {
     let kind = this.#operations.get(json, record.get(ENVELOPE.op_type));
     if (kind === 'ddl') {
       const statement = json.optional(record.get(ENVELOPE.ddl)) ?? '';
-      const effect = effectOf(statement);
-      if (!effect || known?.wanted === false) {
-        into.event = { kind, statement, object: known?.name ?? null, place: placeOfRecord(context) };
+      const ddl = ddlEvent({ statement, object: known?.name ?? null, place: placeOfRecord(context), transaction });
+      for (const table of reshapedTables(ddl.actions).map((name) => this.#table(name)))
+        table.forgetColumns(this.#storedAsKeyless.has(table));
+      // A truncate stays a change, as a topic orders and deduplicates changes only.
+      if (!known?.wanted || !ddl.actions?.some((action) => action.kind === 'truncate' && action.table === known.name)) {
+        into.event = ddl;
         return;
       }
-      if (effect === 'partition') throw new RecordFault(ROWS_MOVED);
       kind = 'truncate';
     }
     if (!known) throw new RecordFault('The record has no member "table" that names its table');

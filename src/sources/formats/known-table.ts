@@ -11,7 +11,7 @@ export class KnownTable {
   readonly wanted: boolean;
   /** The names of the key columns that the user declared, each in all its Unicode forms. */
   readonly keys: readonly string[] | undefined;
-  readonly #traits: FormatTraits;
+  #traits: FormatTraits;
   #inferred: InferredColumns | undefined;
   #declared: DeclaredColumns | undefined;
 
@@ -20,6 +20,12 @@ export class KnownTable {
     this.wanted = settings.selection.table(name);
     this.keys = settings.selection.keys?.(name)?.flatMap(unicodeForms);
     this.#traits = traits;
+  }
+
+  /** DDL has changed the table, so the columns that were gathered from its records no longer hold. */
+  forgetColumns(keyless = false): void {
+    if (keyless) this.#traits = { ...this.#traits, keyless };
+    this.#inferred = undefined;
   }
 
   binder(schema: RowSchema | undefined): ColumnBinder {

@@ -1,11 +1,11 @@
 import type { Selection } from '../../core/source.ts';
+import { tokenize } from '../formats/sql-tokens.ts';
 import { isUncertainLabel } from './binlog/columns.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import type { ColumnDefinition } from './binlog/events.ts';
 import { type Default, defaultOf, implicitDefault } from './defaults.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
 import type { MysqlFacts } from './server.ts';
-import { tokenize } from './sql/tokens.ts';
 import { charsetName } from './types.ts';
 
 export interface LiveColumn extends ColumnDefinition {

@@ -1,6 +1,6 @@
+import type { Token } from '../formats/sql-tokens.ts';
 import type { ColumnType } from './binlog/columns.ts';
 import type { ColumnDefinition } from './binlog/events.ts';
-import type { Token } from './sql/tokens.ts';
 import { partsOf } from './types.ts';
 
 /** A default as canonical text, or NULL. Undefined wherever the server might store anything but the obvious. */

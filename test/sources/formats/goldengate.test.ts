@@ -44,8 +44,9 @@ test('DDL that removes rows is applied or refused', () => {
   const records = new Records();
   const ddl = (ddl: string) => ({ table: 'APP.T', op_type: 'DDL', ddl });
   expect(records.change(ddl('truncate table t'))).toMatchObject({ kind: 'truncate', table: { name: 'T' } });
-  expect(records.refusal(ddl('ALTER TABLE t DROP PARTITION p1'))).toContain('moved the rows of a partition');
-  expect(records.refusal({ op_type: 'DDL', ddl: 'TRUNCATE TABLE t' })).toContain('"table"');
+  const refusal = (reason: string) => ({ actions: [{ kind: 'unsupported', reason: expect.stringContaining(reason) }] });
+  expect(records.decode(ddl('ALTER TABLE t DROP PARTITION p1')).event).toMatchObject(refusal('rows of a partition'));
+  expect(records.decode({ op_type: 'DDL', ddl: 'TRUNCATE TABLE t' }).event).toMatchObject(refusal('name the schema'));
 });
 
 test('a column that is left out, or flagged as missing, is not NULL', () => {

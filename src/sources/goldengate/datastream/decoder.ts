@@ -1,8 +1,10 @@
 import { isUtf8 } from 'node:buffer';
+import type { DdlAction } from '../../../core/ddl.ts';
 import type { FirnError } from '../../../core/error.ts';
-import type { Change, Micros, SourceEvent, Transaction } from '../../../core/event.ts';
+import type { Change, Micros, SourceEvent, StateEntry, Transaction } from '../../../core/event.ts';
+import type { SourceName } from '../../../core/table.ts';
 import { CommitTimes } from '../../formats/commit-time.ts';
-import { effectOf, ROWS_MOVED } from '../../formats/ddl-effect.ts';
+import { ddlEvent } from '../../formats/ddl/statement.ts';
 import { digest } from '../../formats/digest.ts';
 import { JsonSyntaxFault, RecordFault } from '../../formats/fault.ts';
 import { BOUNDARIES, keysOf, lookUp, spellings, tokensOf } from '../../formats/goldengate.ts';
@@ -72,7 +74,7 @@ export class DataStreamJson {
   readonly #writer = new RowWriter();
   readonly #rejectTruncatedLobs: Convert;
   readonly #tables = new Map<string, StreamTable>();
-  readonly #tableNames = new ByteCache(65_536, (json, token) => this.#named(json.text(token)));
+  readonly #tableNames = new ByteCache(65_536, (json, token) => this.#named(parseTableName(json.text(token))));
   readonly #types = new ByteCache(64, (json, token) => json.text(token).toUpperCase());
   readonly #boundaries = new ByteCache(64, (json, token) => lookUp(BOUNDARIES, 'transInd', json.text(token)));
   readonly #keys = new ByteCache(65_536, keysOf);
@@ -123,15 +125,13 @@ export class DataStreamJson {
     let known: StreamTable | undefined;
     try {
       known = this.#table();
-      let operation = lookUp(OPERATIONS, 'op_type', this.#types.get(json, record.get(FIELD.op_type)));
+      const operation = lookUp(OPERATIONS, 'op_type', this.#types.get(json, record.get(FIELD.op_type)));
       if (operation === 'ddl') {
-        const statement = this.#statement();
-        into.push({ kind: 'ddl', statement, object: known?.name ?? null, place: file });
-        const effect = effectOf(statement);
-        if (!effect || known?.wanted === false) return;
-        if (effect === 'partition') throw new RecordFault(ROWS_MOVED);
-        if (!identity) throw new RecordFault('A TRUNCATE with no "pos" cannot be told from a repeat of itself');
-        operation = 'truncate';
+        const ddl = ddlEvent({ statement: this.#statement(), object: known?.name ?? null, place: file, transaction });
+        if (!identity && ddl.actions?.length && known?.wanted !== false)
+          throw new RecordFault('DDL with no "pos" cannot be told from a repeat of itself');
+        into.push(ddl, ...(ddl.actions ?? []).flatMap((action) => this.#follow(action)));
+        return;
       }
       if (!known) throw new RecordFault('The record has no member "qual_table" that names its table');
       if (!known.wanted) return;
@@ -142,6 +142,15 @@ export class DataStreamJson {
       if (!(fault instanceof RecordFault)) throw fault;
       into.push({ ...badRecordOf(fault, this.#raw(), { file, offset: null }), table: known?.name });
     }
+  }
+
+  /** Brings a table's metadata in line with DDL, as the server may not describe the table again. */
+  #follow(action: DdlAction): StateEntry | [] {
+    if (action.kind !== 'alter' && action.kind !== 'drop' && action.kind !== 'rename') return [];
+    const table = this.#named(action.kind === 'rename' ? action.to : action.table);
+    if (action.kind === 'rename') table.takeOver(this.#named(action.table));
+    else table.forgetColumns(action.kind === 'alter' ? action.columns : []);
+    return table.takeStateEntry() ?? [];
   }
 
   #decodeChange(
@@ -237,8 +246,7 @@ export class DataStreamJson {
     return named ? this.#tableNames.get(this.#json, name) : undefined;
   }
 
-  #named(text: string): StreamTable {
-    const name = parseTableName(text);
+  #named(name: SourceName): StreamTable {
     const key = JSON.stringify([name.catalog, name.schema, name.name]);
     const known = this.#tables.get(key) ?? new StreamTable(name, this.#settings);
     this.#tables.set(key, known);

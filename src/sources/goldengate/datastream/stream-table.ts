@@ -1,3 +1,4 @@
+import type { ColumnChange } from '../../../core/ddl.ts';
 import type { StateEntry } from '../../../core/event.ts';
 import { qualifiedName, type SourceName, type Table } from '../../../core/table.ts';
 import { RecordFault } from '../../formats/fault.ts';
@@ -11,6 +12,8 @@ interface TableMetadata {
   readonly columns: readonly string[];
   /** Undefined if no column is marked. Empty if the marks show that the table has no real key. */
   readonly keys?: readonly string[];
+  /** DDL has changed the table since, so `columns` lists only the key. */
+  readonly outdated?: true;
 }
 
 /**
@@ -53,6 +56,25 @@ export class StreamTable {
     this.#adopt({ columns: names, keys: keyless ? [] : keys.length > 0 ? keys : undefined });
   }
 
+  /** DDL has changed or dropped the table. Only its key is kept, until the server describes it again. */
+  forgetColumns(changes: readonly ColumnChange[]): void {
+    const newName = (key: string) => {
+      const change = changes.find(({ kind, name }) => kind !== 'add' && name.toUpperCase() === key.toUpperCase());
+      return change?.kind === 'change' ? change.newName : change ? undefined : key;
+    };
+    const renamed = this.#metadata?.keys?.map(newName);
+    const keys = renamed?.every((key) => key !== undefined) ? renamed : undefined;
+    this.#text = undefined;
+    this.#adopt({ columns: keys ?? [], keys, outdated: true });
+  }
+
+  /** DDL has given this name to another table. */
+  takeOver(renamed: StreamTable): void {
+    if (renamed.#metadata) this.#adopt(renamed.#metadata);
+    else this.forgetColumns([]);
+    renamed.forgetColumns([]);
+  }
+
   /** The state entry to emit before the next change, if the metadata has changed. */
   takeStateEntry(): StateEntry | undefined {
     if (this.#text === this.#storedText) return undefined;
@@ -84,7 +106,7 @@ export class StreamTable {
   }
 
   #tableOf(binding: ColumnBinding): Table {
-    if (!this.#metadata) return binding.table;
+    if (!this.#metadata || this.#metadata.outdated) return binding.table;
     if (this.#declared?.of !== binding)
       this.#declared = { of: binding, table: { ...binding.table, shape: 'declared' } };
     return this.#declared.table;
@@ -98,7 +120,7 @@ export class StreamTable {
     const json = new JsonIndex();
     json.parse(blank, 0, blank.length);
     const rows = new InferredColumns(this.name, { wholeRows: false });
-    rows.load(json, { kind: 'insert', before: NONE, after: ROOT, keys: metadata.keys });
+    rows.load(json, { kind: metadata.outdated ? 'update' : 'insert', before: NONE, after: ROOT, keys: metadata.keys });
     [this.#rows, this.#metadata, this.#text] = [rows, metadata, text];
   }
 }

@@ -1,6 +1,6 @@
-import { type Change, type Micros, placeOf, type SourceEvent, timestampOf } from '../../../core/event.ts';
+import { type Change, type Ddl, type Micros, placeOf, type SourceEvent, timestampOf } from '../../../core/event.ts';
 import { Cells, MISSING, VALUE } from '../../../core/image.ts';
-import { qualifiedName, type Table } from '../../../core/table.ts';
+import { qualifiedName, type SourceName, type Table } from '../../../core/table.ts';
 import type { Break, Inspection } from './inspection.ts';
 
 export interface TableStats {
@@ -112,12 +112,23 @@ class Tally {
         this.last = event.time ?? this.last;
       }
       this.#open = false;
-    } else if (event.kind === 'ddl') this.statements++;
+    } else if (event.kind === 'ddl') this.#statement(event);
     else if (event.kind === 'break' || event.kind === 'badRecord') {
       const { message, fix, place } = event.error;
       const table = event.kind === 'badRecord' && event.table ? qualifiedName(event.table) : null;
       this.#problem({ scope: event.kind === 'break' ? 'file' : 'record', table, message, fix, firstAt: place ?? null });
     } else if ('after' in event) this.#change(event);
+  }
+
+  #statement({ actions = [], place }: Ddl): void {
+    this.statements++;
+    for (const action of actions) {
+      if (action.kind === 'truncate') this.#statsNamed(action.table).truncates++;
+      if (action.kind !== 'unsupported') continue;
+      const table = action.table ? qualifiedName(action.table) : null;
+      const message = `firn cannot follow a DDL statement, as ${action.reason}`;
+      this.#problem({ scope: 'record', table, message, fix: null, firstAt: place });
+    }
   }
 
   #change(change: Change): void {
@@ -157,12 +168,17 @@ class Tally {
   #statsOf(table: Table): TableStats {
     const known = this.#byDefinition.get(table);
     if (known) return known;
+    const stats = this.#statsNamed(table);
+    stats.key = table.key?.map((index) => table.columns[index]?.name ?? '') ?? null;
+    this.#byDefinition.set(table, stats);
+    return stats;
+  }
+
+  #statsNamed(table: SourceName): TableStats {
     const name = qualifiedName(table);
     const counts = { inserts: 0, reads: 0, updates: 0, deletes: 0, truncates: 0, keyUpdates: 0, partialUpdates: 0 };
     const stats = this.tables.get(name) ?? { table: name, key: null, ...counts, largestValue: null };
-    stats.key = table.key?.map((index) => table.columns[index]?.name ?? '') ?? null;
     this.tables.set(name, stats);
-    this.#byDefinition.set(table, stats);
     return stats;
   }
 

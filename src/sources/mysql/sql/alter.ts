@@ -1,8 +1,8 @@
+import { type SqlMode, type TokenReader, UnsupportedSqlError } from '../../formats/sql-tokens.ts';
 import { defaultOf, implicitDefault } from '../defaults.ts';
 import type { DefinedColumn, MysqlDefinition } from '../definition.ts';
 import { keepsValues } from '../types.ts';
 import { type ColumnDeclaration, readCharset, readColumn, readLiteral } from './column.ts';
-import { type SqlMode, type TokenReader, UnsupportedSqlError } from './tokens.ts';
 
 export interface AlterResult {
   /** Absent where the statement could not be followed. */

@@ -1,7 +1,7 @@
+import { type SqlMode, type Token, type TokenReader, UnsupportedSqlError } from '../../formats/sql-tokens.ts';
 import type { LiveColumn } from '../catalog.ts';
 import { defaultOf, implicitDefault } from '../defaults.ts';
 import { charsetName, labelsType } from '../types.ts';
-import { type SqlMode, type Token, type TokenReader, UnsupportedSqlError } from './tokens.ts';
 
 /** A column as an ALTER declares it. */
 export interface ColumnDeclaration {

@@ -1,5 +1,5 @@
+import { type SqlMode, TokenReader, tokenize, UnsupportedSqlError } from '../../formats/sql-tokens.ts';
 import type { Name } from '../names.ts';
-import { type SqlMode, TokenReader, tokenize, UnsupportedSqlError } from './tokens.ts';
 
 // Written by hand because `node-sql-parser` 5.4.0 fails firn's specimens, in its MySQL and its MariaDB mode alike.
 // It rejects 11 of the 36 statements tried, among them EXCHANGE PARTITION, PARTITION BY and CREATE OR REPLACE DATABASE.

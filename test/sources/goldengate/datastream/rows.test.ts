@@ -69,6 +69,19 @@ test("a value as long as the server's cut is a bad value, and its neighbours are
   ]);
 });
 
+test('DDL is followed though the server does not describe the table again', async () => {
+  await using shop = await Shop.open({ forgetful: true });
+  shop.sell(1);
+  await shop.run();
+  const statements = ['rename column id to code', 'rename column name to title', 'add qty number(3) default 7'];
+  for (const clause of statements) shop.server.commit([change('DDL', ITEMS, { ddl: `alter table items ${clause}` })]);
+  await shop.run();
+  shop.server.commit([change('INSERT', ITEMS, { after: { CODE: 2, TITLE: 'y', QTY: 1 } })]);
+  shop.server.commit([change('UPDATE', ITEMS, { before: { CODE: 2 }, after: { CODE: 2, QTY: 3 } })]);
+  await shop.run();
+  expect(await shop.rows('SELECT CODE, TITLE, QTY FROM APP.ITEMS')).toEqual([['1|x|7', '2|y|3']]);
+});
+
 test('records that cannot be applied stop firn, or go to the rejects once each', async () => {
   await using shop = await Shop.open();
   shop.sell(1);

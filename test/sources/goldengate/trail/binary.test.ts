@@ -155,15 +155,18 @@ test('a before image in a record of its own joins the update after it', async ()
   expect((await read([peopleFile(0, before, after)])).changes).toEqual([['update', ['1', 'old'], ['1', 'new']]]);
 });
 
-test('DDL is reported, and TRUNCATE TABLE as DDL empties the table', async () => {
+test('DDL is reported, with what it does', async () => {
   const ddl = (verb: string, statement: string) =>
     big.record(160, 0, Buffer.from(`,B3='APP',,B4='PEOPLE',,B5='TABLE',,B6='${verb}',,C1='${statement}',`));
   const add = "alter table people add c varchar2(9) default 'x'";
   const partition = ddl('ALTER', 'alter table people drop partition p1');
   const reading = await read([peopleFile(0, ddl('ALTER', add), ddl('TRUNCATE', 'truncate table people'), partition)]);
   expect(reading.events[0]).toMatchObject({ kind: 'ddl', statement: add, object: { schema: 'APP', name: 'PEOPLE' } });
-  expect(reading.changes).toEqual([['truncate', null, null]]);
-  expect(reading.badRecords.map(({ error }) => error.message)).toEqual([expect.stringContaining('drop partition')]);
+  expect(reading.events.flatMap((event) => (event.kind === 'ddl' ? event.actions : []))).toMatchObject([
+    { kind: 'alter', columns: [{ kind: 'add', name: 'C', value: 'x' }] },
+    { kind: 'truncate', table: { schema: 'APP', name: 'PEOPLE' } },
+    { kind: 'unsupported' },
+  ]);
 });
 
 describe('text', () => {

@@ -2,6 +2,7 @@ import { placeOf, type SourceEvent, type Transaction } from '../../../../core/ev
 import type { Image } from '../../../../core/image.ts';
 import type { Selection } from '../../../../core/source.ts';
 import type { Table } from '../../../../core/table.ts';
+import { ddlEvent } from '../../../formats/ddl/statement.ts';
 import { parseDdl } from './ddl.ts';
 import type { TableDefinition, TableDefinitions } from './definitions.ts';
 import { ImageReader } from './images.ts';
@@ -48,16 +49,14 @@ export class ChangeDecoder {
   /** Where DDL is captured, a TRUNCATE TABLE arrives as DDL and as nothing else. */
   ddl(record: TrailRecord, origin: Origin): SourceEvent[] {
     if (record.unsupportedFeature) throw unsupported(record.unsupportedFeature);
-    const { statement, object, effect } = parseDdl(this.#text(record.data));
-    const ddl = { kind: 'ddl', statement, object, place: placeOf(origin) } as const;
-    if (!effect) return [ddl];
-    if (!object) throw unsupported('DDL that removes rows and does not name its table');
-    const known = this.#definitions.named(object);
-    const table: Table = known[0] ?? { ...object, columns: [], key: undefined, keyEnforced: false, shape: 'fragment' };
-    if (![table, ...known].some((candidate) => this.#selection.table(candidate))) return [ddl];
-    if (effect === 'partition') throw unsupported(`which rows this removes: ${statement.slice(0, 200)}`);
-    if (known.length > 1) throw unsupported(`which catalog's table this empties: ${statement.slice(0, 200)}`);
-    return [ddl, { kind: 'truncate', table, before: null, after: null, ...origin }];
+    const { statement, object } = parseDdl(this.#text(record.data));
+    // The record names no catalog, so that is taken from the table's definition.
+    const known = object ? this.#definitions.named(object).map(({ catalog }) => ({ catalog, ...object })) : [];
+    const { transaction } = origin;
+    const ddl = ddlEvent({ statement, object: known[0] ?? object, place: placeOf(origin), transaction });
+    if (known.length > 1 && ddl.actions?.length && known.some((table) => this.#selection.table(table)))
+      throw unsupported(`which catalog's table this changes: ${statement.slice(0, 200)}`);
+    return [ddl];
   }
 
   #userTokens(bytes: Buffer): Map<string, string> {

@@ -1,11 +1,9 @@
 import type { SourceName } from '../../../../core/table.ts';
-import { type DdlEffect, effectOf } from '../../../formats/ddl-effect.ts';
 import { unsupported } from './tokens.ts';
 
 export interface DdlRecord {
   readonly statement: string;
   readonly object: SourceName | null;
-  readonly effect: DdlEffect;
 }
 
 /**
@@ -23,8 +21,5 @@ export function parseDdl(text: string): DdlRecord {
   if (statement === undefined) throw unsupported('a DDL record with no statement');
   const name = items.get('B4');
   const object = name ? { schema: items.get('B3') || undefined, name } : null;
-  if (items.get('B6') === 'TRUNCATE' && items.get('B5') === 'TABLE') {
-    return { statement, object, effect: /^\s*alter\b/i.test(statement) ? 'partition' : 'truncate' };
-  }
-  return { statement, object, effect: effectOf(statement) };
+  return { statement, object };
 }

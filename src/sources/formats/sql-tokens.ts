@@ -1,4 +1,7 @@
-import type { Name } from '../names.ts';
+interface Name {
+  readonly schema: string;
+  readonly name: string;
+}
 
 /** The server and the parts of `sql_mode` that change how a statement is read. */
 export interface SqlMode {
@@ -8,6 +11,8 @@ export interface SqlMode {
   readonly realAsFloat?: boolean;
   /** MariaDB's mode in which the names of types mean Oracle's. */
   readonly oracle?: boolean;
+  /** As in Oracle Database: `#` is part of a name, and `--` begins a comment with no space after it. */
+  readonly hashIsLetter?: boolean;
 }
 
 export interface Token {
@@ -22,6 +27,8 @@ export class UnsupportedSqlError extends Error {}
 
 const LETTER = '[\\w$\\u0080-\\uffff]';
 const SPACE = /[ \t\n\r\f\v]+|#[^\n]*|--(?![!-\uffff])[^\n]*/y;
+const ORACLE_SPACE = /\s+|--[^\n]*/y;
+const ORACLE_WORD = /\p{L}[\p{L}\p{M}\p{N}_$#]*/uy;
 const PLAIN: readonly (readonly [Token['kind'], RegExp])[] = [
   ['hex', new RegExp(`[xX]'([0-9a-fA-F]*)'|0x([0-9a-fA-F]+)(?!${LETTER})`, 'y')],
   ['bits', new RegExp(`[bB]'([01]*)'|0b([01]+)(?!${LETTER})`, 'y')],
@@ -76,6 +83,8 @@ class Lexer {
     const first = this.#sql[this.#at];
     if (first === undefined) return undefined;
     if ('\'"`'.includes(first)) return this.#quoted(first);
+    const word = this.#mode.hashIsLetter && this.#match(ORACLE_WORD);
+    if (word) return { kind: 'word', text: word[0] };
     for (const [kind, pattern] of PLAIN) {
       const found = this.#match(pattern);
       if (found) return { kind, text: found[1] ?? found[2] ?? '' };
@@ -84,7 +93,7 @@ class Lexer {
   }
 
   #skipSpaceOrComment(): boolean {
-    if (this.#match(SPACE)) return true;
+    if (this.#match(this.#mode.hashIsLetter ? ORACLE_SPACE : SPACE)) return true;
     if (this.#match(this.#versionMark)) this.#inVersionedComment = true;
     else if (this.#inVersionedComment && this.#match(COMMENT_END)) this.#inVersionedComment = false;
     else return this.#match(BLOCK_COMMENT) !== null;
@@ -200,6 +209,16 @@ export class TokenReader {
       if (this.keyword === '(') depth++;
       else if (this.keyword === ')') depth--;
     }
+    return new TokenReader(this.#tokens.slice(from, this.#at));
+  }
+
+  /** Takes at least one token, and then all that comes before the next of these phrases outside parentheses. */
+  untilNext(...phrases: string[]): TokenReader {
+    const from = this.#at;
+    do {
+      if (this.keyword === '(') this.group();
+      else this.next();
+    } while (!this.done && !phrases.some((phrase) => this.#isAt(phrase, this.#at)));
     return new TokenReader(this.#tokens.slice(from, this.#at));
   }
 
