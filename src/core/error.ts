@@ -70,6 +70,9 @@ export function asFirnError(error: unknown): FirnError {
 
 /** For an error that arose while working on one table: names that table, if the error is of a kind that `blocksTable`. */
 export function concerning(error: unknown, table: TableIdentity | undefined): unknown {
+  if (error instanceof PartialBatchError) {
+    return new PartialBatchError(concerning(error.error, table) as FirnError, error.committable);
+  }
   return table && error instanceof FirnError && error.kind.blocksTable && !error.table ? error.with({ table }) : error;
 }
 

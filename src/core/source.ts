@@ -65,6 +65,8 @@ export interface Selection {
   /** The user spelled out its name, so it is not selected by a pattern alone. */
   isNamed?(table: SourceName): boolean;
   column(table: SourceName, column: string): boolean;
+  /** Its target keeps more than the source's present rows, such as old versions, so a copy cannot make up for changes. */
+  keepsChanges?(table: SourceName): boolean;
   /** The key columns that the user declared, for a source whose records name none. */
   keys?(table: SourceName): readonly string[] | undefined;
   /** For one and the same table, differs between two runs whose rules would leave different rows in the target. */

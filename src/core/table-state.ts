@@ -1,5 +1,5 @@
 import type { State, StateEntry } from './event.ts';
-import { qualifiedName, type SourceName } from './table.ts';
+import { qualifiedName, type SourceName, type TableIdentity } from './table.ts';
 
 const STATE_KEY = 'table:';
 
@@ -21,6 +21,11 @@ export type TableState = TableCondition & { readonly since: number };
 /** The name under which a table's state is stored: `schema.table`. */
 export function stateName({ schema, name }: SourceName): string {
   return qualifiedName({ schema, name });
+}
+
+/** By id where both have one, as the table may have been renamed since the checkpoint. */
+export function isSameTable(a: TableIdentity, b: TableIdentity): boolean {
+  return a.id !== undefined && b.id !== undefined ? a.id === b.id : stateName(a) === stateName(b);
 }
 
 /** The entry by which a source stores a table's state with the checkpoint. Null: the table is no longer selected. */

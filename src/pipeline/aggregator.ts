@@ -125,7 +125,7 @@ export class Aggregator {
     const copying = event.kind === 'copyStart';
     const binding = await this.#catalog.bind(event.table, copying).catch((error) => {
       if (!(error instanceof FirnError && !error.place && 'file' in event)) throw error;
-      throw new FirnError(error.kind, error.message, { place: placeOf(event), fix: error.fix, cause: error.cause });
+      throw error.with({ place: placeOf(event) });
     });
     if (!binding) return;
     const expectsRows =

@@ -1,6 +1,6 @@
 import { rm } from 'node:fs/promises';
 import type { Batch } from '../core/batch.ts';
-import { FirnError, PartialBatchError } from '../core/error.ts';
+import { concerning, FirnError, PartialBatchError } from '../core/error.ts';
 import type { Abort, Chunk, Commit, Micros, Position, SourceEvent } from '../core/event.ts';
 import { chain, type Emit, type Transform } from '../core/transform.ts';
 import { Aggregator, type ContentEvent } from './aggregator.ts';
@@ -159,10 +159,10 @@ export class Batcher {
         this.#isMidTransaction = true;
         if (aggregator.batch.arena.bytes > this.#options.memory * FOLDED_SHARE) return aggregator.batch.seal();
         const wait = aggregator.take(this.#waiting[this.#folded++] as ContentEvent);
-        if (wait) return wait.catch((error) => Promise.reject(this.#asPartialBatch(error)));
+        if (wait) return wait.catch((error) => Promise.reject(this.#asFoldFailure(error)));
       }
     } catch (error) {
-      throw this.#asPartialBatch(error);
+      throw this.#asFoldFailure(error);
     }
     this.#forgetWaiting();
     return undefined;
@@ -234,6 +234,12 @@ export class Batcher {
   #forgetWaiting(): void {
     if (this.#waiting.length > 0) this.#waiting = [];
     this.#folded = this.#waitingBytes = 0;
+  }
+
+  /** Names the table of the event that was being folded. */
+  #asFoldFailure(error: unknown): unknown {
+    const event = this.#waiting[this.#folded - 1];
+    return this.#asPartialBatch(concerning(error, event && 'table' in event ? event.table : undefined));
   }
 
   /** A transaction cannot be taken out of a fold, so those before it have to be read again to be committed. */

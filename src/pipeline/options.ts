@@ -1,7 +1,7 @@
 import type { Codec } from '../batch/avro/codec.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
-import type { Source, Start } from '../core/source.ts';
+import type { Mapping, Source, Start } from '../core/source.ts';
 import type { BatchReport } from '../core/status.ts';
 import type { InitialLoadSteps, ViewSteps } from '../core/steps.ts';
 import type { Target } from '../core/target.ts';
@@ -15,7 +15,7 @@ import type { FailoverWatch } from './failover-watch.ts';
 export interface PipelineOptions extends SchemaPolicy {
   readonly source: Source;
   readonly ddlFollower?: Transform;
-  readonly mapping: Transform;
+  readonly mapping: Transform & Partial<Pick<Mapping, 'selection'>>;
   readonly target: Target;
   readonly clock: Clock;
   readonly log: Log;

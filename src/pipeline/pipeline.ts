@@ -14,6 +14,7 @@ import { locateRefusal, RetryPolicy } from './retry-policy.ts';
 import { SchemaGate } from './schema-gate.ts';
 import { startPointOf } from './start.ts';
 import { StatusTracker } from './status/tracker.ts';
+import { TableBlocker } from './table-blocker.ts';
 import { transformsOf } from './transforms.ts';
 
 /** The loop that takes changes from the source to the target. `#replicate` shows the whole path. */
@@ -24,6 +25,7 @@ export class Pipeline {
   readonly #tracker: StatusTracker;
   readonly #schemaGate: SchemaGate;
   readonly #retryPolicy: RetryPolicy;
+  readonly #blocker: TableBlocker;
 
   constructor(options: PipelineOptions) {
     this.#options = options;
@@ -32,6 +34,7 @@ export class Pipeline {
     this.#tracker = new StatusTracker(options);
     this.#schemaGate = new SchemaGate(options);
     this.#retryPolicy = new RetryPolicy(options);
+    this.#blocker = new TableBlocker(options);
   }
 
   status(): PipelineStatus {
@@ -40,7 +43,8 @@ export class Pipeline {
 
   /**
    * Replicates until `stop` aborts, or with `once` until the source ends. The whole transactions in hand are applied
-   * first. After a failure it starts again from the checkpoint, for as long as the retry policy allows.
+   * first. After a failure it starts again from the checkpoint: without the table at fault if there is one, and
+   * otherwise for as long as the retry policy allows.
    */
   async run(stop: AbortSignal): Promise<void> {
     const { clock, log } = this.#options;
@@ -50,6 +54,7 @@ export class Pipeline {
         await this.#replicate(stop);
         break;
       } catch (thrown) {
+        if (await this.#blocker.block(thrown)) continue;
         const decision = await this.#retryPolicy.after(thrown, this.#tracker.attempt(), stop.aborted);
         if (decision.kind === 'giveUp') throw decision.error;
         if (decision.kind === 'resume')

@@ -86,5 +86,5 @@ export function locateRefusal(error: unknown, { batch, transactions }: RolledBat
   if (transactions > 1) return new PartialBatchError(error, Math.floor(transactions / 2));
   if (batch.place === null) return error;
   const message = error.place ? `${error.message} (${error.place})` : error.message;
-  return new FirnError(error.kind, message, { place: batch.place, fix: error.fix, cause: error });
+  return new FirnError(error.kind, message, { place: batch.place, fix: error.fix, table: error.table, cause: error });
 }

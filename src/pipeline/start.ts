@@ -43,9 +43,9 @@ export function checkExistingRows(
   log: Log,
 ): void {
   const name = displayName(targetTable.name);
-  if (position === null) throw new FirnError('START_REQUIRED', `${name} already has rows`);
   const fix = `Empty it, or replace its rows with firn resync ${qualifiedName(table)}.`;
   if (copying) throw new FirnError('START_REQUIRED', `${name} already has rows`, { fix });
+  if (position === null) throw new FirnError('START_REQUIRED', `${name} already has rows`);
   log.warn({ table: name }, 'this table already has rows; changes are applied on top of them');
 }
 

@@ -191,6 +191,8 @@ export class Placement {
 
   /** Reads the table's definition from the target, once, and takes in what was changed there by hand. */
   async #syncWithTarget(stored: TargetTable, replacing: boolean): Promise<TargetTable> {
+    // Until its deferred DDL has run, the target differs from the stored definition in ways that nobody made by hand.
+    if (this.#plan.retryDeferredDdl(stored)) this.#synced.add(stored.id);
     if (this.#synced.has(stored.id)) return stored;
     const existing = await this.#target.describe(stored.name);
     if (!existing && !replacing) throw new FirnError('TABLE_VANISHED', `${displayName(stored.name)} no longer exists`);

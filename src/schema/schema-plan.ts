@@ -1,6 +1,7 @@
 import type { DdlStep, SchemaWork } from '../core/batch.ts';
 import type { State } from '../core/event.ts';
 import type { MappedColumn, TableName, TargetRules, TargetTable } from '../core/target-table.ts';
+import { DeferredDdl } from './deferred-ddl.ts';
 import { diffTargetTables, type Transition } from './diff.ts';
 import { identity } from './names.ts';
 
@@ -49,8 +50,10 @@ export class SchemaPlan {
   readonly #scheduledDrops = new Set<string>();
   /** Names that planned DDL gives up. The target may still show a table there while an earlier batch is in flight. */
   readonly #vacated = new Set<string>();
+  readonly #deferred: DeferredDdl;
 
   constructor(state: State, rules: TargetRules) {
+    this.#deferred = new DeferredDdl(state);
     this.#rules = rules;
     for (const targetTable of storedTargetTables(state)) this.#planned.set(targetTable.id, targetTable);
   }
@@ -108,6 +111,13 @@ export class SchemaPlan {
     this.#actual.set(targetTable.id, exists ? targetTable : null);
   }
 
+  /** If the target refused some of a table's DDL before, has the next batch run it again, and returns true. */
+  retryDeferredDdl(targetTable: TargetTable): boolean {
+    if (!this.#deferred.schedule(targetTable.id)) return false;
+    this.observe(targetTable, true);
+    return true;
+  }
+
   /** Plans a new definition. If nothing differs it returns the old object, so that caches keyed by it stay valid. */
   plan(targetTable: TargetTable): TargetTable {
     const old = this.get(targetTable.id);
@@ -136,14 +146,17 @@ export class SchemaPlan {
   /** Hands over the DDL for the next batch, and the state entries that commit with its rows. */
   drain(): { schema: SchemaWork; state: Map<string, string | null> } {
     const transitions = [...this.#actual].map(([id, from]) => ({ from, to: this.get(id) }));
-    const before = diffTargetTables(transitions, this.#rules);
+    for (const id of this.#scheduledDrops) this.#deferred.discard(id);
+    const deferred = this.#deferred.drain();
+    const before = [...deferred.steps, ...diffTargetTables(transitions, this.#rules)];
     const changed = new Map<string, string | null>(transitions.map(({ to }) => targetTableEntry(to)));
     const after = transitions.flatMap(dropColumnSteps);
     // The intent keeps the old key. The new one is stored only with the rows, so that a replay checks it again.
-    const intent = new Map(
+    const intent = new Map<string, string | null>(
       before.length ? transitions.map(({ from, to }) => targetTableEntry({ ...to, key: from?.key ?? to.key })) : [],
     );
     const state = new Map([...changed].filter(([key, value]) => intent.get(key) !== value));
+    for (const [key, value] of deferred.entries) (before.length ? intent : state).set(key, value);
     for (const id of this.#scheduledDrops) {
       const { name } = this.get(id);
       after.push({ kind: 'dropTable', table: name });

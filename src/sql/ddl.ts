@@ -1,6 +1,7 @@
 import type { DdlRunner } from '../checkpoint/ddl-journal.ts';
 import type { DdlStep, StateChanges } from '../core/batch.ts';
 import type { Connection } from '../core/connection.ts';
+import { asFirnError } from '../core/error.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../core/target-table.ts';
 import { type Dialect, type Engine, quote } from './engine.ts';
 import { perform, type Script } from './script.ts';
@@ -34,13 +35,21 @@ export class SqlDdlRunner implements DdlRunner {
     return step.kind === 'createTable' || (step.kind === 'addColumn' && !step.column.default);
   }
 
-  async run(step: DdlStep): Promise<void> {
+  async run(step: DdlStep, isResumed = false): Promise<void> {
     if (step.kind === 'createTable') await this.#ensureSchemaOf(step.table);
     if (step.kind === 'renameTable') await this.#ensureSchemaOf(step.to);
-    const table = this.isAdditive(step) ? undefined : await this.#engine.describe(this.#connection, step.table);
+    // A table may have been dropped by hand since its step was stored.
+    const needsNoLook = step.kind === 'createTable' || (this.isAdditive(step) && !isResumed);
+    const table = needsNoLook ? undefined : await this.#engine.describe(this.#connection, step.table);
     if (table === null) return;
-    for (const sql of statementsOf(this.#engine.dialect, step, table)) {
-      await this.#connection.run(sql);
+    const statements = statementsOf(this.#engine.dialect, step, table);
+    for (const sql of statements) {
+      await this.#connection.run(sql).catch(async (error) => {
+        // The session is used again after a refusal, so the step's own transaction must not stay open.
+        const mayBeOpen = asFirnError(error).kind.blocksTable && statements.includes('COMMIT');
+        if (mayBeOpen) await this.#connection.run('ROLLBACK').catch(() => {});
+        throw error;
+      });
       // Filling a column takes long enough for a successor to begin the same step. Only one may go on to the drop.
       if (sql === 'COMMIT') await this.commit(new Map());
     }

@@ -99,7 +99,9 @@ export class ParallelApply {
         const sharePlan = plan(share);
         await perform(session, sharePlan.prepare(session.scratch));
         await engine.loader.load(session, share, noTimes(), { number, alone: true });
-        await perform(session, this.#transaction(lane, number, sharePlan.apply(number), false));
+        await perform(session, this.#transaction(lane, number, sharePlan.apply(number), false)).catch(
+          sharePlan.rethrow,
+        );
         return sharePlan.orphans;
       };
       // Switching back could end the open transaction, and the session ends with the batch anyway.

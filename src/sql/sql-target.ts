@@ -1,5 +1,6 @@
 import { checkpointOf } from '../checkpoint/checkpoint.ts';
 import { DdlJournal, withPendingDdl } from '../checkpoint/ddl-journal.ts';
+import { withChanges } from '../checkpoint/state.ts';
 import type { Batch, StateChanges } from '../core/batch.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Connection, SqlResult } from '../core/connection.ts';
@@ -76,10 +77,10 @@ export class SqlTarget implements Target {
       const checkpoint = await this.#fence.claim(session, this.#engine);
       const recovered = await this.#parallel.recover(session, checkpoint.state);
       if (recovered.size > 0) await perform(session, this.#fence.commitState(recovered));
-      await this.#ddlJournal(session).resume(checkpoint.state);
+      const deferred = await this.#ddlJournal(session).resume(checkpoint.state);
       await this.#clearLeftovers(session, existing, checkpoint);
       await this.#engine.loader.prepare(session, checkpoint.batches);
-      return checkpoint;
+      return { ...checkpoint, state: withChanges(checkpoint.state, deferred) };
     });
   }
 
@@ -228,7 +229,7 @@ export class SqlTarget implements Target {
 
     const mergeStarted = clock.now();
     const now = mergeStarted * 1000;
-    const number = await perform(session, this.#begin(batch, plan, now));
+    const number = await perform(session, this.#begin(batch, plan, now)).catch(plan.rethrow);
     const lanes = await preparingLanes;
     const orphans = new Map([...plan.orphans, ...lanes.orphans]);
     const statements = () => session.statements - statementsBefore + lanes.statements;

@@ -1,5 +1,6 @@
 import { digestOf } from '../core/digest.ts';
 import { qualifiedName, type SourceName, type Table, type TargetChoice } from '../core/table.ts';
+import { stateName } from '../core/table-state.ts';
 import { Filters } from './filters.ts';
 import { fingerprintOf } from './fingerprint.ts';
 import { isLiteral, matches } from './names.ts';
@@ -19,6 +20,8 @@ export class MapCompiler {
   readonly #params: Params | undefined;
   readonly #context: MappingContext;
   readonly #mappers = new WeakMap<Table, readonly TableMapper[]>();
+  /** By `stateName`: what `keepsChanges` is for each table that has been compiled. */
+  readonly #keepsChanges = new Map<string, boolean>();
 
   constructor(settings: MappingSettings, params: Params | undefined, context: MappingContext) {
     this.#settings = settings;
@@ -56,6 +59,13 @@ export class MapCompiler {
     return patterns.some((pattern) => pattern && isLiteral(pattern) && matches(pattern, table));
   }
 
+  /** See `Selection.keepsChanges`. Until a table is compiled, any filter may be one that drops changes. */
+  keepsChanges(table: SourceName): boolean {
+    const options = this.#optionsFor(table);
+    const mayKeep = (rule: MapRule) => rule.filters.length > 0 || ruleKeepsChanges(table, rule, options);
+    return this.#keepsChanges.get(stateName(table)) ?? this.rulesFor(table).some(mayKeep);
+  }
+
   /** The source's names for the key columns that the user declared. */
   declaredKeys(table: SourceName): string[] | undefined {
     const fromProperty = this.#optionsFor(table).keys;
@@ -83,6 +93,10 @@ export class MapCompiler {
 
   #compile(source: Table): TableMapper[] {
     const plans = this.#plansFor(source);
+    const options = this.#optionsFor(source);
+    const keeps = ({ rule, filters }: MapPlan) =>
+      filters.hasChangeConditions || ruleKeepsChanges(source, rule, options);
+    this.#keepsChanges.set(stateName(source), plans.some(keeps));
     const inserting = plans.filter(({ rule }) => !rule.switches.ignoreInserts);
     return plans.map((plan) => {
       const skipsCopies =
@@ -210,6 +224,12 @@ function withMissingRowPolicy(given: TargetChoice, source: Table, filters: Filte
     if (choice.onMissingRow !== 'insert') choice.onMissingRow = 'ignore';
   }
   return choice;
+}
+
+function ruleKeepsChanges(table: SourceName, rule: MapRule, options: TableOptions): boolean {
+  const { mode } = targetChoice(table, rule, options);
+  const { switches } = rule;
+  return mode === 'append' || mode === 'history' || ignoresOrConverts(switches) || Boolean(switches.ignoreTruncates);
 }
 
 /** Whether the MAP drops inserts, updates or deletes, or turns one into another. */

@@ -44,6 +44,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
   return {
     selection: {
       table: isMapped,
+      keepsChanges: (table) => compiler.keepsChanges(table),
       isNamed: (table) => compiler.isNamed(table),
       keys: (table) => compiler.declaredKeys(table),
       fingerprint: (table) => compiler.fingerprint(table),

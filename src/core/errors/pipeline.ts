@@ -56,6 +56,7 @@ export const PIPELINE_ERRORS = {
   },
   START_REQUIRED: {
     exit: 2,
+    blocksTable: true,
     // To commit anything would make the next start a resumption, which asks for no start option.
     commitsNothing: true,
     cause: 'A target table that firn did not make already has rows.',
@@ -68,11 +69,13 @@ export const PIPELINE_ERRORS = {
   },
   TABLE_NOT_CREATED: {
     exit: 2,
+    blocksTable: true,
     cause: 'A target table does not exist, and createTable is false.',
     fix: 'Create the table, or set gg.eventhandler.snowflake.createTable=true.',
   },
   MODE_UNFIT: {
     exit: 2,
+    blocksTable: true,
     cause: "A table's mode needs a key that it lacks, or is not the mode its target table was filled in.",
     fix: 'Set firn.table.<schema>.<table>.mode or .keys, or map the table to a new target table.',
   },
@@ -98,11 +101,13 @@ export const PIPELINE_ERRORS = {
   },
   BAD_KEY: {
     exit: 3,
+    blocksTable: true,
     cause: 'A key is absent from a change, or does not fit its target column.',
     fix: "Change the target column's type, or name other key columns in firn.table.<schema>.<table>.keys.",
   },
   PARTIAL_IMAGE: {
     exit: 3,
+    blocksTable: true,
     cause: 'A change lacks columns that firn needs: the table has no key, or a setting promised whole rows.',
     fix: 'Name the key in firn.table.<schema>.<table>.keys, or have the source log whole rows.',
   },
@@ -113,6 +118,7 @@ export const PIPELINE_ERRORS = {
   },
   KEY_COLLISION: {
     exit: 3,
+    blocksTable: true,
     cause: 'Two rows would have the same key.',
     fix: 'Name key columns that are unique in firn.table.<schema>.<table>.keys, or delete the stale row from the target.',
   },
@@ -128,6 +134,7 @@ export const PIPELINE_ERRORS = {
   },
   TABLE_VANISHED: {
     exit: 3,
+    blocksTable: true,
     cause: 'A table that firn has been filling is gone from the target.',
     fix: 'Restore it, or run firn resync for it. To go on without its old rows, create it empty.',
   },
@@ -138,6 +145,7 @@ export const PIPELINE_ERRORS = {
   },
   SCHEMA_CONFLICT: {
     exit: 3,
+    blocksTable: true,
     cause: 'A schema change cannot be followed without risk to rows already in the target.',
     fix: "Change the target column by hand, or give it a type of its own in the table's properties.",
   },

@@ -7,7 +7,10 @@ import { Copier, type CopyStep } from './copier.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
 import { SNAPSHOT_REASONS } from './table-state.ts';
 
-/** A published table waits at most this long for others to share its batch. */
+/**
+ * Published tables share a batch until this long after the first of them began its copy. So little work is lost if
+ * the next table fails the batch.
+ */
 const PUBLISH_DELAY_MS = 5000;
 const COMMIT: Commit = { kind: 'commit', position: null, time: null };
 
@@ -24,8 +27,9 @@ export class SnapshotCoordinator<Pos> {
   #copier: Copier<Pos> | undefined;
   /** Copies whose rows have all been passed on. */
   #unpublished: TableCopy<Pos>[] = [];
-  /** When the oldest publish was made that no urgent commit has followed yet. */
+  /** When the oldest copy began that is published, and that no urgent commit has followed yet. */
   #unflushedSince: number | undefined;
+  readonly #startedAt = new WeakMap<TableCopy<Pos>, number>();
 
   /** Removes whatever spools an earlier read left behind. */
   constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>) {
@@ -93,10 +97,11 @@ export class SnapshotCoordinator<Pos> {
 
   /** Logs and reports the start of each copy. */
   async *#announce(copies: AsyncIterable<TableCopy<Pos>>): AsyncGenerator<TableCopy<Pos>> {
-    const { log } = this.#context;
+    const { clock, log } = this.#context;
     for await (const copy of copies) {
       const name = qualifiedName(copy.table);
       const reason = copy.recopyReason;
+      this.#startedAt.set(copy, clock.now());
       if (!isAbandoned(copy)) this.#database.tables.markCopying(copy.tracked.key, reason ?? SNAPSHOT_REASONS.new);
       if (reason === undefined) log.info({ table: name }, `copying ${name}`);
       else log.warn({ table: name, reason }, `copying ${name} again: ${reason}`);
@@ -105,7 +110,7 @@ export class SnapshotCoordinator<Pos> {
   }
 
   async *#publish(copy: TableCopy<Pos>, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
-    const { clock, log, resyncs, faults } = this.#context;
+    const { log, resyncs, faults } = this.#context;
     const { tables, stream } = this.#database;
     const { tracked, table } = copy;
     yield [eventOf('publish', copy)];
@@ -124,7 +129,7 @@ export class SnapshotCoordinator<Pos> {
     const events: SourceEvent[] = [];
     tables.save(events);
     stream.markResumable?.();
-    this.#unflushedSince ??= clock.now();
+    this.#unflushedSince ??= this.#startedAt.get(copy);
     yield [...events, { kind: 'commit', position: stream.position, time: null, onStored }];
   }
 

@@ -1,7 +1,7 @@
 import type { Clock } from '../../core/clock.ts';
 import type { FirnError } from '../../core/error.ts';
 import type { TableIdentity } from '../../core/table.ts';
-import { stateName, type TableCondition, type TableState } from '../../core/table-state.ts';
+import { isSameTable, type TableCondition, type TableState } from '../../core/table-state.ts';
 
 const FIRST_DELAY_MS = 2000;
 const LONGEST_DELAY_MS = 15 * 60_000;
@@ -121,9 +121,4 @@ export class TableFaults {
   #find(table: TableIdentity): Fault | undefined {
     return this.#active(table) ?? this.#faults.find((fault) => isSameTable(fault.table, table));
   }
-}
-
-/** By id where both have one, as the table may have been renamed since the checkpoint. */
-export function isSameTable(a: TableIdentity, b: TableIdentity): boolean {
-  return a.id !== undefined && b.id !== undefined ? a.id === b.id : stateName(a) === stateName(b);
 }

@@ -1,11 +1,10 @@
 import type { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import type { TableIdentity } from '../../core/table.ts';
-import type { TableCondition } from '../../core/table-state.ts';
+import { isSameTable, type TableCondition } from '../../core/table-state.ts';
 import type { ReadContext } from './context.ts';
 import { SnapshotQueue } from './snapshot-queue.ts';
 import { StateReporter } from './state-reporter.ts';
-import { isSameTable } from './table-faults.ts';
 import {
   SNAPSHOT_REASONS,
   type TableKey,
@@ -144,6 +143,11 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   wait(table: TableRef, reason: string, fix?: string): void {
     this.#states.setVerdict(table, { state: 'waiting', reason, fix });
     this.#context.notifier.notify();
+  }
+
+  /** What `wait` named holds the table up no longer. */
+  stopWaiting(table: TableRef): void {
+    if (this.#states.verdictOf(table.key)?.state === 'waiting') this.#states.setVerdict(table, { state: 'admitted' });
   }
 
   /** It is gone from the source. If it is to be removed too, do that first. */

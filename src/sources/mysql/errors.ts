@@ -31,11 +31,13 @@ export const MYSQL_ERRORS = {
   },
   MYSQL_PRIVILEGE: {
     exit: 2,
+    blocksTable: true,
     cause: 'The user lacks a privilege.',
     fix: 'Run firn check, which prints the GRANT.',
   },
   MYSQL_REFUSED: {
     exit: 3,
+    blocksTable: true,
     cause: 'The server refused a statement, or answered in a way that firn does not understand.',
     fix: "See the server's message, and run firn check.",
   },
@@ -57,6 +59,7 @@ export const MYSQL_ERRORS = {
   },
   BINLOG_TYPE: {
     exit: 3,
+    blocksTable: true,
     cause: 'A column has a type or a character set that firn cannot read.',
     fix: 'Leave the table out, or change the type of the column.',
   },

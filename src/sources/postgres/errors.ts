@@ -31,6 +31,7 @@ export const POSTGRES_ERRORS = {
   },
   POSTGRES_SETUP: {
     exit: 2,
+    blocksTable: true,
     cause: 'A setting, a grant, a replica identity or the publication does not allow replication.',
     fix: 'Run firn check, which prints the SQL for each problem.',
   },
@@ -67,6 +68,7 @@ export const POSTGRES_ERRORS = {
   },
   POSTGRES_REFUSED: {
     exit: 3,
+    blocksTable: true,
     cause: 'PostgreSQL failed a request for a reason that a retry will not mend, such as text it cannot convert.',
     fix: "See the server's message and its log.",
   },

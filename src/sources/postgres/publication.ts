@@ -1,3 +1,4 @@
+import { concerning } from '../../core/error.ts';
 import { type CatalogSnapshot, type PostgresCatalog, PUBLICATION_COMMENT, sqlName, type TableName } from './catalog.ts';
 import { postgresError } from './errors.ts';
 import { stateOf } from './failure.ts';
@@ -22,7 +23,12 @@ export async function publish(
   for (const table of ids.flatMap((id) => catalogSnapshot.tables.get(id) ?? [])) {
     if (table.member) continue;
     const sql = `ALTER PUBLICATION ${quoteName(name)} ADD TABLE ONLY ${sqlName(table)}`;
-    await session.query(sql, 'patient').catch(ignoreStates('42P01', '42710'));
+    await session
+      .query(sql, 'patient')
+      .catch(ignoreStates('42P01', '42710'))
+      .catch((error) => {
+        throw concerning(error, { schema: table.schema, name: table.name });
+      });
   }
 }
 

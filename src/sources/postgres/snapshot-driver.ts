@@ -1,8 +1,10 @@
 import { join } from 'node:path';
+import { concerning } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
 import type { TableKey } from '../database/table-state.ts';
+import { awaitNamingBlockers } from './blockers.ts';
 import type { CatalogSnapshot, LiveTable } from './catalog.ts';
 import type { PostgresContext } from './context.ts';
 import { PgoutputDecoder } from './decoder.ts';
@@ -13,8 +15,11 @@ import { ignoreStates, publish } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
 import { PostgresSession } from './session.ts';
 import { PostgresSnapshot } from './snapshot.ts';
-import { FrameSpool, type PostgresTable } from './table.ts';
+import { FrameSpool, type PostgresTable, refOf } from './table.ts';
 import { canCopy } from './table-issues.ts';
+
+/** Copies of one table that may fail to begin in quick succession, with no back-off. */
+const FREE_STARTS = 2;
 
 /** A table whose changes are being spooled, and whose rows have yet to be read. */
 interface PendingCopy {
@@ -32,8 +37,6 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
   readonly #schema: SchemaTracker;
   readonly #history: History;
   #initialSnapshot: PostgresSnapshot | undefined;
-  /** Copies in a row that could not begin. A table that keeps changing must not cost one snapshot after another. */
-  #failedStarts = 0;
 
   /** The first copies use `initialSnapshot`, if there is one. */
   constructor(context: PostgresContext, schema: SchemaTracker, history: History, initialSnapshot?: PostgresSnapshot) {
@@ -65,9 +68,12 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
     try {
       const atSnapshot = await this.#context.catalog.read(ids, snapshot.holder);
       for (const each of pending) {
-        const copy = await this.#prepare(each, snapshot, atSnapshot);
+        const live = atSnapshot.tables.get(each.tracked.id);
+        const copy = await this.#prepare(each, snapshot, atSnapshot).catch((error) => {
+          throw concerning(error, live && refOf(live));
+        });
         if (copy) yield copy;
-        else this.#giveUp(each, atSnapshot.tables.get(each.tracked.id));
+        else this.#giveUp(each, live);
       }
     } finally {
       snapshot.close();
@@ -76,14 +82,21 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
 
   /** The publication must be committed first, or a write between the two would be in neither copy nor stream. */
   async #takeSnapshot(ids: readonly number[]): Promise<PostgresSnapshot> {
-    const { server, signal, catalog, clock, dryRun } = this.#context;
-    if (this.#failedStarts > 1) await clock.sleep(Math.min(100 * 2 ** this.#failedStarts, 30_000), signal);
+    const { server, signal, catalog, dryRun } = this.#context;
     if (dryRun) return PostgresSnapshot.hold(server, signal);
     const now = await catalog.read(ids);
     const publishable = [...now.tables.values()].filter((table) => canCopy(table, now, catalog)).map(({ id }) => id);
     const session = await PostgresSession.open(server, signal);
-    await publish(session, server.publication, now, publishable).finally(session.close);
-    return PostgresSnapshot.take(server, signal);
+    const taken = publish(session, server.publication, now, publishable)
+      .finally(session.close)
+      .then(() => PostgresSnapshot.take(server, signal));
+    return this.#awaitStep([...now.tables.values()], taken);
+  }
+
+  /** The stream loop stores what the tables are waiting for. */
+  async #awaitStep<T>(waiting: readonly LiveTable[], step: Promise<T>): Promise<T> {
+    for await (const _ of awaitNamingBlockers(this.#context, this.#schema.tables, waiting.map(refOf), step));
+    return step;
   }
 
   /** Undefined if the table cannot be read from this snapshot. */
@@ -96,7 +109,6 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
     const live = atSnapshot.tables.get(tracked.id);
     const locked = live && this.#isCopyable(live, atSnapshot) && (await this.#lock(snapshot, live));
     if (!live || !locked) return undefined;
-    this.#failedStarts = 0;
     const definition = define(live, atSnapshot, catalog.selection, lsnText(snapshot.lsn));
     const table = tracked.tableFor(definition);
     const layout = rowLayoutOf(definition, table, atSnapshot.anyBytes);
@@ -127,7 +139,7 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
    * rewritten since would look empty.
    */
   async #lock(snapshot: PostgresSnapshot, table: LiveTable) {
-    const session = await snapshot.lock(table).catch(ignoreStates('42P01', '3F000'));
+    const session = await this.#awaitStep([table], snapshot.lock(table)).catch(ignoreStates('42P01', '3F000'));
     const catalogSnapshot = await this.#context.catalog.read([table.id]);
     const now = catalogSnapshot.tables.get(table.id);
     if (session && now && isSameStorage(now, table)) return { session, catalogSnapshot };
@@ -135,10 +147,10 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
     return undefined;
   }
 
-  /** The next catalog poll queues the table again. */
+  /** The next catalog poll queues the table again. One that keeps changing must not cost one snapshot after another. */
   #giveUp({ tracked, reason }: PendingCopy, live: LiveTable | undefined): void {
     tracked.requireSnapshot(tracked.reason ?? reason);
-    this.#failedStarts++;
+    this.#schema.tables.snapshotQueue.backOff(tracked.id, FREE_STARTS);
     if (!live) return;
     const name = qualifiedName(live);
     this.#context.log.info({ table: name }, `${name} changed before its copy could begin`);

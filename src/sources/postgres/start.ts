@@ -1,6 +1,7 @@
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { ReadRequest, Start } from '../../core/source.ts';
 import { commitAndWait, syntheticTransaction } from '../database/context.ts';
+import { awaitNamingBlockers } from './blockers.ts';
 import type { CatalogSnapshot, LiveTable } from './catalog.ts';
 import type { PostgresContext } from './context.ts';
 import { define, STATE_PREFIX } from './definition.ts';
@@ -75,9 +76,10 @@ export async function* begin(startup: Startup): AsyncGenerator<SourceEvent[], St
   const slot = await readSlot(catalog.session, server.slot);
   const isUnfinished = request.state.get(CREATING) === server.slot;
   requireReady(startup, slot, isUnfinished);
-  const ids = [...schema.latest.tables.values()]
-    .filter((table) => canCopy(table, schema.latest, catalog))
-    .map(({ id }) => id);
+  const ready = [...schema.latest.tables.values()].filter(
+    (table) => canCopy(table, schema.latest, catalog) && !isHeld(context, table),
+  );
+  const ids = ready.map(({ id }) => id);
   if (given !== undefined) requireBacklog(startup, given, slot, ids);
 
   // What an earlier start left behind says nothing about this one.
@@ -90,7 +92,7 @@ export async function* begin(startup: Startup): AsyncGenerator<SourceEvent[], St
 
   let snapshot: PostgresSnapshot | undefined;
   if (dryRun) snapshot = await PostgresSnapshot.hold(server, signal);
-  else if (given === undefined) snapshot = await publishAndSnapshot(startup, ids, slot, reusesSlot);
+  else if (given === undefined) snapshot = yield* firstSnapshot(startup, ready, slot, reusesSlot);
   const from = given ?? (snapshot as PostgresSnapshot).lsn;
 
   const copiesTables = given === undefined && request.start.kind !== 'now';
@@ -128,20 +130,34 @@ function requireReady(
 }
 
 /** Publishes the tables and takes the first snapshot, which creates the pipeline's slot unless it `reusesSlot`. */
-async function publishAndSnapshot(
+async function* firstSnapshot(
   { context, facts, schema, replication }: Startup,
-  ids: readonly number[],
+  tables: readonly LiveTable[],
   slot: Slot | undefined,
   reusesSlot: boolean,
-): Promise<PostgresSnapshot> {
+): AsyncGenerator<SourceEvent[], PostgresSnapshot> {
   const { server, catalog, log, signal } = context;
+  const ids = tables.map(({ id }) => id);
   if (!schema.latest.publication) await createPublication(catalog.session, server.publication, facts.version);
   await publish(catalog.session, server.publication, schema.latest, ids);
   if (slot && !reusesSlot) await dropSlot(catalog.session, server.slot);
   log.info({ slot: server.slot }, "taking a snapshot, which waits for the server's open writes to end");
-  if (reusesSlot) return PostgresSnapshot.take(server, signal);
-  const exported = await createSlot(replication, server.slot, facts.version >= 170000 ? 'failover' : 'plain');
-  return PostgresSnapshot.hold(server, signal, exported);
+  const taken = reusesSlot
+    ? PostgresSnapshot.take(server, signal)
+    : createSlot(replication, server.slot, facts.version >= 170000 ? 'failover' : 'plain').then((exported) =>
+        PostgresSnapshot.hold(server, signal, exported),
+      );
+  for await (const _ of awaitNamingBlockers(context, schema.tables, tables.map(refOf), taken)) {
+    const events: SourceEvent[] = [];
+    schema.tables.save(events);
+    if (events.length > 0) yield* commitAndWait(context, events, null);
+  }
+  return taken;
+}
+
+/** An error has blocked it in an earlier read. The first catalog poll takes it up. */
+function isHeld({ faults }: PostgresContext, table: LiveTable): boolean {
+  return faults.conditionOf(refOf(table)) !== undefined;
 }
 
 /** Has the tables follow the stream with no copy: their rows in the target are taken as they are. */

@@ -1,4 +1,4 @@
-import type { FirnError } from '../../core/error.ts';
+import { FirnError } from '../../core/error.ts';
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { SourceStatus } from '../../core/source.ts';
 import type { LogStream } from '../database/driver.ts';
@@ -104,6 +104,7 @@ export class PostgresStream implements LogStream<Lsn> {
   }
 
   explain(error: unknown): unknown {
+    if (error instanceof FirnError && error.table) return error;
     if (!this.#options.connection || !SLOT_LOST_STATES.includes(stateOf(error) ?? '')) return error;
     return postgresError('POSTGRES_SLOT_LOST', (error as FirnError).message, { cause: error });
   }

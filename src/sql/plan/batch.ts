@@ -1,5 +1,6 @@
 import { type Batch, REJECT_FIELDS, type Segment, type TableWork } from '../../core/batch.ts';
 import { digestOf } from '../../core/digest.ts';
+import { concerning } from '../../core/error.ts';
 import type { Micros } from '../../core/event.ts';
 import { displayName } from '../../core/target-table.ts';
 import { type Engine, quote } from '../engine.ts';
@@ -25,6 +26,8 @@ export class BatchPlan {
   readonly #batch: Batch;
   readonly #options: PlanOptions;
   #number = 0;
+  /** The table whose statements `apply` is yielding. */
+  #current: TableWork | undefined;
   readonly #tables: readonly { work: TableWork; context: PlanContext }[];
 
   constructor(batch: Batch, options: PlanOptions) {
@@ -57,13 +60,20 @@ export class BatchPlan {
   *apply(number: number): Script {
     this.#number = number;
     for (const { work, context } of this.#tables) {
+      this.#current = work;
       for (const action of work.actions) yield* applyAction(context, action);
     }
+    this.#current = undefined;
     for (const segment of this.#batch.rejects) {
       const fields = REJECT_FIELDS.map((_, ordinal) => `s."c${ordinal}"`);
       yield this.#insertRejects(fields, `${this.#options.engine.loader.relation(segment)} AS s`);
     }
   }
+
+  /** A `catch` handler for `apply`. It throws the error again, naming the source table whose statement failed. */
+  readonly rethrow = (error: unknown): never => {
+    throw concerning(error, this.#current?.targetTable.sources[0]);
+  };
 
   /** Runs after the commit. */
   *clean(): Script {

@@ -14,6 +14,7 @@ export const DUCKDB_ERRORS = {
   },
   DUCKDB_STATEMENT: {
     exit: 3,
+    blocksTable: true,
     refusesRows: true,
     cause: 'DuckDB refused a statement: a mistake in it, or a constraint or type of a table that firn did not make.',
     fix: 'Correct the statement, or change the target table so that it takes the rows.',

@@ -4,7 +4,7 @@ import { COUNT_NAMES, withBatchCounts } from '../../checkpoint/table-counts.ts';
 import { type Batch, totalsOf } from '../../core/batch.ts';
 import { mapConcurrent } from '../../core/concurrency.ts';
 import type { SqlResult } from '../../core/connection.ts';
-import { asFirnError } from '../../core/error.ts';
+import { asFirnError, concerning } from '../../core/error.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
 import { type Applied, type Checkpoint, noTimes, type TableStatus, type Target } from '../../core/target.ts';
 import { displayName, type ExistingTable, type TableName, type TargetRules } from '../../core/target-table.ts';
@@ -176,16 +176,23 @@ export class IcebergTarget implements Target {
   async #runPlan(db: ScratchSession, batch: Batch, plan: BatchPlan, number: number): Promise<TableCommit[]> {
     const works = batch.tables.filter(({ actions }) => actions.length > 0);
     const names = [...works.map(({ targetTable }) => targetTable.name), this.#own.name('REJECTS')];
-    const tables = await mapConcurrent(names, REQUESTS_AT_ONCE, (name) => this.#catalog.existing(name));
+    const sourceOf = (name: TableName) => works.find((work) => work.targetTable.name === name)?.targetTable.sources[0];
+    const tables = await mapConcurrent(names, REQUESTS_AT_ONCE, (name) =>
+      this.#catalog.existing(name).catch((error) => Promise.reject(concerning(error, sourceOf(name)))),
+    );
     const workingSets: WorkingSet[] = [];
     for (const [at, table] of tables.entries()) {
       const work = works[at];
       await this.#committer.refuseAhead(db, table, number);
-      this.#committer.refuseRolledBack(table);
-      workingSets.push(await WorkingSet.load(db, table, work ? scopeOf(db, table, work) : { rows: [] }));
+      try {
+        this.#committer.refuseRolledBack(table);
+        workingSets.push(await WorkingSet.load(db, table, work ? scopeOf(db, table, work) : { rows: [] }));
+      } catch (error) {
+        throw concerning(error, work?.targetTable.sources[0]);
+      }
     }
     await perform(db.session, plan.prepare(db.session.scratch));
-    await perform(db.session, plan.apply(number));
+    await perform(db.session, plan.apply(number)).catch(plan.rethrow);
     const parts: TableCommit[] = [];
     for (const workingSet of workingSets) {
       const change = await workingSet.change();

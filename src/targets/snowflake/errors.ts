@@ -67,11 +67,13 @@ export const SNOWFLAKE_ERRORS = {
   },
   SNOWFLAKE_NOT_ALLOWED: {
     exit: 2,
+    blocksTable: true,
     cause: 'The session has no usable warehouse, database or role, or the role lacks a privilege.',
     fix: 'Check warehouse, db and role in the connection URL, and grant the role what the message names.',
   },
   SNOWFLAKE_NOT_FOUND: {
     exit: 2,
+    blocksTable: true,
     cause: 'A database, schema, table or stage does not exist, or the role may not see it.',
     fix: 'Create the object, or grant the role access to it.',
   },
@@ -102,6 +104,7 @@ export const SNOWFLAKE_ERRORS = {
   },
   SNOWFLAKE_SQL_FAILED: {
     exit: 3,
+    blocksTable: true,
     refusesRows: true,
     cause: 'Snowflake refused a statement, and would refuse it again. The batch was not committed.',
     fix: 'Look up the query id in the query history, and compare the target table with its source.',
