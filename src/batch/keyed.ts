@@ -6,8 +6,6 @@ import type { Fold, StagedRecord } from './segment.ts';
 
 export interface KeyedRules {
   readonly key: readonly number[];
-  /** An insert's key is certain to have no row in the target. */
-  readonly knownNew: boolean;
   /** What to do with an update that finds no row. See `TargetChoice.onMissingRow`. */
   readonly onMissingRow: 'reject' | 'insert' | 'ignore' | 'stop';
   /** A key change must find its new key vacant. */
@@ -44,8 +42,6 @@ class Entry implements StagedRecord {
   origin: Key | null = null;
   n: number | null = null;
   expect: string | null = null;
-  /** The target is known to have no row with this key before the segment. */
-  absent = false;
   /** The source has no row with this key now. */
   gone = true;
 
@@ -58,6 +54,9 @@ class Entry implements StagedRecord {
  * Folds the changes to a table with a key into one entry per key. An insert sets every column, an update overlays,
  * and a delete leaves a tombstone. A key change moves the entry with its first origin, so that the columns it still
  * lacks come from the right row through any chain or swap of keys.
+ *
+ * No key is ever taken to be new. The target may hold a row that the source lost without logging it, or that someone
+ * put there by hand, and Snowflake enforces no keys. So an insert replaces, and a delete after it keeps its tombstone.
  */
 export class KeyedFold implements Fold {
   readonly form: 'keyed' | 'versions';
@@ -84,7 +83,7 @@ export class KeyedFold implements Fold {
 
   insert(row: Cells): void {
     const key = keyOf(row, this.key);
-    const entry = this.#beginVersion(this.#entries.get(key) ?? this.#add(key, this.#rules.knownNew));
+    const entry = this.#beginVersion(this.#entries.get(key) ?? this.#add(key));
     this.#arena.hold(row, entry);
     this.#setLive(entry, 'i', null);
   }
@@ -93,7 +92,7 @@ export class KeyedFold implements Fold {
    * `old` holds the key that the row had, and may be `row` itself. `whole`: `row` lacks none of the source's columns.
    */
   update(old: Cells, row: Cells, whole: boolean): Refusal | undefined {
-    const { onMissingRow, checksCollisions, knownNew } = this.#rules;
+    const { onMissingRow, checksCollisions } = this.#rules;
     const to = keyOf(row, this.key);
     const from = old === row ? to : keyOf(old, this.key);
     const canInsert = whole || onMissingRow === 'insert';
@@ -104,13 +103,13 @@ export class KeyedFold implements Fold {
 
     // The first change to this row in the segment. It continues a row of the target.
     if (!source) {
-      source = this.#add(from, false);
+      source = this.#add(from);
       this.#setLive(source, onMissingRow === 'ignore' ? 'q' : 'p', from);
       if (onMissingRow === 'stop') source.expect = `r${this.#progress.transactions}`;
       if (from === to) entry = source;
     }
     if (!entry) {
-      entry = this.#add(to, knownNew);
+      entry = this.#add(to);
       if (checksCollisions) entry.expect = `v${this.#progress.transactions}`;
     }
     this.#beginVersion(source);
@@ -130,7 +129,7 @@ export class KeyedFold implements Fold {
     const key = keyOf(old, this.key);
     let entry = this.#entries.get(key);
     if (!entry) {
-      entry = this.#add(key, false);
+      entry = this.#add(key);
       this.#setLive(entry, 'q', key);
     }
     this.#remove(this.#beginVersion(entry), old);
@@ -145,8 +144,6 @@ export class KeyedFold implements Fold {
     if (this.#rules.softDeletes && entry.op !== 'd') {
       this.#overlay(entry, old, entry);
       if (entry.op === 'p') entry.op = 'q';
-    } else if (entry.absent && entry.expect === null && !this.#rules.keepsVersions) {
-      this.#entries.delete(entry.key);
     } else {
       this.#arena.hold(old, entry);
       entry.op = 'd';
@@ -155,9 +152,9 @@ export class KeyedFold implements Fold {
     entry.gone = true;
   }
 
-  /** Marks the entry as a row that the source has. An insert becomes `n` if the target is known to lack the key. */
+  /** Marks the entry as a row that the source has. */
   #setLive(entry: Entry, op: Op, origin: Key | null): void {
-    entry.op = op === 'i' || op === 'n' ? (entry.absent ? 'n' : 'i') : op;
+    entry.op = op;
     entry.origin = origin;
     entry.gone = false;
   }
@@ -167,9 +164,8 @@ export class KeyedFold implements Fold {
     this.#arena.overlay(this.#base.load(source.slab, source.start, source.end), row, size, into);
   }
 
-  #add(key: Key, absent: boolean): Entry {
+  #add(key: Key): Entry {
     const entry = new Entry(key);
-    entry.absent = absent;
     this.#entries.set(key, entry);
     this.#arena.bytes += ENTRY_BYTES + (typeof key === 'string' ? key.length : 0);
     return entry;

@@ -54,8 +54,6 @@ export class SegmentWriter {
   readonly #counts = new Int32Array(128);
   readonly #keyBounds: KeyBounds;
   readonly #originBounds: KeyBounds;
-  /** Keys that are known to be new. They stay out of `#keyBounds`, since the target is not searched for them. */
-  readonly #newKeyBounds: KeyBounds;
   readonly #holes = new Set<number>();
   readonly #cells = new Cells();
   #expects = false;
@@ -71,7 +69,6 @@ export class SegmentWriter {
     for (const op of OPS) this.#prefixes[op.charCodeAt(0)] = imageOf([String(to.id), op]).toString('latin1');
     this.#keyBounds = new KeyBounds(key, types);
     this.#originBounds = new KeyBounds(key, types);
-    this.#newKeyBounds = new KeyBounds(key, types);
   }
 
   /** The record is held in memory until `save`, and compressed meanwhile. */
@@ -109,7 +106,7 @@ export class SegmentWriter {
       ops: Object.fromEntries(OPS.map((op) => [op, this.#counts[op.charCodeAt(0)]])) as Segment['ops'],
       holes: [...this.#holes],
       expects: this.#expects,
-      nullKeys: this.#keyBounds.hasNull || this.#originBounds.hasNull || this.#newKeyBounds.hasNull,
+      nullKeys: this.#keyBounds.hasNull || this.#originBounds.hasNull,
       keyBounds: this.#keyBounds.bounds(),
       originBounds: this.#originBounds.bounds(),
     };
@@ -132,7 +129,7 @@ export class SegmentWriter {
 
     (this.#counts[code] as number)++;
     if (expect !== null) this.#expects = true;
-    if (key !== null) (op === 'n' && expect === null ? this.#newKeyBounds : this.#keyBounds).add(key);
+    if (key !== null) this.#keyBounds.add(key);
     if (origin !== null) this.#originBounds.add(origin);
   }
 

@@ -17,7 +17,7 @@ export const HEADER_FIELDS = ['seg', 'op', 'mask', 'n', 'expect'] as const;
 /**
  * What a staged record does. Its origin is the key that its row has in the target before the segment is applied.
  *
- * - `n`: an insert whose key is known to be new. `i`: an insert that replaces any row with its key.
+ * - `n`: a row to add, with no look at the target. `i`: an insert that replaces any row with its key.
  * - `u`: an update from a whole image, inserted if its origin has no row.
  * - `p`: an update from a partial image, rejected if its origin has no row. `q`: the same, but dropped quietly.
  * - `d`: a tombstone.

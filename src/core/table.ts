@@ -127,11 +127,6 @@ export interface TargetChoice {
   readonly overwriteOnCollision?: boolean;
   /** Tells apart several rules that map one source table, and stays the same when that table is renamed. */
   readonly route?: string;
-  /**
-   * Every insert, delete, key change and truncate is passed on as it is, so the target holds a key only while the
-   * source does. Only then may an insert be taken as new without reading the target.
-   */
-  readonly faithful?: boolean;
   /** Rules drop or convert some changes, so the target is not meant to hold the source's rows. */
   readonly diverges?: boolean;
   /** Other shards write the rest of the table. */

@@ -18,7 +18,6 @@ import { displayName } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
 import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
 import { digest } from '../schema/names.ts';
-import { KnownNewTables } from './known-new.ts';
 import type { PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import { checkExistingRows, type StartPoint } from './start.ts';
@@ -38,7 +37,6 @@ export class Aggregator {
   readonly #start: StartPoint;
   readonly #scratch: string;
   readonly #catalog: Catalog;
-  readonly #knownNew: KnownNewTables;
   readonly #versions: VersionClock;
   readonly #folders = new WeakMap<Binding, TableFolder>();
   readonly #copies = new Map<string, Copy>();
@@ -55,8 +53,6 @@ export class Aggregator {
     this.#start = start;
     this.#scratch = scratch;
     this.#state = new Map(start.newState);
-    this.#knownNew = new KnownNewTables(start.state);
-    if (start.newState.size > 0) this.#knownNew.clear();
     this.#versions = new VersionClock(start.state, options.clock);
     const hooks: CatalogHooks = {
       onBadValue: (reject) => this.#badValue(reject),
@@ -92,7 +88,6 @@ export class Aggregator {
   async finish(): Promise<Omit<Batch, 'position' | 'sourceTime'>> {
     const rows = await this.batch.finish();
     const { schema, state } = this.#catalog.targetTables.drain();
-    this.#knownNew.store(state);
     this.#versions.store(state);
     const content = {
       ...rows,
@@ -167,7 +162,7 @@ export class Aggregator {
         break;
       case 'copyStart':
       case 'publish':
-        this.#startOrPublishCopy(event, folder);
+        this.#startOrPublishCopy(event, binding);
         break;
     }
   }
@@ -175,8 +170,7 @@ export class Aggregator {
   #folderOf(binding: Binding): TableFolder {
     if (this.#current?.binding === binding) return this.#current;
     this.#current =
-      this.#folders.get(binding) ??
-      new TableFolder(binding, { options: this.#options, knownNew: this.#knownNew, moment: this.moment });
+      this.#folders.get(binding) ?? new TableFolder(binding, { options: this.#options, moment: this.moment });
     this.#folders.set(binding, this.#current);
     return this.#current;
   }
@@ -193,7 +187,7 @@ export class Aggregator {
     this.batch.copied(table, this.#copying.copy).insert(cells);
   }
 
-  #startOrPublishCopy(event: TableEvent, { binding, faithful }: TableFolder): void {
+  #startOrPublishCopy(event: TableEvent, binding: Binding): void {
     this.#copying = undefined;
     const { targetTable, key } = binding;
     const table = this.batch.table(targetTable.id);
@@ -217,7 +211,6 @@ export class Aggregator {
         replaces && targetTable.mode === 'merge' && targetTable.mappedColumns.every(({ state }) => !state),
       );
       this.#copies.delete(name);
-      this.#knownNew.set(targetTable.id, faithful);
     }
   }
 
@@ -265,7 +258,6 @@ export class Aggregator {
 
   #badRecord({ error, raw, table, ordered }: BadRecord): void {
     const place = error.place ?? null;
-    if (ordered !== 'pause') this.#knownNew.clear();
     this.batch.reject({
       kind: ordered ?? 'record',
       table: table ? qualifiedName(table) : null,

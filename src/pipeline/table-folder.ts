@@ -7,25 +7,20 @@ import { type Change, placeOf } from '../core/event.ts';
 import type { Cells } from '../core/image.ts';
 import { displayName } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
-import type { KnownNewTables } from './known-new.ts';
 import type { PipelineOptions } from './options.ts';
 
 export interface TableFolderContext {
   readonly options: PipelineOptions;
-  readonly knownNew: KnownNewTables;
   readonly moment: BatchProgress;
 }
 
 /** Folds the row changes of one bound table, in the way that its key and its mode call for. */
 export class TableFolder {
   readonly binding: Binding;
-  /** The target holds a key exactly while the source does, so far as this table's changes go. */
-  readonly faithful: boolean;
   readonly #context: TableFolderContext;
-  readonly #rules: Omit<KeyedRules, 'knownNew'>;
+  readonly #rules: KeyedRules;
   /** Folders with the same signature can share a fold. */
   readonly #signature: string;
-  readonly #knownNewSignature: string;
 
   constructor(binding: Binding, context: TableFolderContext) {
     const { table, targetTable, key } = binding;
@@ -33,12 +28,6 @@ export class TableFolder {
     const choice = table.target;
     this.binding = binding;
     this.#context = context;
-    this.faithful =
-      table.keyEnforced &&
-      (!choice || choice.faithful === true) &&
-      targetTable.mode === 'merge' &&
-      targetTable.sources.length === 1;
-    if (!this.faithful) context.knownNew.set(targetTable.id, false);
     this.#rules = {
       key,
       onMissingRow: choice?.onMissingRow ?? (stopsOnMissingRow ? 'stop' : 'reject'),
@@ -50,7 +39,6 @@ export class TableFolder {
       ? key.map((ordinal) => targetTable.mappedColumns[ordinal]?.type.kind)
       : binding.ordinalOf.toSorted();
     this.#signature = JSON.stringify([this.#rules, targetTable.mode, identity]);
-    this.#knownNewSignature = `${this.#signature} known new`;
   }
 
   /** `validFrom` is the start of the change's version, in `history` mode. */
@@ -68,7 +56,7 @@ export class TableFolder {
     else table.counts.deletes++;
 
     if (binding.key.length > 0) {
-      const fold = this.#keyed(table, batch);
+      const fold = table.fold(this.#signature, () => new KeyedFold(batch.arena, this.#rules, this.#context.moment));
       const refusal =
         old && row ? fold.update(old, row, binding.whole) : old ? fold.delete(old) : row && fold.insert(row);
       if (refusal && row) this.#refuse(refusal, change, row, batch, table);
@@ -79,13 +67,6 @@ export class TableFolder {
       if (old) fold.add(old, -1);
       if (row) fold.add(row, 1);
     }
-  }
-
-  /** A table's inserts can stop being known as new in mid-batch, and its open fold must end there. */
-  #keyed(table: TableBuilder, batch: BatchBuilder): KeyedFold {
-    const knownNew = this.faithful && this.#context.knownNew.has(this.binding.targetTable.id);
-    const create = () => new KeyedFold(batch.arena, { ...this.#rules, knownNew }, this.#context.moment);
-    return table.fold(knownNew ? this.#knownNewSignature : this.#signature, create);
   }
 
   #refuse(why: 'noRow' | 'collision', change: Change, row: Cells, batch: BatchBuilder, table: TableBuilder): void {

@@ -121,16 +121,14 @@ export class MapCompiler {
         this.#context.warn(source, message);
         continue;
       }
-      const isAlone = destinations.filter((other) => other === destination).length === 1;
-      const plan = this.#split(this.#plan(source, rule, options, isAlone));
+      const plan = this.#split(this.#plan(source, rule, options));
       // Both MAPs share one `Table` object if they can, so that their changes are folded together.
       plans.push(earlier && sameDefinition(earlier.table, plan.table) ? { ...plan, table: earlier.table } : plan);
     }
     return plans;
   }
 
-  /** `isAlone`: no other MAP writes this table to the same target. */
-  #plan(source: Table, rule: MapRule, options: ResolvedTableOptions, isAlone: boolean): MapPlan {
+  #plan(source: Table, rule: MapRule, options: ResolvedTableOptions): MapPlan {
     const outputs = new OutputColumns(source, rule, options, appendsRows(rule.switches), this.#context);
     const filters = new Filters(rule.filters, outputs);
     const choice = withMissingRowPolicy(targetChoice(source, rule, options), source, filters);
@@ -150,14 +148,10 @@ export class MapCompiler {
       this.#context.warn(source, message);
     }
     const converts = ignoresOrConverts(rule.switches);
-    const appliesEveryChange =
-      !converts && !rule.switches.ignoreTruncates && filters.isEmpty && choice.mode !== 'append';
-    const faithful = appliesEveryChange && isAlone && (keyEnforced || sameRows) && !source.doubted;
     const diverges = converts || filters.hasChangeConditions || appendsRows(rule.switches);
     const target: TargetChoice = {
       ...choice,
       ...(this.#params && { route: this.#routeName(rule) }),
-      ...(faithful && { faithful }),
       ...(diverges && { diverges }),
     };
     const columns = list.map(({ column, expression }) =>
@@ -176,7 +170,7 @@ export class MapCompiler {
     const splitAt = this.#splitAt(plan.source);
     if (!shard || !splitAt) return plan;
     const { table } = plan;
-    const target = { ...(table.target ?? { faithful: true }), range: rangeOf(table, splitAt, shard.index) };
+    const target = { ...table.target, range: rangeOf(table, splitAt, shard.index) };
     return { ...plan, table: { ...table, target } };
   }
 

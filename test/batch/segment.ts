@@ -20,7 +20,6 @@ export const SAMPLE = [
 export function writeSample(file: string, codec: Codec) {
   const rules = {
     key: [0],
-    knownNew: false,
     onMissingRow: 'reject',
     checksCollisions: true,
     softDeletes: false,

@@ -11,7 +11,7 @@ interface Variant {
   readonly table?: Partial<Table>;
   readonly options?: Partial<PipelineOptions>;
   readonly properties?: string;
-  /** The table is first copied, empty, so that its inserts are known to be new. */
+  /** The table is first copied, empty, as a database's tables are. */
   readonly copied?: boolean;
   verify?(rig: Rig, history: History, transactions: number): Promise<void>;
 }
@@ -19,7 +19,7 @@ interface Variant {
 const VARIANTS: Record<string, Variant> = {
   'by MERGE': {},
   'by delete and insert': { properties: 'gg.eventhandler.snowflake.deleteInsert=true' },
-  'with inserts known to be new': { table: { keyEnforced: true }, copied: true },
+  'after a copy, with a key that the source enforces': { table: { keyEnforced: true }, copied: true },
   'folded in SQL': { options: { foldsInSql: true } },
   'with every update checked for its row': { options: { stopsOnMissingRow: true } },
   'with no key': { table: { key: [] } },

@@ -35,9 +35,7 @@ describe('switches', () => {
     const mapper = params(`${MAP};`);
     expect(mapper.lines(truncate(t))).toEqual([]);
     expect(mapper.logs.join()).toMatch(/warn: a truncate .* is ignored.*GETTRUNCATES/);
-    expect(mapper.table(t).target?.faithful).toBe(undefined);
     expect(kinds(`GETTRUNCATES\n${MAP};`)).toBe('insert update delete truncate');
-    expect(params(`GETTRUNCATES\n${MAP};`).table(t).target?.faithful).toBe(true);
   });
 
   test('a switch holds for the MAPs below it', () => {

@@ -217,7 +217,6 @@ describe('options of a table', () => {
         schema: { text: 'raw_shop' },
         name: { text: 'people.v1', verbatim: true },
         mode: 'history',
-        faithful: true,
       },
     });
     expect(mapper.table(tableOf('hr.staff', 'id')).target?.mode).toBe('softDelete');

@@ -20,19 +20,12 @@ export class Repair {
   readonly #compared: ComparedTable;
   readonly #transaction: Transaction;
   readonly #stopsOnBadValue: boolean;
-  /**
-   * A copy of each source table with `faithful` off, so that the pipeline no longer assumes that an insert's key is
-   * new.
-   */
-  readonly #tables = new Map<Table, Table>();
   readonly #binding: Binding;
 
   constructor(compared: ComparedTable, now: number, stopsOnBadValue: boolean) {
     this.#compared = compared;
     this.#transaction = { time: now * 1000 };
     this.#stopsOnBadValue = stopsOnBadValue;
-    for (const table of compared.bindings.keys())
-      this.#tables.set(table, { ...table, target: { ...table.target, faithful: false } });
     this.#binding = compared.bindings.values().next().value as Binding;
   }
 
@@ -61,14 +54,14 @@ export class Repair {
     const transaction = this.#transaction;
     const keyed = this.#compared.shape.key.length > 0;
     const requested = this.#compared.retyped;
-    const tables = mismatches.length > 0 ? [...this.#tables.values()] : [];
+    const tables = mismatches.length > 0 ? [...this.#compared.bindings.keys()] : [];
     const events = tables.map((table): SourceEvent => ({ kind: 'define', table, transaction, requested }));
     const replaced = new Map<Table, Change[]>();
     for (const { difference, expected, found } of mismatches) {
       const { source, target } = difference.copies;
       const write = (kind: Change['kind']): Change => {
         const { change } = expected as ExpectedRow;
-        return { ...change, kind, table: this.#tables.get(change.table) as Table, transaction, file: FILE };
+        return { ...change, kind, transaction, file: FILE };
       };
       if (!keyed) {
         const change = source > target ? write('insert') : this.#removal(found as Row);
@@ -96,7 +89,6 @@ export class Repair {
     const { table, ordinalOf } = this.#binding;
     const cells = ordinalOf.map((ordinal): Cell => found[this.#compared.ordinals.indexOf(ordinal)]);
     const [before, transaction] = [imageOf(cells), this.#transaction];
-    const repairTable = this.#tables.get(table) as Table;
-    return { kind: 'delete', table: repairTable, before, after: null, transaction, file: FILE, offset: null };
+    return { kind: 'delete', table, before, after: null, transaction, file: FILE, offset: null };
   }
 }

@@ -21,6 +21,24 @@ export function rowsContract(newRig: NewRig): void {
 /** For targets that merge changes by key. */
 export function rowsMergeContract(newRig: NewRig): void {
   describe('rows, merged', () => {
+    test('an insert replaces a row that the source does not know of, also in a table that firn copied', async () => {
+      await using rig = newRig();
+      const t = rig.table('t', COLUMNS, { keyEnforced: true });
+      // The source then loses all three rows without logging it.
+      const copy = [
+        event('copyStart', t),
+        ...['1', '2', '3'].map((id) => copied(t, id, 'old', 'x')),
+        event('publish', t),
+      ];
+      const inserts = [insert(t, '1', 'new', 'y'), insert(t, '4', 'new', 'y'), ROLL];
+      const comesAndGoes = [insert(t, '2', 'new', 'y'), remove(t, '2'), update(t, ['4'], ['3', 'moved', 'z'])];
+      await rig.run([[...copy, ROLL], inserts, comesAndGoes]);
+      expect(await rig.sql('SELECT id, a FROM @.t ORDER BY id')).toEqual([
+        ['1', 'new'],
+        ['3', 'moved'],
+      ]);
+    });
+
     test('two rows swap keys through partial images, and each keeps its own columns', async () => {
       await using rig = newRig();
       const t = rig.table('t', COLUMNS);
