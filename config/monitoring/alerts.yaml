@@ -65,3 +65,24 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.table }} of {{ $labels.pipeline }} is still paused"
+
+      - alert: FirnTableBlocked
+        expr: firn_table_state{state="blocked"} == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.table }} of {{ $labels.pipeline }} is blocked, and is going stale"
+
+      - alert: FirnTableDrifted
+        expr: firn_table_state{state="drifted"} == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.table }} of {{ $labels.pipeline }} differs from its source"
+
+      - alert: FirnTableWaiting
+        expr: firn_table_state{state="waiting"} == 1
+        for: 6h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.table }} of {{ $labels.pipeline }} is still waiting for its copy"

@@ -30,6 +30,6 @@ export function withBatchCounts(
   return sortedByTable([...byName.values()]);
 }
 
-export function sortedByTable(totals: readonly TableStatus[]): TableStatus[] {
+export function sortedByTable<T extends TableStatus>(totals: readonly T[]): T[] {
   return totals.toSorted((a, b) => (a.table < b.table ? -1 : 1));
 }

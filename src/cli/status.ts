@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
-import { formatDuration } from '../monitor/format.ts';
+import { asFirnError, FirnError } from '../core/error.ts';
+import { byUrgency, TABLE_STATES } from '../core/status.ts';
+import { formatCount, formatDuration } from '../monitor/format.ts';
 import type { StatusReport } from '../operations/status.ts';
 import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
 
@@ -8,19 +10,28 @@ const COUNTS = ['inserts', 'updates', 'deletes', 'truncates', 'copied', 'rejects
 export function addStatusCommand(program: Command): void {
   program
     .command('status')
-    .description('show the checkpoint, the lag, counts per table and the cost per hour')
+    .description('show the checkpoint, the lag, the state and counts of each table, and the cost per hour')
     .addOption(configOption())
     .option('--json', 'print one object')
-    .action(async (options: ConfigOption & { json?: boolean }) => {
-      const { settings, log } = await loadConfig(options, 'warnings');
-      const { statusReport } = await import('../operations/status.ts');
-      const report = await statusReport(settings, log);
-      await print(options.json ? JSON.stringify(report) : await textOf(report));
-    });
+    .option('--check', 'exit 3 unless a daemon is running and no table is blocked or drifted')
+    .action(status);
+}
+
+async function status(flags: ConfigOption & { json?: boolean; check?: boolean }): Promise<void> {
+  const { settings, log } = await loadConfig(flags, 'warnings');
+  const { assertHealthy, statusReport } = await import('../operations/status.ts');
+  // Only the target can fail here, and it is read only if no daemon answers.
+  const report = await statusReport(settings, log).catch((error) => {
+    if (!flags.check) throw error;
+    throw new FirnError('NOT_RUNNING', `no daemon is running, and ${asFirnError(error).message}`, { cause: error });
+  });
+  await print(flags.json ? JSON.stringify(report) : await textOf(report));
+  if (flags.check) assertHealthy(report);
 }
 
 async function textOf(report: StatusReport): Promise<string> {
-  const { lastError, source, tables, usage } = report;
+  const { lastError, source, usage } = report;
+  const tables = report.tables.toSorted(byUrgency);
   const facts = {
     pipeline: report.name,
     state: report.running ? report.state : 'no daemon found here',
@@ -36,7 +47,9 @@ async function textOf(report: StatusReport): Promise<string> {
     copying: source?.copies?.map(({ table, rows }) => `${table} (${rows} rows)`).join(', ') || null,
     'oldest file': source?.oldestFileNeeded,
     paused: report.paused.join(', ') || null,
+    tables: countByState(tables) || null,
     'last error': lastError && `${lastError.at} ${lastError.code}: ${lastError.message}`,
+    '  fix': lastError?.fix,
   };
   const lines = Object.entries(facts).flatMap(([name, value]) =>
     value === null || value === undefined ? [] : `${name.padEnd(13)}${value}`,
@@ -46,8 +59,9 @@ async function textOf(report: StatusReport): Promise<string> {
     table.table,
     ...COUNTS.map((count) => String(table[count])),
     table.changedAt ?? '',
+    table.state,
   ]);
-  if (rows.length) lines.push(grid({ columns: ['table', ...COUNTS, 'last change'], rows }));
+  if (rows.length) lines.push(grid({ columns: ['table', ...COUNTS, 'last change', 'state'], rows }));
   const hours = usage.map(({ hour, batches, statements, busyMs }) => [
     hour?.slice(0, 16).replace('T', ' ') ?? '',
     String(batches),
@@ -55,5 +69,20 @@ async function textOf(report: StatusReport): Promise<string> {
     (busyMs / 1000).toFixed(1),
   ]);
   if (hours.length) lines.push(grid({ columns: ['hour (UTC)', 'batches', 'statements', 'busy seconds'], rows: hours }));
-  return lines.join('\n');
+  // Last, where they stay on the screen however many tables there are.
+  const reasons = tables.toReversed().flatMap(explain);
+  return [...lines, ...reasons].join('\n');
+}
+
+function countByState(tables: StatusReport['tables']): string {
+  return TABLE_STATES.flatMap((state) => {
+    const count = tables.filter((table) => table.state === state).length;
+    return count > 0 ? `${formatCount(count)} ${state}` : [];
+  }).join(', ');
+}
+
+function explain({ table, state, since, reason, fix }: StatusReport['tables'][number]): string[] {
+  if (reason === null) return [];
+  const line = `${table} is ${state}${since ? ` since ${since}` : ''}: ${reason}`;
+  return fix === null ? [line] : [line, `  fix: ${fix}`];
 }

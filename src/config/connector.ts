@@ -1,8 +1,10 @@
 import type { Codec } from '../batch/avro/codec.ts';
 import type { Capabilities, SourceCapability, TargetCapability } from '../core/capability.ts';
 import type { ErrorEntries } from '../core/errors/entry.ts';
+import type { Position } from '../core/event.ts';
 import type { Finding } from '../core/finding.ts';
 import type { Inspector } from '../core/inspector.ts';
+import type { KeptLog } from '../core/kept-log.ts';
 import type { Log } from '../core/log.ts';
 import type { Selection, Source } from '../core/source.ts';
 import type { Target } from '../core/target.ts';
@@ -38,6 +40,14 @@ export interface SourceConnector<S extends Sections = Sections> extends Connecto
   open(config: SettingsOf<S>, context: SourceContext): Promise<Source>;
   /** Goes with the capability `queries`. The inspector connects only when it is first asked something. */
   openInspector?(config: SettingsOf<S>, context: InspectorContext): Promise<Inspector>;
+  /** Asks the server, on a connection of its own, what log it keeps for the pipeline. Undefined if it keeps none. */
+  keptLog?(config: SettingsOf<S>, context: KeptLogContext): Promise<KeptLog | undefined>;
+}
+
+interface KeptLogContext extends Pick<InspectorContext, 'folder'> {
+  /** The checkpoint's. Null if there is none, or it is not known. */
+  readonly position: Position | null;
+  readonly signal: AbortSignal;
 }
 
 export interface InspectorContext {

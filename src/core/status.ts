@@ -1,8 +1,11 @@
 import type { Counts } from './batch.ts';
+import type { FirnError } from './error.ts';
+import { scrub } from './secrets.ts';
 import type { SourceStatus } from './source.ts';
+import type { TableState } from './table-state.ts';
 import type { Checkpoint, StepTimes, TableStatus } from './target.ts';
 
-// Times here are milliseconds since 1970, except inside the checkpoint and the tables.
+// Times here are milliseconds since 1970, except inside the checkpoint and in a table's `changedAt`.
 
 export const HOUR = 3_600_000;
 
@@ -43,7 +46,49 @@ export interface Failure {
   readonly code: string;
   readonly message: string;
   readonly place?: string;
+  readonly fix?: string;
   readonly at: number;
+}
+
+export function failureOf({ code, message, place, fix }: FirnError, at: number): Failure {
+  return { code, message: scrub(message), place: place && scrub(place), fix: scrub(fix), at };
+}
+
+/** The most urgent first. */
+export const TABLE_STATES: readonly TableState['state'][] = [
+  'blocked',
+  'drifted',
+  'paused',
+  'copying',
+  'waiting',
+  'following',
+  'skipped',
+  'dropped',
+];
+
+/** A table's state as people see it. What it lacks, or what is not known, is null. */
+export interface ShownState {
+  readonly state: TableState['state'];
+  readonly since: number | null;
+  readonly reason: string | null;
+  readonly fix: string | null;
+}
+
+export function byUrgency(a: Pick<ShownState, 'state'>, b: Pick<ShownState, 'state'>): number {
+  return TABLE_STATES.indexOf(a.state) - TABLE_STATES.indexOf(b.state);
+}
+
+/** Whether the table is wrong in the target, and stays so until someone acts. */
+export function isInTrouble({ state }: Pick<ShownState, 'state'>): boolean {
+  return state === 'blocked' || state === 'drifted';
+}
+
+/** `table` is the name in the target, or the name at the source for as long as the target has no such table. */
+export interface TableReport extends TableStatus, ShownState {
+  /** The selected tables that go into it, by their names at the source. */
+  readonly sources: readonly string[];
+  /** Of a copy that is being read. The estimate comes from the source's statistics. */
+  readonly progress?: { readonly rows: number; readonly estimate: number | null };
 }
 
 /** What the loop is waiting for, and when that last showed a sign of life. */
@@ -61,8 +106,10 @@ export interface PipelineStatus {
   readonly checkpoint: Omit<Checkpoint, 'state'> | null;
   /** The checkpoint's position, as people write it. */
   readonly position: string | null;
-  /** Counts since the pipeline began. */
-  readonly tables: readonly TableStatus[];
+  /** From the source's commit to the target's, for the last batch that held changes. */
+  readonly lagMs: number | null;
+  /** Every selected table, with its state and its counts since the pipeline began. */
+  readonly tables: readonly TableReport[];
   /** Changes that have been read and not yet committed, and when the first of them was read. */
   readonly pendingChanges: number;
   readonly pendingSince: number | null;

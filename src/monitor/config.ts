@@ -1,7 +1,11 @@
 import { key, section } from '../config/section.ts';
-import { choice, duration, integer, text } from '../config/values.ts';
+import { choice, duration, integer, parsed, text } from '../config/values.ts';
 
 const LEVELS = { trace: 'debug', debug: 'debug', info: 'info', warn: 'warn', error: 'error', off: 'error' } as const;
+
+const webUrl = parsed('an http or https URL', (given) =>
+  /^https?:$/.test(URL.parse(given)?.protocol ?? '') ? given : undefined,
+);
 
 const KEYS = {
   level: key('firn.log.level', choice('trace', 'debug', 'info', 'warn', 'error', 'off'), {
@@ -22,6 +26,15 @@ const KEYS = {
     default: '10m',
     description: 'How long work may stand still before `/healthz` fails.',
   }),
+  webhook: key('firn.alert.webhook', webUrl, {
+    secret: true,
+    defaultText: 'no alerts',
+    description: 'Gets a JSON POST with a `text` member when something needs a person, and again when that is over.',
+  }),
+  maxLag: key('firn.alert.maxLag', duration, {
+    defaultText: 'twice the batch interval, plus `10m`',
+    description: 'How far the pipeline may fall behind before the webhook is told.',
+  }),
   retention: key('firn.batch.retention', duration, {
     default: '30d',
     description: 'How long the record of a batch stays in the `_BATCHES` table.',
@@ -29,10 +42,18 @@ const KEYS = {
 };
 
 /** Times are in milliseconds. */
-export const monitor = section('Monitoring', KEYS, ({ level, port, host, stuckAfter, retention }, context) => {
+export const monitor = section('Monitoring', KEYS, (values, context) => {
+  const { level, port, host, stuckAfter, webhook, maxLag, retention } = values;
   for (const each of [KEYS.host, KEYS.stuckAfter]) {
     if (context.has(each) && !context.has(KEYS.port))
       context.problem(each, 'is for the HTTP server, which has no port', `Set ${KEYS.port.name}, or remove it.`);
   }
-  return { logLevel: LEVELS[level], retention, http: port === undefined ? undefined : { host, port, stuckAfter } };
+  if (context.has(KEYS.maxLag) && !context.has(KEYS.webhook))
+    context.problem(KEYS.maxLag, 'is for alerts, which have no webhook', `Set ${KEYS.webhook.name}, or remove it.`);
+  return {
+    logLevel: LEVELS[level],
+    retention,
+    http: port === undefined ? undefined : { host, port, stuckAfter },
+    alerts: webhook === undefined ? undefined : { webhook, maxLag },
+  };
 });

@@ -4,6 +4,7 @@ const TIME_UNITS = [
   ['min', 60_000],
 ] as const;
 const SIZE_UNITS = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];
+const NAMES_SHOWN = 5;
 
 export function formatDuration(ms: number): string {
   if (ms < 1000) return `${Math.max(0, Math.round(ms))} ms`;
@@ -18,6 +19,12 @@ export function formatBytes(bytes: number): string {
 
 export function formatCount(count: number): string {
   return count.toLocaleString('en-US', { maximumFractionDigits: count < 10 ? 2 : 0 });
+}
+
+/** The first few, and how many more there are. */
+export function formatNames(names: readonly string[]): string {
+  const shown = names.slice(0, NAMES_SHOWN).join(', ');
+  return names.length > NAMES_SHOWN ? `${shown} and ${formatCount(names.length - NAMES_SHOWN)} more` : shown;
 }
 
 /** In UTC, as the log has it. */

@@ -63,7 +63,7 @@ export async function serveHttp(options: HttpOptions): Promise<{ url: string; cl
   };
 }
 
-type Routes = ReadonlyMap<string, () => Reply | Promise<Reply>>;
+type Routes = ReadonlyMap<string, (query: URLSearchParams) => Reply | Promise<Reply>>;
 
 function routesOf({ about, limits, clock, status: current }: HttpOptions): Routes {
   const [metrics, watchdog] = [new Metrics(about.name), new Watchdog(limits)];
@@ -74,7 +74,7 @@ function routesOf({ about, limits, clock, status: current }: HttpOptions): Route
   const probe = (problem: string | null) => (problem ? { code: 503, body: `${problem}\n` } : { body: 'ok\n' });
   return new Map(
     Object.entries({
-      '/': () => ({ type: 'text/html; charset=utf-8', body: page(observe()) }),
+      '/': (query: URLSearchParams) => ({ type: 'text/html; charset=utf-8', body: page(observe(), query) }),
       '/metrics': async () => ({ type: metrics.contentType, body: await metrics.render(observe()) }),
       '/healthz': () => probe(observe().health.stuck),
       '/readyz': () => probe(observe().health.unready),
@@ -94,6 +94,9 @@ async function answer(
     return { code: 403, body: 'On a loopback address, firn answers only as localhost or by its address.\n' };
   }
   if (method !== 'GET' && method !== 'HEAD') return { code: 405, body: 'read-only\n' };
-  const route = routes.get(url.replace(/\?.*/s, ''));
-  return route ? route() : { code: 404, body: `Try ${[...routes.keys()].join(' ')}\n` };
+  const path = url.replace(/\?.*/s, '');
+  const route = routes.get(path);
+  return route
+    ? route(new URLSearchParams(url.slice(path.length)))
+    : { code: 404, body: `Try ${[...routes.keys()].join(' ')}\n` };
 }

@@ -37,6 +37,9 @@ const OPERATIONS = {
 
 const seconds = (time: Value, perSecond = 1000) => (typeof time === 'number' ? time / perSecond : null);
 
+/** The others may still get another name, once they have a table in the target. */
+const changed = (tables: PipelineStatus['tables']) => tables.filter(({ changedAt }) => changedAt !== null);
+
 /** A name that ends in `_total` is a counter. */
 export const METRICS: Readonly<Record<string, Definition>> = {
   firn_state: {
@@ -48,7 +51,7 @@ export const METRICS: Readonly<Record<string, Definition>> = {
   firn_roll_interval_seconds: { help: 'The batch window.', read: (_, { about }) => seconds(about.rollInterval) },
   firn_lag_seconds: {
     help: 'From source commit to target commit, for the last transaction applied.',
-    read: ({ lastBatch }) => seconds(lastBatch?.lagMs),
+    read: ({ lagMs }) => seconds(lagMs),
   },
   firn_pending_seconds: {
     help: 'How long the oldest uncommitted change has been in firn. 0 with none.',
@@ -67,14 +70,19 @@ export const METRICS: Readonly<Record<string, Definition>> = {
     help: 'Changes committed since the pipeline began.',
     labels: ['table', 'operation'],
     read: ({ tables }) =>
-      tables.flatMap((row) =>
+      changed(tables).flatMap((row) =>
         Object.entries(OPERATIONS).map(([operation, count]): Sample => [{ table: row.table, operation }, row[count]]),
       ),
   },
   firn_table_rejects_total: {
     help: 'Rejects of a table since the pipeline began.',
     labels: ['table'],
-    read: ({ tables }) => tables.map(({ table, rejects }) => [{ table }, rejects]),
+    read: ({ tables }) => changed(tables).map(({ table, rejects }) => [{ table }, rejects]),
+  },
+  firn_table_state: {
+    help: '1 for the state that each selected table is in.',
+    labels: ['table', 'state'],
+    read: ({ tables }) => tables.map(({ table, state }) => [{ table, state }, 1]),
   },
   firn_table_paused: {
     help: '1 for each table whose changes are being dropped.',

@@ -91,3 +91,29 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, pipeline: bad, table: shop.audit }
             exp_annotations: { summary: shop.audit of bad is still paused }
+
+  - interval: 1m
+    input_series:
+      - { series: 'firn_table_state{pipeline="p", table="good", state="following"}', values: 1x400 }
+      - { series: 'firn_table_state{pipeline="p", table="brief", state="blocked"}', values: _x7 1x2 stale }
+      - { series: 'firn_table_state{pipeline="p", table="loose", state="blocked"}', values: 1x20 stale }
+      - { series: 'firn_table_state{pipeline="p", table="edited", state="drifted"}', values: 1x400 }
+      - { series: 'firn_table_state{pipeline="p", table="held", state="waiting"}', values: 1x400 }
+    alert_rule_test:
+      - alertname: FirnTableBlocked
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { severity: critical, pipeline: p, table: loose, state: blocked }
+            exp_annotations: { summary: "loose of p is blocked, and is going stale" }
+      - { alertname: FirnTableBlocked, eval_time: 23m, exp_alerts: [] }
+      - alertname: FirnTableDrifted
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { severity: critical, pipeline: p, table: edited, state: drifted }
+            exp_annotations: { summary: edited of p differs from its source }
+      - { alertname: FirnTableWaiting, eval_time: 1h, exp_alerts: [] }
+      - alertname: FirnTableWaiting
+        eval_time: 370m
+        exp_alerts:
+          - exp_labels: { severity: warning, pipeline: p, table: held, state: waiting }
+            exp_annotations: { summary: held of p is still waiting for its copy }

@@ -63,10 +63,15 @@ test('a paused table shows in the metrics, on the page and in firn status', asyn
   await using daemon = new Daemon(shop.config);
   await daemon.committed(1);
   expect((await firn(['pause', 'shop.orders', '-c', shop.config])).exit).toBe(0);
-  expect(await daemon.metrics()).toMatchObject({ 'firn_table_paused{table="shop.orders"}': 1 });
+  expect(await daemon.metrics()).toMatchObject({
+    'firn_table_paused{table="shop.orders"}': 1,
+    'firn_table_state{table="shop.orders",state="paused"}': 1,
+  });
   expect((await daemon.get(''))[1]).toContain('shop.orders is paused');
   await daemon.stop();
-  expect((await firn(['status', '-c', shop.config])).stdout).toMatch(/^paused +shop\.orders$/m);
+  expect((await firn(['status', '-c', shop.config])).stdout).toMatch(
+    /^paused +shop\.orders$.*^shop\.orders is paused since 2/ms,
+  );
 });
 
 test('/healthz fails while the target cannot be had, not while idle, and recovers', async () => {

@@ -31,7 +31,7 @@ test('promtool accepts the metrics, with a table name that needs escaping', asyn
 
 test('what is no longer known has no sample, and is never zero', async () => {
   await exported();
-  const text = await metrics.render(observationOf({ source: {}, lastBatch: null }));
+  const text = await metrics.render(observationOf({ source: {}, lastBatch: null, lagMs: null }));
   expect(text.match(/^firn_(lag|fold|copy|oldest|source_(held|backlog)).*/gm)).toBeNull();
   // A source that has never spoken has been silent since the start.
   expect(text).toContain('firn_source_silence_seconds{pipeline="shop"} 60\n');

@@ -1,4 +1,4 @@
-import type { BatchReport, PipelineStatus } from '../../src/core/status.ts';
+import type { BatchReport, PipelineStatus, TableReport } from '../../src/core/status.ts';
 import type { Observation } from '../../src/monitor/metrics.ts';
 
 export const NOW = Date.UTC(2026, 0, 1, 12);
@@ -13,9 +13,14 @@ const work = {
 };
 const batch: BatchReport = { ...work, batch: 1, lagMs: 900, position: '1:2', committedAt: NOW - 1000, tables: {} };
 
+export function tableReport(table: string, rest: Partial<TableReport> = {}): TableReport {
+  const counts = { inserts: 9, updates: 0, deletes: 0, truncates: 0, copied: 0, rejects: 0 };
+  const state = { state: 'following', since: null, reason: null, fix: null } as const;
+  return { table, sources: [table], ...counts, changedAt: batch.committedAt * 1000, ...state, ...rest };
+}
+
 /** A healthy pipeline whose source tells all that a source can. */
 export function observationOf(status: Partial<PipelineStatus> = {}): Observation {
-  const counts = { inserts: 9, updates: 0, deletes: 0, truncates: 0, copied: 0, rejects: 0 };
   const committedAt = batch.committedAt * 1000;
   return {
     about: { name: 'shop', source: 'trail', target: 'duckdb', rollInterval: 180_000 },
@@ -27,7 +32,8 @@ export function observationOf(status: Partial<PipelineStatus> = {}): Observation
       activity: { step: 'read', since: NOW },
       checkpoint: { position: '1:2', sourceTime: committedAt - 900_000, committedAt, batches: 1, epoch: 1 },
       position: '1:2',
-      tables: [{ ...counts, table: 'shop.orders', changedAt: committedAt }],
+      lagMs: batch.lagMs,
+      tables: [tableReport('shop.orders')],
       pendingChanges: 0,
       pendingSince: null,
       source: {

@@ -48,6 +48,8 @@ async function trade(): Promise<void> {
 while (elapsed() < SECONDS / 2) await trade();
 // Something for the list of errors, and for the column of rejects.
 await sql.run('SELECT pg_terminate_backend(pid) FROM pg_stat_replication', "INSERT INTO orders (total) VALUES ('NaN')");
+// A table with no key, which is blocked.
+await sql.run('CREATE TABLE coupons (code text)');
 while (elapsed() < SECONDS) await trade();
 
 await sql.run('ALTER TABLE later.page_views SET SCHEMA public');

@@ -6,6 +6,22 @@ export const OPERATIONS_ERRORS = {
     cause: 'firn cannot listen at firn.http.host and firn.http.port.',
     fix: 'Give each pipeline a free port of its own, on an address of this machine.',
   },
+  NOT_RUNNING: {
+    exit: 3,
+    cause: 'firn status --check found no daemon for this pipeline, or one that has not reached the target yet.',
+    fix: "Start firn run, or read its log. Run firn status on the daemon's machine, as its user.",
+  },
+  TABLES_BLOCKED: {
+    exit: 3,
+    cause:
+      'firn run --once or firn status --check found a table that cannot be replicated. The others are not held up.',
+    fix: 'firn status shows the reason and the fix for each table.',
+  },
+  TABLES_DRIFTED: {
+    exit: 3,
+    cause: 'firn status --check found a table in which a background comparison has seen differences.',
+    fix: 'Run firn verify --repair on the tables that firn status names.',
+  },
   SECRET_KEY_UNUSABLE: {
     exit: 2,
     cause: 'The key file of the secret store is absent, unreadable or too short.',

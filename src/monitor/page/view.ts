@@ -3,12 +3,13 @@ import { formatBytes, formatCount, formatDuration, formatTimeOfDay } from '../fo
 import type { Observation } from '../metrics.ts';
 import { chart, type Point } from './chart.ts';
 import { type Content, html, type Markup } from './html.ts';
+import { tableBanners, tablesSection } from './tables.ts';
 
-const SHOWN = { tables: 500, batches: 6, errors: 6 };
-const COUNTS = ['inserts', 'updates', 'deletes', 'truncates', 'copied', 'rejects'] as const;
+const SHOWN = { batches: 6, errors: 6 };
 const NONE = '–';
 
-export function view(observation: Observation): Markup {
+/** A refresh replaces each element that has `data-live`. The filter's input is outside them, so typing is not disturbed. */
+export function view(observation: Observation, query: URLSearchParams): Markup {
   const { about, status, health, now } = observation;
   const state = health.stuck ? 'stuck' : status.state;
   const trouble = health.stuck ?? (state === 'retrying' && status.lastError?.message);
@@ -16,20 +17,20 @@ export function view(observation: Observation): Markup {
   const lags = status.recentBatches.flatMap(({ lagMs }, index) =>
     lagMs === null ? [] : { ...(rates[index] as Point), value: lagMs },
   );
-  return html`<header>
+  return html`<div id="top" class="stack" data-live><header>
       <h1><span>firn</span> ${about.name}</h1><b class="state ${state}">${state}</b>
       <p>${about.source} → ${about.target} · up ${formatDuration(now - status.startedAt)} · ${formatTimeOfDay(now)} UTC</p>
     </header>
     ${trouble && html`<p class="trouble" role="alert">${trouble}</p>`}
-    ${status.paused?.map((table) => html`<p class="trouble">${table} is paused: its changes are dropped.</p>`)}
+    ${tableBanners(status.tables)}
     <dl>${tiles(observation, rates.at(-1))}</dl>
     <div class="pair">
       ${chart({ title: 'Lag, source commit to target commit', form: 'line', points: lags, now, label: formatDuration })}
       ${chart({ title: 'Changes per second', form: 'bars', points: rates, now, label: formatCount })}
-    </div>
-    ${tables(status, now)}
-    <div class="pair">${batches(status)}${errors(status)}</div>
-    <footer><p>${footnotes(status).join(' · ')}</p><a href="metrics">metrics</a></footer>`;
+    </div></div>
+    ${tablesSection(status.tables, query, now)}
+    <div id="bottom" class="stack" data-live><div class="pair">${batches(status)}${errors(status)}</div>
+    <footer><p>${footnotes(status).join(' · ')}</p><a href="metrics">metrics</a></footer></div>`;
 }
 
 /** Each batch's changes, spread over the time since the batch before. */
@@ -53,8 +54,8 @@ function tiles({ status, about, now }: Observation, rate: Point | undefined): Ma
   return [
     tile(
       'Lag',
-      known(lastBatch?.lagMs, formatDuration),
-      lastBatch ? `committed ${ago(lastBatch.committedAt)}` : 'no batch yet',
+      known(status.lagMs, formatDuration),
+      lastBatch ? `committed ${ago(lastBatch.committedAt)}` : 'no batch since the start',
     ),
     tile(
       'Changes per second',
@@ -77,30 +78,6 @@ function tiles({ status, about, now }: Observation, rate: Point | undefined): Ma
       source.lastHeardAt ? `source heard ${ago(source.lastHeardAt)}` : 'source not heard yet',
     ),
   ];
-}
-
-function tables({ tables: counted, source }: PipelineStatus, now: number): Markup {
-  // A copy goes by its name at the source, which the target may spell in another case.
-  const copies = new Map(source.copies?.map((copy) => [copy.table.toLowerCase(), copy]));
-  const names = new Set(counted.map(({ table }) => table.toLowerCase()));
-  const isCopying = (table: string) => Number(copies.has(table.toLowerCase()));
-  const fresh = [...copies.values()].filter(({ table }) => !names.has(table.toLowerCase()));
-  const all: ({ table: string } & Partial<PipelineStatus['tables'][number]>)[] = [...fresh, ...counted];
-  all.sort((a, b) => isCopying(b.table) - isCopying(a.table));
-  const rows = all.slice(0, SHOWN.tables).map((row) => {
-    const copy = copies.get(row.table.toLowerCase());
-    const share = copy?.estimate ? Math.min(copy.rows / copy.estimate, 0.99) : null;
-    const progress =
-      share === null ? html`<progress></progress>` : html`<progress value="${share.toFixed(2)}"></progress>`;
-    const last = known(row.changedAt, (time) => `${formatDuration(now - time / 1000)} ago`);
-    return [
-      row.table,
-      ...COUNTS.map((count) => marked(row[count] ?? 0, count === 'rejects')),
-      copy ? html`${progress} copying, ${formatCount(copy.rows)} rows` : last,
-    ];
-  });
-  const more = all.length > rows.length && `${formatCount(all.length - rows.length)} more: see firn status`;
-  return grid('Tables', ['table', ...COUNTS, 'last change'], rows, rows.length ? more : 'No table has changed yet');
 }
 
 function batches({ recentBatches }: PipelineStatus): Markup {
@@ -148,11 +125,6 @@ function grid(title: string, columns: readonly string[], rows: readonly Content[
   const table = html`<table><thead><tr>${columns.map((name) => html`<th>${name}</th>`)}</tr></thead>
     <tbody>${rows.map((row) => html`<tr>${row.map((cell) => html`<td>${cell}</td>`)}</tr>`)}</tbody></table>`;
   return html`<section><h2>${title}</h2>${rows.length > 0 && table}${note && html`<p class="empty">${note}</p>`}</section>`;
-}
-
-function marked(count: number, isBad: boolean): Content {
-  if (count === 0) return html`<span class="zero">0</span>`;
-  return isBad ? html`<b class="bad">${formatCount(count)}</b>` : formatCount(count);
 }
 
 function known(value: number | null | undefined, spell: (value: number) => string): string {

@@ -4,6 +4,7 @@ import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import type { Source } from '../../core/source.ts';
 import type { Handlers } from '../../monitor/control.ts';
+import { pausedAtEntry } from '../../pipeline/status/table-states.ts';
 import type { OpenPipeline } from '../run/pipeline.ts';
 import { examinerOf, queryable, warehouseOf, withSides } from '../verify/open.ts';
 import { catchUp, type Examiner, type RecheckRequest, recheck } from '../verify/recheck.ts';
@@ -42,10 +43,12 @@ export function commandHandlers({ commands, source, target }: OpenPipeline, sett
     },
     async pause(args) {
       const { name, id, resume, waitMs } = args as PauseRequest;
-      await commands.commit(
-        { events: () => (resume ? [commands.pauses.resume(name)] : commands.pauses.pause(name, id)) },
-        waitMs,
-      );
+      const events = () => {
+        if (resume) return [commands.pauses.resume(name), pausedAtEntry(name, null)];
+        const paused = commands.pauses.pause(name, id);
+        return paused.length > 0 ? [...paused, pausedAtEntry(name, Date.now())] : [];
+      };
+      await commands.commit({ events }, waitMs);
       log.warn({ table: name }, resume ? 'a paused table goes on' : 'a table is paused; its changes are dropped');
     },
   };

@@ -1,15 +1,19 @@
 import type { Settings } from '../../config/settings.ts';
 import { asFirnError, messageOf } from '../../core/error.ts';
+import { failureOf } from '../../core/status.ts';
 import { controlPath, serveControl } from '../../monitor/control.ts';
 import type { ProcessLog } from '../../monitor/log.ts';
 import { commandHandlers } from '../control/handlers.ts';
+import { assertNoTableIs } from '../trouble.ts';
+import { startAlerts } from './alerts.ts';
 import type { RunChoices } from './choices.ts';
 import { openHttp } from './http.ts';
+import { lastErrorMemo } from './last-error.ts';
 import { openPipeline } from './pipeline.ts';
 import { reloadOnHangUp } from './reload.ts';
 import { runUntilStopped } from './shutdown.ts';
 
-/** Runs the pipeline until it ends or a signal stops it, with the HTTP server and the control socket beside it. */
+/** Runs the pipeline until it ends or a signal stops it, with the HTTP server, the control socket and alerts beside it. */
 export async function runDaemon(settings: Settings, log: ProcessLog, choices: RunChoices): Promise<void> {
   reloadOnHangUp(settings, log);
   const pipeline = await openPipeline(settings, log, choices);
@@ -22,10 +26,23 @@ export async function runDaemon(settings: Settings, log: ProcessLog, choices: Ru
   const control = await serveControl(controlPath(settings.pipeline), handlers).catch((error) => {
     log.warn({ code: asFirnError(error).code }, `${messageOf(error)}; other commands cannot reach this process`);
   });
+  const lastError = lastErrorMemo(settings, log);
+  await lastError.write(null);
+  const alerts = await startAlerts(settings, log, status);
   try {
     await runUntilStopped(pipeline, log);
+    await lastError.write(status().lastError);
+    await alerts?.end(choices.once ? 'finished' : 'stopped');
+  } catch (thrown) {
+    const error = asFirnError(thrown);
+    // The pipeline goes on in the process that replaced this one, which now does the reporting.
+    const isReplaced = error.code === 'REPLACED';
+    if (!isReplaced) await lastError.write(failureOf(error, Date.now()));
+    await alerts?.end(isReplaced ? 'replaced' : error);
+    throw thrown;
   } finally {
     http?.close();
     await control?.close();
   }
+  if (choices.once) assertNoTableIs('blocked', status().tables);
 }

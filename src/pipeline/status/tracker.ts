@@ -1,14 +1,14 @@
-import type { Counts } from '../../core/batch.ts';
 import type { FirnError } from '../../core/error.ts';
-import { scrub } from '../../core/secrets.ts';
-import type { Activity, BatchReport, PipelineStatus } from '../../core/status.ts';
+import { type Activity, type BatchReport, failureOf, type PipelineStatus } from '../../core/status.ts';
 import type { Applied, Checkpoint, TableStatus } from '../../core/target.ts';
 import type { RolledBatch } from '../batcher.ts';
 import type { PipelineOptions } from '../options.ts';
 import type { Attempt } from '../retry-policy.ts';
 import type { StartPoint } from '../start.ts';
 import { reportOf } from './batch-report.ts';
+import { storedLag } from './lag.ts';
 import { RecentActivity } from './recent-activity.ts';
+import { TableTracker } from './table-tracker.ts';
 
 /** What the loop has done, kept for the log and for `status`. */
 export class StatusTracker {
@@ -22,7 +22,9 @@ export class StatusTracker {
   readonly #recent = new RecentActivity();
   readonly #startedAt: number;
   #checkpoint: PipelineStatus['checkpoint'] = null;
-  #tables = new Map<string, TableStatus>();
+  readonly #tables: TableTracker;
+  /** The lag that an earlier process left. It stands until this one commits changes. */
+  #storedLagMs: number | null = null;
   #lastBatch: BatchReport | null = null;
   /** The steps under way. Folding goes on while the target applies the batch before. */
   readonly #underWay: Record<'fold' | 'target', number | null> = { fold: null, target: null };
@@ -33,6 +35,7 @@ export class StatusTracker {
 
   constructor(options: PipelineOptions) {
     this.#options = options;
+    this.#tables = new TableTracker(options.log, options.mapping.selection);
     this.#startedAt = this.#movedAt = options.clock.now();
   }
 
@@ -92,16 +95,17 @@ export class StatusTracker {
     return this.awaitTarget(apply());
   }
 
-  claimed({ state: _, ...checkpoint }: Checkpoint, tables: readonly TableStatus[]): void {
+  claimed({ state, ...checkpoint }: Checkpoint, tables: readonly TableStatus[]): void {
     this.#state = 'running';
     this.#attempt.connected = true;
     // The batch that failed may have committed after all. If not, its changes will be read and counted again.
     const { batches } = this.#checkpoint ?? checkpoint;
     this.#inFlight = checkpoint.batches === batches ? this.#inFlight && { ...this.#inFlight, changes: 0 } : null;
     this.#checkpoint = checkpoint;
-    this.#tables = new Map(tables.map((table) => [table.table, table]));
+    this.#storedLagMs ??= storedLag(checkpoint, tables);
     const message = checkpoint.position === null ? 'starting with no checkpoint' : 'resuming from the checkpoint';
     this.#options.log.info({ position: this.#position() ?? undefined, epoch: checkpoint.epoch }, message);
+    this.#tables.claimed(state, tables);
   }
 
   committed({ batch, sealMs }: RolledBatch, applied: Applied): void {
@@ -113,11 +117,7 @@ export class StatusTracker {
     this.#inFlight = null;
     this.#checkpoint = { epoch: this.#checkpoint?.epoch ?? 0, position, sourceTime, committedAt: now * 1000, batches };
     const report = reportOf(batch, applied, { batch: batches, position: this.#position(), committedAt: now, sealMs });
-    for (const [table, counts] of Object.entries(report.tables)) {
-      const total = { ...counts, table, changedAt: now * 1000 };
-      for (const name of Object.keys(counts) as (keyof Counts)[]) total[name] += this.#tables.get(table)?.[name] ?? 0;
-      this.#tables.set(table, total);
-    }
+    this.#tables.committed(batch, report);
     for (const [table, rows] of applied.orphans)
       log.warn({ table, rows }, 'changes found no row, and went to the rejects table');
 
@@ -137,8 +137,7 @@ export class StatusTracker {
   failed(error: FirnError, attempt: number, waitMs: number): void {
     const { clock, log, retries } = this.#options;
     this.#state = 'retrying';
-    const place = error.place && scrub(error.place);
-    this.#recent.failed({ code: error.code, message: scrub(error.message), place, at: clock.now() });
+    this.#recent.failed(failureOf(error, clock.now()));
     log.warn({ code: error.code, place: error.place, attempt, retries, waitMs }, `${error.message}; trying again`);
   }
 
@@ -147,17 +146,19 @@ export class StatusTracker {
   }
 
   status(): PipelineStatus {
+    const source = this.#options.source.status();
     return {
       state: this.#stop?.aborted && this.#state !== 'stopped' ? 'stopping' : this.#state,
       startedAt: this.#startedAt,
       activity: this.#activity(),
       checkpoint: this.#checkpoint,
       position: this.#position(),
-      tables: [...this.#tables.values()].sort((a, b) => (a.table < b.table ? -1 : 1)),
+      lagMs: this.#lastBatch ? this.#lastBatch.lagMs : this.#storedLagMs,
+      tables: this.#tables.list(source.copies),
       pendingChanges: this.#openChanges() + (this.#inFlight?.changes ?? 0),
       pendingSince: this.#inFlight?.readAt ?? this.#readAt,
       lastBatch: this.#lastBatch,
-      source: this.#options.source.status(),
+      source,
       ...this.#recent.status(),
     };
   }

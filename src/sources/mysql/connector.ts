@@ -28,4 +28,8 @@ export const mysqlConnector: SourceConnector<typeof sections> = {
   reloadLogin: (running, fresh) => replaceUrlLogin(running.mysql, fresh.mysql),
   open: async ({ mysql }, context) => (await import('./open.ts')).openMysql(mysql, context),
   openInspector: async ({ mysql }, context) => (await import('./open.ts')).openMysqlInspector(mysql, context),
+  async keptLog({ mysql }, { folder, position, signal }) {
+    const { readKeptLog } = await import('./kept-log.ts');
+    return position === null ? undefined : readKeptLog({ ...mysql, folder }, position, signal);
+  },
 };

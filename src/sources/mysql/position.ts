@@ -37,3 +37,13 @@ export const fileNumber = (file: string): number => Number(file.slice(file.lastI
 export function isAtOrPast(place: Place, mark: Place): boolean {
   return place.file === mark.file ? place.offset >= mark.offset : fileNumber(place.file) > fileNumber(mark.file);
 }
+
+/** How much log lies after `place`, given the end of each file. */
+export function bytesAfter(place: Place, fileEnds: readonly Place[]): number {
+  let bytes = 0;
+  for (const { file, offset } of fileEnds) {
+    if (file === place.file) bytes += Math.max(offset - place.offset, 0);
+    else if (fileNumber(file) >= fileNumber(place.file)) bytes += offset;
+  }
+  return bytes;
+}

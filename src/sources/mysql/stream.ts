@@ -6,7 +6,7 @@ import type { MysqlContext } from './context.ts';
 import type { StreamStart } from './cursor.ts';
 import type { TransactionDecoder } from './decoder.ts';
 import { openStream } from './history.ts';
-import { fileNumber, type Place, parsePosition } from './position.ts';
+import { bytesAfter, type Place, parsePosition } from './position.ts';
 import { readFiles } from './server.ts';
 
 /** Milliseconds between looks at the size of the log. */
@@ -101,13 +101,4 @@ export class MysqlStream implements LogStream<Place> {
   async close(): Promise<void> {
     this.#binlog?.close();
   }
-}
-
-function bytesAfter(place: Place, fileEnds: readonly Place[]): number {
-  let bytes = 0;
-  for (const { file, offset } of fileEnds) {
-    if (file === place.file) bytes += Math.max(offset - place.offset, 0);
-    else if (fileNumber(file) >= fileNumber(place.file)) bytes += offset;
-  }
-  return bytes;
 }

@@ -34,4 +34,8 @@ export const postgresConnector: SourceConnector<typeof sections> = {
     const { PostgresInspector } = await import('./inspector.ts');
     return new PostgresInspector({ ...postgres, folder }, selection);
   },
+  async keptLog({ postgres }, { folder, signal }) {
+    const { readKeptLog } = await import('./kept-log.ts');
+    return readKeptLog({ ...postgres, folder }, signal);
+  },
 };
