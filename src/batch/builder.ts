@@ -49,8 +49,8 @@ export class BatchBuilder {
     return table;
   }
 
-  copied(table: TableBuilder, copy: Copy): CopiedRows {
-    return table.copied(copy, () => new CopiedRows(this.arena, this.#nextFile(), copy.shadow.width));
+  copied(table: TableBuilder, copy: Copy, width: number): CopiedRows {
+    return table.copied(copy, width, () => new CopiedRows(this.arena, this.#nextFile(), width));
   }
 
   reject(reject: Reject): void {

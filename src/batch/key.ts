@@ -69,9 +69,14 @@ interface ColumnRange {
   max?: string;
 }
 
+/** A date sorts as its text does only if its year has four digits and is not followed by `(BC)`. */
+function isOutOfOrder(kind: ColumnType['kind'], value: string): boolean {
+  return kind !== 'text' && kind !== 'time' && (value[4] !== '-' || value[11] === '(');
+}
+
 function extendRange(column: ColumnRange, value: string): void {
   const whole = column.kind === 'decimal';
-  if (whole && value.includes('.')) column.usable = false;
+  if (whole ? value.includes('.') : isOutOfOrder(column.kind, value)) column.usable = false;
   if (column.min === undefined || (whole ? isLessInteger(value, column.min) : value < column.min)) column.min = value;
   if (column.max === undefined || (whole ? isLessInteger(column.max, value) : value > column.max)) column.max = value;
 }

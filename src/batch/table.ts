@@ -5,7 +5,8 @@ import { CopiedRows } from './unkeyed.ts';
 
 /** A copy from its start to its publication, which may be many batches later. */
 export interface Copy {
-  readonly shadow: Shadow;
+  /** It gets wider if the table gains a raw column during the copy. */
+  shadow: Shadow;
   /** What earlier batches put in the shadow table. */
   shadowRows: number;
   readonly holes: Set<number>;
@@ -39,10 +40,10 @@ export class TableBuilder {
     return this.#open.fold as F;
   }
 
-  copied(copy: Copy, create: () => CopiedRows): CopiedRows {
+  copied(copy: Copy, width: number, create: () => CopiedRows): CopiedRows {
     const parts = this.#copies.get(copy) ?? [];
     const last = parts.at(-1)?.fold;
-    if (last instanceof CopiedRows) return last;
+    if (last instanceof CopiedRows && last.width === width) return last;
     const fold = create();
     this.#copies.set(copy, [...parts, { kind: 'part', fold, segment: null }]);
     return fold;
@@ -86,7 +87,11 @@ export class TableBuilder {
     });
     for (const [copy, parts] of this.#copies) {
       for (const segment of segmentsIn(parts)) {
-        actions.push({ kind: 'shadow', shadow: copy.shadow, first: copy.shadowRows === 0, segment });
+        const first = copy.shadowRows === 0;
+        const { width } = copy.shadow;
+        if (segment.width > width) copy.shadow = { ...copy.shadow, width: segment.width };
+        const formerWidth = !first && segment.width > width ? width : undefined;
+        actions.push({ kind: 'shadow', shadow: copy.shadow, first, segment, formerWidth });
         copy.shadowRows += segment.rows;
         for (const ordinal of segment.holes) copy.holes.add(ordinal);
       }

@@ -27,11 +27,13 @@ const blank = (): StagedRecord => ({
  */
 export class CopiedRows {
   empty = true;
+  readonly width: number;
   readonly #arena: Arena;
   readonly #writer: SegmentWriter;
   readonly #record = blank();
 
   constructor(arena: Arena, to: SegmentFile, width: number) {
+    this.width = width;
     this.#arena = arena;
     this.#writer = new SegmentWriter(to, { form: 'append', key: [], origins: 0, width }, []);
   }

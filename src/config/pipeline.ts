@@ -48,10 +48,10 @@ const KEYS = {
     default: 'false',
     description: 'Drops from the target a table that the source drops.',
   }),
-  onBadValue: key('firn.onBadValue', choice('record', 'stop'), {
-    default: 'record',
+  onBadValue: key('firn.onBadValue', choice('keep', 'record', 'stop'), {
+    default: 'keep',
     description:
-      'What to do with a value that its column cannot hold: `record` it in the rejects table and go on, or `stop`.',
+      'What to do with a value that its column cannot hold: `keep` it, in a wider column or in `<column>_FIRN_RAW`; `record` it in the rejects table and store NULL or a rounded value; or `stop`.',
   }),
   onBadRecord: key('firn.onBadRecord', choice('stop', 'record'), {
     default: 'stop',

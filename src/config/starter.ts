@@ -18,8 +18,8 @@ const TAIL = `\
 # The tables to replicate. By default, all.
 #firn.source.tables=shop.*
 
-# A value that the target's column cannot hold: record it in the rejects table, or stop.
-#firn.onBadValue=record
+# A value that the target's column cannot hold: keep it exactly, record it in the rejects table, or stop.
+#firn.onBadValue=keep
 
 # A change to a table's definition: evolve the target, or stop.
 #firn.schema=evolve

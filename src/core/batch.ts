@@ -73,8 +73,14 @@ export type Action =
   | { readonly kind: 'truncate'; readonly time: Micros }
   | { readonly kind: 'fill'; readonly ordinal: number; readonly value: string }
   | Rekey
-  /** Adds copied rows to a shadow table. `first` makes the table anew. */
-  | { readonly kind: 'shadow'; readonly shadow: Shadow; readonly first: boolean; readonly segment: Segment }
+  /** Adds copied rows to a shadow table. `first` makes the table anew. `formerWidth`: it needs more columns than that. */
+  | {
+      readonly kind: 'shadow';
+      readonly shadow: Shadow;
+      readonly first: boolean;
+      readonly segment: Segment;
+      readonly formerWidth?: number;
+    }
   | Publish;
 
 /** Checks that the rows already there suit a new key. */
@@ -131,6 +137,17 @@ export type DdlStep =
       readonly to: ColumnType;
       /** The column holds only NULLs. */
       readonly empty: boolean;
+    }
+  /** Rewrites a text column, whose values are of the type `via`, in their canonical spelling. */
+  | { readonly kind: 'respellColumn'; readonly table: TableName; readonly column: string; readonly via: ColumnType }
+  /** Copies into `raw` each number of `column` that the smaller `scale` is about to round. */
+  | {
+      readonly kind: 'fillRawColumn';
+      readonly table: TableName;
+      readonly column: string;
+      readonly type: ColumnType;
+      readonly raw: string;
+      readonly scale: number;
     }
   | { readonly kind: 'renameColumn'; readonly table: TableName; readonly from: string; readonly to: string }
   | { readonly kind: 'dropColumn'; readonly table: TableName; readonly column: string }

@@ -17,11 +17,13 @@ export interface Transaction {
   readonly csn?: string;
 }
 
-/** A value that the source could not deliver. Its cell is NULL, and the bad-value policy applies. */
+/** A value that the source could not deliver. Its cell is NULL or the nearest value, and the bad-value policy applies. */
 export interface InvalidValue {
   readonly column: number;
   readonly reason: string;
   readonly original: string;
+  /** `original` determines the source's value, so a raw column can keep it. */
+  readonly exact?: true;
 }
 
 /**
@@ -45,6 +47,8 @@ export interface Change {
   readonly offset: number | null;
   /** The values of `after` that the source could not deliver. */
   readonly invalidValues?: readonly InvalidValue[];
+  /** Those of `before`. Without them, a row that is known by such a value would not be found. */
+  readonly invalidBefore?: readonly InvalidValue[];
   /** GoldenGate's user tokens. */
   readonly tokens?: ReadonlyMap<string, string>;
   /** On `truncate`: the source dropped the table and has another of its name, so IGNORETRUNCATES does not apply. */

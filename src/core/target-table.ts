@@ -45,6 +45,14 @@ export interface ExistingTable {
   readonly primaryKey: readonly string[];
 }
 
+/** The dates and times that a column holds. Years count 1 BC as 0. */
+export interface Calendar {
+  readonly firstYear: number;
+  readonly lastYear: number;
+  /** It holds `infinity`, `-infinity` and the time `24:00:00`. */
+  readonly hasEnds: boolean;
+}
+
 /** How one kind of target names and types things. */
 export interface TargetRules {
   readonly defaultSchema: string;
@@ -59,6 +67,8 @@ export interface TargetRules {
   /** Whether the target refuses a column of this name, even quoted. */
   refusesColumn(name: string): boolean;
   typeFor(type: ValueType): ColumnType;
+  /** Absent: every column holds the years 1 to 9999, and nothing else. */
+  calendarOf?(type: ColumnType): Calendar;
 }
 
 /**
@@ -66,7 +76,7 @@ export interface TargetRules {
  * also its position in staged rows.
  */
 export interface MappedColumn extends TargetColumn {
-  /** The source column that fills it. Absent on the columns that a table mode adds. */
+  /** The source column that fills it. Absent on raw columns, and on the columns that a table mode adds. */
   readonly source?: { readonly name: string; readonly id?: string; readonly type: ValueType };
   /** firn chose its type, and may widen it. */
   readonly owned: boolean;
@@ -76,6 +86,23 @@ export interface MappedColumn extends TargetColumn {
   readonly late?: boolean;
   /** Set once the source has dropped the column. `retired`: the target keeps it. `dropped`: the target drops it too. */
   readonly state?: 'retired' | 'dropped';
+  /**
+   * Set on a raw column: the ordinal of the column that it belongs to. It holds the source's text of each value which
+   * that column cannot hold, and is otherwise NULL. It is part of every key that its column is part of.
+   */
+  readonly rawOf?: number;
+  /** firn has made its scale smaller, to make room before the point. Rows staged before that may have more digits. */
+  readonly rescaled?: true;
+  readonly former?: FormerType;
+}
+
+/** The type that a column had when its stored values got their spelling. New values get the same canonical spelling. */
+interface FormerType {
+  readonly type: ColumnType;
+  /** Rows are known by values in the raw column, so what `type` could not hold goes on being kept there. */
+  readonly keepsRaw: boolean;
+  /** Someone made the column text by hand, and firn has not yet brought the stored values to the canonical spelling. */
+  readonly needsRespelling?: true;
 }
 
 /** A source table whose rows go to a target table. */
@@ -106,7 +133,7 @@ export interface TargetTable {
   readonly extras: readonly TargetColumn[];
   /** The source's columns are all known, from its own definition or from an insert. */
   readonly complete: boolean;
-  /** The ordinals of the columns last used as the key. */
+  /** The ordinals of the columns last used as the key, followed by those of their raw columns. */
   readonly key: readonly number[];
   /** The rows that are this shard's. It leaves all others alone. */
   readonly range?: KeyRange;
@@ -121,6 +148,37 @@ export const OWN_SCHEMA = '_FIRN';
 export const DELETED_COLUMN = '_FIRN_DELETED';
 export const VALID_FROM_COLUMN = '_FIRN_VALID_FROM';
 export const VALID_TO_COLUMN = '_FIRN_VALID_TO';
+
+export const RAW_SUFFIX = '_FIRN_RAW';
+
+type Columns = Pick<TargetTable, 'mappedColumns'>;
+
+/** The ordinal of a column's raw column, if it has one. */
+export function rawOrdinalOf({ mappedColumns }: Columns, ordinal: number): number | undefined {
+  const found = mappedColumns.findIndex(({ rawOf, state }) => rawOf === ordinal && state !== 'dropped');
+  return found < 0 ? undefined : found;
+}
+
+/** The source column that fills a column, or a raw column's column. */
+export function sourceOf({ mappedColumns }: Columns, ordinal: number): MappedColumn['source'] {
+  return mappedColumns[mappedColumns[ordinal]?.rawOf ?? ordinal]?.source;
+}
+
+export function withoutRaw({ mappedColumns }: Columns, ordinals: readonly number[]): number[] {
+  return ordinals.filter((ordinal) => mappedColumns[ordinal]?.rawOf === undefined);
+}
+
+/** Some columns, followed by their raw columns. */
+export function withRaw(table: Columns, ordinals: readonly number[]): number[] {
+  const own = withoutRaw(table, ordinals);
+  return [...own, ...own.flatMap((ordinal) => rawOrdinalOf(table, ordinal) ?? [])];
+}
+
+/** Whether rows are found by this column: it is in the key, or the table has none. */
+export function identifiesRows({ key, logKey, mode }: TargetTable, ordinal: number): boolean {
+  const identity = mode === 'append' && key.length === 0 ? logKey : key;
+  return identity !== undefined && (identity.length === 0 || identity.includes(ordinal));
+}
 
 export function displayName(table: TableName): string {
   return [table.database, table.schema, table.name].filter((part) => part !== undefined).join('.');

@@ -14,10 +14,11 @@ import {
   type TableEvent,
 } from '../core/event.ts';
 import { qualifiedName, type Table } from '../core/table.ts';
-import { displayName } from '../core/target-table.ts';
+import { displayName, rawOrdinalOf } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
 import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
 import { digest } from '../schema/names.ts';
+import { ColumnOutgrown } from '../schema/room.ts';
 import type { PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import { checkExistingRows, type StartPoint } from './start.ts';
@@ -130,16 +131,30 @@ export class Aggregator {
     this.#apply(event, binding);
   }
 
-  #apply(event: TableBoundEvent, binding: Binding): void {
+  /** A value that its column cannot hold may change the table's definition, and then the event is tried again. */
+  #apply(event: TableBoundEvent, bound: Binding): void {
+    let binding = bound;
+    for (;;) {
+      try {
+        this.#applyOnce(event, binding);
+        break;
+      } catch (error) {
+        if (!(error instanceof ColumnOutgrown)) throw error;
+        binding = this.#catalog.makeRoom(binding, error);
+      }
+    }
+    if ('file' in event) {
+      this.changes++;
+      this.#place ??= placeOf(event);
+    }
+  }
+
+  #applyOnce(event: TableBoundEvent, binding: Binding): void {
     const folder = this.#folderOf(binding);
     const { id, mode } = binding.targetTable;
     const versions = this.#versions;
     if (mode === 'history' && event.kind !== 'fill' && event.kind !== 'copy') versions.enter(event.transaction);
     this.moment.version = mode === 'history' ? versions.version : this.changes;
-    if ('file' in event) {
-      this.changes++;
-      this.#place ??= placeOf(event);
-    }
     const erases = mode === 'merge' || mode === 'append';
 
     switch (event.kind) {
@@ -182,9 +197,9 @@ export class Aggregator {
       this.#copying = { binding, copy };
     }
     const table = this.batch.table(binding.targetTable.id);
-    table.counts.copied++;
     const cells = binding.after(row, '');
-    this.batch.copied(table, this.#copying.copy).insert(cells);
+    table.counts.copied++;
+    this.batch.copied(table, this.#copying.copy, binding.targetTable.mappedColumns.length).insert(cells);
   }
 
   #startOrPublishCopy(event: TableEvent, binding: Binding): void {
@@ -216,7 +231,7 @@ export class Aggregator {
 
   #fill({ column, value }: Fill, binding: Binding): void {
     const ordinal = binding.ordinalOf[column] as number;
-    const { text, reason } = binding.coerce(column, value);
+    const { text, reason, raw } = binding.coerce(column, value);
     const { id, name, mappedColumns, sources } = binding.targetTable;
     if (sources.length > 1) {
       const fields = {
@@ -240,6 +255,9 @@ export class Aggregator {
       });
     }
     if (text !== null) this.batch.table(id).act({ kind: 'fill', ordinal, value: text }, false);
+    const rawOrdinal = rawOrdinalOf(binding.targetTable, ordinal);
+    if (raw !== undefined && rawOrdinal !== undefined)
+      this.batch.table(id).act({ kind: 'fill', ordinal: rawOrdinal, value: raw }, false);
   }
 
   #badValue(reject: Reject): void {

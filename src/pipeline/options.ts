@@ -37,7 +37,7 @@ export interface PipelineOptions extends SchemaPolicy {
   readonly retries: number;
   readonly retryInterval: number;
 
-  readonly onBadValue: 'record' | 'stop';
+  readonly onBadValue: 'keep' | 'record' | 'stop';
   readonly onBadRecord: 'record' | 'stop';
   /** `acceptOnce` lets through the changes of the first transaction that has any. */
   readonly onSchemaChange: 'evolve' | 'stop' | 'acceptOnce';

@@ -5,7 +5,7 @@ import { AppendFold, MultisetFold } from '../batch/unkeyed.ts';
 import { FirnError } from '../core/error.ts';
 import { type Change, placeOf } from '../core/event.ts';
 import type { Cells } from '../core/image.ts';
-import { displayName } from '../core/target-table.ts';
+import { displayName, withRaw } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
 import type { PipelineOptions } from './options.ts';
 
@@ -19,6 +19,8 @@ export class TableFolder {
   readonly binding: Binding;
   readonly #context: TableFolderContext;
   readonly #rules: KeyedRules;
+  /** The ordinals of the columns that this source table fills. */
+  readonly #columns: readonly number[];
   /** Folders with the same signature can share a fold. */
   readonly #signature: string;
 
@@ -28,6 +30,7 @@ export class TableFolder {
     const choice = table.target;
     this.binding = binding;
     this.#context = context;
+    this.#columns = withRaw(targetTable, binding.ordinalOf);
     this.#rules = {
       key,
       onMissingRow: choice?.onMissingRow ?? (stopsOnMissingRow ? 'stop' : 'reject'),
@@ -37,7 +40,7 @@ export class TableFolder {
     };
     const identity = key.length
       ? key.map((ordinal) => targetTable.mappedColumns[ordinal]?.type.kind)
-      : binding.ordinalOf.toSorted();
+      : this.#columns.toSorted();
     this.#signature = JSON.stringify([this.#rules, targetTable.mode, identity]);
   }
 
@@ -63,14 +66,14 @@ export class TableFolder {
     } else if (binding.targetTable.mode === 'append' && row && !old) {
       table.fold('append', () => new AppendFold(batch.arena)).insert(row);
     } else {
-      const fold = table.fold(this.#signature, () => new MultisetFold(batch.arena, binding.ordinalOf));
+      const fold = table.fold(this.#signature, () => new MultisetFold(batch.arena, this.#columns));
       if (old) fold.add(old, -1);
       if (row) fold.add(row, 1);
     }
   }
 
   #refuse(why: 'noRow' | 'collision', change: Change, row: Cells, batch: BatchBuilder, table: TableBuilder): void {
-    const { targetTable, key, ordinalOf } = this.binding;
+    const { targetTable, key } = this.binding;
     const json = (ordinals: readonly number[]) =>
       JSON.stringify(
         Object.fromEntries(ordinals.map((ordinal) => [targetTable.mappedColumns[ordinal]?.name, row.cell(ordinal)])),
@@ -94,7 +97,7 @@ export class TableFolder {
       key: json(key),
       column: null,
       reason: 'a partial update found no row',
-      original: json(ordinalOf),
+      original: json(this.#columns),
       place,
     });
   }

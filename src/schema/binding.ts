@@ -1,19 +1,20 @@
 import type { Reject } from '../core/batch.ts';
 import { FirnError } from '../core/error.ts';
-import { type Change, placeOf } from '../core/event.ts';
-import { type Cell, Cells, type Image, ImageWriter, MISSING, VALUE } from '../core/image.ts';
+import { type Change, type InvalidValue, placeOf } from '../core/event.ts';
+import { type Cell, Cells, type Image, ImageWriter, imageOf, MISSING } from '../core/image.ts';
 import { qualifiedName, type Table } from '../core/table.ts';
 import {
   type ColumnType,
   DELETED_COLUMN,
   displayName,
   type MappedColumn,
-  type TargetRules,
   type TargetTable,
   VALID_FROM_COLUMN,
+  withoutRaw,
 } from '../core/target-table.ts';
-import { bad, type Coerced, type Coercer } from './coerce/coercer.ts';
-import { coversTarget, growingCoercer, type TableMapping } from './table-mapping.ts';
+import type { Coerced } from './coerce/coercer.ts';
+import { RowCoercer } from './row-coercer.ts';
+import { type CoercerOptions, coversTarget, type TableMapping } from './table-mapping.ts';
 
 export interface BindingHooks {
   onBadValue(reject: Reject): void;
@@ -21,8 +22,7 @@ export interface BindingHooks {
   onOutgrown(ordinal: number, type: ColumnType): void;
 }
 
-interface BindingOptions extends BindingHooks {
-  readonly rules: TargetRules;
+interface BindingOptions extends BindingHooks, CoercerOptions {
   /** A setting promises that every update carries the whole row. */
   readonly mustBeWhole: boolean;
   readonly buffers: RowBuffers;
@@ -30,6 +30,7 @@ interface BindingOptions extends BindingHooks {
 
 /** Working memory that the bindings of one catalog share, so that converting a row allocates next to nothing. */
 export class RowBuffers {
+  /** A throw may leave a row half written, so each row begins with `discard`. */
   readonly writer = new ImageWriter();
   /** The image being converted. */
   readonly given = new Cells();
@@ -45,6 +46,8 @@ const EMPTY = Buffer.alloc(0);
  * with only values that the columns can hold. In this file `column` indexes the source's columns, and `ordinal` the
  * target's.
  *
+ * `after`, `before` and `coerce` throw `ColumnOutgrown`, before they report anything, if the table must change first.
+ *
  * The `Cells` that it returns are reused by every binding of the catalog. Those from `before` are valid until the next
  * call of `before`, and those from `after` until the next call of either.
  */
@@ -58,11 +61,12 @@ export class Binding implements TableMapping {
 
   readonly #hooks: BindingHooks;
   readonly #buffers: RowBuffers;
-  readonly #maxRowBytes: number;
+  readonly #keepsValues: boolean;
   readonly #mustBeWhole: boolean;
-  readonly #coercers: Coercer[];
-  /** For each ordinal, the index of its source column, or -1. */
+  readonly #coercer: RowCoercer;
+  /** For each ordinal, the index of its source column, or -1. A raw column has that of its column. */
   readonly #columnOf: number[];
+  readonly #isRaw: boolean[];
   readonly #keyColumns: number[];
   /** The source's columns are exactly the target's, so an image needs no rearranging. */
   readonly #isInTargetOrder: boolean;
@@ -70,59 +74,46 @@ export class Binding implements TableMapping {
   readonly #coversTarget: boolean;
   /** This version of the source table has every column of the key. */
   readonly #hasKey: boolean;
-  /** For each source column of the current row, what to store in place of its value, if anything. */
-  readonly #replacements: (Coerced | undefined)[];
-  /** Whether `#replacements` holds anything. */
-  #hasReplacements = false;
 
   constructor(mapping: TableMapping, options: BindingOptions) {
     const { table, targetTable, ordinalOf, key } = mapping;
-    const { rules, mustBeWhole } = options;
+    const { mustBeWhole } = options;
     this.table = table;
     this.targetTable = targetTable;
     this.ordinalOf = ordinalOf;
     this.key = key;
     this.#hooks = options;
     this.#buffers = options.buffers;
-    this.#maxRowBytes = rules.maxRowBytes;
+    this.#keepsValues = options.keepsValues;
     this.#mustBeWhole = mustBeWhole;
-    this.#columnOf = targetTable.mappedColumns.map(() => -1);
-    for (const [column, ordinal] of ordinalOf.entries()) this.#columnOf[ordinal] = column;
-    this.#keyColumns = key.map((ordinal) => this.#columnOf[ordinal] as number);
+    this.#columnOf = targetTable.mappedColumns.map(({ rawOf }, ordinal) => ordinalOf.lastIndexOf(rawOf ?? ordinal));
+    this.#isRaw = targetTable.mappedColumns.map(({ rawOf }) => rawOf !== undefined);
+    this.#keyColumns = withoutRaw(targetTable, key).map((ordinal) => this.#columnOf[ordinal] as number);
     this.#hasKey = !this.#keyColumns.includes(-1);
     this.#isInTargetOrder =
       ordinalOf.every((ordinal, column) => ordinal === column) &&
       targetTable.mappedColumns.every((mappedColumn) => mappedColumn.source);
-    this.#replacements = table.columns.map(() => undefined);
     this.#coversTarget = coversTarget(mapping, mustBeWhole);
-    this.#coercers = table.columns.map((column, index) =>
-      growingCoercer(mapping, column, ordinalOf[index] as number, options),
-    );
+    this.#coercer = new RowCoercer(mapping, options);
   }
 
   /** The row after an insert or update. `validFrom` is the start of its version, in `history` mode. */
   after(change: Change, validFrom: string): Cells {
     const { given } = this.#buffers;
-    let image = change.after ?? EMPTY;
-    given.load(image);
-    if (change.kind === 'update' && change.before && given.filled < this.#coercers.length)
-      image = this.#completeFromBefore(change.before);
-    const hasAll = this.#coerceCells(image);
+    const coercer = this.#coercer;
+    let { invalidValues } = change;
+    given.load(change.after ?? EMPTY);
+    if (change.kind === 'update' && change.before && given.filled < this.ordinalOf.length)
+      invalidValues = this.#completeFromBefore(change, change.before);
+    const hasAll = coercer.row(given, invalidValues) && this.#hasKey;
     this.whole = hasAll && this.#coversTarget;
     if (change.kind === 'update' && this.#mustBeWhole && !this.whole) {
       const fix = 'Have the source log whole rows, or remove gg.compressed.update=false and deleteInsert=true.';
       throw this.#partialImage(change, 'but a setting promises whole rows', fix);
     }
     if (!hasAll) this.#requireKey(change, given);
-    if (change.invalidValues) {
-      for (const invalidValue of change.invalidValues)
-        this.#rejectValue(change, invalidValue.column, invalidValue.reason, invalidValue.original);
-    }
-    const changed = this.#hasReplacements;
-    for (let column = 0; changed && column < this.#replacements.length; column++) {
-      const coerced = this.#replacements[column];
-      if (coerced?.reason) this.#rejectValue(change, column, coerced.reason, given.cell(column) ?? '');
-    }
+    const changed = coercer.hasReplacements;
+    if (changed || invalidValues) this.#rejectValues(change);
     return changed || !this.#isInTargetOrder ? given.load(this.#writeRow(validFrom, 'false')) : given;
   }
 
@@ -131,11 +122,12 @@ export class Binding implements TableMapping {
     const { given, other, oldRow, writer } = this.#buffers;
     given.load(change.before ?? EMPTY);
     if (this.key.length === 0) {
-      if (!(this.#coerceCells(given.image) && this.#coversTarget))
+      if (!(this.#coercer.row(given, change.invalidBefore) && this.#coversTarget))
         throw this.#partialImage(change, 'and the table has no key');
       return oldRow.load(this.#writeRow(validFrom, 'true'));
     }
     other.load(change.after ?? EMPTY);
+    writer.discard();
     for (let ordinal = 0; ordinal < this.#columnOf.length; ordinal++) {
       const column = this.#columnOf[ordinal] as number;
       if (!this.key.includes(ordinal)) {
@@ -143,97 +135,61 @@ export class Binding implements TableMapping {
         continue;
       }
       const from = column >= 0 && given.tag(column) === MISSING ? other : given;
-      const tag = column < 0 ? MISSING : from.tag(column);
-      const coerced =
-        tag === VALUE ? this.#coercers[column]?.(from.image, from.start(column), from.end(column)) : undefined;
-      if (tag === MISSING || coerced?.reason) {
-        writer.discard();
-        throw this.#badKey(change, ordinal, coerced?.reason);
-      }
-      if (coerced) writer.cell(coerced.text);
-      else writer.copy(from, column);
+      if (column < 0 || from.tag(column) === MISSING) throw this.#badKey(change, ordinal, undefined);
+      const coerced = this.#coercer.cell(from, column, from === given ? change.invalidBefore : change.invalidValues);
+      if (coerced?.reason) throw this.#badKey(change, ordinal, coerced.reason);
+      this.#writeCell(ordinal, from, column, coerced);
     }
     return oldRow.load(writer.finish());
   }
 
   /** One value as its column will hold it. */
   coerce(column: number, value: string): Coerced {
-    const bytes = Buffer.from(value);
-    return this.#coercers[column]?.(bytes, 0, bytes.length) ?? { text: value };
+    const cells = new Cells().load(imageOf([...Array<Cell>(column).fill(null), value]));
+    return this.#coercer.cell(cells, column) ?? { text: value };
   }
 
   /**
    * An update may omit its unchanged key columns, or in a table with no key any unchanged column. This takes them from
-   * the image before.
+   * the image before into `given`, and returns the invalid values of the row so completed.
    */
-  #completeFromBefore(before: Image): Image {
+  #completeFromBefore({ invalidValues, invalidBefore }: Change, before: Image): readonly InvalidValue[] | undefined {
     const { given, other, writer } = this.#buffers;
-    const lacks = (column: number) => column >= 0 && given.tag(column) === MISSING;
     const keyless = this.key.length === 0;
-    if (!keyless && !this.#keyColumns.some(lacks)) return given.image;
+    const isTaken = (column: number) =>
+      column >= 0 && given.tag(column) === MISSING && (keyless || this.#keyColumns.includes(column));
+    if (!keyless && !this.#keyColumns.some(isTaken)) return invalidValues;
+    const inherited = invalidBefore?.filter(({ column }) => isTaken(column));
     other.load(before);
-    for (let column = 0; column < this.#coercers.length; column++) {
-      writer.copy(lacks(column) && (keyless || this.#keyColumns.includes(column)) ? other : given, column);
-    }
-    return given.load(writer.finish()).image;
-  }
-
-  /** Fills `#replacements` for the cells in `given`, and tells whether none is missing. */
-  #coerceCells(image: Image): boolean {
-    const { given } = this.#buffers;
-    const coercers = this.#coercers;
-    const replacements = this.#replacements;
-    let hasAll = this.#hasKey;
-    if (this.#hasReplacements) replacements.fill(undefined);
-    this.#hasReplacements = false;
-    for (let column = 0; column < coercers.length; column++) {
-      const tag = given.tag(column);
-      if (tag === MISSING) hasAll = false;
-      if (tag !== VALUE) continue;
-      const coerced = (coercers[column] as Coercer)(image, given.start(column), given.end(column));
-      if (coerced === undefined) continue;
-      replacements[column] = coerced;
-      this.#hasReplacements = true;
-    }
-    if (image.length > this.#maxRowBytes / 2) this.#dropLargestValues();
-    return hasAll;
-  }
-
-  /** Replaces the largest values by NULL, as bad values, until the row fits in a staged record. */
-  #dropLargestValues(): void {
-    const { given } = this.#buffers;
-    const size = (column: number) => {
-      const coerced = this.#replacements[column];
-      if (coerced) return Buffer.byteLength(coerced.text ?? '');
-      return given.tag(column) === VALUE ? given.end(column) - given.start(column) : 0;
-    };
-    const sizes = this.#coercers.map((_, column) => size(column));
-    while (sizes.reduce((sum, bytes) => sum + bytes, 0) > this.#maxRowBytes) {
-      const largest = sizes.indexOf(Math.max(...sizes));
-      this.#replacements[largest] = bad(
-        `its row is longer than the ${this.#maxRowBytes} bytes that a staged record holds`,
-      );
-      this.#hasReplacements = true;
-      sizes[largest] = 0;
-    }
+    writer.discard();
+    for (let column = 0; column < this.ordinalOf.length; column++) writer.copy(isTaken(column) ? other : given, column);
+    given.load(writer.finish());
+    return inherited ? [...(invalidValues ?? []), ...inherited] : invalidValues;
   }
 
   #writeRow(validFrom: string, deleted: string): Image {
     const { given, writer } = this.#buffers;
+    writer.discard();
     for (let ordinal = 0; ordinal < this.#columnOf.length; ordinal++) {
       const column = this.#columnOf[ordinal] as number;
-      const coerced = column < 0 ? undefined : this.#replacements[column];
       if (column < 0) writer.cell(this.#unmappedValue(ordinal, validFrom, deleted));
-      else if (coerced) writer.cell(coerced.text);
-      else writer.copy(given, column);
+      else this.#writeCell(ordinal, given, column, this.#coercer.replacements[column]);
     }
     return writer.finish();
+  }
+
+  /** A raw cell is missing exactly when its column's is, so that an update keeps or replaces the two together. */
+  #writeCell(ordinal: number, from: Cells, column: number, coerced: Coerced | undefined): void {
+    const { writer } = this.#buffers;
+    if (this.#isRaw[ordinal]) writer.cell(from.tag(column) === MISSING ? undefined : (coerced?.raw ?? null));
+    else if (coerced) writer.cell(coerced.text);
+    else writer.copy(from, column);
   }
 
   /** The value of a target column that this source table does not have. */
   #unmappedValue(ordinal: number, validFrom: string, deleted: string): Cell {
     const { source, name } = this.targetTable.mappedColumns[ordinal] as MappedColumn;
-    if (source) return undefined;
+    if (source || this.#isRaw[ordinal]) return undefined;
     if (name === DELETED_COLUMN) return deleted;
     return name === VALID_FROM_COLUMN ? validFrom : null;
   }
@@ -251,9 +207,9 @@ export class Binding implements TableMapping {
     if (this.key.includes(ordinal)) throw this.#badKey(change, ordinal, reason);
     const { mappedColumns, name } = this.targetTable;
     const { given } = this.#buffers;
-    const key = this.key.map((keyOrdinal, index) => [
-      mappedColumns[keyOrdinal]?.name,
-      given.cell(this.#keyColumns[index] as number),
+    const key = this.#keyColumns.map((keyColumn, index) => [
+      mappedColumns[this.key[index] as number]?.name,
+      given.cell(keyColumn),
     ]);
     this.#hooks.onBadValue({
       kind: 'value',
@@ -264,6 +220,25 @@ export class Binding implements TableMapping {
       original,
       place: placeOf(change),
     });
+  }
+
+  /** Reports the invalid and bad values of the row in `given` that were not kept. */
+  #rejectValues(change: Change): void {
+    for (const invalid of change.invalidValues ?? [])
+      if (!this.#coercer.keeps(invalid)) this.#rejectValue(change, invalid.column, invalid.reason, invalid.original);
+    for (const [column, coerced] of this.#coercer.replacements.entries()) {
+      if (!coerced?.reason) continue;
+      if (this.#keepsValues) throw this.#tooLarge(change, column, coerced.reason);
+      this.#rejectValue(change, column, coerced.reason, this.#buffers.given.cell(column) ?? '');
+    }
+  }
+
+  #tooLarge(change: Change, column: number, reason: string): FirnError {
+    const { name, mappedColumns } = this.targetTable;
+    const message = `a value of ${displayName(name)}.${mappedColumns[this.ordinalOf[column] as number]?.name} is too large to keep: ${reason}`;
+    const fix =
+      'Exclude the column, or set firn.onBadValue=record to store NULL and keep the value in the rejects table.';
+    return new FirnError('BAD_VALUE', message, { place: placeOf(change), fix });
   }
 
   #badKey(change: Change, ordinal: number, reason: string | undefined): FirnError {

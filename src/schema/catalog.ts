@@ -3,10 +3,19 @@ import { FirnError } from '../core/error.ts';
 import type { State } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import { qualifiedName, type Table, type TableMode } from '../core/table.ts';
-import { type ColumnType, displayName, type MappedColumn, type TargetTable } from '../core/target-table.ts';
+import {
+  type ColumnType,
+  displayName,
+  type MappedColumn,
+  type TargetTable,
+  withoutRaw,
+  withRaw,
+} from '../core/target-table.ts';
 import { Binding, type BindingHooks, RowBuffers } from './binding.ts';
 import { type ColumnPlan, planColumns } from './columns.ts';
 import { type Placed, Placement, type TargetReader } from './placement.ts';
+import { planRespelling } from './retyped.ts';
+import { type ColumnOutgrown, makeRoom } from './room.ts';
 import { SchemaPlan } from './schema-plan.ts';
 import { requireSplittable } from './split.ts';
 
@@ -16,6 +25,8 @@ export interface SchemaPolicy {
   readonly dropsTables: boolean;
   /** A setting promises that every update carries the whole row. */
   readonly wholeImages: boolean;
+  /** Absent: as `record`. */
+  readonly onBadValue?: 'keep' | 'record' | 'stop';
 }
 
 export interface CatalogHooks extends Pick<BindingHooks, 'onBadValue'> {
@@ -56,7 +67,7 @@ export class Catalog {
     const targetTable = this.targetTables.get(binding.targetTable.id);
     if (targetTable === binding.targetTable) return binding;
     if (binding.ordinalOf.some((ordinal) => targetTable.mappedColumns[ordinal]?.state === 'dropped')) return undefined;
-    return this.#cacheBinding(table, targetTable, binding.ordinalOf, binding.key);
+    return this.#cacheBinding(table, targetTable, binding.ordinalOf, withRaw(targetTable, binding.key));
   }
 
   /**
@@ -81,14 +92,17 @@ export class Catalog {
     const dropsColumns = this.#policy.dropsColumns && !range;
     const plan = planColumns({ ...placed.targetTable, mode, range }, table, this.#target.rules, dropsColumns);
     // DDL says nothing of the key, so it stays.
-    const key = table.ddl ? placed.targetTable.key : keyOf(table, plan.targetTable, plan.ordinalOf);
+    const key = withRaw(
+      plan.targetTable,
+      table.ddl ? placed.targetTable.key : keyOf(table, plan.targetTable, plan.ordinalOf),
+    );
     if (key.length === 0 && !table.ddl && (mode === 'softDelete' || mode === 'history')) {
       throw new FirnError('MODE_UNFIT', `${qualifiedName(table)} has no key, which mode ${mode} needs`);
     }
-    const planned = { ...plan.targetTable, key };
+    const planned = { ...planRespelling(plan.targetTable, replacing), key };
     requireSplittable(table, placed, planned);
 
-    const changes = describeChanges(placed, plan, key);
+    const changes = describeChanges(placed, plan, withoutRaw(planned, key));
     if (placed.displaces) this.#hooks.onChange(name, ['another source table has taken its name']);
     else if (changes.length > 0 && !isNew) this.#hooks.onChange(name, changes);
     if (plan.doubts.length > 0) this.#hooks.onDoubt?.(name, plan.doubts);
@@ -99,8 +113,15 @@ export class Catalog {
     const logKey = table.ddl
       ? placed.targetTable.logKey
       : table.target?.logKey?.map((column) => plan.ordinalOf[column] as number);
-    const targetTable = this.targetTables.plan({ ...planned, logKey, complete });
+    const targetTable = this.targetTables.plan({ ...planned, logKey: logKey && withRaw(planned, logKey), complete });
     return this.#cacheBinding(table, targetTable, plan.ordinalOf, key);
+  }
+
+  /** Plans the wider column or the raw column that a value needs, and returns the binding that has it. */
+  makeRoom({ table, targetTable: { id }, ordinalOf, key }: Binding, outgrown: ColumnOutgrown): Binding {
+    const { planned, change } = makeRoom(this.targetTables.get(id), outgrown, this.#target.rules);
+    if (!this.targetTables.isNew(id)) this.#hooks.onChange(displayName(planned.name), [change]);
+    return this.#cacheBinding(table, this.targetTables.plan(planned), ordinalOf, withRaw(planned, key));
   }
 
   /** Whether the table existed before firn, and has rows. It is true only the first time that it is asked. */
@@ -134,7 +155,8 @@ export class Catalog {
   #requestKeyChecks(stored: TargetTable, planned: TargetTable, fillsKey: boolean): void {
     const isLateAddition = (ordinal: number) => planned.mappedColumns[ordinal]?.late && !stored.key.includes(ordinal);
     const filled = fillsKey ? [] : planned.key.filter(isLateAddition);
-    const unique = planned.mode === 'softDelete' && isRekeyed(stored, planned.key) ? planned.key : [];
+    const unique =
+      planned.mode === 'softDelete' && isRekeyed(stored, withoutRaw(planned, planned.key)) ? planned.key : [];
     if (filled.length + unique.length > 0) this.#hooks.onRekey?.(stored.id, { filled, unique });
   }
 
@@ -144,6 +166,7 @@ export class Catalog {
       {
         rules: this.#target.rules,
         mustBeWhole: this.#policy.wholeImages,
+        keepsValues: this.#policy.onBadValue === 'keep',
         buffers: this.#buffers,
         onBadValue: this.#hooks.onBadValue,
         onOutgrown: (ordinal, type) => this.#retype(targetTable.id, ordinal, type),
@@ -166,8 +189,9 @@ function requireModeChangeAllowed({ name, mode }: TargetTable, wanted: TableMode
   throw new FirnError('MODE_UNFIT', `${displayName(name)} was filled in mode ${mode}, and cannot change to ${wanted}`);
 }
 
+/** `key` is without raw columns. */
 function isRekeyed(stored: TargetTable, key: readonly number[]): boolean {
-  return stored.mappedColumns.length > 0 && String(key) !== String(stored.key);
+  return stored.mappedColumns.length > 0 && String(key) !== String(withoutRaw(stored, stored.key));
 }
 
 /** What changes in the target table, in words for the user. */

@@ -15,6 +15,8 @@ import {
 } from '../core/target-table.ts';
 import { keepsValues, matchColumns } from './column-match.ts';
 import { columnName, identity, substitute } from './names.ts';
+import { adoptRawColumns, alignRawColumns } from './raw-columns.ts';
+import { isExactNumber, retypedByFirn } from './retyped.ts';
 import { sameType, widen } from './widen.ts';
 
 const MODE_COLUMNS: Record<TableMode, readonly [string, ValueType][]> = {
@@ -89,7 +91,8 @@ class ColumnPlanner {
       return ordinal === undefined ? this.#addColumn(column) : this.#updateColumn(ordinal, column);
     });
     this.#addModeColumns();
-    const targetTable = { ...this.#targetTable, mappedColumns: this.#mappedColumns, extras: this.#extras };
+    const planned = { ...this.#targetTable, mappedColumns: this.#mappedColumns, extras: this.#extras };
+    const targetTable = adoptRawColumns(alignRawColumns(this.#targetTable, planned, this.#rules), this.#rules);
     return { targetTable, ordinalOf, changes: this.#changes, warnings: this.#warnings, doubts: this.#doubts };
   }
 
@@ -185,7 +188,7 @@ class ColumnPlanner {
 
   /** Brings a target column in line with its source column, widening its type if need be. Returns its ordinal. */
   #updateColumn(ordinal: number, column: Column): number {
-    const { name, type: current, source, state, owned } = this.#at(ordinal);
+    const { name, type: current, source, state, owned, rescaled } = this.#at(ordinal);
     const previous = source?.type ?? column.type;
     if (state && column.id === undefined) {
       this.#warnings.push(`column ${name} is back at the source; rows from before it went keep their old values`);
@@ -196,17 +199,24 @@ class ColumnPlanner {
     }
     const wanted = this.#rules.typeFor(column.type);
     const hadType = previous.kind !== 'unknown';
-    const isRedeclared =
-      hadType && !column.inferred && this.#tracksIds && JSON.stringify(previous) !== JSON.stringify(column.type);
+    const hasNewType = JSON.stringify(previous) !== JSON.stringify(column.type);
+    const isRedeclared = hadType && !column.inferred && this.#tracksIds && hasNewType;
     let type = current;
     if (owned && !hadType) type = wanted;
-    else if (owned || isRedeclared) type = widen(current, wanted, this.#rules);
+    else if ((owned && (hasNewType || !rescaled)) || isRedeclared) type = widen(current, wanted, this.#rules);
 
     if (!sameType(type, current)) {
       this.#requireSafeRetype(ordinal, column, type);
       if (hadType) this.#changes.push(`column ${name} widens from ${current.sql} to ${type.sql}`);
     } else if (isRedeclared && !this.#targetTable.mixed) {
       this.#changes.push(`column ${name} has a new type at the source, and stays ${type.sql}`);
+    }
+    if (isExactNumber(previous) && isExactNumber(column.type)) {
+      const table = { ...this.#targetTable, mappedColumns: this.#mappedColumns };
+      if (!sameType(type, current)) this.#update(ordinal, retypedByFirn(table, ordinal, type));
+    } else if (previous.kind !== column.type.kind) {
+      // The source now spells its values in a way of its own.
+      this.#update(ordinal, { former: undefined, rescaled: undefined });
     }
     this.#update(ordinal, { type, source: sourceOf(column), state: undefined });
     return ordinal;

@@ -1,5 +1,12 @@
 import type { DdlStep } from '../core/batch.ts';
-import type { MappedColumn, TableName, TargetColumn, TargetRules, TargetTable } from '../core/target-table.ts';
+import {
+  type MappedColumn,
+  rawOrdinalOf,
+  type TableName,
+  type TargetColumn,
+  type TargetRules,
+  type TargetTable,
+} from '../core/target-table.ts';
 import { identity } from './names.ts';
 import { sameType } from './widen.ts';
 
@@ -31,7 +38,7 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   if (!from) return [{ kind: 'createTable', table, columns: to.mappedColumns.map(definitionOf) }];
 
   const kept = from.mappedColumns.flatMap((was, ordinal) =>
-    was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[ordinal] as MappedColumn }],
+    was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[ordinal] as MappedColumn, ordinal }],
   );
   const fresh = to.mappedColumns.slice(from.mappedColumns.length);
   const isAdopted = ({ owned, name, adoptedAs = name }: MappedColumn) =>
@@ -43,15 +50,24 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   const steps = orderRenames(moves, rules).map(
     ([old, name]): DdlStep => ({ kind: 'renameColumn', table, from: old, to: name }),
   );
-  for (const { was, now } of kept) {
+  // A smaller scale needs its raw column, which may be among those that are added below.
+  const rescaling: DdlStep[] = [];
+  for (const { was, now, ordinal } of kept) {
+    const column = now.name;
+    if (was.former?.needsRespelling && now.former && !now.former.needsRespelling)
+      steps.push({ kind: 'respellColumn', table, column, via: now.former.type });
     if (sameType(was.type, now.type)) continue;
     const empty = was.source?.type.kind === 'unknown';
-    steps.push({ kind: 'retypeColumn', table, column: now.name, from: was.type, to: now.type, empty });
+    const retype: DdlStep = { kind: 'retypeColumn', table, column, from: was.type, to: now.type, empty };
+    const raw = to.mappedColumns[rawOrdinalOf(to, ordinal) ?? -1]?.name;
+    if (raw && was.type.kind === 'decimal' && now.type.kind === 'decimal' && now.type.scale < was.type.scale)
+      rescaling.push({ kind: 'fillRawColumn', table, column, type: was.type, raw, scale: now.type.scale }, retype);
+    else steps.push(retype);
   }
   for (const mappedColumn of fresh) {
     if (!isAdopted(mappedColumn)) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
   }
-  return steps;
+  return [...steps, ...rescaling];
 }
 
 /**

@@ -12,6 +12,7 @@ import {
   type TargetTable,
 } from '../core/target-table.ts';
 import { digest, schemaName, substitute, targetName } from './names.ts';
+import { formerAfterManualChange } from './retyped.ts';
 import type { SchemaPlan } from './schema-plan.ts';
 import { sameType } from './widen.ts';
 
@@ -274,6 +275,7 @@ function withManualChanges(stored: TargetTable, existing: ExistingTable): Target
       masked: column.masked,
       owned,
       state,
+      former: formerAfterManualChange(stored, ordinal, column.type),
     };
   });
   return { ...stored, mappedColumns, extras: [...columns.values()], primaryKey: existing.primaryKey };

@@ -2,6 +2,7 @@ import type { Column, Table } from '../core/table.ts';
 import type { ColumnType, MappedColumn, TargetRules, TargetTable } from '../core/target-table.ts';
 import type { Coercer } from './coerce/coercer.ts';
 import { coercerFor } from './coerce/column.ts';
+import { plainNumber } from './coerce/number.ts';
 
 /** Which target column each column of one version of a source table goes to. */
 export interface TableMapping {
@@ -26,15 +27,49 @@ export function coversTarget({ table, targetTable, ordinalOf }: TableMapping, mu
   return areColumnsKnown && (!lacksColumn || sources.length > 1);
 }
 
-/** A column's coercer. A text column that firn made grows to the largest text type when a value needs it. */
-export function growingCoercer(
+export interface CoercerOptions {
+  readonly rules: TargetRules;
+  /** `firn.onBadValue` is `keep`. */
+  readonly keepsValues: boolean;
+  onOutgrown(ordinal: number, type: ColumnType): void;
+}
+
+/** The coercer from a source column to the target column `ordinal`. */
+export function columnCoercer(
+  mapping: TableMapping,
+  column: Column,
+  ordinal: number,
+  options: CoercerOptions,
+): Coercer {
+  const mapped = mapping.targetTable.mappedColumns[ordinal] as MappedColumn;
+  const coercer = growingCoercer(mapping, column, ordinal, options);
+  if (!mapped.former) return coercer;
+  const formerCoercer = coercerFor(column, mapped.former.type, true, options.rules.calendarOf?.(mapped.former.type));
+  const { keepsRaw, type: formerType } = mapped.former;
+
+  // A column whose type has changed spells each value as its stored rows do.
+  return (bytes, start, end) => {
+    const asFormer = formerCoercer(bytes, start, end);
+    // firn widened the column at the first number that was too large, so no such number is stored raw.
+    if (keepsRaw && asFormer?.reason && !(mapped.owned && asFormer.isTooLarge)) return asFormer;
+    if (mapped.type.kind !== 'text') return coercer(bytes, start, end);
+    if (!asFormer?.reason) return asFormer;
+    if (formerType.kind !== 'decimal') return coercer(bytes, start, end);
+    const text = bytes.toString('latin1', start, end);
+    const number = plainNumber(text) ?? /^(NaN|-?Infinity)$/.exec(text)?.[0];
+    return number === undefined ? asFormer : { text: number };
+  };
+}
+
+/** A text column that firn made grows to the largest text type when a value needs it. */
+function growingCoercer(
   { targetTable, key }: TableMapping,
   column: Column,
   ordinal: number,
-  { rules, onOutgrown }: { rules: TargetRules; onOutgrown(ordinal: number, type: ColumnType): void },
+  { rules, keepsValues, onOutgrown }: CoercerOptions,
 ): Coercer {
   const { type, owned } = targetTable.mappedColumns[ordinal] as MappedColumn;
-  const coercer = coercerFor(column, type, key.includes(ordinal));
+  const coercer = coercerFor(column, type, key.includes(ordinal), keepsValues ? rules.calendarOf?.(type) : undefined);
   const lob = rules.typeFor({ kind: 'text', lob: true });
   if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
   const lobCoercer = coercerFor(column, lob, false);

@@ -5,6 +5,7 @@ import { asFirnError } from '../core/error.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../core/target-table.ts';
 import { type Dialect, type Engine, quote } from './engine.ts';
 import { perform, type Script } from './script.ts';
+import { hasMoreDigits } from './types.ts';
 
 /** A checkpoint store that can commit state entries with no batch. */
 export interface StateWriter {
@@ -100,6 +101,16 @@ function usualStatements(dialect: Dialect, step: DdlStep, table: ExistingTable |
             step,
             table?.columns.map((column) => column.name),
           );
+    case 'respellColumn': {
+      const column = quote(step.column);
+      const text = dialect.canonicalText(dialect.cast(column, step.via), step.via);
+      return [`UPDATE ${name} SET ${column} = ${text} WHERE ${column} <> ${text}`, ...dialect.endImplicitTransaction];
+    }
+    case 'fillRawColumn': {
+      const [raw, text] = [quote(step.raw), dialect.canonicalText(quote(step.column), step.type)];
+      const update = `UPDATE ${name} SET ${raw} = ${text} WHERE ${raw} IS NULL AND ${hasMoreDigits(text, step.scale)}`;
+      return [update, ...dialect.endImplicitTransaction];
+    }
     case 'renameColumn':
       return table && !find(step.from)
         ? []

@@ -17,6 +17,8 @@ export interface Dialect {
   literal(text: string): string;
   /** Converts an expression of canonical text to the type. */
   cast(text: string, type: ColumnType): string;
+  /** A number, date or time in its canonical text: no zeros end its fraction, and a zoned time is in UTC. */
+  canonicalText(value: string, type: ColumnType): string;
   /** Text as a JSON string. */
   toJson(text: string): string;
   /** Microseconds since 1970. */

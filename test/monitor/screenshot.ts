@@ -27,6 +27,7 @@ const properties = `firn.source=postgres
 firn.source.url=${url}
 firn.source.tables=public.*
 firn.postgres.schemaInterval=2s
+firn.onBadValue=record
 firn.http.port=0
 gg.handler.snowflake.fileRollInterval=2s`;
 await using daemon = new Daemon(folder.write('shop.properties', properties));

@@ -79,6 +79,7 @@ describe('PostgreSQL', () => {
       await using pipeline = await Pipeline.on(server());
       await using standin = kind === 'Snowflake' ? await startStandin() : undefined;
       if (standin) pipeline.writeTo(standin);
+      pipeline.set({ 'firn.onBadValue': 'record' });
       const alter = (statement: string) => (standin ? standin.query(statement) : tamper(pipeline.config, statement));
       await alter('CREATE SCHEMA IF NOT EXISTS public');
       await alter('CREATE TABLE public.t (id INT, n DECIMAL(3,0))');
@@ -119,7 +120,10 @@ describe('a trail', () => {
     });
   function trail(folder: Folder, lines: string[]) {
     folder.write('trail/a.json', `${lines.join('\n')}\n`);
-    const config = folder.write('firn.properties', 'firn.source=trail\nfirn.source.path=trail\n');
+    const config = folder.write(
+      'firn.properties',
+      'firn.source=trail\nfirn.source.path=trail\nfirn.onBadValue=record\n',
+    );
     const ids = async (table: string) =>
       (await rowsOf(config, `SELECT ID FROM S.${table} ORDER BY ID`)).map(({ ID }) => ID);
     return { config, ids, run: (...args: string[]) => firn([...args, '-c', config]) };

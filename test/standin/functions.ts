@@ -82,6 +82,13 @@ export async function defineFunctions(connection: DuckDBConnection, current: () 
   define('sf_format', VARCHAR, (value, format) => {
     const temporal = asTimestamp(value);
     if (temporal) return formatTimestamp(temporal, String(format), zone());
+    if (value instanceof DuckDBDateValue || value instanceof DuckDBTimeNSValue) {
+      const nanos = value instanceof DuckDBDateValue ? BigInt(value.days) * DAY : value.nanos;
+      return formatTimestamp({ nanos, kind: 'TIMESTAMP_NTZ', offset: 0 }, String(format), zone());
+    }
+    const fraction = /^FM0\.(0+)eeeee$/.exec(String(format))?.[1];
+    if (fraction && typeof value === 'number')
+      return value.toExponential(fraction.length).replace(/\d+$/, (exponent) => exponent.padStart(3, '0'));
     if (/^(HEX|TM9?)$/i.test(String(format))) return text(value);
     throw unsupported(`the format '${format}'`);
   });

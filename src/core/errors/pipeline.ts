@@ -96,8 +96,9 @@ export const PIPELINE_ERRORS = {
   },
   BAD_VALUE: {
     exit: 3,
-    cause: 'A value does not fit its target column, and firn.onBadValue is stop.',
-    fix: "Change the target column's type, or set firn.onBadValue=record.",
+    cause:
+      'A value does not fit its target column, and firn.onBadValue is stop. Or it is too large even for a raw column.',
+    fix: "Change the target column's type, or set firn.onBadValue to keep or record.",
   },
   BAD_KEY: {
     exit: 3,

@@ -1,4 +1,4 @@
-import type { TargetTable } from '../../core/target-table.ts';
+import { sourceOf, type TargetTable } from '../../core/target-table.ts';
 import { coercerFor } from '../../schema/coerce/column.ts';
 import { quote } from '../../sql/engine.ts';
 import { equals, TableSql } from '../../sql/plan/table-sql.ts';
@@ -32,7 +32,10 @@ export async function rewriting(
 
   const constant = (name: string, text: string | null, isCoerced: boolean): string => {
     const column = columns.find((each) => each.name === name);
-    const source = targetTable.mappedColumns.find((mappedColumn) => mappedColumn.name === name)?.source;
+    const source = sourceOf(
+      targetTable,
+      targetTable.mappedColumns.findIndex((mappedColumn) => mappedColumn.name === name),
+    );
     if (!column || !source) throw new CannotReplay(`the target has no column ${name}`);
     if (text === null) return 'NULL';
     if (isCoerced) return table.constant(text, column);

@@ -5,6 +5,12 @@
 export interface Coerced {
   readonly text: string | null;
   readonly reason?: string;
+  /** Of a bad value that is kept in a raw column: what its own column gets, if not `text`. */
+  readonly nearest?: string;
+  /** What the raw column gets. A coercer sets it only where that is not the value's own text. */
+  readonly raw?: string;
+  /** It has more digits before the point than its column. */
+  readonly isTooLarge?: boolean;
 }
 
 /**

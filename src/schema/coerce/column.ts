@@ -1,16 +1,21 @@
 import { isUtf8 } from 'node:buffer';
 import { Lens } from '../../core/bytes.ts';
 import type { Column } from '../../core/table.ts';
-import type { ColumnType } from '../../core/target-table.ts';
+import type { Calendar, ColumnType } from '../../core/target-table.ts';
 import { bad, type Coercer } from './coercer.ts';
 import { jsonCoercer } from './json.ts';
 import { decimalCoercer, floatCoercer } from './number.ts';
-import { dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
+import { COMMON_CALENDAR, dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
 
 /**
  * The coercer from a source column to a target column's type. With `canonical`, equal values come out as equal bytes.
  */
-export function coercerFor(column: Column, type: ColumnType, canonical: boolean): Coercer {
+export function coercerFor(
+  column: Column,
+  type: ColumnType,
+  canonical: boolean,
+  calendar: Calendar = COMMON_CALENDAR,
+): Coercer {
   const from = column.type.kind;
   switch (type.kind) {
     case 'boolean':
@@ -24,16 +29,16 @@ export function coercerFor(column: Column, type: ColumnType, canonical: boolean)
     case 'binary':
       return binaryCoercer(type, from === 'binary' ? 'hex' : column.inferred ? 'base64' : 'utf8');
     case 'date':
-      return dateCoercer(type);
+      return dateCoercer(type, calendar);
     case 'time':
-      return timeCoercer(type, canonical);
+      return timeCoercer(type, canonical, calendar);
     case 'timestamp':
     case 'timestamptz':
-      return timestampCoercer(type, canonical);
+      return timestampCoercer(type, canonical, calendar);
     case 'json':
     case 'array':
     case 'object':
-      return jsonCoercer(type, from !== 'json' && from !== 'array');
+      return jsonCoercer(type, from !== 'json' && from !== 'array', canonical);
     case 'other':
       return textCoercer({ ...type, kind: 'text', maxBytes: Number.POSITIVE_INFINITY });
   }
@@ -61,11 +66,14 @@ function textCoercer(type: Extract<ColumnType, { kind: 'text' }>): Coercer {
     const length = end - start;
     if (length > type.maxBytes) return bad(`longer than the ${type.maxBytes} bytes that ${type.sql} holds`);
     const isPlain = length < SHORT_TEXT && lens.isAscii(bytes, start, end);
-    if (!isPlain && !isUtf8(bytes.subarray(start, end))) return bad('not UTF-8');
+    if (!isPlain && !isUtf8(bytes.subarray(start, end)))
+      return { ...bad('not UTF-8'), raw: bytes.toString('hex', start, end) };
     if (length <= maxCharacters) return undefined;
     let characters = 0;
     for (let at = start; at < end; at++) if (((bytes[at] as number) & 0xc0) !== 0x80) characters++;
-    return characters > maxCharacters ? bad(`longer than ${type.sql}`) : undefined;
+    if (characters <= maxCharacters) return undefined;
+    const nearest = [...bytes.toString('utf8', start, end)].slice(0, maxCharacters).join('');
+    return { ...bad(`longer than ${type.sql}`), nearest };
   };
 }
 

@@ -6,6 +6,8 @@ type Decimal = Extract<ColumnType, { kind: 'decimal' }>;
 const MINUS = 0x2d;
 const POINT = 0x2e;
 const ZERO = 0x30;
+/** PostgreSQL writes numbers of up to this many digits in full. */
+const MAX_PLAIN_EXPONENT = 131_072;
 const NUMBER = /^([+-]?)(\d*)(?:\.(\d*))?(?:[eE]([+-]?\d{1,9}))?$/;
 const SPECIAL = /^(?:nan|([+-]?)inf(?:inity)?)$/i;
 
@@ -34,6 +36,31 @@ export function sameNumber(a: string, b: string): boolean {
   return x !== null && y !== null && x.negative === y.negative && x.digits === y.digits && x.exponent === y.exponent;
 }
 
+/** How many digits a finite number needs before and after the point. */
+export function digitsOf(text: string): { whole: number; fraction: number } | undefined {
+  const value = parse(text.trim());
+  if (!value) return undefined;
+  return { whole: Math.max(value.digits.length + value.exponent, 0), fraction: Math.max(-value.exponent, 0) };
+}
+
+/** The one spelling of a finite number: no zeros end its fraction, and it has an exponent only if it is vast. */
+export function plainNumber(text: string): string | undefined {
+  const value = parse(text.trim());
+  if (!value) return undefined;
+  const { digits, exponent } = value;
+  const sign = value.negative ? '-' : '';
+  if (Math.abs(exponent) > MAX_PLAIN_EXPONENT) return `${sign}${digits}e${exponent}`;
+  if (exponent >= 0) return sign + (digits || '0') + '0'.repeat(exponent);
+  const padded = digits.padStart(1 - exponent, '0');
+  return `${sign}${padded.slice(0, exponent)}.${padded.slice(exponent)}`;
+}
+
+/** The least or the greatest number of a type. */
+function extremeOf({ range, precision, scale }: Decimal, negative: boolean): string {
+  if (range) return range[negative ? 0 : 1];
+  return `${negative ? '-' : ''}${'9'.repeat(precision - scale) || '0'}${scale > 0 ? '.' : ''}${'9'.repeat(scale)}`;
+}
+
 /** With `canonical`, equal numbers come out as equal bytes, as keys must. */
 export function decimalCoercer(type: Decimal, canonical: boolean): Coercer {
   const safeDigits = type.range ? type.precision - 1 : type.precision - type.scale;
@@ -55,17 +82,22 @@ export function decimalCoercer(type: Decimal, canonical: boolean): Coercer {
 
 function coerceDecimal(text: string, type: Decimal): Coerced {
   const value = parse(text === 'true' ? '1' : text === 'false' ? '0' : text);
-  if (!value) return bad(`not a number that ${type.sql} can hold`);
-  const tooLarge = bad(`too large for ${type.sql}`);
-  if (value.digits !== '' && value.digits.length + value.exponent > type.precision - type.scale) return tooLarge;
+  if (!value) {
+    const signOfInfinity = SPECIAL.exec(text)?.[1];
+    const nearest = signOfInfinity === undefined ? undefined : extremeOf(type, signOfInfinity === '-');
+    return { ...bad(`not a number that ${type.sql} can hold`), nearest };
+  }
+  const tooLarge = () => ({ ...bad(`too large for ${type.sql}`), nearest: extremeOf(type, value.negative) });
+  if (value.digits !== '' && value.digits.length + value.exponent > type.precision - type.scale)
+    return { ...tooLarge(), isTooLarge: true };
 
   const kept = value.digits.length + value.exponent + type.scale;
   const lost = kept < value.digits.length;
   let units = BigInt(value.digits.slice(0, Math.max(kept, 0)).padEnd(kept, '0') || '0');
   if (lost && (value.digits[kept] ?? '0') >= '5') units++;
-  if (units >= 10n ** BigInt(type.precision)) return tooLarge;
+  if (units >= 10n ** BigInt(type.precision)) return tooLarge();
   const signed = value.negative ? -units : units;
-  if (type.range && (signed < BigInt(type.range[0]) || signed > BigInt(type.range[1]))) return tooLarge;
+  if (type.range && (signed < BigInt(type.range[0]) || signed > BigInt(type.range[1]))) return tooLarge();
 
   const digits = String(units).padStart(type.scale + 1, '0');
   const fraction = digits.slice(digits.length - type.scale).replace(/0+$/, '');
@@ -79,6 +111,7 @@ export function floatCoercer(
   approximate: boolean,
   canonical: boolean,
 ): Coercer {
+  const greatest = type.single ? 3.402823e38 : Number.MAX_VALUE;
   const safeLength = type.single ? 6 : approximate ? 30 : 15;
   return (bytes, start, end) => {
     if (!canonical && end - start <= safeLength) {
@@ -94,7 +127,8 @@ export function floatCoercer(
     const exact = parse(text);
     if (!exact) return bad(`not a number that ${type.sql} can hold`);
     const held = type.single ? Math.fround(Number(text)) : Number(text);
-    if (!Number.isFinite(held)) return bad(`too large for ${type.sql}`);
+    if (!Number.isFinite(held))
+      return { ...bad(`too large for ${type.sql}`), nearest: String(Math.sign(held) * greatest) };
     const coerced = { text: Object.is(held, -0) && !canonical ? '-0' : String(held) };
     if (approximate && !type.single) return coerced;
     const same = sameNumber(text, held.toPrecision(Math.min(Math.max(exact.digits.length, 1), 100)));

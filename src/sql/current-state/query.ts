@@ -1,4 +1,4 @@
-import type { MappedColumn, TargetTable } from '../../core/target-table.ts';
+import { type MappedColumn, sourceOf, type TargetTable } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../engine.ts';
 import type { LogColumns } from '../log-columns.ts';
 import { list } from '../plan/table-sql.ts';
@@ -80,7 +80,7 @@ export function currentQuery(log: ChangeLog, dialect: Dialect, idioms: Idioms, r
     from = `"log" QUALIFY ${newest(list(key.map(alias)), seq)} AND "op" <> 'd'`;
   } else {
     const sets = (ordinal: number) => {
-      const { source } = at(ordinal);
+      const source = sourceOf(targetTable, ordinal);
       const byId = source?.id !== undefined && targetTable.sources.length <= 1;
       const text = dialect.literal((byId ? source.id : source?.name) ?? '');
       return `"whole" OR ${idioms.lists('"partial"', byId ? 'ids' : 'present', text)}`;

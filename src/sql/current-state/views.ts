@@ -4,7 +4,7 @@ import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { ViewSteps } from '../../core/steps.ts';
 import type { Target } from '../../core/target.ts';
-import { displayName, type TableName, type TargetTable } from '../../core/target-table.ts';
+import { displayName, type TableName, type TargetTable, withoutRaw } from '../../core/target-table.ts';
 import { digest, identity, substitute } from '../../schema/names.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { logColumnsOf } from '../log-columns.ts';
@@ -163,9 +163,10 @@ export class CurrentStateViews implements ViewSteps {
   }
 
   #warnOfNewKeys(before: readonly TargetTable[], now: readonly TargetTable[]): void {
-    const keys = new Map(before.map(({ id, logKey }) => [id, logKey]));
+    const keyOf = (targetTable: TargetTable) => targetTable.logKey && withoutRaw(targetTable, targetTable.logKey);
+    const keys = new Map(before.map((targetTable) => [targetTable.id, keyOf(targetTable)]));
     for (const targetTable of now) {
-      if (!keys.get(targetTable.id) || String(keys.get(targetTable.id)) === String(targetTable.logKey)) continue;
+      if (!keys.get(targetTable.id) || String(keys.get(targetTable.id)) === String(keyOf(targetTable))) continue;
       const message = 'the key has changed, so the current state is right only from the next copy or truncate on';
       this.#warn(targetTable, 'Run firn resync on the table, unless it is being copied already.', message);
     }

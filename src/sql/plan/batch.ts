@@ -49,9 +49,13 @@ export class BatchPlan {
         made.add(context.scratch);
       }
       for (const action of work.actions) {
-        if (action.kind !== 'shadow' || !action.first) continue;
-        const columns = shadowFields(action.shadow).map((field) => `${quote(field)} ${text}`);
-        yield `CREATE OR REPLACE TABLE ${context.shadow(action.shadow.id)} (${list(columns)})${dialect.tableOptions}`;
+        if (action.kind !== 'shadow') continue;
+        const { shadow, first, formerWidth = shadow.width } = action;
+        const name = context.shadow(shadow.id);
+        const columns = shadowFields(shadow).map((field) => `${quote(field)} ${text}`);
+        if (first) yield `CREATE OR REPLACE TABLE ${name} (${list(columns)})${dialect.tableOptions}`;
+        for (const column of columns.slice(columns.length - (shadow.width - formerWidth)))
+          yield `ALTER TABLE ${name} ADD COLUMN IF NOT EXISTS ${column}`;
       }
     }
   }

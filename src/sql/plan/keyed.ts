@@ -1,6 +1,6 @@
 import type { Segment } from '../../core/batch.ts';
 import { FirnError, PartialBatchError } from '../../core/error.ts';
-import { DELETED_COLUMN, displayName, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
+import { DELETED_COLUMN, displayName, sourceOf, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
 import { all, list, type StagedRows, type TableSql } from './table-sql.ts';
@@ -106,7 +106,7 @@ function mergeVersions(table: TableSql, segment: Segment, rows: StagedRows): str
 function* rejectOrphans(context: PlanContext, segment: Segment, rows: StagedRows): Script {
   const { table } = context;
   const fromSource = table.columns.filter(
-    ({ ordinal }) => ordinal < rows.width && table.targetTable.mappedColumns[ordinal]?.source,
+    ({ ordinal }) => ordinal < rows.width && sourceOf(table.targetTable, ordinal),
   );
   const ordinals = [...new Set([...rows.key, ...fromSource.map(({ ordinal }) => ordinal)])];
   const join = table.join(rows, originField, segment.originBounds, [], IS_UPDATE);

@@ -1,7 +1,13 @@
 import type { Publish } from '../../core/batch.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Micros } from '../../core/event.ts';
-import { DELETED_COLUMN, displayName, VALID_FROM_COLUMN, VALID_TO_COLUMN } from '../../core/target-table.ts';
+import {
+  DELETED_COLUMN,
+  displayName,
+  VALID_FROM_COLUMN,
+  VALID_TO_COLUMN,
+  withoutRaw,
+} from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
 import { all, list, type SqlColumn, type StagedRows, type TableSql, where } from './table-sql.ts';
@@ -70,7 +76,8 @@ function joinKeptColumns(
   kept: readonly SqlColumn[],
 ): Script {
   const values = table.columns.map((column) => table.value(column, rows, kept.includes(column)));
-  const join = table.join({ ...rows, key, nullKeys: false }, (ordinal) => `c${ordinal}`, [], kept, 'TRUE', true);
+  const nullKeys = withoutRaw(table.targetTable, key).length < key.length;
+  const join = table.join({ ...rows, key, nullKeys }, (ordinal) => `c${ordinal}`, [], kept, 'TRUE', true);
   return insertExactly(
     table,
     count,
@@ -105,7 +112,7 @@ function* assertUniqueKey(table: TableSql, key: readonly number[]): Script {
 /** Takes away the rows that copied rows are about to replace. */
 function makeRoom(table: TableSql, rows: StagedRows, time: Micros): string {
   const key = rows.key.map((ordinal) => table.at(ordinal));
-  const keys = `(SELECT DISTINCT ${list(key.map((column) => `${table.staged(column)} AS ${column.alias}`))} FROM ${rows.relation} AS s) AS s`;
+  const keys = `(SELECT DISTINCT ${list(key.map((column) => `${table.stagedOrNull(column, rows)} AS ${column.alias}`))} FROM ${rows.relation} AS s) AS s`;
   if (table.targetTable.mode !== 'history')
     return `DELETE FROM ${table.name} AS t USING ${keys} WHERE ${all(table.matches(rows))}`;
   const to = table.own(VALID_TO_COLUMN);

@@ -8,6 +8,7 @@ import {
   VALID_TO_COLUMN,
 } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../engine.ts';
+import { hasMoreDigits, withoutTrailingZeros } from '../types.ts';
 
 /** A column that statements write. In subqueries it goes by `alias`, which no user's name can collide with. */
 export interface SqlColumn {
@@ -89,19 +90,47 @@ export class TableSql {
 
   /** A field of the staged row, in its column's type. */
   staged(column: SqlColumn, field = `c${column.ordinal}`): string {
-    return this.dialect.cast(`s."${field}"`, column.column.type);
+    const { type } = column.column;
+    const former = this.targetTable.mappedColumns[column.ordinal]?.former?.type;
+    // Rows that were staged before a number column became text may have zeros that its other rows have lost.
+    if (type.kind === 'text' && former?.kind === 'decimal' && former.scale > 0)
+      return withoutTrailingZeros(`s."${field}"`);
+    return this.dialect.cast(`s."${field}"`, type);
+  }
+
+  /** Like `staged`, but NULL in rows that were staged before the column was added, as a raw column may be. */
+  stagedOrNull(column: SqlColumn, rows: StagedRows, field?: string): string {
+    return column.ordinal < rows.width ? this.staged(column, field) : `CAST(NULL AS ${column.column.type.sql})`;
   }
 
   /** A column's new value: the staged one, or where that is missing its origin's (`o`), or else its default. */
   value(column: SqlColumn, rows: StagedRows, hasOrigin: boolean): string {
+    const value = this.#stagedOrKept(column, rows, hasOrigin);
+    const digits = this.#digitsRoundedAway(column, rows);
+    return digits ? `COALESCE(${value}, ${digits})` : value;
+  }
+
+  /** For a raw column: the number, if the row was staged before its column got the smaller scale that now rounds it. */
+  #digitsRoundedAway({ ordinal }: SqlColumn, rows: StagedRows): string | undefined {
+    const { mappedColumns } = this.targetTable;
+    const rawOf = mappedColumns[ordinal]?.rawOf ?? rows.width;
+    const { rescaled, type } = mappedColumns[rawOf] ?? {};
+    if (!rescaled || type?.kind !== 'decimal' || rawOf >= rows.width) return undefined;
+    const text = `s."c${rawOf}"`;
+    return `CASE WHEN ${hasMoreDigits(text, type.scale)} THEN ${text} END`;
+  }
+
+  #stagedOrKept(column: SqlColumn, rows: StagedRows, hasOrigin: boolean): string {
     const { type, default: expression } = column.column;
     const fallback = `CAST(${expression ?? 'NULL'} AS ${type.sql})`;
     let kept = fallback;
     if (hasOrigin)
       kept = expression ? `CASE WHEN o."found" THEN o.${column.alias} ELSE ${fallback} END` : `o.${column.alias}`;
-    if (column.ordinal >= rows.width) return kept;
-    if (!rows.holes.includes(column.ordinal)) return this.staged(column);
-    return `CASE WHEN ${isMissing(column.ordinal)} THEN ${kept} ELSE ${this.staged(column)} END`;
+    // A raw value is replaced whenever its column's is, even by a row that was staged before there was a raw column.
+    const ordinal = this.targetTable.mappedColumns[column.ordinal]?.rawOf ?? column.ordinal;
+    if (ordinal >= rows.width) return kept;
+    const staged = this.stagedOrNull(column, rows);
+    return rows.holes.includes(ordinal) ? `CASE WHEN ${isMissing(ordinal)} THEN ${kept} ELSE ${staged} END` : staged;
   }
 
   /** The columns that some staged row gives no value for. */
@@ -128,7 +157,7 @@ export class TableSql {
     const names = list(key.map(({ name }) => `t.${name}`));
     const one = distinct ? ` QUALIFY ROW_NUMBER() OVER (PARTITION BY ${names} ORDER BY ${names}) = 1` : '';
     const on = key.map((column, index) =>
-      equals(`o.${column.alias}`, this.staged(column, field(column.ordinal, index)), rows.nullKeys),
+      equals(`o.${column.alias}`, this.stagedOrNull(column, rows, field(column.ordinal, index)), rows.nullKeys),
     );
     return `LEFT JOIN (${select}${where([...this.current, ...this.within(bounds)])}${one}) AS o ON ${all(rows.nullKeys ? [only, ...on] : on)}`;
   }
@@ -165,7 +194,9 @@ export class TableSql {
     conditions: readonly string[] = [],
     overrides: ReadonlyMap<number, string> = new Map(),
   ): string {
-    const columns = this.columns.filter(({ ordinal }) => ordinal < rows.width);
+    const columns = this.columns.filter(
+      (column) => column.ordinal < rows.width || this.#digitsRoundedAway(column, rows),
+    );
     const values = columns.map((column) => overrides.get(column.ordinal) ?? this.value(column, rows, false));
     return `INSERT INTO ${this.name} (${list(columns.map(({ name }) => name))}) SELECT ${list(values)} FROM ${rows.relation} AS s${where(conditions)}`;
   }

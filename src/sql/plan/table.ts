@@ -9,7 +9,7 @@ import { keptThrough, publish, truncate } from './replace.ts';
 import { list, where } from './table-sql.ts';
 
 /** A shadow table holds copied rows as they were staged, so that no DDL on their table concerns it. */
-export const shadowFields = (shadow: Shadow): string[] =>
+export const shadowFields = (shadow: Pick<Shadow, 'width'>): string[] =>
   fieldsOf({ origins: 0, width: shadow.width }).filter((field) => field === 'mask' || /^c\d/.test(field));
 
 export function* applyAction(context: PlanContext, action: Action): Script {
@@ -27,7 +27,7 @@ export function* applyAction(context: PlanContext, action: Action): Script {
     case 'rekey':
       return yield* checkRekey(context, action);
     case 'shadow': {
-      const fields = list(shadowFields(action.shadow).map(quote));
+      const fields = list(shadowFields(action.segment).map(quote));
       yield `INSERT INTO ${context.shadow(action.shadow.id)} (${fields}) SELECT ${fields} FROM ${context.rows(action.segment).relation} AS s`;
       return;
     }

@@ -1,5 +1,5 @@
 import type { ValueType } from '../../core/table.ts';
-import type { ColumnType, TableName } from '../../core/target-table.ts';
+import type { Calendar, ColumnType, TableName } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../../sql/engine.ts';
 import { boundsOf, type NumberBounds } from '../../sql/types.ts';
 
@@ -78,6 +78,20 @@ function convert(column: string, from: ColumnType, to: ColumnType): string {
   return to.kind === 'text' && from.kind === 'decimal' && from.scale > 0 ? `rtrim(rtrim(${cast}, '0'), '.')` : cast;
 }
 
+function canonicalText(value: string, type: ColumnType): string {
+  const text = convert(value, type, parseType('VARCHAR'));
+  return type.kind === 'timestamptz' ? `replace(${text}, '+00', '+00:00')` : text;
+}
+
+/** Whole years only. DuckDB counts days in 32 bits, and microseconds or nanoseconds in 64. */
+function calendarOf(type: ColumnType): Calendar {
+  if (type.kind === 'date') return { firstYear: -200_000, lastYear: 5_881_579, hasEnds: true };
+  const countsNanoseconds = type.kind === 'timestamp' && type.fraction === 9;
+  return countsNanoseconds
+    ? { firstYear: 1678, lastYear: 2261, hasEnds: true }
+    : { firstYear: -200_000, lastYear: 294_246, hasEnds: true };
+}
+
 export function duckdbDialect(number: NumberBounds): Dialect {
   return {
     rules: {
@@ -88,12 +102,14 @@ export function duckdbDialect(number: NumberBounds): Dialect {
       foldName: (name) => name,
       refusesColumn: () => false,
       typeFor: (type) => parseType(spell(type, number)),
+      calendarOf,
     },
     table,
     temporary: quote,
     literal,
     cast: (text, type) =>
       type.kind === 'text' ? text : type.kind === 'binary' ? `unhex(${text})` : `CAST(${text} AS ${type.sql})`,
+    canonicalText,
     toJson: (text) => `CAST(to_json(${text}) AS VARCHAR)`,
     toMicros: (timestamp) => `epoch_us(${timestamp})`,
     tableOptions: '',

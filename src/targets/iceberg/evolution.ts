@@ -197,6 +197,7 @@ async function alterationOf(table: IcebergTable, step: ColumnStep): Promise<Alte
   if (!field || !column) return null;
   if (step.kind === 'dropColumn') return { fields: fields.toSpliced(at, 1) };
   if (step.kind === 'renameColumn') return { fields: fields.with(at, { ...field, name: step.to }) };
+  if (step.kind !== 'retypeColumn') return { fields: [...fields], rewrites: true };
 
   if (column.type.sql === step.to.sql && column.type.kind === step.to.kind) return null;
   const retyped = (id: number) => {

@@ -53,7 +53,8 @@ export function promotes(from: ColumnType, to: ColumnType): boolean {
 export function icebergDialect(duckdb: Dialect): Dialect {
   const typeFor: Dialect['rules']['typeFor'] = (type) =>
     columnTypeOf(fieldTypeOf(duckdb.rules.typeFor(type))) as ColumnType;
-  return { ...duckdb, rules: { ...duckdb.rules, typeFor } };
+  // Other engines would read DuckDB's infinite dates as numbers out of their range.
+  return { ...duckdb, rules: { ...duckdb.rules, typeFor, calendarOf: undefined } };
 }
 
 /** The strictest catalogs take only lower-case letters, digits and inner underscores. What they take stays as it is. */

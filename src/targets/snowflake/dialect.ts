@@ -1,7 +1,7 @@
 import type { ValueType } from '../../core/table.ts';
 import { type ColumnType, OWN_SCHEMA, type TableName, widensInPlace } from '../../core/target-table.ts';
 import { type Dialect, quote, type Retype } from '../../sql/engine.ts';
-import { boundsOf, type NumberBounds } from '../../sql/types.ts';
+import { boundsOf, type NumberBounds, withoutTrailingZeros } from '../../sql/types.ts';
 
 const MB = 1024 * 1024;
 const SHORT_TEXT = 16 * MB;
@@ -11,6 +11,7 @@ const LONG_BINARY = 64 * MB;
 const MAX_ROW_BYTES = 127 * MB;
 /** Quoting does not make these usable as column names. */
 const REFUSED = /^(CURRENT_(DATE|TIME|TIMESTAMP|USER|ROLE)|LOCALTIME|LOCALTIMESTAMP|CONSTRAINT)$/i;
+const ALL_DIGITS = `FM0.${'0'.repeat(16)}eeeee`;
 const RETYPING = '_FIRN_RETYPING';
 
 /** Reads a type as DESCRIBE TABLE spells it. */
@@ -96,7 +97,11 @@ function convert(column: string, from: ColumnType, to: ColumnType): string {
   if (to.kind !== 'text') return `CAST(${column} AS ${to.sql})`;
   if (from.kind === 'binary') return `LOWER(HEX_ENCODE(${column}))`;
   if ('parsed' in from) return `TO_JSON(${column})`;
-  if (from.kind === 'float') return `TO_JSON(TO_VARIANT(${column}))`;
+  if (from.kind === 'float') {
+    // The short form has 16 digits, and some doubles need 17.
+    const short = `TO_JSON(TO_VARIANT(${column}))`;
+    return `CASE WHEN CAST(${short} AS FLOAT) = ${column} THEN ${short} ELSE TO_VARCHAR(${column}, '${ALL_DIGITS}') END`;
+  }
   if (from.kind === 'decimal' && from.scale > 0) return `RTRIM(RTRIM(TO_VARCHAR(${column}), '0'), '.')`;
   const format = {
     date: 'YYYY-MM-DD',
@@ -107,6 +112,13 @@ function convert(column: string, from: ColumnType, to: ColumnType): string {
   return from.kind in format
     ? `TO_VARCHAR(${column}, '${format[from.kind as keyof typeof format]}')`
     : `TO_VARCHAR(${column})`;
+}
+
+function canonicalText(value: string, type: ColumnType): string {
+  const text = parseType('VARCHAR');
+  if (type.kind === 'time' || type.kind === 'timestamp') return withoutTrailingZeros(convert(value, type, text));
+  if (type.kind !== 'timestamptz') return convert(value, type, text);
+  return `(${canonicalText(`CONVERT_TIMEZONE('UTC', ${value})`, { ...type, kind: 'timestamp' })}) || '+00:00'`;
 }
 
 /** Snowflake changes only a length or a precision in place. Any other type goes through a new column. */
@@ -145,6 +157,7 @@ export function snowflakeDialect({ database, schema }: SnowflakeNames, number: N
     temporary: (name) => table({ schema: OWN_SCHEMA, name }),
     literal,
     cast,
+    canonicalText,
     toJson: (text) => `TO_JSON(TO_VARIANT(${text}))`,
     toMicros: (timestamp) => `DATE_PART(EPOCH_MICROSECOND, ${timestamp})`,
     // A schema's default collation could make two keys equal that the source tells apart.

@@ -147,6 +147,7 @@ describe.each([15, 18] as const)('PostgreSQL %i', (version) => {
 
   test('special values are kept, or recorded with their original, alike by both paths', async () => {
     await using pipeline = await Pipeline.on(server());
+    pipeline.set({ 'firn.onBadValue': 'record' });
     await byBothPaths(
       pipeline,
       'id int PRIMARY KEY, f float8, n numeric(20, 2), at timestamptz, day date, t time, j jsonb',

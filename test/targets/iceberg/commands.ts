@@ -31,6 +31,7 @@ export function commandTests(lake: () => Lake): void {
     await using pipeline = await Pipeline.on(server);
     const lines = front.properties().trim().split('\n');
     pipeline.set(Object.fromEntries(lines.map((line) => line.split('='))));
+    pipeline.set({ 'firn.onBadValue': 'record' });
     await pipeline.sql.run(
       'CREATE TABLE orders (id int PRIMARY KEY, total numeric(12,2), note text)',
       'ALTER TABLE orders ALTER note SET STORAGE EXTERNAL',

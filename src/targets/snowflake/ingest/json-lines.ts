@@ -4,6 +4,7 @@ import { fieldsOf, HEADER_FIELDS, type Segment } from '../../../core/batch.ts';
 import { FirnError } from '../../../core/error.ts';
 import { Cells } from '../../../core/image.ts';
 import { type ColumnType, displayName, type TargetTable } from '../../../core/target-table.ts';
+import { digitsOf, plainNumber } from '../../../schema/coerce/number.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { snowflakeError } from '../errors.ts';
 import type { RowChunk } from './client.ts';
@@ -65,9 +66,28 @@ function renumbered(partial: string, number: number): string {
   return content.origin === undefined ? partial : JSON.stringify({ ...content, origin: number - 1 });
 }
 
+interface Field {
+  readonly ordinal: number;
+  readonly label: string;
+  readonly encode: JsonEncoder;
+  readonly hasDefault: boolean;
+  /** Of a raw column: its value in a row that has none staged. The row's `width` cells begin at `values`. */
+  readonly roundedAway?: (cells: Cells, values: number, width: number) => string | undefined;
+}
+
+/** Finds a number that was staged before its column got the smaller scale that now rounds it. */
+function digitsRoundedAway({ mappedColumns }: TargetTable, ordinal: number): Field['roundedAway'] {
+  const { rescaled, type } = mappedColumns[ordinal] ?? {};
+  if (!rescaled || type?.kind !== 'decimal') return undefined;
+  return (cells, values, width) => {
+    const text = ordinal < width ? cells.cell(values + ordinal) : undefined;
+    return text && (digitsOf(text)?.fraction ?? 0) > type.scale ? text : undefined;
+  };
+}
+
 /** Turns one table's segments into lines of JSON that a pipe matches to its columns by name. */
 export class JsonLines {
-  readonly #fields: readonly { ordinal: number; label: string; encode: JsonEncoder; hasDefault: boolean }[];
+  readonly #fields: readonly Field[];
   readonly #constants: string;
 
   /** `constants` are the values of further columns, the same in every row. */
@@ -83,11 +103,19 @@ export class JsonLines {
       throw snowflakeError('DELIVERY_UNFIT', message, { fix: 'Exclude one of them, or rename it with COLMAP.' });
     }
     this.#constants = JSON.stringify(constants).slice(1, -1);
-    this.#fields = written.map(([ordinal, { name, type, default: fallback }]) => {
+    this.#fields = written.map(([ordinal, { name, type, default: fallback, former, rawOf }]) => {
       let encode = encoderFor(type);
+      // Rows that were staged before a number column became text may have zeros that its other rows have lost.
+      if (former?.type.kind === 'decimal') encode = (text) => JSON.stringify(plainNumber(text) ?? text);
       if (ordinal === log?.sequence) encode = (_, number) => `"${number}"`;
       if (ordinal === log?.partial) encode = renumbered;
-      return { ordinal, label: `${JSON.stringify(name)}:`, encode, hasDefault: fallback !== undefined };
+      return {
+        ordinal,
+        label: `${JSON.stringify(name)}:`,
+        encode,
+        hasDefault: fallback !== undefined,
+        roundedAway: rawOf === undefined ? undefined : digitsRoundedAway(targetTable, rawOf),
+      };
     });
   }
 
@@ -125,9 +153,9 @@ export class JsonLines {
   #line(cells: Cells, record: number, values: number, width: number, number: number): string {
     const mask = cells.cell(record + MASK);
     let line = this.#constants;
-    for (const { ordinal, label, encode, hasDefault } of this.#fields) {
-      if (ordinal >= width) break;
-      const text = cells.cell(values + ordinal);
+    for (const { ordinal, label, encode, hasDefault, roundedAway } of this.#fields) {
+      const text = (ordinal < width ? cells.cell(values + ordinal) : undefined) ?? roundedAway?.(cells, values, width);
+      if (text === undefined && ordinal >= width) continue;
       if (typeof text !== 'string' && (!hasDefault || mask?.[ordinal] === '1')) continue;
       line += `${line && ','}${label}${typeof text === 'string' ? encode(text, number) : 'null'}`;
     }

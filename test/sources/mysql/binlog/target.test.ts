@@ -14,6 +14,7 @@ describe.each(KINDS.filter((kind) => IS_LONG_RUN || kind === 'mariadb'))('from %
 
   test('values of every type are the same whether copied or streamed, and so are the rejects', async () => {
     await using pipeline = await Pipeline.on(server());
+    pipeline.set({ 'firn.onBadValue': 'record' });
     const count = IS_LONG_RUN ? 200 : 40;
     const [copied, streamed] = [specimenTable(kind, 'copied', count, 5), specimenTable(kind, 'streamed', count, 5)];
     await pipeline.sync(LAX, copied.create, streamed.create, copied.insert);
