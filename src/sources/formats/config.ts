@@ -1,5 +1,5 @@
 import { key } from '../../config/section.ts';
-import { text } from '../../config/values.ts';
+import { choice, text } from '../../config/values.ts';
 
 /** The keys of every source that carries GoldenGate's or Debezium's JSON records. */
 export const RECORD_KEYS = {
@@ -11,5 +11,15 @@ export const RECORD_KEYS = {
     defaultText: '`__debezium_unavailable_value`',
     description:
       'The text that Debezium sends for a value that it left out, which is its `unavailable.value.placeholder`.',
+  }),
+  schemaless: key('firn.source.schemaless', choice('check', 'plain'), {
+    default: 'check',
+    description:
+      'How Debezium records with no schema write their values. `check` stops at a value that seems to be a decimal in base64. With `plain` you say that every value is to be stored as it is written.',
+  }),
+  snapshots: key('firn.source.snapshots', choice('replace', 'merge'), {
+    default: 'replace',
+    description:
+      "What a Debezium connector's new snapshot of a table does to the rows already there. Use `merge` if its snapshots select only some rows.",
   }),
 };

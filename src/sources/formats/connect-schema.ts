@@ -13,6 +13,7 @@ const Field: z.ZodType<ConnectField> = z.object({
   type: z.string(),
   field: z.string().optional(),
   name: z.string().nullish(),
+  default: z.unknown().optional(),
   parameters: z.record(z.string(), z.union([z.string(), z.number()])).nullish(),
   get fields() {
     return z.array(Field).nullish();
@@ -26,7 +27,7 @@ const Field: z.ZodType<ConnectField> = z.object({
 export interface RowSchema {
   /** The schema's own name, such as `server.inventory.orders.Envelope`. */
   readonly name: string | undefined;
-  readonly columns: readonly (ConnectType & { readonly name: string })[];
+  readonly columns: readonly (ConnectType & { readonly name: string; readonly default?: unknown })[];
 }
 
 /** Every record repeats its schema, so each is parsed once and then known by its bytes. */
@@ -47,7 +48,7 @@ export function rowSchemaOf(json: Partial<ConnectField>): RowSchema | undefined 
   const image = (name: string) => data.fields?.find(({ field }) => field === name)?.fields;
   const columns = (image('after') ?? image('before'))?.map((field) => {
     if (field.field === undefined) throw new RecordFault('The schema has a column with no name');
-    return { name: field.field, ...connectTypeOf(field) };
+    return { name: field.field, default: field.default, ...connectTypeOf(field) };
   });
   return columns && { name: data.name ?? undefined, columns };
 }

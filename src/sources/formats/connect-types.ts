@@ -10,6 +10,8 @@ export interface ConnectField {
   readonly field?: string;
   /** The logical type. */
   readonly name?: string | null;
+  /** The column's default, as its values are written. An object where that spelling is not known. */
+  readonly default?: unknown;
   readonly parameters?: Record<string, string | number> | null;
   readonly fields?: ConnectField[] | null;
   readonly items?: ConnectField | null;

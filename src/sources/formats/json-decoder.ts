@@ -15,6 +15,7 @@ import {
   placeOfRecord,
   type RecordContext,
 } from './record.ts';
+import { SnapshotTracker } from './snapshot-tracker.ts';
 
 /** The `status` of Debezium's transaction records. */
 const MARKERS = new Map<string, DecodedRecord['boundary']>([
@@ -27,12 +28,14 @@ export class JsonDecoder {
   readonly json = new JsonIndex();
   /** The formats met so far. */
   readonly formats = new Set<'GoldenGate JSON' | 'Debezium JSON'>();
+  readonly snapshots: SnapshotTracker;
   readonly #record = new Members(new MemberNames(ENVELOPE_NAMES));
   readonly #schemas = new ConnectSchemas();
   readonly #goldenGate: GoldenGateJson;
   readonly #debezium: DebeziumJson;
 
   constructor(settings: DecoderSettings) {
+    this.snapshots = new SnapshotTracker(settings);
     this.#goldenGate = new GoldenGateJson(settings);
     this.#debezium = new DebeziumJson(settings);
   }
@@ -65,6 +68,12 @@ export class JsonDecoder {
   /** Makes the decoder give its state entries again. Call it after discarding decoded records. */
   resendStateEntries(): void {
     this.#goldenGate.resendStateEntries();
+    this.snapshots.resendStateEntries();
+  }
+
+  /** Makes a bad record of the one that was decoded last. */
+  refuse(decoded: DecodedRecord, fault: RecordFault, context: RecordContext): void {
+    refused(decoded, fault, this.#raw(), context);
   }
 
   #raw(): Buffer {
@@ -117,5 +126,7 @@ export function badRecordOf(fault: RecordFault, raw: Buffer, context: RecordCont
 
 function refused(decoded: DecodedRecord, fault: RecordFault, raw: Buffer, context: RecordContext): DecodedRecord {
   decoded.event = { ...badRecordOf(fault, raw, context), table: decoded.table };
+  decoded.pairing = undefined;
+  decoded.joined = false;
   return decoded;
 }

@@ -14,8 +14,9 @@ export interface DecoderSettings {
   readonly placeholder?: string;
   /** The state entries that an earlier run stored. */
   readonly state?: State;
-  /** Give Debezium's changes a `sequence` and a `digest` too. */
-  readonly stamps?: boolean;
+  /** As `firn.source.schemaless` and `firn.source.snapshots`. */
+  readonly schemaless?: 'check' | 'plain';
+  readonly snapshots?: 'replace' | 'merge';
 }
 
 /** What is known about a record from the file or topic that it came in. */
@@ -33,6 +34,13 @@ export interface RecordContext {
   readonly heldDelete?: DecodedRecord;
 }
 
+/** Where a row stands in a Debezium snapshot of its whole table. */
+export interface SnapshotRow {
+  readonly marker: 'first' | 'middle' | 'last';
+  /** The snapshot's place in the source's log. */
+  readonly place: string;
+}
+
 /** One record. Tombstones, heartbeats, transaction markers and changes of unwanted tables have no event. */
 export class DecodedRecord {
   event: Change | Ddl | BadRecord | undefined;
@@ -48,10 +56,17 @@ export class DecodedRecord {
   operation: Change['kind'] | undefined;
   /** GoldenGate's `pos`, rounded to a double; 0 if it is absent or not in GoldenGate's form. */
   pos = 0;
-  /** Debezium's place in the source's log, rounded to a double; 0 if that place is not a number. */
-  sequence: number | undefined;
-  /** No other change to the table has this `sequence`. */
-  alone = false;
+  /** Debezium's place in the source's log; 0 if that place is not a number. */
+  sequence: number | bigint | undefined;
+  /** Whether other changes to the table have this `sequence`. */
+  sharesPlace: 'never' | 'rarely' | 'often' = 'rarely';
+  /** When Debezium made the record, in microseconds, or 0. */
+  madeAt = 0;
+  /** Set on Debezium's changes only. Empty if the record does not name its connector. */
+  connectorName: string | undefined;
+  snapshot: SnapshotRow | undefined;
+  /** The table's key is taken from the message key, which a connector may make of any columns. */
+  hasMessageKey = false;
   /** With `pos` or `sequence`: a checksum of all that a repeat of the record would repeat. */
   digest = 0;
   /** Set on a delete that may be the first half of a key change. Hold it back, and pass it in with the next record. */
@@ -70,7 +85,7 @@ export function placeOfRecord({ file, line, offset }: RecordContext): string {
 export const ENVELOPE_NAMES = [
   'schema', 'payload', 'before', 'after', 'ddl',
   'table', 'op_type', 'op_ts', 'pos', 'primary_keys', 'tokens', 'xid', 'csn', 'txind', 'transInd',
-  'op', 'source', 'ts_ms', 'transaction', 'status', 'id', 'tableChanges',
+  'op', 'source', 'ts_ms', 'ts_us', 'transaction', 'status', 'id', 'tableChanges',
 ] as const;
 
 export const ENVELOPE = idsOf(ENVELOPE_NAMES);

@@ -20,7 +20,8 @@ interface Definition {
   readonly type?: unknown;
   readonly name?: string;
   readonly namespace?: string;
-  readonly fields?: readonly { readonly name: string; readonly type: unknown }[];
+  readonly fields?: readonly { readonly name: string; readonly type: unknown; readonly default?: unknown }[];
+  readonly 'connect.default'?: unknown;
   readonly symbols?: readonly string[];
   readonly items?: unknown;
   readonly values?: unknown;
@@ -105,6 +106,7 @@ export class AvroSchema {
       type: definition['connect.type'] ?? field.type,
       name: definition['connect.name'] ?? LOGICAL.get(logicalType) ?? field.name,
       parameters: definition['connect.parameters'] ?? stated,
+      default: definition['connect.default'],
     };
     const type = { read, field: described };
     if (definition.name) this.#named.set(fullName(definition, namespace), type);
@@ -152,7 +154,8 @@ export class AvroSchema {
     const namespace = name.slice(0, Math.max(0, name.lastIndexOf('.')));
     for (const each of definition.fields ?? []) {
       const label = `${members.length > 0 ? ',' : ''}${JSON.stringify(each.name)}:`;
-      members.push({ label, type: this.#compile(each.type, namespace), name: each.name });
+      const { read, field } = this.#compile(each.type, namespace);
+      members.push({ label, type: { read, field: withDefault(field, each.default) }, name: each.name });
     }
     return {
       field: { type: 'struct', name, fields: members.map((each) => ({ ...each.type.field, field: each.name })) },
@@ -207,4 +210,10 @@ function shortest(value: number): number {
     if (Math.fround(short) === value) return short;
   }
   return value;
+}
+
+/** Avro spells a default of bytes in another way than the values, so all that is kept of it is that there is one. */
+function withDefault(field: ConnectField, stated: unknown): ConnectField {
+  const fallback = stated ?? field.default ?? undefined;
+  return { ...field, default: fallback !== undefined && field.type === 'bytes' ? {} : fallback };
 }

@@ -158,6 +158,8 @@ export const kafka = section('Kafka', KEYS, (values, context): KafkaSettings => 
     refreshMs,
     timeZone: values.timeZone,
     placeholder: values.placeholder,
+    schemaless: values.schemaless,
+    snapshots: values.snapshots,
   };
 });
 

@@ -4,6 +4,7 @@ import { type RowSchema, rowSchemaOf } from '../formats/connect-schema.ts';
 import { RecordFault } from '../formats/fault.ts';
 import { badRecordOf, JsonDecoder } from '../formats/json-decoder.ts';
 import { DecodedRecord, type DecoderSettings, type RecordContext } from '../formats/record.ts';
+import type { SnapshotTracker } from '../formats/snapshot-tracker.ts';
 import type { AvroSchema } from './avro.ts';
 import type { Partition } from './cluster.ts';
 import { KeyParser, type KeyShape } from './key-parser.ts';
@@ -37,12 +38,21 @@ export class MessageDecoder {
     this.#settings = settings;
     this.#registry = registry;
     this.#orderCheck = new OrderCheck(settings.selection);
-    this.#decoder = new JsonDecoder({ ...settings, stamps: true });
+    this.#decoder = new JsonDecoder(settings);
     this.#tombstones = new TombstoneDecoder(settings, this.pendingState);
   }
 
   get formats(): ReadonlySet<string> {
     return this.#decoder.formats;
+  }
+
+  get snapshots(): SnapshotTracker {
+    return this.#decoder.snapshots;
+  }
+
+  /** Makes a bad record of the change that was decoded last. */
+  refuse(decoded: DecodedRecord, fault: RecordFault, place: RecordContext): void {
+    this.#decoder.refuse(decoded, fault, place);
   }
 
   /** Fetches the schemas that `decode` will need. */
@@ -73,11 +83,8 @@ export class MessageDecoder {
       }
       if (change && topic.partitionCount > 1 && this.#settings.partitionedBy === 'key') {
         const fault = this.#orderCheck.faultOf(change, decoded, key !== null);
-        if (fault) {
-          decoded.event = { ...badRecordOf(fault, json, place), table: decoded.table };
-          decoded.pairing = undefined;
-          decoded.joined = false;
-        } else decoded.event = { ...change, table: this.#asInterleaved(change.table) };
+        if (fault) this.refuse(decoded, fault, place);
+        else decoded.event = { ...change, table: this.#asInterleaved(change.table) };
       }
       return decoded;
     } catch (fault) {

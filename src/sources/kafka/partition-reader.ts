@@ -1,14 +1,17 @@
-import type { Micros, SourceEvent } from '../../core/event.ts';
+import type { Micros, SourceEvent, State } from '../../core/event.ts';
+import type { Selection } from '../../core/source.ts';
+import { Deduplicator, sequenceOf, type Verdict } from '../formats/deduplicator.ts';
+import { RecordFault } from '../formats/fault.ts';
 import { type DecodedRecord, placeOfRecord } from '../formats/record.ts';
-import type { Classification } from './change-history.ts';
+import type { Stream } from '../formats/snapshot-tracker.ts';
 import type { Partition } from './cluster.ts';
 import { CompactionCheck, type CompactionContext } from './compaction.ts';
-import { Deduplicator, sequenceOf } from './deduplicator.ts';
 import type { EventQueue } from './event-queue.ts';
 import type { FetchRequest } from './fetch-api.ts';
 import type { MessageDecoder } from './message-decoder.ts';
 import type { PartitionPosition } from './position.ts';
 import type { Message, RecordBatch } from './record-batches.ts';
+import { ReturningColumns } from './returning-columns.ts';
 
 /** Roughly the memory of an event, not counting its row images. */
 const EVENT_BYTES = 300;
@@ -18,6 +21,10 @@ export interface PartitionContext extends CompactionContext {
   /** Decodes the records of a lookback, so that they do not change the table definitions in `decoder`. */
   readonly lookbackDecoder: MessageDecoder;
   readonly queue: EventQueue;
+  readonly selection: Selection;
+  readonly state: State;
+  /** The target may hold rows that did not come through this pipeline. */
+  readonly mayHaveRows: boolean;
   /** How many changes are remembered to find duplicates. */
   readonly historySize: number;
 }
@@ -46,6 +53,8 @@ export class PartitionReader {
   failingSince: number | undefined;
 
   readonly #context: PartitionContext;
+  readonly #stream: Stream;
+  readonly #returningColumns: ReturningColumns;
   readonly #until: number;
   /** The offset after the last record taken. */
   #offset: number;
@@ -69,19 +78,21 @@ export class PartitionReader {
   /** During a lookback, its next offset. */
   #lookbackOffset: number | undefined;
   #wasDuplicate = false;
-  #warnedOfAmbiguity = false;
 
   constructor(partition: Partition, from: PartitionPosition, until: number, context: PartitionContext) {
     this.partition = partition;
     this.#context = context;
     this.compaction = new CompactionCheck(partition, from, context);
+    const isInterleaved = partition.topic.partitionCount > 1 && context.kafka.partitionedBy === 'key';
+    this.#stream = { origin: partition.topic.name, partition: partition.index, isInterleaved };
+    this.#returningColumns = new ReturningColumns(partition.name, context.state);
     this.#until = until;
     this.#historyStart = from.historyStart ?? Math.max(0, from.offset - context.historySize);
     this.#offset = this.#committed = from.offset;
     this.#epoch = from.epoch;
     this.#latestTime = from.time;
     this.#lookbackTime = from.offset > 0 ? from.time : undefined;
-    this.#deduplicator = new Deduplicator(context.historySize);
+    this.#deduplicator = this.#newDeduplicator(false);
     // A checkpoint beyond the end may mean that the log was cut back, which only a fetch can tell.
     this.isDone = from.offset === until;
   }
@@ -166,7 +177,7 @@ export class PartitionReader {
     this.#lookbackOffset = undefined;
     this.#deletedKey = undefined;
     // A skipped change may be sent again. The changes after it must then be applied again too, so forget them.
-    this.#deduplicator = new Deduplicator(this.#context.historySize);
+    this.#deduplicator = this.#newDeduplicator(false);
     this.#lookbackTime = undefined;
     this.commit();
   }
@@ -190,9 +201,13 @@ export class PartitionReader {
     }
     if (record?.event && 'after' in record.event) this.compaction.checkChange(record.event, message.offset);
     [this.#offset, this.#epoch] = [message.offset + 1, batch.epoch];
-    const classification = this.#classify(message, record, batch);
-    if (record && classification !== 'duplicate') this.#add(record);
-    if (record?.event) this.#logDuplicate(classification, message);
+    const verdict = this.#classify(message, record, batch);
+    const place = { file: this.partition.name, offset: message.offset };
+    if (record && verdict instanceof RecordFault) this.#context.decoder.refuse(record, verdict, place);
+    if (record && verdict !== 'duplicate') this.#add(record);
+    if (verdict === 'duplicate' && !this.#wasDuplicate)
+      this.#context.log.info({ place: placeOfRecord(place) }, 'Dropping records that were written twice');
+    if (record?.event) this.#wasDuplicate = verdict !== 'new';
     // While repeats arrive, the history must go on reaching back to their originals.
     if (!this.#wasDuplicate)
       this.#historyStart = Math.max(this.#historyStart, this.#offset - this.#context.historySize);
@@ -214,6 +229,9 @@ export class PartitionReader {
       this.#time = transaction.time;
       this.#latestTime = Math.max(this.#latestTime, transaction.time ?? 0);
     }
+    for (const earlier of this.#context.decoder.snapshots.eventsBefore(record, this.#stream)) this.#buffer(earlier);
+    if (event && 'after' in event)
+      for (const earlier of this.#returningColumns.eventsBefore(event)) this.#buffer(earlier);
     if (record.pairing !== undefined) this.#heldDelete = record;
     else if (event) this.#buffer(event);
 
@@ -250,26 +268,14 @@ export class PartitionReader {
     return !value?.length && (!key || this.#deletedKey?.equals(key) === true);
   }
 
-  #classify({ key }: Message, record: DecodedRecord | undefined, { producer }: RecordBatch): Classification {
+  #classify({ key }: Message, record: DecodedRecord | undefined, { producer }: RecordBatch): Verdict {
     this.#deletedKey = key && record?.operation === 'delete' ? Buffer.from(key) : null;
     return record ? this.#deduplicator.classify(key, record, producer) : 'new';
   }
 
-  #logDuplicate(classification: Classification, { offset }: Message): void {
-    const { log } = this.#context;
-    const place = () => placeOfRecord({ file: this.partition.name, offset });
-    if (classification === 'duplicate' && !this.#wasDuplicate)
-      log.info({ place: place() }, 'Dropping records that were written twice');
-    if (classification === 'ambiguous' && !this.#warnedOfAmbiguity) {
-      this.#warnedOfAmbiguity = true;
-      const fix =
-        "Set enable.idempotence=true on the connector's producer, so that a repeat can be told from an equal row.";
-      log.warn(
-        { place: place(), fix },
-        'A change to a table with no key is just like the one before, and is applied again',
-      );
-    }
-    this.#wasDuplicate = classification === 'duplicate';
+  #newDeduplicator(lacksEarlier: boolean): Deduplicator {
+    const { historySize: capacity, selection } = this.#context;
+    return new Deduplicator({ capacity, selection, lacksEarlier, hasStoredStart: true });
   }
 
   /** Returns whether a lookback has begun. If so, the current record will be fetched again after it. */
@@ -277,7 +283,7 @@ export class PartitionReader {
     const from = Math.max(firstOffset, this.#historyStart);
     const isNeeded = this.#lookbackTime !== undefined && from < this.#offset;
     this.#lookbackTime = undefined;
-    if (isNeeded) [this.#lookbackOffset, this.#deduplicator] = [from, new Deduplicator(this.#context.historySize)];
+    if (isNeeded) [this.#lookbackOffset, this.#deduplicator] = [from, this.#newDeduplicator(from > 0)];
     return isNeeded;
   }
 

@@ -25,6 +25,8 @@ export interface KafkaSettings {
   readonly refreshMs: number;
   readonly timeZone?: string;
   readonly placeholder?: string;
+  readonly schemaless: 'check' | 'plain';
+  readonly snapshots: 'replace' | 'merge';
 }
 
 export interface BrokerAddress {

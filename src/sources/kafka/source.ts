@@ -175,10 +175,14 @@ export class KafkaSource implements Source {
     totalPartitions: number,
   ): Omit<PartitionContext, keyof StartContext> {
     const { state, start, signal } = request;
-    const { kafka, log, clock } = this.#options;
+    const { kafka, log, clock, selection } = this.#options;
     const registry = kafka.registry && new SchemaRegistry(kafka, kafka.registry.url, signal);
-    const decoder = this.#newDecoder(state, log, registry, start.kind !== 'default');
+    const mayHaveRows = start.kind !== 'default';
+    const decoder = this.#newDecoder(state, log, registry, mayHaveRows);
     return {
+      selection,
+      state,
+      mayHaveRows,
       decoder,
       lookbackDecoder: this.#newDecoder(state, silentLog, registry),
       queue: new EventQueue(positions, decoder.pendingState, clock),
@@ -190,8 +194,11 @@ export class KafkaSource implements Source {
 
   #newDecoder(state: State, log: Log, registry: SchemaRegistry | undefined, mayHaveRows = false): MessageDecoder {
     const { selection, kafka } = this.#options;
-    const { timeZone, placeholder, partitionedBy } = kafka;
-    return new MessageDecoder({ selection, log, state, timeZone, placeholder, partitionedBy, mayHaveRows }, registry);
+    const { timeZone, placeholder, schemaless, snapshots, partitionedBy } = kafka;
+    return new MessageDecoder(
+      { selection, log, state, timeZone, placeholder, schemaless, snapshots, partitionedBy, mayHaveRows },
+      registry,
+    );
   }
 
   /** Waits for `work`, but no longer than `LEAVE_TIMEOUT_MS`. */

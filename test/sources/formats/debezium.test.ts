@@ -154,8 +154,12 @@ describe('a PostgreSQL before image', () => {
   test('keeps only its key if the rest is padding', () => {
     const records = new Records({ selection: KEYED_BY_ID });
     expect(records.change(padded).before).toEqual({ id: '0' });
-    const full = records.change(debezium('d', { id: 1, name: 'a', count: 0, note: null }, null));
-    expect(full.before).toEqual({ id: '1', name: 'a', count: '0', note: null });
+    const fields = [
+      { field: 'id', type: 'int32' },
+      { field: 'name', type: 'string', default: 'new' },
+    ];
+    const oldRow = (name: string) => records.change(withSchema(fields, debezium('d', { id: 1, name }, null))).before;
+    expect([oldRow('new'), oldRow('a')]).toEqual([{ id: '1' }, { id: '1', name: 'a' }]);
   });
 
   test('keeps a key that was declared with a combining accent', () => {
@@ -163,9 +167,15 @@ describe('a PostgreSQL before image', () => {
     expect(records.change(debezium('d', { numéro: 7, name: '' }, null)).before).toEqual({ numéro: '7' });
   });
 
-  test('draws one warning if no key is known', () => {
-    const records = new Records();
-    for (const record of [padded, padded]) records.change(record);
-    expect(records.warnings).toEqual([expect.stringContaining('REPLICA IDENTITY FULL')]);
+  test('does not take padding for a declared key that is not the message key', () => {
+    const records = new Records({ selection: { ...KEYED_BY_ID, keys: () => ['name'] } });
+    expect(records.change(padded, { keys: ['id'] }).before).toEqual({ id: '0' });
   });
 });
+
+test.for([['BNI='], ['AeJA'], ['/4U='], [{ scale: 2, value: 'BNI=' }]])(
+  'with no schema, %j is refused as an encoded value',
+  ([v]) => {
+    expect(new Records().refusal(debezium('c', null, { id: 1, v }))).toContain('column v');
+  },
+);

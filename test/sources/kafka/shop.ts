@@ -16,6 +16,8 @@ export interface Extras extends Pick<Message, 'partition' | 'time' | 'key'> {
   readonly table?: string;
   readonly before?: Row;
   readonly txId?: number;
+  /** Members of `source`, in place of PostgreSQL's. */
+  readonly source?: Row;
 }
 
 export const JOINING = { start: { kind: 'default' } } as const;
@@ -24,7 +26,7 @@ let [shops, lsn] = [0, 1000];
 
 /** A change as Debezium's PostgreSQL connector writes it without schemas. Each is later in the log than the last. */
 export function change(op: 'c' | 'u' | 'd' | 't' | 'r', row: Row | null, extras: Extras = {}): Message {
-  const { table = 'items', txId = lsn + 1, before = null, ...message } = extras;
+  const { table = 'items', txId = lsn + 1, before = null, source: given, ...message } = extras;
   const source = {
     connector: 'postgresql',
     db: 'shop',
@@ -33,6 +35,7 @@ export function change(op: 'c' | 'u' | 'd' | 't' | 'r', row: Row | null, extras:
     txId,
     lsn: ++lsn,
     ts_ms: 1_700_000_000_000 + txId,
+    ...given,
   };
   const images = op === 'd' ? { before: row, after: null } : { before, after: row };
   return {

@@ -4,13 +4,14 @@ import { expect, test } from 'vitest';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { systemClock } from '../../../src/core/clock.ts';
 import { silentLog } from '../../../src/core/log.ts';
-import { ChangeHistory } from '../../../src/sources/kafka/change-history.ts';
+import { ChangeHistory } from '../../../src/sources/formats/change-history.ts';
+import { Deduplicator } from '../../../src/sources/formats/deduplicator.ts';
 import { CODECS } from '../../../src/sources/kafka/compression.ts';
-import { Deduplicator } from '../../../src/sources/kafka/deduplicator.ts';
 import { EventQueue } from '../../../src/sources/kafka/event-queue.ts';
 import { MessageDecoder } from '../../../src/sources/kafka/message-decoder.ts';
 import { describePosition, PositionWriter, parsePosition } from '../../../src/sources/kafka/position.ts';
 import { Folder } from '../../support/folder.ts';
+import type { Message } from '../../support/kafka.ts';
 import { change } from './shop.ts';
 
 const partitionAt = (offset: number) => ({
@@ -44,6 +45,7 @@ test('however a connector goes back, each key ends at its last change, and what 
         isKeyless: false,
         mayHaveEqualRow: false,
         producer: undefined,
+        madeAt: 0,
       };
     });
     for (const [end, { back }] of steps.entries()) {
@@ -62,7 +64,7 @@ test('with no key, equal rows at one place all count and repeats do not, though 
   const copies = fc.array(fc.record({ rows: fc.array(fc.nat(1), { minLength: 1, maxLength: 4 }), time: fc.nat(5) }));
   const property = fc.property(copies, fc.nat(), fc.nat(), (copies, cut, back) => {
     const log = [{ rows: [0], time: -1 }, ...copies].flatMap(({ rows, time }, sequence) =>
-      rows.map((digest) => ({ time, sequence, digest, isKeyless: true, mayHaveEqualRow: true })),
+      rows.map((digest) => ({ time, sequence, digest, isKeyless: true, mayHaveEqualRow: true, madeAt: 0 })),
     );
     // A connector dies anywhere, and begins again at the start of an earlier place.
     const first = log.slice(0, 1 + (cut % log.length));
@@ -85,7 +87,7 @@ test("one table's truncate or snapshot row does not bring back another's repeats
   const partition = { topic: { name: 't', id: '', partitionCount: 1 }, index: 0, name: 't:0' };
   const [visit, key] = [change('c', { page: 1 }, { table: 'visits' }), Buffer.alloc(0)];
   const log = [visit, visit, change('t', null), change('r', { id: 1 }), change('c', { page: 2 }, { table: 'visits' })];
-  const deduplicator = new Deduplicator(100);
+  const deduplicator = new Deduplicator({ capacity: 100, selection, lacksEarlier: false, hasStoredStart: true });
   const verdicts = (producer: string) =>
     log.map(({ value }) => {
       const record = messages.decode(partition, { offset: 0, key, value: Buffer.from(JSON.stringify(value)) });
@@ -93,6 +95,27 @@ test("one table's truncate or snapshot row does not bring back another's repeats
     });
   expect(verdicts('first')).toEqual(['new', 'new', 'new', 'new', 'new']);
   expect(verdicts('second')).toEqual(['duplicate', 'duplicate', 'new', 'new', 'duplicate']);
+});
+
+test('a repeat that is too old to be recognised is applied to a table with a key, and refused in one without', () => {
+  const selection = { table: () => true, column: () => true };
+  const messages = new MessageDecoder(
+    { selection, log: silentLog, partitionedBy: 'key', mayHaveRows: false },
+    undefined,
+  );
+  const partition = { topic: { name: 't', id: '', partitionCount: 1 }, index: 0, name: 't:0' };
+  const deduplicator = new Deduplicator({ capacity: 2, selection, lacksEarlier: false, hasStoredStart: true });
+  const classify = (message: Message) => {
+    const [key, value] = [message.key, message.value].map((each) => (each ? Buffer.from(JSON.stringify(each)) : null));
+    return deduplicator.classify(
+      key ?? null,
+      messages.decode(partition, { offset: 0, key: key ?? null, value: value ?? null }),
+      'one',
+    );
+  };
+  const log = [1, 2, 3, 4].flatMap((id) => [change('c', { id }), change('c', { page: id }, { table: 'visits' })]);
+  expect(new Set(log.map(classify))).toEqual(new Set(['new']));
+  expect(log.slice(0, 2).map(classify)).toMatchObject(['new', { code: 'RECORD_REPEATED' }]);
 });
 
 test('a position is a flat object in which only the partition that moved differs', () => {

@@ -1,13 +1,54 @@
+import type { Selection } from '../../../core/source.ts';
+import { Deduplicator, type Verdict } from '../../formats/deduplicator.ts';
 import type { DecodedRecord } from '../../formats/record.ts';
 import { RereadNeeded } from './file-bytes.ts';
+import type { TrailPosition } from './position.ts';
 
 /** How many records are remembered. */
 const MEMORY = 1 << 20;
+/** The same for Debezium's. Up to twice as many are held. */
+const DEBEZIUM_MEMORY = 1 << 19;
 
 /**
- * A `pos` went backward, and the records that it may duplicate were read by an earlier run, so they must be read again.
+ * A record may be a repeat, and the records that it may duplicate were read by an earlier run, so they must be read again.
  */
 export class HistoryNeeded extends RereadNeeded {}
+
+/** Finds the repeats in a trail of JSON, of either format. */
+export class TrailDuplicates {
+  readonly goldenGate: DuplicateDetector;
+  readonly #debezium: Deduplicator;
+  /** A Debezium change that is no later than this may repeat one from before this scan. */
+  readonly #unseenUntil: number;
+  #latestTime = 0;
+
+  /** `from` is where the scan resumes. Without it the scan rebuilds the history, from the files that are left. */
+  constructor(selection: Selection, from?: TrailPosition) {
+    const [offset = 0, , , mark = 0] = from?.at ?? [];
+    this.goldenGate = new DuplicateDetector(mark);
+    this.#debezium = new Deduplicator({
+      capacity: DEBEZIUM_MEMORY,
+      selection,
+      lacksEarlier: !from,
+      hasStoredStart: false,
+    });
+    this.#unseenUntil = offset === 0 ? -1 : mark || Number.POSITIVE_INFINITY;
+  }
+
+  /** For the position: GoldenGate's last `pos` or Debezium's latest commit time. No repeat is above it. */
+  get mark(): number {
+    return Math.max(this.goldenGate.last, this.#latestTime);
+  }
+
+  checkDebezium(record: DecodedRecord): Verdict {
+    if (record.sequence !== undefined) {
+      const time = record.transaction?.time ?? 0;
+      if (time <= this.#unseenUntil) throw new HistoryNeeded();
+      this.#latestTime = Math.max(this.#latestTime, time);
+    }
+    return this.#debezium.classify(null, record);
+  }
+}
 
 /**
  * Finds the records that GoldenGate wrote again after a restart.
@@ -15,7 +56,7 @@ export class HistoryNeeded extends RereadNeeded {}
  * A lower `pos` alone proves nothing: it also follows an initial load, a new trail, a change of file where each table
  * has its own, or a record written by hand. So a record is a repeat only if the same `pos` had the same content.
  */
-export class DuplicateDetector {
+class DuplicateDetector {
   /** The highest `pos` of the current ascending run. */
   last: number;
   readonly #complete: boolean;
@@ -32,14 +73,14 @@ export class DuplicateDetector {
   }
 
   /** `backward`: `pos` did not rise, yet the record is not known to be a repeat. */
-  check({ pos, digest, operation, event }: DecodedRecord): 'new' | 'repeat' | 'backward' {
+  check({ pos, digest, operation, event }: DecodedRecord): 'new' | 'duplicate' | 'backward' {
     let verdict: 'new' | 'backward' = 'new';
     if (pos <= this.last) {
       if (!this.#complete) throw new HistoryNeeded();
       const rose = this.#end - this.#first > 1;
       // If `pos` has never risen it may be a constant. Equal records are then duplicates only in a table with a key.
       const keyed = event !== undefined && 'after' in event && Boolean(event.table.key?.length);
-      if ((rose || keyed) && this.#has(pos, digest)) return 'repeat';
+      if ((rose || keyed) && this.#has(pos, digest)) return 'duplicate';
       // A key change can be written as a delete and an insert that share one `pos`.
       const secondHalf = rose && pos === this.last && this.#lastOperation === 'delete' && operation === 'insert';
       if (!secondHalf) this.#first = this.#end;

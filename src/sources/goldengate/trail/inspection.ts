@@ -45,7 +45,7 @@ export class Inspection {
     const charset = this.#settings.charset && encodingOf(this.#settings.charset);
     const log: Log = { ...silentLog, warn: (_, message) => this.warnings.add(message) };
     const common = { selection: EVERYTHING, log };
-    const decoder = new JsonDecoder({ ...this.#settings, ...common });
+    const decoder = new JsonDecoder({ ...this.#settings, ...common, schemaless: 'plain', snapshots: 'merge' });
     const options = { ...common, files, decoder, charset, clock: systemClock, signal: new AbortController().signal };
     await files.refresh();
     if (files.names.length === 0) {

@@ -1,7 +1,9 @@
 import type { Log } from '../../../core/log.ts';
+import { RecordFault } from '../../formats/fault.ts';
 import { badRecordOf, type JsonDecoder } from '../../formats/json-decoder.ts';
 import { DecodedRecord, placeOfRecord, type RecordContext } from '../../formats/record.ts';
-import type { DuplicateDetector } from './duplicates.ts';
+import type { Stream } from '../../formats/snapshot-tracker.ts';
+import type { TrailDuplicates } from './duplicates.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from './format-reader.ts';
 import { JsonFraming } from './json-framing.ts';
 import type { FileIdentity, TrailPosition } from './position.ts';
@@ -14,8 +16,10 @@ export class JsonReader implements FormatReader {
   repeated = 0;
   readonly #decoder: JsonDecoder;
   readonly #transactions: TrailTransactions;
-  readonly #duplicates: DuplicateDetector;
+  readonly #duplicates: TrailDuplicates;
   readonly #log: Log;
+  /** By connector. */
+  readonly #streams = new Map<string, Stream>();
   #file!: OpenFile;
   #framing!: JsonFraming;
   /** Kept once the offset has passed the bytes that identify the file. */
@@ -25,7 +29,7 @@ export class JsonReader implements FormatReader {
   #dropping = false;
   #warnedOfPos = false;
 
-  constructor(decoder: JsonDecoder, transactions: TrailTransactions, duplicates: DuplicateDetector, log: Log) {
+  constructor(decoder: JsonDecoder, transactions: TrailTransactions, duplicates: TrailDuplicates, log: Log) {
     this.#decoder = decoder;
     this.#transactions = transactions;
     this.#duplicates = duplicates;
@@ -60,7 +64,7 @@ export class JsonReader implements FormatReader {
       const record = framing.broken ? new DecodedRecord() : this.#decoder.decodeParsed(context);
       if (framing.broken) record.event = badRecordOf(framing.broken.fault, framing.broken.raw, context);
       const saysNothing = !record.event && !record.transaction && !record.boundary;
-      if (saysNothing || (record.pos > 0 && this.#isDuplicate(record, context))) this.#skipRecord();
+      if (saysNothing || this.#isDuplicate(record, context)) this.#skipRecord();
       else this.#accept(record, context);
     }
   }
@@ -84,6 +88,7 @@ export class JsonReader implements FormatReader {
       this.#group = record.group;
     }
     if (record.stateEntry) transactions.addStateEntry(record.stateEntry);
+    if (record.connectorName !== undefined) this.#followSnapshots(record, record.connectorName);
     if (record.pairing !== undefined) this.#heldDelete = record;
     else if (event) transactions.add(event);
     this.#mark();
@@ -94,6 +99,14 @@ export class JsonReader implements FormatReader {
     else if (this.#heldDelete || (transaction ? record.group !== undefined : transactions.open)) {
       transactions.open = 'grouped';
     } else transactions.commit();
+  }
+
+  #followSnapshots(record: DecodedRecord, origin: string): void {
+    if (!this.#streams.has(origin)) this.#streams.set(origin, { origin, partition: 0, isInterleaved: false });
+    for (const event of this.#decoder.snapshots.eventsBefore(record, this.#streams.get(origin) as Stream)) {
+      if (event.kind === 'state') this.#transactions.addStateEntry(event);
+      else this.#transactions.add(event);
+    }
   }
 
   /** A record too broken to say where it belongs stays with the open transaction. */
@@ -120,12 +133,15 @@ export class JsonReader implements FormatReader {
     let mark = this.#fileIdentity;
     if (!mark || mark.earlier !== earlier) mark = { file: name, head: buffer.headDigest(), earlier };
     if (buffer.offset >= HEAD_BYTES) this.#fileIdentity = mark;
-    this.#transactions.mark(mark, buffer.offset, buffer.tailDigest(0), this.#framing.nextLine, this.#duplicates.last);
+    this.#transactions.mark(mark, buffer.offset, buffer.tailDigest(0), this.#framing.nextLine, this.#duplicates.mark);
   }
 
+  /** A record that may be a duplicate, and would do harm if it were, is made a bad record. */
   #isDuplicate(record: DecodedRecord, context: RecordContext): boolean {
-    const verdict = this.#duplicates.check(record);
-    if (verdict === 'repeat') {
+    if (record.pos === 0 && record.connectorName === undefined) return false;
+    const verdict = record.pos > 0 ? this.#duplicates.goldenGate.check(record) : this.#duplicates.checkDebezium(record);
+    if (verdict instanceof RecordFault) this.#decoder.refuse(record, verdict, context);
+    else if (verdict === 'duplicate') {
       if (!this.#dropping)
         this.#log.info({ place: placeOfRecord(context) }, 'Dropping records that were written twice');
       this.repeated++;
@@ -134,7 +150,7 @@ export class JsonReader implements FormatReader {
       const message = 'pos goes backward, but firn has not seen this record before, so it is applied';
       this.#log.warn({ place: placeOfRecord(context) }, message);
     }
-    this.#dropping = verdict === 'repeat';
+    this.#dropping = verdict === 'duplicate';
     return this.#dropping;
   }
 }

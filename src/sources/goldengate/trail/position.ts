@@ -21,7 +21,7 @@ const TrailPosition = z.object({
   head: count.optional(),
   /** How many JSON files sorted before this one, and their bytes. */
   earlier: z.tuple([count, count]).optional(),
-  /** The offset, a checksum of the bytes before it, its line, and the last GoldenGate `pos`. */
+  /** The offset, a checksum of the bytes before it, its line, and the `mark` of `TrailDuplicates`. */
   at: z.tuple([count, count, count, count]),
 });
 

@@ -4,7 +4,7 @@ import type { Log } from '../../../core/log.ts';
 import type { Selection } from '../../../core/source.ts';
 import type { JsonDecoder } from '../../formats/json-decoder.ts';
 import { BinaryReader } from './binary/reader.ts';
-import { DuplicateDetector } from './duplicates.ts';
+import { TrailDuplicates } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { FileBytes } from './file-bytes.ts';
 import { FileContent, isBinaryTrail } from './file-content.ts';
@@ -34,7 +34,7 @@ export interface ScanOptions {
   readonly stopAt?: { readonly file: string; readonly offset: number };
   /** Whether to accept a binary trail that begins in the middle of a transaction, or which error that is. */
   readonly midTransaction: 'accept' | 'TRAIL_GAP' | 'TRAIL_START';
-  readonly duplicates?: DuplicateDetector;
+  readonly duplicates?: TrailDuplicates;
 }
 
 /** Reads a trail's files in order, from a position. */
@@ -62,7 +62,7 @@ export class TrailScan {
     this.json = new JsonReader(
       decoder,
       this.transactions,
-      options.duplicates ?? new DuplicateDetector(from.at[3]),
+      options.duplicates ?? new TrailDuplicates(options.selection, from),
       log,
     );
     this.binary = new BinaryReader(this.transactions, options);

@@ -8,7 +8,7 @@ import { CommitTimes } from '../../formats/commit-time.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
 import type { DecoderSettings } from '../../formats/record.ts';
 import { encodingOf } from './charset.ts';
-import { type DuplicateDetector, HistoryNeeded } from './duplicates.ts';
+import { HistoryNeeded, type TrailDuplicates } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { RereadNeeded } from './file-bytes.ts';
 import { describeTrailPosition, parseTrailPosition, startOf, type TrailPosition } from './position.ts';
@@ -56,7 +56,7 @@ export class TrailSource implements Source {
     const decoder = new JsonDecoder({ ...this.#settings, state });
     const midTransaction = !stored && start.kind === 'position' ? 'TRAIL_START' : 'TRAIL_GAP';
     const options = { ...context, selection, log, decoder, pollMs: once ? undefined : pollMs, midTransaction } as const;
-    for (let duplicates: DuplicateDetector | undefined; !signal.aborted; ) {
+    for (let duplicates: TrailDuplicates | undefined; !signal.aborted; ) {
       const scan = new TrailScan({ ...options, from, duplicates });
       this.#scan = scan;
       try {
@@ -68,7 +68,7 @@ export class TrailSource implements Source {
         if (scan.transactions.open) yield [{ kind: 'abort' }];
         decoder.resendStateEntries();
         if (scan.transactions.position) from = parseTrailPosition(scan.transactions.position);
-        duplicates = error instanceof HistoryNeeded ? await rebuildHistory(from, context) : undefined;
+        duplicates = error instanceof HistoryNeeded ? await rebuildHistory(from, context, this.#settings) : undefined;
       }
     }
   }

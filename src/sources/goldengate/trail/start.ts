@@ -1,7 +1,8 @@
 import { silentLog } from '../../../core/log.ts';
 import type { Selection, Start } from '../../../core/source.ts';
 import { JsonDecoder } from '../../formats/json-decoder.ts';
-import { DuplicateDetector } from './duplicates.ts';
+import type { DecoderSettings } from '../../formats/record.ts';
+import { TrailDuplicates } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { parseTrailPosition, startOf, type TrailPosition } from './position.ts';
 import { type ScanOptions, TrailScan } from './scan.ts';
@@ -29,7 +30,11 @@ export async function locate(start: Start, context: ScanContext): Promise<{ from
 }
 
 /** Rebuilds the history of the records before a position, from the files that are still there. */
-export async function rebuildHistory(upTo: TrailPosition, context: ScanContext): Promise<DuplicateDetector> {
+export async function rebuildHistory(
+  upTo: TrailPosition,
+  context: ScanContext,
+  settings: DecoderSettings,
+): Promise<TrailDuplicates> {
   const earlier = context.files.before(upTo.file);
   const sizes = await context.files.sizes(earlier);
   let first = upTo.file;
@@ -38,22 +43,29 @@ export async function rebuildHistory(upTo: TrailPosition, context: ScanContext):
     if (context.files.missingBetween(previous, first)) break;
     first = previous;
   }
-  const duplicates = new DuplicateDetector();
-  await scanWithoutRows(context, { from: startOf(first), stopAt: { file: upTo.file, offset: upTo.at[0] }, duplicates });
+  const duplicates = new TrailDuplicates(settings.selection);
+  // A Debezium change is known by its row, so those must be decoded.
+  const decoder = new JsonDecoder({ ...settings, log: silentLog });
+  await scanWithoutRows(context, {
+    from: startOf(first),
+    stopAt: { file: upTo.file, offset: upTo.at[0] },
+    duplicates,
+    decoder,
+  });
   return duplicates;
 }
 
-/** Scans records without decoding their rows. */
+/** Scans records and discards their events. It decodes no row, unless it is given a `decoder` that does. */
 async function scanWithoutRows(
   context: ScanContext,
-  options: Pick<ScanOptions, 'from' | 'stopAt' | 'duplicates'>,
+  options: Pick<ScanOptions, 'from' | 'stopAt' | 'duplicates'> & { readonly decoder?: JsonDecoder },
 ): Promise<TrailScan> {
   const quiet = { selection: NOTHING, log: silentLog };
   const scan = new TrailScan({
     ...context,
     ...options,
     ...quiet,
-    decoder: new JsonDecoder(quiet),
+    decoder: options.decoder ?? new JsonDecoder(quiet),
     midTransaction: 'accept',
   });
   for await (const _ of scan.events());

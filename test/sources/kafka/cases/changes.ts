@@ -94,6 +94,44 @@ export function changeCases(kafka: () => KafkaCluster): void {
     ]);
   });
 
+  test("SQL Server's resend from an earlier change_lsn does not take a row back in time", async () => {
+    await using shop = await Shop.open(kafka());
+    const update = (name: string, slot: number) => {
+      const source = { connector: 'sqlserver', lsn: undefined, change_lsn: `0fffff27:0fff0758:000${slot}` };
+      return change('u', { id: 1, name }, { txId: 1, source });
+    };
+    await shop.send([update('a', 1), update('b', 2), update('c', 3), update('a', 1)]);
+    await shop.run();
+    expect(await shop.rows()).toEqual(['1|c']);
+  });
+
+  test('a new snapshot replaces the table on one partition, and stops firn on several', async () => {
+    await using one = await Shop.open(kafka());
+    await using many = await Shop.open(kafka(), 2);
+    const read = (id: number, snapshot: string, partition = 0) =>
+      change('r', { id, name: 'x' }, { source: { snapshot }, partition });
+    await one.send([read(1, 'first'), read(2, 'last')]);
+    await many.send([read(1, 'first'), read(2, 'last', 1)]);
+    for (const shop of [one, many]) {
+      await shop.run();
+      await shop.send([read(1, 'first'), read(3, 'last')]);
+    }
+    await one.run();
+    expect(await one.ids()).toEqual([1, 3]);
+    await expect(many.run()).rejects.toMatchObject({ code: 'DEBEZIUM_SNAPSHOT' });
+  });
+
+  test('a column that is dropped and added again stops firn on several partitions', async () => {
+    await using shop = await Shop.open(kafka(), 2);
+    await shop.send([item(1, 'old', { partition: 0 }), change('c', { id: 2 }, { partition: 0 })]);
+    await shop.run();
+    await shop.send([item(3, 'new', { partition: 0 })]);
+    await expect(shop.run()).rejects.toMatchObject({
+      code: 'KAFKA_UNORDERED',
+      message: expect.stringMatching(/name of .* is back/),
+    });
+  });
+
   test('a key change takes large values from the old row within a partition, and stops across two', async () => {
     await using shop = await Shop.open(kafka(), 2);
     await shop.send([

@@ -2,12 +2,14 @@ import type { Micros } from '../../core/event.ts';
 
 /** Each change takes three numbers in a history. */
 const STRIDE = 3;
+/** A connector makes the records of one log position within less time than this, and takes longer to restart. */
+const RESTART_MICROS = 1_000_000;
 
 /** What a change has in common with its duplicate. */
 export interface Fingerprint {
   readonly time: Micros;
   /** The change's position in the source's log. Consecutive changes may share one. */
-  readonly sequence: number;
+  readonly sequence: number | bigint;
   readonly digest: number;
   /** The change has no message key, so its history covers a whole table, and is sorted by commit time first. */
   readonly isKeyless: boolean;
@@ -15,15 +17,17 @@ export interface Fingerprint {
   readonly mayHaveEqualRow: boolean;
   /** Changes when the connector restarts. */
   readonly producer: string | undefined;
+  /** When the connector made the record, or 0. It shows a restart where there is no producer id. */
+  readonly madeAt: Micros;
 }
 
-/** `ambiguous` is applied as new, but could be a duplicate that cannot be told from an equal row. */
+/** `ambiguous` could be a duplicate or an equal row. It is remembered as a duplicate. */
 export type Classification = 'new' | 'ambiguous' | 'duplicate';
 
 /** The latest changes that came with one message key. */
 interface KeyHistory {
   /** Time, sequence and digest of each, in the order of `compare`. */
-  readonly fingerprints: number[];
+  readonly fingerprints: (number | bigint)[];
   /** While duplicates are arriving, the index in `fingerprints` of the one expected next. */
   cursor: number;
   /** How much of `fingerprints` dates from the older generation. */
@@ -32,7 +36,7 @@ interface KeyHistory {
 }
 
 /**
- * The recent changes of one partition, by key, for finding those that a connector sent again after a restart.
+ * The recent changes of one partition or trail, by key, for finding those that a connector sent again after a restart.
  *
  * A change is dropped only if exactly that change is remembered. An older change that is not remembered is applied, and
  * clears its key's history: the changes after it must then be applied again too, or the row would keep its old value.
@@ -42,12 +46,14 @@ interface KeyHistory {
  */
 export class ChangeHistory {
   readonly #capacity: number;
+  readonly #onNewGeneration: () => void;
   #recent = new Map<number, KeyHistory>();
   #older = new Map<number, KeyHistory>();
   #count = 0;
 
   /** It remembers at least the last `capacity` changes. */
-  constructor(capacity: number) {
+  constructor(capacity: number, onNewGeneration = () => {}) {
+    this.#onNewGeneration = onNewGeneration;
     this.#capacity = capacity;
   }
 
@@ -56,7 +62,6 @@ export class ChangeHistory {
     const history = this.#historyOf(key);
     const { fingerprints, cursor, last } = history;
     history.last = fingerprint;
-    let classification: 'new' | 'ambiguous' = 'new';
     let at = fingerprints.length;
     const isNewest = at === 0 || compare(fingerprints, at - STRIDE, fingerprint) < 0;
     if (!isNewest) {
@@ -70,7 +75,7 @@ export class ChangeHistory {
           last.producer === fingerprint.producer;
         history.cursor = at + STRIDE;
         if (isExpected || !continuesLast || !fingerprint.mayHaveEqualRow) return 'duplicate';
-        if (fingerprint.producer === undefined) classification = 'ambiguous';
+        if (fingerprint.producer === undefined && !followsAtOnce(fingerprint, last)) return 'ambiguous';
         at = search(fingerprints, { ...fingerprint, digest: -1 });
       }
       const clearsHistory = !fingerprint.isKeyless || at === 0;
@@ -84,7 +89,12 @@ export class ChangeHistory {
     else fingerprints.splice(at, 0, fingerprint.time, fingerprint.sequence, fingerprint.digest);
     history.cursor = -1;
     this.#count++;
-    return classification;
+    return 'new';
+  }
+
+  has(key: number, fingerprint: Fingerprint): boolean {
+    const { fingerprints } = this.#historyOf(key);
+    return isAt(fingerprints, search(fingerprints, fingerprint), fingerprint);
   }
 
   /** After this, any change with this key is new. */
@@ -101,6 +111,7 @@ export class ChangeHistory {
       this.#older = this.#recent;
       this.#recent = new Map();
       this.#count = 0;
+      this.#onNewGeneration();
     }
     let history = this.#recent.get(key);
     if (!history) {
@@ -120,7 +131,15 @@ export class ChangeHistory {
   }
 }
 
-function isAt(fingerprints: readonly number[], at: number, { time, sequence, digest }: Fingerprint): boolean {
+function followsAtOnce({ madeAt }: Fingerprint, last: Fingerprint): boolean {
+  return madeAt > last.madeAt && madeAt - last.madeAt < RESTART_MICROS;
+}
+
+function isAt(
+  fingerprints: readonly (number | bigint)[],
+  at: number,
+  { time, sequence, digest }: Fingerprint,
+): boolean {
   return fingerprints[at] === time && fingerprints[at + 1] === sequence && fingerprints[at + 2] === digest;
 }
 
@@ -128,12 +147,17 @@ function isAt(fingerprints: readonly number[], at: number, { time, sequence, dig
  * Orders a stored change and a new one. One row's log positions always rise, even if a clock goes back. Across rows,
  * commit order can differ from log order, so keyless changes are ordered by time first.
  */
-function compare(fingerprints: readonly number[], at: number, { time, sequence, isKeyless }: Fingerprint): number {
-  return (isKeyless && (fingerprints[at] as number) - time) || (fingerprints[at + 1] as number) - sequence;
+function compare(
+  fingerprints: readonly (number | bigint)[],
+  at: number,
+  { time, sequence, isKeyless }: Fingerprint,
+): number {
+  const stored = fingerprints[at + 1] as number | bigint;
+  return (isKeyless && (fingerprints[at] as number) - time) || Number(stored > sequence) - Number(stored < sequence);
 }
 
 /** The index of the first equal entry, or else the index at which to insert it. */
-function search(fingerprints: readonly number[], fingerprint: Fingerprint): number {
+function search(fingerprints: readonly (number | bigint)[], fingerprint: Fingerprint): number {
   let low = 0;
   for (let high = fingerprints.length / STRIDE; low < high; ) {
     const middle = (low + high) >> 1;

@@ -1,0 +1,141 @@
+import { describe, expect, test } from 'vitest';
+import { Site } from '../goldengate/trail/site.ts';
+import { debezium, withSchema } from './records.ts';
+
+// Files of JSON records, through a whole pipeline into DuckDB.
+
+const PLACEHOLDER = '__debezium_unavailable_value';
+const KEYED = 'firn.table.public.t.keys=id';
+
+/** A change of PostgreSQL's whose commit time rises with its place in the log. */
+const at = (lsn: number, op: string, before: object | null, after: object | null, source: object = {}) =>
+  debezium(op, before, after, { lsn, txId: lsn, ts_ms: 1_700_000_000_000 + lsn, ...source });
+
+describe('padding', () => {
+  const fields = [
+    { field: 'id', type: 'int32' },
+    { field: 'status', type: 'string', default: 'new' },
+    { field: 'total', type: 'struct', name: 'io.debezium.data.VariableScaleDecimal' },
+    { field: 'region', type: 'string' },
+    { field: 'body', type: 'string' },
+  ];
+
+  test.for(['with', 'without'])('%s a schema is not taken for the values that a filter reads', async (mode) => {
+    using site = new Site(
+      `${KEYED}\nfirn.source.schemaless=plain`,
+      "MAP public.t, TARGET public.t, WHERE (region = 'EU');",
+    );
+    const row = (id: number, body: string) => ({
+      id,
+      status: 'paid',
+      total: { scale: 0, value: 'AQ==' },
+      region: 'EU',
+      body,
+    });
+    const padded = (id: number) => ({ id, status: 'new', total: { scale: 0, value: 'AA==' }, region: '', body: null });
+    const records = [
+      at(1, 'c', null, row(1, 'small')),
+      at(2, 'c', null, row(2, 'large')),
+      at(3, 'd', padded(1), null),
+      at(4, 'd', padded(2), null),
+      at(4, 'c', null, row(3, PLACEHOLDER)),
+    ];
+    await site.append(...records.map((record) => (mode === 'with' ? withSchema(fields, record) : record))).run();
+    expect(await site.rows('SELECT id, body FROM public.t')).toEqual([['3|large']]);
+  });
+});
+
+describe('repeats', () => {
+  const hex = (value: number, width: number) => value.toString(16).padStart(width, '0');
+  const lsn = (n: number) => `0fffff27:0fff0758:${hex(n, 4)}`;
+  const PLACES: Record<string, (n: number) => object> = {
+    postgresql: (n) => ({ lsn: n }),
+    mysql: (n) => ({ file: 'binlog.000002', pos: 400, row: n }),
+    mariadb: (n) => ({ file: `binlog.00000${n}`, pos: 400, row: 0 }),
+    oracle: (n) => ({ scn: '77', commit_scn: '78', rs_id: `0x0004f9.00012f3c.${hex(n, 4)}`, ssn: 0 }),
+    sqlserver: (n) => ({ change_lsn: lsn(n), commit_lsn: lsn(99), event_serial_no: 1 }),
+    db2: (n) => ({ change_lsn: `00000000:00000000:${hex(n, 16)}`, commit_lsn: lsn(99) }),
+  };
+
+  test('of every common connector are dropped, within a run and after a restart', async () => {
+    using site = new Site('');
+    const connectors = Object.keys(PLACES);
+    const send = (...numbers: number[]) => {
+      for (const [connector, place] of Object.entries(PLACES)) {
+        const source = (n: number) => ({ connector, table: connector, ...place(n) });
+        site.append(...numbers.map((n) => debezium('c', null, { page: n % 2 }, source(n))));
+      }
+      return site.run();
+    };
+    await send(1, 2, 3, 2, 3);
+    await send(1, 2);
+    await send(3, 4);
+    const rows = await site.rows(...connectors.map((table) => `FROM public.${table}`));
+    expect(rows).toEqual(connectors.map(() => ['0', '0', '1', '1']));
+  });
+
+  test('are told from the equal rows of a COPY by when the connector made them, or firn stops', async () => {
+    using site = new Site('');
+    const copied = (ts_us: number) => ({ ...at(1, 'c', null, { page: 1 }), ts_us });
+    await site.append(copied(1000), copied(1020), copied(1040)).run();
+    await expect(site.append(copied(60_000_000)).run()).rejects.toMatchObject({ code: 'RECORD_REPEATED' });
+    site.append(copied(60_000_020), copied(60_000_040), copied(60_000_060));
+    await site.configure('firn.onBadRecord=record').run();
+    expect(await site.rows('SELECT count(*) FROM public.t')).toEqual([['4']]);
+  });
+
+  test.for([
+    ['with no key', ''],
+    ['that is a change log', `${KEYED}\nfirn.mode=append`],
+  ])('from before the oldest record stop a table %s', async ([, properties]) => {
+    using site = new Site(properties);
+    await site.append(at(5, 'c', null, { id: 5 }), at(6, 'c', null, { id: 6 })).run();
+    await expect(site.append(at(4, 'c', null, { id: 4 })).run()).rejects.toMatchObject({ code: 'RECORD_REPEATED' });
+  });
+});
+
+describe('a new snapshot', () => {
+  const read = (lsn: number, table: string, id: number, snapshot: string) =>
+    at(lsn, 'r', null, { id }, { table, snapshot });
+  const TABLES = ['t', 'keyless', 'single'].map((table) => `FROM public.${table}`);
+  const first = [
+    read(1, 't', 1, 'first'),
+    read(1, 't', 2, 'last_in_data_collection'),
+    read(1, 'keyless', 1, 'first_in_data_collection'),
+    read(1, 'keyless', 1, 'last_in_data_collection'),
+    read(1, 'single', 1, 'last'),
+  ];
+
+  test('replaces its tables, over restarts of firn and of the snapshot', async () => {
+    using site = new Site(KEYED);
+    await site.append(...first, at(2, 'c', null, { id: 3 })).run();
+    await site.append(read(3, 't', 9, 'first'), read(3, 't', 8, 'true'), read(4, 't', 2, 'first')).run();
+    await site.append(read(4, 't', 4, 'true'), read(4, 't', 5, 'last_in_data_collection'), ...first.slice(2, 4)).run();
+    await site.append(read(4, 'single', 2, 'last'), read(5, 't', 6, 'incremental')).run();
+    expect(await site.rows(...TABLES)).toEqual([['2', '4', '5', '6'], ['1', '1'], ['2']]);
+  });
+
+  test('is merged if the user says that it is partial', async () => {
+    using site = new Site(`${KEYED}\nfirn.source.snapshots=merge`);
+    await site.append(...first, read(3, 't', 3, 'last')).run();
+    expect(await site.rows('FROM public.t')).toEqual([['1', '2', '3']]);
+  });
+
+  test('stops firn if another connector has filled the table, or if it is incremental and no key is known', async () => {
+    using shared = new Site(KEYED);
+    shared.append(...first, at(1, 'r', null, { id: 7 }, { name: 'other', snapshot: 'last' }));
+    await expect(shared.run()).rejects.toMatchObject({ code: 'DEBEZIUM_SNAPSHOT' });
+    using keyless = new Site('');
+    await expect(keyless.append(read(1, 't', 1, 'incremental')).run()).rejects.toMatchObject({
+      fix: 'Set firn.table.public.t.keys.',
+    });
+  });
+});
+
+test('a decimal with no schema is refused until the user says how values are written', async () => {
+  using site = new Site(KEYED);
+  site.append(at(1, 'c', null, { id: 1, price: 'Anna' }), at(2, 'c', null, { id: 2, price: 'BNI=' }));
+  await expect(site.run()).rejects.toMatchObject({ code: 'DEBEZIUM_SCHEMALESS', exit: 3 });
+  await site.configure(`${KEYED}\nfirn.source.schemaless=plain`).run();
+  expect(await site.rows('FROM public.t')).toEqual([['1|Anna', '2|BNI=']]);
+});
