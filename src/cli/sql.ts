@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
-import type { SqlResult } from '../core/connection.ts';
+import type { OnPage, SqlResult } from '../core/connection.ts';
 import { FirnError } from '../core/error.ts';
-import { type ConfigOption, configOption, loadConfig, print } from './shell.ts';
+import { OutputQueue } from './output-queue.ts';
+import { type ConfigOption, configOption, loadConfig } from './shell.ts';
 
 /** Laying out a table takes time that grows with the square of its rows. */
 const MAX_TABLE_ROWS = 1000;
@@ -17,12 +18,17 @@ export function addSqlCommand(program: Command): void {
       if (!statement.trim()) throw new FirnError('USAGE', 'The statement is empty');
       const { settings, log } = await loadConfig(options, 'warnings');
       const { openTarget } = await import('../operations/open.ts');
+      const output = new OutputQueue(settings.pipeline.dir);
+      const printer = options.json ? objectPrinter(output) : await tablePrinter(output);
       const target = await openTarget(settings, log);
-      const result = await target
-        .query(statement)
-        .catch(asUsersMistake)
-        .finally(() => target.close());
-      await (options.json ? printObjects(result) : printTable(result));
+      try {
+        const result = await target.query(statement, printer.page).catch(asUsersMistake);
+        printer.page(result);
+        printer.end(result.columns);
+      } finally {
+        await target.close();
+        await output.end();
+      }
     });
 }
 
@@ -32,10 +38,21 @@ function asUsersMistake(error: unknown): never {
   throw new FirnError('STATEMENT_REFUSED', error.message, { place: error.place });
 }
 
+interface Printer {
+  readonly page: OnPage;
+  end(columns: readonly string[]): void;
+}
+
 /** Written by hand to keep the columns' order, which an object loses for names such as `1`. */
-async function printObjects({ columns, rows }: SqlResult): Promise<void> {
-  const names = distinct(columns).map((name) => JSON.stringify(name));
-  for (const row of rows) await print(`{${names.map((name, i) => `${name}:${JSON.stringify(row[i])}`).join(',')}}`);
+function objectPrinter(output: OutputQueue): Printer {
+  return {
+    page({ columns, rows }) {
+      const names = distinct(columns).map((name) => JSON.stringify(name));
+      const lines = rows.map((row) => `{${names.map((name, i) => `${name}:${JSON.stringify(row[i])}`).join(',')}}`);
+      if (lines.length > 0) output.add(lines.join('\n'));
+    },
+    end() {},
+  };
 }
 
 /** A second column of one name becomes `name_2`, since a reader of JSON would keep only one of them. */
@@ -50,10 +67,19 @@ function distinct(columns: readonly string[]): string[] {
   });
 }
 
-async function printTable({ columns, rows }: SqlResult): Promise<void> {
+async function tablePrinter(output: OutputQueue): Promise<Printer> {
   const { grid } = await import('./grid.ts');
-  for (let at = 0; at === 0 || at < rows.length; at += MAX_TABLE_ROWS) {
-    if (columns.length > 0) await print(grid({ columns, rows: rows.slice(at, at + MAX_TABLE_ROWS) }));
-  }
-  await print(rows.length === 1 ? '1 row' : `${rows.length} rows`);
+  const waiting: SqlResult['rows'][number][] = [];
+  let count = 0;
+  return {
+    page({ columns, rows }) {
+      count += rows.length;
+      for (const row of rows)
+        if (waiting.push(row) === MAX_TABLE_ROWS) output.add(grid({ columns, rows: waiting.splice(0) }));
+    },
+    end(columns) {
+      if (columns.length > 0 && (waiting.length > 0 || count === 0)) output.add(grid({ columns, rows: waiting }));
+      output.add(count === 1 ? '1 row' : `${count} rows`);
+    },
+  };
 }

@@ -6,12 +6,16 @@ export interface SqlResult {
   readonly changed: number;
 }
 
+/** Takes some rows of a result as they arrive. */
+export type OnPage = (page: Pick<SqlResult, 'columns' | 'rows'>) => void;
+
 /**
  * One session with a target's SQL engine. It never reconnects or retries by itself, since its transaction and its
  * temporary tables would be gone. Every failure is a `FirnError`; after one that may be retried, open a new session.
  */
 export interface Connection {
-  run(sql: string): Promise<SqlResult>;
+  /** With `onPage` the rows go there, and the result has only those that did not. */
+  run(sql: string, onPage?: OnPage): Promise<SqlResult>;
   /** Never throws, and never waits long on a dead session. */
   close(): Promise<void>;
 }

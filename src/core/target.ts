@@ -1,5 +1,5 @@
 import type { Batch, Counts } from './batch.ts';
-import type { SqlResult } from './connection.ts';
+import type { OnPage, SqlResult } from './connection.ts';
 import type { Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
 import type { Usage } from './status.ts';
@@ -73,7 +73,8 @@ export interface Target {
   apply(batch: Batch): Promise<Applied>;
   /** The statements that `apply` would run. */
   explain(batch: Batch): string[];
-  query(sql: string): Promise<SqlResult>;
+  /** See `Connection.run`. */
+  query(sql: string, onPage?: OnPage): Promise<SqlResult>;
   /** What the batches committed since then have cost, by the hour. The pipeline must have run. */
   usage?(since: Micros): Promise<Usage[]>;
   /** When the last statement began if it is still running, and otherwise when it ended, in milliseconds since 1970. */

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Clock } from '../core/clock.ts';
-import type { Connection } from '../core/connection.ts';
+import type { Connection, OnPage } from '../core/connection.ts';
 import type { Engine } from './engine.ts';
 
 /** Long enough for the next of several calls to find the session open, short enough that a reader hardly waits. */
@@ -77,10 +77,10 @@ export class Sessions {
     const session = {
       statements: 0,
       scratch: new Set<string>(),
-      run(sql: string) {
+      run(sql: string, onPage?: OnPage) {
         session.statements++;
         setRunning(true);
-        return connection.run(sql).finally(() => setRunning(false));
+        return connection.run(sql, onPage).finally(() => setRunning(false));
       },
       close: () => connection.close(),
     };

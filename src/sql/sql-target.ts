@@ -3,7 +3,7 @@ import { DdlJournal, withPendingDdl } from '../checkpoint/ddl-journal.ts';
 import { withChanges } from '../checkpoint/state.ts';
 import type { Batch, StateChanges } from '../core/batch.ts';
 import type { Clock } from '../core/clock.ts';
-import type { Connection, SqlResult } from '../core/connection.ts';
+import type { Connection, OnPage, SqlResult } from '../core/connection.ts';
 import { asFirnError } from '../core/error.ts';
 import type { Micros } from '../core/event.ts';
 import type { Finding } from '../core/finding.ts';
@@ -151,9 +151,9 @@ export class SqlTarget implements Target {
     return this.#read(async (session) => (await session.run(sql)).rows.length > 0);
   }
 
-  query(sql: string): Promise<SqlResult> {
+  query(sql: string, onPage?: OnPage): Promise<SqlResult> {
     const reads = /^\s*(select|from|describe|show|summarize)\b[^;]*;?\s*$/i.test(sql);
-    return this.#read((session) => session.run(sql), reads ? 'read' : 'write');
+    return this.#read((session) => session.run(sql, onPage), reads ? 'read' : 'write');
   }
 
   async check(): Promise<Finding[]> {

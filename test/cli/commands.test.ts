@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { readdirSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import type { Readable } from 'node:stream';
 import { describe, expect, test } from 'vitest';
 import { startStandin } from '../standin/index.ts';
 import { eventually, FirnProcess, firn, rowsOf } from '../support/firn.ts';
@@ -125,6 +126,25 @@ describe('firn sql', () => {
     await using reader = new FirnProcess(['sql', '-c', config, '--json', query]);
     reader.child.stdout?.once('data', () => reader.child.stdout?.destroy());
     expect(await reader.exited).toMatchObject({ exit: 0, stderr: '' });
+  });
+
+  test('streams a result that is larger than its heap, and frees the file though nobody reads', async () => {
+    using folder = new Folder();
+    const config = pipeline(folder);
+    await rowsOf(config, "CREATE TABLE t AS SELECT range AS n, chr(65279) || repeat('x', 2000) AS v FROM range(30000)");
+    const env = { NODE_OPTIONS: '--max-old-space-size=96' };
+    await using reader = new FirnProcess(['sql', '-c', config, '--json', 'SELECT * FROM t'], { env });
+    const stdout = reader.child.stdout as Readable;
+    await once(stdout, 'data');
+    stdout.pause();
+    await rowsOf(config, 'CREATE TABLE written (n int)');
+    stdout.resume();
+    const rows = (await reader.exited).stdout
+      .trimEnd()
+      .split('\n')
+      .map((line) => JSON.parse(line));
+    const whole = rows.filter(({ v }) => v === `\ufeff${'x'.repeat(2000)}`);
+    expect(new Set(whole.map(({ n }) => n)).size).toBe(30_000);
   });
 
   test('commits on Snowflake', async () => {

@@ -9,8 +9,9 @@ import {
   DuckDBTimestampTZValue,
   type DuckDBValue,
 } from '@duckdb/node-api';
+import accessors from '@duckdb/node-api/lib/vectors/dataAccessors.js';
 import pRetry from 'p-retry';
-import type { Connection, SqlResult } from '../../core/connection.ts';
+import type { Connection, OnPage, SqlResult } from '../../core/connection.ts';
 import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { quote } from '../../sql/engine.ts';
@@ -35,6 +36,8 @@ const POLLS_BEFORE_WARNING = 100;
 const attached = new Set<string>();
 
 DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
+// The driver's own decoder drops a U+FEFF from the start of every text, and it has no option for that.
+Object.assign(accessors, { textDecoder: new TextDecoder('utf-8', { ignoreBOM: true }) });
 
 /** A DuckDB file that is attached, and so locked, only while a connection to it is open. */
 export class DuckDbFile {
@@ -118,7 +121,10 @@ export class DuckDbFile {
 
   #wrap(native: DuckDBConnection): Connection {
     return {
-      run: (sql) => run(native, sql).catch((error) => Promise.reject(classify(error, this.#options.path))),
+      run: (sql, onPage) =>
+        (onPage ? stream(native, sql, onPage) : run(native, sql)).catch((error) =>
+          Promise.reject(classify(error, this.#options.path)),
+        ),
       close: async () => {
         await native.run('ROLLBACK').catch(() => {});
         const detached = await native.run(`USE memory; DETACH ${quote(DATABASE)}`).catch(() => null);
@@ -160,12 +166,20 @@ async function run(native: DuckDBConnection, sql: string): Promise<SqlResult> {
   };
 }
 
+async function stream(native: DuckDBConnection, sql: string, onPage: OnPage): Promise<SqlResult> {
+  const result = await native.stream(sql);
+  const columns = result.columnNames();
+  for await (const chunk of result) onPage({ columns, rows: chunk.getRows().map((row) => row.map(textOf)) });
+  return { columns, rows: [], changed: result.rowsChanged };
+}
+
 function textOf(value: DuckDBValue): string | null {
   if (value instanceof DuckDBBlobValue) return Buffer.from(value.bytes).toString('hex');
   return value === null ? null : Object.is(value, -0) ? '-0' : String(value);
 }
 
 function classify(error: unknown, path: string): FirnError {
+  if (error instanceof FirnError) return error;
   const message = messageOf(error).replace(/\n+LINE \d+:[\s\S]*/, '');
   const outage = /^(IO|Out of Memory|FATAL|TransactionContext) Error/.test(
     message.replace(/^Failed to extract statements: /, ''),

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { SqlResult } from '../../core/connection.ts';
+import type { OnPage, SqlResult } from '../../core/connection.ts';
 import type { TableName } from '../../core/target-table.ts';
 import { type Engine, quote } from '../../sql/engine.ts';
 import { list } from '../../sql/plan/table-sql.ts';
@@ -86,8 +86,8 @@ export class ScratchSession {
   }
 
   /** Runs statements one after another, even when concurrent downloads issue them. */
-  run(sql: string): Promise<SqlResult> {
-    const result = this.#lastStatement.then(() => this.session.run(sql));
+  run(sql: string, onPage?: OnPage): Promise<SqlResult> {
+    const result = this.#lastStatement.then(() => this.session.run(sql, onPage));
     this.#lastStatement = result.catch(() => {});
     return result;
   }

@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import type { SqlResult } from '../../core/connection.ts';
+import type { OnPage, SqlResult } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
 import { displayName, type TableName } from '../../core/target-table.ts';
 import { quote } from '../../sql/engine.ts';
@@ -42,7 +42,7 @@ export interface StatementContext {
 }
 
 /** Runs a statement in DuckDB, on the Iceberg tables that it names as `schema.table`. */
-export async function runStatement(context: StatementContext, sql: string): Promise<SqlResult> {
+export async function runStatement(context: StatementContext, sql: string, onPage?: OnPage): Promise<SqlResult> {
   const { catalog, db } = context;
   const tokens = (sql.match(TOKEN) ?? []).filter((token) => !/^(--|\/\*)/.test(token));
   while (tokens.at(-1) === ';') tokens.pop();
@@ -53,7 +53,7 @@ export async function runStatement(context: StatementContext, sql: string): Prom
   if (tokens.includes(';')) throw refusal('an Iceberg catalog takes one statement at a time');
   if (READS.test(shape)) {
     await defineViews(context, first ? [first, ...others] : []);
-    return db.run(sql);
+    return db.run(sql, onPage);
   }
   if (first && WRITES.test(shape)) return write(context, first, others, sql);
   if (first && CREATES.test(shape)) return create(context, first, sql, / if not exists @/.test(shape));

@@ -3,7 +3,7 @@ import { DdlJournal, withPendingDdl } from '../../checkpoint/ddl-journal.ts';
 import { COUNT_NAMES, withBatchCounts } from '../../checkpoint/table-counts.ts';
 import { type Batch, totalsOf } from '../../core/batch.ts';
 import { mapConcurrent } from '../../core/concurrency.ts';
-import type { SqlResult } from '../../core/connection.ts';
+import type { OnPage, SqlResult } from '../../core/connection.ts';
 import { asFirnError, concerning } from '../../core/error.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
 import { type Applied, type Checkpoint, noTimes, type TableStatus, type Target } from '../../core/target.ts';
@@ -129,11 +129,12 @@ export class IcebergTarget implements Target {
     });
   }
 
-  query(sql: string): Promise<SqlResult> {
+  query(sql: string, onPage?: OnPage): Promise<SqlResult> {
     return this.#reader.use((db) =>
       runStatement(
         { catalog: this.#catalog, db, now: this.#now, offer: (name) => this.#defineCountsTable(db, name) },
         sql,
+        onPage,
       ),
     );
   }

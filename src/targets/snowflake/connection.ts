@@ -1,5 +1,5 @@
 import type { Connection as DriverConnection, RowStatement } from 'snowflake-sdk';
-import type { Connection, SqlResult } from '../../core/connection.ts';
+import type { Connection, OnPage, SqlResult } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { loadDriver } from './driver.ts';
@@ -17,7 +17,7 @@ const LATE = Symbol('late');
 export async function connectSnowflake(options: SnowflakeOptions, log: Log): Promise<Connection> {
   const session = new SnowflakeConnection(await logIn(options, log), options.statementTimeout, log);
   try {
-    await session.run(sessionSetup(options), Math.min(options.loginTimeout, options.statementTimeout));
+    await session.run(sessionSetup(options), undefined, Math.min(options.loginTimeout, options.statementTimeout));
     return session;
   } catch (error) {
     await session.close();
@@ -60,7 +60,7 @@ class SnowflakeConnection implements Connection {
     this.#log = log;
   }
 
-  async run(sql: string, timeout = this.#timeout): Promise<SqlResult> {
+  async run(sql: string, onPage?: OnPage, timeout = this.#timeout): Promise<SqlResult> {
     if (this.#closing) throw closed();
     const isTransfer = /^\s*(PUT|GET)\s/i.test(sql);
     const started = Date.now();
@@ -71,7 +71,7 @@ class SnowflakeConnection implements Connection {
         // Otherwise the driver converts every value, and sends a failed statement again in order to read its rows.
         streamResult: true,
         rowMode: 'array',
-        complete: (error, finished) => (error ? reject(error) : resolve(resultOf(finished))),
+        complete: (error, finished) => (error ? reject(error) : resolve(resultOf(finished, onPage))),
       });
       this.#running.set(statement, reject);
     });

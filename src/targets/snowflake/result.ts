@@ -1,11 +1,12 @@
 import type { RowStatement } from 'snowflake-sdk';
-import type { SqlResult } from '../../core/connection.ts';
+import type { OnPage, SqlResult } from '../../core/connection.ts';
 
 /** The driver's published types leave out the rows as they came over the wire, before it rounds them. */
 interface WireStatement {
-  fetchRows(options: { each(row: { values: unknown[] }): void; end(error: unknown): void }): void;
+  fetchRows(options: { each(row: { values: unknown[] }): boolean; end(error: unknown): void }): void;
 }
 
+const PAGE_ROWS = 1000;
 const NANOS = 1_000_000_000n;
 /** Not "number of multi-joined rows updated", which counts some of the updated rows again. */
 const COUNT_COLUMN = /^number of rows (inserted|updated|deleted)/;
@@ -24,28 +25,42 @@ const TEXT_OF: Readonly<Record<string, (wire: string) => string>> = {
   },
 };
 
-export async function resultOf(statement: RowStatement): Promise<SqlResult> {
+export async function resultOf(statement: RowStatement, onPage?: OnPage): Promise<SqlResult> {
   const described = statement.getColumns() ?? [];
   const columns = described.map((column) => column.getName());
   const converters = described.map((column) => TEXT_OF[column.getType().toLowerCase()] ?? String);
-  const rows = (await wireRows(statement)).map((values) =>
-    converters.map((convert, i) => (values[i] === null || values[i] === undefined ? null : convert(String(values[i])))),
-  );
+  const rows: (string | null)[][] = [];
+  await eachWireRow(statement, (values) => {
+    rows.push(
+      converters.map((convert, i) =>
+        values[i] === null || values[i] === undefined ? null : convert(String(values[i])),
+      ),
+    );
+    if (onPage && rows.length === PAGE_ROWS) onPage({ columns, rows: rows.splice(0) });
+  });
   const changed = columns.reduce((sum, name, i) => sum + (COUNT_COLUMN.test(name) ? Number(rows[0]?.[i] ?? 0) : 0), 0);
   return { columns, rows, changed };
 }
 
-async function wireRows(statement: RowStatement): Promise<unknown[][]> {
-  const rows: unknown[][] = [];
+async function eachWireRow(statement: RowStatement, take: (values: unknown[]) => void): Promise<void> {
   if (typeof statement.fetchRows !== 'function') {
     // The driver makes the result of a PUT itself, of names and file sizes only.
-    for await (const row of statement.streamRows()) rows.push(row);
-    return rows;
+    for await (const row of statement.streamRows()) take(row);
+    return;
   }
   return new Promise((resolve, reject) => {
     (statement as unknown as WireStatement).fetchRows({
-      each: (row) => void rows.push(row.values),
-      end: (error) => (error ? reject(error) : resolve(rows)),
+      // The driver calls this from an event, where nothing would catch a failure. False ends the fetch.
+      each(row) {
+        try {
+          take(row.values);
+          return true;
+        } catch (error) {
+          reject(error);
+          return false;
+        }
+      },
+      end: (error) => (error ? reject(error) : resolve()),
     });
   });
 }

@@ -1,7 +1,7 @@
 import { DdlJournal, withPendingDdl } from '../../../checkpoint/ddl-journal.ts';
 import { addCounts, sortedByTable } from '../../../checkpoint/table-counts.ts';
 import { type Action, type Batch, type DdlStep, segmentsOf } from '../../../core/batch.ts';
-import type { Connection, SqlResult } from '../../../core/connection.ts';
+import type { Connection, OnPage, SqlResult } from '../../../core/connection.ts';
 import { asFirnError, FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import { type Applied, type Checkpoint, noTimes, type TableStatus, type Target } from '../../../core/target.ts';
@@ -141,9 +141,9 @@ export class IngestTarget implements Target {
     return this.#sessions.use('read', (session) => this.#hasRows(session, table));
   }
 
-  query(sql: string): Promise<SqlResult> {
+  query(sql: string, onPage?: OnPage): Promise<SqlResult> {
     return this.#sessions.use('write', async (session) => {
-      const result = await session.run(sql);
+      const result = await session.run(sql, onPage);
       await session.run('COMMIT');
       return result;
     });
