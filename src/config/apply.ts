@@ -7,7 +7,7 @@ import { choice, flag, goldenGateDuration, integer } from './values.ts';
 const KEYS = {
   rollInterval: key('gg.handler.snowflake.fileRollInterval', goldenGateDuration, {
     default: '3m',
-    aliases: ['gg.aggregate.operations.flush.interval'],
+    aliases: ['gg.aggregate.operations.flush.interval', 'gg.handler.filewriter.fileRollInterval'],
     defaultText: '`3m`, or `1s` with streaming',
     description:
       'How long changes gather before they are applied as one batch, for every target. A bare number is milliseconds.',

@@ -12,6 +12,11 @@ function notNeeded(reason: string, names: readonly string[], type: ValueType<unk
   }));
 }
 
+/** Keys of the File Writer handler, which stages the files, under both of the names that Oracle's guides give it. */
+function ofFileWriter(...names: string[]): string[] {
+  return ['snowflake', 'filewriter'].flatMap((handler) => names.map((name) => `gg.handler.${handler}.${name}`));
+}
+
 const NOT_NEEDED = [
   notNeeded('firn always compares the old and the new key', ['gg.validate.keyupdate'], flag, [
     'gg.operation.aggregator.validate.keyupdate',
@@ -38,6 +43,19 @@ const NOT_NEEDED = [
     ['s3', 'abs', 'gcs'].flatMap((cloud) =>
       ['fileNameMappingTemplate', 'finalizeAction', 'eventHandler'].map((name) => `gg.eventhandler.${cloud}.${name}`),
     ),
+  ),
+  notNeeded('firn always applies whole transactions', ofFileWriter('mode')),
+  notNeeded(
+    'firn names, writes and removes its own files',
+    ofFileWriter(
+      ...['pathMappingTemplate', 'fileNameMappingTemplate', 'fileRenameMappingTemplate', 'fileWriteActiveSuffix'],
+      ...['finalizeAction', 'stateFileDirectory', 'eventHandler', 'partitionByTable', 'createControlFile'],
+      ...['format', 'format.*'],
+    ),
+  ),
+  notNeeded(
+    'firn decides by itself when a file ends',
+    ofFileWriter('maxFileSize', 'inactivityRollInterval', 'rollOnShutdown'),
   ),
 ].flat();
 

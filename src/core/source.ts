@@ -1,6 +1,7 @@
 import type { Chunk, Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
 import type { SourceName, Table } from './table.ts';
+import type { TrailText } from './trail-text.ts';
 import type { Transform } from './transform.ts';
 
 /** Where the user asked a pipeline to begin. */
@@ -67,10 +68,17 @@ export interface Selection {
   column(table: SourceName, column: string): boolean;
   /** Its target keeps more than the source's present rows, such as old versions, so a copy cannot make up for changes. */
   keepsChanges?(table: SourceName): boolean;
+  /** Stricter than `column`, for a source that lists every column: whether a rule copies or reads this one's values. */
+  uses?(table: SourceName, column: string): boolean;
+  readonly text?: TrailText;
   /** The key columns that the user declared, for a source whose records name none. */
   keys?(table: SourceName): readonly string[] | undefined;
   /** For one and the same table, differs between two runs whose rules would leave different rows in the target. */
   fingerprint?(table: Table): string;
+}
+
+export function usesColumn(selection: Selection, table: SourceName, column: string): boolean {
+  return selection.uses?.(table, column) ?? selection.column(table, column);
 }
 
 /** Turns a source's events into those the target should see. */

@@ -129,8 +129,17 @@ export interface TargetChoice {
   readonly route?: string;
   /** Rules drop or convert some changes, so the target is not meant to hold the source's rows. */
   readonly diverges?: boolean;
+  readonly columnMatch?: ColumnMatch;
   /** Other shards write the rest of the table. */
   readonly range?: KeyRange;
+}
+
+/** GoldenGate's COLMATCH, in upper case: how a column finds one of an existing target table that has another name. */
+export interface ColumnMatch {
+  readonly names: readonly { readonly target: string; readonly source: string }[];
+  /** Ignored in the names on both sides. */
+  readonly prefixes: readonly string[];
+  readonly suffixes: readonly string[];
 }
 
 /** Values of the key's first column, from `from` up to but not including `to`. Text is in the order of its bytes. */

@@ -13,7 +13,7 @@ import {
   VALID_TO_COLUMN,
   widensInPlace,
 } from '../core/target-table.ts';
-import { keepsValues, matchColumns } from './column-match.ts';
+import { isColumnMatch, keepsValues, matchColumns } from './column-match.ts';
 import { columnName, identity, substitute } from './names.ts';
 import { adoptRawColumns, alignRawColumns } from './raw-columns.ts';
 import { isExactNumber, retypedByFirn } from './retyped.ts';
@@ -120,21 +120,24 @@ class ColumnPlanner {
         this.#mappedColumns.find(({ source, state }) => source && !source.id && !state && isSame(source.name));
       const isSameInAnyCase = (other: string) => other.toUpperCase() === name.toUpperCase();
       const mapped = named((other) => other === name) ?? named(isSameInAnyCase);
-      const extra = this.#extras.find((other) => isSameInAnyCase(other.name));
+      const extra = this.#extras.find((other) => isSameInAnyCase(other.name)) ?? this.#matchingExtra(name);
       if (mapped?.source) this.#update(this.#mappedColumns.indexOf(mapped), { source: { ...mapped.source, id } });
       else if (extra) this.#mapExtra(extra, { source: { name, id, type: { kind: 'unknown' } } });
     }
   }
 
   /** Notes a column whose values DDL may have changed in a way that firn cannot repeat. */
-  #checkDdl({ name, convertedTo, formerNames, id }: Column, ordinal: number | undefined): void {
+  #checkDdl({ name, convertedTo, formerNames, id, type }: Column, ordinal: number | undefined): void {
     const held = ordinal === undefined ? undefined : this.#at(ordinal);
     const isEmpty = !held || (held.owned && held.source?.type.kind === 'unknown');
     const statement = this.#table.ddl?.statement;
     if (convertedTo && !isEmpty && !keepsValues(held.type, convertedTo))
       this.#doubts.push(`the source may have converted the values of ${name}, which no record shows: ${statement}`);
-    if (!this.#tracksIds && (formerNames || (isNewId(id) && held)))
-      this.#doubts.push(`column ${name} cannot be renamed or emptied, as other tables fill it too: ${statement}`);
+    const needsOldRows = isNewId(id) && (held || type.kind !== 'unknown');
+    if (!this.#tracksIds && (formerNames || needsOldRows))
+      this.#doubts.push(
+        `column ${name} cannot be changed in one table's rows, as other tables' rows are among them: ${statement}`,
+      );
   }
 
   /** Lets new source columns take the target's own columns of the same name: exact spellings first, then any case. */
@@ -157,7 +160,17 @@ class ColumnPlanner {
         }
       }
     }
-    return ordinals;
+    return ordinals.map((ordinal, index) => ordinal ?? this.#adoptByColumnMatch(columns[index] as Column));
+  }
+
+  #adoptByColumnMatch(column: Column): number | undefined {
+    const extra = this.#matchingExtra(column.name);
+    return extra && this.#mapExtra(extra, { source: sourceOf(column) });
+  }
+
+  #matchingExtra(name: string): TargetColumn | undefined {
+    const match = this.#table.target?.columnMatch;
+    return match && this.#extras.find((other) => isColumnMatch(match, name, other.name));
   }
 
   #mapExtra(extra: TargetColumn, rest: Partial<MappedColumn>): number {

@@ -3,7 +3,7 @@ import { digestOf } from '../core/digest.ts';
 import { FirnError } from '../core/error.ts';
 import type { Change, Ddl, SourceEvent, State, Transaction } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
-import type { Selection } from '../core/source.ts';
+import { type Selection, usesColumn } from '../core/source.ts';
 import { type Column, qualifiedName, type SourceName, type Table, type ValueType } from '../core/table.ts';
 import type { Emit, Transform } from '../core/transform.ts';
 import { type ColumnIdentity, DdlHistory, identified, identityOf, withColumns } from './ddl-history.ts';
@@ -144,7 +144,7 @@ class DdlFollower {
     for (const change of changes) {
       if (change.kind === 'add') {
         const { type, value } = change;
-        if (value === undefined && this.#selection.column(name, change.name))
+        if (value === undefined && usesColumn(this.#selection, name, change.name))
           this.#refuse(ddl, name, `firn cannot work out the value that the existing rows get in ${change.name}`);
         if (typeof value === 'string') fills.push({ column: columns.length, value });
         columns.push({ name: change.name, id: idFor(change.name), type, inferred: true });

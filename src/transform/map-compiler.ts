@@ -3,10 +3,10 @@ import { qualifiedName, type SourceName, type Table, type TargetChoice } from '.
 import { stateName } from '../core/table-state.ts';
 import { Filters } from './filters.ts';
 import { fingerprintOf } from './fingerprint.ts';
-import { isLiteral, matches } from './names.ts';
+import { excludes, isLiteral, matches } from './names.ts';
 import { type MappingContext, OutputColumns, type ResolvedTableOptions } from './output-columns.ts';
 import { type MapRule, type Params, plainRule, type Switches } from './params/rules.ts';
-import type { MappingSettings, TableOptions, TableRule } from './settings.ts';
+import type { MappingSettings, NamePattern, TableOptions, TableRule } from './settings.ts';
 import { rangeOf } from './shard.ts';
 import { sharedTargetOf } from './shared-target.ts';
 import { type MapPlan, TableMapper } from './table-mapper.ts';
@@ -47,9 +47,10 @@ export class MapCompiler {
   #matching(table: SourceName): readonly MapRule[] {
     const { tables = [], excludeTables = [] } = this.#settings;
     const hits = (pattern: MapRule['source']) => pattern !== undefined && matches(pattern, table);
-    if ((tables.length > 0 && !tables.some(hits)) || excludeTables.some(hits)) return [];
+    const isExcludedBy = (pattern: NamePattern) => excludes(pattern, table);
+    if ((tables.length > 0 && !tables.some(hits)) || excludeTables.some(isExcludedBy)) return [];
     if (!this.#params) return PLAIN_RULES;
-    const excluded = this.#params.mapExcludes.some(hits);
+    const excluded = this.#params.mapExcludes.some(isExcludedBy);
     return this.#params.maps.filter(({ source }) => hits(source) && !(excluded && source && !isLiteral(source, 3)));
   }
 

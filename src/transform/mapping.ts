@@ -4,6 +4,7 @@ import type { Log } from '../core/log.ts';
 import type { Mapping } from '../core/source.ts';
 import { qualifiedName, type SourceName } from '../core/table.ts';
 import { LogTables } from './change-log.ts';
+import { copiesByDefault, isListed, readsByName } from './column-use.ts';
 import { DdlEventActions } from './ddl-event-actions.ts';
 import { MapCompiler } from './map-compiler.ts';
 import { type MappingComponents, MappingTransform } from './mapping-transform.ts';
@@ -32,6 +33,12 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     return false;
   };
   const leavesOutColumns = (rule: MapRule) => Boolean(rule.only || rule.except || !rule.useDefaults);
+  const uses = (table: SourceName, column: string) => {
+    const isExcluded = privacy.treatmentOf(table, column) === 'exclude';
+    const isUsedBy = (rule: MapRule) => readsByName(rule, column) || (!isExcluded && copiesByDefault(rule, column));
+    const keys = compiler.declaredKeys(table)?.map((text) => ({ text }));
+    return compiler.rulesFor(table).some(isUsedBy) || isListed(keys, column);
+  };
   const components: MappingComponents = {
     compiler,
     context,
@@ -48,6 +55,8 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
       isNamed: (table) => compiler.isNamed(table),
       keys: (table) => compiler.declaredKeys(table),
       fingerprint: (table) => compiler.fingerprint(table),
+      uses,
+      text: params?.text,
       // A filter may read a column that is not replicated.
       column: (table, column) =>
         !privacy.maySkip(table, column) || compiler.rulesFor(table).some((rule) => rule.filters.length > 0),

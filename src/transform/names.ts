@@ -48,6 +48,13 @@ export function matches(pattern: NamePattern, table: SourceName, column?: string
   });
 }
 
+/** As `matches`, but a pattern that names only a catalog excludes no table whose catalog is not known. */
+export function excludes(pattern: NamePattern, table: SourceName): boolean {
+  const [catalog, ...rest] = pattern.parts ?? [];
+  const namesOnlyCatalog = rest.length === 2 && catalog?.text !== '*' && rest.every(({ text }) => text === '*');
+  return !(namesOnlyCatalog && table.catalog === undefined) && matches(pattern, table);
+}
+
 /** The index of a named column, or -1. An exact spelling wins over one in another letter case. */
 export function indexOfName(columns: readonly { readonly name: string }[], name: NamePart): number {
   const exact = columns.findIndex((column) => column.name === name.text);

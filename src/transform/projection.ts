@@ -9,6 +9,8 @@ export interface Projected {
   readonly invalidValues: readonly InvalidValue[] | undefined;
   /** No cell is missing. */
   readonly whole: boolean;
+  /** A computed column that is missing, although the update makes its old value wrong. */
+  readonly stale: OutputColumn | undefined;
 }
 
 /** Writes the target's rows from the source's. Columns that are only copied stay bytes. */
@@ -32,6 +34,7 @@ export class Projection {
     const { list } = this.#outputs;
     let invalidValues: InvalidValue[] | undefined;
     let whole = true;
+    let stale: OutputColumn | undefined;
     for (let index = 0; index < list.length; index++) {
       const output = list[index] as OutputColumn;
       if (output.expression) {
@@ -40,7 +43,7 @@ export class Projection {
           invalidValues = [...(invalidValues ?? []), this.#invalid(row, index, output.expression.reads)];
         if (value === undefined) {
           whole = false;
-          this.#warnIfStale(row, output, output.expression.reads);
+          if (isStale(row, output.expression.reads)) stale ??= output;
         }
         this.#writer.cell(value === INVALID ? null : value);
       } else {
@@ -51,7 +54,7 @@ export class Projection {
         if (invalid) invalidValues = [...(invalidValues ?? []), copiedInvalidValue(invalid, index, output.hashed)];
       }
     }
-    return { image: this.#writer.finish(), invalidValues, whole };
+    return { image: this.#writer.finish(), invalidValues, whole, stale };
   }
 
   /**
@@ -91,13 +94,12 @@ export class Projection {
       original: JSON.stringify(Object.fromEntries(inputs)),
     };
   }
+}
 
-  #warnIfStale(row: ChangeView, output: OutputColumn, reads: readonly number[]): void {
-    if (row.change.kind !== 'update' || row.old || !reads.some((index) => row.touches(index))) return;
-    if (!reads.some((index) => row.cellsOf(index).tag(index) === MISSING)) return;
-    const message = `${output.column.name} keeps its old value, as an update carries only some of the columns it is computed from; have the source log them all`;
-    this.#context.warn(row.change.table, message);
-  }
+/** Whether an update changes one input of an expression, and lacks another. */
+function isStale(row: ChangeView, reads: readonly number[]): boolean {
+  if (row.change.kind !== 'update' || row.old || !reads.some((index) => row.touches(index))) return false;
+  return reads.some((index) => row.cellsOf(index).tag(index) === MISSING);
 }
 
 /** An invalid source value, as reported for the target's `column`. The original of a hashed column is withheld. */

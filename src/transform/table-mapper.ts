@@ -1,6 +1,7 @@
+import { FirnError } from '../core/error.ts';
 import { type BadRecord, type Change, placeOf } from '../core/event.ts';
 import type { Image } from '../core/image.ts';
-import type { Table } from '../core/table.ts';
+import { qualifiedName, type Table } from '../core/table.ts';
 import { ChangeView } from './change-view.ts';
 import type { FilterResult, Filters } from './filters.ts';
 import type { Emit } from './mapping-state.ts';
@@ -38,7 +39,6 @@ export class TableMapper {
   /** Its output must go through `ChangeLog` (mode `append`). */
   readonly isLogged: boolean;
   readonly #sharedTarget: SharedTarget;
-  readonly #context: MappingContext;
   readonly #unmappable: UnmappableChanges;
   readonly #row: ChangeView;
   readonly #appendsRows: boolean;
@@ -57,7 +57,6 @@ export class TableMapper {
     this.table = table;
     this.projection = new Projection(outputs, context);
     this.#sharedTarget = sharedTarget;
-    this.#context = context;
     this.#unmappable = new UnmappableChanges(plan, this.projection);
     this.#row = new ChangeView(outputs.sourceKey);
     this.#appendsRows = appendsRows(rule.switches);
@@ -115,13 +114,11 @@ export class TableMapper {
 
   #truncate(change: Change): Outcome {
     const { rule } = this.plan;
-    if (rule.switches.ignoreTruncates && !change.recreated) {
-      const advice = `put GETTRUNCATES above ${rule.place} to apply truncates`;
-      this.#context.warn(
-        change.table,
-        `a truncate (${placeOf(change)}) is ignored, so the target keeps its rows; ${advice}`,
-      );
-      return undefined;
+    const ignores = change.recreated ? false : rule.switches.ignoreTruncates;
+    if (ignores) return undefined;
+    if (ignores === undefined) {
+      const message = `${qualifiedName(change.table)} was truncated, and ${rule.place} has neither GETTRUNCATES nor IGNORETRUNCATES`;
+      throw new FirnError('TRUNCATE_UNDECIDED', message, { place: placeOf(change) });
     }
     if (!this.#appendsRows) return this.#withTargetTable(change);
     return this.#written('insert', null, this.projection.values(this.#row.load(change), false));
@@ -213,6 +210,7 @@ export class TableMapper {
     const mayInsert = values.whole || this.isLogged || this.table.target?.onMissingRow === 'insert';
     if (result !== 'in' && mayInsert) return this.#unmappable.undecided(row, result);
     if (this.#volatileKey) return this.#unmappable.volatileKey(row, this.#volatileKey);
+    if (values.stale) return this.#unmappable.staleColumn(row, values.stale);
     return this.#written('update', row.change.before && this.projection.identity(row), values);
   }
 

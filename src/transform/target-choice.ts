@@ -34,6 +34,7 @@ export function targetChoice(table: SourceName, rule: MapRule, options: TableOpt
     name: fromWildcard(target.at(-1), table.name) ?? fromTemplate(options.targetTable, table),
     mode: appendsRows(switches) ? 'append' : options.mode === 'merge' ? undefined : options.mode,
     onMissingRow: onMissingRow === 'reject' ? undefined : onMissingRow,
+    columnMatch: rule.columnMatch,
     overwriteOnCollision: switches.handleCollisions || undefined,
   };
   return Object.fromEntries(Object.entries(choice).filter(([, value]) => value !== undefined));

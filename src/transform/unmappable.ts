@@ -4,6 +4,7 @@ import { cellsOf, type Image, MISSING } from '../core/image.ts';
 import { qualifiedName } from '../core/table.ts';
 import type { ChangeView } from './change-view.ts';
 import type { FilterResult } from './filters.ts';
+import type { OutputColumn } from './output-columns.ts';
 import type { Projection } from './projection.ts';
 import type { MapPlan } from './table-mapper.ts';
 
@@ -57,6 +58,14 @@ export class UnmappableChanges {
     const role = this.#plan.table.key?.length ? 'is part of the key' : 'the table has no key';
     const message = `${column} differs from change to change and ${role}, so this ${row.change.kind} cannot find its row`;
     return this.#record(row, 'CHANGE_UNMAPPABLE', message);
+  }
+
+  staleColumn(row: ChangeView, { column, expression }: OutputColumn): BadRecord {
+    const absent = expression?.reads.filter((index) => row.cellsOf(index).tag(index) === MISSING) ?? [];
+    const names = absent.map((index) => this.#plan.source.columns[index]?.name ?? 'a column').join(', ');
+    const message = `${column.name} must be computed again, and this update does not carry ${names}`;
+    const fix = 'Have the source log every column that the expression reads, or compute the column in a view instead.';
+    return this.#record(row, 'CHANGE_UNMAPPABLE', message, fix);
   }
 
   /** The record shows the mapped row, so that it never holds an excluded or unhashed value. */

@@ -87,6 +87,7 @@ test('two MAPs share one target: one for live rows, one that flags deleted ones'
     'r.prm',
     [
       'ALLOWDUPTARGETMAP',
+      'IGNORETRUNCATES',
       'IGNOREDELETES',
       map('N'),
       'IGNOREINSERTS',
@@ -102,7 +103,7 @@ test('two MAPs share one target: one for live rows, one that flags deleted ones'
   }
   p.add('S.T', 'I', null, { ID: 2, V: 'b' });
   p.add('S.T', 'T', null, null);
-  expect(await p.run()).toMatch(/truncate .* is ignored/);
+  await p.run();
   expect(await p.rows('SELECT * FROM dw.t ORDER BY id')).toEqual(['1 a Y', '2 b N']);
 });
 

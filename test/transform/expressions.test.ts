@@ -117,10 +117,10 @@ test('a test for NULL does not overwrite what an update left out', () => {
   expect(evaluate('@IF (@COLTEST (price, PRESENT), price, 0)', update(table, null, ['7']))).toBe(undefined);
 });
 
-test('a computed column that an update leaves stale is warned of', () => {
-  const mapper = mapperOf('price * big');
-  expect(mapper.lines(update(table, null, ['7', '2.00']))).toEqual(['update (7, ?)']);
-  expect(mapper.logs.join()).toMatch(/warn: x keeps its old value/);
+test('an update that would leave a computed column stale is refused', () => {
+  const mapper = mapperOf('price * id');
+  expect(mapper.lines(update(table, null, ['7', '2.00']))).toEqual(['update (7, 14)']);
+  expect(mapperOf('price * big').lines(update(table, null, ['7', '2.00']))).toEqual(['CHANGE_UNMAPPABLE']);
 });
 
 test('OPTYPE tells the kinds of update apart', () => {
@@ -160,7 +160,7 @@ test.each([
 test.each([
   ['@STRCTA (a)', '@STRCTA is not supported: did you mean @STRCAT'],
   ['@IF (a, b)', '@IF takes 3 arguments, not 2'],
-  ["@GETENV ('LAG', 'SEC')", "@GETENV ('LAG', 'SEC') is not supported"],
+  ["@GETENV ('LAG', 'DAY')", "@GETENV ('LAG', 'DAY') is not supported"],
   ["@DATE ('YYYY-MM-DD HH24:MI', 'JTS', a)", 'does not know the format'],
   ['@RANGE (4, 3)', 'needs a range from 1 to 3'],
   [`${'('.repeat(5000)}1${')'.repeat(5000)}`, 'nested too deeply'],

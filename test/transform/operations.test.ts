@@ -25,16 +25,17 @@ const history = [
   truncate(t),
 ];
 const kinds = (text: string) =>
-  params(text)
+  params(`IGNORETRUNCATES\n${text}`)
     .lines(...history)
     .map((line) => line.split(' ')[0])
     .join(' ');
 
 describe('switches', () => {
-  test('a truncate is ignored with a warning, unless GETTRUNCATES is given', () => {
+  test('a truncate stops firn, unless GETTRUNCATES or IGNORETRUNCATES is given', () => {
     const mapper = params(`${MAP};`);
-    expect(mapper.lines(truncate(t))).toEqual([]);
-    expect(mapper.logs.join()).toMatch(/warn: a truncate .* is ignored.*GETTRUNCATES/);
+    expect(mapper.logs.join()).toContain('A truncate will stop firn');
+    expect(() => mapper.lines(truncate(t))).toThrow('neither GETTRUNCATES nor IGNORETRUNCATES');
+    expect(kinds(`IGNORETRUNCATES\n${MAP};`)).toBe('insert update delete');
     expect(kinds(`GETTRUNCATES\n${MAP};`)).toBe('insert update delete truncate');
   });
 

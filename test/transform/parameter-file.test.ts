@@ -84,7 +84,8 @@ describe('reading', () => {
     ['BATCHSQL (OPSPERBATCH 1\nMAP a.b, TARGET c.d;', 'never closed'],
     ['REPORTCOUNT EVERY 5 MINUTES &\nMAP a.b, TARGET c.d;', 'there is no MAP'],
     ['MAP a.b, TARGET c.d, COLMAP (x = 1, X = 2);', 'sets X twice'],
-    ['REPERROR (DEFAULT, EXCEPTION)', 'REPERROR (DEFAULT, EXCEPTION) is not supported'],
+    ['REPERROR (DEFAULT, TRANSDISCARD)', 'REPERROR (DEFAULT, TRANSDISCARD) is not supported'],
+    ['SOURCEDEFS ./dirdef/a.def OVERRIDE', 'SOURCEDEFS with OVERRIDE is not supported'],
     ['DDL INCLUDE ALL EVENTACTIONS (SHELL ls)', 'SHELL is not supported'],
     ['', 'there is no MAP'],
   ])('a broken file gets a coded error (%#)', (text, message) => {
@@ -94,7 +95,7 @@ describe('reading', () => {
   });
 
   test('a damaged file gets a coded error or works, and never crashes', () => {
-    const seed = `${REALISTIC}REPERROR (1403, IGNORE)\nMAP shop.orders, TARGET "a"."b", KEYCOLS (id), COLSEXCEPT (note), FILTER (ON UPDATE, @RANGE (1, 2)), WHERE (total > 1.5 OR note <> @NULL), COLMAP (USEDEFAULTS, d = @DATE ('YYYY-MM-DD', 'JTS', id), e = @CASE (@STREXT (note, 1, 2), 'a', id / total));`;
+    const seed = `GETTRUNCATES\n${REALISTIC}REPERROR (1403, IGNORE)\nMAP shop.orders, TARGET "a"."b", KEYCOLS (id), COLSEXCEPT (note), FILTER (ON UPDATE, @RANGE (1, 2)), WHERE (total > 1.5 OR note <> @NULL), COLMAP (USEDEFAULTS, d = @DATE ('YYYY-MM-DD', 'JTS', id), e = @CASE (@STREXT (note, 1, 2), 'a', id / total));`;
     const pieces = seed.split(/(?<=[\s(),.;=])|(?=[(),.;=])/);
     const noise = fc.oneof(
       fc.constantFrom(...pieces),
@@ -114,7 +115,8 @@ describe('reading', () => {
         );
         accepted++;
       } catch (error) {
-        if (!(error instanceof FirnError && /^(PARAMS_INVALID|MAPPING_MISMATCH)$/.test(error.code))) throw error;
+        if (!(error instanceof FirnError && /^(PARAMS_INVALID|MAPPING_MISMATCH|TRUNCATE_UNDECIDED)$/.test(error.code)))
+          throw error;
       }
     };
     fc.assert(

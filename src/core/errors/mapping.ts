@@ -19,8 +19,13 @@ export const MAPPING_ERRORS = {
   },
   CHANGE_UNMAPPABLE: {
     exit: 3,
-    cause: 'The mapping leaves no way to find the target rows that a change applies to.',
+    cause: 'The mapping leaves no way to find the target rows that a change applies to, or to compute their values.',
     fix: 'Give the table a key with KEYCOLS, or keep every change as a row with INSERTALLRECORDS.',
+  },
+  TRUNCATE_UNDECIDED: {
+    exit: 3,
+    cause: 'The source truncated a table, and the parameter file does not say whether the target follows.',
+    fix: 'Put GETTRUNCATES above the MAP to empty the table too, or IGNORETRUNCATES to keep its rows.',
   },
   DDL_STOP: {
     exit: 3,

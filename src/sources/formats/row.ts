@@ -35,6 +35,9 @@ function hasMembers(json: JsonIndex, token: JsonToken): boolean {
   return json.kind(token) === OBJECT && json.first(token) < json.next(token);
 }
 
+const ROW_MODEL_FIX =
+  "If the columns stand beside op_type, set GoldenGate's gg.handler.<name>.format to json and not json_row, or a Data Stream's model to op.";
+
 /** Checks that a record has the image that its operation needs, and leaves out any that means nothing for it. */
 export function rowTokensOf(
   json: JsonIndex,
@@ -46,7 +49,7 @@ export function rowTokensOf(
   if (kind === 'truncate') return { kind, before: 0, after: 0, keys };
   const needed = kind === 'delete' ? 'before' : 'after';
   if (!hasMembers(json, kind === 'delete' ? before : after)) {
-    throw new RecordFault(`The ${kind} has no columns in a member "${needed}"`);
+    throw new RecordFault(`The ${kind} has no columns in a member "${needed}"`, undefined, ROW_MODEL_FIX);
   }
   if (kind === 'delete') return { kind, before, after: 0, keys };
   if (kind !== 'update') return { kind, before: 0, after, keys };
@@ -77,6 +80,8 @@ export class RowWriter {
     role: RowTokens['kind'] | 'before',
   ): Image {
     const writer = this.#writer;
+    // A record that was refused may have left some cells.
+    writer.discard();
     for (let column = 0; column < ids.length; column++) {
       const token = members.get(ids[column] as number);
       const kind = json.kind(token);

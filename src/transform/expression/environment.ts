@@ -65,6 +65,17 @@ function changeValues(): Readonly<Record<string, Term>> {
   };
 }
 
+const LAG_UNITS_MS: Readonly<Record<string, number>> = { 'LAG MSEC': 1, 'LAG SEC': 1000, 'LAG MIN': 60_000 };
+
+/** The time from a change's commit until it is mapped, in whole units. */
+function lagTerm(name: string, scope: Scope): Term | undefined {
+  const unit = LAG_UNITS_MS[name];
+  if (unit === undefined) return undefined;
+  const lagOf = ({ time }: Transaction) =>
+    time === null ? null : String(Math.trunc((scope.now() - time / 1000) / unit));
+  return { type: INTEGER, evaluate: (row) => lagOf(row.change.transaction) };
+}
+
 const TABLE_NAME = text((row) => qualifiedName(row.change.table));
 
 /** Values that are the same for every change of a table. */
@@ -90,7 +101,7 @@ export const ENVIRONMENT: FunctionDefinitions = {
       scope.markVolatile();
       if (name === 'JULIANTIMESTAMP')
         return { type: INTEGER, evaluate: () => JULIAN.write(BigInt(Math.floor(scope.now())) * 1000n) };
-      const term = changeValues()[name];
+      const term = changeValues()[name] ?? lagTerm(name, scope);
       if (!term) throw new ParameterError(call, `@GETENV ('${words.join("', '")}') is not supported`);
       return term;
     },

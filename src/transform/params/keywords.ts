@@ -29,9 +29,6 @@ const INSTEAD: Readonly<Record<string, string>> = {
   END: 'use firn run --once to stop at the end of the source',
   TRIMSPACES: 'use @STRRTRIM in COLMAP instead',
   TRIMVARSPACES: 'use @STRRTRIM in COLMAP instead',
-  EXCEPTIONSONLY: 'what cannot be applied goes to the rejects table',
-  MAPEXCEPTION: 'what cannot be applied goes to the rejects table',
-  COLMATCH: 'name the columns in each COLMAP instead',
   EXTRACT: "this is an Extract's file, and firn.params takes a Replicat's",
 };
 

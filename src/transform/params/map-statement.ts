@@ -2,7 +2,7 @@ import type { NamePart } from '../../core/table.ts';
 import { parseColumnName, parseExpression } from '../expression/syntax.ts';
 import type { NamePattern } from '../settings.ts';
 import { refusal, setSwitch, UNNEEDED_OPTIONS } from './keywords.ts';
-import { type MapRule, type Operation, type ParserState, plainRule, type Responses } from './rules.ts';
+import { type MapRule, type Operation, type ParserState, plainRule, type Response, type Responses } from './rules.ts';
 import { type Cursor, keywordOf, MAX_REPORTED, ParameterError, spells } from './tokens.ts';
 
 /** Reads `catalog.schema.table`, or its last parts. */
@@ -28,6 +28,8 @@ export function patternOf(parts: readonly NamePart[], catalog?: NamePart): NameP
   return { text: whole.map((part) => part.text).join('.'), parts: whole };
 }
 
+const RESPONSES: Readonly<Record<string, Response>> = { DISCARD: 'reject', EXCEPTION: 'reject', IGNORE: 'ignore' };
+
 /** Reads what follows REPERROR. The one apply error that firn meets row by row is an update that finds no row. */
 export function parseRepError(cursor: Cursor, responses: Responses, parser: ParserState): void {
   const place = cursor.place;
@@ -40,12 +42,14 @@ export function parseRepError(cursor: Cursor, responses: Responses, parser: Pars
   while (retries && !cursor.done && !spells(cursor.peek(), ')')) cursor.take('an option');
   if (enclosed) cursor.expect(')');
 
-  const response = action === 'ABEND' || retries ? 'stop' : ({ DISCARD: 'reject', IGNORE: 'ignore' } as const)[action];
+  const response = action === 'ABEND' || retries ? 'stop' : RESPONSES[action];
+  if (action === 'EXCEPTION') parser.hasExceptions = true;
   const refuse = (reason: string) =>
     new ParameterError({ place }, `REPERROR (${error}, ${action}) is not supported: ${reason}`);
   if (!response) throw refuse('firn can ABEND, DISCARD to the rejects table, or IGNORE');
   if (error === '1403' || error === '100') responses.missingRow = response;
   else if (error === 'DEFAULT') responses.fallback = response;
+  else if (action === 'EXCEPTION') parser.unneeded.add(`REPERROR ${error}`);
   else if (error === '1') throw refuse('an insert always replaces the row that has its key');
   else if (error === 'DEFAULT2' || (response === 'stop' && /^\d+$/.test(error)))
     parser.unneeded.add(`REPERROR ${error}`);
@@ -116,8 +120,21 @@ const OPTIONS: Readonly<Record<string, (cursor: Cursor, rule: MapRule, parser: P
     rule.filters.push({ condition: parseExpression(cursor, parser.oldQuotes) });
     cursor.expect(')');
   },
+  MAPEXCEPTION(cursor, _, parser) {
+    parser.hasExceptions = true;
+    cursor.skipGroup();
+  },
   REPERROR: (cursor, rule, parser) => parseRepError(cursor, rule.responses, parser),
 };
+
+/** Passes over the rest of a MAP that has EXCEPTIONSONLY, as it maps no change that can be applied. */
+export function skipExceptionsMap(cursor: Cursor): boolean {
+  let ahead = 0;
+  while (cursor.peek(ahead) && !spells(cursor.peek(ahead), 'EXCEPTIONSONLY')) ahead++;
+  if (!cursor.peek(ahead)) return false;
+  while (!cursor.done) cursor.take('an option');
+  return true;
+}
 
 /** Reads what follows MAP. It goes on past an option it refuses, to report the next one too. */
 export function parseMap(cursor: Cursor, parser: ParserState, errors: ParameterError[]): MapRule {
@@ -125,6 +142,7 @@ export function parseMap(cursor: Cursor, parser: ParserState, errors: ParameterE
     ...plainRule(cursor.place),
     switches: { ...parser.switches },
     responses: { ...parser.responses },
+    columnMatch: parser.columnMatch,
     source: patternOf(parseName(cursor), parser.catalog),
   };
   for (cursor.accept(','); !cursor.done && errors.length <= MAX_REPORTED; cursor.accept(',')) {

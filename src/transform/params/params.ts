@@ -2,15 +2,17 @@ import { FirnError } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { parseDdl } from './ddl-statement.ts';
 import { refusal, setSwitch, UNNEEDED_STATEMENTS } from './keywords.ts';
-import { parseMap, parseName, parseRepError, patternOf } from './map-statement.ts';
+import { parseMap, parseName, parseRepError, patternOf, skipExceptionsMap } from './map-statement.ts';
 import type { Params, ParserState } from './rules.ts';
 import { Statements } from './statements.ts';
+import { parseColumnMatch, parseReplaceBadChar, parseSourceCharset, parseSourceDefs } from './text-statements.ts';
 import { type Cursor, keywordOf, MAX_REPORTED, ParameterError } from './tokens.ts';
 
 type Statement = (cursor: Cursor, parser: ParserState, errors: ParameterError[]) => void;
 
 const map: Statement = (cursor, parser, errors) => {
-  parser.maps.push(parseMap(cursor, parser, errors));
+  if (skipExceptionsMap(cursor)) parser.hasExceptions = true;
+  else parser.maps.push(parseMap(cursor, parser, errors));
 };
 
 /** Parses an exclusion. `wildcards` is how many `*` parts complete its name: 1 for a schema, 2 for a catalog. */
@@ -30,6 +32,10 @@ const STATEMENTS: Readonly<Record<string, Statement>> = {
   SCHEMAEXCLUDE: exclude(1),
   CATALOGEXCLUDE: exclude(2),
   DDL: parseDdl,
+  COLMATCH: parseColumnMatch,
+  REPLACEBADCHAR: parseReplaceBadChar,
+  SOURCECHARSET: parseSourceCharset,
+  SOURCEDEFS: parseSourceDefs,
   REPLICAT(cursor, parser) {
     parser.group = cursor.take('a group name', 'word').text.toUpperCase();
     while (cursor.peek()?.joined) parser.group += cursor.take('a group name').text.toUpperCase();
@@ -76,7 +82,8 @@ export function readParams(path: string, log: Log): Params {
     maps: [],
     mapExcludes: [],
     ddl: [],
-    switches: { ignoreTruncates: true },
+    text: {},
+    switches: {},
     responses: {},
     unneeded: new Set(),
     warnings: [],
@@ -98,6 +105,14 @@ export function readParams(path: string, log: Log): Params {
   throwIfAny(errors);
   if (parser.unneeded.size > 0) {
     log.info({ place: path }, `These parameters have no effect in firn: ${[...parser.unneeded].join(', ')}`);
+  }
+  if (parser.hasExceptions) {
+    log.info({ place: path }, 'firn fills no exceptions table: an update that finds no row goes to the rejects table');
+  }
+  const undecided = parser.maps.find(({ switches }) => switches.ignoreTruncates === undefined);
+  if (undecided) {
+    const message = 'A truncate will stop firn, as this MAP has neither GETTRUNCATES nor IGNORETRUNCATES above it';
+    log.info({ place: undecided.place }, message);
   }
   for (const { place, message } of parser.warnings) log.warn({ place }, message);
   return parser;

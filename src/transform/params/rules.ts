@@ -1,4 +1,5 @@
-import type { NamePart, TargetChoice } from '../../core/table.ts';
+import type { ColumnMatch, NamePart, TargetChoice } from '../../core/table.ts';
+import type { TrailText } from '../../core/trail-text.ts';
 import type { ColumnName, Syntax } from '../expression/syntax.ts';
 import type { NamePattern } from '../settings.ts';
 
@@ -21,6 +22,7 @@ export const SWITCHES = {
   allowDuplicates: ['ALLOWDUPTARGETMAP', 'NOALLOWDUPTARGETMAP'],
 } as const;
 
+/** A switch that no keyword has set is off, but for `ignoreTruncates`: a truncate then stops firn. */
 export type Switches = { -readonly [Name in keyof typeof SWITCHES]?: boolean };
 
 /** What REPERROR says of an update that finds no row. `reject` is firn's own default. */
@@ -51,6 +53,7 @@ export interface MapRule {
   except?: readonly ColumnName[];
   /** Whether columns that COLMAP does not name go to the target under their own names. */
   useDefaults: boolean;
+  readonly columnMatch?: ColumnMatch;
   readonly assignments: { readonly column: ColumnName; readonly value: Syntax }[];
 }
 
@@ -71,6 +74,7 @@ export interface Params {
   readonly maps: MapRule[];
   readonly mapExcludes: NamePattern[];
   readonly ddl: DdlRule[];
+  readonly text: TrailText;
   /** The name after REPLICAT. */
   group?: string;
 }
@@ -80,6 +84,9 @@ export interface ParserState extends Params {
   readonly switches: Switches;
   responses: Responses;
   catalog?: NamePart;
+  columnMatch?: ColumnMatch;
+  /** The file asks for an exceptions table. */
+  hasExceptions?: boolean;
   /** Double quotes hold strings, as they did before GoldenGate 12. */
   oldQuotes?: boolean;
   /** Keywords that were accepted and have no effect. */
@@ -89,5 +96,13 @@ export interface ParserState extends Params {
 
 /** The rule for a pipeline with no parameter file: every table, as it is. */
 export function plainRule(place: string): MapRule {
-  return { place, target: [], switches: {}, responses: {}, filters: [], useDefaults: true, assignments: [] };
+  return {
+    place,
+    target: [],
+    switches: { ignoreTruncates: false },
+    responses: {},
+    filters: [],
+    useDefaults: true,
+    assignments: [],
+  };
 }

@@ -2,7 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import type { DdlAction } from '../../../core/ddl.ts';
 import type { FirnError } from '../../../core/error.ts';
 import type { Change, Micros, SourceEvent, StateEntry, Transaction } from '../../../core/event.ts';
-import type { SourceName } from '../../../core/table.ts';
+import { usesColumn } from '../../../core/source.ts';
+import type { SourceName, Table } from '../../../core/table.ts';
 import { CommitTimes } from '../../formats/commit-time.ts';
 import { ddlEvent } from '../../formats/ddl/statement.ts';
 import { digest } from '../../formats/digest.ts';
@@ -72,7 +73,6 @@ export class DataStreamJson {
   readonly #record = new Members(new MemberNames(NAMES));
   readonly #times = new CommitTimes();
   readonly #writer = new RowWriter();
-  readonly #rejectTruncatedLobs: Convert;
   readonly #tables = new Map<string, StreamTable>();
   readonly #tableNames = new ByteCache(65_536, (json, token) => this.#named(parseTableName(json.text(token))));
   readonly #types = new ByteCache(64, (json, token) => json.text(token).toUpperCase());
@@ -85,7 +85,6 @@ export class DataStreamJson {
 
   constructor(settings: StreamDecoderSettings) {
     this.#settings = settings;
-    this.#rejectTruncatedLobs = rejectTruncatedLobs(settings.maxLobSize);
   }
 
   /** Begins a message, and drops the rest of the one before. False if it is plain text, which holds no record. */
@@ -167,7 +166,7 @@ export class DataStreamJson {
     const { rows, table } = loaded;
     let { binding } = loaded;
     const mayHoldCutLob = json.end(ROOT) - json.start(ROOT) >= this.#settings.maxLobSize;
-    if (mayHoldCutLob) binding = { ...binding, converts: binding.ids.map(() => this.#rejectTruncatedLobs) };
+    if (mayHoldCutLob) binding = { ...binding, converts: this.#cutLobChecks(table) };
     const before = this.#writer.before(json, binding, rows);
     const after = this.#writer.after(json, binding, rows);
     const { invalidValues } = this.#writer;
@@ -175,6 +174,13 @@ export class DataStreamJson {
     const stateEntry = known.takeStateEntry();
     if (stateEntry) into.push(stateEntry);
     into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, invalidValues, tokens });
+  }
+
+  #cutLobChecks(table: Table): (Convert | undefined)[] {
+    const { selection, maxLobSize } = this.#settings;
+    return table.columns.map(({ name }) =>
+      usesColumn(selection, table, name) ? rejectTruncatedLobs(maxLobSize, name) : undefined,
+    );
   }
 
   /**

@@ -7,7 +7,7 @@ import { dataStreamError } from './errors.ts';
 import { positionOf, type ResumePoint } from './position.ts';
 import { RecentRecords } from './recent-records.ts';
 import { type ReadContext, RecordStream } from './record-stream.ts';
-import { beginAfter, resume } from './resume.ts';
+import { beginAfter, reportGap, resume } from './resume.ts';
 import { StreamTransactions } from './transactions.ts';
 
 /** A connection that lasted this long was working, even if it brought nothing. */
@@ -148,7 +148,9 @@ export class DataStreamReader {
     const isInsideTransaction = boundary === 'middle' || boundary === 'last';
     if (this.#skipsRest) return isInsideTransaction ? 'drop' : 'take';
     if (isTime(this.#begin) && identity.time < this.#begin.time) return 'drop';
-    if (isInsideTransaction) this.#context.log.warn({ pos: identity.pos }, 'the stream begins inside a transaction');
+    // A position that the user gave may be inside a transaction whose first part another tool has applied.
+    if (isInsideTransaction && !isPosition(this.#begin))
+      reportGap(this.#context, `The stream begins inside a transaction, at pos ${identity.pos}`);
     return 'take';
   }
 

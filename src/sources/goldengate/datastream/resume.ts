@@ -105,7 +105,7 @@ export async function beginAfter(context: ReadContext, pos: string): Promise<Rec
   }
 }
 
-function reportGap({ stream, log }: ReadContext, message: string): void {
+export function reportGap({ stream, log }: ReadContext, message: string): void {
   const place = nameOf(stream);
   if (!stream.allowGaps) throw dataStreamError('DATASTREAM_GAP', message, { place });
   log.warn({ code: 'DATASTREAM_GAP', place }, `${message}; going on, and changes may be missing`);

@@ -1,11 +1,11 @@
-import { ValueFault } from '../../formats/fault.ts';
+import { RecordFault } from '../../formats/fault.ts';
 import type { Convert } from '../../formats/row.ts';
 
 /**
  * Refuses a string that may have been cut at `limit`. A Data Stream does not mark such a value, and Oracle does not say
  * whether it counts bytes or characters, or how it spells binary, so each reading is tried.
  */
-export function rejectTruncatedLobs(limit: number): Convert {
+export function rejectTruncatedLobs(limit: number, column: string): Convert {
   const isCut = (text: string): boolean => {
     const bytes = Buffer.byteLength(text);
     if (bytes === limit || text.length === limit) return true;
@@ -21,7 +21,10 @@ export function rejectTruncatedLobs(limit: number): Convert {
   return (json, token) => {
     const text = json.text(token);
     if (json.isString(token) && isCut(text)) {
-      throw new ValueFault(`it is as long as the stream's maxLobSize of ${limit}, so it may have been cut`);
+      const message = `A value of ${column} is as long as the stream's maxLobSize of ${limit}, so it may have been cut`;
+      const fix =
+        "Raise the stream's maxLobSize and firn.datastream.maxLobSize above the largest value, or exclude the column.";
+      throw new RecordFault(message, undefined, fix);
     }
     return text;
   };

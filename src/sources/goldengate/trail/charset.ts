@@ -18,12 +18,12 @@ const ORACLE_NAMES: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** The name that iconv-lite has for a character set, given that name or Oracle's. */
-export function encodingOf(charset: string): string {
+export function encodingOf(charset: string, place = 'firn.source.charset'): string {
   const name = charset.trim().toLowerCase();
   const oracle = ORACLE_NAMES.find(([pattern]) => pattern.test(name));
   const encoding = oracle ? name.replace(...oracle) : name;
   if (iconv.encodingExists(encoding) && !/^(hex|base64)$/.test(encoding)) return encoding;
-  throw trailError('TRAIL_SETTING', `${charset} is not a character set`, { place: 'firn.source.charset' });
+  throw trailError('TRAIL_SETTING', `${charset} is not a character set`, { place });
 }
 
 /** Matches what decoding leaves where the bytes were not valid in `encoding`. */

@@ -65,6 +65,9 @@ class DuplicateDetector {
   #first = 0;
   #end = 0;
   #lastOperation: DecodedRecord['operation'];
+  #lastTime = 0;
+  /** The tables of the records that have been remembered. */
+  readonly #tables = new Set<string>();
 
   /** `last` comes from a checkpoint, when the records up to it have not been seen. */
   constructor(last = 0) {
@@ -72,8 +75,19 @@ class DuplicateDetector {
     this.#complete = last === 0;
   }
 
-  /** `backward`: `pos` did not rise, yet the record is not known to be a repeat. */
-  check({ pos, digest, operation, event }: DecodedRecord): 'new' | 'duplicate' | 'backward' {
+  /**
+   * `backward`: `pos` did not rise, yet the record is not known to be a repeat. `doubtful`: it may repeat a record that
+   * is no longer remembered, as it is older than all that are, and of one of their tables.
+   */
+  check({
+    pos,
+    digest,
+    operation,
+    event,
+    table,
+    transaction,
+  }: DecodedRecord): 'new' | 'duplicate' | 'backward' | 'doubtful' {
+    const time = transaction?.time ?? this.#lastTime;
     let verdict: 'new' | 'backward' = 'new';
     if (pos <= this.last) {
       if (!this.#complete) throw new HistoryNeeded();
@@ -81,6 +95,8 @@ class DuplicateDetector {
       // If `pos` has never risen it may be a constant. Equal records are then duplicates only in a table with a key.
       const keyed = event !== undefined && 'after' in event && Boolean(event.table.key?.length);
       if ((rose || keyed) && this.#has(pos, digest)) return 'duplicate';
+      const isForgotten = pos < (this.#positions[this.#first % MEMORY] as number);
+      if (isForgotten && time <= this.#lastTime && table && this.#tables.has(table.name)) return 'doubtful';
       // A key change can be written as a delete and an insert that share one `pos`.
       const secondHalf = rose && pos === this.last && this.#lastOperation === 'delete' && operation === 'insert';
       if (!secondHalf) this.#first = this.#end;
@@ -90,6 +106,8 @@ class DuplicateDetector {
     this.#digests[this.#end++ % MEMORY] = digest;
     this.#first = Math.max(this.#first, this.#end - MEMORY);
     this.#lastOperation = operation;
+    this.#lastTime = time;
+    if (table) this.#tables.add(table.name);
     this.last = pos;
     return verdict;
   }

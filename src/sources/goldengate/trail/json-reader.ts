@@ -4,6 +4,7 @@ import { badRecordOf, type JsonDecoder } from '../../formats/json-decoder.ts';
 import { DecodedRecord, placeOfRecord, type RecordContext } from '../../formats/record.ts';
 import type { Stream } from '../../formats/snapshot-tracker.ts';
 import type { TrailDuplicates } from './duplicates.ts';
+import { trailError } from './errors.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from './format-reader.ts';
 import { JsonFraming } from './json-framing.ts';
 import type { FileIdentity, TrailPosition } from './position.ts';
@@ -140,6 +141,11 @@ export class JsonReader implements FormatReader {
   #isDuplicate(record: DecodedRecord, context: RecordContext): boolean {
     if (record.pos === 0 && record.connectorName === undefined) return false;
     const verdict = record.pos > 0 ? this.#duplicates.goldenGate.check(record) : this.#duplicates.checkDebezium(record);
+    if (verdict === 'doubtful') {
+      const message = 'pos and op_ts go back to before the oldest record that firn can find, so this may be a repeat';
+      const fix = 'Restore the earlier files, or use --begin with the position of the first new record and --force.';
+      throw trailError('TRAIL_GAP', message, { place: placeOfRecord(context), fix });
+    }
     if (verdict instanceof RecordFault) this.#decoder.refuse(record, verdict, context);
     else if (verdict === 'duplicate') {
       if (!this.#dropping)

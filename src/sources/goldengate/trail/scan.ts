@@ -10,6 +10,7 @@ import { FileBytes } from './file-bytes.ts';
 import { FileContent, isBinaryTrail } from './file-content.ts';
 import { type FormatReader, type OpenFile, shortened } from './format-reader.ts';
 import { JsonReader } from './json-reader.ts';
+import { refuseOtherFormat } from './other-formats.ts';
 import type { TrailPosition } from './position.ts';
 import { ReadBuffer } from './read-buffer.ts';
 import type { TrailFiles } from './trail-files.ts';
@@ -154,6 +155,7 @@ export class TrailScan {
       if (this.#isFileCheckDue()) await this.#checkFiles(file);
       if (buffer.pending === 0 && clock.now() - heardAt >= QUIET_MS) this.#reader?.commitIfUnmarked();
       this.transactions.releaseOldFiles();
+      if (clock.now() - heardAt >= QUIET_MS) files.requireNoSuccessor();
       yield;
       await clock.sleep(pollMs, signal);
     }
@@ -163,6 +165,7 @@ export class TrailScan {
   async #enter(file: OpenFile, resumeAt: number): Promise<FormatReader> {
     const reader = isBinaryTrail(file.buffer.head) ? this.binary : this.json;
     if (reader !== this.#reader) this.#reader?.commitIfUnmarked();
+    refuseOtherFormat(file.buffer.head, file.path);
     this.#reader = reader;
     reader.enter(file);
     if (resumeAt > 0) await reader.resume(this.#options.from);

@@ -1,5 +1,4 @@
 import { existsSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
 import type { Clock } from '../../../core/clock.ts';
 import type { Position, SourceEvent } from '../../../core/event.ts';
 import { type Finding, Findings } from '../../../core/finding.ts';
@@ -50,7 +49,7 @@ export class TrailSource implements Source {
     let { from, store } = stored ? { from: stored, store: false } : await locate(start, context);
     if (signal.aborted) return;
     if (store) yield [{ kind: 'commit', position: JSON.stringify(from), time: null, urgent: true }];
-    const successor = this.#unreadSuccessor();
+    const successor = this.#files.unreadSuccessor();
     if (successor) log.warn({ fix: successor.fix }, successor.message);
 
     const decoder = new JsonDecoder({ ...this.#settings, state });
@@ -92,7 +91,7 @@ export class TrailSource implements Source {
         const missing = files.missingBetween(ahead[index] as string, next);
         if (missing) findings.report(trailError('TRAIL_GAP', `${missing} is missing from ${files.path}`));
       }
-      const successor = this.#unreadSuccessor();
+      const successor = this.#files.unreadSuccessor();
       if (successor) findings.add('warning', successor.message, successor.fix);
       if (ahead.length === 0 && !from.file) findings.add('warning', ...this.#noFiles());
       else findings.add('ok', `${files.path}: ${ahead.length} file(s) to read, ${await this.#sample(from, findings)}`);
@@ -119,7 +118,7 @@ export class TrailSource implements Source {
     const { path, buffer } = scan.file;
     if (scan.unfinished) return `${path} ends in the middle of the record at offset ${buffer.offset}`;
     if (scan.transactions.open) return `${path} ends in the middle of a transaction`;
-    return this.#unreadSuccessor()?.message;
+    return this.#files.unreadSuccessor()?.message;
   }
 
   /** Reads the first records after a position, reports the first bad one, and names their format. */
@@ -160,16 +159,6 @@ export class TrailSource implements Source {
     const [message, fix] = this.#noFiles();
     if (once && !existsSync(this.#files.path)) throw trailError('TRAIL_NOT_FOUND', message);
     this.#settings.log.warn({ fix }, message);
-  }
-
-  #unreadSuccessor(): { message: string; fix: string } | undefined {
-    const { path } = this.#files;
-    const [, prefix, digits] = /^(\w\w)(\d{6}|\d{9})$/.exec(basename(path)) ?? [];
-    if (!prefix || !digits) return undefined;
-    const next = prefix + String(Number(digits) + 1).padStart(digits.length, '0');
-    if (!existsSync(join(dirname(path), next))) return undefined;
-    const fix = `To follow the whole trail, set firn.source.path to ${join(dirname(path), prefix)}.`;
-    return { message: `The path names one file, so ${next} will not be read`, fix };
   }
 
   #warnOfRest({ unfinished, transactions, file }: TrailScan): void {

@@ -23,6 +23,11 @@ export function reaches(transaction: Transaction, filter: StartFilter, place: st
   return differs < 0 ? filter.kind === 'atCsn' : (found[differs] as bigint) > (wanted[differs] as bigint);
 }
 
+/** Whether the start names this very transaction, so that nothing before it is wanted. */
+export function isExactly({ csn }: Transaction, filter: StartFilter): boolean {
+  return filter.kind === 'atCsn' && String(partsOf(csn ?? '')) === String(partsOf(filter.csn));
+}
+
 /** Oracle's `7824137832`, PostgreSQL's `0/5002818` or MySQL's `7:12041`. Read as hexadecimal, decimals keep their order. */
 function partsOf(csn: string): bigint[] | undefined {
   const parts = csn.trim().split(/[/:.]/);

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { trailError } from './errors.ts';
@@ -54,6 +55,23 @@ export class TrailFiles {
   after(name: string): string | undefined {
     const index = this.names.indexOf(name);
     return index >= 0 ? this.names[index + 1] : this.names.find((other) => compareNames(other, name) > 0);
+  }
+
+  /** If the path names one file of a binary trail that goes on in another, what to tell the user. */
+  unreadSuccessor(): { message: string; fix: string } | undefined {
+    const { path } = this;
+    const [, prefix, digits] = BINARY_NAME.exec(basename(path)) ?? [];
+    if (!prefix || !digits) return undefined;
+    const next = prefix + String(Number(digits) + 1).padStart(digits.length, '0');
+    if (!existsSync(join(dirname(path), next))) return undefined;
+    const fix = `To follow the whole trail, set firn.source.path to ${join(dirname(path), prefix)}.`;
+    return { message: `The path names one file, so ${next} will not be read`, fix };
+  }
+
+  /** A daemon that waited at the end of such a file would never see another change. */
+  requireNoSuccessor(): void {
+    const successor = this.unreadSuccessor();
+    if (successor) throw trailError('TRAIL_NOT_FOUND', successor.message, { place: this.path, fix: successor.fix });
   }
 
   pathsAfter(name: string): string[] {

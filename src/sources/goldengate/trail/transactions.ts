@@ -1,6 +1,7 @@
 import type { Micros, Position, SourceEvent, StateEntry, Transaction } from '../../../core/event.ts';
+import { trailError } from './errors.ts';
 import { type FileIdentity, prefixOf, type StartFilter, suffixOf, type TrailPosition } from './position.ts';
-import { reaches } from './start-filter.ts';
+import { isExactly, reaches } from './start-filter.ts';
 
 /**
  * Collects the events of one scan, adds a commit with its position after each transaction, and drops transactions that
@@ -16,6 +17,10 @@ export class TrailTransactions {
   #events: SourceEvent[] = [];
   #startChecked = false;
   #hasEvents = false;
+  /** The scan began at the first file, and has seen no transaction that is before the start. */
+  #isAtFirstFile: boolean;
+  /** Part of the trail is gone, and nothing has shown yet that all of that part was before the start. */
+  #mayLackStart = false;
   #file: FileIdentity | undefined;
   #prefix = '';
   #offset = 0;
@@ -28,6 +33,7 @@ export class TrailTransactions {
 
   constructor(from: TrailPosition) {
     this.until = from.until;
+    this.#isAtFirstFile = from.file === '';
     this.#storedFile = this.#committedFile = from.file || undefined;
   }
 
@@ -41,13 +47,27 @@ export class TrailTransactions {
   checkStart(transaction: Transaction, place: string): void {
     if (!this.until || this.#startChecked) return;
     this.#startChecked = true;
-    if (!reaches(transaction, this.until, place)) return;
+    const isReached = reaches(transaction, this.until, place);
+    if (isReached && this.#mayLackStart && !isExactly(transaction, this.until)) {
+      const message = 'The trail begins after the requested start, and its earlier files are gone';
+      const fix =
+        'Restore them. If they held no change after the start, use --begin SEQNO:RBA of this place, and --force.';
+      throw trailError('TRAIL_GAP', message, { place, fix });
+    }
+    this.#isAtFirstFile = this.#mayLackStart = false;
+    if (!isReached) return;
     this.until = undefined;
     if (this.#file) this.#prefix = prefixOf(this.#file, undefined);
   }
 
-  /** Counts the open transaction as before the start. */
+  /** The file being entered is not the first that the trail had. */
+  beginsLate(): void {
+    this.#mayLackStart = this.#isAtFirstFile && this.until !== undefined;
+  }
+
+  /** Counts the open transaction, whose first records are gone, as before the start. */
   skipAsBeforeStart(): void {
+    this.beginsLate();
     this.#startChecked = true;
   }
 
@@ -77,7 +97,8 @@ export class TrailTransactions {
   }
 
   commit(): void {
-    this.position = this.marked();
+    // With no position stored, a restart looks for the gap again.
+    this.position = this.#mayLackStart ? undefined : this.marked();
     this.#events.push({ kind: 'commit', position: this.position ?? null, time: this.time });
     this.#committedFile = this.#file?.file;
     if (this.#hasEvents) this.#storedFile = this.#committedFile;

@@ -51,7 +51,7 @@ test('a table follows its metadata through an added and a dropped column', async
   expect(await shop.rows('SELECT PAGE, WHO, AGE FROM APP.VISITS', REJECTS)).toEqual([['a|x|null', 'b|null|1'], ['0']]);
 });
 
-test("a value as long as the server's cut is a bad value, and its neighbours are not", async () => {
+test("a value as long as the server's cut is a bad record, and its neighbours are not", async () => {
   await using shop = await Shop.open();
   const cut = [
     'x'.repeat(64_000),
@@ -62,11 +62,9 @@ test("a value as long as the server's cut is a bad value, and its neighbours are
   ];
   const whole = ['x'.repeat(63_999), 'x'.repeat(64_001)];
   shop.server.commit([...cut, ...whole].map((text, id) => item(id, text)));
-  await shop.run();
-  expect(await shop.rows('SELECT ID, LENGTH(NAME) FROM APP.ITEMS', REJECTS)).toEqual([
-    ['0|null', '1|null', '2|null', '3|null', '4|null', '5|63999', '6|64001'],
-    ['5'],
-  ]);
+  await expect(shop.run()).rejects.toMatchObject({ fix: expect.stringContaining('maxLobSize') });
+  await shop.configure('firn.onBadRecord=record').run();
+  expect(await shop.rows('SELECT ID, LENGTH(NAME) FROM APP.ITEMS', REJECTS)).toEqual([['5|63999', '6|64001'], ['5']]);
 });
 
 test('DDL is followed though the server does not describe the table again', async () => {

@@ -218,7 +218,7 @@ describe('what the format description does not cover', () => {
     const file = [start, big.insert(zoned, ['2', 'x']), big.record(116, 1, Buffer.from('lob'))];
     const selection = { table: ({ name }: { name: string }) => name === 'Z', column: () => false };
     const reading = await read(file, { selection });
-    expect([reading.changes, reading.badRecords]).toEqual([[['insert', null, ['2', undefined]]], []]);
+    expect([reading.changes, reading.badRecords]).toEqual([[['insert', null, ['2', null]]], []]);
   });
 
   test.for([

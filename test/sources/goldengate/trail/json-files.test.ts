@@ -182,15 +182,14 @@ describe('pos', () => {
     expect((await read(lines(at(1), begin, begin, end))).ids).toEqual([[1], [2, 3]]);
   });
 
-  test('applies a record with a warning if its original has been purged', async () => {
+  test('stops at what may be a repeat if its original has been purged', async () => {
     using folder = new Folder();
     const purged = folder.write('1.json', lines(at(1), at(2)));
     const path = folder.write('2.json', lines(at(3)));
     const { position } = await readOnce(folder.root);
     rmSync(purged);
     appendFileSync(path, lines(at(2), at(3)));
-    const warnings = [expect.stringContaining('pos goes backward')];
-    expect(await readOnce(folder.root, { position })).toMatchObject({ ids: [[2], [3]], warnings });
+    expect(await readOnce(folder.root, { position })).toMatchObject({ ids: [], error: { code: 'TRAIL_GAP' } });
   });
 
   test.for([

@@ -187,11 +187,13 @@ describe('a single run', () => {
     expect((await readOnce(folder.root)).error?.message).toContain('several trails: aa, bb');
   });
 
-  test('warns if the path names one file of a longer trail', async () => {
+  test('warns if the path names one file of a longer trail, and a daemon stops at its end', async () => {
     using folder = new Folder();
     folder.write('tr000000001', peopleFile(1, person(2)));
     const reading = await readOnce(folder.write('tr000000000', peopleFile(0, person(1))));
     expect([reading.ids, reading.warnings]).toEqual([[[1]], [expect.stringContaining('tr000000001 will not be read')]]);
+    const daemon = await new Reading(folder.path('tr000000000')).done;
+    expect([daemon.ids, daemon.error?.code]).toEqual([[[1]], 'TRAIL_NOT_FOUND']);
   });
 });
 

@@ -1,14 +1,16 @@
+import { isAscii } from 'node:buffer';
 import { placeOf, type SourceEvent, type Transaction } from '../../../../core/event.ts';
 import type { Image } from '../../../../core/image.ts';
 import type { Selection } from '../../../../core/source.ts';
-import type { Table } from '../../../../core/table.ts';
+import { qualifiedName, type Table } from '../../../../core/table.ts';
 import { ddlEvent } from '../../../formats/ddl/statement.ts';
-import { parseDdl } from './ddl.ts';
+import { type DdlRecord, parseDdl } from './ddl.ts';
 import type { TableDefinition, TableDefinitions } from './definitions.ts';
 import { ImageReader } from './images.ts';
-import type { TrailRecord } from './record.ts';
+import { requireUnusedLob } from './lob-pieces.ts';
+import { OPERATION, type TrailRecord } from './record.ts';
+import { decodeText, validText } from './text.ts';
 import { unsupported } from './tokens.ts';
-import { decodeText } from './values.ts';
 
 export interface Origin {
   readonly transaction: Transaction;
@@ -33,6 +35,10 @@ export class ChangeDecoder {
     const held = this.#heldBefore;
     this.#heldBefore = undefined;
     if (!definition.wanted) return [];
+    if (record.operation === OPERATION.lobPiece) {
+      requireUnusedLob(record.data, definition);
+      return [];
+    }
     if (record.unsupportedFeature) throw unsupported(record.unsupportedFeature);
     const { table } = definition;
     const { kind, before: own, after } = this.images.read(record, definition);
@@ -49,7 +55,7 @@ export class ChangeDecoder {
   /** Where DDL is captured, a TRUNCATE TABLE arrives as DDL and as nothing else. */
   ddl(record: TrailRecord, origin: Origin): SourceEvent[] {
     if (record.unsupportedFeature) throw unsupported(record.unsupportedFeature);
-    const { statement, object } = parseDdl(this.#text(record.data));
+    const { statement, object } = this.#parseDdl(record.data);
     // The record names no catalog, so that is taken from the table's definition.
     const known = object ? this.#definitions.named(object).map(({ catalog }) => ({ catalog, ...object })) : [];
     const { transaction } = origin;
@@ -57,6 +63,14 @@ export class ChangeDecoder {
     if (known.length > 1 && ddl.actions?.length && known.some((table) => this.#selection.table(table)))
       throw unsupported(`which catalog's table this changes: ${statement.slice(0, 200)}`);
     return [ddl];
+  }
+
+  /** A statement on a table that is left out need not be valid text. */
+  #parseDdl(data: Buffer): DdlRecord {
+    const rough = parseDdl(data.toString('latin1'));
+    const isLeftOut =
+      rough.object && isAscii(Buffer.from(qualifiedName(rough.object))) && !this.#selection.table(rough.object);
+    return isLeftOut && validText(data, this.#definitions.encoding) === undefined ? rough : parseDdl(this.#text(data));
   }
 
   #userTokens(bytes: Buffer): Map<string, string> {

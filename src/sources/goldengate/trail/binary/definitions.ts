@@ -1,14 +1,16 @@
 import { isUtf8 } from 'node:buffer';
-import type { Selection } from '../../../../core/source.ts';
+import { type Selection, usesColumn } from '../../../../core/source.ts';
 import { qualifiedName, type SourceName, type Table } from '../../../../core/table.ts';
 import { RecordFault } from '../../../formats/fault.ts';
 import { MAX_COLUMNS, tooManyColumns } from '../../../formats/members.ts';
 import { parseTableName } from '../../../formats/table-name.ts';
+import { encodingOf } from '../charset.ts';
 import { trailError } from '../errors.ts';
 import type { FileHeader } from './file-header.ts';
 import type { TrailRecord } from './record.ts';
+import { decodeText } from './text.ts';
 import { type ByteOrder, damaged, inEitherOrder, tokensOf, unsupported } from './tokens.ts';
-import { type ColumnSpec, columnDecoderOf, decodeText, type ValueReader } from './values.ts';
+import { type ColumnSpec, columnDecoderOf, type ValueReader } from './values.ts';
 
 const KIND = { database: 1, table: 2, reference: 3 };
 const DATABASE_DEFAULT = 0xffffffff;
@@ -19,6 +21,8 @@ export interface TableDefinition {
   readonly wanted: boolean;
   readonly readers: readonly ValueReader[];
   readonly columns: readonly KeyedColumn[];
+  /** For each column, whether the mapping needs its values. */
+  readonly used: readonly boolean[];
 }
 
 type KeyedColumn = ColumnSpec & { readonly key: boolean };
@@ -27,6 +31,10 @@ type KeyedColumn = ColumnSpec & { readonly key: boolean };
 export class TableDefinitions {
   readonly #selection: Selection;
   readonly #override: string | undefined;
+  /** The encoding of a trail whose own is not known. */
+  readonly #fallback: string | undefined;
+  /** By index, what reads a table's columns. Those of a table that is left out are read only if another borrows them. */
+  readonly #columnsOf = new Map<number, () => readonly KeyedColumn[]>();
   readonly #charsets = new Map<number, number>();
   readonly #byIndex = new Map<number, TableDefinition>();
   /** Outlives a file, so that a table stays the same object until it changes. */
@@ -36,17 +44,20 @@ export class TableDefinitions {
 
   constructor(selection: Selection, charset: string | undefined) {
     this.#selection = selection;
-    this.#override = charset;
+    const stated = selection.text?.charset;
+    this.#fallback = stated && encodingOf(stated.name, stated.place);
+    this.#override = charset ?? (stated?.overrides ? this.#fallback : undefined);
   }
 
   /** The encoding of text that belongs to no column, such as DDL. */
   get encoding(): string | undefined {
-    return this.#override ?? encodingOfId(this.#fileCharset);
+    return this.#override ?? encodingOfId(this.#fileCharset) ?? this.#fallback;
   }
 
   enter(header: FileHeader): void {
     this.#charsets.clear();
     this.#byIndex.clear();
+    this.#columnsOf.clear();
     this.#highestIndex = 0;
     this.#fileCharset = header.charset;
   }
@@ -74,19 +85,18 @@ export class TableDefinitions {
       if (charset !== undefined) this.#charsets.set(database, charset);
     } else if (header[7] === KIND.table) {
       const charset = this.#charsets.get(database) ?? this.#fileCharset;
-      this.#define(
-        index,
-        record,
-        inEitherOrder(order, (inner) => this.#columns(data, inner, charset)),
-      );
+      const kept = Buffer.from(data);
+      this.#define(index, record, () => inEitherOrder(order, (inner) => this.#columns(kept, inner, charset)));
     } else if (header[7] === KIND.reference) {
       // It carries the index of the table whose columns it borrows, and takes the next free one itself.
-      this.#define(this.#highestIndex + 1, record, this.at(index).columns);
+      this.#define(this.#highestIndex + 1, record, this.#columnsOf.get(index) ?? (() => this.at(index).columns));
     } else throw unsupported(`a definition of kind ${header[7]}`);
   }
 
-  #define(index: number, record: TrailRecord, columns: readonly KeyedColumn[]): void {
+  #define(index: number, record: TrailRecord, readColumns: () => readonly KeyedColumn[]): void {
     const name = parseTableName(this.#name(record.name));
+    const columns = this.#selection.table(name) ? readColumns() : [];
+    this.#columnsOf.set(index, readColumns);
     const text = JSON.stringify(columns);
     let known = this.#byName.get(qualifiedName(name));
     if (known?.text !== text) known = { text, definition: this.#definition(name, columns) };
@@ -106,11 +116,13 @@ export class TableDefinitions {
       keyEnforced: false,
       shape: 'declared',
     };
-    const omit: ValueReader = (_data, _start, _end, _order, writer) => writer.missing();
-    const readers = decoders.map((column) =>
-      column.unsupported && !this.#selection.column(name, column.name) ? omit : column.read,
+    const used = specs.map((spec) => usesColumn(this.#selection, name, spec.name));
+    // NULL and not missing, as an update that leaves a column out has another OPTYPE. So does one that changes its key.
+    const omit: ValueReader = (_data, _start, _end, _order, writer) => writer.null();
+    const readers = decoders.map(({ read, unsupported }, index) =>
+      used[index] || (table.key?.includes(index) && !unsupported) ? read : omit,
     );
-    return { table, wanted: this.#selection.table(name), readers, columns: specs };
+    return { table, wanted: this.#selection.table(name), readers, columns: specs, used };
   }
 
   #columns(data: Buffer, order: ByteOrder, databaseCharset: number | undefined): KeyedColumn[] {
@@ -129,8 +141,11 @@ export class TableDefinitions {
           nativeType: inner.u16(attributes, 30),
           subtype: inner.u16(attributes, 32),
           scale: inner.u16(attributes, 38),
+          length: inner.u32(attributes, 2),
+          leastDatePart: inner.u16(attributes, 36),
+          badCharacters: this.#selection.text?.badCharacters,
           key: (inner.u16(attributes, 42) & 1) === 1,
-          encoding: id === databaseCharset ? (this.#override ?? known) : known,
+          encoding: id === databaseCharset ? (this.#override ?? known ?? this.#fallback) : known,
         };
       });
       const keys = columns.filter((column) => column.key).length;

@@ -67,7 +67,7 @@ export class ImageReader {
       case OPERATION.unifiedKeyUpdate:
         return pair(4, order.u32(data, 0));
       default:
-        throw unsupported(operation === OPERATION.lobPiece ? 'a piece of a LOB' : `a record of type ${operation}`);
+        throw unsupported(`a record of type ${operation}`);
     }
   }
 

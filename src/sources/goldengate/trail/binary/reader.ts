@@ -15,7 +15,7 @@ import { damaged, unsupported } from './tokens.ts';
 const PLACE = { first: 0, middle: 1, last: 2, only: 3 };
 const KNOWN = new Set<number>(Object.values(OPERATION));
 
-type BinaryReaderOptions = Pick<ScanOptions, 'selection' | 'charset' | 'midTransaction' | 'log'>;
+type BinaryReaderOptions = Pick<ScanOptions, 'selection' | 'charset' | 'midTransaction'>;
 
 /** Reads GoldenGate's binary trail files. */
 export class BinaryReader implements FormatReader {
@@ -88,6 +88,7 @@ export class BinaryReader implements FormatReader {
       const message = `The file's header gives the sequence number ${header.sequence}, and ${this.#sequence + 1} is next`;
       throw new RecordFault(message, trailError.kind('TRAIL_GAP'));
     }
+    if (this.#sequence === undefined && header.sequence > 0) this.#transactions.beginsLate();
     this.#sequence = header.sequence;
     this.#opened = { header, mark: { file: name, sequence: header.sequence, head: header.identity } };
     this.formats.add('GoldenGate binary');
@@ -146,13 +147,13 @@ export class BinaryReader implements FormatReader {
   }
 
   #joinMidway({ time }: Transaction): void {
-    const { midTransaction, log } = this.#options;
+    const { midTransaction } = this.#options;
     const { until } = this.#transactions;
     if (midTransaction === 'accept') return;
     if (until && !this.#transaction && (until.kind !== 'time' || (time !== null && time < until.time))) {
-      const message = 'The trail begins in the middle of a transaction, which is taken to be before the start';
-      if (until.kind !== 'time') log.warn({ place: this.#place() }, message);
-      this.#transactions.skipAsBeforeStart();
+      // Only a transaction's first record has its CSN, so a later transaction must show that this one is before the start.
+      if (until.kind === 'time') this.#transactions.checkStart({ time }, this.#place());
+      else this.#transactions.skipAsBeforeStart();
       return;
     }
     const fix = 'Restore the file in which it begins, or use --begin with a position that `firn trail dump` shows.';

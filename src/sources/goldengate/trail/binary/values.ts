@@ -1,11 +1,9 @@
-import { isAscii, isUtf8 } from 'node:buffer';
-import iconv from 'iconv-lite';
 import { Lens } from '../../../../core/bytes.ts';
 import type { ImageWriter } from '../../../../core/image.ts';
 import type { ValueType } from '../../../../core/table.ts';
-import { RecordFault } from '../../../formats/fault.ts';
+import type { BadCharacters } from '../../../../core/trail-text.ts';
 import { scaled } from '../../../formats/value-text.ts';
-import { damageOf } from '../charset.ts';
+import { decodeText, repairedText, validText } from './text.ts';
 import { type ByteOrder, damaged, unsupported } from './tokens.ts';
 
 /** A column as its definition describes it. */
@@ -15,6 +13,11 @@ export interface ColumnSpec {
   readonly subtype: number;
   readonly nativeType: number;
   readonly scale: number;
+  /** The most bytes that a value has in a row. */
+  readonly length?: number;
+  /** Counts from the year, which is 0. */
+  readonly leastDatePart?: number;
+  readonly badCharacters?: BadCharacters;
   /** Undefined if the trail's id for it is not known. */
   readonly encoding: string | undefined;
 }
@@ -30,12 +33,15 @@ export interface ColumnDecoder {
 }
 
 const CODE = { char: 0, varchar: 64, int32: 132, int64: 134, dateTime: 192 };
-const CHARSET_FIX = 'Set firn.source.charset to the character set of the source, such as windows-1252.';
 const SUBTYPE = { plain: 0, utf16: 1, float: 2, fixed: 3, binary: 4, charWithLength: 5, utf8: 7 };
 /** Oracle's BINARY_FLOAT and BINARY_DOUBLE. */
 const NATIVE_FLOATS = new Set([100, 101]);
 /** Oracle's timestamps with a zone, and its intervals. */
 const NATIVE_ZONED = new Set([181, 182, 183, 188, 189, 190, 231, 232]);
+/** Oracle's LONG, LONG RAW, XML, object types, CLOB and BLOB; MySQL's JSON and BLOBs. */
+const NATIVE_LOBS = new Set([8, 24, 58, 108, 109, 112, 113, 245, 249, 250, 251, 252]);
+const LONGEST_INLINE = 4000;
+const DAY = 2;
 const DATE_TIME = Buffer.from('0000-00-00:00:00:00.');
 const [ZERO, POINT, SPACE] = [0x30, 0x2e, 0x20];
 /** Working memory, shared by all columns. No result depends on what an earlier call left in it. */
@@ -51,6 +57,15 @@ export function columnDecoderOf(column: ColumnSpec): ColumnDecoder {
   return decoder ?? { type: { kind: 'unknown' }, read, unsupported: true };
 }
 
+/** Whether GoldenGate writes the column's values in pieces, so far as its definition shows. */
+export function lobLikelihoodOf(column: ColumnSpec): 'likely' | 'possible' | 'no' {
+  const { code, nativeType, length = 0 } = column;
+  const { kind } = columnDecoderOf(column).type;
+  const isVariable = code === CODE.varchar && (kind === 'text' || kind === 'binary');
+  if (!isVariable && kind !== 'unknown') return 'no';
+  return NATIVE_LOBS.has(nativeType) || length > LONGEST_INLINE ? 'likely' : 'possible';
+}
+
 function knownDecoder(column: ColumnSpec): ColumnDecoder | undefined {
   switch (column.code) {
     case CODE.char:
@@ -62,22 +77,22 @@ function knownDecoder(column: ColumnSpec): ColumnDecoder | undefined {
     case CODE.int64:
       return integer(column, 8);
     case CODE.dateTime:
-      // Oracle's DATE has a time of day too.
-      return { type: { kind: 'timestamp' }, read: dateTime(column.name) };
+      return dateTime(column);
     default:
       return undefined;
   }
 }
 
-function characters({ name, subtype, nativeType, encoding }: ColumnSpec): ColumnDecoder | undefined {
+function characters(column: ColumnSpec): ColumnDecoder | undefined {
+  const { subtype, nativeType, encoding } = column;
   switch (subtype) {
     case SUBTYPE.plain:
     case SUBTYPE.charWithLength:
-      return text(name, encoding);
+      return text(column, encoding);
     case SUBTYPE.utf8:
-      return text(name, 'utf8');
+      return text(column, 'utf8');
     case SUBTYPE.utf16:
-      return text(name, 'utf16be');
+      return text(column, 'utf16be');
     case SUBTYPE.binary:
       return {
         type: { kind: 'binary' },
@@ -96,25 +111,17 @@ function characters({ name, subtype, nativeType, encoding }: ColumnSpec): Column
   }
 }
 
-function text(name: string, encoding: string | undefined): ColumnDecoder {
+function text({ name, badCharacters }: ColumnSpec, encoding: string | undefined): ColumnDecoder {
   const what = `The column ${name}`;
+  const decode = (bytes: Buffer) =>
+    badCharacters && encoding
+      ? (validText(bytes, encoding) ?? repairedText(bytes, encoding, badCharacters))
+      : decodeText(bytes, encoding, what);
   const read: ValueReader = (data, start, end, _, writer) => {
     if (encoding === 'utf8' && lens.isAscii(data, start, end)) writer.bytes(data, start, end);
-    else writer.text(decodeText(data.subarray(start, end), encoding, what));
+    else writer.cell(decode(data.subarray(start, end)));
   };
   return { type: { kind: 'text' }, read };
-}
-
-/** In a character set that is not known, ASCII is taken as it is, unless a NUL suggests UTF-16. */
-export function decodeText(bytes: Buffer, encoding: string | undefined, what: string): string {
-  if (encoding === undefined || encoding === 'utf8') {
-    if (encoding ? isUtf8(bytes) : isAscii(bytes) && !bytes.includes(0)) return bytes.toString();
-  } else if (!encoding.startsWith('utf16') || bytes.length % 2 === 0) {
-    const decoded = iconv.decode(bytes, encoding as iconv.Encoding, { stripBOM: false });
-    if (!damageOf(encoding).test(decoded)) return decoded;
-  }
-  const problem = encoding ? `is not valid ${encoding}` : 'is not ASCII, and firn does not know its character set';
-  throw new RecordFault(`${what} ${problem}`, 'RECORD_INVALID', CHARSET_FIX);
 }
 
 function counted(name: string, inner: ColumnDecoder | undefined): ColumnDecoder | undefined {
@@ -169,10 +176,15 @@ function isDateTime(data: Buffer, start: number, end: number): boolean {
   return true;
 }
 
-function dateTime(name: string): ValueReader {
-  return (data, start, end, _, writer) => {
+/** Oracle's DATE has a time of day too. MySQL's has none, and is written as ten characters. */
+function dateTime({ name, leastDatePart }: ColumnSpec): ColumnDecoder {
+  const isDate = leastDatePart === DAY;
+  const read: ValueReader = (data, start, end, _, writer) => {
+    const day = end - start === 10 ? data.toString('latin1', start, end) : '';
+    if (day && /^\d{4}-\d\d-\d\d$/.test(day)) return writer.text(isDate ? day : `${day} 00:00:00`);
     if (!isDateTime(data, start, end)) throw unsupported(`the column ${name}, whose value is not YYYY-MM-DD:HH:MM:SS`);
     writer.bytes(data, start, end);
     writer.amend(end - start - 10, SPACE);
   };
+  return { type: { kind: isDate ? 'date' : 'timestamp' }, read };
 }
