@@ -59,9 +59,10 @@ async function textOf(report: StatusReport): Promise<string> {
     table.table,
     ...COUNTS.map((count) => String(table[count])),
     table.changedAt ?? '',
+    table.equalAt ?? '',
     table.state,
   ]);
-  if (rows.length) lines.push(grid({ columns: ['table', ...COUNTS, 'last change', 'state'], rows }));
+  if (rows.length) lines.push(grid({ columns: ['table', ...COUNTS, 'last change', 'found equal', 'state'], rows }));
   const hours = usage.map(({ hour, batches, statements, busyMs }) => [
     hour?.slice(0, 16).replace('T', ' ') ?? '',
     String(batches),

@@ -3,6 +3,7 @@ import { type BackendSettings, SOURCES, TARGETS } from '../connectors.ts';
 import { FirnError } from '../core/error.ts';
 import { monitor } from '../monitor/config.ts';
 import { instantiation } from '../operations/initial-load/config.ts';
+import { verify } from '../operations/verify/config.ts';
 import { current } from '../sql/current-state/config.ts';
 import { mapping } from '../transform/config.ts';
 import { apply } from './apply.ts';
@@ -25,6 +26,7 @@ export const SHARED_SECTIONS = {
   mapping,
   apply,
   current,
+  verify,
   instantiation,
   scale,
   monitor,

@@ -1,9 +1,13 @@
 import type { Change, Position, State } from './event.ts';
+import type { Condition } from './slice.ts';
+import type { SqlTable } from './sql-table.ts';
 import type { SourceName, Table } from './table.ts';
 
 export interface InspectedTable extends SourceName {
   /** Why the stream is not keeping its target table current, as while it waits for a copy. */
   readonly behind?: string;
+  /** It does follow the stream, and is `behind` only because rows may have changed unseen. */
+  readonly isDoubted?: boolean;
 }
 
 export interface ScanRequest {
@@ -12,6 +16,10 @@ export interface ScanRequest {
    * too, even all of them, but no row twice. A value that its column cannot hold matches nothing.
    */
   readonly only?: { readonly columns: readonly number[]; readonly values: readonly (readonly string[])[] };
+  /** Exactly the rows that meet these, which the table's `SqlTable` can evaluate. Not with `only`. */
+  readonly where?: readonly Condition[];
+  /** Only these columns are needed. A source may give NULL for the others. */
+  readonly columns?: readonly number[];
   /**
    * The `Transaction.id`s that the stream delivered last. A database logs a commit before it shows it to queries, so
    * the scan must wait until it can see these.
@@ -30,6 +38,8 @@ export interface Inspector {
    * Throws `VERIFY_INCOMPLETE` if its definition has changed since.
    */
   scan(table: Table, request: ScanRequest): AsyncIterable<readonly Change[]>;
+  /** A table from `describe`, for checksums. Its statements throw `VERIFY_INCOMPLETE` if it no longer has their columns. */
+  sqlTable?(table: Table): Promise<SqlTable>;
   /** A point in the log after every commit that a query has seen. An open read gets there even if the source is idle. */
   mark(): Promise<string>;
   reached(position: Position, mark: string): boolean;

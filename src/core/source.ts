@@ -1,5 +1,6 @@
 import type { Chunk, Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
+import type { Mend } from './slice.ts';
 import type { SourceName, Table } from './table.ts';
 import type { TrailText } from './trail-text.ts';
 import type { Transform } from './transform.ts';
@@ -21,6 +22,8 @@ export interface ReadRequest {
   readonly once: boolean;
   /** Create nothing and change nothing at the source. */
   readonly dryRun: boolean;
+  /** For a source that doubts a table's rows. Absent where nothing is written. */
+  readonly mend?: Mend;
   /** Once aborted, the iteration must end promptly and release what it holds. */
   readonly signal: AbortSignal;
 }

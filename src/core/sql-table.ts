@@ -28,6 +28,8 @@ export interface SqlColumn {
 export interface ChecksumSyntax {
   /** The texts with a comma between each two. NULL counts as empty. */
   join(texts: readonly string[]): string;
+  /** An integer as text, where `join` takes nothing else. */
+  integer?(value: string): string;
   /** The length of a text in UTF-8. */
   bytes(text: string): string;
   /** The SHA-256 of a text's UTF-8, in lower-case hexadecimal. */

@@ -87,6 +87,8 @@ export function isInTrouble({ state }: Pick<ShownState, 'state'>): boolean {
 export interface TableReport extends TableStatus, ShownState {
   /** The selected tables that go into it, by their names at the source. */
   readonly sources: readonly string[];
+  /** When the last comparison that found it equal to its source began. Absent if none has. */
+  readonly equalAt?: number;
   /** Of a copy that is being read. The estimate comes from the source's statistics. */
   readonly progress?: { readonly rows: number; readonly estimate: number | null };
 }

@@ -1,5 +1,7 @@
 import type { Batch } from './batch.ts';
 import type { Chunk, State } from './event.ts';
+import type { Mend } from './slice.ts';
+import type { TableCheck } from './table-check.ts';
 import type { Checkpoint } from './target.ts';
 import type { Transform } from './transform.ts';
 
@@ -30,4 +32,17 @@ export interface ViewSteps {
   update(batch: Batch): Promise<void>;
   /** The statements that `update` would run. */
   explain(batch: Batch): string[];
+}
+
+/** Compares the tables with their source while the pipeline runs. */
+export interface CheckSteps {
+  /** What is known now, by the target table's id. The latest of it may not be stored yet. */
+  readonly checks: ReadonlyMap<string, TableCheck>;
+  readonly mend: Mend;
+  /** After a claim. */
+  restore(state: State): void;
+  /** The batch, with what the checks have found since the last. */
+  withEntries(batch: Batch): Batch;
+  /** May begin to compare a few slices, while the warehouse is awake anyway. The loop does not wait for that. */
+  afterBatch(batch: Batch): void;
 }

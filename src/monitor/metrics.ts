@@ -84,6 +84,12 @@ export const METRICS: Readonly<Record<string, Definition>> = {
     labels: ['table', 'state'],
     read: ({ tables }) => tables.map(({ table, state }) => [{ table, state }, 1]),
   },
+  firn_table_equal_timestamp_seconds: {
+    help: 'When a table was last found equal to its source, by a background check or by `firn verify`.',
+    labels: ['table'],
+    read: ({ tables }) =>
+      tables.flatMap(({ table, equalAt }): Sample[] => (equalAt ? [[{ table }, equalAt / 1000]] : [])),
+  },
   firn_table_paused: {
     help: '1 for each table whose changes are being dropped.',
     labels: ['table'],

@@ -120,7 +120,12 @@ function reportOf(name: string, running: boolean, known: Known) {
     committedAt: isoTime(committedAt),
     lagMs: known.lagMs,
     lastError: lastError && { ...lastError, message: scrub(lastError.message), at: isoTime(lastError.at * 1000) },
-    tables: tables.map((table) => ({ ...table, changedAt: isoTime(table.changedAt), since: timeOf(table.since) })),
+    tables: tables.map((table) => ({
+      ...table,
+      changedAt: isoTime(table.changedAt),
+      since: timeOf(table.since),
+      equalAt: timeOf(table.equalAt ?? null),
+    })),
     usage: usage
       .filter(({ hour }) => hour >= firstHourShown())
       .map((each) => ({ ...each, hour: isoTime(each.hour * 1000) })),

@@ -3,7 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Source, Start } from '../core/source.ts';
 import type { BatchReport } from '../core/status.ts';
-import type { InitialLoadSteps, ViewSteps } from '../core/steps.ts';
+import type { CheckSteps, InitialLoadSteps, ViewSteps } from '../core/steps.ts';
 import type { Target } from '../core/target.ts';
 import type { Transform } from '../core/transform.ts';
 import type { SchemaPolicy } from '../schema/catalog.ts';
@@ -27,6 +27,7 @@ export interface PipelineOptions extends SchemaPolicy {
   readonly failover?: FailoverWatch;
   readonly initialLoad?: InitialLoadSteps;
   readonly views?: ViewSteps;
+  readonly checks?: CheckSteps;
 
   /** A folder for this pipeline's batches alone. */
   readonly scratch: string;

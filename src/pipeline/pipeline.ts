@@ -79,7 +79,7 @@ export class Pipeline {
     // The read stays open after its last change has been taken, since a source is acknowledged through it.
     const [endInput, closeRead] = [new AbortController(), new AbortController()];
     const request = { ...start, once: options.once || !!dryRun, dryRun: !!dryRun, signal: closeRead.signal };
-    const read = this.#read(request);
+    const read = this.#read({ ...request, mend: options.checks?.mend });
     const batcher = new Batcher(options, {
       start,
       sourceTime: checkpoint.sourceTime,
@@ -99,7 +99,8 @@ export class Pipeline {
     try {
       for await (const rolled of readAhead(batcher.batches(chunks), endInput)) {
         if (dryRun) this.#explain(rolled, dryRun, endInput);
-        else await this.#commit(rolled);
+        else await this.#commit({ ...rolled, batch: options.checks?.withEntries(rolled.batch) ?? rolled.batch });
+        options.checks?.afterBatch(rolled.batch);
       }
     } finally {
       closeRead.abort();
@@ -114,6 +115,7 @@ export class Pipeline {
     const claimed = await target.claim();
     const checkpoint = (await initialLoad?.afterClaim(claimed)) ?? claimed;
     await views?.restore(checkpoint.state);
+    this.#options.checks?.restore(checkpoint.state);
     this.#tracker.claimed(checkpoint, (await target.peek())?.tables ?? []);
     for (const leftover of await readdir(scratch).catch(() => []))
       await rm(join(scratch, leftover), { recursive: true, force: true });

@@ -3,6 +3,7 @@ import type { Connection } from '../core/connection.ts';
 import type { Finding } from '../core/finding.ts';
 import type { StepTimes } from '../core/target.ts';
 import type { ColumnType, ExistingTable, TableName, TargetRules } from '../core/target-table.ts';
+import type { CompareSql } from './compare.ts';
 
 export const quote = (name: string): string => `"${name.replaceAll('"', '""')}"`;
 
@@ -35,6 +36,7 @@ export interface Dialect {
   rewriteDdl?(step: DdlStep, statements: string[]): string[];
   /** Whether `ColumnType.collated` can be trusted. Without that, text keys get no bounds. */
   readonly tellsCollation: boolean;
+  readonly compare: CompareSql;
 }
 
 export interface LoadOptions {

@@ -8,6 +8,9 @@ import type { SqlColumn, SqlTable } from '../core/sql-table.ts';
 const LONGEST_INLINE = 1000;
 const DIGESTED_KINDS = ['json', 'array', 'binary'];
 
+const PLAIN_NUMBER = /^-?\d{1,38}(\.\d{1,37})?$/;
+const PLAIN_INSTANT = /^[1-9]\d{3}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{1,6})?(\+00(:00)?)?)?$/;
+
 type Columns = Pick<SqlTable, 'syntax' | 'columns'>;
 
 /** Whether this side can evaluate the condition. */
@@ -42,7 +45,8 @@ export function rowHashSql(table: Columns, names: readonly string[]): string {
     const { kind, text = 'NULL', bytes = syntax.bytes(text) } = columnOf(table, name);
     if (DIGESTED_KINDS.includes(kind)) return syntax.digest(text);
     if (kind !== 'text') return text;
-    return [bytes, `CASE WHEN ${bytes} > ${LONGEST_INLINE} THEN ${syntax.digest(text)} ELSE ${text} END`];
+    const inline = `CASE WHEN ${bytes} > ${LONGEST_INLINE} THEN ${syntax.digest(text)} ELSE ${text} END`;
+    return [syntax.integer?.(bytes) ?? bytes, inline];
   });
   return syntax.hash(syntax.join(parts));
 }
@@ -50,12 +54,23 @@ export function rowHashSql(table: Columns, names: readonly string[]): string {
 /**
  * Spells a finite double as an integer and a power of two, since every database prints floats in a way of its own.
  * Scaling by a power of two is exact. The logarithm only chooses the power, and is shifted so that round numbers lie
- * far from where two libraries might choose differently. `integer` casts a whole double to an integer.
+ * far from where two libraries might choose differently. `integer` casts a whole double to an integer, for `join`. NULL gives two empty texts.
  */
 export function floatText(value: string, integer: (double: string) => string, join: (texts: string[]) => string) {
   const power = `LEAST(FLOOR(LN(ABS(${value})) * 1.4427 + 0.37), 1023)`;
   const digits = `${value} / POWER(2e0, ${power}) * ${2n ** 54n}`;
-  return `CASE WHEN ${value} = 0 THEN '0,0' ELSE ${join([integer(digits), integer(power)])} END`;
+  return `CASE WHEN ${value} IS NULL THEN ',' WHEN ${value} = 0 THEN '0,0' ELSE ${join([integer(digits), integer(power)])} END`;
+}
+
+/** For the text of a number or a time that has a point. `trim` takes all of one character from the end of a text. */
+export function withoutTrailingZeros(text: string, trim: (text: string, character: string) => string): string {
+  return trim(trim(text, '0'), '.');
+}
+
+/** Whether every database reads the text as the same value of the kind. */
+export function isPlainConstant(text: string, kind: SqlColumn['kind']): boolean {
+  if (kind === 'integer' || kind === 'decimal' || kind === 'number') return PLAIN_NUMBER.test(text);
+  return kind === 'date' || kind === 'timestamp' || kind === 'timestamptz' ? PLAIN_INSTANT.test(text) : kind === 'text';
 }
 
 export const whereSql = (conditions: readonly string[]): string =>

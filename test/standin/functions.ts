@@ -50,6 +50,7 @@ const MACROS = `
   CREATE MACRO sf_cast(x, model) AS
     CASE typeof(x) WHEN 'JSON' THEN cast_to_type(sf_unwrap(x::VARCHAR), model) ELSE cast_to_type(x, model) END;
   CREATE MACRO sf_binary(x) AS CASE typeof(x) WHEN 'BLOB' THEN x::BLOB ELSE js_binary(x, typeof(x)) END;
+  CREATE MACRO sf_octet_length(x) AS CASE typeof(x) WHEN 'BLOB' THEN octet_length(x::BLOB) ELSE strlen(x::VARCHAR) END;
   CREATE MACRO sf_date(x) AS CASE typeof(x) WHEN 'DATE' THEN x::DATE ELSE js_date(x, typeof(x)) END;
   CREATE MACRO sf_time(x, scale) AS js_time(x, typeof(x), scale);
   CREATE MACRO sf_timestamp(x, kind, scale) AS js_timestamp(x, typeof(x), kind, scale);

@@ -12,6 +12,7 @@ const ORDERS = new Map<string, Order>([
   ['table', (a, b) => (a.table < b.table ? -1 : 1)],
   ...COUNT_NAMES.map((count): [string, Order] => [count, (a, b) => b[count] - a[count]]),
   ['last change', (a, b) => (b.changedAt ?? 0) - (a.changedAt ?? 0)],
+  ['found equal', (a, b) => (a.equalAt ?? 0) - (b.equalAt ?? 0)],
   ['state', byUrgency],
 ]);
 
@@ -104,11 +105,12 @@ function heading(column: string, choice: Choice): Markup {
 
 /** The table's row, and under it the reason and the fix if it has any. */
 function rowsOf(table: TableReport, now: number): Markup {
-  const { changedAt, since, reason, fix } = table;
+  const { changedAt, equalAt, since, reason, fix } = table;
   const cells = [
     table.table,
     ...COUNT_NAMES.map((count) => marked(table[count], count === 'rejects')),
     changedAt === null ? '–' : `${formatDuration(now - changedAt / 1000)} ago`,
+    equalAt === undefined ? '–' : `${formatDuration(now - equalAt)} ago`,
     stateCell(table),
   ];
   const age = since !== null && html` <span class="note">for ${formatDuration(now - since)}</span>`;

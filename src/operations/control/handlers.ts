@@ -6,6 +6,7 @@ import type { Source } from '../../core/source.ts';
 import type { Handlers } from '../../monitor/control.ts';
 import { pausedAtEntry } from '../../pipeline/status/table-states.ts';
 import type { OpenPipeline } from '../run/pipeline.ts';
+import type { CheckedTable } from '../verify/background/records.ts';
 import { examinerOf, queryable, warehouseOf, withSides } from '../verify/open.ts';
 import { catchUp, type Examiner, type RecheckRequest, recheck } from '../verify/recheck.ts';
 
@@ -16,8 +17,19 @@ export interface PauseRequest {
   readonly waitMs: number;
 }
 
+/** `firn verify` has left no difference in a table, in a comparison that began `at`. */
+export interface PassedRequest {
+  readonly targetTable: CheckedTable;
+  readonly at: number;
+  readonly waitMs: number;
+}
+
 /** What a running pipeline does for the commands verify, rejects replay, resync, skip and pause. */
-export function commandHandlers({ commands, source, target }: OpenPipeline, settings: Settings, log: Log): Handlers {
+export function commandHandlers(
+  { commands, checks, source, target }: OpenPipeline,
+  settings: Settings,
+  log: Log,
+): Handlers {
   const examine = <T>(use: (examiner: Examiner) => Promise<T>) =>
     withSides(settings, warehouseOf(settings, target), (sides) =>
       use(examinerOf(settings, queryable(settings, sides), commands)),
@@ -29,6 +41,10 @@ export function commandHandlers({ commands, source, target }: OpenPipeline, sett
       const rows = findings.differences.filter(({ repaired }) => repaired).length;
       if (rows > 0) log.warn({ rows }, 'repaired rows that differed from the source');
       return findings;
+    },
+    async passed(args) {
+      const { targetTable, at, waitMs } = args as PassedRequest;
+      if (checks?.foundEqual(targetTable, at)) await commands.commit({}, waitMs);
     },
     async resync(names) {
       const { tables, copied } = await databaseOf(source).resync([names].flat().map(String));

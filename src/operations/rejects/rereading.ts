@@ -1,6 +1,6 @@
 import type { TargetTable } from '../../core/target-table.ts';
 import { ComparedTable, type Sides } from '../verify/compared-table.ts';
-import { examine } from '../verify/comparison.ts';
+import { examine, hasPassed } from '../verify/comparison.ts';
 import { checkpointOf } from '../verify/recheck.ts';
 import { isPaused, PAUSED, type VerifyOptions, verifyTable } from '../verify/verification.ts';
 import { type Remedy, refusal } from './replay.ts';
@@ -12,7 +12,7 @@ const CHANGING = 'the row keeps changing; replay again later';
 export async function rereading(sides: Sides, targetTable: TargetTable, options: VerifyOptions): Promise<Remedy> {
   const { state } = await checkpointOf(sides.target);
   if (isPaused(targetTable, state)) return refusal(PAUSED);
-  const { shape, exemption, uncompared } = await ComparedTable.of(sides, state, targetTable.id);
+  const { shape, exemption, uncompared } = await ComparedTable.of(sides, state, { targetTable: targetTable.id });
   if (exemption) return refusal(exemption);
   const identityOf = (key: string) => {
     const values: Record<string, string | null> = JSON.parse(key);
@@ -24,9 +24,9 @@ export async function rereading(sides: Sides, targetTable: TargetTable, options:
   let tableRepair: Promise<string | undefined> | undefined;
   /** Rejects that name no row, or one by an earlier key, are settled by a repair of the whole table. */
   const repairAll = () => {
-    tableRepair ??= verifyTable(sides, targetTable, options).then(({ status, reason, badValues, inFlight }) => {
-      if (status !== 'equal' && status !== 'repaired') return reason ?? 'the table still differs; see firn verify';
-      return badValues > 0 ? STILL_BAD_VALUE : inFlight > 0 ? CHANGING : undefined;
+    tableRepair ??= verifyTable(sides, targetTable, options).then((report) => {
+      if (hasPassed(report)) return report.inFlight > 0 ? CHANGING : undefined;
+      return report.reason ?? (report.badValues > 0 ? STILL_BAD_VALUE : 'the table still differs; see firn verify');
     });
     return tableRepair;
   };
@@ -40,8 +40,8 @@ export async function rereading(sides: Sides, targetTable: TargetTable, options:
         options.recheck({ targetTable: targetTable.id, suspects: some, repair: true, waitMs: options.waitMs });
       for await (const { differences, inFlight, unfit } of examine(suspects, look, options.looks)) {
         for (const identity of inFlight) reasons.set(identity, CHANGING);
-        for (const { identity, unrepairable } of differences) if (unrepairable) reasons.set(identity, unrepairable);
-        for (const identity of unfit) reasons.set(identity, STILL_BAD_VALUE);
+        for (const { identity, unrepairable } of differences)
+          if (unrepairable) reasons.set(identity, unfit.includes(identity) ? STILL_BAD_VALUE : unrepairable);
       }
       const kept = new Map<string, string>();
       for (const [index, identity] of identities.entries()) {

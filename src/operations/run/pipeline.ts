@@ -9,6 +9,8 @@ import { CommandQueue } from '../../pipeline/commands/command-queue.ts';
 import { Pipeline } from '../../pipeline/pipeline.ts';
 import { ddlFollower } from '../../transform/ddl-follower.ts';
 import { openMapping, openSource, openTarget, openViews } from '../open.ts';
+import type { BackgroundChecks } from '../verify/background/checks.ts';
+import { openChecks } from '../verify/background/open.ts';
 import type { RunChoices } from './choices.ts';
 import { removeDeadMembersScratch, scratchOf } from './scratch.ts';
 
@@ -16,6 +18,7 @@ export interface OpenPipeline {
   readonly source: Source;
   readonly target: Target;
   readonly commands: CommandQueue;
+  readonly checks: BackgroundChecks | undefined;
   /** Closes the source and the target when it ends. */
   run(stop: AbortSignal): Promise<void>;
   status(): PipelineStatus;
@@ -31,6 +34,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   const target = await openTarget(settings, log);
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
   const commands = new CommandQueue(clock);
+  const checks = openChecks(settings, { target, stream: commands, log }, choices);
   const loop = new Pipeline({
     ...pipeline,
     source,
@@ -43,6 +47,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
       settings.instantiation &&
       (await import('../initial-load/open.ts')).initialLoadSteps(settings, source, target, log, choices),
     views: await openViews(settings, target, log),
+    checks,
     clock,
     log,
     scratch: choices.dryRun ? tmpdir() : scratchOf(settings, 'batches'),
@@ -68,12 +73,14 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
     source,
     target,
     commands,
+    checks,
     status: () => loop.status(),
     async run(stop) {
       try {
         await loop.run(stop);
       } finally {
         commands.close();
+        await checks?.close();
         await source.close();
         await target.close();
       }

@@ -2,18 +2,21 @@ import type { Clock } from '../../core/clock.ts';
 import {
   displayName,
   type ExistingTable,
+  RAW_SUFFIX,
   type TableName,
   type TargetColumn,
   type TargetTable,
+  withoutRaw,
 } from '../../core/target-table.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { normalizerFor } from './canonical.ts';
-import { compare, reportOn, type TableReport } from './comparison.ts';
+import { type Choices, compare, reportOn, type TableReport } from './comparison.ts';
 import { type Findings, SuspectRows } from './differences.ts';
 import { checkpointOf } from './recheck.ts';
 import { digestOf, type Identity, RowShape } from './shape.ts';
+import { currentRows } from './stored-relation.ts';
 import { StoredTable, type Warehouse } from './stored-table.ts';
-import { type Choices, chosen } from './verification.ts';
+import { chosen } from './verification.ts';
 
 export interface AgainstOptions extends Choices {
   readonly schema: Omit<TableName, 'name'>;
@@ -55,7 +58,9 @@ async function verifyTable(
     return reportOn(table, 'exempt', "a change log has no equal in another tool's copy");
 
   const mapped = targetTable.mappedColumns.filter(({ source, state }) => source && !state).map(({ name }) => name);
-  const keyNames = targetTable.key.map((ordinal) => targetTable.mappedColumns[ordinal]?.name ?? '');
+  const keyNames = withoutRaw(targetTable, targetTable.key).map(
+    (ordinal) => targetTable.mappedColumns[ordinal]?.name ?? '',
+  );
   const shared = mapped.filter((name) => {
     const column = columnOf(ours, name);
     return column && columnOf(theirs, name) && (normalizerFor(column.type) || keyNames.includes(name));
@@ -69,17 +74,16 @@ async function verifyTable(
   const [mine, other] = [ours, theirs].map(
     (side) =>
       new StoredTable(warehouse, shape, {
-        ...side,
-        mode: targetTable.mode,
+        relation: currentRows(warehouse.dialect, side.name, targetTable.mode, side.columns),
         columns: columnsOf(side),
-        all: side.columns,
+        raws: shared.map((name) => columnOf(side, name + RAW_SUFFIX)),
       }),
   ) as [StoredTable, StoredTable];
 
   const gather = async (suspects: readonly Identity[]) => {
     const rows = new SuspectRows(shape, warehouse.pieceBytes / 2);
-    await rows.addAll('source', other.rows(suspects));
-    await rows.addAll('target', mine.rows(suspects));
+    await rows.addAll('source', other.rowsOf(suspects));
+    await rows.addAll('target', mine.rowsOf(suspects));
     return rows;
   };
   const look = async (suspects: readonly Identity[]): Promise<Findings> => {

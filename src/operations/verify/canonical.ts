@@ -1,30 +1,42 @@
 import { Decimal } from 'decimal.js';
+import type { ValueType } from '../../core/table.ts';
 import type { ColumnType } from '../../core/target-table.ts';
-import { coercerFor } from '../../schema/coerce/column.ts';
 
-/** Rewrites a value so that two texts are equal exactly when the column would hold them as one value. */
+// Verify must be able to catch firn's own coercion, so nothing here uses it, and nothing here rounds.
+
+/** Rewrites a value so that two texts are equal exactly when they are one value. What it cannot read stays as it is. */
 export type Normalizer = (text: string) => string;
 
 const PLAIN_NUMBER = /^(?:0|-?[1-9]\d*|-?(?:0|[1-9]\d*)\.\d*[1-9])$/;
-const UTC_CLOCK = /^((?:\d{4}-\d\d-\d\d )?\d\d:\d\d:\d\d)(?:(\.\d*[1-9])0*|\.0+)?(\+00(?::00)?)?$/;
+const CLOCK = /(\d\d:\d\d)(:\d\d)?(?:[.,](\d+))?/.source;
+const TIME = new RegExp(`^${CLOCK}$`);
+/** DuckDB marks a year before Christ after the date, and PostgreSQL at the end. */
+const TIMESTAMP = new RegExp(
+  `^(\\d{4,}-\\d\\d-\\d\\d)( \\(BC\\))?(?:[ T:]${CLOCK} ?(?:Z|UTC|([+-]\\d\\d):?(\\d\\d)?)?)?( BC)?$`,
+);
 const JSON_TOKEN = /"(?:[^"\\]+|\\.)*"|-?\d[\d.]*(?:[eE][+-]?\d+)?/g;
 
 const same: Normalizer = (text) => text;
 
-/** Undefined for a type that the target may spell in a way of its own. */
-export function normalizerFor(type: ColumnType): Normalizer | undefined {
+/**
+ * For the values of a column of `type`, and the source's values that go there. Undefined for a type that the target
+ * may spell in a way of its own.
+ */
+export function normalizerFor(type: ColumnType, source?: ValueType): Normalizer | undefined {
   switch (type.kind) {
+    case 'boolean':
+      return normalizeBoolean;
     case 'decimal':
       return normalizeDecimal;
     case 'float':
-      return (text) => {
-        const value = Number(text.replace(/^(-?)inf$/i, '$1Infinity'));
-        return String(type.single ? Math.fround(value) : value);
-      };
+      if (source && source.kind !== 'float') return normalizeDecimal;
+      return type.single ? normalizeSingle : normalizeDouble;
     case 'time':
+      return normalizeTime;
+    case 'date':
     case 'timestamp':
     case 'timestamptz':
-      return temporalNormalizer(type);
+      return (text) => normalizeTimestamp(text, type.kind);
     case 'json':
     case 'array':
     case 'object':
@@ -37,33 +49,79 @@ export function normalizerFor(type: ColumnType): Normalizer | undefined {
   }
 }
 
+/** For a number or a time that is stored in a text column, where one value may have several spellings. */
+export function normalizerInText({ kind }: ValueType): Normalizer {
+  if (kind === 'integer' || kind === 'decimal' || kind === 'number') return normalizeDecimal;
+  if (kind === 'float') return normalizeDouble;
+  if (kind === 'time') return normalizeTime;
+  const isTimestamp = kind === 'date' || kind === 'timestamp' || kind === 'timestamptz';
+  return isTimestamp ? (text) => normalizeTimestamp(text, kind) : same;
+}
+
+function normalizeBoolean(text: string): string {
+  if (/^(t|true|y|yes|on|1)$/i.test(text)) return 'true';
+  return /^(f|false|n|no|off|0)$/i.test(text) ? 'false' : text;
+}
+
 function normalizeDecimal(text: string): string {
   if (PLAIN_NUMBER.test(text)) return text;
   if (/^-?[1-9]\d*\.\d+$/.test(text)) return text.replace(/\.?0+$/, '');
   try {
-    const value = new Decimal(text);
+    const value = new Decimal(withInfinity(text.trim()));
     return Math.abs(value.e) > 100 ? value.toExponential() : value.toFixed();
   } catch {
     return text;
   }
 }
 
-function temporalNormalizer(type: Extract<ColumnType, { fraction: number }>): Normalizer {
-  const coerce = coercerFor({ name: '', type: { kind: type.kind } }, { ...type, fraction: 9 }, true);
-  const zone = type.kind === 'timestamptz' ? '+00:00' : '';
-  return (text) => {
-    const utc = UTC_CLOCK.exec(text);
-    if (utc) return `${utc[1]}${utc[2] ?? ''}${zone}`;
-    const bytes = Buffer.from(text);
-    return coerce(bytes, 0, bytes.length)?.text ?? text;
-  };
+const withInfinity = (text: string) => text.replace(/^(-?)inf$/i, '$1Infinity');
+
+function normalizeDouble(text: string): string {
+  const value = Number(withInfinity(text));
+  if (!Number.isNaN(value)) return String(value);
+  return /^-?nan$/i.test(text) ? 'NaN' : text;
+}
+
+/** A single is known by all its digits, or by the fewest that tell it from other singles. */
+function normalizeSingle(text: string): string {
+  const value = Number(withInfinity(text));
+  for (let digits = 1; digits <= 9 && Math.fround(value) === value; digits++) {
+    const short = Number(value.toPrecision(digits));
+    if (Math.fround(short) === value) return String(short);
+  }
+  return normalizeDouble(text);
+}
+
+const fractionOf = (digits: string) => `.${digits}`.replace(/\.?0*$/, '');
+
+function normalizeTime(text: string): string {
+  const [, minute, second = ':00', fraction = ''] = TIME.exec(text) ?? [];
+  return minute ? minute + second + fractionOf(fraction) : text;
+}
+
+/** In UTC, which is also what a value with no zone means. */
+function normalizeTimestamp(text: string, kind: ColumnType['kind']): string {
+  const [, day, era, minute = '00:00', second = ':00', fraction = '', hours = '+00', minutes = '00', eraAtEnd] =
+    TIMESTAMP.exec(text) ?? [];
+  if (!day) return text;
+  let whole = `${day} ${minute}${second}`;
+  if (Number(hours) !== 0 || Number(minutes) !== 0) {
+    const instant = new Date(`${day}T${minute}${second}${hours}:${minutes}`);
+    if (Number.isNaN(instant.getTime()) || era || eraAtEnd) return text;
+    whole = instant.toISOString().slice(0, -5).replace('T', ' ');
+  }
+  const exact = whole + fractionOf(fraction);
+  const shown = kind === 'date' ? exact.replace(/ 00:00:00$/, '') : exact;
+  return `${shown}${kind === 'timestamptz' ? '+00:00' : ''}${era || eraAtEnd ? ' BC' : ''}`;
 }
 
 /** `parsed`: the target holds a number with an exponent as a double, and prints 16 of its digits. */
 function normalizeJson(text: string, parsed: boolean): string {
   const number = (token: string) => {
+    const exact = normalizeDecimal(token);
     const isDouble = parsed && (/e/i.test(token) || token.replace(/\D/g, '').length > 38);
-    return normalizeDecimal(isDouble ? Number(token).toPrecision(16) : token);
+    const fitsDouble = isDouble && exact === normalizeDecimal(String(Number(token)));
+    return fitsDouble ? normalizeDecimal(Number(token).toPrecision(16)) : exact;
   };
   try {
     // Numbers go through the parser as marked strings, so that no digit is lost.

@@ -1,20 +1,23 @@
-import type { SourceEvent } from '../../core/event.ts';
+import type { InvalidValue, SourceEvent } from '../../core/event.ts';
 import { Cells, type Image } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
 import type { Observer } from '../../core/task.ts';
-import type { Binding } from '../../schema/binding.ts';
 import { type ComparedTable, isSameTable } from './compared-table.ts';
 import type { Identity } from './shape.ts';
+import type { SourceRows } from './source-rows.ts';
 
 const EMPTY = Buffer.alloc(0);
+
+/** A row before or after a change. */
+type Version = readonly [image: Image | null, invalidValues: readonly InvalidValue[] | undefined];
 
 /** Records which suspect rows the stream changes. When it cannot tell, all of them count as changed. */
 export class ChangeWatcher implements Observer {
   readonly #compared: ComparedTable;
   readonly #suspects: ReadonlySet<Identity>;
   readonly #changed = new Set<Identity>();
-  /** For each of the stream's tables, the compared table's binding for it. Null for an unrelated table. */
-  readonly #bindings = new WeakMap<Table, Binding | null>();
+  /** For each of the stream's tables, how the compared table reads its rows. Null for an unrelated table. */
+  readonly #sourceRows = new WeakMap<Table, SourceRows | null>();
   readonly #cells = new Cells();
   readonly #otherCells = new Cells();
   #allChanged = false;
@@ -45,38 +48,42 @@ export class ChangeWatcher implements Observer {
 
   mapped(event: SourceEvent): void {
     if (this.#allChanged || !('after' in event)) return;
-    const binding = this.#bindingOf(event.table);
-    if (!binding) return;
-    if (event.before) this.#markChanged(binding, event.before, event.after);
-    if (event.after) this.#markChanged(binding, event.after, event.before);
+    const rows = this.#sourceRowsOf(event.table);
+    if (!rows) return;
+    const before: Version = [event.before, event.invalidBefore];
+    const after: Version = [event.after, event.invalidValues];
+    if (event.before) this.#markChanged(rows, before, after);
+    if (event.after) this.#markChanged(rows, after, before);
   }
 
   /** A cell that one image of an update leaves out is unchanged, and so is in the other. */
-  #markChanged(binding: Binding, image: Image, fallback: Image | null): void {
-    const { shape, ordinals } = this.#compared;
-    const own = this.#cells.load(image);
+  #markChanged(rows: SourceRows, [image, invalid]: Version, [fallback, otherInvalid]: Version): void {
+    const { shape } = this.#compared;
+    const own = this.#cells.load(image ?? EMPTY);
     const other = this.#otherCells.load(fallback ?? EMPTY);
     const row: (string | null | undefined)[] = [];
-    for (const index of shape.key.length > 0 ? shape.key : ordinals.keys()) {
-      const column = binding.ordinalOf.indexOf(ordinals[index] as number);
+    for (const index of shape.key.length > 0 ? shape.key : shape.columns.keys()) {
+      const column = rows.columns[index] as number;
       const given = own.cell(column);
-      const text = given === undefined ? other.cell(column) : given;
-      if (text === undefined) this.#allChanged = true;
-      row[index] = shape.normalize(index, typeof text === 'string' ? binding.coerce(column, text).text : text);
+      row[index] =
+        given === undefined
+          ? rows.valueOf(index, other.cell(column), otherInvalid)
+          : rows.valueOf(index, given, invalid);
+      if (row[index] === undefined) this.#allChanged = true;
     }
     const identity = shape.identity(row);
     if (this.#suspects.has(identity)) this.#changed.add(identity);
   }
 
-  #bindingOf(table: Table): Binding | null {
-    let binding = this.#bindings.get(table);
-    if (binding !== undefined) return binding;
+  #sourceRowsOf(table: Table): SourceRows | null {
+    let rows = this.#sourceRows.get(table);
+    if (rows !== undefined) return rows;
     const isSameRoute = (mine: Table) => isSameTable(table, mine) && mine.target?.route === table.target?.route;
-    binding = [...this.#compared.bindings.values()].find((each) => isSameRoute(each.table)) ?? null;
-    if (binding && definitionOf(binding.table) !== definitionOf(table)) this.#allChanged = true;
+    rows = [...this.#compared.sourceRows.values()].find(({ binding }) => isSameRoute(binding.table)) ?? null;
+    if (rows && definitionOf(rows.binding.table) !== definitionOf(table)) this.#allChanged = true;
     if ([...this.#compared.unwritten.keys()].some(isSameRoute)) this.#allChanged = true;
-    this.#bindings.set(table, binding);
-    return binding;
+    this.#sourceRows.set(table, rows);
+    return rows;
   }
 }
 

@@ -1,24 +1,24 @@
-import { join } from 'node:path';
 import type { Settings } from '../../config/settings.ts';
 import { systemClock as clock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import { type Log, silentLog } from '../../core/log.ts';
-import type { TableName, TargetRules } from '../../core/target-table.ts';
+import type { TableName, TargetRules, TargetTable } from '../../core/target-table.ts';
 import { type Ask, daemonOf, withPipeline } from '../control/client.ts';
+import type { PassedRequest } from '../control/handlers.ts';
 import { openMapping, openSource } from '../open.ts';
 import { verifyAgainst } from './against.ts';
 import { Backlog } from './backlog.ts';
 import type { Sides } from './compared-table.ts';
 import type { TableReport } from './comparison.ts';
 import type { Findings } from './differences.ts';
-import { examinerOf, queryable, withSides, withWarehouse } from './open.ts';
-import { checkpointOf, recheck } from './recheck.ts';
+import { examinerOf, queryable, scratchOf, withSides, withWarehouse } from './open.ts';
+import { checkpointOf, type RecheckRequest, recheck } from './recheck.ts';
 import { type VerifyOptions, verify } from './verification.ts';
 
 /** The time that a running pipeline may take to apply a batch, on top of its interval. */
 const APPLY_MS = 5000;
 
-type Comparison = Pick<VerifyOptions, 'names' | 'limit' | 'repair' | 'waitMs'>;
+type Comparison = Pick<VerifyOptions, 'names' | 'limit' | 'repair' | 'waitMs' | 'onProgress'>;
 
 export interface VerifyRequest extends Comparison {
   /** Another schema in the target, to compare with instead of the source. */
@@ -43,10 +43,18 @@ export function verifyTables<T>(
         );
       });
     }
-    const { names, limit } = comparison;
+    const { names, limit, onProgress } = comparison;
     const schema = schemaOf(against, settings, warehouse.target.rules);
     const usualSettleMs = (await daemonOf(settings)) ? settings.apply.rollInterval + APPLY_MS : 0;
-    const options = { names, limit, schema, settleMs: settleMs ?? usualSettleMs, clock, scratch: scratchOf(settings) };
+    const options = {
+      names,
+      limit,
+      onProgress,
+      schema,
+      settleMs: settleMs ?? usualSettleMs,
+      clock,
+      scratch: scratchOf(settings),
+    };
     return consume(verifyAgainst(warehouse, options), true);
   });
 }
@@ -62,8 +70,6 @@ function schemaOf(text: string, { target }: Settings, rules: TargetRules): Omit<
   throw new FirnError('USAGE', `the target has no database ${first}`, { fix: 'Give the schema alone.' });
 }
 
-const scratchOf = ({ pipeline }: Settings): string => join(pipeline.dir, `${pipeline.name}.verify`);
-
 /**
  * Gives `use` the way to look again at rows that seem to differ: through the daemon, through a pipeline run here for a
  * repair, or by reading the changes that wait at the source.
@@ -77,7 +83,10 @@ export async function withRechecks<T>(
   const options = { ...comparison, scratch: scratchOf(settings) };
   const live = async (ask: Ask) => {
     await ask('catchUp', comparison.waitMs);
-    return use({ ...options, looks: 3, recheck: (request) => ask('recheck', request) as Promise<Findings> }, true);
+    const recheck = (request: RecheckRequest) => ask('recheck', request) as Promise<Findings>;
+    const onPassed = ({ id, sources }: TargetTable, at: number) =>
+      ask('passed', { targetTable: { id, sources }, at, waitMs: comparison.waitMs } satisfies PassedRequest);
+    return use({ ...options, looks: 3, recheck, onPassed }, true);
   };
   if (comparison.repair) return withPipeline(settings, log, 'on', live);
   const daemon = await daemonOf(settings);

@@ -7,19 +7,32 @@ import type { Identity, RowShape, Rows } from './shape.ts';
 
 export interface TableReport extends Record<Difference['kind'], number> {
   readonly table: string;
-  /** `exempt`: it is not meant to be equal. `unchecked`: it could not be compared now. */
-  status: 'equal' | 'repaired' | 'different' | 'exempt' | 'unchecked';
+  /**
+   * `partial`: nothing differs in what was compared, but some rows or columns were not. `exempt`: it is not meant to be
+   * equal. `unchecked`: it could not be compared now.
+   */
+  status: 'equal' | 'partial' | 'repaired' | 'different' | 'exempt' | 'unchecked';
+  /** Its state, as `firn status` shows it. */
+  state?: string;
   reason?: string;
   sourceRows: number;
   targetRows: number;
   repaired: number;
   /** Rows with a change on its way, about which nothing can be said. */
   inFlight: number;
-  /** Rows with a value that the target cannot hold, and that are compared as firn stores them. */
+  /** Rows that differ, and whose source has a value that their column cannot hold. */
   badValues: number;
   uncompared: readonly string[];
   /** The first differences found, up to the limit. */
   readonly differences: Difference[];
+}
+
+/** Whether no difference is known to remain in a table that was compared. */
+export const hasPassed = ({ status }: TableReport): boolean => ['equal', 'partial', 'repaired'].includes(status);
+
+/** Such as `1 missing, 2 differing`. */
+export function describeDifferences(report: TableReport): string {
+  return KINDS.flatMap((kind) => (report[kind] > 0 ? `${report[kind]} ${kind}` : [])).join(', ');
 }
 
 export function reportOn(table: string, status: TableReport['status'] = 'equal', reason?: string): TableReport {
@@ -29,16 +42,29 @@ export function reportOn(table: string, status: TableReport['status'] = 'equal',
 
 export type Look = (suspects: readonly Identity[]) => Promise<Findings>;
 
-export interface Comparison {
+/** Where a comparison has got to. `rows` is how many that step has dealt with. */
+export interface Progress {
+  readonly table: string;
+  readonly step: 'checksums' | 'source rows' | 'target rows' | 'rechecking';
+  readonly rows: number;
+}
+
+export interface Choices {
+  /** As the user typed them. None: every table. */
+  readonly names: readonly string[];
+  /** How many differences to list. */
+  readonly limit: number;
+  readonly scratch: string;
+  onProgress?(progress: Progress): void;
+}
+
+export interface Comparison extends Omit<Choices, 'names'> {
   readonly shape: RowShape;
   readonly source: Rows;
   readonly target: Rows;
   readonly look: Look;
   /** How often a row that keeps changing is looked at. */
   readonly looks: number;
-  /** How many differences to list. */
-  readonly limit: number;
-  readonly scratch: string;
 }
 
 /** A request to the daemon holds a megabyte, in which JSON may double each character. */
@@ -48,18 +74,28 @@ const [CHUNK_CHARACTERS, CHUNK_SUSPECTS] = [400_000, 20_000];
 export async function compare(comparison: Comparison, report: TableReport): Promise<TableReport> {
   const { shape, scratch, limit } = comparison;
   const folder = await folderIn(scratch).catch((error) => Promise.reject(asScratchError(error, scratch)));
+  const progress = (step: Progress['step']) => (rows: number) =>
+    comparison.onProgress?.({ table: report.table, step, rows });
   let isUnchecked = false;
   try {
     const digests = new DigestComparison(folder, shape);
-    report.sourceRows = await digests.add('+', comparison.source);
-    report.targetRows = await digests.add('-', comparison.target);
-    for await (const findings of examine(digests.suspects(), comparison.look, comparison.looks)) {
+    report.sourceRows = await digests.add('+', comparison.source, progress('source rows'));
+    report.targetRows = await digests.add('-', comparison.target, progress('target rows'));
+    let rechecked = 0;
+    const look: Look = (suspects) => {
+      rechecked += suspects.length;
+      progress('rechecking')(rechecked);
+      return comparison.look(suspects);
+    };
+    for await (const findings of examine(digests.suspects(), look, comparison.looks)) {
       const { differences, inFlight, isBlind } = findings;
+      const unfit = new Set(findings.unfit);
       if (isBlind && inFlight.length > 0) isUnchecked = true;
       report.inFlight += inFlight.length;
-      for (const { identity: _, ...difference } of differences) {
+      for (const { identity, ...difference } of differences) {
         report[difference.kind]++;
         if (difference.repaired) report.repaired++;
+        if (unfit.has(identity)) report.badValues++;
         if (report.differences.length < limit) report.differences.push(difference);
       }
     }
@@ -68,6 +104,7 @@ export async function compare(comparison: Comparison, report: TableReport): Prom
   }
   const found = KINDS.reduce((sum, kind) => sum + report[kind], 0);
   if (found > 0) report.status = found > report.repaired ? 'different' : 'repaired';
+  else if (report.inFlight > 0 || report.uncompared.length > 0) report.status = 'partial';
   if (!isUnchecked || report.status === 'different') return report;
   return {
     ...report,

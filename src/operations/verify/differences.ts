@@ -72,7 +72,7 @@ export class SuspectRows {
     const copies = { source: source?.copies ?? 0, target: target?.copies ?? 0 };
     const columns = shape.columns.flatMap(({ name }, index) => {
       const [expected, found] = [source?.row[index], target?.row[index]];
-      if (expected === undefined || found === undefined || expected === found) return [];
+      if (!source || !target || expected === found) return [];
       return { column: name, source: clip(expected), target: clip(found) };
     });
     const kind = kindOf(copies, columns.length > 0, shape.key.length > 0);

@@ -83,11 +83,12 @@ export class DigestComparison {
   }
 
   /** Returns how many rows the side has. */
-  async add(side: '+' | '-', rows: Rows): Promise<number> {
+  async add(side: '+' | '-', rows: Rows, onProgress?: (rows: number) => void): Promise<number> {
     const shape = this.#shape;
     let total = 0;
     for await (const chunk of rows) {
       total += chunk.length;
+      onProgress?.(total);
       for (const row of chunk) {
         const identity = shape.identity(row);
         this.#parts.add(`${side}${shape.key.length > 0 ? digestOf(row) : ''} ${identity}`, identity);

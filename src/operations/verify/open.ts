@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import type { Settings } from '../../config/settings.ts';
 import { systemClock as clock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
@@ -6,6 +7,7 @@ import type { Target } from '../../core/target.ts';
 import { dialectOf, openInspector, openMapping, openTarget } from '../open.ts';
 import type { Sides } from './compared-table.ts';
 import type { Examiner, Stream } from './recheck.ts';
+import { Stopwatch } from './stopwatch.ts';
 import type { Warehouse } from './stored-table.ts';
 
 export function warehouseOf(settings: Settings, target: Target): Warehouse {
@@ -17,16 +19,23 @@ export async function withWarehouse<T>(settings: Settings, log: Log, use: (wareh
   return use(warehouseOf(settings, target)).finally(() => target.close());
 }
 
-/** `sides` is undefined if the source cannot be queried. It has a silent mapping of its own, as the pipeline's has state. */
+/** Undefined if the source cannot be queried. It has a silent mapping of its own, as the pipeline's has state. */
+export async function openSides(settings: Settings, warehouse: Warehouse): Promise<Sides | undefined> {
+  const mapping = await openMapping(settings, silentLog);
+  const inspector = await openInspector(settings, mapping.selection);
+  return inspector && { ...warehouse, mapping, inspector, sourceTime: new Stopwatch(), current: settings.current };
+}
+
 export async function withSides<T>(
   settings: Settings,
   warehouse: Warehouse,
   use: (sides: Sides | undefined) => Promise<T>,
 ): Promise<T> {
-  const mapping = await openMapping(settings, silentLog);
-  const inspector = await openInspector(settings, mapping.selection);
-  return use(inspector && { ...warehouse, mapping, inspector }).finally(() => inspector?.close());
+  const sides = await openSides(settings, warehouse);
+  return use(sides).finally(() => sides?.inspector.close());
 }
+
+export const scratchOf = ({ pipeline }: Settings): string => join(pipeline.dir, `${pipeline.name}.verify`);
 
 export function queryable(settings: Settings, sides: Sides | undefined): Sides {
   if (sides) return sides;
@@ -34,5 +43,5 @@ export function queryable(settings: Settings, sides: Sides | undefined): Sides {
 }
 
 export function examinerOf(settings: Settings, sides: Sides, stream: Stream): Examiner {
-  return { ...sides, stream, stopsOnBadValue: settings.pipeline.onBadValue === 'stop', now: clock.now };
+  return { ...sides, stream, onBadValue: settings.pipeline.onBadValue, now: clock.now };
 }

@@ -5,39 +5,78 @@ import type { Table } from '../../core/table.ts';
 import type { Binding } from '../../schema/binding.ts';
 import type { ComparedTable, ExpectedRow } from './compared-table.ts';
 import type { Difference } from './differences.ts';
-import type { Row } from './shape.ts';
+import { digestOf, type Identity, type Row } from './shape.ts';
+
+export type BadValuePolicy = 'keep' | 'record' | 'stop';
+
+export interface HeldRow extends ExpectedRow {
+  /** If its columns cannot hold one of its values: the row with that value made NULL or rounded. */
+  readonly recorded: Row | undefined;
+}
 
 export interface Mismatch {
   readonly difference: Difference;
-  readonly expected: ExpectedRow | undefined;
+  readonly expected: HeldRow | undefined;
   readonly found: Row | undefined;
+  /** `found` is what was stored for a source row with a bad value, in a table with no key. */
+  readonly isStandIn: boolean;
 }
 
+const MISREAD = 'the target finds a row that seemed to be missing, so the comparison is not trusted';
 const FILE = 'firn verify --repair';
 
 /** Turns differences into the events that repair them. */
 export class Repair {
   readonly #compared: ComparedTable;
   readonly #transaction: Transaction;
-  readonly #stopsOnBadValue: boolean;
+  readonly #onBadValue: BadValuePolicy;
   readonly #binding: Binding;
 
-  constructor(compared: ComparedTable, now: number, stopsOnBadValue: boolean) {
+  constructor(compared: ComparedTable, now: number, onBadValue: BadValuePolicy) {
     this.#compared = compared;
     this.#transaction = { time: now * 1000 };
-    this.#stopsOnBadValue = stopsOnBadValue;
-    this.#binding = compared.bindings.values().next().value as Binding;
+    this.#onBadValue = onBadValue;
+    this.#binding = compared.sourceRows.values().next().value?.binding as Binding;
   }
 
   /**
-   * Why a difference cannot be repaired, if it cannot. This is checked first, since a refused repair would stop the
+   * Why each mismatch that cannot be repaired cannot. This is checked first, since a refused repair would stop the
    * pipeline.
    */
-  whyUnrepairable({ difference: { copies }, expected, found }: Mismatch): string | undefined {
-    const { targetTable, shape, uncompared } = this.#compared;
+  async obstacles(mismatches: ReadonlyMap<Identity, Mismatch>): Promise<Map<Identity, string>> {
+    const obstacles = new Map<Identity, string>();
+    for (const [identity, mismatch] of mismatches) {
+      const obstacle = this.#obstacleTo(mismatch);
+      if (obstacle) obstacles.set(identity, obstacle);
+    }
+    const open = [...mismatches].filter(([identity]) => !obstacles.has(identity));
+    if (await this.#wouldAddCopies(open.map(([, mismatch]) => mismatch)))
+      for (const [identity] of open) obstacles.set(identity, MISREAD);
+    return obstacles;
+  }
+
+  /**
+   * With no key, a row that is wrongly taken for missing would be added once more by every repair. So the target is
+   * asked whether it has the row, in a way that does not depend on how firn reads its values.
+   */
+  async #wouldAddCopies(mismatches: readonly Mismatch[]): Promise<boolean> {
+    const { shape, stored } = this.#compared;
+    if (shape.key.length > 0) return false;
+    const missing = mismatches.filter(
+      ({ difference, expected }) => difference.kind === 'missing' && !expected?.recorded,
+    );
+    const copies = await stored.copiesOf(missing.map(({ expected }) => (expected as HeldRow).row));
+    return missing.some(({ difference }, index) => (copies[index] as number) > difference.copies.target);
+  }
+
+  #obstacleTo(mismatch: Mismatch): string | undefined {
+    const { targetTable, shape, uncompared, currentState } = this.#compared;
+    const { difference, expected, found } = mismatch;
+    const { copies } = difference;
+    if (currentState) return 'it is made from its change log; drop it, and restart firn to have it made again';
     if (targetTable.mode === 'append') return 'a change log is never rewritten; run firn resync';
     if (shape.key.length > 0 && copies.source > 1) return 'the source has several rows with this key';
-    if (expected?.hasBadValue && this.#stopsOnBadValue) return 'it has a bad value, and firn.onBadValue is stop';
+    if (this.#isBarredByPolicy(mismatch)) return `it has a bad value, and firn.onBadValue is ${this.#onBadValue}`;
     if (!found || copies.target <= copies.source || (expected && shape.key.length > 0)) return undefined;
     if (shape.key.length === 0 && uncompared.length > 0)
       return 'with no key, it cannot be singled out; run firn resync';
@@ -46,6 +85,8 @@ export class Repair {
       return undefined;
     } catch (error) {
       if (!(error instanceof FirnError)) throw error;
+      // This binding knows no raw columns, and the pipeline's does.
+      if (error.code === 'BAD_KEY' && this.#onBadValue === 'keep') return undefined;
       return `${error.message}; delete it with firn sql`;
     }
   }
@@ -54,7 +95,7 @@ export class Repair {
     const transaction = this.#transaction;
     const keyed = this.#compared.shape.key.length > 0;
     const requested = this.#compared.retyped;
-    const tables = mismatches.length > 0 ? [...this.#compared.bindings.keys()] : [];
+    const tables = mismatches.length > 0 ? [...this.#compared.sourceRows.keys()] : [];
     const events = tables.map((table): SourceEvent => ({ kind: 'define', table, transaction, requested }));
     const replaced = new Map<Table, Change[]>();
     for (const { difference, expected, found } of mismatches) {
@@ -83,6 +124,16 @@ export class Repair {
         { kind: 'publish', table, transaction, partial: true },
       ]),
     ];
+  }
+
+  /** Only `keep` can store a bad value exactly. `record` can still mend the rest of a row that has a key. */
+  #isBarredByPolicy({ expected, found, isStandIn }: Mismatch): boolean {
+    const { shape } = this.#compared;
+    if (this.#onBadValue === 'keep') return false;
+    if (!expected?.recorded) return isStandIn;
+    const hasSameKey = shape.identity(expected.recorded) === shape.identity(expected.row);
+    const isRecorded = found !== undefined && digestOf(found) === digestOf(expected.recorded);
+    return this.#onBadValue === 'stop' || !hasSameKey || isRecorded;
   }
 
   #removal(found: Row): Change {

@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
-import type { TargetColumn } from '../../core/target-table.ts';
-import { type Normalizer, normalizerFor } from './canonical.ts';
+import type { MappedColumn, TargetColumn } from '../../core/target-table.ts';
+import { type Normalizer, normalizerFor, normalizerInText } from './canonical.ts';
 
-/** The compared values of one row, in canonical text. `undefined`: this side cannot tell. */
+/** The compared values of one row, in canonical text. `undefined`: it was not read. */
 export type Row = readonly (string | null | undefined)[];
 
 /** Tells a row from the others: the JSON of its key, or with no key a digest of all of it. It holds no line break. */
@@ -10,17 +10,31 @@ export type Identity = string;
 
 export type Rows = AsyncIterable<readonly Row[]>;
 
+export type ComparedColumn = TargetColumn & Pick<MappedColumn, 'source' | 'former'>;
+
 /** Which columns are compared, and which of them identify a row. */
 export class RowShape {
-  readonly columns: readonly TargetColumn[];
+  readonly columns: readonly ComparedColumn[];
   /** Indexes into `columns`. Empty for a multiset. */
   readonly key: readonly number[];
   readonly #normalizers: readonly Normalizer[];
 
-  constructor(columns: readonly TargetColumn[], key: readonly number[]) {
+  constructor(columns: readonly ComparedColumn[], key: readonly number[]) {
     this.columns = columns;
     this.key = key;
-    this.#normalizers = columns.map(({ type }) => normalizerFor(type) ?? String);
+    this.#normalizers = columns.map(({ type, source }, index) =>
+      source && this.isRespelled(index) ? normalizerInText(source.type) : (normalizerFor(type, source?.type) ?? String),
+    );
+  }
+
+  /**
+   * Whether a text column is compared as values of its source's type. One that identifies a row is not, unless it once
+   * had that type: a repair needs its exact text to find the row.
+   */
+  isRespelled(index: number): boolean {
+    const { type, source, former } = this.columns[index] as ComparedColumn;
+    const identifies = this.key.length === 0 || this.key.includes(index);
+    return type.kind === 'text' && source?.type.kind !== 'text' && (former !== undefined || !identifies);
   }
 
   normalize(index: number, text: string | null | undefined): Row[number] {

@@ -1,9 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { TableMode } from '../../core/table.ts';
+import type { SqlTable } from '../../core/sql-table.ts';
+import type { Column } from '../../core/table.ts';
 import type { Target } from '../../core/target.ts';
-import { DELETED_COLUMN, type TableName, type TargetColumn, VALID_TO_COLUMN } from '../../core/target-table.ts';
+import type { TargetColumn } from '../../core/target-table.ts';
+import { constantOf, targetSqlColumn } from '../../sql/compare.ts';
 import { type Dialect, quote } from '../../sql/engine.ts';
+import { whereSql } from '../../sql/slice.ts';
 import type { Identity, Row, RowShape } from './shape.ts';
+import type { Relation } from './stored-relation.ts';
 
 export interface Warehouse {
   readonly target: Target;
@@ -13,17 +17,15 @@ export interface Warehouse {
 }
 
 export interface Stored {
-  readonly name: TableName;
-  readonly mode: TableMode;
+  readonly relation: Relation;
   /** This table's own column for each of the shape's. */
   readonly columns: readonly TargetColumn[];
-  /** Every column it has, among them those that its mode adds. */
-  readonly all: readonly TargetColumn[];
-  /** Conditions that leave out the rows of other shards. */
-  readonly only?: readonly string[];
+  /** For each of them, the column that has the source's text of a value which did not fit. */
+  readonly raws: readonly (TargetColumn | undefined)[];
 }
 
 const KEYS_PER_QUERY = 2000;
+const STATEMENT_CHARACTERS = 200_000;
 const SLICE = 1000;
 /** Roughly the memory that a value takes beside its text. */
 const VALUE_BYTES = 80;
@@ -51,51 +53,94 @@ export class StoredTable {
   readonly #warehouse: Warehouse;
   readonly #shape: RowShape;
   readonly #stored: Stored;
-  /** In a change log, the column that marks a row whose NULLs may stand for values that it did not carry. */
-  readonly #partial: string | undefined;
 
   constructor(warehouse: Warehouse, shape: RowShape, stored: Stored) {
     this.#warehouse = warehouse;
     this.#shape = shape;
     this.#stored = stored;
-    this.#partial = stored.mode === 'append' ? this.#systemColumn('_FIRN_PARTIAL') : undefined;
   }
 
-  /** With `wanted`, only the rows that have those identities. */
-  async *rows(wanted?: readonly Identity[]): AsyncGenerator<readonly Row[]> {
+  /** The same columns of other rows. */
+  on(relation: Relation): StoredTable {
+    return new StoredTable(this.#warehouse, this.#shape, { ...this.#stored, relation });
+  }
+
+  /** The rows that meet the conditions. With `indexes`, only those of the shape's columns are read. */
+  async *rows(conditions: readonly string[] = [], indexes?: ReadonlySet<number>): AsyncGenerator<readonly Row[]> {
+    const { columns, raws } = this.#stored;
+    const read = [...columns.keys()].filter((index) => indexes?.has(index) ?? true);
+    const withRaw = read.filter((index) => raws[index]);
+    const names = [
+      ...read.map((index) => selected(columns[index] as TargetColumn, index)),
+      ...withRaw.map((index) => quote(raws[index]?.name ?? '')),
+    ];
+    const rowOf = (values: readonly (string | null)[]): Row => {
+      const row = columns.map((): Row[number] => undefined);
+      for (const [at, index] of read.entries()) {
+        const text = values[at] ?? null;
+        row[index] = text && columns[index]?.type.kind === 'float' ? wholeFloat(text) : text;
+      }
+      for (const [at, index] of withRaw.entries()) row[index] = values[read.length + at] ?? row[index];
+      return row.map((text, index) => this.#shape.normalize(index, text));
+    };
+    for (const [number, piece] of (await this.#pieces(conditions)).entries()) {
+      if (number > 0) await sleep(PAUSE_BETWEEN_PIECES_MS);
+      const { rows } = await this.#warehouse.target.query(`SELECT ${names} ${this.#from([...conditions, ...piece])}`);
+      // Small slices let the garbage collector free the normalized rows while that is still cheap.
+      for (let at = 0; at < rows.length; at += SLICE) yield rows.slice(at, at + SLICE).map(rowOf);
+    }
+  }
+
+  /** The rows that have these identities, among those that meet the conditions. */
+  async *rowsOf(wanted: readonly Identity[], conditions: readonly string[] = []): AsyncGenerator<readonly Row[]> {
     const shape = this.#shape;
-    if (!wanted) return yield* this.#scan([]);
-    const key = this.#key();
-    const isPlain = key.every((column, i) => column.type.sql === shape.columns[shape.key[i] as number]?.type.sql);
-    const looksUp =
-      key.length > 0 && isPlain && !key.some(isDocument) && wanted.every((one) => !shape.keyOf(one).includes(null));
+    const looksUp = wanted.every((identity) => this.#constantsOf(identity));
     const step = looksUp ? KEYS_PER_QUERY : wanted.length;
     for (let at = 0; at < wanted.length; at += step) {
       const batch = new Set(wanted.slice(at, at + step));
-      for await (const rows of this.#scan(looksUp ? [this.#among([...batch])] : []))
+      for await (const rows of this.rows(looksUp ? [this.#among([...batch])] : conditions))
         yield rows.filter((row) => batch.has(shape.identity(row)));
     }
   }
 
-  async *#scan(conditions: readonly string[]): AsyncGenerator<readonly Row[]> {
-    const { columns } = this.#stored;
-    const names = [...columns.map(selected), ...(this.#partial ? [this.#partial] : [])];
-    for (const [index, piece] of (await this.#pieces(conditions)).entries()) {
-      if (index > 0) await sleep(PAUSE_BETWEEN_PIECES_MS);
-      const { rows } = await this.#warehouse.target.query(`SELECT ${names} ${this.#from([...conditions, ...piece])}`);
-      // Small slices let the garbage collector free the normalized rows while that is still cheap.
-      for (let at = 0; at < rows.length; at += SLICE)
-        yield rows.slice(at, at + SLICE).map((row) => this.#normalize(row));
+  /** How many copies it has of each row, by the target's own comparison of values and without reading them. */
+  async copiesOf(rows: readonly Row[]): Promise<number[]> {
+    const { dialect, target } = this.#warehouse;
+    const { columns, raws } = this.#stored;
+    const matches = columns.flatMap(({ name, type }, index) => [
+      `(t.${quote(name)} IS NOT DISTINCT FROM ${dialect.cast(`CAST(v."c${index}" AS VARCHAR)`, type)})`,
+      ...(raws[index] ? [`t.${quote(raws[index].name)} IS NULL`] : []),
+    ]);
+    const tuples = rows.map(
+      (row, number) =>
+        `(${[number, ...row.map((text) => (typeof text === 'string' ? dialect.literal(text) : 'NULL'))]})`,
+    );
+    const copies = rows.map(() => 0);
+    for (const group of inGroups(tuples)) {
+      const wanted = `(VALUES ${group}) AS v ("n", ${columns.map((_, index) => `"c${index}"`)})`;
+      const join = `FROM ${wanted} JOIN (SELECT * ${this.#from([])}) AS t ON ${matches.join(' AND ')}`;
+      const found = await target.query(`SELECT v."n", COUNT(*) AS "N" ${join} GROUP BY v."n"`);
+      for (const [number, count] of found.rows) copies[Number(number)] = Number(count);
     }
+    return copies;
   }
 
-  #normalize(values: readonly (string | null)[]): Row {
-    const { columns } = this.#stored;
-    const absent = values[columns.length] ? undefined : null;
-    return columns.map(({ type }, column) => {
-      const text = values[column] ?? absent;
-      return this.#shape.normalize(column, text && type.kind === 'float' ? wholeFloat(text) : text);
+  /** The table as checksums see it. `sources` has, for each of the shape's columns, the source column that it copies. */
+  sqlTable(sources: readonly (Column | undefined)[]): SqlTable {
+    const { dialect, target } = this.#warehouse;
+    const { columns, raws } = this.#stored;
+    const copied = sources.flatMap((source, index) => {
+      if (!source) return [];
+      return [
+        [source.name, targetSqlColumn(dialect, columns[index] as TargetColumn, source.type.kind, raws[index])] as const,
+      ];
     });
+    return {
+      syntax: dialect.compare,
+      columns: new Map(copied),
+      from: (conditions) => this.#from(conditions),
+      query: async (sql) => (await target.query(sql)).rows,
+    };
   }
 
   /**
@@ -137,7 +182,7 @@ export class StoredTable {
 
   /** Ranges of a column that hold about `pieceBytes` each, and together cover every value but NULL. */
   async #ranges(column: TargetColumn, conditions: readonly string[]): Promise<{ range: string[]; bytes: number }[]> {
-    const { target, pieceBytes } = this.#warehouse;
+    const { target, dialect, pieceBytes } = this.#warehouse;
     const name = quote(column.name);
     const notNull = `${name} IS NOT NULL`;
     const weights = `SELECT ${name} AS "K", ${this.#weight()} AS "W" ${this.#from([...conditions, notNull])} GROUP BY ${name}`;
@@ -145,7 +190,7 @@ export class StoredTable {
     const { rows } = await target.query(
       `SELECT MIN("K") AS "LOW", SUM("W") AS "BYTES" FROM (${numbered}) AS p GROUP BY "N" ORDER BY "N"`,
     );
-    const startOf = (index: number) => this.#constant(rows[index]?.[0] ?? '', column);
+    const startOf = (index: number) => dialect.cast(dialect.literal(rows[index]?.[0] ?? ''), column.type);
     return rows.map(([, bytes], index) => {
       const range = [index > 0 ? `${name} >= ${startOf(index)}` : notNull];
       if (index + 1 < rows.length) range.push(`${name} < ${startOf(index + 1)}`);
@@ -154,43 +199,46 @@ export class StoredTable {
   }
 
   #from(conditions: readonly string[]): string {
-    const { mode, name } = this.#stored;
-    const table = this.#warehouse.dialect.table(name);
-    const [deleted, until] = [this.#systemColumn(DELETED_COLUMN), this.#systemColumn(VALID_TO_COLUMN)];
-    const [op, sequence] = [this.#systemColumn('_FIRN_OP'), this.#systemColumn('_FIRN_SEQ')];
-    const all = [...conditions, ...(this.#stored.only ?? [])];
-    let relation = table;
-    if (mode === 'softDelete' && deleted) all.push(`NOT COALESCE(${deleted}, FALSE)`);
-    if (mode === 'history' && until) all.push(`${until} IS NULL`);
-    if (mode === 'append' && op && sequence) {
-      const start = `SELECT COALESCE(MAX(${sequence}), 0) FROM ${table} WHERE ${op} = 't'`;
-      const last = `RANK() OVER (PARTITION BY ${this.#key().map((column) => quote(column.name))} ORDER BY ${sequence} DESC) = 1`;
-      relation = `(SELECT * FROM ${table} WHERE ${sequence} > (${start}) QUALIFY ${last})`;
-      all.push(`${op} <> 'd'`);
-    }
-    return `FROM ${relation} AS t${all.length > 0 ? ` WHERE ${all.join(' AND ')}` : ''}`;
+    const { relation } = this.#stored;
+    return `FROM ${relation.sql} AS t${whereSql([...conditions, ...relation.conditions])}`;
   }
 
+  /** SQL for the values of a key. Undefined if they cannot be looked up, and the whole table must be read. */
+  #constantsOf(identity: Identity): string[] | undefined {
+    const shape = this.#shape;
+    const constants = shape.key.map((index, at) => {
+      const [column, text] = [this.#stored.columns[index] as TargetColumn, shape.keyOf(identity)[at]];
+      const isPlain =
+        column.type.sql === shape.columns[index]?.type.sql && !isDocument(column) && !shape.isRespelled(index);
+      return isPlain && typeof text === 'string' ? constantOf(this.#warehouse.dialect, text, column.type) : undefined;
+    });
+    return constants.length > 0 && constants.every((constant) => constant !== undefined) ? constants : undefined;
+  }
+
+  /** It may let other rows through. */
   #among(identities: readonly Identity[]): string {
-    const key = this.#key();
-    const lists = key.map((column, index) => {
-      const values = new Set(identities.map((identity) => this.#shape.keyOf(identity)[index] ?? ''));
-      return `${quote(column.name)} IN (${[...values].map((value) => this.#constant(value, column))})`;
+    const keys = identities.map((identity) => this.#constantsOf(identity) as string[]);
+    const lists = this.#shape.key.map((index, at) => {
+      const [column, raw] = [this.#stored.columns[index] as TargetColumn, this.#stored.raws[index]];
+      const listed = `${quote(column.name)} IN (${[...new Set(keys.map((key) => key[at]))]})`;
+      return raw ? `(${listed} OR ${quote(raw.name)} IS NOT NULL)` : listed;
     });
     return lists.join(' AND ');
-  }
-
-  #constant(text: string, { type }: TargetColumn): string {
-    const { dialect } = this.#warehouse;
-    return type.kind === 'decimal' && /^-?\d{1,18}$/.test(text) ? text : dialect.cast(dialect.literal(text), type);
   }
 
   #key(): TargetColumn[] {
     return this.#shape.key.map((index) => this.#stored.columns[index] as TargetColumn);
   }
+}
 
-  #systemColumn(wanted: string): string | undefined {
-    const column = this.#stored.all.find(({ name }) => name.toUpperCase() === wanted);
-    return column && quote(column.name);
+/** Splits parts of a statement into groups that each make a statement of modest size. */
+function* inGroups(parts: readonly string[]): Generator<string[]> {
+  let [group, length] = [[] as string[], 0];
+  for (const part of parts) {
+    length += part.length;
+    if (group.push(part) < KEYS_PER_QUERY && length < STATEMENT_CHARACTERS) continue;
+    yield group;
+    [group, length] = [[], 0];
   }
+  if (group.length > 0) yield group;
 }

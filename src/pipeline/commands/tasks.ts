@@ -18,6 +18,7 @@ export class Tasks {
   readonly #clock: Clock;
   readonly #waiting = new Set<WaitingTask>();
   #wantsCommit = false;
+  #isClosed = false;
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -25,6 +26,7 @@ export class Tasks {
 
   /** Resolves once the target has committed the task's events. Rejects if it is not yet due after `waitMs`. */
   add(task: Task, waitMs: number): Promise<void> {
+    if (this.#isClosed) return Promise.reject(interrupted());
     const timer = new AbortController();
     return new Promise<void>((resolve, reject) => {
       const end = (error?: FirnError) => {
@@ -69,6 +71,7 @@ export class Tasks {
   }
 
   close(): void {
+    this.#isClosed = true;
     for (const waiting of this.#waiting) waiting.end(interrupted());
   }
 

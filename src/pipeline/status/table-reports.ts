@@ -2,6 +2,7 @@ import { NO_COUNTS, sortedByTable } from '../../checkpoint/table-counts.ts';
 import type { State } from '../../core/event.ts';
 import type { Selection, SourceStatus } from '../../core/source.ts';
 import { byUrgency, type ShownState, type TableReport } from '../../core/status.ts';
+import { storedChecks, type TableCheck } from '../../core/table-check.ts';
 import type { TableStatus } from '../../core/target.ts';
 import { displayName } from '../../core/target-table.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
@@ -19,11 +20,17 @@ export class TableReports {
   readonly #states: ReadonlyMap<string, ShownState>;
   /** By target table, the names of the source tables that go into it. */
   readonly #sources: ReadonlyMap<string, readonly string[]>;
+  /** By target table. */
+  readonly #ids: ReadonlyMap<string, string>;
+  readonly #checks: ReadonlyMap<string, TableCheck>;
 
   constructor(state: State, selection?: Selection) {
     this.#states = tableStatesOf(state, selection);
+    const targetTables = storedTargetTables(state);
+    this.#ids = new Map(targetTables.map(({ name, id }) => [displayName(name), id]));
+    this.#checks = storedChecks(state);
     this.#sources = new Map(
-      storedTargetTables(state).map(({ name, displaced, sources }) => [
+      targetTables.map(({ name, displaced, sources }) => [
         displayName(name),
         displaced ? [] : [...new Set(sources.map((source) => source.name))],
       ]),
@@ -31,14 +38,15 @@ export class TableReports {
   }
 
   /** One for each target table, and one for each selected table that has none yet. */
-  list(counts: readonly TableStatus[], copies: SourceStatus['copies'] = []): TableReport[] {
+  list(counts: readonly TableStatus[], copies: SourceStatus['copies'] = [], checks = this.#checks): TableReport[] {
     const states = withCopies(this.#states, copies);
     const counted = new Map(counts.map((each) => [each.table, each]));
     const copying = new Map(copies.map(({ table, ...progress }) => [table, progress]));
     const reports = [...this.#sourcesByTable(states, counted.keys())].map(([table, sources]): TableReport => {
       const progress = sources.map((source) => copying.get(source)).find(Boolean);
       const totals = counted.get(table) ?? { table, ...NO_COUNTS, changedAt: null };
-      return { ...totals, sources, ...mostUrgent(sources, states), ...(progress && { progress }) };
+      const equalAt = checks.get(this.#ids.get(table) ?? '')?.equalAt;
+      return { ...totals, sources, ...mostUrgent(sources, states), equalAt, ...(progress && { progress }) };
     });
     return sortedByTable(reports);
   }

@@ -5,6 +5,7 @@ import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { Selection, SourceStatus } from '../../core/source.ts';
 import { type BatchReport, isInTrouble, type ShownState, type TableReport } from '../../core/status.ts';
+import type { TableCheck } from '../../core/table-check.ts';
 import type { TableStatus } from '../../core/target.ts';
 import { TableReports } from './table-reports.ts';
 import { FOLLOWING, recordedStatesOf } from './table-states.ts';
@@ -41,9 +42,9 @@ export class TableTracker {
     if (changes.size > 0) this.#moveTo(withChanges(this.#state, changes));
   }
 
-  list(copies: SourceStatus['copies']): TableReport[] {
+  list(copies: SourceStatus['copies'], checks?: ReadonlyMap<string, TableCheck>): TableReport[] {
     this.#reports ??= new TableReports(this.#state, this.#selection);
-    return this.#reports.list([...this.#counts.values()], copies);
+    return this.#reports.list([...this.#counts.values()], copies, checks);
   }
 
   #moveTo(state: State): void {

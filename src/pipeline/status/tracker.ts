@@ -154,7 +154,7 @@ export class StatusTracker {
       checkpoint: this.#checkpoint,
       position: this.#position(),
       lagMs: this.#lastBatch ? this.#lastBatch.lagMs : this.#storedLagMs,
-      tables: this.#tables.list(source.copies),
+      tables: this.#tables.list(source.copies, this.#options.checks?.checks),
       pendingChanges: this.#openChanges() + (this.#inFlight?.changes ?? 0),
       pendingSince: this.#inFlight?.readAt ?? this.#readAt,
       lastBatch: this.#lastBatch,

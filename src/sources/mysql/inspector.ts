@@ -2,13 +2,17 @@ import { type Clock, systemClock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Change, Position, State } from '../../core/event.ts';
 import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
+import type { SqlTable } from '../../core/sql-table.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import { conditionSql, whereSql } from '../../sql/slice.ts';
 import { whyBehind } from '../database/table-state.ts';
 import { Charsets } from './binlog/charsets.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
+import { errnoOf } from './binlog/failure.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import { literalOf } from './binlog/literals.ts';
 import { type Choice, type Listed, type LiveTable, MysqlCatalog } from './catalog.ts';
+import { MYSQL_CHECKSUMS, sqlColumns } from './checksum.ts';
 import { define, type StoredDefinition, storedDefinitions, tableOf } from './definition.ts';
 import { type Name, sqlName } from './names.ts';
 import { isAtOrPast, type Point, parsePosition } from './position.ts';
@@ -18,6 +22,11 @@ import { isShortString, partsOf } from './types.ts';
 
 /** Past this many bytes of keys, one pass over the table is the better way. */
 const LONGEST_LOOKUP = 2 ** 20;
+
+/** Milliseconds. The server sums a whole table in silence. */
+const SUM_TIMEOUT = 6 * 3_600_000;
+/** A column, a table or a database is gone, the table was rebuilt, or its lock was not to be had. */
+const ALTERED_ERRORS = [1054, 1146, 1049, 1412, 1205, 1213];
 
 const changed = (table: SourceName) =>
   new FirnError('VERIFY_INCOMPLETE', `${qualifiedName(table)} was altered, dropped or locked as it was being read`);
@@ -55,7 +64,7 @@ export class MysqlInspector implements Inspector {
     return this.#tableOf(live);
   }
 
-  async *scan(table: Table, { only, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
+  async *scan(table: Table, { only, where, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
     const { catalog, charsets } = await this.#open();
     const { connection, facts } = catalog;
     // With no GTIDs, only the table's lock shows that its logged commits have become visible.
@@ -65,11 +74,30 @@ export class MysqlInspector implements Inspector {
     try {
       const snapshot = await snapshots.take(await this.#find(table), locks);
       if (!snapshot || JSON.stringify(this.#tableOf(snapshot.live)) !== JSON.stringify(table)) throw changed(table);
-      for (const reader of await snapshots.readers(snapshot, table, only && [lookup(snapshot.live, table, only)]))
+      const sql = { syntax: MYSQL_CHECKSUMS, columns: sqlColumns(snapshot.live.columns) };
+      const conditions = (where ?? []).map((condition) => conditionSql(sql, condition));
+      if (only) conditions.push(lookup(snapshot.live, table, only));
+      for (const reader of await snapshots.readers(snapshot, table, [conditions.join(' AND ') || 'TRUE']))
         yield* reader;
     } finally {
       snapshots.close();
     }
+  }
+
+  async sqlTable(table: Table): Promise<SqlTable> {
+    const { catalog } = await this.#open();
+    const live = await catalog.describeOne(await this.#find(table));
+    if (!live || JSON.stringify(this.#tableOf(live)) !== JSON.stringify(table)) throw changed(table);
+    return {
+      syntax: MYSQL_CHECKSUMS,
+      columns: sqlColumns(live.columns),
+      from: (conditions) => `FROM ${sqlName(live)}${whereSql(conditions)}`,
+      query: (sql) =>
+        catalog.connection.query(sql, SUM_TIMEOUT).then(
+          (rows) => rows.map((row) => Object.values(row)),
+          (error) => Promise.reject(ALTERED_ERRORS.includes(errnoOf(error) ?? 0) ? changed(table) : error),
+        ),
+    };
   }
 
   async mark(): Promise<string> {

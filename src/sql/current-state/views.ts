@@ -4,7 +4,13 @@ import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { ViewSteps } from '../../core/steps.ts';
 import type { Target } from '../../core/target.ts';
-import { displayName, type TableName, type TargetTable, withoutRaw } from '../../core/target-table.ts';
+import {
+  displayName,
+  type TableName,
+  type TargetRules,
+  type TargetTable,
+  withoutRaw,
+} from '../../core/target-table.ts';
 import { digest, identity, substitute } from '../../schema/names.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { logColumnsOf } from '../log-columns.ts';
@@ -141,11 +147,7 @@ export class CurrentStateViews implements ViewSteps {
       this.#warn(targetTable, 'Give each source table a change log of its own.', message);
     }
     const log: ChangeLog = { targetTable, columns, key: targetTable.logKey };
-    const full = targetTable.name.name + this.#target.rules.foldName(suffix);
-    const name = {
-      ...targetTable.name,
-      name: full.length > LONGEST_NAME ? substitute(full.slice(0, 200), full) : full,
-    };
+    const name = currentStateName(targetTable, suffix, this.#target.rules);
     const version = [
       sql.create(log, name, '', ''),
       targetTable.mappedColumns.map(({ type }) => type.sql),
@@ -180,6 +182,15 @@ export class CurrentStateViews implements ViewSteps {
   async #run(statements: readonly string[]): Promise<void> {
     for (const statement of statements) await this.#target.query(statement);
   }
+}
+
+export function hasCurrentState(targetTable: TargetTable): boolean {
+  return logColumnsOf(targetTable) !== undefined && targetTable.logKey !== undefined;
+}
+
+export function currentStateName({ name }: TargetTable, suffix: string, rules: TargetRules): TableName {
+  const full = name.name + rules.foldName(suffix);
+  return { ...name, name: full.length > LONGEST_NAME ? substitute(full.slice(0, 200), full) : full };
 }
 
 /** The entries that the objects are made from. */

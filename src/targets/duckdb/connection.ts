@@ -5,6 +5,7 @@ import { dirname } from 'node:path';
 import {
   DuckDBBlobValue,
   type DuckDBConnection,
+  DuckDBDateValue,
   DuckDBInstance,
   DuckDBTimestampTZValue,
   type DuckDBValue,
@@ -175,6 +176,8 @@ async function stream(native: DuckDBConnection, sql: string, onPage: OnPage): Pr
 
 function textOf(value: DuckDBValue): string | null {
   if (value instanceof DuckDBBlobValue) return Buffer.from(value.bytes).toString('hex');
+  // The driver prints an infinite date as a day some million years away.
+  if (value instanceof DuckDBDateValue && !value.isFinite) return value.days > 0 ? 'infinity' : '-infinity';
   return value === null ? null : Object.is(value, -0) ? '-0' : String(value);
 }
 

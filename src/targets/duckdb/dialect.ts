@@ -2,6 +2,7 @@ import type { ValueType } from '../../core/table.ts';
 import type { Calendar, ColumnType, TableName } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../../sql/engine.ts';
 import { boundsOf, type NumberBounds } from '../../sql/types.ts';
+import { DUCKDB_COMPARE } from './compare.ts';
 
 /** The file is attached under this name. Under its own, it could be mistaken for a schema of the same name. */
 export const DATABASE = '_firn_db';
@@ -129,5 +130,6 @@ export function duckdbDialect(number: NumberBounds): Dialect {
       `ALTER TABLE ${table(name)} ALTER COLUMN ${quote(column)} SET DATA TYPE ${to.sql} USING ${convert(quote(column), from, to)}`,
     ],
     tellsCollation: false,
+    compare: DUCKDB_COMPARE,
   };
 }

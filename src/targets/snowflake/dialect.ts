@@ -2,6 +2,7 @@ import type { ValueType } from '../../core/table.ts';
 import { type ColumnType, OWN_SCHEMA, type TableName, widensInPlace } from '../../core/target-table.ts';
 import { type Dialect, quote, type Retype } from '../../sql/engine.ts';
 import { boundsOf, type NumberBounds, withoutTrailingZeros } from '../../sql/types.ts';
+import { SNOWFLAKE_COMPARE } from './compare.ts';
 
 const MB = 1024 * 1024;
 const SHORT_TEXT = 16 * MB;
@@ -168,5 +169,6 @@ export function snowflakeDialect({ database, schema }: SnowflakeNames, number: N
     renameTable: (from, to) => [`ALTER TABLE ${table(from)} RENAME TO ${table(to)}`],
     retype: (step, columns) => retype(table(step.table), step, columns),
     tellsCollation: true,
+    compare: SNOWFLAKE_COMPARE,
   };
 }

@@ -22,7 +22,7 @@ test('a change that lands at any step of a repair is neither overwritten nor rep
   const running = run(stop.signal);
   const rows = async () => (await target.query('SELECT id, v FROM public.t ORDER BY id')).rows.map(String);
   await withSides(settings, warehouseOf(settings, target), async (sides) => {
-    const plain: Examiner = { ...queryable(settings, sides), stream: commands, stopsOnBadValue: false, now: Date.now };
+    const plain: Examiner = { ...queryable(settings, sides), stream: commands, onBadValue: 'keep', now: Date.now };
     const write = (sql: string) => pipeline.sql.run(sql).then(() => catchUp(plain, WAIT));
     await eventually(async () => expect(await rows()).toHaveLength(9));
     await target.query(

@@ -87,5 +87,5 @@ test('a wrong row behind a waiting change of definition leaves its table uncheck
   expect(await database.verify()).toMatchObject([{ status: 'unchecked' }]);
   database.log.push([truncate(table)]);
   database.rows = [];
-  expect(await database.verify()).toMatchObject([{ status: 'equal', inFlight: 1 }]);
+  expect(await database.verify()).toMatchObject([{ status: 'partial', inFlight: 1 }]);
 });

@@ -10,6 +10,7 @@ import { Backlog } from '../../../src/operations/verify/backlog.ts';
 import type { Sides } from '../../../src/operations/verify/compared-table.ts';
 import type { TableReport } from '../../../src/operations/verify/comparison.ts';
 import { type RecheckRequest, recheck, type Stream } from '../../../src/operations/verify/recheck.ts';
+import { Stopwatch } from '../../../src/operations/verify/stopwatch.ts';
 import { type VerifyOptions, verify } from '../../../src/operations/verify/verification.ts';
 import { CommandQueue } from '../../../src/pipeline/commands/command-queue.ts';
 import { duckdbDialect } from '../../../src/targets/duckdb/dialect.ts';
@@ -81,9 +82,16 @@ export class ScriptedDatabase {
       close: async () => {},
     };
     const dialect = duckdbDialect({ precision: 38, scale: 18 });
-    const sides = { target, dialect, pieceBytes: 2 ** 24, inspector, mapping: this.#mapping() };
+    const sides = {
+      target,
+      dialect,
+      pieceBytes: 2 ** 24,
+      inspector,
+      mapping: this.#mapping(),
+      sourceTime: new Stopwatch(),
+    };
     const look = (request: RecheckRequest) =>
-      recheck({ ...sides, stream, stopsOnBadValue: false, now: Date.now }, request);
+      recheck({ ...sides, stream, onBadValue: 'record', now: Date.now }, request);
     const options = { names: [], limit: 100, scratch: this.#rig.folder.path('verify'), waitMs: 100_000, looks: 1 };
     return [sides, { ...options, repair, recheck: look }];
   }

@@ -66,7 +66,7 @@ describe.each(['DuckDB', ...inLongRun('Snowflake')])('on %s', (kind) => {
     expect(clean.tables.map((t) => [t.status, t.sourceRows, t.targetRows, t.badValues, t.inFlight])).toEqual([
       ['equal', 4, 4, 0, 0],
       ...Array(3).fill(['equal', 5, 5, 0, 0]),
-      ['equal', 3, 3, 2, 0],
+      ['equal', 3, 3, 0, 0],
     ]);
 
     if (standin) for (const statement of DAMAGE) await standin.query(statement);

@@ -91,6 +91,10 @@ def rewrite_value(node, context):
     if isinstance(node, exp.ToBinary) and (not args.get("format") or args["format"].name.upper() == "HEX"):
         value = call("sf_binary", node.this)
         return call("TRY", value) if args.get("safe") else value
+    if isinstance(node, exp.ToNumber) and args.get("format") and set(args["format"].name) == {"X"}:
+        return exp.Cast(this=exp.DPipe(this=exp.convert("0x"), expression=node.this), to=exp.DataType.build("bigint"))
+    if isinstance(node, exp.ByteLength):
+        return call("sf_octet_length", node.this)
     if isinstance(node, exp.Struct):
         return object_construct([(key_of(pair), pair.expression) for pair in node.expressions], False)
     if isinstance(node, exp.JSONObject):

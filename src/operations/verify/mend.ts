@@ -1,0 +1,55 @@
+import { FirnError } from '../../core/error.ts';
+import type { MendOutcome, Slice } from '../../core/slice.ts';
+import { storedTargetTables } from '../../schema/schema-plan.ts';
+import { countRows } from './checksums.ts';
+import { ComparedTable, hasSource, type Sides } from './compared-table.ts';
+import { describeDifferences } from './comparison.ts';
+import { checkpointOf } from './recheck.ts';
+import { compareSlice, type SliceOptions } from './slice-comparison.ts';
+
+/** A copy is sooner than a repair of more rows than this, if they are also more than a share of the table. */
+const [MANY_ROWS, LARGE_SHARE] = [20_000, 0.1];
+
+/** Ends a comparison that is no longer worth finishing. */
+class TooManyDifferences extends Error {}
+
+/** Compares a slice with every target table that it fills, and replaces the rows that differ. */
+export async function mend(sides: Sides, slice: Slice, options: SliceOptions): Promise<MendOutcome> {
+  const { state } = await checkpointOf(sides.target);
+  const targetTables = storedTargetTables(state).filter((targetTable) => hasSource(targetTable, slice.table));
+  if (targetTables.length === 0) return needsCopy('the target has no table for it');
+  let [repaired, busy] = [0, 0];
+  for (const { id } of targetTables) {
+    const compared = await ComparedTable.of(sides, state, { targetTable: id, isDoubted: true });
+    const outcome = await mendTable(compared, slice, options).catch((error) => {
+      if (error instanceof TooManyDifferences) return needsCopy('much of it differs');
+      throw error;
+    });
+    if (outcome.kind === 'needsCopy') return outcome;
+    repaired += outcome.repaired;
+    busy += outcome.busy;
+  }
+  return { kind: 'mended', repaired, busy };
+}
+
+async function mendTable(compared: ComparedTable, slice: Slice, options: SliceOptions): Promise<MendOutcome> {
+  const { exemption, uncompared, stored } = compared;
+  if (exemption) return needsCopy(exemption);
+  if (uncompared.length > 0) return needsCopy(`its columns ${uncompared.join(', ')} cannot be compared`);
+  const sql = await compared.sqlSides();
+  const where = slice.where.filter((condition) => sql?.canEvaluate(condition));
+
+  let allowed = Math.max(MANY_ROWS, LARGE_SHARE * (await countRows(stored.sqlTable([]), [])));
+  const recheck: SliceOptions['recheck'] = async (request) => {
+    if (allowed <= 0) throw new TooManyDifferences();
+    const findings = await options.recheck(request);
+    allowed -= findings.differences.length;
+    return findings;
+  };
+  const report = await compareSlice(compared, sql, where, { ...options, recheck });
+  if (report.status === 'unchecked') throw new FirnError('VERIFY_INCOMPLETE', report.reason ?? '');
+  if (report.status === 'different') return needsCopy(`not all could be repaired of ${describeDifferences(report)}`);
+  return { kind: 'mended', repaired: report.repaired, busy: report.inFlight };
+}
+
+const needsCopy = (reason: string): MendOutcome => ({ kind: 'needsCopy', reason });
