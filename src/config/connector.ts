@@ -7,6 +7,7 @@ import type { Inspector } from '../core/inspector.ts';
 import type { KeptLog } from '../core/kept-log.ts';
 import type { Log } from '../core/log.ts';
 import type { Selection, Source } from '../core/source.ts';
+import type { TargetLookup } from '../core/stored-rows.ts';
 import type { Target } from '../core/target.ts';
 import type { Transform } from '../core/transform.ts';
 import type { PipelineOptions } from '../pipeline/options.ts';
@@ -64,6 +65,8 @@ export interface SourceContext extends InspectorContext {
   readonly targetId: readonly string[];
   /** Read only the partitions that this process is dealt. Otherwise read them all. */
   readonly sharesPartitions: boolean;
+  /** Given to a source whose changes will be applied. */
+  readonly targetLookup?: TargetLookup;
   readonly log: Log;
 }
 

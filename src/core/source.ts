@@ -76,6 +76,8 @@ export interface Selection {
   readonly text?: TrailText;
   /** The key columns that the user declared, for a source whose records name none. */
   keys?(table: SourceName): readonly string[] | undefined;
+  /** Whether one target table gets every row and every change, with no value that an expression computes. */
+  copiesRows?(table: Table): boolean;
   /** For one and the same table, differs between two runs whose rules would leave different rows in the target. */
   fingerprint?(table: Table): string;
 }

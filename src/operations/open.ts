@@ -5,6 +5,7 @@ import type { Inspector } from '../core/inspector.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Selection, Source } from '../core/source.ts';
 import type { ViewSteps } from '../core/steps.ts';
+import type { TargetLookup } from '../core/stored-rows.ts';
 import type { Target } from '../core/target.ts';
 import { chain, type Transform } from '../core/transform.ts';
 import type { Dialect } from '../sql/engine.ts';
@@ -18,6 +19,7 @@ export function openSource(
   selection: Selection,
   log: Log,
   sharesPartitions = false,
+  targetLookup?: TargetLookup,
 ): Promise<Source> {
   const { source, target, pipeline } = settings;
   const context = {
@@ -25,6 +27,7 @@ export function openSource(
     pipeline,
     targetId: target.traits.id,
     sharesPartitions,
+    targetLookup,
     log,
   };
   return source.connector.open(settings, context);

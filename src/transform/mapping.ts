@@ -12,6 +12,7 @@ import { readParams } from './params/params.ts';
 import type { MapRule } from './params/rules.ts';
 import { Privacy } from './privacy.ts';
 import type { MappingSettings } from './settings.ts';
+import type { TableMapper } from './table-mapper.ts';
 import { warnOnce } from './warnings.ts';
 
 /** Reads the parameter file, if there is one, and throws an error that lists every mistake in it. */
@@ -54,6 +55,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
       keepsChanges: (table) => compiler.keepsChanges(table),
       isNamed: (table) => compiler.isNamed(table),
       keys: (table) => compiler.declaredKeys(table),
+      copiesRows: (table) => copiesRows(compiler.mappersOf(table)),
       fingerprint: (table) => compiler.fingerprint(table),
       uses,
       text: params?.text,
@@ -63,4 +65,12 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     },
     open: (stored, emit) => new MappingTransform(components, stored, emit).take,
   };
+}
+
+function copiesRows([mapper, another]: readonly TableMapper[]): boolean {
+  if (!mapper || another) return false;
+  const { source, table, filters, outputs, rule } = mapper.plan;
+  const keepsKey = String(outputs.sourceKey) === String(source.key);
+  const keepsChanges = filters.isEmpty && !table.target?.diverges && !rule.switches.ignoreTruncates;
+  return keepsKey && keepsChanges && outputs.list.every(({ expression }) => !expression);
 }

@@ -13,6 +13,7 @@ import type { BackgroundChecks } from '../verify/background/checks.ts';
 import { openChecks } from '../verify/background/open.ts';
 import type { RunChoices } from './choices.ts';
 import { removeDeadMembersScratch, scratchOf } from './scratch.ts';
+import { SqlTargetLookup } from './target-lookup.ts';
 
 export interface OpenPipeline {
   readonly source: Source;
@@ -30,8 +31,9 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   const mapping = await openMapping(settings, log, choices.acceptSchemaChange);
   // Only `firn run` takes partitions from the other processes.
   const sharesPartitions = settings.scale.shared && choices.start !== undefined && !choices.dryRun;
-  const source = await openSource(settings, mapping.selection, log, sharesPartitions);
-  const target = await openTarget(settings, log);
+  const targetLookup = new SqlTargetLookup(settings, () => target);
+  const source = await openSource(settings, mapping.selection, log, sharesPartitions, targetLookup);
+  const target: Target = await openTarget(settings, log);
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
   const commands = new CommandQueue(clock);
   const checks = openChecks(settings, { target, stream: commands, log }, choices);

@@ -11,6 +11,8 @@ export interface SqlMode {
   readonly realAsFloat?: boolean;
   /** MariaDB's mode in which the names of types mean Oracle's. */
   readonly oracle?: boolean;
+  /** MariaDB's mode in which `''` means NULL. */
+  readonly emptyStringIsNull?: boolean;
   /** As in Oracle Database: `#` is part of a name, and `--` begins a comment with no space after it. */
   readonly hashIsLetter?: boolean;
 }
@@ -152,6 +154,11 @@ export class TokenReader {
   /** The next token in upper case, if it could be a keyword. */
   get keyword(): string {
     return keywordOf(this.peek);
+  }
+
+  /** A reader of the same rest, which leaves this one where it is. */
+  copy(): TokenReader {
+    return new TokenReader(this.#tokens.slice(this.#at));
   }
 
   next(): Token {

@@ -1,6 +1,7 @@
 import { qualifiedName } from '../../core/table.ts';
 import type { CatalogDriver, CatalogPoll } from '../database/driver.ts';
 import type { PreflightIssue } from '../database/table-registry.ts';
+import { ForeignKeyTracker } from './cascades/key-tracker.ts';
 import type { Listed, LiveTable } from './catalog.ts';
 import { type CatalogSnapshot, readCatalogSnapshot } from './catalog-snapshot.ts';
 import type { MysqlContext } from './context.ts';
@@ -12,7 +13,7 @@ import { requireUsableServer } from './preflight.ts';
 import { readFacts } from './server.ts';
 import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
 import { refOf } from './table.ts';
-import { filteredLog, workingTable } from './table-issues.ts';
+import { workingTable } from './table-issues.ts';
 import type { MysqlTables } from './tables.ts';
 
 /** `MysqlTables.ddlSerial` and `ResyncRequests.serial` as a poll began. */
@@ -23,16 +24,24 @@ interface Serials {
 
 const setupError = ({ message, fix }: PreflightIssue) => mysqlError('MYSQL_SETUP', message, { fix });
 
+/** A cascade can be followed only from a table that has been copied. A child has more keys above it than its parent. */
+function parentsFirst({ tables, live }: CatalogSnapshot): Listed[] {
+  const depth = (table: Listed) => live.get(sqlName(table))?.foreignKeys?.length ?? 0;
+  return tables.toSorted((a, b) => depth(a) - depth(b));
+}
+
 /** Finds the tables to copy, and checks what firn has made of the log's DDL against the catalog. */
 export class MysqlCatalogDriver implements CatalogDriver<Place> {
   readonly #context: MysqlContext;
   readonly #tables: MysqlTables;
   readonly #snapshots: MysqlSnapshotDriver;
+  readonly #foreignKeys: ForeignKeyTracker;
 
   constructor(context: MysqlContext, tables: MysqlTables, snapshots: MysqlSnapshotDriver) {
     this.#context = context;
     this.#tables = tables;
     this.#snapshots = snapshots;
+    this.#foreignKeys = new ForeignKeyTracker(tables, context.catalog);
   }
 
   async poll(): Promise<CatalogPoll<Place>> {
@@ -50,12 +59,19 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     const tables = this.#tables;
     // The poll may be from before or after DDL that the stream has shown since. That DDL has requested another poll.
     const isComparable = (name: Name) => !tables.hasDdlSince(name, serials.ddl) && !tables.named(name)?.spool;
-    tables.keepOnly([...found.tables, ...found.working].map(refOf));
-    for (const table of found.tables.filter(isComparable)) this.#compare(table, found);
+    tables.keepOnly([...found.tables, ...found.working, ...tables.untracked.values()].map(refOf));
+    if (tables.ddlSerial === serials.ddl) this.#compareForeignKeys(found);
+    for (const table of parentsFirst(found).filter(isComparable)) this.#compare(table, found);
     this.#blockMissing(found, isComparable);
-    const filter = filteredLog(found.head);
-    if (filter) tables.warnOnce(filter);
     this.#refuseResyncs(found, serials);
+  }
+
+  #compareForeignKeys({ live }: CatalogSnapshot): void {
+    const graph = this.#tables.cascadeGraph;
+    for (const tracked of this.#tables.all) {
+      const table = live.get(tracked.key);
+      if (table && tracked.isFollowing) this.#foreignKeys.compare(tracked, table, graph);
+    }
   }
 
   #compare(table: Listed, { live, issues }: CatalogSnapshot): void {
@@ -88,13 +104,14 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
       tables.block(refOf(tracked.definition), setupError({ message, fix }));
     }
     for (const [key, name] of tables.untracked) {
-      if (!isMissing(name) || working.some((table) => sqlName(table) === key)) continue;
-      tables.warnOnce({
-        message: `${qualifiedName(name)} is in the log and not in the catalog, so it is NOT replicated`,
-        fix: 'Unless it is a sequence, grant the user SELECT and LOCK TABLES on it.',
-      });
+      if (!isMissing(name) || working.some((table) => sqlName(table) === key)) {
+        tables.untracked.delete(key);
+        continue;
+      }
+      const message = `${qualifiedName(name)} is in the log and not in the catalog`;
+      const fix = 'Unless it is a sequence, grant the user SELECT and LOCK TABLES on it.';
+      tables.skip(refOf(name), setupError({ message, fix }));
     }
-    tables.untracked.clear();
   }
 
   /** Fails the requests that no copy can serve. */

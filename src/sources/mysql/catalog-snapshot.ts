@@ -23,7 +23,7 @@ export async function readCatalogSnapshot(
   const head = await readHead(catalog.connection);
   const tables = listing.tables.filter((table) => live.has(sqlName(table)));
   const issues = tables.flatMap((table) => {
-    const issue = issueOf(table, live.get(sqlName(table)) as LiveTable, head, catalog);
+    const issue = issueOf(table, live.get(sqlName(table)) as LiveTable, catalog);
     return issue ? [[sqlName(table), issue] as const] : [];
   });
   return { ...listing, tables, live, head, issues: new Map(issues) };

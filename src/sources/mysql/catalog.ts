@@ -3,6 +3,7 @@ import { tokenize } from '../formats/sql-tokens.ts';
 import { isUncertainLabel } from './binlog/columns.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import type { ColumnDefinition } from './binlog/events.ts';
+import { type Ancestry, ForeignKeyReader } from './cascades/foreign-keys.ts';
 import { type Default, defaultOf, implicitDefault } from './defaults.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
 import type { MysqlFacts } from './server.ts';
@@ -19,7 +20,7 @@ export interface LiveColumn extends ColumnDefinition {
   readonly elusive?: true;
 }
 
-export interface LiveTable extends Name {
+export interface LiveTable extends Name, Partial<Ancestry> {
   readonly columns: readonly LiveColumn[];
   /** For new columns that name none. */
   readonly charset: string;
@@ -28,8 +29,6 @@ export interface LiveTable extends Name {
   readonly borrowsKey: boolean;
   /** Columns that MariaDB adds for unique indexes on long values. They are last in the log, and not in the catalog. */
   readonly hidden: number;
-  /** A foreign key may change its rows with no event in the log. Only `describeOne` looks for that. */
-  readonly cascades?: true;
 }
 
 /** A table as the list of tables shows it. */
@@ -98,7 +97,9 @@ export class MysqlCatalog {
     const all = (await this.connection.query(`${TABLES} AND ${others}`)).map((row) => this.#listed(row));
     const names = new Set(all.map(sqlName));
     const isWorking = (table: Name) =>
-      !isReplicated(table) && workedOn(table).some((base) => names.has(sqlName(base)) || isReplicated(base));
+      !isReplicated(table) &&
+      !this.selection.isNamed?.(table) &&
+      workedOn(table).some((base) => names.has(sqlName(base)) || isReplicated(base));
     const selected = all.filter((table) => this.selects(table)).sort((a, b) => (sqlName(a) < sqlName(b) ? -1 : 1));
     return { tables: selected.filter((table) => !isWorking(table)), working: selected.filter(isWorking) };
   }
@@ -120,11 +121,15 @@ export class MysqlCatalog {
     const indexes = this.#byTable(
       await connection.query(`${INDEXES} ${where} AND NON_UNIQUE = 0 AND SEQ_IN_INDEX = 1`),
     );
+    const keys = this.logsCascades ? undefined : new ForeignKeyReader(connection, (name) => this.fold(name));
+    await keys?.preload(tables);
     for (const { schema, name, charset, engine } of tables) {
       const id = sqlName({ schema, name });
       const [rows, unique = []] = [columns.get(id), indexes.get(id)];
       if (!rows) continue;
       const json = await this.#jsonColumns(id, rows, connection);
+      const collationOf = (column: string) => rows.find((row) => row.name?.toLowerCase() === column)?.collation ?? null;
+      const ancestry = await keys?.ancestryOf({ schema, name }, collationOf);
       found.set(id, {
         schema,
         name,
@@ -133,37 +138,19 @@ export class MysqlCatalog {
         transactional: engine === 'InnoDB',
         borrowsKey: rows.some(({ role }) => role === 'PRI') && !unique.some((index) => index.name === 'PRIMARY'),
         hidden: engine === 'MEMORY' ? 0 : unique.filter(({ kind }) => kind === 'HASH').length,
+        ...(ancestry?.foreignKeys.length && ancestry),
       });
     }
     return found;
   }
 
   async describeOne(table: Listed, connection = this.connection): Promise<LiveTable | undefined> {
-    const live = (await this.describe([table], connection)).get(sqlName(table));
-    return live && (await this.unloggedCascades(table, connection)).length > 0 ? { ...live, cascades: true } : live;
-  }
-
-  /** The quoted names of the foreign keys that change a table's rows with no event in the log. */
-  async unloggedCascades(table: Name, connection = this.connection): Promise<string[]> {
-    if (this.logsCascades) return [];
-    // The catalog's own list of constraints is empty for a user who may only read.
-    const [created] = await connection.query(`SHOW CREATE TABLE ${sqlName(table)}`);
-    const cascades = /^ +CONSTRAINT (.+) FOREIGN KEY .* ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL)/gm;
-    return [...(created?.['Create Table']?.matchAll(cascades) ?? [])].map(([, name = '']) => name);
+    return (await this.describe([table], connection)).get(sqlName(table));
   }
 
   /** From 9.6 MySQL carries out cascades above InnoDB, and logs their rows, unless this is set. */
   get logsCascades(): boolean {
     return this.facts.variables.innodb_native_foreign_keys === 'OFF';
-  }
-
-  /** In lower case, the names through which a statement can change a table that it does not name. */
-  async indirections(): Promise<Set<string>> {
-    const rows = await this.connection.query(`
-      SELECT TABLE_SCHEMA AS s, TABLE_NAME AS t FROM information_schema.TABLES WHERE TABLE_TYPE = 'VIEW'
-      UNION ALL SELECT EVENT_OBJECT_SCHEMA, EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS
-      UNION ALL SELECT ROUTINE_SCHEMA, ROUTINE_NAME FROM information_schema.ROUTINES WHERE ROUTINE_TYPE = 'FUNCTION'`);
-    return new Set(rows.map((row) => sqlName(nameOf(row)).toLowerCase()));
   }
 
   #listed(row: Row): Listed {

@@ -5,7 +5,7 @@ import { qualifiedName } from '../../core/table.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
 import { errnoOf } from './binlog/failure.ts';
 import { type Choice, type Listed, MysqlCatalog } from './catalog.ts';
-import { readCatalogSnapshot } from './catalog-snapshot.ts';
+import { type CatalogSnapshot, readCatalogSnapshot } from './catalog-snapshot.ts';
 import { LogCursor } from './cursor.ts';
 import { eventsBetween, locate } from './history.ts';
 import { sqlName } from './names.ts';
@@ -49,7 +49,7 @@ export async function check(server: MysqlServer, choice: Choice, position: Posit
     const isLogging = facts.variables.log_bin === 'ON';
     const head = isLogging ? await attempt(watch, () => readHead(connection)) : undefined;
     const filter = head && filteredLog(head);
-    if (filter) found.add('warning', filter.message, filter.fix);
+    if (filter) found.add('error', filter.message, filter.fix);
     await attempt('REPLICATION SLAVE ON *.*', async () => {
       if (!isLogging) return;
       const opening = head && position !== null ? await locate(catalog, parsePosition(position)) : undefined;
@@ -80,7 +80,8 @@ export async function check(server: MysqlServer, choice: Choice, position: Posit
       });
       await attempt(`LOCK TABLES ON ${quoteName(schema)}.*`, () => tryLock(connection, schema));
     }
-    await adviseOnTables(catalog, tables, found);
+    adviseOnTables(tables, found);
+    if (catalogSnapshot) adviseOnCascades(catalogSnapshot, found);
   } catch (error) {
     found.report(error);
   }
@@ -115,21 +116,26 @@ function adviseOnSettings({ flavour, hasGtids, variables }: MysqlFacts, found: F
   }
 }
 
-async function adviseOnTables(catalog: MysqlCatalog, tables: readonly Listed[], found: Findings): Promise<void> {
+function adviseOnTables(tables: readonly Listed[], found: Findings): void {
   for (const table of tables) {
     const [name, id] = [qualifiedName(table), sqlName(table)];
     if (table.engine !== 'InnoDB') {
       const message = `${name} has the engine ${table.engine}, so its writers wait for as long as it is being copied`;
       found.add('warning', message, `ALTER TABLE ${id} ENGINE = InnoDB;`);
     }
-    // A failure here is a missing grant, which has been reported.
-    for (const constraint of await catalog.unloggedCascades(table).catch(() => [])) {
-      const message = `the foreign key ${constraint} of ${name} cascades, and the log does not hold the rows that it changes`;
-      found.add(
-        'warning',
-        message,
-        `Change those rows in the application, or run firn verify --repair ${name} regularly.`,
-      );
+  }
+}
+
+function adviseOnCascades({ live }: CatalogSnapshot, found: Findings): void {
+  for (const table of live.values()) {
+    const name = qualifiedName(table);
+    const unselected = new Set(table.foreignKeys?.map(({ parent }) => parent).filter((parent) => !live.has(parent)));
+    const isKeyless = table.foreignKeys?.length && !table.columns.some(({ key }) => key);
+    for (const parent of unselected) {
+      const message = `${parent} is not selected, so ${name} is copied again after each change that may cascade from there`;
+      found.add('warning', message, `Add ${parent} to firn.source.tables.`);
     }
+    if (isKeyless)
+      found.add('warning', `${name} has no key, so it is copied again after each cascade`, 'Give it a primary key.');
   }
 }

@@ -1,3 +1,4 @@
+import type { TargetLookup } from '../../core/stored-rows.ts';
 import type { ReadContext } from '../database/context.ts';
 import type { Charsets } from './binlog/charsets.ts';
 import type { MysqlCatalog } from './catalog.ts';
@@ -8,4 +9,5 @@ export interface MysqlContext extends ReadContext {
   readonly server: MysqlServer;
   readonly catalog: MysqlCatalog;
   readonly charsets: Charsets;
+  readonly targetLookup: TargetLookup | undefined;
 }

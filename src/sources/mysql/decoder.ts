@@ -1,5 +1,7 @@
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { BinlogEvent, GtidEvent, QueryEvent, RowsEvent, TableMap } from './binlog/events.ts';
+import { actionOf } from './cascades/graph.ts';
+import type { CascadeResolver } from './cascades/resolver.ts';
 import type { MysqlContext } from './context.ts';
 import { LogCursor, type StreamStart } from './cursor.ts';
 import { mysqlError } from './errors.ts';
@@ -48,6 +50,7 @@ export class TransactionDecoder {
   readonly #context: MysqlContext;
   readonly #tables: MysqlTables;
   readonly #snapshots: MysqlSnapshotDriver;
+  readonly #cascades: CascadeResolver;
   readonly #ddl: DdlTracker;
   readonly #guard: StatementGuard;
   readonly #routes = new WeakMap<TableMap, Route | null>();
@@ -57,11 +60,18 @@ export class TransactionDecoder {
   /** Some of the open group's events have gone out. */
   #isPartlyYielded = false;
 
-  constructor(context: MysqlContext, tables: MysqlTables, snapshots: MysqlSnapshotDriver, opening: StreamStart) {
+  constructor(
+    context: MysqlContext,
+    tables: MysqlTables,
+    snapshots: MysqlSnapshotDriver,
+    cascades: CascadeResolver,
+    opening: StreamStart,
+  ) {
     this.cursor = new LogCursor(opening, context.catalog.facts);
     this.#context = context;
     this.#tables = tables;
     this.#snapshots = snapshots;
+    this.#cascades = cascades;
     this.#ddl = new DdlTracker(tables, context.catalog);
     this.#guard = new StatementGuard(context, tables);
     const { prepared } = opening.checkpoint;
@@ -150,6 +160,7 @@ export class TransactionDecoder {
   #rows(event: RowsEvent, group: EventGroup): FollowUp {
     if (group.isApplied && !group.before) return undefined;
     const route = this.#route(event.map);
+    if (event.change !== 'insert') this.#noteParentWrite(event.map, event.change, event.checksForeignKeys, group);
     const sink = route && group.sink(route.id, route.name, route.tracked, this.#events);
     if (!sink || !route.tracked) return undefined;
     const { definition, table } = route.tracked;
@@ -171,6 +182,15 @@ export class TransactionDecoder {
       fail(error);
     }
     return undefined;
+  }
+
+  #noteParentWrite(table: Name, trigger: 'delete' | 'update', isChecked: boolean, group: EventGroup): void {
+    const graph = this.#tables.cascadeGraph;
+    // An XA transaction commits later, when the graph may be another.
+    if (graph.isEmpty && !group.before) return;
+    const id = sqlName(this.#context.catalog.fold(table));
+    const mayCascade = group.before || graph.named(id)?.toChildren.some((edge) => actionOf(edge, trigger));
+    if (mayCascade) group.noteParentWrite({ id, trigger, isChecked });
   }
 
   /** Null for a table that is not selected. */
@@ -217,6 +237,8 @@ export class TransactionDecoder {
       case 'change':
       case 'unknown':
         if (counts) await this.#guard.examine(statement, at);
+        for (const table of statement.kind === 'change' ? statement.targets : [])
+          for (const trigger of ['delete', 'update'] as const) this.#noteParentWrite(table, trigger, true, group);
         break;
       default:
         if (counts) this.#ddl.follow(statement, at);
@@ -251,7 +273,7 @@ export class TransactionDecoder {
   #commit(event: BinlogEvent, group: EventGroup, withRows: EventGroup): FollowUp {
     if (group.isApplied) withRows.discard();
     else if (withRows.isSpooling) return this.#release(event, group, withRows);
-    else withRows.markFailedTables(this.#tables);
+    else this.#settle(withRows, group);
     return this.#end(event, group);
   }
 
@@ -261,8 +283,14 @@ export class TransactionDecoder {
       yield events;
       this.#isPartlyYielded = true;
     }
-    withRows.markFailedTables(this.#tables);
+    this.#settle(withRows, group);
     this.#end(event, group);
+  }
+
+  /** Deals with the rows that `group` commits and the log does not show. */
+  #settle(withRows: EventGroup, group: EventGroup): void {
+    withRows.markFailedTables(this.#tables);
+    if (withRows.parentWrites.length > 0) this.#cascades.committed(group.transaction, withRows.parentWrites);
   }
 
   #abandon(group: EventGroup): void {

@@ -27,6 +27,8 @@ export interface StoredDefinition extends MysqlDefinition {
   /** The `Selection.fingerprint` under which its rows were written, and the columns that they lack. */
   readonly mapping?: string;
   readonly unread: readonly string[];
+  /** In format 1: it has a cascading key, whose changes its rows lack. */
+  readonly cascades?: true;
 }
 
 export const STATE_PREFIX = 'mysql:table:';
@@ -64,8 +66,8 @@ export function tableOf(definition: MysqlDefinition, selection: Selection): Tabl
     keyEnforced: true,
     shape: 'declared',
     ...(unread.length > 0 && { unread }),
-    // The target may still have a key that a cascade has deleted, so no insert can be taken as new.
-    ...(definition.cascades && { doubted: true }),
+    // After a cascade that firn cannot work out, some changes may still reach the target before the table's new copy.
+    ...(definition.foreignKeys?.length && { doubted: true }),
   };
 }
 

@@ -4,6 +4,7 @@ import type { Table } from '../../core/table.ts';
 import type { ReadContext } from '../database/context.ts';
 import { EventSpool } from '../database/event-spool.ts';
 import type { GtidEvent } from './binlog/events.ts';
+import type { ParentWrite } from './cascades/resolver.ts';
 import { type Name, sqlName } from './names.ts';
 import type { Point } from './position.ts';
 import type { MysqlTable } from './table.ts';
@@ -38,6 +39,8 @@ export class EventGroup {
   isExplicit: boolean;
   /** For an XA transaction: the point before it. */
   before: Point | undefined;
+  /** Each kind of write once. */
+  readonly parentWrites: ParentWrite[] = [];
   readonly #context: ReadContext;
   readonly #writtenTables = new Map<string, WrittenTable>();
   #savepoints = new Map<string, number>();
@@ -78,6 +81,12 @@ export class EventGroup {
     return written.table && !written.fault && !tracked?.needsSnapshot
       ? (this.#spool ?? written.copySpool ?? events)
       : undefined;
+  }
+
+  noteParentWrite(write: ParentWrite): void {
+    const isSame = ({ id, trigger, isChecked }: ParentWrite) =>
+      id === write.id && trigger === write.trigger && isChecked === write.isChecked;
+    if (!this.parentWrites.some(isSame)) this.parentWrites.push(write);
   }
 
   fail(id: string, reason: string): void {

@@ -2,6 +2,7 @@ import type { SourceEvent, Transaction } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
 import { inRenameOrder } from '../database/renames.ts';
 import type { QueryEvent } from './binlog/events.ts';
+import { ForeignKeyTracker } from './cascades/key-tracker.ts';
 import type { MysqlCatalog } from './catalog.ts';
 import type { MysqlDefinition } from './definition.ts';
 import { type Name, sqlName, workedOn } from './names.ts';
@@ -30,10 +31,12 @@ export function namesIn(statement: TableStatement): readonly Name[] {
 export class DdlTracker {
   readonly #tables: MysqlTables;
   readonly #catalog: MysqlCatalog;
+  readonly #foreignKeys: ForeignKeyTracker;
 
   constructor(tables: MysqlTables, catalog: MysqlCatalog) {
     this.#tables = tables;
     this.#catalog = catalog;
+    this.#foreignKeys = new ForeignKeyTracker(tables, catalog);
   }
 
   follow(statement: TableStatement, at: LoggedStatement): void {
@@ -49,6 +52,7 @@ export class DdlTracker {
       for (const name of names) if (!name.name || selected.includes(name)) this.#tables.recordDdl(name);
     }
 
+    if (statement.kind === 'alter') this.#foreignKeys.alter(this.#catalog.fold(statement.table), statement.clauses);
     const uncertainty = whyUncertain(statement, at.query);
     if (uncertainty) for (const tracked of affected) tracked.requireSnapshot(uncertainty);
     else this.#apply(statement, affected, at);
@@ -95,13 +99,14 @@ export class DdlTracker {
 
   #alter(tracked: MysqlTable, statement: TableStatement & { kind: 'alter' }, at: LoggedStatement): void {
     const known = tracked.definition;
-    const { facts, logsCascades } = this.#catalog;
-    const session = { ...at.query, mariadb: facts.flavour === 'mariadb', logsCascades };
+    const session = { ...at.query, mariadb: this.#catalog.facts.flavour === 'mariadb' };
     const { next, reason } = alter(known, statement.clauses, session);
     if (reason) tracked.requireSnapshot(reason);
     if (statement.lossy) tracked.requireSnapshot('ALTER IGNORE may have deleted rows');
     // Even a table that awaits a copy takes its new shape here, so whatever stops firn at that shape does so in time.
-    if (!next || !this.#redefine(tracked, next, at) || tracked.needsSnapshot) return;
+    const isRedefined = next && this.#redefine(tracked, next, at);
+    this.#foreignKeys.renameColumns(tracked, known);
+    if (!isRedefined || tracked.needsSnapshot) return;
     const { table } = tracked;
     for (const { id, default: value } of next.columns) {
       const column = table.columns.findIndex((each) => each.id === String(id));
@@ -123,6 +128,7 @@ export class DdlTracker {
    */
   #rename(moves: readonly TableRename[], at: LoggedStatement): void {
     const tables = this.#tables;
+    this.#foreignKeys.renameTables(moves);
     const occupants = new Map<string, MysqlTable | undefined>();
     const destinations = new Map<MysqlTable, Name>();
     const arrivals: Name[] = [];
@@ -134,7 +140,7 @@ export class DdlTracker {
       else arrivals.push(to);
     }
     for (const [tracked, to] of destinations) {
-      const isWorking = workedOn(to).some((base) => tables.named(base));
+      const isWorking = !this.#catalog.selection.isNamed?.(to) && workedOn(to).some((base) => tables.named(base));
       if (sqlName(to) === sqlName(tracked.definition)) destinations.delete(tracked);
       else if (isWorking || !this.#catalog.selects(to)) {
         tracked.requireSnapshot(`its table was renamed to ${qualifiedName(to)}`);

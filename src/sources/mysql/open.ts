@@ -16,6 +16,7 @@ export function openMysql(mysql: MysqlSettings, context: SourceContext): Source 
     ...choiceOf(server, context),
     server,
     scratch: join(pipeline.dir, `${pipeline.name}.spool`),
+    targetLookup: context.targetLookup,
     log,
   });
 }

@@ -1,8 +1,8 @@
 import type { PreflightIssue } from '../database/table-registry.ts';
 import type { Connection } from './binlog/connection.ts';
 import { mysqlError } from './errors.ts';
-import type { MysqlFacts } from './server.ts';
-import { setGlobal } from './table-issues.ts';
+import { type MysqlFacts, readHead } from './server.ts';
+import { filteredLog, setGlobal } from './table-issues.ts';
 
 /** What keeps the server from being read at all. */
 export async function serverIssues(
@@ -35,6 +35,8 @@ export async function serverIssues(
 
 export async function requireUsableServer(connection: Connection, facts: MysqlFacts): Promise<void> {
   const issues = await serverIssues(connection, facts);
+  const filter = issues.length === 0 && filteredLog(await readHead(connection));
+  if (filter) issues.push(filter);
   if (issues.length === 0) return;
   const [messages, fixes] = [issues.map(({ message }) => message), issues.map(({ fix }) => fix)];
   throw mysqlError('MYSQL_SETUP', messages.join('; '), { fix: fixes.join(' ') });

@@ -5,21 +5,25 @@ import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
 import { EventSpool } from '../database/event-spool.ts';
 import { Notifier } from '../database/notifier.ts';
 import type { TableKey } from '../database/table-state.ts';
+import { errnoOf } from './binlog/failure.ts';
+import type { CascadeResolver } from './cascades/resolver.ts';
 import type { Listed } from './catalog.ts';
 import type { MysqlContext } from './context.ts';
 import { sqlName } from './names.ts';
 import { isAtOrPast, type Place } from './position.ts';
 import { type MysqlSnapshot, SnapshotReader } from './snapshot.ts';
-import { refOf } from './table.ts';
+import { type MysqlTable, refOf } from './table.ts';
 import type { MysqlTables } from './tables.ts';
 
 /** A table as it was when the stream reached its snapshot. */
-interface SpooledTable extends Pick<TableCopy<Place>, 'tracked' | 'table' | 'recopyReason'> {
+interface SpooledTable extends Pick<TableCopy<Place>, 'table' | 'recopyReason'> {
+  readonly tracked: MysqlTable;
   readonly spool: EventSpool;
 }
 
 /** Copies of one table that may come in quick succession with no back-off. */
 const FREE_COPIES = 3;
+const TABLESPACE_DISCARDED = 1814;
 
 /**
  * Copies the queued tables one at a time, each from a snapshot of its own. A table keeps its state until the stream
@@ -28,15 +32,17 @@ const FREE_COPIES = 3;
 export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
   readonly #context: MysqlContext;
   readonly #tables: MysqlTables;
+  readonly #cascades: CascadeResolver;
   /** The queued tables, as the catalog last listed them. */
   readonly #listed = new Map<TableKey, Listed>();
   readonly #reachedSnapshot: Notifier;
   /** The latest snapshot. `spooled` is set once the stream has reached it. */
   #current: { readonly snapshot: MysqlSnapshot; readonly resyncSerial: number; spooled?: SpooledTable } | undefined;
 
-  constructor(context: MysqlContext, tables: MysqlTables) {
+  constructor(context: MysqlContext, tables: MysqlTables, cascades: CascadeResolver) {
     this.#context = context;
     this.#tables = tables;
+    this.#cascades = cascades;
     this.#reachedSnapshot = new Notifier(context.clock);
     context.signal.addEventListener('abort', this.#reachedSnapshot.notify);
   }
@@ -69,7 +75,15 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
         this.#listed.delete(key);
         this.#tables.snapshotQueue.delete(key);
         if (!this.#tables.snapshotReason(key)) continue;
-        const copy = await this.#prepare(listed, reader).catch((error) => Promise.reject(concerning(error, listed)));
+        let copy: TableCopy<Place> | undefined;
+        try {
+          copy = await this.#prepare(listed, reader);
+        } catch (error) {
+          if (errnoOf(error) !== TABLESPACE_DISCARDED) throw concerning(error, listed);
+          // The import is logged, and so brings the poll that queues the table again.
+          this.#tables.wait(refOf(listed), 'its tablespace is discarded', `ALTER TABLE ${key} IMPORT TABLESPACE;`);
+          continue;
+        }
         if (copy) yield copy;
         else await this.#giveUp(listed);
       }
@@ -97,7 +111,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
       requested: resyncs.has(key),
       estimate: snapshot.estimate,
       readers: await reader.readers(snapshot, spooled.table),
-      replay: () => spooled.spool.drain(),
+      replay: () => this.#cascades.replay(spooled.tracked, spooled.spool),
     };
   }
 

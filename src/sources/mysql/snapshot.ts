@@ -81,7 +81,11 @@ export class SnapshotReader {
       snapshot = live && { live, place, transaction: syntheticTransaction(this.#clock), estimate, connections };
       if (snapshot) onTaken?.(snapshot);
     } catch (error) {
-      if (!RETRYABLE_ERRORS.includes(errnoOf(error) ?? 0)) throw error;
+      if (!RETRYABLE_ERRORS.includes(errnoOf(error) ?? 0)) {
+        // The reader may go on to other tables, so this one must not stay locked.
+        await Promise.allSettled([...new Set([locker, ...connections])].map(release));
+        throw error;
+      }
     }
     for (const each of snapshot ? [locker].filter((one) => one !== connections[0]) : [locker, ...connections])
       await release(each);
@@ -134,7 +138,7 @@ export class SnapshotReader {
 
 async function begin(connection: Connection, table: string): Promise<void> {
   await connection.query('START TRANSACTION WITH CONSISTENT SNAPSHOT');
-  await connection.query(`SELECT 1 FROM ${table} LIMIT 0`);
+  await connection.query(`SELECT 1 FROM ${table} LIMIT 1`);
 }
 
 async function release(connection: Connection): Promise<void> {

@@ -1,23 +1,25 @@
 import type { Position, SourceEvent } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { ReadRequest } from '../../core/source.ts';
+import type { TargetLookup } from '../../core/stored-rows.ts';
 import { commitAndWait, type ReadContext } from '../database/context.ts';
 import type { DatabaseDriver, OpenDatabase } from '../database/driver.ts';
 import { DatabaseKernel, type KernelOptions } from '../database/source.ts';
 import { Charsets } from './binlog/charsets.ts';
 import { Connection } from './binlog/connection.ts';
+import { CascadeResolver } from './cascades/resolver.ts';
+import { CascadeWindow } from './cascades/window.ts';
 import { type Choice, MysqlCatalog } from './catalog.ts';
 import { MysqlCatalogDriver } from './catalog-driver.ts';
 import { check } from './check.ts';
 import { TransactionDecoder } from './decoder.ts';
 import { mysqlError } from './errors.ts';
-import { locate } from './history.ts';
 import { sqlName } from './names.ts';
 import { isAtOrPast, type Place, parsePosition, placeText } from './position.ts';
 import { requireUsableServer } from './preflight.ts';
 import { connect, type MysqlServer, readFacts } from './server.ts';
 import { MysqlSnapshotDriver } from './snapshot-driver.ts';
-import { begin, copiesTables } from './start.ts';
+import { begin, copiesTables, resume } from './start.ts';
 import { MysqlStream } from './stream.ts';
 import { MysqlTables } from './tables.ts';
 
@@ -25,6 +27,8 @@ export interface MysqlSourceOptions extends KernelOptions, Choice {
   readonly server: MysqlServer;
   /** A folder that is this pipeline's alone. */
   readonly scratch: string;
+  /** Without it, a table that a cascade reaches is copied again. */
+  readonly targetLookup?: TargetLookup;
 }
 
 export class MysqlSource extends DatabaseKernel<Place> {
@@ -47,26 +51,36 @@ class MysqlDriver implements DatabaseDriver<Place> {
   }
 
   async *open(request: ReadRequest, shared: ReadContext): AsyncGenerator<SourceEvent[], OpenDatabase<Place>> {
-    const { server } = this.#options;
+    const { server, targetLookup } = this.#options;
     const { position, state, start } = request;
     const connection = await connect(server, shared.signal);
     const facts = await readFacts(connection);
     await requireUsableServer(connection, facts);
     const catalog = new MysqlCatalog(connection, facts, this.#options);
-    const context = { ...shared, server, catalog, charsets: new Charsets((sql) => connection.query(sql)) };
+    const context = {
+      ...shared,
+      server,
+      catalog,
+      targetLookup,
+      charsets: new Charsets((sql) => connection.query(sql)),
+    };
     const tables = new MysqlTables(context, state);
 
     const events: SourceEvent[] = [];
-    const opening = await (position ? locate(catalog, parsePosition(position)) : begin(context, tables, start, events));
+    const opening = await (position
+      ? resume(context, tables, parsePosition(position))
+      : begin(context, tables, start, events));
     const isResumable = position !== null || !copiesTables(start);
     tables.save(events);
     if (!position && isResumable) yield* commitAndWait(context, events, JSON.stringify(opening.checkpoint));
     else if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
 
-    const snapshots = new MysqlSnapshotDriver(context, tables);
-    const decoder = new TransactionDecoder(context, tables, snapshots, opening);
+    const cascades = new CascadeResolver(context, tables, targetLookup);
+    const snapshots = new MysqlSnapshotDriver(context, tables, cascades);
+    const decoder = new TransactionDecoder(context, tables, snapshots, cascades, opening);
     decoder.isResumable = isResumable;
-    const stream = new MysqlStream(context, decoder);
+    const window = new CascadeWindow(context, tables, cascades, request.once);
+    const stream = new MysqlStream(context, decoder, window);
     await stream.connect(opening);
     return { tables, stream, snapshots, catalog: new MysqlCatalogDriver(context, tables, snapshots) };
   }

@@ -1,6 +1,7 @@
 import type { SourceEvent } from '../../core/event.ts';
 import type { Start } from '../../core/source.ts';
 import { syntheticTransaction } from '../database/context.ts';
+import { isAnonymousRefusal } from './binlog/failure.ts';
 import { GtidSet } from './binlog/gtid.ts';
 import { type CatalogSnapshot, readCatalogSnapshot } from './catalog-snapshot.ts';
 import type { MysqlContext } from './context.ts';
@@ -49,6 +50,28 @@ export async function begin(
     events.push({ kind: 'define', table: tracked.table, transaction: syntheticTransaction(context.clock) });
   }
   return opening;
+}
+
+/** Opens a pipeline at its checkpoint. */
+export async function resume(context: MysqlContext, tables: MysqlTables, checkpoint: Checkpoint): Promise<StreamStart> {
+  const opening = await locate(context.catalog, checkpoint);
+  if (!(await hasAnonymousBacklog(context, opening))) return opening;
+  for (const tracked of tables.all)
+    tracked.requireSnapshot('gtid_mode was turned on, and the server does not send the transactions from before');
+  return locate(context.catalog, await checkpointOf(context, { kind: 'now' }));
+}
+
+/** With `gtid_mode=ON`, MySQL refuses to send a transaction that has no GTID. */
+async function hasAnonymousBacklog({ server, catalog, signal }: MysqlContext, opening: StreamStart): Promise<boolean> {
+  const { facts } = catalog;
+  if (facts.flavour !== 'mysql' || !facts.hasGtids || opening.checkpoint.gtids !== undefined) return false;
+  try {
+    for await (const _ of eventsBetween(server, facts, opening.from, opening.head, signal));
+    return false;
+  } catch (error) {
+    if (isAnonymousRefusal(error)) return true;
+    throw error;
+  }
 }
 
 async function checkpointOf(context: MysqlContext, start: Start): Promise<Checkpoint> {

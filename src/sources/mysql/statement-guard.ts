@@ -2,6 +2,7 @@ import { qualifiedName } from '../../core/table.ts';
 import type { MysqlContext } from './context.ts';
 import { mysqlError } from './errors.ts';
 import type { LoggedStatement } from './evolution.ts';
+import { Indirections } from './indirections.ts';
 import { sqlName } from './names.ts';
 import type { Statement } from './sql/statement.ts';
 import type { MysqlTables } from './tables.ts';
@@ -13,7 +14,7 @@ const CACHE_MS = 1000;
 export class StatementGuard {
   readonly #context: MysqlContext;
   readonly #tables: MysqlTables;
-  #indirections = { names: new Set<string>(), readAt: 0 };
+  #indirections: { readonly known: Indirections; readonly readAt: number } | undefined;
 
   constructor(context: MysqlContext, tables: MysqlTables) {
     this.#context = context;
@@ -37,8 +38,13 @@ export class StatementGuard {
     }
     if (this.#tables.all.every(({ needsSnapshot }) => needsSnapshot)) return;
     const known = mentions && (await this.#indirect());
-    const through = mentions?.find((name) => known?.has(sqlName(name).toLowerCase()));
-    if (mentions && !through) return;
+    const through = targets.find((name) => known?.hasTrigger(name)) ?? mentions?.find((name) => known?.runsCode(name));
+    if (known && !through) {
+      const hidden = targets.find((name) => !known.showsTriggersOf(name));
+      const reason = hidden && `a statement in the log changed ${sqlName(hidden)}, whose triggers the user may not see`;
+      if (reason) for (const tracked of this.#tables.all) tracked.requireSnapshot(reason);
+      return;
+    }
     const message = through
       ? `a change was logged as a statement, and may have reached any table through ${qualifiedName(through)}`
       : 'the log holds a statement that firn does not know, and that may have changed any table';
@@ -46,10 +52,11 @@ export class StatementGuard {
     events.push({ kind: 'badRecord', error: mysqlError('MYSQL_STATEMENT', message, { place, fix }), raw: sql });
   }
 
-  async #indirect(): Promise<Set<string>> {
-    if (this.#context.clock.now() - this.#indirections.readAt > CACHE_MS) {
-      this.#indirections = { names: await this.#context.catalog.indirections(), readAt: this.#context.clock.now() };
+  async #indirect(): Promise<Indirections> {
+    const { clock, catalog } = this.#context;
+    if (!this.#indirections || clock.now() - this.#indirections.readAt > CACHE_MS) {
+      this.#indirections = { known: await Indirections.read(catalog.connection), readAt: clock.now() };
     }
-    return this.#indirections.names;
+    return this.#indirections.known;
   }
 }

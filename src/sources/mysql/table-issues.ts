@@ -12,16 +12,11 @@ const LEAVE_OUT = 'leave it out with firn.source.excludeTables.';
 const FOREIGN = /^(FEDERATED|MRG_MYISAM|CONNECT|SPIDER|BLACKHOLE)$/i;
 
 /** Why a table cannot be replicated. */
-export function issueOf(
-  listed: Listed,
-  live: LiveTable,
-  head: Head,
-  catalog: MysqlCatalog,
-): PreflightIssue | undefined {
+export function issueOf(listed: Listed, live: LiveTable, catalog: MysqlCatalog): PreflightIssue | undefined {
   const name = qualifiedName(listed);
-  if (head.only.length > 0 ? !head.only.includes(listed.schema) : head.ignored.includes(listed.schema)) {
-    const fix = `Remove binlog-do-db and binlog-ignore-db from the server's options and restart it, or ${LEAVE_OUT}`;
-    return { message: `the server does not log changes to ${name}`, fix };
+  if (live.hiddenAncestor) {
+    const message = `changes can cascade into ${name} from ${live.hiddenAncestor}, whose foreign keys the user may not see`;
+    return { message, fix: `Grant the user SELECT on ${live.hiddenAncestor}, or ${LEAVE_OUT}` };
   }
   if (listed.versioned) return { message: `${name} is system-versioned`, fix: `Drop its versioning, or ${LEAVE_OUT}` };
   if (FOREIGN.test(listed.engine)) {
@@ -46,7 +41,7 @@ export function filteredLog({ only, ignored }: Head): PreflightIssue | undefined
   const session = only.length > 0 ? `is not ${only.join(' or ')}` : `is ${ignored.join(' or ')}`;
   return {
     message: `the server's log leaves out a TRUNCATE or other DDL on any table if the session's default database ${session}`,
-    fix: "Remove binlog-do-db and binlog-ignore-db from the server's options and restart it, or USE a table's database before such a statement.",
+    fix: "Remove binlog-do-db and binlog-ignore-db from the server's options and restart it. A replica can filter for itself, with replicate-wild-ignore-table.",
   };
 }
 
@@ -58,6 +53,6 @@ export function setGlobal(flavour: string, variable: string, value: string): str
 export function workingTable(table: Name): PreflightIssue {
   return {
     message: `${qualifiedName(table)} is named as the working table of an online schema change, and is left out`,
-    fix: 'If it is a table of your own, rename it.',
+    fix: 'If it is a table of your own, name it in firn.source.tables.',
   };
 }

@@ -3,6 +3,7 @@ import type { Selection } from '../../core/source.ts';
 import { qualifiedName } from '../../core/table.ts';
 import { TableRegistry } from '../database/table-registry.ts';
 import { SNAPSHOT_REASONS } from '../database/table-state.ts';
+import { CascadeGraph } from './cascades/graph.ts';
 import type { LiveTable } from './catalog.ts';
 import type { MysqlContext } from './context.ts';
 import { define, storedDefinitions } from './definition.ts';
@@ -17,6 +18,7 @@ export class MysqlTables extends TableRegistry<MysqlTable> {
   /** For a table, or a whole database: `ddlSerial` as of the last statement that named it, since `forgetDdl`. */
   readonly #lastDdl = new Map<string, number>();
   #ddlSerial = 0;
+  #graph: { readonly graph: CascadeGraph; readonly revision: number } | undefined;
 
   constructor(context: MysqlContext, state: State) {
     super(context);
@@ -30,6 +32,13 @@ export class MysqlTables extends TableRegistry<MysqlTable> {
       // A resync that is asked for before a read goes ahead of the backlog, which may be what cannot be applied.
       if (context.resyncs.has(tracked.key)) tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
     }
+  }
+
+  /** The same object until a table changes. */
+  get cascadeGraph(): CascadeGraph {
+    const { revision } = this;
+    if (this.#graph?.revision !== revision) this.#graph = { graph: new CascadeGraph(this.all), revision };
+    return this.#graph.graph;
   }
 
   named(name: Name): MysqlTable | undefined {

@@ -2,7 +2,9 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { loadSettings } from '../../../src/config/settings.ts';
 import { type DatabaseSource, isDatabase } from '../../../src/core/database.ts';
 import { asFirnError, type FirnError } from '../../../src/core/error.ts';
-import type { Log } from '../../../src/core/log.ts';
+import type { State } from '../../../src/core/event.ts';
+import { type Log, silentLog } from '../../../src/core/log.ts';
+import { openTarget } from '../../../src/operations/open.ts';
 import type { RunChoices } from '../../../src/operations/run/choices.ts';
 import { openPipeline, type OpenPipeline as Parts } from '../../../src/operations/run/pipeline.ts';
 import { eventually, firn, type Outcome, rowsOf } from '../../support/firn.ts';
@@ -33,6 +35,8 @@ export function sharedServer(kind: Kind, settings?: Properties): () => MysqlServ
 export class Run implements AsyncDisposable {
   readonly messages: string[] = [];
   readonly ended: Promise<FirnError | undefined>;
+  /** How often the target was asked for rows. */
+  targetQueries = 0;
   readonly #parts: Promise<Parts>;
   readonly #stop = new AbortController();
 
@@ -43,6 +47,11 @@ export class Run implements AsyncDisposable {
     this.#parts = openPipeline(loadSettings(config).settings, log, choices);
     this.ended = this.#parts
       .then(async (parts) => {
+        const query = parts.target.query.bind(parts.target);
+        parts.target.query = (sql) => {
+          this.targetQueries++;
+          return query(sql);
+        };
         if (resync.length > 0) await (await this.source()).resync(resync);
         await parts.run(this.#stop.signal);
       })
@@ -128,6 +137,12 @@ export class Pipeline implements AsyncDisposable {
   async sync(...statements: string[]): Promise<Run> {
     await this.sql.run(...statements);
     return this.once();
+  }
+
+  async storedState(): Promise<State> {
+    const target = await openTarget(loadSettings(this.config).settings, silentLog);
+    const stored = await target.peek().finally(() => target.close());
+    return stored?.checkpoint.state ?? new Map();
   }
 
   /** In `query`, `@.` stands for the database. */

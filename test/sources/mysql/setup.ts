@@ -29,7 +29,7 @@ export async function purge(server: MysqlServer): Promise<void> {
 
 /** Settings, grants and the server's log. They change the whole server, so they come last. */
 export function setupCases(server: () => MysqlServer, kind: Kind): void {
-  test("check's fixes are all that a user with no rights needs, and it warns of a cascade that is not logged", async () => {
+  test("check's fixes are all that a user with no rights needs, also to follow a cascade", async () => {
     await using pipeline = await Pipeline.on(server());
     const { database, sql } = pipeline;
     pipeline.set({ 'firn.source.url': server().url(database, 'reader:correct-horse') });
@@ -57,9 +57,8 @@ export function setupCases(server: () => MysqlServer, kind: Kind): void {
     }
     await pipeline.once();
     await pipeline.sync('DELETE FROM t');
-    const isMissed = (await pipeline.target('SELECT * FROM @.child')).length > 0;
-    const warnings = (await findings(pipeline, 'warning')).map(({ message }) => message);
-    expect(warnings).toEqual(isMissed ? [expect.stringMatching(/child cascades/)] : []);
+    expect(await pipeline.target('SELECT * FROM @.child')).toEqual([]);
+    expect(await findings(pipeline, 'warning')).toEqual([]);
   });
 
   onAnyServer(kind)('labels that the catalog cannot show are refused, until the log carries them', async () => {
@@ -89,17 +88,12 @@ export function setupCases(server: () => MysqlServer, kind: Kind): void {
     }
   });
 
-  longTest('check and run warn that a filter on the log can hide a TRUNCATE, and a resync mends it', async () => {
+  longTest('check and run refuse a filter on the log, which could hide a TRUNCATE', async () => {
     await using filtered = await MysqlServer.start(kind, { binlog_ignore_db: 'scratch' });
     await using pipeline = await Pipeline.on(filtered);
-    const warning = expect.stringMatching(/leaves out a TRUNCATE/);
-    expect((await pipeline.sync(T, 'INSERT INTO t VALUES (1)')).messages).toContainEqual(warning);
-    expect((await findings(pipeline, 'warning')).map(({ message }) => message)).toEqual([warning]);
-    await filtered.run('CREATE DATABASE scratch', 'USE scratch', `TRUNCATE ${pipeline.database}.t`);
-    await pipeline.once();
-    expect(await pipeline.target('SELECT * FROM @.t')).toEqual([{ id: '1' }]);
-    await pipeline.once({}, [`${pipeline.database}.t`]);
-    await pipeline.expectEqual('t');
+    const message = expect.stringMatching(/leaves out a TRUNCATE/);
+    await expect(pipeline.sync(T)).rejects.toMatchObject({ code: 'MYSQL_SETUP', message });
+    expect(await findings(pipeline, 'error')).toMatchObject([{ message }]);
   });
 
   test('a purged log is a gap only if it held something after the checkpoint', async () => {

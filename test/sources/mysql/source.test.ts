@@ -1,7 +1,9 @@
 import { describe } from 'vitest';
 import { sourceContract } from '../contract.ts';
+import { cascadeCases } from './cascades.ts';
 import { copyCases } from './copies.ts';
 import { evolutionCases } from './evolution.ts';
+import { gapCases } from './gaps.ts';
 import { KINDS, Pipeline, sharedServer } from './pipeline.ts';
 import { randomCases } from './random.ts';
 import { setupCases } from './setup.ts';
@@ -22,6 +24,8 @@ describe.each(KINDS)('%s', (kind) => {
   streamCases(server);
   evolutionCases(server, kind);
   copyCases(server, kind);
+  cascadeCases(server, kind);
   randomCases(server);
+  gapCases(server, kind);
   setupCases(server, kind);
 });

@@ -27,7 +27,13 @@ const CHUNK = 256 * 1024;
  * let a session wait for a slow reader, for another session's copy, or for the stream to catch up with its snapshot.
  */
 const SESSION = `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, sql_auto_is_null = 0,
-  sql_select_limit = 18446744073709551615, sql_big_selects = 1, net_write_timeout = 86400, wait_timeout = 86400`;
+  sql_select_limit = 18446744073709551615, sql_big_selects = 1, completion_type = 0,
+  net_write_timeout = 86400, wait_timeout = 86400`;
+const SESSION_OF: Record<Flavour, string> = {
+  // A generated invisible key is in the log's rows, so the catalog must show it too.
+  mysql: 'max_execution_time = 0 /*!80030 , show_gipk_in_create_table_and_information_schema = ON */',
+  mariadb: 'max_statement_time = 0',
+};
 
 export const quoteName = (name: string): string => `\`${name.replaceAll('`', '``')}\``;
 export const quoteText = (text: string): string => `'${text.replace(/['\\]/g, '$&$&').replaceAll('\0', '\\0')}'`;
@@ -57,7 +63,7 @@ export class Connection {
       const [row] = await connection.query('SELECT VERSION() AS version LIMIT 1');
       connection.version = row?.version ?? '';
       if (/mariadb/i.test(connection.version)) connection.flavour = 'mariadb';
-      await connection.query(`${SESSION}, max_${connection.flavour === 'mysql' ? 'execution' : 'statement'}_time = 0`);
+      await connection.query(`${SESSION}, ${SESSION_OF[connection.flavour]}`);
       return connection;
     } catch (error) {
       connection.close();

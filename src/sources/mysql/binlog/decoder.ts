@@ -66,6 +66,8 @@ const ROWS = new Map<number, RowsFormat>([
 /** Where the fields of an event's header begin. */
 const AT = { type: 4, serverId: 5, size: 9, end: 13, flags: 17 };
 const FLAG = { inUse: 1, artificial: 0x20, ignorable: 0x80 };
+/** Among the flags of a rows event. */
+const NO_FOREIGN_KEY_CHECKS = 2;
 const CHECKSUM = 4;
 /** A table gets a new number whenever the server reopens it, so the maps are dropped when there are more than this. */
 const MAPS_KEPT = 4096;
@@ -243,7 +245,7 @@ export class BinlogDecoder {
   ): RowsEvent {
     const map = this.#maps.get(body.uint(6));
     if (!map) throw new RangeError('rows come with no table map');
-    body.skip(2);
+    const checksForeignKeys = !(body.uint(2) & NO_FOREIGN_KEY_CHECKS);
     if (hasExtra) body.skip(body.uint(2) - 2);
     let { data, at: from, end: to } = body;
     const width = body.lengthEncoded();
@@ -255,7 +257,22 @@ export class BinlogDecoder {
       [from, to] = [0, data.length];
     }
     const { seconds, serverId, file, offset, end } = header;
-    return { kind: 'rows', change, map, partial, whole, data, from, to, seconds, serverId, file, offset, end };
+    return {
+      kind: 'rows',
+      change,
+      map,
+      partial,
+      whole,
+      checksForeignKeys,
+      data,
+      from,
+      to,
+      seconds,
+      serverId,
+      file,
+      offset,
+      end,
+    };
   }
 }
 

@@ -54,6 +54,8 @@ export interface QueryEvent extends EventHeader {
   /** Whether it had `STRICT_TRANS_TABLES` or `STRICT_ALL_TABLES`, and MariaDB's `ORACLE`. */
   readonly strict: boolean;
   readonly oracle: boolean;
+  /** Whether it had MariaDB's `EMPTY_STRING_IS_NULL`. MySQL gives that bit another meaning. */
+  readonly emptyStringIsNull: boolean;
   /** The error with which it ended on the server, or 0. */
   readonly errorCode: number;
   readonly threadId: number;
@@ -98,6 +100,8 @@ export interface RowsEvent extends EventHeader {
   readonly partial: boolean;
   /** Every image has every column. */
   readonly whole: boolean;
+  /** Its session had `foreign_key_checks` on, so InnoDB carried out cascades. */
+  readonly checksForeignKeys: boolean;
   /** `data[from, to)` holds the bitmaps of the columns present, and then the rows. */
   readonly data: Buffer;
   readonly from: number;

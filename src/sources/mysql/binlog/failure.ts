@@ -33,6 +33,12 @@ export function errnoOf(error: unknown): number | undefined {
   return cause instanceof Error && 'sqlMessage' in cause && 'errno' in cause ? Number(cause.errno) : undefined;
 }
 
+/** Whether the server has ended a dump at a transaction with no GTID. */
+export function isAnonymousRefusal(error: unknown): boolean {
+  const cause = error instanceof FirnError ? error.cause : error;
+  return errnoOf(error) === DUMP_FAILED && /anonymous transaction/i.test(messageOf(cause));
+}
+
 /** The `FirnError` for an error of the driver, the socket or the server. */
 export function failureOf(error: unknown): FirnError {
   if (error instanceof FirnError) return error;

@@ -75,6 +75,8 @@ function xidOf(body: ByteReader, lengthBytes: number): string {
 
 const STATUS = { flags: 0, sqlMode: 1, autoIncrement: 3, collations: 4, catalog: 6 };
 const SQL_MODE = { realAsFloat: 1, ansiQuotes: 4, oracle: 1 << 9, noBackslashEscapes: 1 << 20, strict: 3 << 21 };
+/** In the upper half of `sql_mode`. */
+const EMPTY_STRING_IS_NULL = 1;
 const THREAD_SPECIFIC = 4;
 
 export function queryEvent(
@@ -87,13 +89,13 @@ export function queryEvent(
   body.skip(4);
   const [databaseLength, errorCode, statusLength] = [body.uint(1), body.uint(2), body.uint(2)];
   if (form === 'load') body.skip(13);
-  let mode = 0;
+  let [mode, highMode] = [0, 0];
   let collations: number[] = [];
   // Variables do not state their length, but those that firn needs come before any that it may not know.
   for (const status = body.slice(statusLength); status.remaining > 0; ) {
     const code = status.uint(1);
     if (code === STATUS.flags || code === STATUS.autoIncrement) status.skip(4);
-    else if (code === STATUS.sqlMode) mode = status.slice(8).uint(4);
+    else if (code === STATUS.sqlMode) [mode, highMode] = [status.uint(4), status.uint(4)];
     else if (code === STATUS.catalog) status.skip(status.uint(1));
     else if (code === STATUS.collations) collations = [status.uint(2), status.uint(2), status.uint(2)];
     else break;
@@ -114,6 +116,7 @@ export function queryEvent(
     realAsFloat: (mode & SQL_MODE.realAsFloat) !== 0,
     strict: (mode & SQL_MODE.strict) !== 0,
     oracle: (mode & SQL_MODE.oracle) !== 0,
+    emptyStringIsNull: (highMode & EMPTY_STRING_IS_NULL) !== 0,
     errorCode,
     threadId,
     threadSpecific: (flags & THREAD_SPECIFIC) !== 0,

@@ -1,8 +1,8 @@
 import { type SqlMode, type TokenReader, UnsupportedSqlError } from '../../formats/sql-tokens.ts';
-import { defaultOf, implicitDefault } from '../defaults.ts';
+import { implicitDefault } from '../defaults.ts';
 import type { DefinedColumn, MysqlDefinition } from '../definition.ts';
 import { keepsValues } from '../types.ts';
-import { type ColumnDeclaration, readCharset, readColumn, readLiteral } from './column.ts';
+import { type ColumnDeclaration, declaredDefault, readCharset, readColumn, readLiteral } from './column.ts';
 
 export interface AlterResult {
   /** Absent where the statement could not be followed. */
@@ -14,7 +14,6 @@ export interface AlterResult {
 export interface AlterSession extends SqlMode {
   /** Strict mode: the ALTER fails on a value that does not fit, instead of changing it. */
   readonly strict: boolean;
-  readonly logsCascades: boolean;
 }
 
 const INDEXES = ['INDEX', 'KEY', 'UNIQUE', 'FULLTEXT', 'SPATIAL', 'FOREIGN', 'CHECK', 'CONSTRAINT'];
@@ -52,14 +51,12 @@ class Alteration {
   #charset: string;
   #width: number;
   #reason: string | undefined;
-  #cascades: true | undefined;
 
   constructor(known: MysqlDefinition, session: AlterSession) {
     this.#known = known;
     this.#session = session;
     this.#charset = known.charset;
     this.#width = known.width;
-    this.#cascades = known.cascades;
   }
 
   apply(clauses: readonly TokenReader[]): AlterResult {
@@ -67,7 +64,7 @@ class Alteration {
     for (const declare of this.#declarations) declare();
     const columns = this.#resultingColumns();
     return {
-      next: { ...this.#known, columns, charset: this.#charset, width: this.#width, cascades: this.#cascades },
+      next: { ...this.#known, columns, charset: this.#charset, width: this.#width },
       reason: this.#reason,
     };
   }
@@ -97,9 +94,8 @@ class Alteration {
     else this.#columnClause(verb, tokens);
   }
 
-  /** An index or a constraint matters only if it may be the table's key, or if it makes changes that are not logged. */
+  /** An index or a constraint matters only if it may be the table's key. */
   #indexClause(verb: string, tokens: TokenReader): void {
-    if (!this.#session.logsCascades && (tokens.has('CASCADE') || tokens.has('SET NULL'))) this.#cascades = true;
     const names = tokens.mentions('').map(({ name }) => name.toUpperCase());
     if (names.includes('PRIMARY') || (verb === 'DROP' && this.#known.borrowsKey)) throw new UnsupportedSqlError();
   }
@@ -130,7 +126,7 @@ class Alteration {
       return;
     }
     if (verb === 'DROP' && old.key) throw new UnsupportedSqlError();
-    if (verb === 'ALTER') this.#changed.set(old.id, withDefault(old, tokens));
+    if (verb === 'ALTER') this.#changed.set(old.id, withDefault(old, tokens, this.#session));
     if (verb === 'RENAME COLUMN') {
       tokens.expect('TO');
       this.#changed.set(old.id, { ...old, name: tokens.identifier() });
@@ -193,10 +189,10 @@ function insertionIndex(columns: readonly DefinedColumn[], after: ColumnDeclarat
   return index + 1;
 }
 
-function withDefault(column: DefinedColumn, tokens: TokenReader): DefinedColumn {
+function withDefault(column: DefinedColumn, tokens: TokenReader, mode: SqlMode): DefinedColumn {
   if (tokens.take('SET VISIBLE', 'SET INVISIBLE')) return column;
   if (tokens.take('DROP DEFAULT')) return { ...column, default: implicitDefault(column) };
   tokens.expect('SET DEFAULT');
   const literal = readLiteral(tokens);
-  return { ...column, default: literal ? defaultOf(column, literal) : undefined };
+  return { ...column, default: literal ? declaredDefault(column, literal, mode) : undefined };
 }

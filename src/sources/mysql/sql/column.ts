@@ -1,6 +1,6 @@
 import { type SqlMode, type Token, type TokenReader, UnsupportedSqlError } from '../../formats/sql-tokens.ts';
 import type { LiveColumn } from '../catalog.ts';
-import { defaultOf, implicitDefault } from '../defaults.ts';
+import { type Default, defaultOf, implicitDefault } from '../defaults.ts';
 import { charsetName, labelsType } from '../types.ts';
 
 /** A column as an ALTER declares it. */
@@ -56,8 +56,20 @@ export function readColumn(tokens: TokenReader, tableCharset: string, mode: SqlM
   if (derived) column.nullable = false;
   // Unless a TIMESTAMP is declared NULL, its default depends on a session setting that the log does not have.
   const isDefaultUnknown = derived || literal === null || (base === 'timestamp' && !saysNull);
-  const value = isDefaultUnknown ? undefined : literal ? defaultOf(column, literal) : implicitDefault(column);
+  const value = isDefaultUnknown
+    ? undefined
+    : literal
+      ? declaredDefault(column, literal, mode)
+      : implicitDefault(column);
   return { column: { ...column, default: value, derived }, after };
+}
+
+/** What the server makes of a literal default, which can depend on the session's modes. */
+export function declaredDefault(column: Omit<LiveColumn, 'key'>, literal: Token, mode: SqlMode): Default {
+  // MySQL lets a large type have no literal default. Outside strict mode it drops one that is empty, with a warning.
+  if (!mode.mariadb && /^((tiny|medium|long)?(text|blob)|json)$/.test(column.type)) return implicitDefault(column);
+  const isNull = mode.mariadb && mode.emptyStringIsNull && literal.kind === 'string' && literal.text === '';
+  return isNull ? implicitDefault(column) : defaultOf(column, literal);
 }
 
 /** Reads `CHARACTER SET x` or `COLLATE x`, if one comes next, and returns the character set. */
