@@ -23,7 +23,7 @@ export interface BatchProgress {
   readonly version: number;
 }
 
-/** Why an update could not be folded. */
+/** Why a change could not be folded. */
 export type Refusal = 'noRow' | 'collision';
 
 const NOTHING = Buffer.alloc(0);
@@ -81,11 +81,17 @@ export class KeyedFold implements Fold {
     return this.#entries.size === 0;
   }
 
-  insert(row: Cells): void {
+  /** `expectsVacancy` is as in `Change`. */
+  insert(row: Cells, expectsVacancy = false): Refusal | undefined {
     const key = keyOf(row, this.key);
-    const entry = this.#beginVersion(this.#entries.get(key) ?? this.#add(key));
+    const known = this.#entries.get(key);
+    const checks = expectsVacancy && this.#rules.checksCollisions;
+    if (checks && known?.gone === false) return 'collision';
+    const entry = this.#beginVersion(known ?? this.#add(key));
+    if (checks && !known) entry.expect = `i${this.#progress.transactions}`;
     this.#arena.hold(row, entry);
     this.#setLive(entry, 'i', null);
+    return undefined;
   }
 
   /**

@@ -1,6 +1,7 @@
 import type { Segment } from '../core/batch.ts';
 import { Cells } from '../core/image.ts';
 import type { Arena, StoredRow } from './arena.ts';
+import type { BatchProgress } from './keyed.ts';
 import { type Fold, type SegmentFile, SegmentWriter, type StagedRecord } from './segment.ts';
 
 const NOTHING = Buffer.alloc(0);
@@ -97,8 +98,13 @@ export class MultisetFold implements Fold {
   readonly key: readonly number[];
   readonly #arena: Arena;
   readonly #counts = new Map<string, number>();
+  readonly #progress: BatchProgress | undefined;
+  /** For each row that must be found in the target, how many transactions came before its last delete. */
+  readonly #deletedAfter = new Map<string, number>();
 
-  constructor(arena: Arena, ordinals: readonly number[]) {
+  /** With `progress`, a delete that finds no row stops firn. Without it, the delete goes to the rejects. */
+  constructor(arena: Arena, ordinals: readonly number[], progress?: BatchProgress) {
+    this.#progress = progress;
     this.#arena = arena;
     this.key = ordinals;
   }
@@ -111,6 +117,7 @@ export class MultisetFold implements Fold {
     const bytes = row.image.toString('latin1');
     const before = this.#counts.get(bytes);
     if (before === undefined) this.#arena.bytes += bytes.length + ENTRY_BYTES;
+    if (copies < 0 && this.#progress) this.#deletedAfter.set(bytes, this.#progress.transactions);
     if (before === -copies) this.#counts.delete(bytes);
     else this.#counts.set(bytes, (before ?? 0) + copies);
   }
@@ -123,6 +130,7 @@ export class MultisetFold implements Fold {
       record.filled = cells.load(record.slab).filled;
       record.op = count > 0 ? 'n' : 'd';
       record.n = count > 0 ? null : -count;
+      record.expect = count < 0 && this.#progress ? `r${this.#deletedAfter.get(bytes)}` : null;
       for (let copy = 0; copy < Math.max(count, 1); copy++) yield record;
     }
   }

@@ -9,7 +9,7 @@ import { type ColumnType, displayName, type TableName, type TargetColumn, type T
  * - `op`: see `Op`.
  * - `mask`: a character per column, `1` where its value is missing. Null if none is.
  * - `n`: the record's order among versions, or how many copies to delete from a multiset.
- * - `expect`: `r` if a row must have this key before the segment, `v` if none may; then the number of whole
+ * - `expect`: `r` if a row must have this key before the segment, `v` (for a key change) or `i` (for an insert) if none may; then the number of whole
  *   transactions that came before the one that says so.
  */
 export const HEADER_FIELDS = ['seg', 'op', 'mask', 'n', 'expect'] as const;

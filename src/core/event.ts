@@ -49,6 +49,8 @@ export interface Change {
   readonly invalidValues?: readonly InvalidValue[];
   /** Those of `before`. Without them, a row that is known by such a value would not be found. */
   readonly invalidBefore?: readonly InvalidValue[];
+  /** On `insert` and `read`: it is no repeat, so a row that already has its key shows that the key is not unique. */
+  readonly expectsVacancy?: boolean;
   /** GoldenGate's user tokens. */
   readonly tokens?: ReadonlyMap<string, string>;
   /** On `truncate`: the source dropped the table and has another of its name, so IGNORETRUNCATES does not apply. */

@@ -78,6 +78,8 @@ export interface Table extends SourceName {
    * it has one. Empty: there is no key, and the table is a multiset.
    */
   readonly key: readonly number[] | undefined;
+  /** GoldenGate listed every column of its records as the key. It does that for a table with no key, too. */
+  readonly keyMayBeWholeRow?: true;
   /** The source itself rules out two rows with one key, so a key change needs no check that its new key is vacant. */
   readonly keyEnforced: boolean;
   /**

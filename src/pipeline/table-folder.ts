@@ -21,6 +21,8 @@ export class TableFolder {
   readonly #rules: KeyedRules;
   /** The ordinals of the columns that this source table fills. */
   readonly #columns: readonly number[];
+  /** The source may have a key that firn was not told. A delete that finds no equal row then leaves its row behind. */
+  readonly #mustFindRows: boolean;
   /** Folders with the same signature can share a fold. */
   readonly #signature: string;
 
@@ -38,10 +40,11 @@ export class TableFolder {
       softDeletes: targetTable.mode === 'softDelete',
       keepsVersions: targetTable.mode === 'history' || foldsInSql,
     };
+    this.#mustFindRows = key.length === 0 && table.key === undefined && this.#rules.onMissingRow !== 'ignore';
     const identity = key.length
       ? key.map((ordinal) => targetTable.mappedColumns[ordinal]?.type.kind)
       : this.#columns.toSorted();
-    this.#signature = JSON.stringify([this.#rules, targetTable.mode, identity]);
+    this.#signature = JSON.stringify([this.#rules, targetTable.mode, identity, this.#mustFindRows]);
   }
 
   /** `validFrom` is the start of the change's version, in `history` mode. */
@@ -61,12 +64,19 @@ export class TableFolder {
     if (binding.key.length > 0) {
       const fold = table.fold(this.#signature, () => new KeyedFold(batch.arena, this.#rules, this.#context.moment));
       const refusal =
-        old && row ? fold.update(old, row, binding.whole) : old ? fold.delete(old) : row && fold.insert(row);
+        old && row
+          ? fold.update(old, row, binding.whole)
+          : old
+            ? fold.delete(old)
+            : row && fold.insert(row, change.expectsVacancy);
       if (refusal && row) this.#refuse(refusal, change, row, batch, table);
     } else if (binding.targetTable.mode === 'append' && row && !old) {
       table.fold('append', () => new AppendFold(batch.arena)).insert(row);
     } else {
-      const fold = table.fold(this.#signature, () => new MultisetFold(batch.arena, this.#columns));
+      const fold = table.fold(
+        this.#signature,
+        () => new MultisetFold(batch.arena, this.#columns, this.#mustFindRows ? this.#context.moment : undefined),
+      );
       if (old) fold.add(old, -1);
       if (row) fold.add(row, 1);
     }
@@ -79,6 +89,11 @@ export class TableFolder {
         Object.fromEntries(ordinals.map((ordinal) => [targetTable.mappedColumns[ordinal]?.name, row.cell(ordinal)])),
       );
     const [name, place] = [displayName(targetTable.name), placeOf(change)];
+    if (why === 'collision' && change.kind !== 'update') {
+      throw new FirnError('KEY_COLLISION', `an insert into ${name} has the key ${json(key)}, which another row has`, {
+        place,
+      });
+    }
     if (why === 'collision') {
       throw new FirnError(
         'KEY_COLLISION',

@@ -209,12 +209,27 @@ function describeChanges({ targetTable, renamedFrom }: Placed, plan: ColumnPlan,
  * The key's ordinals: the source's key, or else the target's primary key, or else the key that the source gave before.
  */
 function keyOf(table: Table, targetTable: TargetTable, ordinalOf: readonly number[]): number[] {
+  if (
+    table.keyMayBeWholeRow &&
+    table.key &&
+    isWholeRow(
+      table.key.map((column) => ordinalOf[column] as number),
+      targetTable,
+    )
+  )
+    return [];
   if (table.key) return table.key.map((column) => ordinalOf[column] as number);
   if (targetTable.primaryKey.length === 0) return [...targetTable.key];
   const key = targetTable.primaryKey.map((name) =>
     targetTable.mappedColumns.findIndex((mappedColumn) => mappedColumn.name === name),
   );
   return key.includes(-1) ? [] : key;
+}
+
+/** Whether these are all the columns of a table that someone else made with no key. */
+function isWholeRow(ordinals: readonly number[], { mappedColumns, extras, primaryKey }: TargetTable): boolean {
+  const isListed = mappedColumns.every(({ owned }, ordinal) => !owned && ordinals.includes(ordinal));
+  return isListed && extras.length === 0 && primaryKey.length === 0;
 }
 
 /** Only a warning, as the source may compare its keys in the same way. */

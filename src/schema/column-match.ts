@@ -18,11 +18,16 @@ export function matchColumns(
   const byId = new Map(live.map(([ordinal, { source }]) => [source?.id, ordinal]));
   const byName = new Map(live.map(([ordinal, { source }]) => [source?.name, ordinal]));
   const ids = new Set(columns.map(({ id }) => id));
+  // A column that left the source's records and is back is another column, whose values in the old rows are not those kept.
+  const unlessGone = (ordinal: number | undefined) => {
+    const { state, source } = mappedColumns[ordinal ?? -1] ?? {};
+    return state && source?.id === undefined ? undefined : ordinal;
+  };
   return columns.map(({ name, id }) => {
     const named = byName.get(name);
     if (!tracksIds) return named;
     // A column with no id may be from before a rename that the target has already followed.
-    if (id === undefined) return (ids.has(idOfName(name)) ? undefined : byId.get(idOfName(name))) ?? named;
+    if (id === undefined) return (ids.has(idOfName(name)) ? undefined : byId.get(idOfName(name))) ?? unlessGone(named);
     if (byId.has(id) || named === undefined) return byId.get(id);
     const { source, state } = mappedColumns[named] as MappedColumn;
     return source?.id !== undefined || (state && isNewId(id)) ? undefined : named;

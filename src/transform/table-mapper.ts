@@ -237,12 +237,13 @@ export class TableMapper {
       file,
       offset,
       invalidValues: values?.invalidValues,
+      expectsVacancy: this.#row.change.expectsVacancy && !this.table.target?.diverges,
     };
   }
 
   #withTargetTable(change: Change): Change {
     if (this.table === change.table) return change;
-    const { kind, before, after, transaction, file, offset, invalidValues } = change;
-    return { kind, table: this.table, before, after, transaction, file, offset, invalidValues };
+    const { kind, before, after, transaction, file, offset, invalidValues, expectsVacancy } = change;
+    return { kind, table: this.table, before, after, transaction, file, offset, invalidValues, expectsVacancy };
   }
 }

@@ -110,7 +110,7 @@ export class DeclaredColumns implements ColumnBinder {
       return index;
     });
     // GoldenGate calls every column a key when a table has none. Debezium, whose rows are whole, does not.
-    const keyless = !this.#traits.wholeRows && columns.length > 1 && key?.length === columns.length;
+    const keyless = !this.#traits.wholeRows && key?.length === columns.length;
     const table: Table = { ...this.#name, columns, key: keyless ? [] : key, keyEnforced: false, shape: 'declared' };
     if (!this.#table || !isDeepStrictEqual(this.#table, table)) this.#table = table;
     this.#keys = keys;

@@ -1,8 +1,12 @@
+import { reshapedTables } from '../../core/ddl.ts';
 import type { Change } from '../../core/event.ts';
 import { cellsOf, type Image, imageOf } from '../../core/image.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import type { RowSchema } from './connect-schema.ts';
+import type { DdlDialect } from './ddl/dialect.ts';
+import { ddlEvent } from './ddl/statement.ts';
 import { DebeziumSource } from './debezium-source.ts';
+import { digestOf } from './digest.ts';
 import { RecordFault } from './fault.ts';
 import type { JsonIndex } from './json-index.ts';
 import { KnownTable } from './known-table.ts';
@@ -19,6 +23,13 @@ const OPERATIONS = new Map<string, Change['kind']>([
   ['u', 'update'],
   ['d', 'delete'],
   ['t', 'truncate'],
+]);
+
+/** The connectors whose schema-change records hold a statement. */
+const DIALECTS = new Map<string | undefined, DdlDialect>([
+  ['mysql', 'mysql'],
+  ['mariadb', 'mysql'],
+  ['oracle', 'oracle'],
 ]);
 
 /** Decodes Debezium's change and schema-change records. */
@@ -101,9 +112,25 @@ export class DebeziumJson {
 
   schemaChange(json: JsonIndex, record: Members, context: RecordContext, into: DecodedRecord): void {
     const source = this.#source.load(json, record);
-    into.transaction = source.transaction();
+    const transaction = source.transaction();
     const statement = json.optional(record.get(ENVELOPE.ddl)) ?? '';
-    into.event = { kind: 'ddl', statement, object: source.tableName() ?? null, place: placeOfRecord(context) };
+    const named = source.tableName();
+    // A rename lists the new name and the old one.
+    const object = named ? { ...named, name: named.name.replace(/,.*/s, '') } : null;
+    const ddl = { statement, object, place: placeOfRecord(context) };
+    const dialect = DIALECTS.get(source.text('connector'));
+    into.transaction = transaction;
+    into.connectorName = source.text('name') ?? '';
+    // A snapshot describes each table with a DROP and a CREATE that the source never ran.
+    if (!dialect || source.snapshotRow()) {
+      into.event = { kind: 'ddl', ...ddl };
+      return;
+    }
+    into.event = ddlEvent({ ...ddl, transaction, dialect });
+    for (const table of reshapedTables(into.event.actions)) this.#table(table).forgetColumns();
+    // Only the statement is compared, as it may come once for each table that it names.
+    into.sequence = source.sequence();
+    into.digest = digestOf(Buffer.from(statement));
   }
 
   /** Sets what a repeat of the record is recognised by. */

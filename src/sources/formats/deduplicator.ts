@@ -9,11 +9,15 @@ import type { DecodedRecord } from './record.ts';
 /** A history's key is its table's number times this, plus the digest of the message key or `ANY_ROW`. */
 const KEYS_PER_TABLE = 2 ** 31;
 const ANY_ROW = 2 ** 30;
+/** DDL has a history of its own, as if it were one more table. */
+const SCHEMA_CHANGES: SourceName = { name: 'the schema' };
 
 /** GoldenGate's `pos`, or Debezium's place in the log. */
 export function sequenceOf(record: DecodedRecord): number | bigint | undefined {
   return record.pos > 0 ? record.pos : record.sequence;
 }
+
+export type LogPlace = Pick<Fingerprint, 'time' | 'sequence'>;
 
 export interface DeduplicatorOptions {
   /** At least this many changes are remembered. */
@@ -64,8 +68,9 @@ export class Deduplicator {
   /** `key` is the message key, and `producer` is as in `Fingerprint`. */
   classify(key: Buffer | null, record: DecodedRecord, producer?: string): Verdict {
     const { event } = record;
-    if (!event || event.kind === 'ddl' || !record.table) return 'new';
-    const table = this.#tableOf(record.table);
+    const name = event?.kind === 'ddl' ? SCHEMA_CHANGES : record.table;
+    if (!event || !name) return 'new';
+    const table = this.#tableOf(name);
     const { firstKey } = table;
     if (record.operation === 'truncate') {
       this.#history.forgetRange(firstKey, firstKey + KEYS_PER_TABLE);
@@ -73,7 +78,7 @@ export class Deduplicator {
     }
     // Debezium's message key identifies a row. GoldenGate's may be anything, so its records share a history per table.
     const isGoldenGate = record.pos > 0;
-    const row = key?.length && !isGoldenGate ? digestOf(key) : ANY_ROW;
+    const row = key?.length && !isGoldenGate && name !== SCHEMA_CHANGES ? digestOf(key) : ANY_ROW;
     const sequence = sequenceOf(record);
     if (sequence === undefined) {
       // A snapshot row has no place in the log. Changes that are sent again after it must be applied again.
@@ -92,7 +97,7 @@ export class Deduplicator {
       madeAt: record.madeAt,
     };
     if (this.#isBeyondHistory(table, fingerprint, hasKey) && !this.#history.has(firstKey + row, fingerprint)) {
-      return doubt(record.table, 'is older than those that firn remembers');
+      return doubt(name, 'is older than those that firn remembers');
     }
 
     const classification = this.#history.classify(firstKey + row, fingerprint);
@@ -103,7 +108,7 @@ export class Deduplicator {
       return 'new';
     }
     if (classification === 'duplicate' || record.sharesPlace === 'rarely') return 'duplicate';
-    return doubt(record.table, 'is just like the one before, as an equal row of a table with no key would be too');
+    return doubt(name, 'is just like the one before, as an equal row of a table with no key would be too');
   }
 
   /** Whether the change may repeat one that is not remembered, in a table where that would do harm. */
@@ -136,7 +141,7 @@ export class Deduplicator {
 }
 
 /** Either measure alone can go back: a place in the log in a long transaction, and a time when the clock is set. */
-function isNoLater(change: Fingerprint, other: Fingerprint): boolean {
+export function isNoLater(change: LogPlace, other: LogPlace): boolean {
   return change.time > 0 && change.time <= other.time && change.sequence <= other.sequence;
 }
 

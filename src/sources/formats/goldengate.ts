@@ -104,6 +104,10 @@ export class GoldenGateJson {
       this.#storedAsKeyless.add(known);
       into.stateEntry = { kind: 'state', key: keylessStateKey(known.name), value: 'true' };
     }
+    // A table that was all key has gained a column outside the key, so the key is real.
+    if (table.key?.length && table.key.length < table.columns.length && this.#storedAsKeyless.delete(known)) {
+      into.stateEntry = { kind: 'state', key: keylessStateKey(known.name), value: null };
+    }
   }
 
   /** Sets the record's transaction, its place in that transaction, and what identifies a duplicate of it. */
@@ -135,6 +139,7 @@ export class GoldenGateJson {
     const key = JSON.stringify([name.catalog, name.schema, name.name]);
     const traits = { wholeRows: false, keyless: this.#settings.state?.has(keylessStateKey(name)) };
     const known = this.#tables.get(key) ?? new KnownTable(name, this.#settings, traits);
+    if (traits.keyless && !this.#tables.has(key)) this.#storedAsKeyless.add(known);
     this.#tables.set(key, known);
     return known;
   }

@@ -14,6 +14,7 @@ export interface FormatTraits {
   readonly wholeRows: boolean;
   /** An earlier run saw an insert in which every column was in the key. */
   readonly keyless?: boolean;
+  readonly hasDeclaredKey?: boolean;
 }
 
 /** One table of a source that sends no types. Its definition grows with what its records hold. */
@@ -116,7 +117,16 @@ export class InferredColumns implements ColumnBinder {
         inferred: true,
       }),
     );
-    const table: Table = { ...this.#name, columns, key: this.#key(columns), keyEnforced: false, shape: this.#shape };
+    const key = this.#key(columns);
+    const mayBeWholeRow = !this.#traits.wholeRows && !this.#traits.hasDeclaredKey && key?.length === columns.length;
+    const table: Table = {
+      ...this.#name,
+      columns,
+      key,
+      keyEnforced: false,
+      shape: this.#shape,
+      ...(mayBeWholeRow && { keyMayBeWholeRow: true }),
+    };
     if (old && isDeepStrictEqual(old.table, table)) return old;
     return { table, ids, converts: null, before: this.#before, after: this.#after };
   }
@@ -128,7 +138,7 @@ export class InferredColumns implements ColumnBinder {
   #key(columns: readonly Column[]): Table['key'] {
     const key = this.#keys?.map((name) => columns.findIndex((column) => column.name === name));
     const allKnown = this.#shape === 'inserted' || this.#traits.keyless;
-    return (allKnown && columns.length > 1 && key?.length === columns.length) || this.#staysKeyless() ? [] : key;
+    return (allKnown && key?.length === columns.length) || this.#staysKeyless() ? [] : key;
   }
 
   /**

@@ -19,7 +19,7 @@ export class KnownTable {
     this.name = name;
     this.wanted = settings.selection.table(name);
     this.keys = settings.selection.keys?.(name)?.flatMap(unicodeForms);
-    this.#traits = traits;
+    this.#traits = { ...traits, hasDeclaredKey: this.keys !== undefined };
   }
 
   /** DDL has changed the table, so the columns that were gathered from its records no longer hold. */

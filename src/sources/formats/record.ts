@@ -62,7 +62,7 @@ export class DecodedRecord {
   sharesPlace: 'never' | 'rarely' | 'often' = 'rarely';
   /** When Debezium made the record, in microseconds, or 0. */
   madeAt = 0;
-  /** Set on Debezium's changes only. Empty if the record does not name its connector. */
+  /** Set on Debezium's changes and schema changes only. Empty if the record does not name its connector. */
   connectorName: string | undefined;
   snapshot: SnapshotRow | undefined;
   /** The table's key is taken from the message key, which a connector may make of any columns. */

@@ -84,7 +84,7 @@ export class MessageDecoder {
       if (change && topic.partitionCount > 1 && this.#settings.partitionedBy === 'key') {
         const fault = this.#orderCheck.faultOf(change, decoded, key !== null);
         if (fault) this.refuse(decoded, fault, place);
-        else decoded.event = { ...change, table: this.#asInterleaved(change.table) };
+        else decoded.event = { ...change, table: this.asInterleaved(change.table) };
       }
       return decoded;
     } catch (fault) {
@@ -128,7 +128,7 @@ export class MessageDecoder {
     return this.#rowSchemas.get(avro);
   }
 
-  #asInterleaved(table: Table): Table {
+  asInterleaved(table: Table): Table {
     if (!this.#interleaved.has(table)) this.#interleaved.set(table, { ...table, interleaved: true });
     return this.#interleaved.get(table) as Table;
   }

@@ -1,30 +1,27 @@
-import type { Micros, SourceEvent, State } from '../../core/event.ts';
+import type { Change, Micros, SourceEvent } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import { Deduplicator, sequenceOf, type Verdict } from '../formats/deduplicator.ts';
-import { RecordFault } from '../formats/fault.ts';
 import { type DecodedRecord, placeOfRecord } from '../formats/record.ts';
-import type { Stream } from '../formats/snapshot-tracker.ts';
 import type { Partition } from './cluster.ts';
 import { CompactionCheck, type CompactionContext } from './compaction.ts';
+import type { ConnectorRuns } from './connector-runs.ts';
 import type { EventQueue } from './event-queue.ts';
 import type { FetchRequest } from './fetch-api.ts';
 import type { MessageDecoder } from './message-decoder.ts';
 import type { PartitionPosition } from './position.ts';
 import type { Message, RecordBatch } from './record-batches.ts';
-import { ReturningColumns } from './returning-columns.ts';
+import { RecordEvents, type RecordEventsContext } from './record-events.ts';
+import { SourceProgress } from './source-progress.ts';
 
 /** Roughly the memory of an event, not counting its row images. */
 const EVENT_BYTES = 300;
 
-export interface PartitionContext extends CompactionContext {
-  readonly decoder: MessageDecoder;
+export interface PartitionContext extends CompactionContext, RecordEventsContext {
   /** Decodes the records of a lookback, so that they do not change the table definitions in `decoder`. */
   readonly lookbackDecoder: MessageDecoder;
   readonly queue: EventQueue;
   readonly selection: Selection;
-  readonly state: State;
-  /** The target may hold rows that did not come through this pipeline. */
-  readonly mayHaveRows: boolean;
+  readonly connectorRuns: ConnectorRuns;
   /** How many changes are remembered to find duplicates. */
   readonly historySize: number;
 }
@@ -53,14 +50,13 @@ export class PartitionReader {
   failingSince: number | undefined;
 
   readonly #context: PartitionContext;
-  readonly #stream: Stream;
-  readonly #returningColumns: ReturningColumns;
+  readonly #events: RecordEvents;
   readonly #until: number;
   /** The offset after the last record taken. */
   #offset: number;
   #epoch: number;
   #committed: number;
-  #latestTime: Micros;
+  readonly #progress: SourceProgress;
 
   #isOpen = false;
   #buffered: SourceEvent[] = [];
@@ -83,14 +79,12 @@ export class PartitionReader {
     this.partition = partition;
     this.#context = context;
     this.compaction = new CompactionCheck(partition, from, context);
-    const isInterleaved = partition.topic.partitionCount > 1 && context.kafka.partitionedBy === 'key';
-    this.#stream = { origin: partition.topic.name, partition: partition.index, isInterleaved };
-    this.#returningColumns = new ReturningColumns(partition.name, context.state);
+    this.#events = new RecordEvents(partition, context);
     this.#until = until;
     this.#historyStart = from.historyStart ?? Math.max(0, from.offset - context.historySize);
     this.#offset = this.#committed = from.offset;
     this.#epoch = from.epoch;
-    this.#latestTime = from.time;
+    this.#progress = new SourceProgress(from.time);
     this.#lookbackTime = from.offset > 0 ? from.time : undefined;
     this.#deduplicator = this.#newDeduplicator(false);
     // A checkpoint beyond the end may mean that the log was cut back, which only a fetch can tell.
@@ -153,7 +147,7 @@ export class PartitionReader {
         topicId: topic.id,
         epoch: this.#epoch,
         partitionCount: topic.partitionCount,
-        time: this.#latestTime,
+        time: this.#progress.latestTime,
         historyStart: this.#historyStart,
         writtenAt: this.compaction.writtenAt,
         compactedUntil: this.compaction.compactedUntil,
@@ -202,12 +196,7 @@ export class PartitionReader {
     if (record?.event && 'after' in record.event) this.compaction.checkChange(record.event, message.offset);
     [this.#offset, this.#epoch] = [message.offset + 1, batch.epoch];
     const verdict = this.#classify(message, record, batch);
-    const place = { file: this.partition.name, offset: message.offset };
-    if (record && verdict instanceof RecordFault) this.#context.decoder.refuse(record, verdict, place);
-    if (record && verdict !== 'duplicate') this.#add(record);
-    if (verdict === 'duplicate' && !this.#wasDuplicate)
-      this.#context.log.info({ place: placeOfRecord(place) }, 'Dropping records that were written twice');
-    if (record?.event) this.#wasDuplicate = verdict !== 'new';
+    if (record) this.#pass(record, verdict, message, batch);
     // While repeats arrive, the history must go on reaching back to their originals.
     if (!this.#wasDuplicate)
       this.#historyStart = Math.max(this.#historyStart, this.#offset - this.#context.historySize);
@@ -220,20 +209,39 @@ export class PartitionReader {
     return time <= (this.#lookbackTime ?? -1) && Boolean(record.event) && sequenceOf(record) !== undefined;
   }
 
-  #add(record: DecodedRecord): void {
+  /** Drops a duplicate, and adds the events of any other record to the open transaction. */
+  #pass(record: DecodedRecord, verdict: Verdict, { key, offset }: Message, { producer }: RecordBatch): void {
+    const { decoder, connectorRuns, log } = this.#context;
+    const place = { file: this.partition.name, offset };
+    if (verdict === 'duplicate' && !this.#wasDuplicate)
+      log.info({ place: placeOfRecord(place) }, 'Dropping records that were written twice');
+    if (record.event) this.#wasDuplicate = verdict !== 'new';
+    if (verdict === 'duplicate') return;
+
+    const isSpread = !key?.length && record.event?.kind === 'insert' && this.#events.stream.isInterleaved;
+    const fault = verdict === 'new' ? isSpread && connectorRuns.faultOf(record, producer) : verdict;
+    if (fault) decoder.refuse(record, fault, place);
+    const recency = this.#progress.advance(record);
+    this.#add(
+      record,
+      this.#events.of(record, { recency, producer, mayLackEarlier: this.compaction.mayLackEarlier(offset) }),
+    );
+  }
+
+  /** The last of `events` is the record's own. */
+  #add(record: DecodedRecord, events: SourceEvent[]): void {
     const { boundary, transaction, event, group } = record;
     if (record.joined) this.#heldDelete = undefined;
     else if (event) this.#releaseDelete();
     if (transaction) {
       this.#transactionId = group;
       this.#time = transaction.time;
-      this.#latestTime = Math.max(this.#latestTime, transaction.time ?? 0);
     }
-    for (const earlier of this.#context.decoder.snapshots.eventsBefore(record, this.#stream)) this.#buffer(earlier);
-    if (event && 'after' in event)
-      for (const earlier of this.#returningColumns.eventsBefore(event)) this.#buffer(earlier);
-    if (record.pairing !== undefined) this.#heldDelete = record;
-    else if (event) this.#buffer(event);
+    if (record.pairing !== undefined) {
+      record.event = events.pop() as Change;
+      this.#heldDelete = record;
+    }
+    for (const each of events) this.#buffer(each);
 
     // A record too broken to say where it belongs stays with the open transaction.
     const isGrouped = transaction ? group !== undefined : this.#isOpen;

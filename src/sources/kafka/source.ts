@@ -6,6 +6,7 @@ import type { ReadRequest, Selection, Source, SourceStatus } from '../../core/so
 import { loadZstd } from '../../core/zstd.ts';
 import { checkDeletedTopics, checkTopics, describeMissingTopics } from './check.ts';
 import { Cluster, partitionsOf, type Topic } from './cluster.ts';
+import { ConnectorRuns } from './connector-runs.ts';
 import { ConsumerGroup } from './consumer-group.ts';
 import { kafkaError } from './errors.ts';
 import { EventQueue } from './event-queue.ts';
@@ -183,6 +184,7 @@ export class KafkaSource implements Source {
       selection,
       state,
       mayHaveRows,
+      connectorRuns: new ConnectorRuns(),
       decoder,
       lookbackDecoder: this.#newDecoder(state, silentLog, registry),
       queue: new EventQueue(positions, decoder.pendingState, clock),

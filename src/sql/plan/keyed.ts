@@ -125,19 +125,16 @@ function* checkExpectations(context: PlanContext, segment: Segment, rows: Staged
   const join = table.join(rows, (ordinal) => `c${ordinal}`, segment.keyBounds, [], 's."expect" IS NOT NULL');
   const result = yield [
     `SELECT s."expect", ${table.json(rows.key, [])} AS "key" FROM ${rows.relation} AS s ${join}`,
-    `WHERE SUBSTR(s."expect", 1, 1) = CASE WHEN o."found" THEN 'v' ELSE 'r' END`,
+    `WHERE CASE WHEN SUBSTR(s."expect", 1, 1) = 'r' THEN o."found" IS NULL ELSE s."expect" IS NOT NULL AND o."found" IS NOT NULL END`,
     `ORDER BY CAST(SUBSTR(s."expect", 2) AS BIGINT) LIMIT 1`,
   ].join(' ');
   const [expect, key] = result?.rows[0] ?? [];
   if (!expect) return;
   const name = displayName(table.targetTable.name);
   const details = { place: context.place ?? undefined };
+  const collides = expect.startsWith('i') ? `an insert into ${name} has` : `an update of ${name} moves a row onto`;
   const error = expect.startsWith('r')
     ? new FirnError('MISSING_ROW', `an update of ${name} found no row with the key ${key}`, details)
-    : new FirnError(
-        'KEY_COLLISION',
-        `an update of ${name} moves a row onto the key ${key}, which another row has`,
-        details,
-      );
+    : new FirnError('KEY_COLLISION', `${collides} the key ${key}, which another row has`, details);
   throw new PartialBatchError(error, Number(expect.slice(1)));
 }

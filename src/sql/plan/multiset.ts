@@ -1,4 +1,6 @@
 import type { Segment } from '../../core/batch.ts';
+import { FirnError, PartialBatchError } from '../../core/error.ts';
+import { displayName } from '../../core/target-table.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
 import { all, list } from './table-sql.ts';
@@ -19,18 +21,26 @@ export function* applyMultiset(context: PlanContext, segment: Segment): Script {
     ...key.map((column) => `${table.staged(column)} AS ${column.alias}`),
     'CAST(s."n" AS BIGINT) AS "n"',
     `${table.json(rows.key, [])} AS "row"`,
+    'CAST(SUBSTR(s."expect", 2) AS BIGINT) AS "after"',
   ];
-  const deletes = `(SELECT ${aliases}, SUM("n") AS "n", MIN("row") AS "row" FROM (SELECT ${list(typed)} FROM ${rows.relation} AS s WHERE s."op" = 'd') AS d GROUP BY ${aliases})`;
+  const deletes = `(SELECT ${aliases}, SUM("n") AS "n", MIN("row") AS "row", MAX("after") AS "after" FROM (SELECT ${list(typed)} FROM ${rows.relation} AS s WHERE s."op" = 'd') AS d GROUP BY ${aliases})`;
   const matches = all(table.matches(rows));
   const present = `(SELECT TRUE AS "found", ${list(key.map(({ name, alias }) => `t.${name} AS ${alias}`))} FROM ${table.name} AS t)`;
   const same = all(key.map(({ alias }) => `(o.${alias} IS NOT DISTINCT FROM s.${alias})`));
-  const counted = `(SELECT s."row", s."n", COUNT(o."found") AS "have" FROM ${deletes} AS s LEFT JOIN ${present} AS o ON ${same} GROUP BY s."row", s."n")`;
+  const counted = `(SELECT s."row", s."n", MAX(s."after") AS "after", COUNT(o."found") AS "have" FROM ${deletes} AS s LEFT JOIN ${present} AS o ON ${same} GROUP BY s."row", s."n")`;
 
   const result = yield `SELECT MIN("have" - "n") AS "least", MAX("have" - "n") AS "most" FROM ${counted} AS s`;
   const [least, most] = (result?.rows[0] ?? []).map(Number);
   if (least === undefined || least < 0) {
-    const reason = 'a delete or update in a table with no key found no such row';
-    yield* context.reject(reason, 'NULL', 's."row"', `${counted} AS s WHERE s."have" < s."n"`);
+    const unmatched = `${counted} AS s WHERE s."have" < s."n"`;
+    if (segment.expects) yield* stopAtUnmatched(context, unmatched);
+    else
+      yield* context.reject(
+        'a delete or update in a table with no key found no such row',
+        'NULL',
+        's."row"',
+        unmatched,
+      );
   }
   const someStay = most === undefined || most > 0;
   if (someStay) {
@@ -42,4 +52,17 @@ export function* applyMultiset(context: PlanContext, segment: Segment): Script {
     yield table.insertResolved(scratch, []);
     yield `DELETE FROM ${scratch}`;
   }
+}
+
+function* stopAtUnmatched({ table, place }: PlanContext, unmatched: string): Script {
+  const result = yield `SELECT s."after", s."row" FROM ${unmatched} ORDER BY s."after" LIMIT 1`;
+  const [transactions, row] = result?.rows[0] ?? [];
+  if (!row) return;
+  const message = `a delete or update of ${displayName(table.targetTable.name)}, which has no known key, found no row equal to ${row}`;
+  const fix =
+    'Declare the key in firn.table.<schema>.<table>.keys. If the table has none, set that to * and such changes go to the rejects.';
+  throw new PartialBatchError(
+    new FirnError('MISSING_ROW', message, { place: place ?? undefined, fix }),
+    Number(transactions),
+  );
 }

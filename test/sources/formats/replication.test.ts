@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { Site } from '../goldengate/trail/site.ts';
-import { debezium, withSchema } from './records.ts';
+import { debezium, goldenGate, withSchema } from './records.ts';
 
 // Files of JSON records, through a whole pipeline into DuckDB.
 
@@ -138,4 +138,82 @@ test('a decimal with no schema is refused until the user says how values are wri
   await expect(site.run()).rejects.toMatchObject({ code: 'DEBEZIUM_SCHEMALESS', exit: 3 });
   await site.configure(`${KEYED}\nfirn.source.schemaless=plain`).run();
   expect(await site.rows('FROM public.t')).toEqual([['1|Anna', '2|BNI=']]);
+});
+
+test('a delete that finds no row stops a table with no declared key, after the changes before it', async () => {
+  using site = new Site('');
+  site.append(
+    at(1, 'c', null, { id: 1, name: 'a' }),
+    at(2, 'd', { id: 1, name: '' }, null),
+    at(3, 'c', null, { id: 2, name: 'b' }),
+  );
+  await expect(site.run()).rejects.toMatchObject({ code: 'MISSING_ROW', fix: expect.stringContaining('.keys') });
+  expect(await site.rows('FROM public.t')).toEqual([['1|a']]);
+  await site.configure(KEYED).run();
+  expect(await site.rows('FROM public.t')).toEqual([['2|b']]);
+});
+
+test('a column that is dropped and added again does not get its old values back', async () => {
+  using site = new Site(KEYED);
+  await site.append(at(1, 'c', null, { id: 1, note: 'old' }), at(2, 'c', null, { id: 2 })).run();
+  await site.append(at(3, 'c', null, { id: 3, note: 'new' })).run();
+  expect(await site.rows('SELECT id, note FROM public.t')).toEqual([['1|null', '2|null', '3|new']]);
+});
+
+test("MySQL's schema changes are followed once each, and those that a snapshot makes up are not", async () => {
+  using site = new Site('firn.table.shop.*.keys=id');
+  const source = (pos: number, more = {}) => ({
+    connector: 'mysql',
+    db: 'shop',
+    schema: undefined,
+    table: 't',
+    file: 'b.1',
+    pos,
+    ts_ms: pos,
+    ...more,
+  });
+  const ddl = (pos: number, statement: string, more = {}) => ({
+    source: source(pos, more),
+    ddl: statement,
+    tableChanges: [],
+  });
+  const changes = [
+    ddl(20, 'ALTER TABLE t RENAME COLUMN name TO title'),
+    ddl(30, "ALTER TABLE t ADD COLUMN name varchar(9) NOT NULL DEFAULT 'none'"),
+    debezium('c', null, { id: 2, title: 'b', name: 'set' }, source(40)),
+  ];
+  await site.append(debezium('c', null, { id: 1, name: 'a' }, source(10)), ...changes).run();
+  site.append(
+    ...changes,
+    ...['DROP TABLE IF EXISTS t', 'CREATE TABLE t (id int)'].map((each) => ddl(50, each, { snapshot: 'true' })),
+  );
+  await site.append(ddl(60, 'RENAME TABLE t TO u', { table: 'u,t' })).run();
+  expect(await site.rows('SELECT id, title, name FROM shop.u')).toEqual([['1|a|none', '2|b|set']]);
+});
+
+describe('a GoldenGate table with no key', () => {
+  test('and one column keeps its equal rows', async () => {
+    using site = new Site('');
+    const insert = goldenGate('I', { after: { ID: 1 } });
+    await site.append(insert, insert, insert).run();
+    expect(await site.rows('FROM APP.T')).toEqual([['1', '1', '1']]);
+    await site.append(goldenGate('D', { before: { ID: 1 } })).run();
+    expect(await site.rows('FROM APP.T')).toEqual([['1', '1']]);
+  });
+
+  test('is told from one with a key once that gains a column', async () => {
+    using site = new Site('');
+    await site.append(goldenGate('I', { after: { ID: 1 } })).run();
+    await site.append(goldenGate('I', { after: { ID: 2, NAME: 'b' } })).run();
+    await site.append(goldenGate('D', { before: { ID: 1 } })).run();
+    expect(await site.rows('FROM APP.T')).toEqual([['2|b']]);
+  });
+
+  test('that someone else loaded loses one of its equal rows to a delete', async () => {
+    using site = new Site('');
+    await site.rows('CREATE SCHEMA APP', "CREATE TABLE APP.T AS SELECT 1 AS A, 'x' AS B FROM range(3)");
+    site.append(goldenGate('D', { primary_keys: ['A', 'B'], before: { A: 1, B: 'x' } }));
+    await site.run({ start: { kind: 'earliest' } });
+    expect(await site.rows('FROM APP.T')).toEqual([['1|x', '1|x']]);
+  });
 });

@@ -105,6 +105,47 @@ export function changeCases(kafka: () => KafkaCluster): void {
     expect(await shop.rows()).toEqual(['1|c']);
   });
 
+  test.for([
+    ['in one batch', 'merge', false],
+    ['in the target', 'merge', true],
+    ['in the target', 'softDelete', true],
+  ] as const)(
+    'a message key that is not unique stops firn at the second row %s, in mode %s',
+    async ([, mode, restarts]) => {
+      await using shop = await Shop.open(kafka(), 1, `firn.mode=${mode}`);
+      await shop.send([item(1, 'first'), item(2), change('d', { id: 2 })]);
+      if (restarts) await shop.run();
+      await shop.send([item(2, 'again'), item(1, 'second')]);
+      await expect(shop.run()).rejects.toMatchObject({ code: 'KEY_COLLISION', exit: 3 });
+      expect(await shop.rows()).toEqual(['1|first', '2|again']);
+    },
+  );
+
+  test('inserts with no key that are sent again into another partition stop firn', async () => {
+    await using shop = await Shop.open(kafka(), 2);
+    const visits = [1, 2].map((page) => change('c', { page }, { table: 'visits' }));
+    for (const partition of [0, 1]) await shop.send(visits.map((each) => ({ ...each, partition })));
+    await expect(shop.run()).rejects.toMatchObject({ code: 'RECORD_REPEATED' });
+  });
+
+  test('a schema change in a topic of its own stops firn only if it changes existing rows', async () => {
+    await using shop = await Shop.open(kafka());
+    const topic = `${shop.name}.schema`;
+    const source = { connector: 'mysql', db: 'app', table: 'items' };
+    const alter = (clause: string) => ({
+      key: { databaseName: 'app' },
+      value: { source, ddl: `ALTER TABLE items ${clause}` },
+    });
+    await kafka().createTopic(topic);
+    await kafka().send(topic, [alter('ADD COLUMN note text'), alter('DROP COLUMN name')]);
+    await shop.run();
+    await kafka().send(topic, [alter('ADD COLUMN name text')]);
+    await expect(shop.run()).rejects.toMatchObject({
+      code: 'DDL_UNSUPPORTED',
+      message: expect.stringContaining('dropped column name'),
+    });
+  });
+
   test('a new snapshot replaces the table on one partition, and stops firn on several', async () => {
     await using one = await Shop.open(kafka());
     await using many = await Shop.open(kafka(), 2);
