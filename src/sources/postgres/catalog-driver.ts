@@ -1,18 +1,21 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { SourceEvent } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
 import { syntheticTransaction } from '../database/context.ts';
 import type { CatalogDriver, CatalogPoll } from '../database/driver.ts';
 import { inRenameOrder } from '../database/renames.ts';
 import { type CatalogSnapshot, type LiveTable, sameName } from './catalog.ts';
+import { unpublishedChild } from './children.ts';
 import type { PostgresContext } from './context.ts';
 import { postgresError } from './errors.ts';
 import { stepToCatalog } from './evolution.ts';
+import { CurrentNames } from './names.ts';
 import { type Lsn, lsnOf } from './position.ts';
-import { prune, requirePublication } from './publication.ts';
+import { prune, publishNewChildren, requirePublication } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
 import { readSlot, type Slot } from './slot.ts';
 import { type PostgresTable, refOf } from './table.ts';
-import { issuesOf, skips, stopsCopy, stopsStream, type TableIssue } from './table-issues.ts';
+import { issuesOf, skips, stopsStream, type TableIssue } from './table-issues.ts';
 
 /** Finds new tables, and DDL that no write has followed: PostgreSQL sends neither down the stream. */
 export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
@@ -33,10 +36,11 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     await this.refresh();
     const { latest } = this.#schema;
     const content = JSON.stringify([latest.publication, [...latest.tables.values()], latest.types]);
-    if (!isRequested && content === this.#applied) return undefined;
+    if (!isRequested && content === this.#applied && !(await this.#hasUnconfirmedNames())) return undefined;
     return {
       at: await this.#markLog(),
       apply: async (events) => {
+        await this.#confirmNames(events);
         const isComplete = await this.#reconcile(latest, events);
         const isPruned = dryRun || (await prune(catalog, latest, true));
         this.#applied = isComplete && isPruned ? content : undefined;
@@ -53,6 +57,32 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     if (dryRun) return;
     requirePublication(server.publication, latest);
     await prune(catalog, latest, false);
+    if (await publishNewChildren(catalog, latest)) this.#schema.latest = await catalog.readAll(latest.tables.keys());
+  }
+
+  /** Each following table whose rows hold labels or object names, with those as the catalog now has them. */
+  async #checkNames() {
+    const tables = this.#schema.tables.all.flatMap((tracked) => {
+      const names = tracked.definition?.names ?? {};
+      return tracked.isFollowing && Object.keys(names).length > 0 ? { tracked, names } : [];
+    });
+    if (tables.length === 0) return [];
+    const current = await CurrentNames.read(
+      this.#context.catalog.session,
+      tables.map(({ names }) => names),
+    );
+    return tables.map((each) => ({ ...each, confirmed: current.confirm(each.names) }));
+  }
+
+  async #hasUnconfirmedNames(): Promise<boolean> {
+    return (await this.#checkNames()).some(({ names, confirmed }) => !isDeepStrictEqual(names, confirmed));
+  }
+
+  async #confirmNames(events: SourceEvent[]): Promise<void> {
+    for (const { tracked, confirmed } of await this.#checkNames()) {
+      if (confirmed) tracked.setNames(confirmed, events);
+      else tracked.markDoubtful('an enum label or an object that its rows name was renamed or dropped');
+    }
   }
 
   /** A commit of firn's own comes after every earlier one, and flushes them: the flush LSN misses asynchronous ones. */
@@ -81,7 +111,6 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
       const issues = issuesOf(table, catalogSnapshot, catalog);
       if (isComparable(tracked)) await this.#compare(tracked, table, catalogSnapshot, issues, events);
       this.#decide(tracked, table, issues);
-      for (const issue of issues) if (issue.kind === 'remark') tables.warnOnce(issue);
     }
     return isComplete;
   }
@@ -97,7 +126,8 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     if (!definition || !tracked.isFollowing) return;
     const view = { table, catalogSnapshot, selection: this.#context.catalog.selection };
     tracked.markCompared(catalogSnapshot);
-    const reason = issues.find(stopsStream)?.message ?? (await this.#schema.findDrift(definition, view));
+    const reason =
+      issues.find(stopsStream)?.message ?? unpublishedChild(table) ?? (await this.#schema.findDrift(definition, view));
     const step = reason ? { reason } : stepToCatalog(definition, view);
     tracked.applyStep(step, syntheticTransaction(this.#context.clock), events);
   }
@@ -106,7 +136,7 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
   #decide(tracked: PostgresTable, table: LiveTable, issues: readonly TableIssue[]): void {
     const { catalog, resyncs } = this.#context;
     const { tables } = this.#schema;
-    const issue = issues.find(stopsCopy);
+    const [issue] = issues;
     if (!issue) {
       const reason = tables.admit(refOf(table), table);
       if (reason) tables.snapshotQueue.add(tracked.id, reason);

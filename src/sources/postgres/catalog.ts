@@ -1,12 +1,27 @@
 import type { Selection } from '../../core/source.ts';
+import { catalogSql, HYPERTABLES } from './catalog-sql.ts';
+import { Charset } from './charset.ts';
 import { stateOf } from './failure.ts';
-import { type PostgresSession, quoteName, quoteText } from './session.ts';
+import { type PostgresSession, quoteName } from './session.ts';
 import { Types } from './types.ts';
 
 export interface TableName {
   readonly id: number;
   readonly schema: string;
   readonly name: string;
+}
+
+/** How a generated column gets its value. */
+export interface Generation {
+  /** Changes with its expression. */
+  readonly digest: string;
+  /** The numbers of the columns that the expression reads. */
+  readonly inputs: readonly number[];
+  /**
+   * Evaluating it gives what is stored. It may not if it calls a function that a user can replace or can wrongly call
+   * immutable, or if a partition or a child can have an expression of its own.
+   */
+  readonly isCertain: boolean;
 }
 
 export interface LiveColumn {
@@ -16,6 +31,7 @@ export interface LiveColumn {
   readonly modifier: number;
   readonly dropped: boolean;
   readonly generated: '' | 's' | 'v';
+  readonly generation: Generation | null;
   /** The transaction that last changed its catalog row. */
   readonly version: number;
   /** What rows from before the column show in it. Partitions could disagree. */
@@ -23,7 +39,7 @@ export interface LiveColumn {
   readonly readable: boolean;
 }
 
-/** A relation that holds rows: a partition, or the table itself. */
+/** A relation that holds rows: a partition, a child, or the table itself. */
 export interface Leaf extends TableName {
   /** Changes on every rewrite and truncate. */
   readonly file: number;
@@ -36,6 +52,37 @@ export interface Leaf extends TableName {
   readonly identity: readonly string[] | null;
 }
 
+/** How the publication holds a table. `id` changes whenever that does. */
+interface Membership {
+  readonly id: number;
+  readonly listed: boolean;
+  /** If it is held only through its schema: the transaction that last put it there. */
+  readonly move: string | null;
+  readonly columns: readonly number[] | null;
+  readonly filtered: boolean;
+}
+
+interface Inheritance {
+  /** The tables between it and the root, and then itself. */
+  readonly path: readonly number[];
+  readonly columns: readonly string[];
+  /** Those that it does not have from one parent alone, dropped ones included. */
+  readonly ownColumns: readonly string[];
+  readonly hasVirtualColumn: boolean;
+  readonly isForeign: boolean;
+  readonly member: Membership | null;
+  readonly owned: boolean;
+  readonly schemaUsable: boolean;
+}
+
+/** A table that inherits from a replicated one, at any depth, and is replicated into it. */
+export type Child = Leaf & Inheritance;
+
+/** What TimescaleDB says of a table whose chunks are its children. */
+interface Hypertable {
+  readonly isCompressed: boolean;
+}
+
 export interface LiveTable extends TableName {
   readonly partitioned: boolean;
   readonly full: boolean;
@@ -46,15 +93,10 @@ export interface LiveTable extends TableName {
   /** Dropped ones too: the column numbered n is at n - 1. */
   readonly columns: readonly LiveColumn[];
   readonly leaves: readonly Leaf[];
-  /** How the publication holds it. `id` changes whenever that does. */
-  readonly member: {
-    readonly id: number;
-    readonly listed: boolean;
-    /** If it is held only through its schema: the transaction that last put it there. */
-    readonly move: string | null;
-    readonly columns: readonly number[] | null;
-    readonly filtered: boolean;
-  } | null;
+  /** They are among the leaves too. */
+  readonly children: readonly Child[];
+  readonly hypertable: Hypertable | undefined;
+  readonly member: Membership | null;
   readonly owned: boolean;
   readonly schemaUsable: boolean;
   readonly rowSecurity: boolean;
@@ -79,14 +121,11 @@ export interface CatalogSnapshot {
   readonly snapshot: string;
   readonly version: number;
   readonly user: string;
-  /** The encoding is SQL_ASCII, so text may not be UTF-8. */
-  readonly anyBytes: boolean;
+  readonly charset: Charset;
   readonly publication: Publication | null;
   readonly tables: ReadonlyMap<number, LiveTable>;
   readonly types: Types;
 }
-
-export const PUBLICATION_COMMENT = 'Made by firn, which adds and removes its tables.';
 
 export function sameName(one: Omit<TableName, 'id'>, other: Omit<TableName, 'id'>): boolean {
   return one.schema === other.schema && one.name === other.name;
@@ -96,67 +135,43 @@ export function sqlName(table: Pick<TableName, 'schema' | 'name'>): string {
   return `${quoteName(table.schema)}.${quoteName(table.name)}`;
 }
 
-const keyIndex = (table: string) => `
-  FROM pg_index x WHERE indrelid = ${table}.oid AND indimmediate AND indisvalid
-    AND CASE ${table}.relreplident WHEN 'i' THEN indisreplident ELSE indisprimary END`;
-const KEY_COLUMNS = '(x.indkey::int2[])[0:x.indnkeyatts - 1]';
+/** What follows FROM to read the rows that are replicated as one table. It ends in a condition, so `AND` may follow. */
+export function rowsOf(
+  table: Pick<LiveTable, 'id' | 'partitioned'>,
+  children: readonly number[],
+  name: string,
+): string {
+  if (children.length > 0) return `${name} WHERE tableoid = ANY('{${[table.id, ...children]}}')`;
+  return `${table.partitioned ? '' : 'ONLY '}${name} WHERE true`;
+}
 
-// Attaching a table rewrites the catalog row of each of its columns. One made as a partition still has some that were
-// written by the same command as those of its system columns.
-const BORN = `EXISTS (
-  SELECT FROM pg_attribute own, pg_attribute sys WHERE own.attrelid = i.inhrelid AND sys.attrelid = i.inhrelid
-    AND own.attinhcount > 0 AND sys.attnum = -1 AND own.xmin = sys.xmin AND own.cmin = sys.cmin)`;
+export function rowsOfTable(table: LiveTable): string {
+  return rowsOf(table, childIdsOf(table), sqlName(table));
+}
 
-// One statement, so one snapshot; and no function that locks a table, so a migration never blocks it.
-const catalogSql = (ids: Iterable<number>, publication: string, isOfAll: boolean) => `
-  WITH RECURSIVE tree(root, id, link, born) AS (
-    SELECT oid, oid, '', true FROM pg_class WHERE oid = ANY('{${[...ids]}}'::oid[]) AND NOT relispartition
-    UNION ALL
-    SELECT root, i.inhrelid, link || i.xmin || '.', born AND ${BORN}
-    FROM tree JOIN pg_class above ON above.oid = tree.id AND above.relkind = 'p' JOIN pg_inherits i ON i.inhparent = tree.id
-    WHERE NOT i.inhdetachpending),
-  pub AS (SELECT oid || '@' || xmin AS version, * FROM pg_publication WHERE pubname = ${quoteText(publication)}),
-  leaves AS (
-    SELECT root, array_agg(l.oid) AS ids, json_agg(json_build_object(
-      'id', l.oid::int8, 'schema', nspname, 'name', relname, 'file', relfilenode::int8, 'link', link, 'born', born,
-      'logged', relpersistence = 'p' AND relkind = 'r', 'full', relreplident = 'f',
-      'identity', (SELECT ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = l.oid AND attnum = ANY(${KEY_COLUMNS}))
-        ${keyIndex('l')} AND l.relreplident <> 'n')) ORDER BY l.oid) AS list
-    FROM tree JOIN pg_class l ON l.oid = tree.id AND relkind <> 'p' JOIN pg_namespace n ON n.oid = relnamespace
-    GROUP BY root)
-  SELECT pg_current_snapshot()::text AS snapshot, current_setting('server_version_num')::int AS version,
-    current_user AS user, getdatabaseencoding() = 'SQL_ASCII' AS "anyBytes",
-    (SELECT json_build_object('version', version, 'viaRoot', pubviaroot,
-      'madeByFirn', obj_description(oid, 'pg_publication') IS NOT DISTINCT FROM ${quoteText(PUBLICATION_COMMENT)},
-      'everyOperation', pubinsert AND pubupdate AND pubdelete AND pubtruncate,
-      'generated', to_jsonb(pub) @> '{"pubgencols": "s"}',
-      'listed', ARRAY(SELECT json_build_object('id', c.oid::int8, 'schema', nspname, 'name', relname)
-        FROM pg_publication_rel JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE prpubid = pub.oid AND ${isOfAll} ORDER BY c.oid)) FROM pub) AS publication,
-    (SELECT coalesce(json_agg(json_build_object(
-      'id', c.oid::int8, 'schema', nspname, 'name', relname, 'partitioned', relkind = 'p', 'full', relreplident = 'f',
-      'key', (SELECT ${KEY_COLUMNS} ${keyIndex('c')}),
-      'primaryKey', coalesce((SELECT oid::int8 FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), 0),
-      'columns', ARRAY(SELECT json_build_object(
-        'num', attnum, 'name', attname, 'type', atttypid::int8, 'modifier', atttypmod, 'dropped', attisdropped,
-        'generated', attgenerated, 'version', a.xmin::text::int8,
-        'defaults', CASE WHEN relkind <> 'p' AND NOT a.atthasmissing THEN '{}'
-          ELSE ARRAY(SELECT DISTINCT array_to_string(m.attmissingval, '') FROM pg_attribute m
-            WHERE m.attrelid = ANY(leaves.ids) AND m.attname = a.attname AND m.atthasmissing AND NOT m.attisdropped) END,
-        'readable', has_column_privilege(c.oid, attnum, 'SELECT'))
-        FROM pg_attribute a WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum),
-      'leaves', coalesce(leaves.list, '[]'),
-      'member', (SELECT json_build_object('id', coalesce(s.oid, r.oid, pub.oid)::int8, 'listed', r.oid IS NOT NULL,
-          'move', (SELECT min(d.xmin::text) FROM pg_depend d WHERE r.oid IS NULL AND s.oid IS NOT NULL
-            AND classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass),
-          'columns', r.prattrs::int2[], 'filtered', r.prqual IS NOT NULL)
-        FROM pub LEFT JOIN pg_publication_rel r ON prpubid = pub.oid AND prrelid = c.oid
-        LEFT JOIN pg_publication_namespace s ON pnpubid = pub.oid AND pnnspid = n.oid
-        WHERE puballtables OR r.oid IS NOT NULL OR s.oid IS NOT NULL),
-      'owned', pg_has_role(relowner, 'USAGE'), 'schemaUsable', has_schema_privilege(n.oid, 'USAGE'),
-      'rowSecurity', row_security_active(c.oid)) ORDER BY c.oid), '[]')
-      FROM tree JOIN pg_class c ON c.oid = tree.id AND tree.id = tree.root JOIN pg_namespace n ON n.oid = relnamespace
-      LEFT JOIN leaves ON leaves.root = c.oid) AS tables`;
+export function childIdsOf(table: LiveTable | undefined): number[] {
+  return table?.children.map(({ id }) => id) ?? [];
+}
+
+/** A table as the catalog query returns it, with every table that inherits from it. */
+type TableRow = Omit<LiveTable, 'leaves' | 'children' | 'hypertable'> & {
+  readonly leaves: readonly (Leaf & { readonly inheritance: Inheritance | null })[];
+};
+
+/** A selected descendant is a table of its own, and takes the descendants below it. */
+function withChildren(row: TableRow, selection: Selection, hypertable: Hypertable | undefined): LiveTable {
+  const own = row.leaves.flatMap(({ inheritance, ...leaf }) => (inheritance ? [] : leaf));
+  const descendants = row.leaves.flatMap(({ inheritance, ...leaf }) =>
+    inheritance ? { ...leaf, ...inheritance } : [],
+  );
+  const selected = new Set(descendants.filter((each) => !each.isForeign && selection.table(each)).map(({ id }) => id));
+  const children = new Map<number, Child>();
+  for (const child of descendants.filter(({ path }) => !path.some((id) => selected.has(id)))) {
+    // What it holds went through the stream only while it was both a child and published.
+    children.set(child.id, { ...child, link: `${child.link}${child.member?.id}@${child.member?.move}`, born: false });
+  }
+  return { ...row, leaves: [...own, ...children.values()], children: [...children.values()], hypertable };
+}
 
 /** Reads the source's catalog, on a session that is never in a transaction. */
 export class PostgresCatalog {
@@ -164,6 +179,7 @@ export class PostgresCatalog {
   readonly selection: Selection;
   readonly publication: string;
   #serial = 0;
+  #charset: Charset | undefined;
 
   constructor(session: PostgresSession, publication: string, selection: Selection) {
     this.session = session;
@@ -192,14 +208,31 @@ export class PostgresCatalog {
 
   async read(ids: Iterable<number>, session = this.session, isOfAll = false): Promise<CatalogSnapshot> {
     const serial = ++this.#serial;
-    type Row = Omit<CatalogSnapshot, 'serial' | 'tables' | 'types'> & { tables: LiveTable[] };
-    const { tables, ...facts } = await session.row<Row>(catalogSql(ids, this.publication, isOfAll));
+    type Facts = Omit<CatalogSnapshot, 'serial' | 'tables' | 'types' | 'charset'>;
+    type Row = Facts & { tables: TableRow[]; encoding: string; hasTimescale: boolean };
+    const sql = catalogSql(ids, this.publication, isOfAll);
+    const { tables: rows, encoding, hasTimescale, ...facts } = await session.row<Row>(sql);
+    const hypertables = hasTimescale ? await session.query<Hypertable & Omit<TableName, 'id'>>(HYPERTABLES) : [];
+    const tables = rows.map((row) =>
+      withChildren(
+        row,
+        this.selection,
+        hypertables.find((each) => sameName(each, row)),
+      ),
+    );
     const used = tables.flatMap(({ columns }) => columns.map(({ type }) => type));
     const types = await Types.read(session, used);
-    return { ...facts, serial, types, tables: new Map(tables.map((table) => [table.id, table])) };
+    this.#charset ??= await Charset.read(this.session, encoding);
+    return {
+      ...facts,
+      serial,
+      types,
+      charset: this.#charset,
+      tables: new Map(tables.map((table) => [table.id, table])),
+    };
   }
 
-  /** Whether a partition has never held a row. If a lock is in the way, the answer is no. */
+  /** Whether a partition or a child has never held a row. If a lock is in the way, the answer is no. */
   async isUntouched(leaf: Leaf): Promise<boolean> {
     try {
       const { empty } = await this.session.row<{ empty: boolean | null }>(`

@@ -1,12 +1,14 @@
 import type { InvalidValue, State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
-import type { CatalogSnapshot, Leaf, LiveColumn, LiveTable, TableName } from './catalog.ts';
+import type { CatalogSnapshot, Generation, Leaf, LiveColumn, LiveTable, TableName } from './catalog.ts';
+import type { Charset } from './charset.ts';
+import { type NameUses, type NameWatch, watchingNames } from './names.ts';
 import type { RowLayout } from './pgoutput.ts';
-import { type Format, valueTypeOf } from './types.ts';
-import { codecOf, guarded, type LabelWatch } from './values.ts';
+import { type Format, holdsNames, valueTypeOf } from './types.ts';
+import { codecOf, guarded } from './values.ts';
 
-/** A column that the stream carries. */
+/** A column that the stream carries, or a generated one that it does not. */
 export interface DefinedColumn {
   readonly num: number;
   readonly name: string;
@@ -19,6 +21,8 @@ export interface DefinedColumn {
   readonly spellings: readonly string[];
   /** It was dropped before firn could learn its default, so older rows may lack that. */
   readonly unfilled?: true;
+  /** Present if the stream does not carry it. */
+  readonly generation?: Generation;
 }
 
 /** What the catalog showed when firn last found no drift in the table. See `driftOf`. */
@@ -39,6 +43,12 @@ export interface PostgresDefinition extends TableName {
   readonly key: readonly number[];
   readonly primaryKey: number;
   readonly partitioned: boolean;
+  /** The oids of the inheritance children whose changes count as its own. Absent if it has none. */
+  readonly children?: readonly number[];
+  /** It has a key and children, and nothing keeps their keys apart. */
+  readonly keysMayCollide?: true;
+  /** The enum labels and object names that its rows have shown. Absent if its copy was made without noting them. */
+  readonly names?: NameUses;
   /** Old rows come whole. */
   readonly full: boolean;
   readonly marks: Marks;
@@ -74,7 +84,28 @@ export function publishedColumns(table: LiveTable, catalogSnapshot: CatalogSnaps
   );
 }
 
-/** Each partition logs old rows by its own replica identity, whatever its root's is. */
+/** The generated columns that the stream lacks. A column list leaves them out on purpose. */
+export function computedColumns(table: LiveTable, catalogSnapshot: CatalogSnapshot): LiveColumn[] {
+  if (table.member?.columns) return [];
+  const generated = table.columns.filter(({ generation, dropped }) => generation && !dropped);
+  return generated.filter((column) => !publishedColumns(table, catalogSnapshot).includes(column));
+}
+
+export function streamedColumns({ columns }: Pick<PostgresDefinition, 'columns'>): DefinedColumn[] {
+  return columns.filter(({ generation }) => !generation);
+}
+
+/** TimescaleDB allows only keys that hold the columns by which it picks a row's chunk. */
+export function inheritanceOf(
+  table: LiveTable,
+  key: readonly number[],
+): Pick<PostgresDefinition, 'children' | 'keysMayCollide'> {
+  const published = table.children.flatMap(({ id, member }) => (member ? id : []));
+  const children = published.length > 0 ? published : undefined;
+  return { children, keysMayCollide: children && key.length > 0 && !table.hypertable ? true : undefined };
+}
+
+/** Each partition or child logs old rows by its own replica identity, whatever its root's is. */
 export function identityOf(
   table: LiveTable,
   catalogSnapshot: CatalogSnapshot,
@@ -97,10 +128,13 @@ export function isSameStorage(one: LiveTable, other: LiveTable): boolean {
   return outline(one) === outline(other);
 }
 
+/** A child counts as new until it is published. */
 export function marksOf(table: LiveTable, catalogSnapshot: CatalogSnapshot): Marks {
+  const unpublished = new Set(table.children.flatMap(({ id, member }) => (member ? [] : id)));
+  const leaves = table.leaves.filter(({ id }) => !unpublished.has(id));
   return {
     member: `${catalogSnapshot.publication?.version}/${table.member?.id}${table.member?.move ? `@${table.member.move}` : ''}`,
-    storage: Object.fromEntries(table.leaves.map((leaf) => [leaf.id, storageOf(leaf)])),
+    storage: Object.fromEntries(leaves.map((leaf) => [leaf.id, storageOf(leaf)])),
     versions: table.columns.map(({ version }) => version),
   };
 }
@@ -113,17 +147,34 @@ export function define(
 ): PostgresDefinition {
   const { id, schema, name, partitioned, primaryKey } = table;
   const identity = identityOf(table, catalogSnapshot);
-  const columns = publishedColumns(table, catalogSnapshot).map(({ num, name, type, modifier }) => ({
-    num,
-    name,
-    type,
-    modifier,
-    format: catalogSnapshot.types.format(type, modifier),
-    wanted: selection.column(table, name) || identity.key.includes(num),
-    spellings: catalogSnapshot.types.spellings(type),
+  const computed = computedColumns(table, catalogSnapshot);
+  const live = [...publishedColumns(table, catalogSnapshot), ...computed].sort((a, b) => a.num - b.num);
+  const columns = live.map((column) => ({
+    num: column.num,
+    name: column.name,
+    type: column.type,
+    modifier: column.modifier,
+    format: catalogSnapshot.types.format(column.type, column.modifier),
+    wanted: selection.column(table, column.name) || identity.key.includes(column.num),
+    spellings: catalogSnapshot.types.spellings(column.type),
+    generation: (computed.includes(column) && column.generation) || undefined,
   }));
   const [width, marks] = [table.columns.length, marksOf(table, catalogSnapshot)];
-  return { id, schema, name, columns, width, ...identity, primaryKey, partitioned, marks, since };
+  const inheritance = inheritanceOf(table, identity.key);
+  return {
+    id,
+    schema,
+    name,
+    columns,
+    width,
+    ...identity,
+    primaryKey,
+    partitioned,
+    ...inheritance,
+    names: {},
+    marks,
+    since,
+  };
 }
 
 export function tableOf({ id, schema, name, columns, key, doubt }: PostgresDefinition): Table {
@@ -145,15 +196,17 @@ export function tableOf({ id, schema, name, columns, key, doubt }: PostgresDefin
 export function rowLayoutOf(
   { columns, key, full }: PostgresDefinition,
   table: Table,
-  anyBytes: boolean,
-  watch?: (column: DefinedColumn) => LabelWatch,
+  charset: Charset,
+  watch?: NameWatch,
+  isWatched = holdsNames,
 ): RowLayout {
   const invalidValues: InvalidValue[] = [];
   let index = 0;
   const codecs = columns.map((column) => {
     if (!column.wanted) return null;
-    const codec = codecOf(column.format, watch?.(column));
-    return anyBytes ? guarded(codec, index++, invalidValues) : codec;
+    const plain = codecOf(column.format);
+    const codec = watch && isWatched(column.format) ? watchingNames(plain, column.format, watch) : plain;
+    return charset.isUtf8 ? codec : guarded(codec, charset, index++, invalidValues);
   });
   return { table, codecs, invalidValues, inOldRow: columns.map(({ num }) => full || key.includes(num)) };
 }

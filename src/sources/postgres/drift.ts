@@ -1,10 +1,19 @@
-import type { CatalogSnapshot, Leaf, LiveColumn, LiveTable } from './catalog.ts';
-import { identityOf, marksOf, type PostgresDefinition, publishedColumns, storageOf } from './definition.ts';
+import type { Leaf, LiveColumn, LiveTable } from './catalog.ts';
+import { childDrift } from './children.ts';
+import {
+  computedColumns,
+  identityOf,
+  marksOf,
+  type PostgresDefinition,
+  publishedColumns,
+  storageOf,
+} from './definition.ts';
 import type { CatalogView } from './evolution.ts';
 import type { Relation } from './pgoutput.ts';
 import { precedes, sees } from './position.ts';
+import { contains, type Format, REFERENCE_TYPES } from './types.ts';
 
-/** Partitions that came since the definition was made, and may have brought rows with them. */
+/** Partitions and children that came since the definition was made, and may have brought rows with them. */
 export function attachedPartitions(known: PostgresDefinition, table: LiveTable): Leaf[] {
   return table.leaves.filter((leaf) => !(leaf.id in known.marks.storage) && !(leaf.born && leaf.file === leaf.id));
 }
@@ -14,31 +23,52 @@ export function attachedPartitions(known: PostgresDefinition, table: LiveTable):
  * definition and the catalog snapshot. The catalog keeps no history, so a change that it cannot rule out counts too.
  * See also `attachedPartitions`.
  */
-export function driftOf(
-  known: PostgresDefinition,
-  table: LiveTable,
-  catalogSnapshot: CatalogSnapshot,
-): string | undefined {
+export function driftOf(known: PostgresDefinition, view: CatalogView): string | undefined {
+  const { table, catalogSnapshot } = view;
   if (marksOf(table, catalogSnapshot).member !== known.marks.member) return 'its place in the publication changed';
 
   const storage = new Map(table.leaves.map((leaf) => [String(leaf.id), storageOf(leaf)]));
   if (Object.entries(known.marks.storage).some(([id, mark]) => storage.get(id) !== mark)) {
     if (table.partitioned) return 'a partition was detached, dropped, truncated, rewritten or altered';
+    if (known.children) return 'a table of its inheritance tree left it, or was truncated, rewritten or altered';
     // Only a table that the publication lists by name is barred from becoming unlogged for a while.
     if (!table.member?.listed) return 'its storage was replaced, and it may have been unlogged meanwhile';
     // TRUNCATE, VACUUM FULL and CLUSTER replace the storage too, but they leave the columns alone.
     if (alteredColumns(known, table).length > 0) return 'it was rewritten while its columns changed';
   }
+  return columnDrift(known, view) ?? childDrift(known, view);
+}
 
-  for (const { num, name, type } of publishedColumns(table, catalogSnapshot)) {
+function columnDrift(
+  known: PostgresDefinition,
+  { table, catalogSnapshot, selection }: CatalogView,
+): string | undefined {
+  const { types } = catalogSnapshot;
+  const computed = computedColumns(table, catalogSnapshot);
+  for (const live of [...publishedColumns(table, catalogSnapshot), ...computed]) {
+    const { num, name, type, modifier } = live;
     const column = known.columns.find((each) => each.num === num);
-    if (!column && num <= known.width) return `the stream has begun to carry its column ${name}`;
-    const spellings = new Set(catalogSnapshot.types.spellings(type));
+    if (computed.includes(live)) {
+      if (!selection.column(table, name)) continue;
+      if (!column) return `it lacks its generated column ${name}`;
+      if (column.generation?.digest !== live.generation?.digest) return `its generated column ${name} changed`;
+    } else if (column ? column.generation : num <= known.width) {
+      return `the stream has begun to carry its column ${name}`;
+    }
+    const spellings = new Set(types.spellings(type));
     if (column?.type === type && column.spellings.some((each) => !spellings.has(each))) {
       return `an enum label or a composite type in its column ${name} changed`;
     }
+    if (column?.wanted && !known.names && contains(types.format(type, modifier), hidesRenames)) {
+      return `a label or an object that its column ${name} names may have been renamed`;
+    }
   }
   return undefined;
+}
+
+/** Whether only a definition that has `names` shows every rename in such a value. */
+function hidesRenames({ type, fields, bounds }: Format): boolean {
+  return REFERENCE_TYPES.has(type) || fields !== undefined || bounds !== undefined;
 }
 
 /** The same for the partition, if any, that transaction `xid` wrote to. */

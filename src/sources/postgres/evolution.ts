@@ -1,7 +1,16 @@
 import type { Selection } from '../../core/source.ts';
 import { attnumsOf } from './attnums.ts';
 import type { CatalogSnapshot, LiveTable } from './catalog.ts';
-import { type DefinedColumn, identityOf, marksOf, type PostgresDefinition, publishedColumns } from './definition.ts';
+import {
+  computedColumns,
+  type DefinedColumn,
+  identityOf,
+  inheritanceOf,
+  marksOf,
+  type PostgresDefinition,
+  publishedColumns,
+  streamedColumns,
+} from './definition.ts';
 import type { Relation } from './pgoutput.ts';
 import { readsAlike } from './types.ts';
 import { canonical } from './values.ts';
@@ -43,10 +52,15 @@ export function stepToRelation(
   view: CatalogView,
 ): SchemaStep {
   const { table, catalogSnapshot } = view;
-  const nums = attnumsOf(relation.columns, xid, known, {
-    published: publishedColumns(table, catalogSnapshot),
-    all: table.columns,
-  });
+  const nums = attnumsOf(
+    relation.columns,
+    xid,
+    { ...known, columns: streamedColumns(known) },
+    {
+      published: publishedColumns(table, catalogSnapshot),
+      all: table.columns,
+    },
+  );
   if (!nums) return { reason: 'its columns were dropped, added or renamed in an order that firn cannot be sure of' };
   const columns = relation.columns.map((column, index) => ({ ...column, num: nums[index] as number }));
 
@@ -66,11 +80,12 @@ export function stepToRelation(
 
 /** Whether a Relation message shows no change, as far as can be told without the catalog. */
 export function looksUnchanged(known: PostgresDefinition, relation: Relation): boolean {
+  const streamed = streamedColumns(known);
   return (
-    relation.columns.length === known.columns.length &&
+    relation.columns.length === streamed.length &&
     (known.partitioned || relation.full === known.full) &&
     relation.columns.every(({ name, type, modifier, identity }, index) => {
-      const column = known.columns[index] as DefinedColumn;
+      const column = streamed[index] as DefinedColumn;
       const sameRole = known.partitioned || known.full || identity === known.key.includes(column.num);
       return name === column.name && type === column.type && modifier === column.modifier && sameRole;
     })
@@ -84,7 +99,10 @@ function stepTo(
 ): SchemaStep {
   const columns: DefinedColumn[] = [];
   const fills: { num: number; value: string }[] = [];
-  for (const { num, name, type, modifier } of shape.columns) {
+  const computed = computedColumns(table, catalogSnapshot);
+  const taken = computed.find(({ name }) => shape.columns.some((column) => column.name === name));
+  if (taken) return { reason: `its generated column ${taken.name} took the name of another` };
+  for (const { num, name, type, modifier } of [...shape.columns, ...computed].sort((a, b) => a.num - b.num)) {
     const old = known.columns.find((column) => column.num === num);
     const live = table.columns[num - 1];
     const sameType = old?.type === type;
@@ -106,7 +124,9 @@ function stepTo(
       return { reason: `its rows were told apart by the column ${name}, whose default is lost` };
     }
     const spellings = sameType && live?.type !== type ? old.spellings : catalogSnapshot.types.spellings(type);
-    columns.push({ num, name, type, modifier, format, wanted, spellings, unfilled });
+    const generation = computed.find((column) => column.num === num)?.generation ?? undefined;
+    columns.push({ num, name, type, modifier, format, wanted, spellings, unfilled, generation });
   }
-  return { next: { ...known, ...shape, columns, marks: marksOf(table, catalogSnapshot) }, fills };
+  const marks = marksOf(table, catalogSnapshot);
+  return { next: { ...known, ...shape, columns, ...inheritanceOf(table, shape.key), marks }, fills };
 }

@@ -6,7 +6,8 @@ import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspecto
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { whyBehind } from '../database/table-state.ts';
-import { type LiveTable, PostgresCatalog, sqlName } from './catalog.ts';
+import { type LiveTable, PostgresCatalog, rowsOfTable } from './catalog.ts';
+import { sentBytesSql } from './charset.ts';
 import {
   define,
   isSameStorage,
@@ -71,8 +72,11 @@ export class PostgresInspector implements Inspector {
       const same = now && isSameStorage(now, live);
       if (!same || JSON.stringify(tableOf(definition)) !== JSON.stringify(table)) throw changed(table);
 
-      const layout = rowLayoutOf(definition, table, catalogSnapshot.anyBytes);
-      const queries = only && !catalogSnapshot.anyBytes ? await lookups(session, live, definition, only) : undefined;
+      const layout = rowLayoutOf(definition, table, catalogSnapshot.charset);
+      const queries =
+        only && catalogSnapshot.charset.name !== 'SQL_ASCII'
+          ? await lookups(session, live, definition, only)
+          : undefined;
       if (queries) yield* fetch(session, queries, layout, snapshot);
       else for (const reader of (await snapshot.readers(session, live, definition, layout)).readers) yield* reader;
     } finally {
@@ -130,16 +134,13 @@ async function lookups(
   const key = only.columns.flatMap((index) => columns[index] ?? []);
   // Neither is read as firn spells it.
   if (key.some(({ format }) => format.type === OID.money || format.type === OID.bytea)) return undefined;
-  // format() spells a value as COPY does, which a cast to text does not.
-  const texts = columns.map(({ name }, index) => {
-    return `CASE WHEN num_nulls(${quoteName(name)}) = 0 THEN format('%s', ${quoteName(name)}) END AS c${index}`;
-  });
-  const select = `SELECT tableoid::text || ctid::text AS place, ${texts} FROM ${live.partitioned ? '' : 'ONLY '}${sqlName(live)}`;
+  const texts = columns.map(({ name }, index) => `${sentBytesSql(quoteName(name))} AS c${index}`);
+  const select = `SELECT tableoid::text || ctid::text AS place, ${texts} FROM ${rowsOfTable(live)}`;
   const tuples = only.values.filter((values) => !values.join().includes('\0')).map((row) => `(${row.map(quoteText)})`);
   const queries: string[] = [];
   for (let at = 0; at < tuples.length; at += KEYS_PER_QUERY) {
     const names = key.map(({ name }) => quoteName(name));
-    queries.push(`${select} WHERE (${names}) IN (${tuples.slice(at, at + KEYS_PER_QUERY)})`);
+    queries.push(`${select} AND (${names}) IN (${tuples.slice(at, at + KEYS_PER_QUERY)})`);
   }
   await session.query('SAVEPOINT lookups');
   try {
@@ -155,7 +156,7 @@ async function lookups(
 async function* fetch(
   session: PostgresSession,
   queries: readonly string[],
-  { table, codecs }: RowLayout,
+  { table, codecs, invalidValues }: RowLayout,
   { transaction }: PostgresSnapshot,
 ): AsyncGenerator<Change[]> {
   const [writer, places] = [new ImageWriter(), new Set<unknown>()];
@@ -168,11 +169,20 @@ async function* fetch(
       if (places.has(row.place)) continue;
       places.add(row.place);
       for (const [index, codec] of wanted.entries()) {
-        const text = row[`c${index}`];
-        if (typeof text === 'string') codec(writer, Buffer.from(text), 0, Buffer.byteLength(text));
+        const hex = row[`c${index}`];
+        if (typeof hex === 'string') codec(writer, Buffer.from(hex, 'hex'), 0, hex.length / 2);
         else writer.null();
       }
-      changes.push({ kind: 'copy', table, before: null, after: writer.finish(), transaction, file, offset: null });
+      const change: Change = {
+        kind: 'copy',
+        table,
+        before: null,
+        after: writer.finish(),
+        transaction,
+        file,
+        offset: null,
+      };
+      changes.push(invalidValues.length > 0 ? { ...change, invalidValues: invalidValues.splice(0) } : change);
     }
     yield changes;
   }

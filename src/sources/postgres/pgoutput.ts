@@ -1,6 +1,7 @@
 import type { InvalidValue } from '../../core/event.ts';
 import { Cells, type Image, ImageWriter } from '../../core/image.ts';
 import type { Table } from '../../core/table.ts';
+import type { Charset } from './charset.ts';
 import { unknownInput } from './failure.ts';
 import { int32 } from './frames.ts';
 import type { Codec } from './values.ts';
@@ -34,14 +35,17 @@ export interface RowLayout {
 }
 
 /** Parses the body of a Relation message, after its type byte. */
-export function parseRelation(body: Buffer): Relation {
+export function parseRelation(body: Buffer, charset?: Charset): Relation {
   let at = 0;
   const take = (bytes: number) => {
     at += bytes;
     if (bytes < 1 || at > body.length) throw unknownInput('a Relation message that is cut short');
     return at - bytes;
   };
-  const text = () => body.toString('utf8', take(body.indexOf(0, at) - at + 1), at - 1);
+  const text = () => {
+    const bytes = body.subarray(take(body.indexOf(0, at) - at + 1), at - 1);
+    return (charset?.toUtf8(bytes) ?? bytes).toString();
+  };
   const [id, schema, name, identity] = [body.readUInt32BE(take(4)), text(), text(), body[take(1)]];
   const columns = Array.from({ length: body.readUInt16BE(take(2)) }, () => ({
     identity: body[take(1)] === 1,
@@ -60,6 +64,8 @@ const [NEW, KEY, OLD] = [0x4e, 0x4b, 0x4f];
 export class TupleReader {
   before: Image | null = null;
   after: Image | null = null;
+  /** Those of `after` stay in the layout. */
+  invalidBefore: InvalidValue[] | undefined;
   readonly #writer = new ImageWriter();
   readonly #old = new Cells();
   #at = 0;
@@ -69,15 +75,16 @@ export class TupleReader {
     this.#at = start;
     this.before = null;
     this.after = null;
+    this.invalidBefore = undefined;
     if (data[start] === KEY || data[start] === OLD) {
       this.before = this.#tuple(layout, data, end, true);
-      if (layout.invalidValues.length > 0) layout.invalidValues.length = 0;
+      if (layout.invalidValues.length > 0) this.invalidBefore = layout.invalidValues.splice(0);
     }
     if (this.#at < end && data[this.#at] === NEW) this.after = this.#tuple(layout, data, end, false);
     if (this.#at !== end) throw unknownInput('a row that does not fill its message');
   }
 
-  #tuple({ codecs, inOldRow }: RowLayout, data: Buffer, end: number, isOld: boolean): Image {
+  #tuple({ codecs, inOldRow, invalidValues }: RowLayout, data: Buffer, end: number, isOld: boolean): Image {
     const writer = this.#writer;
     let at = this.#at + 3;
     if (at > end || (((data[at - 2] as number) << 8) | (data[at - 1] as number)) !== codecs.length) {
@@ -96,12 +103,18 @@ export class TupleReader {
       if (isOld && !inOldRow[index]) writer.missing();
       else if (tag === TEXT) codec(writer, data, start, at);
       else if (tag === NULL) writer.null();
-      else if (this.before)
-        writer.copy(this.#old.image === this.before ? this.#old : this.#old.load(this.before), column);
+      else if (this.before) this.#keep(this.before, column, invalidValues);
       else writer.missing();
       column++;
     }
     this.#at = at;
     return writer.finish();
+  }
+
+  /** Adds an unchanged cell of the new row as the old row has it. */
+  #keep(before: Image, column: number, invalidValues: InvalidValue[]): void {
+    this.#writer.copy(this.#old.image === before ? this.#old : this.#old.load(before), column);
+    const invalid = this.invalidBefore?.find((each) => each.column === column);
+    if (invalid) invalidValues.push(invalid);
   }
 }

@@ -99,7 +99,7 @@ export function setupFindings(
 export function tableFindings(catalogSnapshot: CatalogSnapshot, catalog: PostgresCatalog): Finding[] {
   return [...catalogSnapshot.tables.values()].flatMap((table) =>
     issuesOf(table, catalogSnapshot, catalog).map((issue) => {
-      const isHarmless = issue.kind === 'remark' || skips(issue, table, catalog.selection);
+      const isHarmless = skips(issue, table, catalog.selection);
       return finding(isHarmless ? 'warning' : 'error', issue.message, issue.fix);
     }),
   );

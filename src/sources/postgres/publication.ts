@@ -1,9 +1,17 @@
 import { concerning } from '../../core/error.ts';
-import { type CatalogSnapshot, type PostgresCatalog, PUBLICATION_COMMENT, sqlName, type TableName } from './catalog.ts';
+import {
+  type CatalogSnapshot,
+  childIdsOf,
+  type LiveTable,
+  type PostgresCatalog,
+  sqlName,
+  type TableName,
+} from './catalog.ts';
+import { PUBLICATION_COMMENT } from './catalog-sql.ts';
 import { postgresError } from './errors.ts';
 import { stateOf } from './failure.ts';
 import { type PostgresSession, quoteName, quoteText } from './session.ts';
-import { issuesOf, stopsStream } from './table-issues.ts';
+import { canCopy, issuesOf, stopsStream } from './table-issues.ts';
 
 export function createPublication(session: PostgresSession, name: string, version: number): Promise<unknown> {
   const generated = version >= 180000 ? ', publish_generated_columns = stored' : '';
@@ -12,7 +20,7 @@ export function createPublication(session: PostgresSession, name: string, versio
     COMMENT ON PUBLICATION ${quoteName(name)} IS ${quoteText(PUBLICATION_COMMENT)}`);
 }
 
-/** Adds those of the tables that the publication lacks, one by one, so that no two locks are held together. */
+/** Adds those of the tables and their children that it lacks, one by one, so that no two locks are held together. */
 export async function publish(
   session: PostgresSession,
   name: string,
@@ -21,20 +29,38 @@ export async function publish(
 ): Promise<void> {
   if (catalogSnapshot.publication?.madeByFirn === false) return;
   for (const table of ids.flatMap((id) => catalogSnapshot.tables.get(id) ?? [])) {
-    if (table.member) continue;
-    const sql = `ALTER PUBLICATION ${quoteName(name)} ADD TABLE ONLY ${sqlName(table)}`;
-    await session
-      .query(sql, 'patient')
-      .catch(ignoreStates('42P01', '42710'))
-      .catch((error) => {
-        throw concerning(error, { schema: table.schema, name: table.name });
-      });
+    for (const part of [table, ...table.children].filter(({ member }) => !member)) {
+      await session
+        .query(addTableSql(name, part), 'patient')
+        .catch(ignoreStates('42P01', '42710'))
+        .catch((error) => {
+          throw concerning(error, { schema: table.schema, name: table.name });
+        });
+    }
   }
+}
+
+/** A child that is published before its first row needs no copy. Returns whether there were any to add. */
+export async function publishNewChildren(catalog: PostgresCatalog, catalogSnapshot: CatalogSnapshot): Promise<boolean> {
+  if (!catalogSnapshot.publication?.madeByFirn) return false;
+  const children = [...catalogSnapshot.tables.values()]
+    .filter((table) => table.member && table.children.length > 0 && catalog.selection.table(table))
+    .filter((table) => canCopy(table, catalogSnapshot, catalog))
+    .flatMap((table) => table.children.filter(({ member }) => !member));
+  for (const child of children) {
+    const sql = `SET LOCAL lock_timeout = '1s'; ${addTableSql(catalog.publication, child)}`;
+    await catalog.session.query(sql).catch(ignoreStates('55P03', '42P01', '42710'));
+  }
+  return children.length > 0;
+}
+
+function addTableSql(publication: string, table: TableName): string {
+  return `ALTER PUBLICATION ${quoteName(publication)} ADD TABLE ONLY ${sqlName(table)}`;
 }
 
 /**
  * Takes out of firn's own publication every table that has become unfit, as the application's updates to it fail while
- * it stays; and, once the stream has `reached` the catalog snapshot, every table that is not selected. Returns false
+ * it stays; and, once the stream has `reached` the catalog snapshot, every table that is not replicated. Returns false
  * if a lock prevented that.
  */
 export async function prune(
@@ -42,12 +68,11 @@ export async function prune(
   catalogSnapshot: CatalogSnapshot,
   reached: boolean,
 ): Promise<boolean> {
-  const isUnwanted = (listed: TableName) => {
-    const table = catalogSnapshot.tables.get(listed.id);
-    // One that is missing from the catalog snapshot has become a partition.
-    if (!table || !catalog.selection.table(listed)) return reached;
-    return !reached && issuesOf(table, catalogSnapshot, catalog).some(stopsStream);
-  };
+  const selected = [...catalogSnapshot.tables.values()].filter((table) => catalog.selection.table(table));
+  const fit = selected.filter((table) => !issuesOf(table, catalogSnapshot, catalog).some(stopsStream));
+  const withChildren = (tables: LiveTable[]) => new Set(tables.flatMap((table) => [table.id, ...childIdsOf(table)]));
+  const [selectedIds, fitIds] = [withChildren(selected), withChildren(fit)];
+  const isUnwanted = ({ id }: TableName) => (selectedIds.has(id) ? !reached && !fitIds.has(id) : reached);
   let done = true;
   for (const table of catalogSnapshot.publication?.madeByFirn
     ? catalogSnapshot.publication.listed.filter(isUnwanted)

@@ -28,14 +28,28 @@ export class ReplicationConnection {
   #flushed: Lsn = 0n;
   #closed: Promise<void> | undefined;
 
-  constructor(session: PostgresSession, server: PostgresServer, from: Lsn, senderTimeout: number, wake: () => void) {
+  /** The stream comes in the database's own encoding, so the command must be in that too. See `Charset`. */
+  static async start(
+    session: PostgresSession,
+    server: PostgresServer,
+    from: Lsn,
+    senderTimeout: number,
+    wake: () => void,
+  ) {
     const options = `proto_version '1', publication_names ${quoteText(quoteName(server.publication))}`;
     const command = `START_REPLICATION SLOT ${quoteName(server.slot)} LOGICAL ${lsnText(from)} (${options})`;
+    const { hex } = await session.row<{ hex: string }>(`
+      SELECT encode(convert_to(${quoteText(command)}, getdatabaseencoding()), 'hex') AS hex, set_config('client_encoding', getdatabaseencoding(), false)`);
+    const wire = new Wire(session, Buffer.from(hex, 'hex'), wake, STREAMING);
+    return new ReplicationConnection(session, wire, server, from, senderTimeout);
+  }
+
+  private constructor(session: PostgresSession, wire: Wire, server: PostgresServer, from: Lsn, senderTimeout: number) {
     this.#session = session;
     // It outlives the read, so as to deliver the last acknowledgement.
     session.ignoreSignal();
     this.received = from;
-    this.wire = new Wire(session, command, wake, STREAMING);
+    this.wire = wire;
     this.#timer = setInterval(
       () => {
         this.wire.failIfSilent(server.timeout);

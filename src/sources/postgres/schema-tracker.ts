@@ -2,6 +2,7 @@ import type { SourceEvent, State, Transaction } from '../../core/event.ts';
 import { TableRegistry } from '../database/table-registry.ts';
 import { SNAPSHOT_REASONS } from '../database/table-state.ts';
 import { type CatalogSnapshot, type LiveTable, sameName } from './catalog.ts';
+import { parentRelation } from './children.ts';
 import type { PostgresContext } from './context.ts';
 import { define, type PostgresDefinition, STATE_PREFIX, storedTableIds } from './definition.ts';
 import { attachedPartitions, driftOf, isStillReadable, leafDrift } from './drift.ts';
@@ -27,18 +28,30 @@ export class SchemaTracker {
   latest: CatalogSnapshot;
   readonly #context: PostgresContext;
   readonly #options: TableOptions;
+  #routes = { revision: -1, byRelation: new Map<number, readonly PostgresTable[]>() };
 
   constructor(context: PostgresContext, latest: CatalogSnapshot) {
     this.tables = new TableRegistry(context);
     this.latest = latest;
     this.#context = context;
-    this.#options = { anyBytes: latest.anyBytes, selection: context.catalog.selection, log: context.log };
+    this.#options = { charset: latest.charset, selection: context.catalog.selection, log: context.log };
   }
 
   /** The table with this oid, which is added if it is new. */
   track(id: number): PostgresTable {
     const { tables } = this;
     return tables.get(id) ?? tables.add(new PostgresTable(id, tables, this.#options, SNAPSHOT_REASONS.new));
+  }
+
+  /** The tables that take a relation's changes: itself, and those that it is replicated into as a child. */
+  tablesOf(id: number): readonly PostgresTable[] {
+    const { revision } = this.tables;
+    if (revision !== this.#routes.revision) this.#routes = { revision, byRelation: new Map() };
+    const known = this.#routes.byRelation.get(id);
+    if (known) return known;
+    const found = this.tables.all.filter((tracked) => tracked.id === id || tracked.children.includes(id));
+    this.#routes.byRelation.set(id, found);
+    return found;
   }
 
   restore(state: State): void {
@@ -48,35 +61,33 @@ export class SchemaTracker {
     }
   }
 
-  /** Brings a table up to a Relation message, or finds that it needs a new copy. */
+  /** Brings a table up to a Relation message, its own or a child's, or finds that it needs a new copy. */
   async follow(tracked: PostgresTable, sent: Announcement, events: SourceEvent[]): Promise<void> {
     const known = tracked.definition as PostgresDefinition;
     const catalogSnapshot = await this.#catalogSeeing(tracked, sent.xid);
     const table = catalogSnapshot.tables.get(tracked.id);
-    tracked.relation = sent.relation;
-    if (table) {
-      await this.#followLive(tracked, sent, { table, catalogSnapshot, selection: this.#options.selection }, events);
+    const view = table && { table, catalogSnapshot, selection: this.#options.selection };
+    tracked.relations.set(sent.relation.id, sent.relation);
+    const hasChildren = known.children || table?.children.length;
+    const relation = hasChildren ? parentRelation(known, view, sent.relation, sent.xid) : sent.relation;
+    if ('reason' in relation) {
+      tracked.requireSnapshot(relation.reason);
+    } else if (view) {
+      await this.#followLive(tracked, { ...sent, relation }, view, events);
     } else {
-      if (!looksUnchanged(known, sent.relation)) tracked.requireSnapshot('it was dropped');
+      if (!looksUnchanged(known, relation)) tracked.requireSnapshot('it was dropped');
       this.tables.requestPoll();
     }
     this.tables.save(events);
   }
 
-  /** Stores the enum labels that a row has just shown, and has them checked against a new catalog snapshot. */
-  saveLabels(tracked: PostgresTable, events: SourceEvent[]): void {
-    tracked.save(events);
-    tracked.hasNewLabels = false;
-    tracked.minCatalogSerial = this.#context.catalog.serial + 1;
-    this.tables.requestPoll();
-  }
-
   /** What may have changed the table's rows without passing through the stream. */
-  async findDrift(known: PostgresDefinition, { table, catalogSnapshot }: CatalogView): Promise<string | undefined> {
-    const drift = known.doubt ?? driftOf(known, table, catalogSnapshot);
+  async findDrift(known: PostgresDefinition, view: CatalogView): Promise<string | undefined> {
+    const drift = known.doubt ?? driftOf(known, view);
     if (drift) return drift;
-    for (const leaf of attachedPartitions(known, table)) {
-      if (!(await this.#context.catalog.isUntouched(leaf))) return `the partition ${leaf.name} was attached`;
+    for (const leaf of attachedPartitions(known, view.table)) {
+      if (await this.#context.catalog.isUntouched(leaf)) continue;
+      return view.table.partitioned ? `the partition ${leaf.name} was attached` : `its new child ${leaf.name} has rows`;
     }
     return undefined;
   }

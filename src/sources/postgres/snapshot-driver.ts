@@ -5,11 +5,13 @@ import { qualifiedName } from '../../core/table.ts';
 import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
 import type { TableKey } from '../database/table-state.ts';
 import { awaitNamingBlockers } from './blockers.ts';
-import type { CatalogSnapshot, LiveTable } from './catalog.ts';
+import { type CatalogSnapshot, childIdsOf, type LiveTable } from './catalog.ts';
+import { requireUniqueKeys } from './child-keys.ts';
 import type { PostgresContext } from './context.ts';
 import { PgoutputDecoder } from './decoder.ts';
 import { define, isSameStorage, rowLayoutOf } from './definition.ts';
 import { Frames } from './frames.ts';
+import { namesAt } from './names.ts';
 import { type History, type Lsn, lsnText } from './position.ts';
 import { ignoreStates, publish } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
@@ -17,6 +19,7 @@ import { PostgresSession } from './session.ts';
 import { PostgresSnapshot } from './snapshot.ts';
 import { FrameSpool, type PostgresTable, refOf } from './table.ts';
 import { canCopy } from './table-issues.ts';
+import { contains, type Format, REFERENCE_TYPES } from './types.ts';
 
 /** Copies of one table that may fail to begin in quick succession, with no back-off. */
 const FREE_STARTS = 2;
@@ -48,12 +51,12 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
 
   copy(due: ReadonlyMap<TableKey, string>): AsyncIterable<TableCopy<Lsn>> {
     const { spoolFolder, resyncs } = this.#context;
-    const { tables } = this.#schema;
+    const { tables, latest } = this.#schema;
     const pending: PendingCopy[] = [];
     for (const tracked of tables.all) {
       const reason = due.get(tracked.id);
       if (reason === undefined) continue;
-      const spool = new FrameSpool(join(spoolFolder, String(tracked.id)));
+      const spool = new FrameSpool(join(spoolFolder, String(tracked.id)), childIdsOf(latest.tables.get(tracked.id)));
       tables.snapshotQueue.delete(tracked.id);
       tracked.beginCopy(spool, tracked.reason ?? reason, resyncs.serial);
       pending.push({ tracked, spool, reason });
@@ -107,11 +110,13 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
   ): Promise<TableCopy<Lsn> | undefined> {
     const { catalog, resyncs } = this.#context;
     const live = atSnapshot.tables.get(tracked.id);
-    const locked = live && this.#isCopyable(live, atSnapshot) && (await this.#lock(snapshot, live));
+    const locked = live && this.#isCopyable(live, atSnapshot, spool) && (await this.#lock(snapshot, live));
     if (!live || !locked) return undefined;
     const definition = define(live, atSnapshot, catalog.selection, lsnText(snapshot.lsn));
     const table = tracked.tableFor(definition);
-    const layout = rowLayoutOf(definition, table, atSnapshot.anyBytes);
+    await requireUniqueKeys(locked.session, live, definition);
+    const names = new Set<string>();
+    const layout = rowLayoutOf(definition, table, atSnapshot.charset, (key) => names.add(key), holdsReferences);
     return {
       tracked,
       spool,
@@ -122,16 +127,18 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
       requested: resyncs.has(tracked.id),
       ...(await snapshot.readers(locked.session, live, definition, layout)),
       replay: (streamAt) => {
-        tracked.adoptCopy(definition, table, locked.catalogSnapshot);
+        tracked.adoptCopy({ ...definition, names: namesAt(atSnapshot.snapshot, names) }, table, locked.catalogSnapshot);
+        if (names.size > 0) this.#schema.tables.requestPoll();
         return this.#replay(tracked, spool, streamAt);
       },
     };
   }
 
-  #isCopyable(table: LiveTable, catalogSnapshot: CatalogSnapshot): boolean {
+  #isCopyable(table: LiveTable, catalogSnapshot: CatalogSnapshot, spool: FrameSpool): boolean {
     const { catalog, dryRun } = this.#context;
     if (!catalog.selection.table(table) || !canCopy(table, catalogSnapshot, catalog)) return false;
-    return dryRun || table.member !== null;
+    if (!table.children.every(({ id }) => spool.children.includes(id))) return false;
+    return dryRun || [table, ...table.children].every(({ member }) => member !== null);
   }
 
   /**
@@ -158,7 +165,7 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
 
   async *#replay(tracked: PostgresTable, spool: FrameSpool, streamAt: Lsn): AsyncGenerator<SourceEvent[]> {
     const progress = { received: streamAt, report() {} };
-    const decoder = new PgoutputDecoder(this.#schema, new Map([[tracked.id, tracked]]), this.#history, progress);
+    const decoder = new PgoutputDecoder(this.#context, this.#schema, this.#history, progress, tracked);
     const frames = new Frames();
     for await (const piece of spool.read()) {
       frames.push(piece);
@@ -166,4 +173,9 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
       if (data) yield* decoder.decode(data);
     }
   }
+}
+
+/** A copy need not note enum labels: the definition's `spellings` has all that existed at its snapshot. */
+function holdsReferences(format: Format): boolean {
+  return contains(format, ({ type }) => REFERENCE_TYPES.has(type));
 }

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import type { Change, Transaction } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
 import { Notifier } from '../database/notifier.ts';
-import { type LiveTable, sqlName } from './catalog.ts';
+import { type LiveTable, rowsOfTable } from './catalog.ts';
 import { imageOfLine } from './copy-text.ts';
 import type { PostgresDefinition } from './definition.ts';
 import { frameEnd, HEADER } from './frames.ts';
@@ -85,7 +85,7 @@ export class PostgresSnapshot {
     await session.query(
       `${BEGIN}; SET TRANSACTION SNAPSHOT ${quoteText(this.#name)};
       SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL enable_seqscan = off;
-      SELECT FROM ${fromClause(table)} LIMIT 0`,
+      SELECT FROM ${rowsOfTable(table)} LIMIT 0`,
       'patient',
     );
     return session;
@@ -97,17 +97,24 @@ export class PostgresSnapshot {
 
   /** Readers that share out a table which `lock` has locked. */
   async readers(locked: PostgresSession, table: LiveTable, definition: PostgresDefinition, layout: RowLayout) {
-    const size = await locked.row<{ longest: number; total: number; rows: number | null; divisible: boolean }>(`
+    const size = await locked.row<{
+      longest: number;
+      total: number;
+      rows: number | null;
+      divisible: boolean;
+      encoding: string;
+    }>(`
       SELECT coalesce(max(pages), 0) AS longest, coalesce(sum(pages), 0) AS total,
         round(sum(CASE WHEN relpages > 0 THEN reltuples / relpages * pages END)) AS rows,
-        has_column_privilege(${table.id}::oid, 'ctid', 'SELECT') AS divisible
+        has_column_privilege(${table.id}::oid, 'ctid', 'SELECT') AS divisible, getdatabaseencoding() AS encoding
       FROM pg_class, LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::float8) size(pages)
       WHERE oid = ANY('{${table.leaves.map(({ id }) => id)}}')`);
     // A grant of some columns leaves out ctid.
     const ranges = size.divisible ? pageRanges(size.longest, size.total, this.#server.copyConnections) : ['true'];
     const columns = definition.columns.filter(({ wanted }) => wanted).map(({ name }) => quoteName(name));
     const commands = ranges.map(
-      (range) => `COPY (SELECT ${columns} FROM ${fromClause(table)} WHERE ${range}) TO STDOUT`,
+      (range) =>
+        `COPY (SELECT ${columns} FROM ${rowsOfTable(table)} AND ${range}) TO STDOUT (ENCODING '${size.encoding}')`,
     );
     const count = Math.min(ranges.length, this.#server.copyConnections);
     const readers = Array.from({ length: count }, (_, worker) => this.#read(worker, table, layout, commands));
@@ -167,9 +174,4 @@ export class PostgresSnapshot {
     }
     wire.release();
   }
-}
-
-/** A table that inherits from another is a table of its own. */
-function fromClause(table: LiveTable): string {
-  return `${table.partitioned ? '' : 'ONLY '}${sqlName(table)}`;
 }

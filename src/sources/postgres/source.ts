@@ -64,7 +64,7 @@ class PostgresDriver implements DatabaseDriver<Lsn> {
 
     const hasSlot = request.position !== null || !request.dryRun;
     const connection = hasSlot
-      ? new ReplicationConnection(replication, server, from, facts.senderTimeout, notifier.notify)
+      ? await ReplicationConnection.start(replication, server, from, facts.senderTimeout, notifier.notify)
       : undefined;
     const catalogDriver = new PostgresCatalogDriver(context, schema);
     return {

@@ -42,7 +42,7 @@ export class PostgresStream implements LogStream<Lsn> {
     this.#options = options;
     // With no slot there is nothing to wait for, so the stream counts as past every point.
     this.#progress = connection ?? { received: 2n ** 63n, report() {} };
-    this.#decoder = new PgoutputDecoder(schema, schema.tables, history, this.#progress);
+    this.#decoder = new PgoutputDecoder(context, schema, history, this.#progress);
     this.#isSlotChecked = !connection;
     this.#checkpointed = this.at;
   }

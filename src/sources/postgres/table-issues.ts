@@ -1,8 +1,9 @@
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { PreflightIssue } from '../database/table-registry.ts';
-import { type CatalogSnapshot, type LiveTable, sqlName } from './catalog.ts';
-import { identityOf, publishedColumns } from './definition.ts';
+import { type CatalogSnapshot, childIdsOf, type Leaf, type LiveTable, sqlName } from './catalog.ts';
+import { childIssues } from './children.ts';
+import { computedColumns, identityOf, publishedColumns } from './definition.ts';
 import { quoteName } from './session.ts';
 
 export interface TableIssue extends PreflightIssue {
@@ -10,9 +11,8 @@ export interface TableIssue extends PreflightIssue {
    * - `unfit`: the stream cannot describe its changes, and publishing it could make the application's writes fail.
    * - `absent`: the stream has nothing of it: it has no log or no column, or a publication that firn did not make omits it.
    * - `access`: it cannot be published or copied, though a table that was copied before can go on following.
-   * - `remark`: it is replicated, but a column is missing.
    */
-  readonly kind: 'unfit' | 'absent' | 'access' | 'remark';
+  readonly kind: 'unfit' | 'absent' | 'access';
 }
 
 export interface ReplicationChoice {
@@ -32,20 +32,26 @@ export function issuesOf(table: LiveTable, catalogSnapshot: CatalogSnapshot, cho
   const published = publishedColumns(table, catalogSnapshot);
   const { key, full } = identityOf(table, catalogSnapshot);
   const wanted = published.filter((column) => chosen.selection.column(table, column.name) || key.includes(column.num));
+  const children = new Set(childIdsOf(table));
+  const isChild = (leaf: Leaf) => children.has(leaf.id);
 
-  const unlogged = table.leaves.filter((leaf) => !leaf.logged);
+  const unlogged = table.leaves.filter((leaf) => !leaf.logged && !isChild(leaf));
   if (unlogged.length > 0) {
     const fix = unlogged.map((leaf) => `ALTER TABLE ${sqlName(leaf)} SET LOGGED;`).join(' ');
     add('absent', 'keeps rows in an unlogged or foreign table, which the log does not cover', `${fix} ${OR_EXCLUDE}`);
   } else if (theirs && !table.member) {
     const fix = `ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name}; ${OR_EXCLUDE}`;
     add('absent', `is not in the publication ${chosen.publication}`, fix);
-  } else if (catalogSnapshot.anyBytes && [name, ...wanted.map((column) => column.name)].join().includes('\ufffd')) {
+  } else if (
+    catalogSnapshot.charset.name === 'SQL_ASCII' &&
+    [name, ...wanted.map((column) => column.name)].join().includes('\ufffd')
+  ) {
     add('unfit', 'has a name, or a column with a name, that is not UTF-8', 'Rename it.');
   } else if (wanted.length === 0) {
     add('absent', 'has no column to replicate', 'List it in firn.source.excludeTables.');
   }
   if (found.length > 0) return found;
+  found.push(...childIssues(table, catalogSnapshot, chosen.publication));
 
   const keyNames = key.map((num) => table.columns[num - 1]?.name ?? '');
   const lacking = table.leaves.filter(
@@ -58,20 +64,15 @@ export function issuesOf(table: LiveTable, catalogSnapshot: CatalogSnapshot, cho
     add('unfit', message, `${fix} ${OR_EXCLUDE}`);
   } else if (!full && lacking.length > 0) {
     const fix = lacking.map((leaf) => `ALTER TABLE ${sqlName(leaf)} REPLICA IDENTITY FULL;`).join(' ');
-    const message = 'has no usable replica identity: a key that is not deferrable, or FULL';
+    const child = lacking.find(isChild);
+    const subject = child ? `has rows in ${qualifiedName(child)}, which has` : 'has';
+    const message = `${subject} no usable replica identity: a key that is not deferrable, or FULL`;
     add('unfit', message, `${fix} ${OR_EXCLUDE}`);
   }
-  const generated = table.columns.filter(
-    (column) => column.generated && !column.dropped && !published.includes(column) && !table.member?.columns,
-  );
+  const generated = computedColumns(table, catalogSnapshot);
   if (generated.length > 0 && catalogSnapshot.version >= 180000 && table.leaves.some((leaf) => leaf.full)) {
     const fix = `Give it a primary key, then ALTER TABLE ${name} REPLICA IDENTITY DEFAULT; ${OR_EXCLUDE}`;
     add('unfit', 'has replica identity FULL and a generated column that cannot be published', fix);
-  }
-  for (const column of generated.filter((each) => chosen.selection.column(table, each.name))) {
-    const message = `is replicated without its generated column ${column.name}, which the stream does not carry`;
-    const fix = 'Compute it on the target. Only stored columns on PostgreSQL 18, with publish_generated_columns, come.';
-    add('remark', message, fix);
   }
   if (table.member?.filtered) {
     const fix = `ALTER PUBLICATION ${publication} DROP TABLE ONLY ${name}; ALTER PUBLICATION ${publication} ADD TABLE ONLY ${name};`;
@@ -93,14 +94,15 @@ export function issuesOf(table: LiveTable, catalogSnapshot: CatalogSnapshot, cho
       `GRANT USAGE ON SCHEMA ${quoteName(table.schema)} TO ${user};`,
     );
   }
-  if (wanted.some((column) => !column.readable))
+  const copied = [...wanted, ...generated.filter((column) => chosen.selection.column(table, column.name))];
+  if (copied.some((column) => !column.readable))
     add('access', 'may not be read', `GRANT SELECT ON ${name} TO ${user};`);
   if (table.rowSecurity) add('access', 'hides rows by a security policy', `ALTER ROLE ${user} BYPASSRLS;`);
   return found;
 }
 
 export function canCopy(table: LiveTable, catalogSnapshot: CatalogSnapshot, chosen: ReplicationChoice): boolean {
-  return !issuesOf(table, catalogSnapshot, chosen).some(stopsCopy);
+  return issuesOf(table, catalogSnapshot, chosen).length === 0;
 }
 
 /** A table that the stream has nothing of is passed over, unless the user asked for it by name. */
@@ -110,8 +112,4 @@ export function skips(issue: TableIssue, table: LiveTable, selection: Selection)
 
 export function stopsStream(issue: TableIssue): boolean {
   return issue.kind === 'unfit' || issue.kind === 'absent';
-}
-
-export function stopsCopy(issue: TableIssue): boolean {
-  return issue.kind !== 'remark';
 }

@@ -11,24 +11,25 @@ import {
   TrackedTable,
 } from '../database/table-state.ts';
 import type { CatalogSnapshot, LiveTable } from './catalog.ts';
-import {
-  type DefinedColumn,
-  type PostgresDefinition,
-  rowLayoutOf,
-  STATE_PREFIX,
-  type StoredDefinition,
-  tableOf,
-} from './definition.ts';
+import type { Charset } from './charset.ts';
+import { type PostgresDefinition, rowLayoutOf, STATE_PREFIX, type StoredDefinition, tableOf } from './definition.ts';
 import type { SchemaStep } from './evolution.ts';
+import type { NameUses } from './names.ts';
 import type { Relation, RowLayout } from './pgoutput.ts';
 import { type Lsn, lsnOf } from './position.ts';
-import { labelSpelling } from './types.ts';
-import type { LabelWatch } from './values.ts';
 
 /** A table's raw frames. Each Begin and Relation message goes in once, before the first change that needs it. */
 export class FrameSpool extends Spool {
   lastTransaction: Transaction | undefined;
-  lastRelation: Relation | undefined;
+  /** By oid, the last Relation message that went in. */
+  readonly relations = new Map<number, Relation>();
+  /** The inheritance children whose frames it takes too. */
+  readonly children: readonly number[];
+
+  constructor(path: string, children: readonly number[]) {
+    super(path);
+    this.children = children;
+  }
 }
 
 export function refOf({ id, schema, name }: LiveTable): TableRef {
@@ -36,8 +37,7 @@ export function refOf({ id, schema, name }: LiveTable): TableRef {
 }
 
 export interface TableOptions {
-  /** The database's encoding is SQL_ASCII, so its text may not be UTF-8. */
-  readonly anyBytes: boolean;
+  readonly charset: Charset;
   readonly selection: Selection;
   readonly log: Log;
 }
@@ -51,15 +51,18 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
   layout: RowLayout | undefined;
   /** Commits before this are in its copy already. */
   since: Lsn = 0n;
-  /** The last Relation message that `layout` is known to match. */
-  relation: Relation | undefined;
+  /** By the oid of the table or a child: the last Relation message that the definition is known to match. */
+  readonly relations = new Map<number, Relation>();
+  /** Its rows do not come as `layout` reads them: it has children, or columns that the stream lacks. */
+  needsRearranging = false;
   /** The newest catalog snapshot that its definition has been compared with. */
   comparedWith: CatalogSnapshot | undefined;
   /** A catalog snapshot with a lower serial knows less than firn does, and must not be compared with the definition. */
   minCatalogSerial = 0;
-  /** Rows have shown enum labels that its stored entry does not list yet. */
-  hasNewLabels = false;
   readonly #options: TableOptions;
+  /** The names in the current row that the definition does not list yet. */
+  readonly #newNames = new Set<string>();
+  #orders = new WeakMap<Relation, readonly number[]>();
 
   constructor(id: number, listener: TableListener, options: TableOptions, snapshotReason: string | undefined) {
     super(listener, snapshotReason);
@@ -85,6 +88,22 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
     return this.id;
   }
 
+  /** The inheritance children whose changes it takes. */
+  get children(): readonly number[] {
+    return this.spool?.children ?? this.definition?.children ?? [];
+  }
+
+  /** For each column of the definition, its place in the rows that `relation` describes, or -1. */
+  orderIn(relation: Relation): readonly number[] {
+    const known = this.#orders.get(relation);
+    if (known) return known;
+    const order = (this.definition?.columns ?? []).map(({ name, generation }) =>
+      generation ? -1 : relation.columns.findIndex((column) => column.name === name),
+    );
+    this.#orders.set(relation, order);
+    return order;
+  }
+
   entry(): TableEntry | undefined {
     if (!this.definition) return undefined;
     const stored: StoredDefinition = { ...this.definition, stale: this.reason };
@@ -98,18 +117,20 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
   }
 
   redefine(definition: PostgresDefinition, table = this.tableFor(definition)): void {
-    const { selection, anyBytes } = this.#options;
+    const { selection, charset } = this.#options;
     // Taken afresh for each definition, so that a change at the source never looks like a change of the mapping.
     this.definition = { ...definition, mapping: selection.fingerprint?.(table) };
     this.table = table;
     this.since = lsnOf(definition.since);
-    this.layout = rowLayoutOf(definition, table, anyBytes, this.#watchLabels);
+    this.layout = rowLayoutOf(definition, table, charset, this.#watchNames);
+    this.needsRearranging = !!definition.children || definition.columns.some(({ generation }) => generation);
+    this.#orders = new WeakMap();
     this.definitionChanged();
   }
 
   /** Takes the definition of a copy that is being published. */
   adoptCopy(definition: PostgresDefinition, table: Table, catalogSnapshot: CatalogSnapshot): void {
-    this.relation = undefined;
+    this.relations.clear();
     this.markCompared(catalogSnapshot);
     this.redefine(definition, table);
   }
@@ -142,17 +163,20 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
     }
   }
 
-  /** An enum label can be added, used and renamed between two catalog polls. Only the rows would show it. */
-  readonly #watchLabels = ({ num, spellings }: DefinedColumn): LabelWatch => {
-    let seen: Set<string> | undefined;
-    return (type, label) => {
-      seen ??= new Set(spellings);
-      const spelling = labelSpelling(type, label);
-      if (seen.has(spelling) || !this.definition) return;
-      const all = [...seen.add(spelling)];
-      const columns = this.definition.columns.map((each) => (each.num === num ? { ...each, spellings: all } : each));
-      this.definition = { ...this.definition, columns };
-      this.hasNewLabels = true;
-    };
+  /** Adds its entry if the row just read, which transaction `xid` wrote, has shown new names. */
+  saveNewNames(xid: number, events: SourceEvent[]): void {
+    if (this.#newNames.size === 0) return;
+    const uses = [...this.#newNames].map((key) => [key, { xid }]);
+    this.#newNames.clear();
+    this.setNames({ ...this.definition?.names, ...Object.fromEntries(uses) }, events);
+  }
+
+  setNames(names: NameUses, events: SourceEvent[]): void {
+    if (this.definition) this.definition = { ...this.definition, names };
+    this.save(events);
+  }
+
+  readonly #watchNames = (key: string): void => {
+    if (!this.definition?.names?.[key]) this.#newNames.add(key);
   };
 }

@@ -9,6 +9,9 @@ export interface Format {
   readonly enum?: true;
   readonly element?: Format;
   readonly delimiter?: string;
+  /** Of a composite, and of a range or a multirange. Present only where an enum or a reference lies inside. */
+  readonly fields?: readonly Format[];
+  readonly bounds?: Format;
 }
 
 export const OID = {
@@ -32,6 +35,21 @@ export const OID = {
   numeric: 1700,
   jsonb: 3802,
 } as const;
+
+/** The types whose values refer to an object, and read as its current name. */
+export const REFERENCE_TYPES: ReadonlyMap<number, { readonly name: string; readonly catalog: string }> = new Map([
+  [24, { name: 'regproc', catalog: 'pg_proc' }],
+  [2202, { name: 'regprocedure', catalog: 'pg_proc' }],
+  [2203, { name: 'regoper', catalog: 'pg_operator' }],
+  [2204, { name: 'regoperator', catalog: 'pg_operator' }],
+  [2205, { name: 'regclass', catalog: 'pg_class' }],
+  [2206, { name: 'regtype', catalog: 'pg_type' }],
+  [3734, { name: 'regconfig', catalog: 'pg_ts_config' }],
+  [3769, { name: 'regdictionary', catalog: 'pg_ts_dict' }],
+  [4089, { name: 'regnamespace', catalog: 'pg_namespace' }],
+  [4096, { name: 'regrole', catalog: 'pg_roles' }],
+  [4191, { name: 'regcollation', catalog: 'pg_collation' }],
+]);
 
 const PLAIN = new Map<number, ValueType>([
   [OID.bool, { kind: 'boolean' }],
@@ -69,8 +87,15 @@ export function readsAlike(from: Format, to: Format): boolean {
   return from.type === to.type || [from, to].every(({ type }) => type === OID.text || type === OID.varchar);
 }
 
-export function labelSpelling(type: number, label: string): string {
-  return `${type}=${label}`;
+/** Whether a format, or any that it is made of, passes the test. */
+export function contains(format: Format, test: (format: Format) => boolean): boolean {
+  const { element, bounds, fields = [] } = format;
+  return test(format) || [element, bounds, ...fields].some((part) => part !== undefined && contains(part, test));
+}
+
+/** Whether its values can hold an enum label or the name of an object. */
+export function holdsNames(format: Format): boolean {
+  return contains(format, (each) => each.enum === true || REFERENCE_TYPES.has(each.type));
 }
 
 interface TypeRow {
@@ -81,6 +106,8 @@ interface TypeRow {
   readonly delimiter: string;
   readonly labels: readonly (readonly [label: string, version: string])[] | null;
   readonly fields: string | null;
+  readonly fieldTypes: readonly number[];
+  readonly subtype: number | null;
   readonly parts: readonly number[];
 }
 
@@ -111,6 +138,9 @@ export class Types {
           FROM pg_enum e WHERE enumtypid = t.oid) END AS labels,
         (SELECT string_agg(attnum::text, ',' ORDER BY attnum) FROM pg_attribute
           WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) AS fields,
+        ARRAY(SELECT atttypid FROM pg_attribute
+          WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS "fieldTypes",
+        (SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) AS subtype,
         ARRAY(${PARTS}) AS parts
       FROM used JOIN pg_type t ON t.oid = used.id ORDER BY t.oid`);
     return new Types(rows);
@@ -128,6 +158,10 @@ export class Types {
       return { type, modifier, element, delimiter: this.#rows.get(row.element)?.delimiter };
     }
     if (row?.labels) return { type, modifier, enum: true };
+    const fields = row?.fieldTypes.map((field) => this.format(field, -1));
+    if (fields?.some(holdsNames)) return { type, modifier, fields };
+    const bounds = row?.subtype && this.format(row.subtype, -1);
+    if (bounds && holdsNames(bounds)) return { type, modifier, bounds };
     return { type, modifier: type === OID.money && row ? row.modifier : modifier };
   }
 
@@ -136,7 +170,7 @@ export class Types {
     const row = this.#rows.get(type);
     if (!row) return [];
     return [
-      ...(row.labels ?? []).flatMap(([label, version]) => [labelSpelling(type, label), version]),
+      ...(row.labels ?? []).flatMap(([label, version]) => [`${type}=${label}`, version]),
       ...(row.fields ? [`${type}(${row.fields})`] : []),
       ...row.parts.flatMap((part) => this.spellings(part)),
     ];

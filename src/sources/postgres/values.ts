@@ -1,14 +1,11 @@
-import { isUtf8 } from 'node:buffer';
 import type { InvalidValue } from '../../core/event.ts';
 import type { ImageWriter } from '../../core/image.ts';
 import { arrayToJson } from './arrays.ts';
+import type { Charset } from './charset.ts';
 import { type Format, OID, valueTypeOf } from './types.ts';
 
 /** Adds the value whose PostgreSQL text is `data[start, end)` to an image. The copy and the stream share these. */
 export type Codec = (writer: ImageWriter, data: Buffer, start: number, end: number) => void;
-
-/** Told of each enum label that a value holds. */
-export type LabelWatch = (type: number, label: string) => void;
 
 const BOOLEANS = Buffer.from('truefalse');
 const JSON_NUMBER = /^-?\d/;
@@ -18,31 +15,28 @@ const binary: Codec = (writer, data, start, end) => writer.bytes(data, start + 2
 const boolean: Codec = (writer, data, start) =>
   data[start] === 0x74 ? writer.bytes(BOOLEANS, 0, 4) : writer.bytes(BOOLEANS, 4, 9);
 
-export function codecOf(format: Format, watch?: LabelWatch): Codec {
+export function codecOf(format: Format): Codec {
   if (format.type === OID.bool) return boolean;
   if (format.type === OID.bytea) return binary;
-  if (!format.element && format.type !== OID.money && !(format.enum && watch)) return verbatim;
-  const convert = canonical(format, watch);
+  if (!format.element && format.type !== OID.money) return verbatim;
+  const convert = canonical(format);
   return (writer, data, start, end) => writer.text(convert(data.toString('utf8', start, end)));
 }
 
 /** From PostgreSQL's text of a value to firn's. */
-export function canonical(format: Format, watch?: LabelWatch): (text: string) => string {
+export function canonical(format: Format): (text: string) => string {
   if (format.element) {
-    const element = jsonOf(format.element, watch);
+    const element = jsonOf(format.element);
     return (text) => arrayToJson(text, format.delimiter ?? ',', element);
   }
   if (format.type === OID.bool) return (text) => String(text === 't');
   if (format.type === OID.bytea) return (text) => text.slice(2);
   if (format.type === OID.money) return (text) => amountOf(text, format.modifier);
-  return (text) => {
-    if (format.enum) watch?.(format.type, text);
-    return text;
-  };
+  return (text) => text;
 }
 
-function jsonOf(format: Format, watch?: LabelWatch): (text: string) => string {
-  const convert = canonical(format, watch);
+function jsonOf(format: Format): (text: string) => string {
+  const convert = canonical(format);
   const { kind } = valueTypeOf(format);
   if (kind === 'boolean' || kind === 'json' || kind === 'array') return convert;
   const isNumber = kind === 'integer' || kind === 'decimal' || kind === 'number' || kind === 'float';
@@ -59,11 +53,14 @@ function amountOf(text: string, scale: number): string {
   return /[-(]/.test(text) ? `-${amount}` : amount;
 }
 
-/** For a SQL_ASCII database, which stores any bytes: a value that is not UTF-8 becomes NULL and an `InvalidValue`. */
-export function guarded(codec: Codec, column: number, invalidValues: InvalidValue[]): Codec {
+/** For a database that is not UTF8: a value that Unicode cannot spell is passed on as its bytes. */
+export function guarded(codec: Codec, charset: Charset, column: number, invalidValues: InvalidValue[]): Codec {
+  const reason =
+    charset.name === 'SQL_ASCII' ? 'is not valid UTF-8' : `has a ${charset.name} character that Unicode lacks`;
   return (writer, data, start, end) => {
-    if (isUtf8(data.subarray(start, end))) return codec(writer, data, start, end);
+    const text = charset.toUtf8(data.subarray(start, end));
+    if (text) return codec(writer, text, 0, text.length);
     writer.null();
-    invalidValues.push({ column, reason: 'is not valid UTF-8', original: data.toString('hex', start, end) });
+    invalidValues.push({ column, reason, original: data.toString('hex', start, end), exact: true });
   };
 }

@@ -39,14 +39,14 @@ export class Wire {
   #delivering = false;
 
   /** `wake` is called whenever `take` may have something new. */
-  constructor(session: PostgresSession, command: string, wake: () => void, pace = COPYING) {
+  constructor(session: PostgresSession, command: string | Buffer, wake: () => void, pace = COPYING) {
     this.#pace = pace;
     this.#socket = session.socket;
     this.#wake = wake;
     this.#driver = this.#socket.listeners('data') as ((data: Buffer) => void)[];
     this.#socket.removeAllListeners('data').on('data', this.#receive).on('error', this.fail).on('close', this.#closed);
     if (this.#socket.destroyed) this.#closed();
-    this.send(frameOf('Q', Buffer.from(`${command}\0`)));
+    this.send(frameOf('Q', Buffer.concat([Buffer.from(command), Buffer.alloc(1)])));
   }
 
   /** Fails the wire if firn has listened for `ms` and heard nothing. */

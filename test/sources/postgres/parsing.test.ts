@@ -5,6 +5,7 @@ import { FirnError } from '../../../src/core/error.ts';
 import { cellsOf } from '../../../src/core/image.ts';
 import type { Table } from '../../../src/core/table.ts';
 import { Spool } from '../../../src/sources/database/spool.ts';
+import type { PostgresContext } from '../../../src/sources/postgres/context.ts';
 import { imageOfLine } from '../../../src/sources/postgres/copy-text.ts';
 import { PgoutputDecoder } from '../../../src/sources/postgres/decoder.ts';
 import { Frames, frameOf } from '../../../src/sources/postgres/frames.ts';
@@ -89,8 +90,8 @@ test('an unknown or damaged message stops the stream with its position', async (
   const decode = async (...messages: Buffer[]) => {
     const frames = messages.map((message) => frameOf('d', Buffer.concat([Buffer.alloc(25, 'w'), message])));
     const decoder = new PgoutputDecoder(
-      {} as SchemaTracker,
-      new Map(),
+      {} as PostgresContext,
+      { latest: {}, tablesOf: () => [] } as unknown as SchemaTracker,
       { system: '1', timeline: 1 },
       { received: 0x10n, report() {} },
     );

@@ -104,16 +104,16 @@ describe.each([...inLongRun(15), 18] as const)('PostgreSQL %i', (version) => {
     expect(recopies(run)).toEqual([]);
   });
 
-  test('a generated column comes by both paths, or by neither and with a warning', async () => {
+  test('generated columns come by both paths, in their places', async () => {
     await using pipeline = await Pipeline.on(server());
-    const first = await pipeline.sync(
-      'CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED, v int)',
+    const virtual = version >= 18 ? 'next int GENERATED ALWAYS AS (v + 1) VIRTUAL,' : '';
+    await pipeline.sync(
+      `CREATE TABLE t (id int PRIMARY KEY, twice int GENERATED ALWAYS AS (id * 2) STORED, ${virtual} v int)`,
       'INSERT INTO t (id, v) VALUES (1, 1)',
     );
-    await pipeline.sync('INSERT INTO t (id, v) VALUES (2, 2)');
-    const expected = await pipeline.sql.run(`SELECT ${version >= 18 ? '*' : 'id, v'} FROM t ORDER BY id`);
-    expect(await pipeline.target('SELECT * FROM public.t ORDER BY id')).toEqual(expected);
-    expect(first.stderr.includes('without its generated column twice')).toBe(version < 18);
+    expect(recopies(await pipeline.sync('INSERT INTO t (id, v) VALUES (2, 2)'))).toEqual([]);
+    const query = 'SELECT * FROM public.t ORDER BY id';
+    expect(await pipeline.target(query)).toEqual(await pipeline.sql.run(query));
   });
 
   test('a copy taken under constant writes ends equal, and so do a later table and a resync', async () => {

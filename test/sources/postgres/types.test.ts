@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { inLongRun } from '../../support/long.ts';
 import { Pipeline, sharedServer } from './pipeline.ts';
 
 const int = (limit: string) => `round((random() * 2 - 1) * ${limit})`;
@@ -179,21 +180,35 @@ describe.each([15, 18] as const)('PostgreSQL %i', (version) => {
     }
   });
 
-  test('text and names in another encoding arrive as UTF-8', async () => {
-    await using pipeline = await Pipeline.on(server(), "TEMPLATE template0 ENCODING 'WIN1252'");
+  const ENCODINGS = [
+    { encoding: 'WIN1252', word: 'größe€', odd: 'e2809d' },
+    ...inLongRun(
+      { encoding: 'EUC_JP', word: '雪ｱ丂', odd: '61f5a1' },
+      { encoding: 'EUC_TW', word: '雪乂', odd: '8ea7fefe' },
+    ),
+  ];
+  test.each(ENCODINGS)('$encoding arrives as UTF-8, and a value that Unicode lacks is kept raw', async (each) => {
+    const { encoding, word, odd } = each;
+    await using pipeline = await Pipeline.on(server(), `TEMPLATE template0 ENCODING '${encoding}'`);
     await pipeline.sql.run("SET client_encoding = 'UTF8'");
-    await byBothPaths(pipeline, 'id int PRIMARY KEY, "größe" text', "VALUES (1, 'café €')");
+    const rows = `VALUES (1, 'a\t${word}'), (2, convert_from('\\x${odd}', '${encoding}'))`;
+    await byBothPaths(pipeline, `id int PRIMARY KEY, "${word}" text`, rows);
     for (const table of ['copied', 'streamed']) {
-      expect(await pipeline.target(`SELECT * FROM public.${table}`)).toEqual([{ id: '1', größe: 'café €' }]);
+      expect((await pipeline.target(`SELECT * FROM public.${table} ORDER BY id`)).map(Object.values)).toEqual([
+        ['1', `a\t${word}`, null],
+        ['2', null, odd],
+      ]);
     }
   });
 
-  test('bytes in a SQL_ASCII database that are not UTF-8 are recorded, and stop nothing', async () => {
+  test('bytes in a SQL_ASCII database that are not UTF-8 are kept raw, and stop nothing', async () => {
     await using pipeline = await Pipeline.on(server(), "TEMPLATE template0 ENCODING 'SQL_ASCII'");
     await byBothPaths(pipeline, 'id int PRIMARY KEY, v text', "VALUES (1, E'caf\\xe9'), (2, E'caf\\xc3\\xa9')");
     for (const table of ['copied', 'streamed']) {
-      expect(await pipeline.target(`SELECT v FROM public.${table} ORDER BY id`)).toEqual([{ v: null }, { v: 'café' }]);
+      expect(await pipeline.target(`SELECT v, v_FIRN_RAW AS raw FROM public.${table} ORDER BY id`)).toEqual([
+        { v: null, raw: '636166e9' },
+        { v: 'café', raw: null },
+      ]);
     }
-    expect((await pipeline.rejects()).filter((row) => Object.values(row).includes('636166e9'))).toHaveLength(2);
   });
 });
