@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import type { FirnError } from '../../../src/core/error.ts';
+import { storedTableStates } from '../../../src/core/table-state.ts';
 import { DATABASE } from '../../../src/targets/duckdb/dialect.ts';
 import { sorted } from '../../targets/history.ts';
 import { type Daemon, PIPELINE } from './daemon.ts';
@@ -17,6 +18,7 @@ export class Auditor {
   /** The stored checkpoint's position in each story. */
   positions: number[];
   commits = 0;
+  commitsWhileBlocked = 0;
   /** True once every table has the last transaction, and the last DDL. */
   complete = false;
   readonly #warehouse: Warehouse;
@@ -29,7 +31,12 @@ export class Auditor {
   #writer: Daemon | undefined;
   readonly #replaced = new Set<Daemon>();
 
-  constructor(warehouse: Warehouse, stories: readonly Story[], variant: Variant) {
+  readonly #refused: string | undefined;
+  #isAnyBlocked = false;
+
+  /** `refused` is the one table that may be blocked. */
+  constructor(warehouse: Warehouse, stories: readonly Story[], variant: Variant, refused?: string) {
+    this.#refused = refused;
     this.#warehouse = warehouse;
     this.#stories = stories;
     this.#variant = variant;
@@ -40,6 +47,7 @@ export class Auditor {
     const [positions, checkpoint] = [this.positions, this.#checkpoint];
     await this.#compare();
     this.commits++;
+    if (this.#isAnyBlocked) this.commitsWhileBlocked++;
     if (this.#checkpoint === checkpoint) return;
     assert(!this.#replaced.has(daemon), `${daemon.name} committed after it was replaced`);
     for (const [part, position] of this.positions.entries())
@@ -74,7 +82,7 @@ export class Auditor {
     assert.deepEqual((await this.#warehouse.query(`FROM ${own('REJECTS')}`)).rows, []);
   }
 
-  /** Every table equals the source as it was at the checkpoint's position. With lanes, it may be one batch behind. */
+  /** Every table equals the source as it was at the checkpoint's position, unless its state says otherwise. With lanes, it may be one batch behind. */
   async #compare(): Promise<void> {
     const query = `SELECT SOURCE_POSITION, EPOCH, REVISION, OWNER_ID FROM ${own('CHECKPOINT')}`;
     const [row = []] = (await this.#warehouse.query(query)).rows;
@@ -84,7 +92,10 @@ export class Auditor {
     this.#checkpoint = String(row);
     this.complete = this.#stories.every(({ transactions }, part) => positions[part] === transactions.length);
 
-    for (const name of TABLES) {
+    const behind = await this.#tablesBehind();
+    if (behind.length > 0) this.complete = false;
+
+    for (const name of TABLES.filter((each) => !behind.includes(each))) {
       const { columns = [], rows: whole = [] } = (await this.#read(name)) ?? {};
       const rows = whole.map((each) => each.filter((_, at) => !SET_ASIDE.test(columns[at] ?? '')));
       const names = new Set(this.#stories.flatMap(({ tables }) => tables[name].columns.map((column) => column.name)));
@@ -102,6 +113,18 @@ export class Auditor {
         if (difference && (this.#variant !== 'lanes' || differenceAt(this.#previous[part]))) assert.fail(difference);
       }
     }
+  }
+
+  /** The tables that the checkpoint does not claim to be following. */
+  async #tablesBehind(): Promise<Name[]> {
+    if (this.#variant !== 'database') return [];
+    const { rows } = await this.#warehouse.query(`SELECT NAME, CONTENT FROM ${own('STATE')}`);
+    const states = storedTableStates(new Map(rows.map(([key, value]) => [String(key), String(value)])));
+    const stateOf = (name: Name) => states.get(`app.${name}`)?.state;
+    const blocked = TABLES.filter((name) => stateOf(name) === 'blocked');
+    for (const name of blocked) assert.equal(name, this.#refused, `${name} is blocked for another table's fault`);
+    this.#isAnyBlocked = blocked.length > 0;
+    return TABLES.filter((name) => stateOf(name) !== 'following');
   }
 
   #read(name: Name) {

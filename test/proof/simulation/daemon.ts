@@ -4,14 +4,16 @@ import type { Clock } from '../../../src/core/clock.ts';
 import type { Connection, SqlResult } from '../../../src/core/connection.ts';
 import { asFirnError, type FirnError } from '../../../src/core/error.ts';
 import type { SourceEvent } from '../../../src/core/event.ts';
-import { silentLog } from '../../../src/core/log.ts';
+import { type Log, silentLog } from '../../../src/core/log.ts';
 import type { ReadRequest, Source } from '../../../src/core/source.ts';
 import { DelayedAcknowledger } from '../../../src/pipeline/delayed-acknowledger.ts';
 import { Pipeline } from '../../../src/pipeline/pipeline.ts';
+import { DatabaseKernel } from '../../../src/sources/database/source.ts';
 import { SqlTarget } from '../../../src/sql/sql-target.ts';
 import { duckdbEngine } from '../../../src/targets/duckdb/engine.ts';
 import { snowflakeError } from '../../../src/targets/snowflake/errors.ts';
 import { Dice } from '../dice.ts';
+import { StoryDriver } from './database.ts';
 import { staging } from './stage.ts';
 import type { Story } from './story.ts';
 import type { Session } from './warehouse.ts';
@@ -84,7 +86,7 @@ export class Daemon {
         clock,
       },
     );
-    const source = this.#source();
+    const source = variant === 'database' ? this.#database(clock, log) : this.#source();
     const holdback = { accounts: secondary ? [secondary] : [], pollInterval: 300, history: async () => [], clock, log };
     const pipeline = new Pipeline({
       source,
@@ -179,6 +181,23 @@ export class Daemon {
       return result;
     };
     return { run, close: async () => void (reachable && (await served(() => world.warehouse.end(session)))) };
+  }
+
+  #database(clock: Clock, log: Log): Source {
+    const world = this.#world;
+    const story = world.stories[0] as Story;
+    const driver = new StoryDriver({
+      story,
+      scratch: this.#scratch,
+      head: () => story.transactions.filter((_, index) => world.writtenAt(index) <= clock.now()).length,
+      exchange: async (lane, signal) => {
+        this.claimed = true;
+        if ((await this.#step(lane, [...ANYWHERE, 'lost request'], 30, signal)) === 'lost request') throw cut();
+        signal.throwIfAborted();
+      },
+      acknowledge: (position) => world.acknowledge(this, position),
+    });
+    return new DatabaseKernel(driver, { clock, log });
   }
 
   #source(): Source {

@@ -31,6 +31,8 @@ export class Story {
     keyless: define('keyless', { id: INT, a: TEXT }, { key: [] }),
     copied: define('copied', { id: INT, a: TEXT }, { keyEnforced: true }),
   };
+  /** The definitions after each commit, indexed by position. */
+  readonly definitions = [{ ...this.tables }];
   readonly #dice: Dice;
   readonly #rows: Record<Name, Row[]> = { keyed: [], keyless: [], copied: [] };
   /** The transaction that publishes the copy, if there is one. */
@@ -41,8 +43,11 @@ export class Story {
   #values = 0;
   #dropped = false;
 
-  /** A `part` is one partition of a topic: it has keys of its own, no copy or truncate, and can only gain a column. */
-  constructor(seed: number, part?: number) {
+  /**
+   * A `part` is one partition of a topic: it has keys of its own, no copy or truncate, and can only gain a column.
+   * `isLogOnly`: it has no copy either, as the source takes its own snapshots.
+   */
+  constructor(seed: number, part?: number, isLogOnly = false) {
     const dice = new Dice('story', seed, part ?? '');
     const [plain, first] = [part !== undefined, SPAN * (part ?? 0)];
     this.#dice = dice;
@@ -51,7 +56,7 @@ export class Story {
     this.#copy = this.#keys.slice(1).map((id) => [id, `copy ${id}`]);
     if (plain) for (const name of TABLES) this.tables[name] = { ...this.tables[name], shape: 'inserted' };
     const length = plain ? 3 : 4 + dice.below(3);
-    this.#publishAt = plain ? -1 : dice.oneIn(2) ? dice.below(length - 1) : length;
+    this.#publishAt = plain || isLogOnly ? -1 : dice.oneIn(2) ? dice.below(length - 1) : length;
     const evolves = dice.oneIn(2);
     for (let index = 0; index < length; index++) {
       const events = [this.#insert('keyless', [String(first + index), 'mark'])];
@@ -66,6 +71,7 @@ export class Story {
       if (dice.oneIn(4)) events.push(...this.#change('keyless', true));
       this.transactions.push(events);
       this.states.push(structuredClone(this.#rows));
+      this.definitions.push({ ...this.tables });
     }
   }
 

@@ -2,6 +2,7 @@ import type { DuckDBInstance } from '@duckdb/node-api';
 import type { SqlResult } from '../../../src/core/connection.ts';
 import type { FirnError } from '../../../src/core/error.ts';
 import type { Account } from '../../../src/pipeline/delayed-acknowledger.ts';
+import { snowflakeError } from '../../../src/targets/snowflake/errors.ts';
 import { Folder } from '../../support/folder.ts';
 import { Dice } from '../dice.ts';
 import { Auditor } from './auditor.ts';
@@ -28,8 +29,11 @@ export const FAULTS = [
 ] as const;
 export type Fault = (typeof FAULTS)[number];
 
-/** One writer; several that share a checkpoint; or one that merges on several connections. */
-export type Variant = 'sole' | 'group' | 'lanes';
+/**
+ * One writer; several that share a checkpoint; one that merges on several connections; or one whose source is a
+ * database, and whose target refuses one table for a while.
+ */
+export type Variant = 'sole' | 'group' | 'lanes' | 'database';
 
 const MAX_FAULTS = 5;
 const MAX_STEPS = 20_000;
@@ -39,6 +43,8 @@ export interface Outcome {
   readonly faults: readonly Fault[];
   /** How many commits were checked. */
   readonly commits: number;
+  /** How many of them showed a table as blocked. */
+  readonly commitsWhileBlocked: number;
 }
 
 /** A source, a target, the processes between them and the faults that they meet, all from one seed. */
@@ -58,6 +64,8 @@ export class World {
   readonly #running = new Set<Daemon>();
   readonly #trace: string[] = [];
   readonly #faults: Fault[] = [];
+  /** Between these times the target refuses to create, alter or write the table. */
+  readonly #refusal: { readonly table: string; readonly from: number; readonly to: number } | undefined;
   #started = 0;
   /** The parts of the processes that are about to start. */
   readonly #starting: number[] = [];
@@ -70,9 +78,16 @@ export class World {
     this.folder = folder;
     this.warehouse = warehouse;
     this.variant = variant;
-    this.stories = variant === 'group' ? [new Story(seed, 0), new Story(seed, 1)] : [new Story(seed)];
-    this.#auditor = new Auditor(warehouse, this.stories, variant);
+    this.stories =
+      variant === 'group'
+        ? [new Story(seed, 0), new Story(seed, 1)]
+        : [new Story(seed, undefined, variant === 'database')];
     this.#dice = new Dice('world', seed);
+    if (variant === 'database') {
+      const from = this.#began + (this.#dice.oneIn(4) ? 0 : this.#dice.below(6000));
+      this.#refusal = { table: this.#dice.pick(['keyed', 'keyed', 'copied']), from, to: from + this.#dice.below(8000) };
+    }
+    this.#auditor = new Auditor(warehouse, this.stories, variant, this.#refusal?.table);
     if (variant === 'sole' && this.#dice.oneIn(4))
       this.secondary = { name: 'secondary', position: async () => JSON.stringify({ 0: String(this.#refreshed) }) };
   }
@@ -84,15 +99,17 @@ export class World {
     const world = new World(variant, seed, folder.root, warehouse);
     try {
       await world.#play();
-      return { trace: world.#trace, faults: world.#faults, commits: world.#auditor.commits };
+      const { commits, commitsWhileBlocked } = world.#auditor;
+      return { trace: world.#trace, faults: world.#faults, commits, commitsWhileBlocked };
     } catch (error) {
       const trace = world.#trace.slice(-Number(process.env.FIRN_TRACE ?? 40)).join('\n');
       throw new Error(`seed ${seed}: ${(error as Error).message}\n${trace}`, { cause: error });
     }
   }
 
+  /** A database is written slowly, so that a blocked table is tried again while the log goes on. */
   writtenAt(transaction: number): number {
-    return this.#began + 150 + transaction * 200;
+    return this.#began + 150 + transaction * (this.variant === 'database' ? 1500 : 200);
   }
 
   note(daemon: Daemon, text: string): void {
@@ -153,6 +170,7 @@ export class World {
 
   async execute(daemon: Daemon, session: Session, sql: string): Promise<SqlResult> {
     this.note(daemon, sql);
+    if (this.#refuses(sql)) throw snowflakeError('SNOWFLAKE_NOT_ALLOWED', 'insufficient privileges');
     const result = await this.warehouse.execute(session, sql);
     if (sql !== 'COMMIT') return result;
     await this.#auditor.committed(daemon).catch((error) => {
@@ -177,6 +195,14 @@ export class World {
     if (this.#failure) throw this.#failure;
     if (this.#running.size > 0) throw new Error('a process hangs');
     await this.#auditor.ended();
+  }
+
+  /** A refused drop stops firn, so none is refused. */
+  #refuses(sql: string): boolean {
+    const { table, from = 0, to = 0 } = this.#refusal ?? {};
+    const { now } = this.scheduler;
+    const writes = new RegExp(`^(CREATE|ALTER|INSERT|MERGE|UPDATE|DELETE)[A-Z ]+("\\w+"\\.)+"${table}"`, 'i');
+    return now >= from && now < to && writes.test(sql) && !sql.includes('DROP COLUMN');
   }
 
   #later(ms: number, work: () => unknown): void {

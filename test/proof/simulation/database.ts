@@ -1,0 +1,158 @@
+import { join } from 'node:path';
+import { FirnError } from '../../../src/core/error.ts';
+import type { Change, SourceEvent } from '../../../src/core/event.ts';
+import type { ReadRequest } from '../../../src/core/source.ts';
+import type { Table } from '../../../src/core/table.ts';
+import type { ReadContext } from '../../../src/sources/database/context.ts';
+import type { DatabaseDriver, LogStream, OpenDatabase, TableCopy } from '../../../src/sources/database/driver.ts';
+import { TableRegistry } from '../../../src/sources/database/table-registry.ts';
+import { SNAPSHOT_REASONS, type TableKey, TrackedTable } from '../../../src/sources/database/table-state.ts';
+import { copied } from '../../support/events.ts';
+import { type Name, type Story, TABLES } from './story.ts';
+
+/** What the driver needs of the simulation. */
+export interface Surroundings {
+  readonly story: Story;
+  readonly scratch: string;
+  /** How many of the story's transactions have committed by now. */
+  head(): number;
+  /** An exchange with the server, which takes time and may go wrong. */
+  exchange(lane: string, signal: AbortSignal): Promise<void>;
+  acknowledge(position: number): void;
+}
+
+const positionOf = (at: number) => JSON.stringify({ 0: String(at) });
+const atOf = (position: string) => Number(JSON.parse(position)[0]);
+const refOf = (name: Name) => ({ key: name, schema: 'app', name });
+
+class Spool {
+  readonly events: { readonly index: number; readonly event: SourceEvent }[] = [];
+  discard(): void {}
+}
+
+class StoryTable extends TrackedTable<Spool> {
+  readonly key: Name;
+  table: Table | undefined;
+
+  constructor(registry: TableRegistry, key: Name, table: Table | undefined, snapshotReason: string | undefined) {
+    super(registry, snapshotReason);
+    this.key = key;
+    this.table = table;
+    this.markSaved();
+  }
+
+  entry() {
+    return this.table && { key: `story:${this.key}`, value: JSON.stringify({ stale: this.reason }) };
+  }
+}
+
+/** A database whose log and snapshots are a story's, so that the real kernel copies, blocks and catches up its tables. */
+export class StoryDriver implements DatabaseDriver<number> {
+  readonly pollInterval = 1000;
+  readonly spoolRoot: string;
+  readonly noSuchTable = new FirnError('NO_SUCH_TABLE', '').kind;
+  readonly #world: Surroundings;
+
+  constructor(world: Surroundings) {
+    this.#world = world;
+    this.spoolRoot = join(world.scratch, 'spools');
+  }
+
+  async *open(
+    { position, state }: ReadRequest,
+    context: ReadContext,
+  ): AsyncGenerator<SourceEvent[], OpenDatabase<number>> {
+    const { story, head } = this.#world;
+    const from = position === null ? head() : atOf(position);
+    const tables = new TableRegistry<StoryTable>(context);
+    for (const name of TABLES) {
+      const entry = state.get(`story:${name}`);
+      const reason = entry ? JSON.parse(entry).stale : SNAPSHOT_REASONS.new;
+      tables.add(new StoryTable(tables, name, entry ? story.definitions[from]?.[name] : undefined, reason));
+    }
+    const events: SourceEvent[] = [];
+    tables.save(events);
+    yield [...events, { kind: 'commit', position: null, time: null }];
+
+    const apply = () => {
+      tables.keepOnly(TABLES.map(refOf));
+      for (const name of TABLES) {
+        const reason = tables.admit(refOf(name), story.definitions[head()]?.[name]);
+        if (reason) tables.snapshotQueue.add(name, reason);
+      }
+    };
+    return {
+      tables,
+      stream: this.#stream(tables, from, context.signal),
+      catalog: { poll: async () => ({ at: head(), apply }) },
+      snapshots: { copy: (due) => this.#copies(tables, due, context.signal) },
+    };
+  }
+
+  readonly reached = (at: number, mark: number) => at >= mark;
+  readonly listTables = async () => TABLES.map(refOf);
+  readonly describe = (position: string) => position;
+  readonly check = async () => [];
+  readonly teardown = async () => [];
+
+  #stream(tables: TableRegistry<StoryTable>, from: number, signal: AbortSignal): LogStream<number> {
+    const { story, head, exchange, acknowledge } = this.#world;
+    let at = from;
+    return {
+      get at() {
+        return at;
+      },
+      get position() {
+        return positionOf(at);
+      },
+      isBetweenTransactions: true,
+      isResumable: true,
+      async *read() {
+        if (at >= head()) return false;
+        await exchange('source', signal);
+        const events: SourceEvent[] = [];
+        for (const event of story.transactions[at] ?? []) {
+          const tracked = 'table' in event ? tables.get(event.table?.name ?? '') : undefined;
+          tracked?.spool?.events.push({ index: at, event });
+          if (tracked?.isFollowing) events.push(event);
+        }
+        tables.save(events);
+        yield [...events, { kind: 'commit', position: positionOf(++at), time: null }];
+        return true;
+      },
+      takeCheckpointDue: () => false,
+      stored() {},
+      acknowledge: (position) => acknowledge(atOf(position)),
+      status: () => ({}),
+      close: async () => {},
+    };
+  }
+
+  async *#copies(
+    tables: TableRegistry<StoryTable>,
+    due: ReadonlyMap<TableKey, string>,
+    signal: AbortSignal,
+  ): AsyncGenerator<TableCopy<number>> {
+    const { story, head, exchange } = this.#world;
+    for (const [key, reason] of due) {
+      const [tracked, spool] = [tables.get(key) as StoryTable, new Spool()];
+      tables.snapshotQueue.delete(key);
+      await exchange('copy', signal);
+      tracked.beginCopy(spool, reason, 0);
+      const at = head();
+      const table = story.definitions[at]?.[tracked.key] as Table;
+      async function* rows(): AsyncGenerator<Change[]> {
+        for (const row of story.states[at]?.[tracked.key] ?? []) {
+          await exchange('copy', signal);
+          yield [copied(table, ...row)];
+        }
+      }
+      async function* replay(): AsyncGenerator<SourceEvent[]> {
+        tracked.table = table;
+        yield spool.events.filter(({ index }) => index >= at).map(({ event }) => event);
+      }
+      const copy = { tracked, spool, table, at, transaction: { time: null }, requested: false, estimate: null };
+      yield { ...copy, recopyReason: tracked.table && reason, readers: [rows()], replay };
+    }
+  }
+}
