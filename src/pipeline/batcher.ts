@@ -144,7 +144,9 @@ export class Batcher {
       this.#ending = event;
       return;
     }
-    if (event.kind === 'badRecord' && !event.ordered && this.#options.onBadRecord === 'stop') throw event.error;
+    if (event.kind === 'badRecord' && !event.ordered && this.#options.onBadRecord === 'stop') {
+      throw event.table ? event.error.with({ table: event.table }) : event.error;
+    }
     this.#waiting.push(event);
     this.#waitingBytes += EVENT_BYTES;
     if ('after' in event) this.#waitingBytes += (event.before?.length ?? 0) + (event.after?.length ?? 0);

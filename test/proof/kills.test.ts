@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { statesOf } from '../sources/database/replica.ts';
 import { startStandin } from '../standin/index.ts';
-import type { FirnProcess } from '../support/firn.ts';
+import { type FirnProcess, rowsOf } from '../support/firn.ts';
 import { IS_LONG_RUN, inLongRun } from '../support/long.ts';
-import { Bank } from './bank.ts';
+import { Bank, TABLES } from './bank.ts';
 import { Dice } from './dice.ts';
 import { SERVERS, type Server } from './servers.ts';
 import { Trial } from './trial.ts';
@@ -62,12 +63,51 @@ async function round(server: Server, target: string, kills: number, seed: number
   return `${kills} kills (${phases.copy} in a copy, ${phases.ddl} in DDL), ${trial.checks} looks, ${bank.commits} transactions`;
 }
 
+/** Each process meets a row that the target refuses, or finds it mended, and is killed around the time that it acts. */
+async function blockAndRecover(server: Server, kills: number): Promise<void> {
+  const dice = new Dice('blocked', SEED);
+  await using database = await server.createDatabase();
+  await using bank = await Bank.create(database, 100, SEED);
+  await using trial = new Trial(bank);
+  const config = trial.writeConfig();
+  await rowsOf(config, `CREATE SCHEMA ${database.schema}`);
+  await rowsOf(config, `CREATE TABLE ${database.schema}.branches (id integer, visits integer CHECK (visits >= 0))`);
+  bank.open(100);
+
+  for (let kill = 0; kill < kills; kill++) {
+    const isRefused = kill % 2 === 0;
+    await bank.run(isRefused ? 'INSERT INTO branches VALUES (9, -1)' : 'DELETE FROM branches WHERE id = 9');
+    const daemon = trial.start();
+    const cue = isRefused ? /going on without \w+.branches/ : /"copying \w+.branches|going on without/;
+    await trial.watch(daemon, () => cue.test(daemon.stderr));
+    // Every other refusal is seen through to the checkpoint, so that the next process finds the table blocked.
+    const isStored = () => daemon.logs.some(({ state }) => state === 'blocked');
+    if (kill % 4 === 0) await trial.watch(daemon, isStored);
+    else await sleep(dice.below(600));
+    expect((await daemon.stop('SIGKILL')).exit, daemon.stderr).toBeNull();
+    await trial.checkTotal();
+    if (kill % 4 === 0) expect((await statesOf(config)).branches?.state).toBe('blocked');
+  }
+
+  const last = trial.start();
+  await trial.untilLogged(last, 'batch committed');
+  await trial.expectEqual(last);
+  expect((await last.stop()).exit).toBe(0);
+  expect(Object.values(await statesOf(config)).map(({ state }) => state)).toEqual(TABLES.map(() => 'following'));
+}
+
 describe.for(Object.entries(SERVERS))('while money moves in %s and firn is killed at random', ([source, start]) => {
   let server: Server;
   beforeAll(async () => {
     server = await start();
   });
   afterAll(() => server?.[Symbol.asyncDispose]());
+
+  test.runIf(source === 'PostgreSQL' || IS_LONG_RUN)(
+    'a table that is blocked and mended in turns holds up no other, and ends equal',
+    { timeout: (KILLS + 5) * 60_000 },
+    () => blockAndRecover(server, 2 * Math.ceil(KILLS / 6)),
+  );
 
   test.for(['DuckDB', ...(source === 'PostgreSQL' ? ['the stand-in'] : inLongRun('the stand-in'))])(
     'the total on %s is right at every look, and the end is equal',

@@ -48,11 +48,16 @@ export class Trial implements AsyncDisposable {
   /** `properties` hold for this process and the later ones. */
   start(properties: Properties = {}): FirnProcess {
     this.#properties = { ...this.#properties, ...properties };
-    const lines = Object.entries(this.#properties).map(([key, value]) => `${key}=${value}\n`);
-    const target = this.#standin ? snowflakeProperties(this.#standin.jdbcUrl) : '';
-    const daemon = new FirnProcess(['run', '-c', this.folder.write('firn.properties', target + lines.join(''))]);
+    const daemon = new FirnProcess(['run', '-c', this.writeConfig()]);
     this.#daemons.push(daemon);
     return daemon;
+  }
+
+  /** Returns the path of the properties file. */
+  writeConfig(): string {
+    const lines = Object.entries(this.#properties).map(([key, value]) => `${key}=${value}\n`);
+    const target = this.#standin ? snowflakeProperties(this.#standin.jdbcUrl) : '';
+    return this.folder.write('firn.properties', target + lines.join(''));
   }
 
   /** Checks the total, in one statement. Tables come in one by one at first, and from then on must all stay. */
