@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { longTest } from '../../support/long.ts';
 import { Sql } from '../../support/postgres.ts';
+import { statesOf } from '../database/replica.ts';
 import { ending, Pipeline, recopies, sharedServer, succeeded, TOASTED } from './pipeline.ts';
 
 const server = sharedServer(15);
@@ -69,7 +70,7 @@ test('firn.schema=stop stops all tables at one transaction, and each mode goes o
   for (const name of ['orders', 'lines'])
     expect(await p.target(`SELECT id FROM public.${name} ORDER BY id`), name).toEqual([{ id: '1' }, { id: '2' }]);
 
-  const run = succeeded(await p.firn('run', '--once', '--accept-schema-change'));
+  expect(ending(await p.firn('run', '--once', '--accept-schema-change'))).toEqual([3, 'TABLES_BLOCKED']);
   for (const name of ['orders', 'lines']) await p.expectEqual(name);
   expect(await p.target('SELECT id, _firn_deleted AS gone FROM public.soft')).toEqual([{ id: '1', gone: 'true' }]);
   expect(await p.target('SELECT v, _firn_valid_to IS NULL AS open FROM public.versions ORDER BY v')).toEqual([
@@ -79,7 +80,8 @@ test('firn.schema=stop stops all tables at one transaction, and each mode goes o
   ]);
 
   // A partition does not inherit FULL, so this update would fail had firn published the table.
-  expect(run.stderr).toMatch(/public.heap is partitioned and has no usable primary key.*NOT replicated/);
+  const reason = expect.stringContaining('is partitioned and has no usable primary key');
+  expect((await statesOf(p.config)).heap).toMatchObject({ state: 'blocked', reason });
   await p.sql.run('CREATE TABLE heap_2 PARTITION OF heap DEFAULT; INSERT INTO heap VALUES (11); UPDATE heap SET v = 2');
 });
 

@@ -6,6 +6,7 @@ import { PostgresSession } from '../../../src/sources/postgres/session.ts';
 import { startStandin } from '../../standin/index.ts';
 import { eventually } from '../../support/firn.ts';
 import { PostgresServer, Sql } from '../../support/postgres.ts';
+import { statesOf } from '../database/replica.ts';
 import { ending, Pipeline, recopies, sharedServer, succeeded } from './pipeline.ts';
 
 const TABLE = "CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'one'), (2, 'two')";
@@ -39,8 +40,10 @@ test("a table without a usable identity is never published, so the application's
   await using pipeline = await Pipeline.on(server());
   await pipeline.sql.run(TABLE, 'CREATE TABLE bag (a int); INSERT INTO bag VALUES (1), (2), (3)');
   const refused = await pipeline.firn('run', '--once');
-  expect(ending(refused)).toEqual([2, 'POSTGRES_SETUP']);
+  expect(ending(refused)).toEqual([3, 'TABLES_BLOCKED']);
   expect(refused.stderr).toContain('REPLICA IDENTITY FULL');
+  expect(await published(pipeline)).toEqual(['t']);
+  await pipeline.expectEqual('t');
 
   await pipeline.sql.run('ALTER TABLE bag ADD PRIMARY KEY (a)');
   await using daemon = pipeline.start();
@@ -49,8 +52,15 @@ test("a table without a usable identity is never published, so the application's
     'ALTER TABLE bag DROP CONSTRAINT bag_pkey; CREATE TABLE later (a int); CREATE UNLOGGED TABLE cache (id int PRIMARY KEY)',
     'CREATE TABLE computed (a int, b int GENERATED ALWAYS AS (a) VIRTUAL); ALTER TABLE computed REPLICA IDENTITY FULL',
   );
-  for (const name of ['bag', 'later', 'cache', 'computed']) {
-    await eventually(() => expect(daemon.stderr).toMatch(new RegExp(`public.${name} [^"]*NOT replicated`)));
+  for (const [name, state] of Object.entries({
+    bag: 'blocked',
+    later: 'blocked',
+    cache: 'skipped',
+    computed: 'blocked',
+  })) {
+    // The daemon's first lines repeat the state that the first run left.
+    const last = () => daemon.logs.findLast((line) => line.table === `public.${name}` && line.state);
+    await eventually(() => expect(last()).toMatchObject({ state }));
   }
   expect(await published(pipeline)).toEqual(['t']);
   await pipeline.sql.run('DELETE FROM bag WHERE a = 1', 'ALTER TABLE bag REPLICA IDENTITY FULL');
@@ -69,8 +79,9 @@ test("a DBA's slot and publication are used as they are, by a role that owns not
   const url = server().url(pipeline.database, 'guest');
   pipeline.set({ 'firn.source.url': url, 'firn.postgres.slot': 'theirs', 'firn.postgres.publication': 'Their pub' });
   expect(ending(await pipeline.firn('run', '--once'))).toEqual([2, 'POSTGRES_START']);
-  const first = succeeded(await pipeline.firn('run', '--once', '--begin', 'earliest'));
-  expect(first.stderr).toContain('public.other is not in the publication');
+  succeeded(await pipeline.firn('run', '--once', '--begin', 'earliest'));
+  const reason = expect.stringContaining('public.other is not in the publication');
+  expect((await statesOf(pipeline.config)).other).toMatchObject({ state: 'skipped', reason });
   await pipeline.sync("INSERT INTO t VALUES (3, 'three')");
   expect(await pipeline.target('SELECT * FROM public.t ORDER BY id')).toEqual(
     await pipeline.sql.run('SELECT id, v FROM t ORDER BY id'),
@@ -112,8 +123,8 @@ test('--begin now takes over rows that another tool loaded, and resync replaces 
   await pipeline.sql.run(TABLE);
   const load = "CREATE SCHEMA public; CREATE TABLE public.t AS FROM (VALUES (1, 'theirs'), (2, 'theirs')) v(id, v)";
   succeeded(await pipeline.firn('sql', load));
-  expect((await pipeline.firn('run', '--once')).exit).toBe(2);
-  succeeded(await pipeline.firn('run', '--once', '--begin', 'now'));
+  expect(ending(await pipeline.firn('run', '--once'))).toEqual([3, 'TABLES_BLOCKED']);
+  succeeded(await pipeline.firn('run', '--once', '--begin', 'now', '--force'));
   await pipeline.sql.run("UPDATE t SET v = 'new' WHERE id = 2");
   succeeded(await pipeline.firn('run', '--once', '--begin', 'now'));
   expect(await pipeline.target('SELECT v FROM public.t ORDER BY id')).toEqual([{ v: 'theirs' }, { v: 'new' }]);
