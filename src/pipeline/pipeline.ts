@@ -10,7 +10,7 @@ import { CommandQueue } from './commands/command-queue.ts';
 import { interleave } from './interleave.ts';
 import type { PipelineOptions } from './options.ts';
 import { readAhead } from './read-ahead.ts';
-import { locateRefusal, RetryPolicy } from './retry-policy.ts';
+import { type Decision, locateRefusal, RetryPolicy } from './retry-policy.ts';
 import { SchemaGate } from './schema-gate.ts';
 import { startPointOf } from './start.ts';
 import { StatusTracker } from './status/tracker.ts';
@@ -54,8 +54,7 @@ export class Pipeline {
         await this.#replicate(stop);
         break;
       } catch (thrown) {
-        if (await this.#blocker.block(thrown)) continue;
-        const decision = await this.#retryPolicy.after(thrown, this.#tracker.attempt(), stop.aborted);
+        const decision = await this.#decide(thrown, stop);
         if (decision.kind === 'giveUp') throw decision.error;
         if (decision.kind === 'resume')
           log.info({ code: decision.error.code }, `${decision.error.message}; going on from the checkpoint`);
@@ -66,6 +65,12 @@ export class Pipeline {
       }
     } while (!stop.aborted);
     this.#tracker.stopped();
+  }
+
+  /** A fault of one table blocks that table. Any other failure, also one met while blocking, is for the retry policy. */
+  async #decide(thrown: unknown, stop: AbortSignal): Promise<Decision> {
+    const retry = (error: unknown) => this.#retryPolicy.after(error, this.#tracker.attempt(), stop.aborted);
+    return this.#blocker.block(thrown).then((isBlocked) => (isBlocked ? { kind: 'reread' } : retry(thrown)), retry);
   }
 
   /** One attempt: claim the checkpoint, read from it, and commit one batch after another. */

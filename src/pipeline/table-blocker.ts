@@ -16,7 +16,7 @@ export class TableBlocker {
     this.#options = options;
   }
 
-  /** Returns false if the failure must stop or retry the whole pipeline. */
+  /** Returns false if the failure must stop or retry the whole pipeline. Throws if the target cannot be read. */
   async block(thrown: unknown): Promise<boolean> {
     const { source, dryRun, commands } = this.#options;
     const error = asFirnError(thrown);
@@ -32,8 +32,7 @@ export class TableBlocker {
   async #canCatchUp(table: TableIdentity): Promise<boolean> {
     const { mapping, target } = this.#options;
     if (mapping.selection?.keepsChanges?.(table)) return false;
-    const stored = await target.peek().catch(() => undefined);
-    if (stored === undefined) return false;
+    const stored = await target.peek();
     return storedTargetTables(stored?.checkpoint.state ?? new Map())
       .filter(({ sources }) => sources.some((source) => isSameTable(source, table)))
       .every(({ sources, mode }) => sources.length === 1 && mode !== 'append' && mode !== 'history');

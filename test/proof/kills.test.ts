@@ -78,7 +78,7 @@ async function blockAndRecover(server: Server, kills: number): Promise<void> {
     const isRefused = kill % 2 === 0;
     await bank.run(isRefused ? 'INSERT INTO branches VALUES (9, -1)' : 'DELETE FROM branches WHERE id = 9');
     const daemon = trial.start();
-    const cue = isRefused ? /going on without \w+.branches/ : /"copying \w+.branches|going on without/;
+    const cue = isRefused ? /going on without \w+.branches/ : /"copying |going on without|batch committed/;
     await trial.watch(daemon, () => cue.test(daemon.stderr));
     // Every other refusal is seen through to the checkpoint, so that the next process finds the table blocked.
     const isStored = () => daemon.logs.some(({ state }) => state === 'blocked');

@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { longTest } from '../../support/long.ts';
 import { Sql } from '../../support/postgres.ts';
 import { statesOf } from '../database/replica.ts';
-import { ending, Pipeline, recopies, sharedServer, succeeded, TOASTED } from './pipeline.ts';
+import { ending, Pipeline, recopies, sharedServer, TOASTED } from './pipeline.ts';
 
 const server = sharedServer(15);
 
