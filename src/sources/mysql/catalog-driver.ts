@@ -110,7 +110,8 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
       }
       const message = `${qualifiedName(name)} is in the log and not in the catalog`;
       const fix = 'Unless it is a sequence, grant the user SELECT and LOCK TABLES on it.';
-      tables.skip(refOf(name), setupError({ message, fix }));
+      if (this.#context.catalog.selection.isNamed?.(name)) tables.block(refOf(name), setupError({ message, fix }));
+      else tables.skip(refOf(name), setupError({ message, fix }));
     }
   }
 

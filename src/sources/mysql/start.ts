@@ -46,6 +46,10 @@ export async function begin(
       continue;
     }
     const tracked = tables.adopt(live);
+    if (live.foreignKeys?.some(({ parent }) => altered.has(parent))) {
+      tracked.requireSnapshot('a table that cascades into it has been altered since the start');
+      continue;
+    }
     tracked.startFollowing();
     events.push({ kind: 'define', table: tracked.table, transaction: syntheticTransaction(context.clock) });
   }

@@ -1,9 +1,12 @@
 import { expect, test } from 'vitest';
+import { startStandin } from '../../standin/index.ts';
 import { eventually } from '../../support/firn.ts';
-import { IS_LONG_RUN } from '../../support/long.ts';
+import { IS_LONG_RUN, longTest } from '../../support/long.ts';
 import type { Kind, MysqlServer, Sql } from '../../support/mysql.ts';
-import { type Properties, sorted } from '../postgres/pipeline.ts';
-import { numbers, onAnyServer, Pipeline } from './pipeline.ts';
+import type { Row } from '../../support/postgres.ts';
+import { Lake } from '../../targets/iceberg/lake.ts';
+import type { Properties } from '../postgres/pipeline.ts';
+import { numbers, onAnyServer, Pipeline, Run } from './pipeline.ts';
 
 /** A duplicate key, a missing parent, a row that is still referred to, or cascades that go too deep. */
 const REFUSALS = [1062, 1451, 1452, 1761, 1762, 3008, 1296, 1030, 152, 6575];
@@ -88,22 +91,64 @@ function current(table: string, mode: string): string {
 
 async function expectCurrent(pipeline: Pipeline, table: string, mode: string): Promise<void> {
   const source = await pipeline.sql.run(`SELECT id, a, b${mode === 'append' ? '' : ', v'} FROM ${table}`);
-  expect(sorted(await pipeline.target(current(table, mode))), `${table} in ${mode}`).toEqual(sorted(source));
+  const target = await pipeline.target(current(table, mode));
+  // Snowflake names the columns in upper case.
+  const values = (rows: Row[]) => rows.map((row) => JSON.stringify(Object.values(row))).sort();
+  expect(values(target), `${table} in ${mode}`).toEqual(values(source));
+}
+
+async function followRandomGraphs(server: MysqlServer, seed: number, target: Properties = {}): Promise<void> {
+  const modes: Properties = Object.fromEntries(MODES.map((mode) => [`firn.table.*.${mode.toLowerCase()}*.mode`, mode]));
+  await using pipeline = await Pipeline.on(server, { ...modes, ...target });
+  const graphs = MODES.map((mode, index) => ({ mode, graph: new RandomGraph(mode.toLowerCase(), seed * 5 + index) }));
+  for (const { graph } of graphs) await pipeline.sql.run(...graph.definitions());
+  for (let round = 0; round < 3; round++) {
+    for (const { graph } of graphs) await graph.write(pipeline.sql, 60);
+    expect((await pipeline.once()).recopies).toEqual([]);
+    for (const { graph, mode } of graphs) for (const table of graph.tables) await expectCurrent(pipeline, table, mode);
+  }
 }
 
 export function cascadeCases(server: () => MysqlServer, kind: Kind): void {
   const seeds = IS_LONG_RUN ? [0, 1, 2, 3, 4, 5] : [0];
-  test.each(seeds)('random foreign keys are followed in every mode, with no new copy (seed %i)', async (seed) => {
-    const modes: Properties = Object.fromEntries(MODES.map((mode) => [`firn.table.*.${mode}*.mode`, mode]));
-    await using pipeline = await Pipeline.on(server(), modes);
-    const graphs = MODES.map((mode, index) => ({ mode, graph: new RandomGraph(mode, seed * 5 + index) }));
-    for (const { graph } of graphs) await pipeline.sql.run(...graph.definitions());
-    for (let round = 0; round < 3; round++) {
-      for (const { graph } of graphs) await graph.write(pipeline.sql, 60);
-      expect((await pipeline.once()).recopies).toEqual([]);
-      for (const { graph, mode } of graphs)
-        for (const table of graph.tables) await expectCurrent(pipeline, table, mode);
+  test.each(seeds)('random foreign keys are followed in every mode, with no new copy (seed %i)', (seed) =>
+    followRandomGraphs(server(), seed),
+  );
+
+  if (kind === 'mariadb') {
+    longTest('random foreign keys are followed on Snowflake', async () => {
+      await using standin = await startStandin();
+      await followRandomGraphs(server(), 6, {
+        'gg.eventhandler.snowflake.connectionURL': standin.jdbcUrl,
+        'gg.eventhandler.snowflake.UserName': 'firn',
+        'gg.eventhandler.snowflake.Password': 'stand-in-password',
+      });
+    });
+
+    longTest('random foreign keys are followed on Iceberg', async () => {
+      await using lake = await Lake.start();
+      const lines = lake.properties().trim().split('\n');
+      await followRandomGraphs(server(), 6, Object.fromEntries(lines.map((line) => line.split('='))));
+    });
+  }
+
+  onAnyServer(kind)('a table is copied once, though cascades from its parent and from itself keep coming', async () => {
+    await using pipeline = await Pipeline.on(server());
+    const tree = 'up int, FOREIGN KEY (up) REFERENCES b (id) ON DELETE CASCADE, p int';
+    await pipeline.sync(
+      `CREATE TABLE a (id int PRIMARY KEY); ${CHILD('b', 'a').replace('p int', tree)}`,
+      `INSERT INTO a SELECT n FROM ${numbers(5000)}`,
+      `INSERT INTO b SELECT n, IF(n % 3 = 1, NULL, n - 1), n % 5000 + 1 FROM ${numbers(20_000)} ORDER BY n`,
+    );
+    await using run = new Run(pipeline.config, {}, ['b']);
+    for (let id = 1; !run.messages.some((message) => message.endsWith('b is copied')); id += 2) {
+      await pipeline.sql.run(
+        `DELETE FROM a WHERE id = ${id}; DELETE FROM b WHERE id = ${id + 10_000}`,
+        `INSERT IGNORE INTO a VALUES (${id}); INSERT IGNORE INTO b VALUES (${-id}, NULL, ${id}); DO SLEEP(0.01)`,
+      );
     }
+    await pipeline.becomesEqual('b');
+    expect(run.recopies).toEqual([expect.stringContaining('resync')]);
   });
 
   test.each(seeds)('cascades that come during copies, or with partial images, arrive (seed %i)', async (seed) => {
