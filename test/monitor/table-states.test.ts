@@ -3,16 +3,19 @@ import { loadSettings } from '../../src/config/settings.ts';
 import { driftEntry } from '../../src/core/drift.ts';
 import type { SourceEvent } from '../../src/core/event.ts';
 import { type Log, silentLog } from '../../src/core/log.ts';
+import type { TableReport } from '../../src/core/status.ts';
 import { tableStateEntry } from '../../src/core/table-state.ts';
 import { openPipeline } from '../../src/operations/run/pipeline.ts';
-import { statusReport } from '../../src/operations/status.ts';
+import { assertHealthy, statusReport } from '../../src/operations/status.ts';
 import { TableReports } from '../../src/pipeline/status/table-reports.ts';
 import { Daemon, Shop } from '../cli/service/daemon.ts';
 import { ending, Pipeline } from '../sources/postgres/pipeline.ts';
 import { INT, insert, tableOf } from '../support/events.ts';
+import { rowsOf } from '../support/firn.ts';
 import { PostgresServer } from '../support/postgres.ts';
 import { Rig } from '../support/rig.ts';
 import { Hook } from './hook.ts';
+import { tableReport } from './observation.ts';
 
 test('a blocked table shows everywhere, from the first start until it has been mended', async () => {
   await using server = await PostgresServer.start(18);
@@ -82,7 +85,35 @@ test("a drift shows until the table is copied again, and a target table has the 
   expect(await after(tableStateEntry(a, null))).toMatchObject([{ state: 'following', sources: ['app.b'] }]);
   // Each run is a new start, and repeats the trouble that it finds.
   const drifted = 'app.b is drifted: 1 row differs';
-  expect(lines).toEqual(['app.a is following', 'app.b is following', drifted, drifted, 'app.b is following']);
+  expect(lines).toEqual([
+    'app.a is following',
+    'app.b is following',
+    drifted,
+    drifted,
+    'app.b is following',
+    expect.stringMatching(/^app.a is dropped: .* no longer selected/),
+  ]);
+});
+
+test('the check fails for a drifted table, and for a daemon that does not know its tables yet', async () => {
+  using shop = new Shop();
+  const report = { ...(await statusReport(loadSettings(shop.config).settings, silentLog)), running: true, epoch: 1 };
+  const checkWith = (state: TableReport['state']) => () =>
+    assertHealthy({ ...report, tables: [{ ...tableReport('t'), state, since: null, changedAt: null, equalAt: null }] });
+  expect(checkWith('paused')).not.toThrow();
+  expect(checkWith('drifted')).toThrow(expect.objectContaining({ code: 'TABLES_DRIFTED', exit: 3 }));
+  expect(() => assertHealthy({ ...report, epoch: 0 })).toThrow(expect.objectContaining({ code: 'NOT_RUNNING' }));
+});
+
+test('the lag does not grow when an idle pipeline commits its position', async () => {
+  using shop = new Shop();
+  const { settings } = loadSettings(shop.config);
+  shop.write('I', [1]);
+  await (await openPipeline(settings, silentLog, { once: true })).run(new AbortController().signal);
+  const before = await statusReport(settings, silentLog);
+  await rowsOf(shop.config, 'UPDATE _FIRN.shop_CHECKPOINT SET COMMITTED_AT = to_timestamp(epoch(COMMITTED_AT) + 3600)');
+  expect(before.lagMs).toBeGreaterThanOrEqual(60_000);
+  expect((await statusReport(settings, silentLog)).lagMs).toBe(before.lagMs);
 });
 
 test("a trail's table follows only while it is selected", async () => {

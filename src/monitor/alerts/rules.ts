@@ -1,6 +1,6 @@
 import type { FirnError } from '../../core/error.ts';
 import type { KeptLog } from '../../core/kept-log.ts';
-import { isInTrouble, type PipelineStatus } from '../../core/status.ts';
+import { isInTrouble, type PipelineStatus, type TableReport } from '../../core/status.ts';
 import { formatBytes, formatDuration } from '../format.ts';
 import { Watchdog } from '../health.ts';
 import type { Alert } from './alert.ts';
@@ -72,15 +72,18 @@ function isWorking({ state, startedAt, lastError, lastBatch }: PipelineStatus, n
 function tableAlerts(open: readonly Alert[], { checkpoint, tables }: PipelineStatus): readonly Alert[] {
   if (checkpoint === null) return open;
   const recovering = tables.filter(({ state }) => state === 'waiting' || state === 'copying');
-  const recoveringNames = new Set(recovering.flatMap(({ sources }) => sources));
+  const recoveringNames = new Set(recovering.map(alertName));
   const alerts = open.filter(({ table = '' }) => recoveringNames.has(table));
-  // The source's name stays the same when a table that had no target table gets one.
   for (const table of tables.filter(isInTrouble)) {
     const kind = table.state === 'blocked' ? 'blocked' : 'drifted';
-    const name = table.sources.length === 1 ? table.sources[0] : table.table;
-    alerts.push({ kind, table: name, detail: 'firn status has the reason and the fix.' });
+    alerts.push({ kind, table: alertName(table), detail: 'firn status has the reason and the fix.' });
   }
   return alerts;
+}
+
+/** The name at the source, which does not change when the table first reaches the target. */
+function alertName({ table, sources: [source = table, ...others] }: TableReport): string {
+  return others.length === 0 ? source : table;
 }
 
 function logAlerts({ bytes, limit }: KeptLog, isOpen: boolean, { checkpoint }: PipelineStatus, now: number): Alert[] {

@@ -113,7 +113,7 @@ function rowsOf(table: TableReport, now: number): Markup {
     equalAt === undefined ? '–' : `${formatDuration(now - equalAt)} ago`,
     stateCell(table),
   ];
-  const age = since !== null && html` <span class="note">for ${formatDuration(now - since)}</span>`;
+  const age = since !== null && html` <span class="note">· ${table.state} for ${formatDuration(now - since)}</span>`;
   const why = html`<tr class="why"><td colspan="${cells.length}">${reason}${age}
     ${fix !== null && html`<p><b>Fix:</b> ${fix}</p>`}</td></tr>`;
   return html`<tr class="${isInTrouble(table) && 'bad'}">${cells.map((cell) => html`<td>${cell}</td>`)}</tr>${reason !== null && why}`;

@@ -6,14 +6,7 @@ import { storedChecks, type TableCheck } from '../../core/table-check.ts';
 import type { TableStatus } from '../../core/target.ts';
 import { displayName } from '../../core/target-table.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
-import { tableStatesOf } from './table-states.ts';
-
-const WITHOUT_SOURCE: ShownState = {
-  state: 'dropped',
-  since: null,
-  reason: 'its source table has been dropped or renamed, or is no longer selected',
-  fix: null,
-};
+import { NOT_SELECTED, tableStatesOf } from './table-states.ts';
 
 /** Joins the states, which go by the names at the source, with the counts, which go by the names in the target. */
 export class TableReports {
@@ -90,9 +83,9 @@ function withCopies(
 
 /** A target table is only as right as the worst of the tables that go into it. */
 function mostUrgent(sources: readonly string[], states: ReadonlyMap<string, ShownState>): ShownState {
-  const named = sources.map((source) => ({ source, ...(states.get(source) ?? WITHOUT_SOURCE) }));
+  const named = sources.map((source) => ({ source, ...(states.get(source) ?? NOT_SELECTED) }));
   const [worst] = named.sort(byUrgency);
-  if (!worst) return WITHOUT_SOURCE;
+  if (!worst) return NOT_SELECTED;
   const { source, ...shown } = worst;
   return sources.length > 1 && shown.reason !== null ? { ...shown, reason: `${source}: ${shown.reason}` } : shown;
 }

@@ -10,7 +10,15 @@ import { Pauses } from '../../transform/pauses.ts';
 
 const PAUSED_AT_KEY = 'pausedAt:';
 
-export const FOLLOWING: ShownState = { state: 'following', since: null, reason: null, fix: null };
+const FOLLOWING: ShownState = { state: 'following', since: null, reason: null, fix: null };
+
+/** Stands for a table that the target has, and `tableStatesOf` does not list. */
+export const NOT_SELECTED: ShownState = {
+  state: 'dropped',
+  since: null,
+  reason: 'its source table has been dropped or renamed, or is no longer selected',
+  fix: null,
+};
 
 /**
  * The state of every selected table, by its `schema.table` at the source. A trail, a stream and a topic store no

@@ -8,7 +8,7 @@ import { type BatchReport, isInTrouble, type ShownState, type TableReport } from
 import type { TableCheck } from '../../core/table-check.ts';
 import type { TableStatus } from '../../core/target.ts';
 import { TableReports } from './table-reports.ts';
-import { FOLLOWING, recordedStatesOf } from './table-states.ts';
+import { NOT_SELECTED, recordedStatesOf, tableStatesOf } from './table-states.ts';
 
 /** Each table's counts and state, as the target has committed them. It logs every change of state. */
 export class TableTracker {
@@ -56,15 +56,10 @@ export class TableTracker {
       const was = before.get(table);
       if (was?.state !== now.state || was.reason !== now.reason) this.#logChange(table, now);
     }
-    // Where the source stores no states, the end of a pause or a drift leaves no record.
-    for (const [table, was] of before) {
-      const hasEnded = !after.has(table) && (was.state === 'paused' || was.state === 'drifted');
-      if (hasEnded && this.#isFollowing(table)) this.#logChange(table, FOLLOWING);
-    }
-  }
-
-  #isFollowing(source: string): boolean {
-    return this.list([]).some(({ sources, state }) => state === 'following' && sources.includes(source));
+    const unrecorded = [...before.keys()].filter((table) => !after.has(table));
+    if (unrecorded.length === 0) return;
+    const states = tableStatesOf(state, this.#selection);
+    for (const table of unrecorded) this.#logChange(table, states.get(table) ?? NOT_SELECTED);
   }
 
   #logChange(table: string, shown: ShownState): void {

@@ -23,9 +23,9 @@ export class Shop implements Disposable {
   }
 
   configure(...properties: string[]): void {
+    const namesSource = /^firn\.source=(?!trail)/m.test(properties.join('\n'));
     const always = [
-      'firn.source=trail',
-      'firn.source.path=dirdat',
+      ...(namesSource ? [] : ['firn.source=trail', 'firn.source.path=dirdat']),
       'firn.secrets.keyFile=secret.key',
       'gg.aggregate.operations.flush.interval=200ms',
     ];
