@@ -67,8 +67,10 @@ export interface TargetRules {
   /** Whether the target refuses a column of this name, even quoted. */
   refusesColumn(name: string): boolean;
   typeFor(type: ValueType): ColumnType;
-  /** Absent: every column holds the years 1 to 9999, and nothing else. */
-  calendarOf?(type: ColumnType): Calendar;
+  /** The type for timestamps in nanoseconds, where the usual one has fewer digits and the target has another. */
+  readonly nanosecondTimestamp?: ColumnType;
+  /** With no answer, the column holds the years 1 to 9999, and nothing else. */
+  calendarOf?(type: ColumnType): Calendar | undefined;
 }
 
 /**

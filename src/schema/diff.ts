@@ -41,11 +41,14 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
     was.state === 'dropped' ? [] : [{ was, now: to.mappedColumns[ordinal] as MappedColumn, ordinal }],
   );
   const fresh = to.mappedColumns.slice(from.mappedColumns.length);
-  const isAdopted = ({ owned, name, adoptedAs = name }: MappedColumn) =>
-    !owned && from.extras.some((extra) => extra.name.toUpperCase() === adoptedAs.toUpperCase());
+  /** The target's own column that a fresh one has taken over, if any. */
+  const adopted = ({ owned, name, adoptedAs = name }: MappedColumn) => {
+    const namesakes = owned ? [] : from.extras.filter((extra) => extra.name.toUpperCase() === adoptedAs.toUpperCase());
+    return namesakes.find((extra) => extra.name === adoptedAs) ?? namesakes[0];
+  };
   const moves = [
     ...kept.map(({ was, now }) => ({ from: was.name, to: now.name })),
-    ...fresh.filter(isAdopted).map(({ name, adoptedAs = name }) => ({ from: adoptedAs, to: name })),
+    ...fresh.filter(adopted).map(({ name, adoptedAs = name }) => ({ from: adoptedAs, to: name })),
   ].map((move, index) => ({ ...move, temporary: `_FIRN_MOVING_${index}` }));
   const steps = orderRenames(moves, rules).map(
     ([old, name]): DdlStep => ({ kind: 'renameColumn', table, from: old, to: name }),
@@ -65,7 +68,11 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
     else steps.push(retype);
   }
   for (const mappedColumn of fresh) {
-    if (!isAdopted(mappedColumn)) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
+    const { name: column, type } = mappedColumn;
+    const was = adopted(mappedColumn);
+    if (!was) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
+    else if (!sameType(was.type, type))
+      steps.push({ kind: 'retypeColumn', table, column, from: was.type, to: type, empty: false });
   }
   return [...steps, ...rescaling];
 }

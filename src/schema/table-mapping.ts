@@ -44,7 +44,9 @@ export function columnCoercer(
   const mapped = mapping.targetTable.mappedColumns[ordinal] as MappedColumn;
   const coercer = growingCoercer(mapping, column, ordinal, options);
   if (!mapped.former) return coercer;
-  const formerCoercer = coercerFor(column, mapped.former.type, true, options.rules.calendarOf?.(mapped.former.type));
+  const formerCoercer = coercerFor(column, mapped.former.type, true, {
+    calendar: options.rules.calendarOf?.(mapped.former.type),
+  });
   const { keepsRaw, type: formerType } = mapped.former;
 
   // A column whose type has changed spells each value as its stored rows do.
@@ -69,7 +71,12 @@ function growingCoercer(
   { rules, keepsValues, onOutgrown }: CoercerOptions,
 ): Coercer {
   const { type, owned } = targetTable.mappedColumns[ordinal] as MappedColumn;
-  const coercer = coercerFor(column, type, key.includes(ordinal), keepsValues ? rules.calendarOf?.(type) : undefined);
+  const coercer = coercerFor(
+    column,
+    type,
+    key.includes(ordinal),
+    keepsValues ? { calendar: rules.calendarOf?.(type) } : undefined,
+  );
   const lob = rules.typeFor({ kind: 'text', lob: true });
   if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;
   const lobCoercer = coercerFor(column, lob, false);

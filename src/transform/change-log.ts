@@ -1,4 +1,4 @@
-import type { Change, SourceEvent, TableEvent } from '../core/event.ts';
+import type { Change, InvalidValue, SourceEvent, TableEvent } from '../core/event.ts';
 import { type ImageWriter, MISSING } from '../core/image.ts';
 import { type Column, qualifiedName, type Table } from '../core/table.ts';
 import { ChangeView } from './change-view.ts';
@@ -171,7 +171,7 @@ export class ChangeLog {
   #write(log: LogTable, operation: 'r' | 'c' | 'u' | 'd' | 't', origin?: number): void {
     const { row } = log;
     const writer = this.#writer;
-    const { kind, table, transaction, file, offset, invalidValues } = row.change;
+    const { kind, table, transaction, file, offset } = row.change;
     // Even an update with every column seen so far may lack one that has not been seen yet.
     let partial = kind === 'update' && table.shape === 'fragment';
     for (let column = 0; column < table.columns.length; column++) {
@@ -198,7 +198,7 @@ export class ChangeLog {
       transaction,
       file,
       offset,
-      invalidValues: hasValues ? invalidValues : undefined,
+      invalidValues: row.hasInvalidValues ? invalidValuesOf(row) : undefined,
     });
   }
 
@@ -220,4 +220,13 @@ export class ChangeLog {
     this.#states.set(log, state);
     for (const key of log.stateKeys) this.#mappingState.set(key, state);
   }
+}
+
+/** The invalid values of the row that is shown. One from the old image was rejected before, unless it can be kept. */
+function invalidValuesOf(row: ChangeView): InvalidValue[] {
+  return row.change.table.columns.flatMap((_, column) => {
+    const cells = row.cellsOf(column);
+    const invalid = row.invalidIn(cells, column);
+    return invalid && (invalid.exact || (cells === row.after && !row.old)) ? [invalid] : [];
+  });
 }

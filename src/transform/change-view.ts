@@ -1,4 +1,4 @@
-import type { Change } from '../core/event.ts';
+import type { Change, InvalidValue } from '../core/event.ts';
 import { type Cell, Cells, MISSING, VALUE } from '../core/image.ts';
 
 /** A value that the source could not deliver, or that a function could not work out. */
@@ -46,9 +46,18 @@ export class ChangeView {
 
   value(column: number, old = this.old): Value {
     const cells = this.cellsOf(column, old);
-    if (cells === this.after && this.change.invalidValues?.some((invalidValue) => invalidValue.column === column))
-      return INVALID;
-    return cells.cell(column);
+    const cell = cells.cell(column);
+    return cell === null && this.invalidIn(cells, column) ? INVALID : cell;
+  }
+
+  /** The invalid value that a cell of `before` or `after` stands for, if any. */
+  invalidIn(cells: Cells, column: number): InvalidValue | undefined {
+    const { invalidValues, invalidBefore } = this.change;
+    return (cells === this.after ? invalidValues : invalidBefore)?.find((invalid) => invalid.column === column);
+  }
+
+  get hasInvalidValues(): boolean {
+    return this.change.invalidValues !== undefined || this.change.invalidBefore !== undefined;
   }
 
   /** Whether an update may have changed a column. */
@@ -56,6 +65,7 @@ export class ChangeView {
     const [was, now] = [this.cellsOf(column, true), this.after];
     if (was === now || now.tag(column) === MISSING) return false;
     if (was.tag(column) !== now.tag(column)) return true;
+    if (this.invalidIn(was, column)?.original !== this.invalidIn(now, column)?.original) return true;
     if (now.tag(column) !== VALUE) return false;
     return now.image.compare(was.image, was.start(column), was.end(column), now.start(column), now.end(column)) !== 0;
   }

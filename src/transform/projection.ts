@@ -50,7 +50,7 @@ export class Projection {
         const cells = completed ? row.cellsOf(output.from) : own;
         if (cells.tag(output.from) === MISSING) whole = false;
         this.#copy(cells, output.from, output.hashed);
-        const invalid = cells === row.after && row.change.invalidValues?.find(({ column }) => column === output.from);
+        const invalid = row.invalidIn(cells, output.from);
         if (invalid) invalidValues = [...(invalidValues ?? []), copiedInvalidValue(invalid, index, output.hashed)];
       }
     }
@@ -76,6 +76,16 @@ export class Projection {
     return this.#writer.finish();
   }
 
+  /** The invalid values of the old row, by the target's columns. */
+  invalidBefore(row: ChangeView): InvalidValue[] | undefined {
+    if (!row.hasInvalidValues) return undefined;
+    return this.#outputs.list.flatMap((output, index) => {
+      if (output.expression) return [];
+      const invalid = row.invalidIn(row.cellsOf(output.from, true), output.from);
+      return invalid ? [copiedInvalidValue(invalid, index, output.hashed)] : [];
+    });
+  }
+
   #copy(cells: ChangeView['after'], column: number, hashed: boolean | undefined): void {
     if (!hashed || cells.tag(column) !== VALUE) this.#writer.copy(cells, column);
     else this.#writer.text(this.#context.privacy.hash(cells.image.subarray(cells.start(column), cells.end(column))));
@@ -83,9 +93,8 @@ export class Projection {
 
   #invalid(row: ChangeView, column: number, reads: readonly number[]): InvalidValue {
     const inputs = reads.map((index) => {
-      const original =
-        row.change.invalidValues?.find((invalidValue) => invalidValue.column === index)?.original ??
-        row.cellsOf(index).cell(index);
+      const cells = row.cellsOf(index);
+      const original = row.invalidIn(cells, index)?.original ?? cells.cell(index);
       return [row.change.table.columns[index]?.name, this.#outputs.hidden.has(index) ? WITHHELD : original];
     });
     return {

@@ -80,7 +80,9 @@ class RangeFilter {
       }
       writer.copy(from, column);
     }
-    return { ...change, kind: 'insert', before: null, after: writer.finish() };
+    const inherited = change.invalidBefore?.filter(({ column }) => this.#new.tag(column) === MISSING);
+    const invalidValues = inherited ? [...(change.invalidValues ?? []), ...inherited] : change.invalidValues;
+    return { ...change, kind: 'insert', before: null, after: writer.finish(), invalidValues };
   }
 
   #keyOf({ key = [], columns }: Table): Record<string, unknown> {

@@ -237,13 +237,25 @@ export class TableMapper {
       file,
       offset,
       invalidValues: values?.invalidValues,
+      invalidBefore: before ? this.projection.invalidBefore(this.#row) : undefined,
       expectsVacancy: this.#row.change.expectsVacancy && !this.table.target?.diverges,
     };
   }
 
   #withTargetTable(change: Change): Change {
     if (this.table === change.table) return change;
-    const { kind, before, after, transaction, file, offset, invalidValues, expectsVacancy } = change;
-    return { kind, table: this.table, before, after, transaction, file, offset, invalidValues, expectsVacancy };
+    const { kind, before, after, transaction, file, offset, invalidValues, invalidBefore, expectsVacancy } = change;
+    return {
+      kind,
+      table: this.table,
+      before,
+      after,
+      transaction,
+      file,
+      offset,
+      invalidValues,
+      invalidBefore,
+      expectsVacancy,
+    };
   }
 }

@@ -70,6 +70,18 @@ describe.each(KINDS)('the current state as %s', (name, kind, runs) => {
     await expect(current(rig)).rejects.toThrow(/does not exist/);
   });
 
+  test('tells odd keys apart, and carries a raw value through updates that left it out', async () => {
+    await using rig = open();
+    const table = withIds(rig.table('t', { id: { kind: 'date' }, a: { kind: 'date' }, b: TEXT }));
+    const [x, y, z] = ['0000-00-00', '1980-05-00', '1980-00-00'];
+    const script = [
+      [insert(table, x, x, 'old'), insert(table, y, y, 'old'), insert(table, z, z, 'old')],
+      [update(table, null, [x, undefined, 'new']), update(table, null, [y, '2020-01-01']), remove(table, z)],
+    ];
+    await rig.run(script, { onBadValue: 'keep' });
+    expect(await current(rig, 'id_FIRN_RAW, a_FIRN_RAW, b')).toEqual([`["${x}","${x}","new"]`, `["${y}",null,"old"]`]);
+  });
+
   test('carries a value through key changes that left it out, or marks the row', async () => {
     await using rig = open();
     const table = rig.table('t', { id: INT, a: TEXT });

@@ -7,16 +7,17 @@ import { jsonCoercer } from './json.ts';
 import { decimalCoercer, floatCoercer } from './number.ts';
 import { COMMON_CALENDAR, dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
 
+/** Given where `firn.onBadValue` is `keep`. */
+interface Keeping {
+  readonly calendar: Calendar | undefined;
+}
+
 /**
  * The coercer from a source column to a target column's type. With `canonical`, equal values come out as equal bytes.
  */
-export function coercerFor(
-  column: Column,
-  type: ColumnType,
-  canonical: boolean,
-  calendar: Calendar = COMMON_CALENDAR,
-): Coercer {
+export function coercerFor(column: Column, type: ColumnType, canonical: boolean, keeping?: Keeping): Coercer {
   const from = column.type.kind;
+  const calendar = keeping?.calendar ?? COMMON_CALENDAR;
   switch (type.kind) {
     case 'boolean':
       return coerceBoolean;
@@ -38,7 +39,7 @@ export function coercerFor(
     case 'json':
     case 'array':
     case 'object':
-      return jsonCoercer(type, from !== 'json' && from !== 'array', canonical);
+      return jsonCoercer(type, from !== 'json' && from !== 'array', canonical, keeping !== undefined);
     case 'other':
       return textCoercer({ ...type, kind: 'text', maxBytes: Number.POSITIVE_INFINITY });
   }

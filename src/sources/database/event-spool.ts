@@ -13,7 +13,7 @@ const [ABSENT, KEPT] = [-1, 255];
 /** What a change does not share with the one before it. */
 interface Details {
   readonly context?: { readonly table: number; readonly transaction: Transaction; readonly file: string };
-  readonly invalidValues?: Change['invalidValues'];
+  readonly invalid?: Pick<Change, 'invalidValues' | 'invalidBefore'>;
 }
 
 /** Holds decoded events, in bounded memory, until they can be passed on. The newest can be taken back. */
@@ -53,11 +53,11 @@ export class EventSpool {
     for await (const records of this.#records()) {
       const events: TableBound[] = [];
       for (const { kind, before, after, offset, details } of records) {
-        const { context: next, invalidValues }: Details = details ? JSON.parse(details.toString()) : {};
+        const { context: next, invalid }: Details = details ? JSON.parse(details.toString()) : {};
         context = next ?? context;
         const { table = 0, transaction, file } = context ?? {};
         const change = { kind: KINDS[kind], table: this.#tables[table], before, after, transaction, file, offset };
-        const event = kind === KEPT ? this.#kept.shift() : invalidValues ? { ...change, invalidValues } : change;
+        const event = kind === KEPT ? this.#kept.shift() : invalid ? { ...change, ...invalid } : change;
         while ((this.#withdrawn[gap]?.to ?? Number.POSITIVE_INFINITY) <= index) gap++;
         if (index++ < (this.#withdrawn[gap]?.from ?? Number.POSITIVE_INFINITY)) events.push(event as TableBound);
       }
@@ -70,16 +70,15 @@ export class EventSpool {
     this.#spool.discard();
   }
 
-  #details({ table, transaction, file, invalidValues }: Change): Buffer | null {
+  #details({ table, transaction, file, invalidValues, invalidBefore }: Change): Buffer | null {
+    const invalid = (invalidValues || invalidBefore) && { invalidValues, invalidBefore };
     const last = this.#last;
     if (last?.table === table && last.transaction === transaction && last.file === file) {
-      return invalidValues ? Buffer.from(JSON.stringify({ invalidValues })) : null;
+      return invalid ? Buffer.from(JSON.stringify({ invalid })) : null;
     }
     this.#last = { table, transaction, file };
     if (!this.#tables.includes(table)) this.#tables.push(table);
-    return Buffer.from(
-      JSON.stringify({ context: { table: this.#tables.indexOf(table), transaction, file }, invalidValues }),
-    );
+    return Buffer.from(JSON.stringify({ context: { table: this.#tables.indexOf(table), transaction, file }, invalid }));
   }
 
   #write(kind: number, change: Pick<Change, 'before' | 'after' | 'offset'>, details: Buffer | null): void {

@@ -99,6 +99,7 @@ export class DebeziumJson {
       file,
       offset,
       invalidValues: this.#writer.invalidValues,
+      invalidBefore: joins ? invalidBeforeAs(table, held.event as Change) : this.#writer.invalidBefore,
       tokens: undefined,
     };
     into.joined = joins;
@@ -170,4 +171,11 @@ function beforeAs(table: Table, deleted: Change): Image | null {
   if (table === deleted.table || !deleted.before) return deleted.before;
   const cells = cellsOf(deleted.before);
   return imageOf(table.columns.map(({ name }) => cells[deleted.table.columns.findIndex((old) => old.name === name)]));
+}
+
+function invalidBeforeAs(table: Table, deleted: Change): Change['invalidBefore'] {
+  return deleted.invalidBefore?.flatMap((invalid) => {
+    const column = table.columns.findIndex(({ name }) => name === deleted.table.columns[invalid.column]?.name);
+    return column < 0 ? [] : [{ ...invalid, column }];
+  });
 }

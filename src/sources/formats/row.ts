@@ -61,10 +61,13 @@ export function rowTokensOf(
 export class RowWriter {
   /** The invalid values that the last call of `after` found. */
   invalidValues: InvalidValue[] | undefined;
+  /** Those that the last call of `before` found. */
+  invalidBefore: InvalidValue[] | undefined;
   readonly #writer = new ImageWriter();
 
-  /** An invalid value is written as missing here, because NULL could match the wrong row. */
+  /** A placeholder is written as missing here, because NULL could match the wrong row. */
   before(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): Image | null {
+    this.invalidBefore = undefined;
     return rows.before ? this.#image(json, binding, binding.before, 'before') : null;
   }
 
@@ -106,11 +109,13 @@ export class RowWriter {
       this.#writer.text(text);
     } catch (error) {
       if (!(error instanceof ValueFault)) throw error;
-      this.#writer.cell(before ? undefined : null);
-      if (before) return;
+      const isLost = json.kind(token) === UNAVAILABLE;
+      this.#writer.cell(before && isLost ? undefined : null);
+      if (before && isLost) return;
       const original = json.bytes.toString('utf8', json.start(token), json.end(token));
-      this.invalidValues ??= [];
-      this.invalidValues.push({ column, reason: error.message, original });
+      const invalid: InvalidValue = { column, reason: error.message, original, exact: isLost ? undefined : true };
+      if (before) this.invalidBefore = [...(this.invalidBefore ?? []), invalid];
+      else this.invalidValues = [...(this.invalidValues ?? []), invalid];
     }
   }
 }

@@ -52,12 +52,12 @@ export class RowDecoder {
   read(event: RowsEvent, transaction: Transaction, sink: { push(change: Change): unknown }): void {
     const { change: kind, file, offset, whole } = event;
     const table = this.#table;
-    this.#reader.read(event, (before, row, invalidValues) => {
+    this.#reader.read(event, (before, row, invalidValues, invalidBefore) => {
       if (before && !whole) this.#requireIdentity(before);
       if (before && row && !whole) this.#requireVirtualColumns(row);
       const after = row && !before && !whole ? this.#withDefaults(row) : row;
       const change = { kind, table, before, after, transaction, file, offset };
-      sink.push(invalidValues ? { ...change, invalidValues } : change);
+      sink.push(invalidValues || invalidBefore ? { ...change, invalidValues, invalidBefore } : change);
     });
   }
 

@@ -6,7 +6,7 @@ import type { Charset } from './charset.ts';
 import { type NameUses, type NameWatch, watchingNames } from './names.ts';
 import type { RowLayout } from './pgoutput.ts';
 import { type Format, holdsNames, valueTypeOf } from './types.ts';
-import { codecOf, guarded } from './values.ts';
+import { codecOf, guarded, keepingShape } from './values.ts';
 
 /** A column that the stream carries, or a generated one that it does not. */
 export interface DefinedColumn {
@@ -204,9 +204,12 @@ export function rowLayoutOf(
   let index = 0;
   const codecs = columns.map((column) => {
     if (!column.wanted) return null;
-    const plain = codecOf(column.format);
-    const codec = watch && isWatched(column.format) ? watchingNames(plain, column.format, watch) : plain;
-    return charset.isUtf8 ? codec : guarded(codec, charset, index++, invalidValues);
+    const at = index++;
+    const { format } = column;
+    let codec = codecOf(format);
+    if (watch && isWatched(format)) codec = watchingNames(codec, format, watch);
+    if (format.element) codec = keepingShape(codec, format, at, invalidValues);
+    return charset.isUtf8 ? codec : guarded(codec, charset, at, invalidValues);
   });
   return { table, codecs, invalidValues, inOldRow: columns.map(({ num }) => full || key.includes(num)) };
 }

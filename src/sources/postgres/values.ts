@@ -1,6 +1,6 @@
 import type { InvalidValue } from '../../core/event.ts';
 import type { ImageWriter } from '../../core/image.ts';
-import { arrayToJson } from './arrays.ts';
+import { arrayToJson, hasNestedElements, losesShape } from './arrays.ts';
 import type { Charset } from './charset.ts';
 import { type Format, OID, valueTypeOf } from './types.ts';
 
@@ -8,6 +8,7 @@ import { type Format, OID, valueTypeOf } from './types.ts';
 export type Codec = (writer: ImageWriter, data: Buffer, start: number, end: number) => void;
 
 const BOOLEANS = Buffer.from('truefalse');
+const BRACKET = 0x5b;
 const JSON_NUMBER = /^-?\d/;
 
 const verbatim: Codec = (writer, data, start, end) => writer.bytes(data, start, end);
@@ -62,5 +63,22 @@ export function guarded(codec: Codec, charset: Charset, column: number, invalidV
     if (text) return codec(writer, text, 0, text.length);
     writer.null();
     invalidValues.push({ column, reason, original: data.toString('hex', start, end), exact: true });
+  };
+}
+
+/** For an array column: a value that its JSON does not determine is also an `InvalidValue`, with PostgreSQL's text. */
+export function keepingShape(codec: Codec, format: Format, column: number, invalidValues: InvalidValue[]): Codec {
+  const isNested = hasNestedElements(format);
+  return (writer, data, start, end) => {
+    codec(writer, data, start, end);
+    if (!isNested && data[start] !== BRACKET) return;
+    const original = data.toString('utf8', start, end);
+    if (losesShape(original, format))
+      invalidValues.push({
+        column,
+        reason: 'an array whose bounds or nesting JSON cannot show',
+        original,
+        exact: true,
+      });
   };
 }

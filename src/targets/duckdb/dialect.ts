@@ -103,6 +103,7 @@ export function duckdbDialect(number: NumberBounds): Dialect {
       foldName: (name) => name,
       refusesColumn: () => false,
       typeFor: (type) => parseType(spell(type, number)),
+      nanosecondTimestamp: parseType('TIMESTAMP_NS'),
       calendarOf,
     },
     table,

@@ -53,8 +53,8 @@ export function promotes(from: ColumnType, to: ColumnType): boolean {
 export function icebergDialect(duckdb: Dialect): Dialect {
   const typeFor: Dialect['rules']['typeFor'] = (type) =>
     columnTypeOf(fieldTypeOf(duckdb.rules.typeFor(type))) as ColumnType;
-  // Other engines would read DuckDB's infinite dates as numbers out of their range.
-  return { ...duckdb, rules: { ...duckdb.rules, typeFor, calendarOf: undefined } };
+  // Other engines would read DuckDB's infinite dates as numbers out of their range, and format 2 has no nanoseconds.
+  return { ...duckdb, rules: { ...duckdb.rules, typeFor, calendarOf: undefined, nanosecondTimestamp: undefined } };
 }
 
 /** The strictest catalogs take only lower-case letters, digits and inner underscores. What they take stays as it is. */

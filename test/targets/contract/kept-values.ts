@@ -238,3 +238,84 @@ export function keptValuesMergeContract(newRig: NewRig): void {
     });
   });
 }
+
+/** For targets whose tables people make and change with SQL. */
+export function keptValuesByHandContract(newRig: NewRig): void {
+  describe('kept values, in tables that people make and change', () => {
+    const toText = async (rig: Rig, column: string) => {
+      await rig.sql('ALTER TABLE @.t ADD COLUMN spare VARCHAR');
+      await rig.sql(`UPDATE @.t SET spare = CAST(${column} AS VARCHAR)`);
+      await rig.sql(`ALTER TABLE @.t DROP COLUMN ${column}`);
+      await rig.sql(`ALTER TABLE @.t RENAME COLUMN spare TO ${column}`);
+    };
+
+    test.for(['record', 'keep'] as const)(
+      'key columns that are made text keep one spelling, after %s',
+      async (onBadValue) => {
+        await using rig = newRig();
+        const columns = { wall: { kind: 'timestamp' }, zoned: { kind: 'timestamptz' }, n: NUMBER, v: TEXT } as const;
+        const t = rig.table('t', columns, { key: [0, 1, 2] });
+        const keyOf = (clock: string) => [`2020-01-01 ${clock}`, `2020-01-01 ${clock}+02:00`, '1.50'];
+        const [whole, half, odd] = [
+          keyOf('10:00:00.000'),
+          keyOf('10:00:00.500'),
+          [`${ZERO_DATE} 00:00:00`, '-infinity', THIRD],
+        ];
+        const first = [insert(t, ...whole, 'old'), insert(t, ...half, 'gone')];
+        if (onBadValue === 'keep') first.push(insert(t, ...odd, 'old'));
+        await rig.run([first], { onBadValue });
+        for (const column of ['wall', 'zoned', 'n']) await toText(rig, column);
+        await rig.run([first, [insert(t, ...whole, 'whole'), remove(t, ...half), insert(t, ...odd, 'odd')]], KEEP);
+        expect(await rig.sql('SELECT v FROM @.t ORDER BY v')).toEqual([['odd'], ['whole']]);
+      },
+    );
+
+    test('a float key that is made text stops its table, since SQL cannot spell it as the source does', async () => {
+      await using rig = newRig();
+      const t = rig.table('t', { k: { kind: 'float' }, v: TEXT });
+      const script = [[insert(t, '1', 'a')], [remove(t, '1')]];
+      await rig.run(script.slice(0, 1), KEEP);
+      await toText(rig, 'k');
+      await expect(rig.run(script, KEEP)).rejects.toMatchObject({ code: 'SCHEMA_CONFLICT' });
+    });
+
+    test("someone else's table keeps its types, and its own raw column is used", async () => {
+      await using rig = newRig();
+      await rig.sql('CREATE SCHEMA @');
+      await rig.sql('CREATE TABLE @.t (id INT, n DECIMAL(3,1), s VARCHAR(2), d DATE, d_FIRN_RAW VARCHAR)');
+      const t = rig.table('t', { id: INT, n: NUMBER, s: TEXT, d: { kind: 'timestamp' } });
+      await rig.run([[insert(t, '1', '-5000', 'longer', '2020-01-01 10:00:00')]], KEEP);
+      expect(await rig.sql('SELECT * FROM @.t')).toEqual([
+        ['1', '-99.9', 'longer', '2020-01-01', '2020-01-01 10:00:00', '-5000'],
+      ]);
+    });
+
+    test('a JSON key that is only spelled anew stays one row, and a float that becomes text keeps its digits', async () => {
+      await using rig = newRig();
+      const [t, later] = [{ kind: 'float' } as const, TEXT].map((f) => rig.table('t', { k: { kind: 'json' }, f })) as [
+        Table,
+        Table,
+      ];
+      const f = '0.30000000000000004';
+      await rig.run(
+        [
+          [insert(t, '{"a": 1.0}', f), ROLL],
+          [update(t, ['{"a": 1.0}'], ['{"a": 1}', f]), ROLL],
+          [event('define', later)],
+        ],
+        KEEP,
+      );
+      expect((await rig.sql('SELECT f FROM @.t')).map(([text]) => Number(text))).toEqual([Number(f)]);
+    });
+
+    test('firn.schema=stop stops before a raw column is added', async () => {
+      await using rig = newRig();
+      const t = rig.table('t', { id: INT, d: DATE });
+      const script = [[insert(t, '1', '2020-01-01'), ROLL], [insert(t, '2', ZERO_DATE)]];
+      await expect(rig.run(script, { ...KEEP, onSchemaChange: 'stop' })).rejects.toMatchObject({
+        code: 'SCHEMA_CHANGED',
+      });
+      expect(await rig.sql('SELECT * FROM @.t')).toEqual([['1', '2020-01-01']]);
+    });
+  });
+}

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll } from 'vitest';
 import { type Standin, startStandin } from '../../standin/index.ts';
 import { IS_LONG_RUN } from '../../support/long.ts';
-import { snowflakeProperties } from '../../support/rig.ts';
+import { Rig, snowflakeProperties } from '../../support/rig.ts';
+import { keptValuesByHandContract } from '../contract/kept-values.ts';
 import { targetContract } from '../contract.ts';
 import { equivalenceSuite } from '../equivalence.ts';
 
@@ -12,4 +13,5 @@ beforeAll(async () => {
 afterAll(() => standin.close());
 
 targetContract(() => snowflakeProperties(standin.jdbcUrl));
+keptValuesByHandContract(() => new Rig(snowflakeProperties(standin.jdbcUrl)));
 if (IS_LONG_RUN) equivalenceSuite(() => snowflakeProperties(standin.jdbcUrl), 5);

@@ -169,11 +169,22 @@ export class DataStreamJson {
     if (mayHoldCutLob) binding = { ...binding, converts: this.#cutLobChecks(table) };
     const before = this.#writer.before(json, binding, rows);
     const after = this.#writer.after(json, binding, rows);
-    const { invalidValues } = this.#writer;
+    const { invalidValues, invalidBefore } = this.#writer;
     const tokens = tokensOf(json, record.get(FIELD.tokens));
     const stateEntry = known.takeStateEntry();
     if (stateEntry) into.push(stateEntry);
-    into.push({ kind: rows.kind, table, before, after, transaction, file, offset: null, invalidValues, tokens });
+    into.push({
+      kind: rows.kind,
+      table,
+      before,
+      after,
+      transaction,
+      file,
+      offset: null,
+      invalidValues,
+      invalidBefore,
+      tokens,
+    });
   }
 
   #cutLobChecks(table: Table): (Convert | undefined)[] {

@@ -145,7 +145,7 @@ function labelConverter(column: ColumnDefinition, labels: readonly (string | und
       if (member > labels.length) throw mysqlError('BINLOG_MISMATCH', `${column.name} has no label ${member}`);
       // Outside strict mode, an ENUM takes 0 for a value that is not among its labels.
       const label = member === 0 ? '' : labels[member - 1];
-      if (label === undefined) return row.invalidValue('has a label whose text is not known', members.join(','));
+      if (label === undefined) return row.lostValue('has a label whose text is not known', members.join(','));
       text += text ? `,${label}` : label;
     }
     row.text(text);

@@ -21,11 +21,20 @@ export class RowWriter extends ImageWriter {
     this.bytes(bytes, 0, length);
   }
 
-  /** Adds NULL in place of a value that has no canonical text, and records why. */
+  /** Adds NULL in place of a value that has no canonical text, and records why. `original` is all of it. */
   invalidValue(reason: string, original: string): void {
+    this.#addInvalid({ column: this.column, reason, original, exact: true });
+  }
+
+  /** Like `invalidValue`, where `hint` does not determine the value. */
+  lostValue(reason: string, hint: string): void {
+    this.#addInvalid({ column: this.column, reason, original: hint });
+  }
+
+  #addInvalid(invalid: InvalidValue): void {
     this.null();
     this.#invalidValues ??= [];
-    this.#invalidValues.push({ column: this.column, reason, original });
+    this.#invalidValues.push(invalid);
   }
 
   /** The invalid values since the last call. */
@@ -42,6 +51,6 @@ export const verbatim: Converter = (row, data, start, end) => row.bytes(data, st
 export function lengthLimited(converter: Converter): Converter {
   return (row, data, start, end) => {
     if (end - start <= LONGEST_VALUE) converter(row, data, start, end);
-    else row.invalidValue(`is ${end - start} bytes long`, data.toString('hex', start, start + 1024));
+    else row.lostValue(`is ${end - start} bytes long`, data.toString('hex', start, start + 1024));
   };
 }

@@ -13,11 +13,12 @@ import { patchJson } from './json-diff.ts';
 import type { Converter, RowWriter } from './row-writer.ts';
 import { TYPE } from './table-map.ts';
 
-/** Receives one row change. `invalidValues` are those of `after`. */
+/** Receives one row change. `invalidValues` are those of `after`, and `invalidBefore` those of `before`. */
 export type RowCallback = (
   before: Image | null,
   after: Image | null,
   invalidValues: InvalidValue[] | undefined,
+  invalidBefore: InvalidValue[] | undefined,
 ) => void;
 
 /** How to read one column of a row. */
@@ -97,12 +98,11 @@ export class RowReader {
       while (body.remaining > 0) {
         if (partial) this.#documents.fill(undefined);
         const before = change === 'insert' ? null : this.#readImage(body, first, inFirst, partial, NO_DIFFS);
-        // Invalid values of the old row are not reported.
-        row.takeInvalidValues();
+        const invalidBefore = row.takeInvalidValues();
         const diffs = partial ? this.#readDiffBitmap(body) : NO_DIFFS;
         const after = change === 'delete' ? null : this.#readImage(body, second, inSecond, false, diffs);
         isEmitting = true;
-        emit(before, after, row.takeInvalidValues());
+        emit(before, after, row.takeInvalidValues(), invalidBefore);
         isEmitting = false;
       }
     } catch (error) {

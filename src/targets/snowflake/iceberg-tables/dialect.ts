@@ -1,6 +1,6 @@
 import type { DdlStep } from '../../../core/batch.ts';
 import type { ValueType } from '../../../core/table.ts';
-import { type ColumnType, OWN_SCHEMA, type TableName } from '../../../core/target-table.ts';
+import { type Calendar, type ColumnType, OWN_SCHEMA, type TableName } from '../../../core/target-table.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { literal, parseType } from '../dialect.ts';
 import { type IcebergSettings, SNOWFLAKE_STORAGE } from './settings.ts';
@@ -48,6 +48,12 @@ function typeFor(type: ValueType, native: ColumnType, version: 2 | 3): ColumnTyp
   }
 }
 
+/** Iceberg counts nanoseconds in 64 bits. */
+function calendarOf(type: ColumnType): Calendar | undefined {
+  const countsNanoseconds = (type.kind === 'timestamp' || type.kind === 'timestamptz') && type.fraction > 6;
+  return countsNanoseconds ? { firstYear: 1678, lastYear: 2261, hasEnds: false } : undefined;
+}
+
 /** Makes the replicated tables Iceberg tables. firn's own tables and its scratch tables stay native. */
 export function icebergDialect(native: Dialect, settings: IcebergSettings, pipeline: string): Dialect {
   const { volume, baseLocation, version, catalogSync } = settings;
@@ -90,7 +96,7 @@ export function icebergDialect(native: Dialect, settings: IcebergSettings, pipel
 
   return {
     ...native,
-    rules: { ...native.rules, typeFor: (type) => typeFor(type, native.rules.typeFor(type), version) },
+    rules: { ...native.rules, typeFor: (type) => typeFor(type, native.rules.typeFor(type), version), calendarOf },
     rewriteDdl,
   };
 }

@@ -4,6 +4,7 @@ import { fieldsOf, HEADER_FIELDS, type Segment } from '../../../core/batch.ts';
 import { FirnError } from '../../../core/error.ts';
 import { Cells } from '../../../core/image.ts';
 import { type ColumnType, displayName, type TargetTable } from '../../../core/target-table.ts';
+import { scanJson } from '../../../schema/coerce/json.ts';
 import { digitsOf, plainNumber } from '../../../schema/coerce/number.ts';
 import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { snowflakeError } from '../errors.ts';
@@ -38,26 +39,13 @@ function encoderFor({ kind }: ColumnType): JsonEncoder {
 
 /** A line break can stand only between a document's tokens. Of two equal keys the last counts, as in PostgreSQL. */
 function nested(json: string): string {
-  const members = membersIn(json);
+  const { members } = scanJson(json);
   if (members > 1) {
     // The parser reports a repeated key only if the values differ, so the members are counted.
     const once = stringify(parse(json, null, { onDuplicateKey: ({ newValue }) => newValue })) as string;
-    if (membersIn(once) < members) return once;
+    if (scanJson(once).members < members) return once;
   }
   return json.replace(/[\r\n]/g, ' ');
-}
-
-/** Each member of an object has one colon outside its strings. */
-function membersIn(json: string): number {
-  let count = 0;
-  let isQuoted = false;
-  for (let at = 0; at < json.length; at++) {
-    const character = json[at];
-    if (character === '\\') at++;
-    else if (character === '"') isQuoted = !isQuoted;
-    else if (character === ':' && !isQuoted) count++;
-  }
-  return count;
 }
 
 /** A key change is a `d` row and then a `c` row that names it as its origin. Sending renumbers both, so the origin must follow. */

@@ -49,7 +49,20 @@ export class ChangeDecoder {
     const pairs = kind === 'update' && held?.table === table && held.transaction === transaction;
     const before = own ?? (pairs ? held.image : null);
     const tokens = record.user && this.#userTokens(record.user);
-    return [{ kind, table, before, after, transaction, file, offset, invalidValues: undefined, tokens }];
+    return [
+      {
+        kind,
+        table,
+        before,
+        after,
+        transaction,
+        file,
+        offset,
+        invalidValues: undefined,
+        invalidBefore: undefined,
+        tokens,
+      },
+    ];
   }
 
   /** Where DDL is captured, a TRUNCATE TABLE arrives as DDL and as nothing else. */
