@@ -57,7 +57,7 @@ function columnDrift(
     }
     const spellings = new Set(types.spellings(type));
     if (column?.type === type && column.spellings.some((each) => !spellings.has(each))) {
-      return `an enum label or a composite type in its column ${name} changed`;
+      return `an enum label, a composite type or the scale of money in its column ${name} changed`;
     }
     if (column?.wanted && !known.names && contains(types.format(type, modifier), hidesRenames)) {
       return `a label or an object that its column ${name} names may have been renamed`;

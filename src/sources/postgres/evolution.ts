@@ -11,6 +11,7 @@ import {
   publishedColumns,
   streamedColumns,
 } from './definition.ts';
+import { findNames, namesAt } from './names.ts';
 import type { Relation } from './pgoutput.ts';
 import { readsAlike } from './types.ts';
 import { canonical } from './values.ts';
@@ -99,6 +100,7 @@ function stepTo(
 ): SchemaStep {
   const columns: DefinedColumn[] = [];
   const fills: { num: number; value: string }[] = [];
+  const filledNames: string[] = [];
   const computed = computedColumns(table, catalogSnapshot);
   const taken = computed.find(({ name }) => shape.columns.some((column) => column.name === name));
   if (taken) return { reason: `its generated column ${taken.name} took the name of another` };
@@ -115,10 +117,9 @@ function stepTo(
       if (!readsAlike(old.format, format)) return { reason: `the values of its column ${name} took another type` };
     } else if (wanted && live?.defaults.length) {
       if (live.defaults.length > 1) return { reason: `its partitions disagree on the default of ${name}` };
-      fills.push({
-        num,
-        value: canonical(catalogSnapshot.types.format(live.type, live.modifier))(live.defaults[0] as string),
-      });
+      const [liveFormat, text] = [catalogSnapshot.types.format(live.type, live.modifier), live.defaults[0] as string];
+      fills.push({ num, value: canonical(liveFormat)(text) });
+      findNames(liveFormat, text, (key) => filledNames.push(key));
     }
     if (wanted && unfilled && (identifies || shape.key.length === 0)) {
       return { reason: `its rows were told apart by the column ${name}, whose default is lost` };
@@ -128,5 +129,6 @@ function stepTo(
     columns.push({ num, name, type, modifier, format, wanted, spellings, unfilled, generation });
   }
   const marks = marksOf(table, catalogSnapshot);
-  return { next: { ...known, ...shape, columns, ...inheritanceOf(table, shape.key), marks }, fills };
+  const names = { ...namesAt(catalogSnapshot.snapshot, filledNames), ...known.names };
+  return { next: { ...known, ...shape, columns, names, ...inheritanceOf(table, shape.key), marks }, fills };
 }

@@ -31,7 +31,8 @@ export function watchingNames(codec: Codec, format: Format, watch: NameWatch): C
   };
 }
 
-function findNames(format: Format, text: string, watch: NameWatch): void {
+/** Tells `watch` of the names in a value, which is given as PostgreSQL's text. */
+export function findNames(format: Format, text: string, watch: NameWatch): void {
   const { element, fields, bounds } = format;
   if (format.enum || (REFERENCE_TYPES.has(format.type) && !NO_OBJECT.test(text))) {
     watch(`${format.type}=${text}`);
@@ -54,7 +55,7 @@ function unquote(part: string): string {
   return part.startsWith('"') ? part.slice(1, -1).replace(/(["\\])\1/g, '$1') : part;
 }
 
-/** The names that a copy has read under `snapshot`, which is spelled as by `pg_current_snapshot`. */
+/** Names that were read under `snapshot`, which is spelled as by `pg_current_snapshot`. */
 export function namesAt(snapshot: string, keys: Iterable<string>): NameUses {
   const xid = Number((BigInt(snapshot.split(':')[1] ?? 0) - 1n) & 0xffffffffn);
   return Object.fromEntries([...keys].map((key) => [key, { xid }]));

@@ -106,6 +106,8 @@ interface TypeRow {
   readonly delimiter: string;
   readonly labels: readonly (readonly [label: string, version: string])[] | null;
   readonly fields: string | null;
+  /** How many fields a composite has ever had. */
+  readonly width: number | null;
   readonly fieldTypes: readonly number[];
   readonly subtype: number | null;
   readonly parts: readonly number[];
@@ -140,6 +142,7 @@ export class Types {
           WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped) AS fields,
         ARRAY(SELECT atttypid FROM pg_attribute
           WHERE attrelid = t.typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum) AS "fieldTypes",
+        (SELECT relnatts FROM pg_class WHERE oid = t.typrelid) AS width,
         (SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) AS subtype,
         ARRAY(${PARTS}) AS parts
       FROM used JOIN pg_type t ON t.oid = used.id ORDER BY t.oid`);
@@ -165,13 +168,17 @@ export class Types {
     return { type, modifier: type === OID.money && row ? row.modifier : modifier };
   }
 
-  /** The enum labels and composite fields that a type's text is made from. If one goes, old rows read differently. */
+  /**
+   * The enum labels, composite fields and scale of money that a type's text is made from. If one goes, old rows read
+   * differently.
+   */
   spellings(type: number): string[] {
     const row = this.#rows.get(type);
     if (!row) return [];
     return [
       ...(row.labels ?? []).flatMap(([label, version]) => [`${type}=${label}`, version]),
-      ...(row.fields ? [`${type}(${row.fields})`] : []),
+      ...(row.fields ? [`${type}(${row.fields})`, `${type}#${row.width}`] : []),
+      ...(type === OID.money ? [`${type}.${row.modifier}`] : []),
       ...row.parts.flatMap((part) => this.spellings(part)),
     ];
   }

@@ -59,8 +59,16 @@ const FOLLOWED: Cases = {
     'INSERT INTO @ VALUES (1)',
     "CREATE OR REPLACE FUNCTION @(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 + 100'",
   ],
+  computed_by_path: [
+    `CREATE FUNCTION @_inner(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT $1 + 1';
+     CREATE FUNCTION @(int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT @_inner($1)';
+     CREATE TABLE @ (id int PRIMARY KEY, v int GENERATED ALWAYS AS (@(id)) STORED)`,
+    'INSERT INTO @ VALUES (1)',
+    'UPDATE @ SET id = 2',
+  ],
   label_kept: labelled('@_c', 'ROW(1, e, ARRAY[e, NULL])::@_c'),
   label_kept_in_ranges: labelled('@_m', `@_m(@_r('a', e, '[]'))`),
+  reference_filled: [`${REFERENCE}; INSERT INTO @ VALUES (1)`, "ALTER TABLE @ ADD w regclass DEFAULT 'chunks.@'"],
   reference_kept: [
     `${REFERENCE}; INSERT INTO @ VALUES (1, 'chunks.@'), (2, 0)`,
     "INSERT INTO @ VALUES (3, 'pg_class')",
@@ -84,6 +92,12 @@ const COPIED_AGAIN: Cases = {
   label_in_range: labelled('@_r', `@_r('a', e)`, RENAME_LABEL),
   label_in_ranges: labelled('@_m', '@_m(@_r(e, NULL))', RENAME_LABEL),
   label_reused: labelled('@_e', 'e', RENAME_LABEL, NEW_LABEL),
+  field_briefly: [
+    'CREATE TYPE @_c AS (a int); CREATE TABLE @ (id int PRIMARY KEY, v @_c)',
+    'ALTER TYPE @_c ADD ATTRIBUTE b int',
+    "INSERT INTO @ VALUES (1, '(1,2)')",
+    'ALTER TYPE @_c DROP ATTRIBUTE b',
+  ],
   reference_copied: [`${REFERENCE}; INSERT INTO @ VALUES (1, 'chunks.@')`, 'ALTER TABLE chunks.@ RENAME TO @_2'],
   reference_dropped: [REFERENCE, "INSERT INTO @ VALUES (1, 'chunks.@')", 'DROP TABLE chunks.@'],
   reference_replaced: [
@@ -114,8 +128,11 @@ describe.each([15, ...inLongRun(18)] as const)('PostgreSQL %i', (version) => {
     const run = await p.sync(...cases.flatMap(([name, [, ...backlog]]) => backlog.map((sql) => named(name, sql))));
     expect(copiedAgain(run).sort(), recopies(run).join('\n')).toEqual(Object.keys(COPIED_AGAIN).sort());
 
-    const later = await p.sync('INSERT INTO chunks.tree_4 VALUES (41); UPDATE child_added SET n = 9');
-    expect(recopies(later)).toEqual([]);
+    const later = await p.sync(
+      'INSERT INTO chunks.tree_4 VALUES (41); UPDATE child_added SET n = 9',
+      'ALTER TABLE chunks.reference_filled RENAME TO other',
+    );
+    expect(copiedAgain(later)).toEqual(['reference_filled']);
     for (const [name] of cases) await p.expectEqual(name);
     succeeded(await p.firn('verify'));
   });
