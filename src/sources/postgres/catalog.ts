@@ -158,13 +158,20 @@ type TableRow = Omit<LiveTable, 'leaves' | 'children' | 'hypertable'> & {
   readonly leaves: readonly (Leaf & { readonly inheritance: Inheritance | null })[];
 };
 
+/** A pattern does not select TimescaleDB's own tables, so that a hypertable's chunks go into it. */
+function isChosen(table: TableName, selection: Selection): boolean {
+  return selection.table(table) && (!table.schema.startsWith('_timescaledb_') || selection.isNamed?.(table) === true);
+}
+
 /** A selected descendant is a table of its own, and takes the descendants below it. */
 function withChildren(row: TableRow, selection: Selection, hypertable: Hypertable | undefined): LiveTable {
   const own = row.leaves.flatMap(({ inheritance, ...leaf }) => (inheritance ? [] : leaf));
   const descendants = row.leaves.flatMap(({ inheritance, ...leaf }) =>
     inheritance ? { ...leaf, ...inheritance } : [],
   );
-  const selected = new Set(descendants.filter((each) => !each.isForeign && selection.table(each)).map(({ id }) => id));
+  const selected = new Set(
+    descendants.filter((each) => !each.isForeign && isChosen(each, selection)).map(({ id }) => id),
+  );
   const children = new Map<number, Child>();
   for (const child of descendants.filter(({ path }) => !path.some((id) => selected.has(id)))) {
     // What it holds went through the stream only while it was both a child and published.
@@ -198,7 +205,7 @@ export class PostgresCatalog {
       SELECT c.oid AS id, nspname AS schema, relname AS name FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
       WHERE relkind IN ('r', 'p') AND NOT relispartition AND relpersistence <> 't' AND c.oid >= 16384
         AND nspname <> 'information_schema' ORDER BY 2, 3`);
-    return tables.filter((table) => this.selection.table(table));
+    return tables.filter((table) => isChosen(table, this.selection));
   }
 
   /** Reads the selected tables, and these others. */

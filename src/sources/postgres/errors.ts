@@ -69,7 +69,7 @@ export const POSTGRES_ERRORS = {
   POSTGRES_REFUSED: {
     exit: 3,
     blocksTable: true,
-    cause: 'PostgreSQL failed a request for a reason that a retry will not mend, such as text it cannot convert.',
+    cause: 'PostgreSQL failed a request for a reason that a retry will not mend.',
     fix: "See the server's message and its log.",
   },
 } as const satisfies ErrorEntries;

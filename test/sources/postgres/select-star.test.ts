@@ -33,6 +33,11 @@ const FOLLOWED: Cases = {
     'CREATE TEMP TABLE @_5 () INHERITS (@)',
   ],
   tree_renamed: [TREE, "UPDATE @ SET v = 'x'", 'ALTER TABLE @ RENAME v TO w', 'UPDATE @ SET n = 5'],
+  hypertable: [
+    `CREATE TABLE @ (id int PRIMARY KEY); CREATE SCHEMA _timescaledb_internal;
+     CREATE TABLE _timescaledb_internal.chunk (PRIMARY KEY (id)) INHERITS (@)`,
+    'INSERT INTO _timescaledb_internal.chunk VALUES (1)',
+  ],
   tree_keyless: [
     `CREATE TABLE @ (v int); CREATE TABLE chunks.@_1 () INHERITS (@); ALTER TABLE @ REPLICA IDENTITY FULL;
      ALTER TABLE chunks.@_1 REPLICA IDENTITY FULL; INSERT INTO @ VALUES (1); INSERT INTO chunks.@_1 VALUES (1), (2)`,
@@ -109,7 +114,7 @@ const COPIED_AGAIN: Cases = {
 
 async function pipelineOn(server: Parameters<typeof Pipeline.on>[0], options?: string): Promise<Pipeline> {
   const pipeline = await Pipeline.on(server, options);
-  pipeline.set({ 'firn.source.tables': 'public.*' });
+  pipeline.set({ 'firn.source.tables': 'public.*, _timescaledb_internal.*' });
   await pipeline.sql.run('CREATE SCHEMA chunks');
   return pipeline;
 }
