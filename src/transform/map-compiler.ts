@@ -150,8 +150,11 @@ export class MapCompiler {
     }
     const converts = ignoresOrConverts(rule.switches);
     const diverges = converts || filters.hasChangeConditions || appendsRows(rule.switches);
+    // Alike for all MAPs of the table, so that they can still share one definition.
+    const filtered = this.rulesFor(source).some((each) => each.filters.length > 0 || each.switches.allowDuplicates);
     const target: TargetChoice = {
       ...choice,
+      ...(filtered && { filtered }),
       ...(this.#params && { route: this.#routeName(rule) }),
       ...(diverges && { diverges }),
     };

@@ -36,7 +36,7 @@ export class SqlSides {
     const spelled = identity.flatMap((index) => (this.unsummed.includes(index) ? [] : (this.names[index] ?? [])));
     const exact = spelled.filter((name) => this.#isExact(name));
     this.splitBy = shape.key.length === 0 && exact.length > 0 ? exact : spelled;
-    const hasEveryRow = mapped.target?.route === undefined && !mapped.target?.range;
+    const hasEveryRow = !mapped.target?.filtered && !mapped.target?.range;
     this.canSum = hasEveryRow && spelled.length === identity.length;
   }
 

@@ -4,10 +4,13 @@ import type { Change, Position, State } from '../../core/event.ts';
 import { ImageWriter } from '../../core/image.ts';
 import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
 import type { Selection } from '../../core/source.ts';
+import type { SqlTable } from '../../core/sql-table.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
+import { conditionSql } from '../../sql/slice.ts';
 import { whyBehind } from '../database/table-state.ts';
 import { type LiveTable, PostgresCatalog, rowsOfTable } from './catalog.ts';
 import { sentBytesSql } from './charset.ts';
+import { POSTGRES_CHECKSUMS, sqlColumns } from './checksum.ts';
 import {
   define,
   isSameStorage,
@@ -25,6 +28,10 @@ import { PostgresSnapshot } from './snapshot.ts';
 import { OID } from './types.ts';
 
 const KEYS_PER_QUERY = 250;
+/** A checksum takes one core of the source, and no parallel workers. */
+const ONE_PROCESS = 'SET LOCAL max_parallel_workers_per_gather = 0';
+/** A table or a column is gone, or has a type that a function or a cast does not take. */
+const ALTERED_STATES = ['42P01', '42703', '42883', '42846', '42804'];
 
 /** Reads tables in plain snapshots, which wait for no open transaction and need no slot. */
 export class PostgresInspector implements Inspector {
@@ -45,7 +52,8 @@ export class PostgresInspector implements Inspector {
     return (await (await this.#catalog()).selected()).map(({ id, schema, name }) => {
       const entry = state.get(STATE_PREFIX + id);
       const stored: StoredDefinition | undefined = entry ? JSON.parse(entry) : undefined;
-      return { schema, name, behind: whyBehind(stored !== undefined, stored?.stale ?? stored?.doubt) };
+      const behind = whyBehind(stored !== undefined, stored?.stale ?? stored?.doubt);
+      return { schema, name, behind, isDoubted: stored?.doubt !== undefined && !stored.stale };
     });
   }
 
@@ -58,7 +66,7 @@ export class PostgresInspector implements Inspector {
     return tableOf(define(live, catalogSnapshot, this.#selection, '0/0'));
   }
 
-  async *scan(table: Table, { only, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
+  async *scan(table: Table, { only, where = [], columns, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
     const [catalog, id] = [await this.#catalog(), Number(table.id)];
     const snapshot = await this.#snapshot(after);
     try {
@@ -77,11 +85,35 @@ export class PostgresInspector implements Inspector {
         only && catalogSnapshot.charset.name !== 'SQL_ASCII'
           ? await lookups(session, live, definition, only)
           : undefined;
-      if (queries) yield* fetch(session, queries, layout, snapshot);
-      else for (const reader of (await snapshot.readers(session, live, definition, layout)).readers) yield* reader;
+      if (queries) return yield* fetch(session, queries, layout, snapshot);
+      const sql = { syntax: POSTGRES_CHECKSUMS, columns: sqlColumns(definition, catalogSnapshot.charset.isUtf8) };
+      const part = {
+        conditions: where.map((condition) => conditionSql(sql, condition)),
+        isIndexed: where.some(({ kind }) => kind !== 'buckets'),
+        columns,
+      };
+      for (const reader of (await snapshot.readers(session, live, definition, layout, part)).readers) yield* reader;
     } finally {
       snapshot.close();
     }
+  }
+
+  async sqlTable(table: Table): Promise<SqlTable> {
+    const [catalog, id] = [await this.#catalog(), Number(table.id)];
+    const catalogSnapshot = await catalog.read([id]);
+    const live = catalogSnapshot.tables.get(id);
+    const definition = live && define(live, catalogSnapshot, this.#selection, '0/0');
+    if (!definition || JSON.stringify(tableOf(definition)) !== JSON.stringify(table)) throw changed(table);
+    return {
+      syntax: POSTGRES_CHECKSUMS,
+      columns: sqlColumns(definition, catalogSnapshot.charset.isUtf8),
+      from: (conditions) => `FROM ${[rowsOfTable(live), ...conditions].join(' AND ')}`,
+      query: (sql) =>
+        catalog.session.query(`${ONE_PROCESS}; ${sql}`, 'patient').then(
+          (rows) => rows.map((row) => Object.values(row).map((value) => (value === null ? null : String(value)))),
+          (error) => Promise.reject(ALTERED_STATES.includes(stateOf(error) ?? '') ? changed(table) : error),
+        ),
+    };
   }
 
   /** A commit of firn's own comes after every earlier one, and flushes them. */

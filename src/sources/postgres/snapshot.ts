@@ -17,6 +17,17 @@ const CHUNK = 4000;
 /** The least and the most pages that one COPY reads. */
 const [FEW_PAGES, MANY_PAGES] = [512, 16_384];
 
+/** What to read of a table. */
+interface Part {
+  readonly conditions: readonly string[];
+  /** An index can serve the conditions, so ranges of pages would only repeat its work. */
+  readonly isIndexed: boolean;
+  /** Indexes into the wanted columns. The others come as NULL. */
+  readonly columns?: readonly number[];
+}
+
+const WHOLE: Part = { conditions: [], isIndexed: false };
+
 /** Conditions that cut a table into ranges of pages. The last is open, as the table may have grown. */
 function pageRanges(longestLeaf: number, total: number, connections: number): string[] {
   const count = Math.max(Math.min(Math.ceil(total / FEW_PAGES), connections * 4), Math.ceil(total / MANY_PAGES), 1);
@@ -96,7 +107,13 @@ export class PostgresSnapshot {
   }
 
   /** Readers that share out a table which `lock` has locked. */
-  async readers(locked: PostgresSession, table: LiveTable, definition: PostgresDefinition, layout: RowLayout) {
+  async readers(
+    locked: PostgresSession,
+    table: LiveTable,
+    definition: PostgresDefinition,
+    layout: RowLayout,
+    part = WHOLE,
+  ) {
     const size = await locked.row<{
       longest: number;
       total: number;
@@ -110,11 +127,14 @@ export class PostgresSnapshot {
       FROM pg_class, LATERAL (SELECT pg_relation_size(oid) / current_setting('block_size')::float8) size(pages)
       WHERE oid = ANY('{${table.leaves.map(({ id }) => id)}}')`);
     // A grant of some columns leaves out ctid.
-    const ranges = size.divisible ? pageRanges(size.longest, size.total, this.#server.copyConnections) : ['true'];
-    const columns = definition.columns.filter(({ wanted }) => wanted).map(({ name }) => quoteName(name));
+    const ranges =
+      size.divisible && !part.isIndexed ? pageRanges(size.longest, size.total, this.#server.copyConnections) : ['true'];
+    const columns = definition.columns
+      .filter(({ wanted }) => wanted)
+      .map(({ name }, index) => (part.columns?.includes(index) === false ? 'NULL' : quoteName(name)));
     const commands = ranges.map(
       (range) =>
-        `COPY (SELECT ${columns} FROM ${rowsOfTable(table)} AND ${range}) TO STDOUT (ENCODING '${size.encoding}')`,
+        `COPY (SELECT ${columns} FROM ${[rowsOfTable(table), range, ...part.conditions].join(' AND ')}) TO STDOUT (ENCODING '${size.encoding}')`,
     );
     const count = Math.min(ranges.length, this.#server.copyConnections);
     const readers = Array.from({ length: count }, (_, worker) => this.#read(worker, table, layout, commands));

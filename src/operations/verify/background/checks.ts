@@ -99,6 +99,11 @@ export class BackgroundChecks implements CheckSteps {
   async close(): Promise<void> {
     this.#isClosed = true;
     for (const { inspector } of this.#examiners) await inspector.close();
+    await this.idle();
+  }
+
+  /** Resolves once the comparisons that are under way have ended. */
+  async idle(): Promise<void> {
     await Promise.all([this.#round, this.#mending]);
   }
 

@@ -11,7 +11,7 @@ import { BackgroundChecks } from './checks.ts';
 export function openChecks(
   settings: Settings,
   { target, stream, log }: { target: Target; stream: Stream; log: Log },
-  { start, once, dryRun }: RunChoices,
+  { start, once, dryRun, checks }: RunChoices,
 ): BackgroundChecks | undefined {
   if (!settings.source.connector.openInspector || dryRun) return undefined;
   const isDaemon = start !== undefined && !once;
@@ -21,5 +21,5 @@ export function openChecks(
     const sides = await openSides(settings, warehouseOf(settings, target));
     return examinerOf(settings, queryable(settings, sides), stream);
   };
-  return new BackgroundChecks({ mode, scratch: scratchOf(settings), clock, log, open });
+  return new BackgroundChecks({ mode, scratch: scratchOf(settings), clock, log, open, ...checks });
 }
