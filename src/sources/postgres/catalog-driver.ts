@@ -146,8 +146,10 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     const error = postgresError('POSTGRES_SETUP', issue.message, { fix: issue.fix });
     tables.snapshotQueue.delete(tracked.id);
     if (tracked.spool) return;
+    // A table that firn was replicating, and that still has a log, must not go stale with no alarm.
+    const isLost = tracked.definition !== undefined && table.leaves.every(({ logged }) => logged);
     if (tracked.isFollowing) resyncs.refuse(tracked.id, error);
-    else if (skips(issue, table, catalog.selection)) tables.skip(refOf(table), error);
+    else if (!isLost && skips(issue, table, catalog.selection)) tables.skip(refOf(table), error);
     else tables.block(refOf(table), error);
   }
 

@@ -95,6 +95,31 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
   );
 
   test.runIf(source === 'PostgreSQL')(
+    'a failing copy blocks its table, and so does leaving a publication',
+    async () => {
+      await using replica = await Replica.on(server, { 'firn.postgres.publication': 'theirs' });
+      await replica.createTables('damaged', 'good', 'removed');
+      await replica.sql.run('CREATE PUBLICATION theirs FOR TABLE damaged, good, removed', 'CHECKPOINT');
+      const [file] = await replica.sql.run(
+        "SELECT current_setting('data_directory') || '/' || pg_relation_filepath('damaged') AS path",
+      );
+      // The file gains a second page, whose header is not valid.
+      await replica.sql.run(`COPY (SELECT repeat('x', 16383)) TO '${file?.path}'`);
+      expect(await replica.sync()).toBeUndefined();
+      expect(await replica.states()).toEqual({
+        damaged: 'blocked POSTGRES_REFUSED',
+        good: 'following',
+        removed: 'following',
+      });
+
+      const mend = 'TRUNCATE damaged; INSERT INTO damaged VALUES (5, 5)';
+      expect(await replica.sync(mend, 'ALTER PUBLICATION theirs DROP TABLE removed')).toBeUndefined();
+      expect(await replica.states()).toEqual({ damaged: 'following', good: 'following', removed: 'blocked' });
+      await replica.expectEqual('damaged', 'good');
+    },
+  );
+
+  test.runIf(source === 'PostgreSQL')(
     'the catalog blocks, skips and frees tables, and a wait names its process',
     async () => {
       await using standin = await startStandin();

@@ -6,6 +6,7 @@ import { openMapping, openSource } from '../../../src/operations/open.ts';
 import { eventually } from '../../support/firn.ts';
 import { longTest } from '../../support/long.ts';
 import { type Kind, MysqlServer } from '../../support/mysql.ts';
+import { statesOf } from '../database/replica.ts';
 import { onAnyServer, Pipeline } from './pipeline.ts';
 
 const T = 'CREATE TABLE t (id int PRIMARY KEY)';
@@ -61,11 +62,11 @@ export function setupCases(server: () => MysqlServer, kind: Kind): void {
     expect(await findings(pipeline, 'warning')).toEqual([]);
   });
 
-  onAnyServer(kind)('labels that the catalog cannot show are refused, until the log carries them', async () => {
+  onAnyServer(kind)('labels that the catalog cannot show block their table, until the log carries them', async () => {
     await using pipeline = await Pipeline.on(server());
-    const refused = pipeline.sync("CREATE TABLE t (e enum('a😀', 'b😢')); INSERT INTO t VALUES ('a😀')");
-    await expect(refused).rejects.toMatchObject({
-      code: 'MYSQL_SETUP',
+    await pipeline.sync("CREATE TABLE t (e enum('a😀', 'b😢')); INSERT INTO t VALUES ('a😀')");
+    expect((await statesOf(pipeline.config)).t).toMatchObject({
+      state: 'blocked',
       fix: expect.stringContaining('binlog_row_metadata'),
     });
     await pipeline.sync('SET GLOBAL binlog_row_metadata = FULL');

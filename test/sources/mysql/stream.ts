@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import type { MysqlServer } from '../../support/mysql.ts';
+import { statesOf } from '../database/replica.ts';
 import { numbers, Pipeline } from './pipeline.ts';
 
 const T = 'CREATE TABLE t (id int PRIMARY KEY, v varchar(200))';
@@ -113,7 +114,7 @@ export function streamCases(server: () => MysqlServer): void {
     for (const table of ['early', 'late']) await pipeline.expectEqual(table);
   });
 
-  test('a change in statement format stops firn if it can reach a replicated table, and resync mends it', async () => {
+  test('a change in statement format blocks its table, or stops firn if it can reach any table', async () => {
     await using pipeline = await Pipeline.on(server(), { 'firn.source.excludeTables': '*.side*' });
     await pipeline.sync(T, 'CREATE TABLE side (id int)');
     await pipeline.sync(
@@ -121,10 +122,11 @@ export function streamCases(server: () => MysqlServer): void {
       'SET binlog_format = STATEMENT',
       'INSERT INTO side SELECT id FROM t',
     );
-    await expect(pipeline.sync("/* why */ UPDATE t SET v = 'secret'")).rejects.toMatchObject({
+    await pipeline.sync("/* why */ UPDATE t SET v = 'secret'");
+    expect((await statesOf(pipeline.config)).t).toMatchObject({
+      state: 'blocked',
       code: 'MYSQL_STATEMENT',
-      exit: 3,
-      message: expect.not.stringContaining('secret'),
+      reason: expect.not.stringContaining('secret'),
     });
     await pipeline.once({}, ['t']);
     await pipeline.expectEqual('t');
