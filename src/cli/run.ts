@@ -9,8 +9,6 @@ interface RunFlags extends ConfigOption, StartFlags {
   readonly acceptSchemaChange?: boolean;
 }
 
-export { SHUTDOWN_MS } from '../operations/run/shutdown.ts';
-
 export function addRunCommand(program: Command): void {
   program
     .command('run')
@@ -23,7 +21,10 @@ export function addRunCommand(program: Command): void {
     .addOption(
       new Option('--after-csn <csn>', 'on a first start: begin after this transaction').conflicts(['begin', 'atCsn']),
     )
-    .option('--force', 'begin where the start option says, although there is a checkpoint')
+    .option(
+      '--force',
+      'take over from a running firn; begin where the start option says, although there is a checkpoint',
+    )
     .option('--accept-schema-change', 'go on past the schema change that stopped firn')
     .action(run);
 }

@@ -21,6 +21,8 @@ export async function loadConfig(
     import('../monitor/log.ts'),
   ]);
   const loaded = loadSettings(options.config);
+  // Drivers write replicated data too, such as DuckDB's file and its log, and take their permissions from this.
+  process.umask(loaded.settings.pipeline.umask);
   const log = createLog(loaded.settings.monitor.logLevel);
   for (const { level, place, message, fix } of loaded.notices) {
     if (level !== 'info') log.warn({ place, fix }, message);

@@ -10,6 +10,10 @@ const shard = parsed('a shard and the number of shards, such as 2/4', (given) =>
   return index >= 1 && index <= count ? { index, count } : undefined;
 });
 
+const umask = parsed('three octal digits that begin with 0, such as 027', (given) =>
+  /^0?0[0-7]{2}$/.test(given) ? Number.parseInt(given, 8) : undefined,
+);
+
 const KEYS = {
   name: key(
     'firn.name',
@@ -27,6 +31,11 @@ const KEYS = {
     default: 'firn-tmp',
     path: true,
     description: 'The folder for scratch files. It is safe to delete while firn is stopped.',
+  }),
+  umask: key('firn.umask', umask, {
+    default: '077',
+    description:
+      "The permissions that new files do not get. By default they are private to firn's user; 027 lets its group read a new DuckDB file.",
   }),
   memory: key('firn.memory', size, {
     default: '256m',

@@ -1,6 +1,8 @@
 import type { FirnError } from './error.ts';
+import type { State } from './event.ts';
 import type { Source } from './source.ts';
 import type { TableIdentity } from './table.ts';
+import type { TeardownOptions } from './teardown.ts';
 
 /** A source that can also be queried, so its tables can be copied, and that keeps objects of firn's on its server. */
 export interface DatabaseSource extends Source {
@@ -15,8 +17,11 @@ export interface DatabaseSource extends Source {
    * of it now and then. Returns false if that cannot help: the last read dropped its changes already.
    */
   block(table: TableIdentity, error: FirnError): boolean;
-  /** Drops what firn made at the source, and returns a description of each object. */
-  teardown(): Promise<string[]>;
+  /**
+   * Drops what firn made at the source, and returns a description of each object. `state` is the checkpoint's, if the
+   * target has one.
+   */
+  teardown(state: State | undefined, options: TeardownOptions): Promise<string[]>;
 }
 
 export function isDatabase(source: Source): source is DatabaseSource {

@@ -4,6 +4,7 @@ import type { Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
 import type { Usage } from './status.ts';
 import type { ExistingTable, TableName, TargetRules, TargetTable } from './target-table.ts';
+import type { TeardownOptions } from './teardown.ts';
 
 /** What the target holds about a pipeline. */
 export interface Checkpoint {
@@ -81,6 +82,6 @@ export interface Target {
   lastStatement?(): { readonly running: boolean; readonly at: number };
   check(): Promise<Finding[]>;
   /** Drops firn's own objects for this pipeline, and returns their names. Replicated tables stay. */
-  teardown(): Promise<string[]>;
+  teardown(options?: TeardownOptions): Promise<string[]>;
   close(): Promise<void>;
 }

@@ -53,7 +53,8 @@ export const monitor = section('Monitoring', KEYS, (values, context) => {
   return {
     logLevel: LEVELS[level],
     retention,
-    http: port === undefined ? undefined : { host, port, stuckAfter },
+    http: port === undefined ? undefined : { host, port },
+    stuckAfter,
     alerts: webhook === undefined ? undefined : { webhook, maxLag },
   };
 });

@@ -52,7 +52,7 @@ export class Pipeline {
       this.#tracker.beginAttempt(stop);
       try {
         await this.#replicate(stop);
-        break;
+        if (stop.aborted || !this.#commands.catchUps.end()) break;
       } catch (thrown) {
         const decision = await this.#decide(thrown, stop);
         if (decision.kind === 'giveUp') throw decision.error;
@@ -77,13 +77,14 @@ export class Pipeline {
   async #replicate(stop: AbortSignal): Promise<void> {
     const options = this.#options;
     const { clock, dryRun } = options;
+    const once = this.#commands.catchUps.begin() || options.once || !!dryRun;
     const checkpoint = await this.#tracker.awaitTarget(dryRun ? this.#peek() : this.#claim());
     const start = startPointOf(checkpoint, options.start, options.force);
     this.#tracker.startsAt(start);
 
     // The read stays open after its last change has been taken, since a source is acknowledged through it.
     const [endInput, closeRead] = [new AbortController(), new AbortController()];
-    const request = { ...start, once: options.once || !!dryRun, dryRun: !!dryRun, signal: closeRead.signal };
+    const request = { ...start, once, dryRun: !!dryRun, signal: closeRead.signal };
     const read = this.#read({ ...request, mend: options.checks?.mend });
     const batcher = new Batcher(options, {
       start,
@@ -98,7 +99,7 @@ export class Pipeline {
       commands: this.#commands,
       failover: await options.failover?.watch(request),
       rollsAt: () => batcher.dueAt,
-      until: [stop, endInput.signal],
+      until: [stop, endInput.signal, this.#commands.catchUps.asked],
       clock,
     });
     try {

@@ -3,6 +3,7 @@ import type { Connection } from '../core/connection.ts';
 import type { Finding } from '../core/finding.ts';
 import type { StepTimes } from '../core/target.ts';
 import type { ColumnType, ExistingTable, TableName, TargetRules } from '../core/target-table.ts';
+import type { OwnObject } from '../core/teardown.ts';
 import type { CompareSql } from './compare.ts';
 
 export const quote = (name: string): string => `"${name.replaceAll('"', '""')}"`;
@@ -85,7 +86,7 @@ export interface Engine {
     abort(session: Connection, id: string): Promise<void>;
   };
   check(session: Connection): Promise<Finding[]>;
-  /** Drops what the engine itself made for the pipeline, and returns its names. */
-  teardown(session: Connection): Promise<string[]>;
+  /** What it has made for the pipeline, for a teardown. */
+  ownObjects(session: Connection): OwnObject[];
   close(): Promise<void>;
 }

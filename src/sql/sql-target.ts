@@ -18,6 +18,7 @@ import {
   type TargetRules,
   type TargetTable,
 } from '../core/target-table.ts';
+import { type TeardownOptions, tearDown } from '../core/teardown.ts';
 import { CheckpointTable } from './checkpoint/checkpoint-table.ts';
 import { type CheckpointFence, SingleWriterFence } from './checkpoint/fence.ts';
 import { GroupFence } from './checkpoint/group-fence.ts';
@@ -167,8 +168,8 @@ export class SqlTarget implements Target {
     }
   }
 
-  teardown(): Promise<string[]> {
-    return this.#sessions.use('write', async (session) => {
+  teardown(options?: TeardownOptions): Promise<string[]> {
+    return this.#sessions.use(options?.dryRun ? 'read' : 'write', async (session) => {
       const existing = await this.#ownTables(session);
       // The checkpoint goes first, so that an interrupted teardown leaves a pipeline that has never run.
       const tables = this.#own
@@ -177,9 +178,12 @@ export class SqlTarget implements Target {
         .reverse();
       const own = tables.filter((table) => this.#among(existing, table)).map((table) => table.name);
       const names = [...own, ...existing.filter((name) => this.#own.isShadow(name) || this.#own.isLane(name))];
-      await this.#drop(session, names);
-      const others = names.length ? await this.#engine.teardown(session) : [];
-      return [...names.map((name) => displayName({ schema: OWN_SCHEMA, name })), ...others];
+      if (names.length === 0) return [];
+      const objects = names.map((name) => ({
+        name: displayName({ schema: OWN_SCHEMA, name }),
+        drop: () => this.#drop(session, [name]),
+      }));
+      return tearDown([...objects, ...this.#engine.ownObjects(session)], options);
     });
   }
 

@@ -14,7 +14,7 @@ export type Row = Record<string, string | null>;
 
 /** PostgreSQL refuses to run as root. */
 const NOBODY = 65534;
-const OWNER: Pick<SpawnOptions, 'uid' | 'gid'> = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+export const OWNER: Pick<SpawnOptions, 'uid' | 'gid'> = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
 
 const SETTINGS = {
   listen_addresses: '127.0.0.1',

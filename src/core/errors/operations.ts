@@ -1,6 +1,11 @@
 import type { ErrorEntries } from './entry.ts';
 
 export const OPERATIONS_ERRORS = {
+  ALREADY_RUNNING: {
+    exit: 2,
+    cause: 'A healthy firn on this host is running the pipeline, and a second one would take it over.',
+    fix: 'Stop it first, or add --force. To have it apply what the source holds now, run firn run --once.',
+  },
   HTTP_UNAVAILABLE: {
     exit: 2,
     cause: 'firn cannot listen at firn.http.host and firn.http.port.',

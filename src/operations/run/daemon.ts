@@ -11,10 +11,12 @@ import { openHttp } from './http.ts';
 import { lastErrorMemo } from './last-error.ts';
 import { openPipeline } from './pipeline.ts';
 import { reloadOnHangUp } from './reload.ts';
+import { leaveToRunningDaemon, runOnceHandler } from './running-daemon.ts';
 import { runUntilStopped } from './shutdown.ts';
 
 /** Runs the pipeline until it ends or a signal stops it, with the HTTP server, the control socket and alerts beside it. */
 export async function runDaemon(settings: Settings, log: ProcessLog, choices: RunChoices): Promise<void> {
+  if (await leaveToRunningDaemon(settings, log, choices)) return;
   reloadOnHangUp(settings, log);
   const pipeline = await openPipeline(settings, log, choices);
   if (choices.dryRun) return runUntilStopped(pipeline, log);
@@ -22,7 +24,11 @@ export async function runDaemon(settings: Settings, log: ProcessLog, choices: Ru
   const status = () => ({ ...pipeline.status(), paused: pipeline.commands.pauses.names });
   // The port comes first: a second process that cannot have it must leave the first its socket and its checkpoint.
   const http = await openHttp(settings, log, status);
-  const handlers = { status: async () => status(), ...commandHandlers(pipeline, settings, log) };
+  const handlers = {
+    status: async () => status(),
+    ...runOnceHandler(pipeline),
+    ...commandHandlers(pipeline, settings, log),
+  };
   const control = await serveControl(controlPath(settings.pipeline), handlers).catch((error) => {
     log.warn({ code: asFirnError(error).code }, `${messageOf(error)}; other commands cannot reach this process`);
   });

@@ -1,6 +1,7 @@
 import type { Clock } from '../../core/clock.ts';
 import type { Observer, Task } from '../../core/task.ts';
 import { PauseFilter, type Pauses } from '../../transform/pauses.ts';
+import { CatchUps } from './catch-ups.ts';
 import { Observers } from './observers.ts';
 import { type Skipped, Skips } from './skip.ts';
 import { Tasks } from './tasks.ts';
@@ -14,6 +15,7 @@ export class CommandQueue {
   holdsSource = false;
   readonly observers = new Observers();
   readonly pauseFilter = new PauseFilter();
+  readonly catchUps = new CatchUps();
   readonly skips: Skips;
   readonly tasks: Tasks;
 
@@ -53,5 +55,6 @@ export class CommandQueue {
   close(): void {
     this.tasks.close();
     this.skips.close();
+    this.catchUps.close();
   }
 }

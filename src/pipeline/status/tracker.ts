@@ -50,8 +50,8 @@ export class StatusTracker {
   }
 
   startsAt({ position }: StartPoint): void {
-    const { force, log } = this.#options;
-    if (force && position !== null && !this.#hasEverCommitted)
+    const { force, start, log } = this.#options;
+    if (force && start.kind !== 'default' && position !== null && !this.#hasEverCommitted)
       log.warn({}, '--force has no effect, as the start option is the one this pipeline began with');
   }
 

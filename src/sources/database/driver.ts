@@ -1,8 +1,9 @@
 import type { ErrorKind } from '../../core/error.ts';
-import type { Change, Position, SourceEvent, Transaction } from '../../core/event.ts';
+import type { Change, Position, SourceEvent, State, Transaction } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import type { SourceName, Table } from '../../core/table.ts';
+import type { OwnObject } from '../../core/teardown.ts';
 import type { ReadContext } from './context.ts';
 import type { TableRegistry } from './table-registry.ts';
 import type { ChangeSpool, TableKey, TrackedTable } from './table-state.ts';
@@ -29,8 +30,8 @@ export interface DatabaseDriver<Pos> {
   describe(position: Position): string;
   /** See `Source.check`. */
   check(position: Position | null): Promise<Finding[]>;
-  /** See `DatabaseSource.teardown`. */
-  teardown(): Promise<string[]>;
+  /** What firn has made on the server, if it makes anything there. See `DatabaseSource.teardown`. */
+  ownObjects?(state: State | undefined): Promise<OwnObject[]>;
 }
 
 /** The driver's side of one read. */

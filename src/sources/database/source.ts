@@ -1,11 +1,12 @@
 import { type Clock, systemClock } from '../../core/clock.ts';
 import type { DatabaseSource } from '../../core/database.ts';
 import type { FirnError } from '../../core/error.ts';
-import type { Position, SourceEvent } from '../../core/event.ts';
+import type { Position, SourceEvent, State } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { Log } from '../../core/log.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import type { TableIdentity } from '../../core/table.ts';
+import { type TeardownOptions, tearDown } from '../../core/teardown.ts';
 import type { DatabaseDriver } from './driver.ts';
 import { DatabaseRead } from './read.ts';
 import { ResyncRequests } from './resync-requests.ts';
@@ -76,8 +77,8 @@ export class DatabaseKernel<Pos> implements DatabaseSource {
     return true;
   }
 
-  teardown(): Promise<string[]> {
-    return this.#driver.teardown();
+  async teardown(state: State | undefined, options: TeardownOptions): Promise<string[]> {
+    return tearDown((await this.#driver.ownObjects?.(state)) ?? [], options);
   }
 
   async close(): Promise<void> {

@@ -26,8 +26,9 @@ export const MYSQL_ERRORS = {
   },
   MYSQL_TLS: {
     exit: 2,
-    cause: 'The connection cannot be secured as ssl-mode asks, or as the server demands.',
-    fix: 'Check ssl-mode and ssl-ca in firn.source.url, and that the certificate names the host.',
+    cause:
+      'The connection cannot be secured as ssl-mode asks, or as the server demands. For a server on another host, the default is VERIFY_IDENTITY.',
+    fix: "Add ssl-ca=FILE to firn.source.url, with the certificate of the server's authority, and check that the server's certificate names the host. Or choose a weaker mode outright, with ssl-mode=REQUIRED or ssl-mode=DISABLED.",
   },
   MYSQL_PRIVILEGE: {
     exit: 2,

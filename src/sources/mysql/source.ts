@@ -102,9 +102,4 @@ class MysqlDriver implements DatabaseDriver<Place> {
   check(position: Position | null): Promise<Finding[]> {
     return check(this.#options.server, this.#options, position);
   }
-
-  /** firn makes nothing on the server. */
-  async teardown(): Promise<string[]> {
-    return [];
-  }
 }

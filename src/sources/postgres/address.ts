@@ -5,6 +5,7 @@ import type { ConnectionOptions } from 'node:tls';
 import type { ClientConfig } from 'pg';
 import { parse } from 'pg-connection-string';
 import { type FirnError, messageOf } from '../../core/error.ts';
+import { isLoopback } from '../../core/loopback.ts';
 import { postgresError } from './errors.ts';
 
 const MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full'];
@@ -43,10 +44,14 @@ export function routesTo(url: string, folder: string, env = process.env): Client
   if (!(config.port > 0 && config.port < 65536)) throw unusable('has no valid port');
   if (config.host.startsWith('/')) return [{ ...config, ssl: false }];
   const setting = (name: string) => given.get(name) ?? env[`PG${name.toUpperCase()}`];
-  return tlsChoices(setting, folder).map((ssl) => ({ ...config, ssl }));
+  return tlsChoices(setting, folder, isLoopback(config.host)).map((ssl) => ({ ...config, ssl }));
 }
 
-function tlsChoices(setting: (name: string) => string | undefined, folder: string): (ConnectionOptions | false)[] {
+function tlsChoices(
+  setting: (name: string) => string | undefined,
+  folder: string,
+  isLocal: boolean,
+): (ConnectionOptions | false)[] {
   const file = (name: string, usual: string): Buffer | undefined => {
     const named = setting(name);
     const path = named ? resolve(folder, named) : join(homedir(), '.postgresql', usual);
@@ -58,7 +63,8 @@ function tlsChoices(setting: (name: string) => string | undefined, folder: strin
     }
   };
   const system = setting('sslrootcert') === 'system';
-  const mode = setting('sslmode') ?? (system ? 'verify-full' : 'prefer');
+  // libpq's default, prefer, would give the password and the rows to anyone on the way who declines TLS.
+  const mode = setting('sslmode') ?? (system || !isLocal ? 'verify-full' : 'prefer');
   if (!MODES.includes(mode)) throw unusable('has an unknown sslmode', `Use one of ${MODES.join(', ')}.`);
   if (setting('sslnegotiation') === 'direct' && MODES.indexOf(mode) < MODES.indexOf('require')) {
     throw unusable('has sslnegotiation=direct, which needs sslmode=require or stricter');

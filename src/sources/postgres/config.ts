@@ -36,7 +36,7 @@ const KEYS = {
   idleLogLimit: key('firn.postgres.idleLogLimit', size, {
     default: '1g',
     description:
-      'How much log an idle pipeline may read past its checkpoint before it commits a new one, so that the server can release that log.',
+      'How much log an idle pipeline may read past its checkpoint before it commits a new one, so that the server can release that log. firn commits sooner if `max_slot_wal_keep_size` calls for that.',
   }),
 };
 
@@ -59,6 +59,12 @@ export const postgres = section(
       if (Buffer.byteLength(full) > 63) context.problem(property, `becomes ${full}, which is too long`, 'Shorten it.');
       return full;
     };
-    return { ...rest, url, slot: own(KEYS.slot, slot), publication: own(KEYS.publication, publication) };
+    return {
+      ...rest,
+      url,
+      slot: own(KEYS.slot, slot),
+      namesSlot: slot !== undefined,
+      publication: own(KEYS.publication, publication),
+    };
   },
 );

@@ -26,8 +26,9 @@ export const POSTGRES_ERRORS = {
   },
   POSTGRES_TLS: {
     exit: 2,
-    cause: 'The connection cannot be secured as sslmode asks.',
-    fix: 'Check sslmode and sslrootcert in firn.source.url, and that the certificate names the host.',
+    cause:
+      'The connection cannot be secured as sslmode asks. For a server on another host, the default is verify-full.',
+    fix: "Add sslrootcert=FILE to firn.source.url, with the certificate of the server's authority, and check that the server's certificate names the host. Or choose a weaker mode outright, with sslmode=require or sslmode=disable.",
   },
   POSTGRES_SETUP: {
     exit: 2,

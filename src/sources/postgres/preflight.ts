@@ -17,8 +17,6 @@ export interface PostgresFacts {
   readonly freeSlots: number;
   readonly senders: number;
   readonly keepsAnyAmount: boolean;
-  /** Any replication connection can count as a synchronous standby. */
-  readonly waitsForAnyone: boolean;
   /** Milliseconds. */
   readonly senderTimeout: number;
 }
@@ -35,7 +33,6 @@ export function readFacts(session: PostgresSession): Promise<PostgresFacts> {
       current_setting('max_replication_slots')::int - (SELECT count(*)::int FROM pg_replication_slots) AS "freeSlots",
       current_setting('max_wal_senders')::int AS senders,
       current_setting('max_slot_wal_keep_size') = '-1' AS "keepsAnyAmount",
-      strpos(current_setting('synchronous_standby_names'), '*') > 0 AS "waitsForAnyone",
       (SELECT setting::int FROM pg_settings WHERE name = 'wal_sender_timeout') AS "senderTimeout"`);
 }
 
@@ -78,11 +75,6 @@ export function setupFindings(
     const fix = `ALTER SYSTEM SET max_replication_slots = ${facts.slots + 4}; -- then restart the server`;
     const message = `no replication slot is free for ${spare < 0 ? 'the stream' : 'copying a table later on'}`;
     found.push(finding(spare < 0 ? 'error' : 'warning', message, fix));
-  }
-  if (facts.waitsForAnyone) {
-    const message =
-      'synchronous_standby_names has *, so firn can count as a standby, and commits can wait for its batches';
-    found.push(finding('warning', message, 'List the standbys by name in synchronous_standby_names.'));
   }
   if (!catalogSnapshot.publication && !facts.mayCreate) {
     const fix = `GRANT CREATE ON DATABASE ${quoteName(facts.database)} TO ${quoteName(facts.user)};`;

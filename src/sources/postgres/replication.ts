@@ -59,16 +59,20 @@ export class ReplicationConnection {
     );
   }
 
-  /** The target has stored everything before `lsn`, so the server may forget it. */
+  /**
+   * The target has stored everything before `lsn`, so the server may forget it. A connection that reports a flush
+   * position can count as a synchronous standby, and the application's commits would then wait for firn's next batch.
+   * So the position is taken back in the same packet. The slot has moved by then, and never moves back.
+   */
   acknowledge(lsn: Lsn): void {
     if (lsn <= this.#flushed) return;
     this.#flushed = lsn;
-    this.#send(lsn, false);
+    this.wire.send(Buffer.concat([this.#status(lsn, false), this.#status(0n, false)]));
   }
 
   /** Sends no flush position: a server that is shutting down waits for ever on one that is behind. */
   report(askForReply = false): void {
-    this.#send(0n, askForReply);
+    this.wire.send(this.#status(0n, askForReply));
   }
 
   /** Waits briefly for the server to hang up, which shows that it has read the last acknowledgement. */
@@ -86,7 +90,7 @@ export class ReplicationConnection {
     this.#session.close();
   }
 
-  #send(flushed: Lsn, askForReply: boolean): void {
+  #status(flushed: Lsn, askForReply: boolean): Buffer {
     const status = Buffer.alloc(34);
     status.write('r');
     status.writeBigUInt64BE(this.received, 1);
@@ -94,6 +98,6 @@ export class ReplicationConnection {
     status.writeBigUInt64BE(flushed, 17);
     status.writeBigInt64BE(BigInt(Date.now() * 1000 - EPOCH), 25);
     status[33] = askForReply ? 1 : 0;
-    this.wire.send(frameOf('d', status));
+    return frameOf('d', status);
   }
 }

@@ -2,7 +2,8 @@ import type { Socket } from 'node:net';
 import pg from 'pg';
 import { FirnError } from '../../core/error.ts';
 import { routesTo } from './address.ts';
-import { failureOf } from './failure.ts';
+import { failureOf, stateOf } from './failure.ts';
+import { DESCRIBE_SESSION, pinning, type SessionFacts, WATCH_FOR_HANG_UP } from './session-settings.ts';
 import type { PostgresSettings } from './settings.ts';
 
 export const { escapeIdentifier: quoteName, escapeLiteral: quoteText } = pg;
@@ -12,36 +13,6 @@ export interface PostgresServer extends PostgresSettings {
   /** Where relative paths in the URL start. */
   readonly folder: string;
 }
-
-/** The copy and the stream spell values by these, so they must not depend on the server, the database or the role. */
-const PINNED = {
-  DateStyle: 'ISO, YMD',
-  IntervalStyle: 'postgres',
-  TimeZone: 'UTC',
-  extra_float_digits: '3',
-  bytea_output: 'hex',
-  search_path: 'pg_catalog',
-  quote_all_identifiers: 'off',
-  standard_conforming_strings: 'on',
-  // A policy then fails the copy, where it would otherwise hide rows.
-  row_security: 'off',
-  synchronous_commit: 'local',
-  default_transaction_read_only: 'off',
-  default_transaction_isolation: 'read committed',
-  jit: 'off',
-  statement_timeout: '0',
-  lock_timeout: '0',
-  transaction_timeout: '0',
-  idle_session_timeout: '0',
-  idle_in_transaction_session_timeout: '0',
-};
-
-// SQL_ASCII holds any bytes, and the server would fail for ever on the first that are not UTF-8. firn checks them.
-const PIN = `
-  SELECT pg_catalog.set_config(name, wanted.value, false)
-  FROM pg_catalog.json_each_text(${quoteText(JSON.stringify(PINNED))}) wanted
-  JOIN pg_catalog.pg_settings ON name = wanted.key;
-  SELECT set_config('client_encoding', CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END, false)`;
 
 export function applicationName(server: PostgresServer): string {
   return server.slot.startsWith('firn') ? server.slot : `firn ${server.slot}`.slice(0, 63);
@@ -54,6 +25,9 @@ export class PostgresSession {
   readonly #signal: AbortSignal | undefined;
   #turn: Promise<unknown> = Promise.resolve();
   #failure: FirnError | undefined;
+  /** Behind a pooler: the statements that pin the settings at the start of each transaction. */
+  #pinsEachTransaction: string | undefined;
+  #isInTransaction = false;
 
   private constructor(config: pg.ClientConfig, timeout: number, signal?: AbortSignal) {
     this.#client = new pg.Client(config);
@@ -61,6 +35,9 @@ export class PostgresSession {
     this.#signal = signal;
     this.#client.on('error', (error) => {
       this.#failure ??= failureOf(error);
+    });
+    this.#client.connection.on('readyForQuery', ({ status }: { status: string }) => {
+      this.#isInTransaction = status !== 'I';
     });
     signal?.addEventListener('abort', this.close);
   }
@@ -75,7 +52,6 @@ export class PostgresSession {
       if (signal?.aborted) throw failureOf('the read was abandoned');
       const config = {
         ...route,
-        application_name: applicationName(server),
         keepAlive: true,
         keepAliveInitialDelayMillis: 30_000,
         enableChannelBinding: true,
@@ -84,7 +60,7 @@ export class PostgresSession {
       const session = new PostgresSession(config, server.timeout, signal);
       try {
         await session.#client.connect();
-        await session.query(PIN);
+        await session.#pinSettings(kind, applicationName(server));
         return session;
       } catch (error) {
         session.close();
@@ -106,7 +82,7 @@ export class PostgresSession {
       if (this.#failure) throw this.#failure;
       const timer = wait === 'bounded' ? setTimeout(() => this.#timeOut(), this.#timeout) : undefined;
       try {
-        const results: pg.QueryResult | pg.QueryResult[] = await this.#client.query(sql);
+        const results: pg.QueryResult | pg.QueryResult[] = await this.#client.query(await this.#withSettings(sql));
         return [results].flat().at(-1)?.rows as Row[];
       } catch (error) {
         throw failureOf(error);
@@ -135,6 +111,31 @@ export class PostgresSession {
     if (this.socket.writable && !this.socket.connecting) this.socket.write(TERMINATE);
     this.socket.destroy();
   };
+
+  /**
+   * A pooler gives the server's connection to the application between two of firn's transactions, so there nothing is
+   * set for the session. It shows itself by the process id that it made up at the login. A replication connection is
+   * never shared.
+   */
+  async #pinSettings(kind: 'sql' | 'replication', name: string): Promise<void> {
+    // This fails if a pooler has ignored the request for replication.
+    if (kind === 'replication') await this.query('IDENTIFY_SYSTEM');
+    const facts = await this.row<SessionFacts>(DESCRIBE_SESSION);
+    const { processID } = this.#client as pg.Client & { processID: number };
+    if (kind === 'sql' && facts.pid !== processID) {
+      this.#pinsEachTransaction = pinning(facts, name, 'LOCAL');
+      return;
+    }
+    await this.query(pinning(facts, name, 'SESSION'));
+    await this.query(WATCH_FOR_HANG_UP).catch((error) => (stateOf(error) ? undefined : Promise.reject(error)));
+  }
+
+  async #withSettings(sql: string): Promise<string> {
+    if (!this.#pinsEachTransaction) return sql;
+    // A failure is reported before the server says whether the transaction is still open. An empty query waits for that.
+    await this.#client.query('');
+    return this.#isInTransaction ? sql : `${this.#pinsEachTransaction} ${sql}`;
+  }
 
   #timeOut(): void {
     this.socket.destroy(new Error(`no answer for ${this.#timeout / 1000} s`));

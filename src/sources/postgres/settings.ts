@@ -1,6 +1,8 @@
 export interface PostgresSettings {
   readonly url: string;
   readonly slot: string;
+  /** The user chose the slot's name. */
+  readonly namesSlot?: boolean;
   readonly publication: string;
   /** Connections that read one table side by side. */
   readonly copyConnections: number;

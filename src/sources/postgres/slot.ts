@@ -11,6 +11,8 @@ export interface Slot {
   readonly reader: number | null;
   readonly readerName: string | null;
   readonly heldBytes: number;
+  /** `max_slot_wal_keep_size`: beyond this the server invalidates the slot. Null if there is no limit. */
+  readonly maxHeldBytes: number | null;
   /** The end of the server's log. */
   readonly head: string;
 }
@@ -27,7 +29,8 @@ export async function readSlot(session: PostgresSession, name: string): Promise<
       coalesce(wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL, false) AS invalid,
       confirmed_flush_lsn::text AS confirmed, active_pid AS reader,
       (SELECT application_name FROM pg_stat_activity WHERE pid = active_pid) AS "readerName",
-      coalesce(pg_current_wal_lsn() - restart_lsn, 0)::float8 AS "heldBytes", pg_current_wal_lsn()::text AS head
+      coalesce(pg_current_wal_lsn() - restart_lsn, 0)::float8 AS "heldBytes", pg_current_wal_lsn()::text AS head,
+      nullif(pg_size_bytes(current_setting('max_slot_wal_keep_size')), -1)::float8 AS "maxHeldBytes"
     FROM pg_replication_slots s WHERE slot_name = ${quoteText(name)}`);
   return slot;
 }
@@ -41,6 +44,8 @@ export async function createSlot(
   name: string,
   kind: 'plain' | 'failover' | 'temporary',
 ): Promise<ExportedSnapshot> {
+  // Only SQL starts the server's watch for a hang-up, which then goes on through the command that follows.
+  await session.query('SELECT 1');
   const row = await session.row(
     `CREATE_REPLICATION_SLOT ${quoteName(name)} ${kind === 'temporary' ? 'TEMPORARY' : ''} LOGICAL pgoutput
       (SNAPSHOT 'export'${kind === 'failover' ? ', FAILOVER true' : ''})`,

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
-import type { Position, SourceEvent } from '../../core/event.ts';
+import type { Position, SourceEvent, State } from '../../core/event.ts';
 import type { Finding } from '../../core/finding.ts';
 import type { ReadRequest, Selection } from '../../core/source.ts';
+import type { OwnObject } from '../../core/teardown.ts';
 import type { ReadContext } from '../database/context.ts';
 import type { DatabaseDriver, OpenDatabase } from '../database/driver.ts';
 import { DatabaseKernel, type KernelOptions } from '../database/source.ts';
@@ -14,11 +15,12 @@ import { type Lsn, lsnText, parsePosition } from './position.ts';
 import { readFacts, requireNone, serverFindings, unsupported } from './preflight.ts';
 import { ReplicationConnection } from './replication.ts';
 import { SchemaTracker } from './schema-tracker.ts';
-import { type PostgresServer, PostgresSession, quoteName } from './session.ts';
-import { awaitSlotFree, dropSlot, identify, readSlot } from './slot.ts';
+import { type PostgresServer, PostgresSession } from './session.ts';
+import { identify } from './slot.ts';
 import { PostgresSnapshotDriver } from './snapshot-driver.ts';
 import { begin, resume } from './start.ts';
 import { PostgresStream } from './stream.ts';
+import { ownObjects } from './teardown.ts';
 
 export interface PostgresSourceOptions extends KernelOptions {
   readonly server: PostgresServer;
@@ -92,21 +94,8 @@ class PostgresDriver implements DatabaseDriver<Lsn> {
     return check(this.#options.server, this.#options.selection, position);
   }
 
-  teardown(): Promise<string[]> {
-    const { server, clock } = this.#options;
-    return this.#withCatalog(async (catalog) => {
-      const dropped: string[] = [];
-      if ((await readSlot(catalog.session, server.slot))?.suits) {
-        await awaitSlotFree(catalog.session, server, false, clock);
-        await dropSlot(catalog.session, server.slot);
-        dropped.push(`replication slot ${server.slot}`);
-      }
-      if ((await catalog.read([])).publication?.madeByFirn) {
-        await catalog.session.query(`DROP PUBLICATION ${quoteName(server.publication)}`);
-        dropped.push(`publication ${server.publication}`);
-      }
-      return dropped;
-    });
+  ownObjects(state: State | undefined): Promise<OwnObject[]> {
+    return ownObjects(this.#options, state);
   }
 
   async #withCatalog<T>(use: (catalog: PostgresCatalog) => Promise<T>): Promise<T> {

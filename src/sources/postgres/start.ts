@@ -1,4 +1,4 @@
-import type { Position, SourceEvent } from '../../core/event.ts';
+import type { Position, SourceEvent, State } from '../../core/event.ts';
 import type { ReadRequest, Start } from '../../core/source.ts';
 import { commitAndWait, syntheticTransaction } from '../database/context.ts';
 import { awaitNamingBlockers } from './blockers.ts';
@@ -18,6 +18,8 @@ import { canCopy } from './table-issues.ts';
 
 /** Names the slot that this pipeline set out to create. Until there is a position, firn may create that one again. */
 const CREATING = 'postgres:creating';
+
+export const isSlotMadeByFirn = (state: State, slot: string): boolean => state.get(CREATING) === slot;
 
 /** Where the stream starts, and for a first copy the snapshot that ends there. */
 export interface StreamStart {
@@ -73,8 +75,10 @@ export async function* begin(startup: Startup): AsyncGenerator<SourceEvent[], St
   const { context, request, schema } = startup;
   const { server, catalog, clock, signal, dryRun } = context;
   const given = givenLsn(request.start);
+  const isUnfinished = isSlotMadeByFirn(request.state, server.slot);
+  // A process that was stopped may have left the server still creating the slot, which goes away with its sender.
+  if (isUnfinished && !dryRun) await awaitSlotFree(catalog.session, server, true, clock);
   const slot = await readSlot(catalog.session, server.slot);
-  const isUnfinished = request.state.get(CREATING) === server.slot;
   requireReady(startup, slot, isUnfinished);
   const ready = [...schema.latest.tables.values()].filter(
     (table) => canCopy(table, schema.latest, catalog) && !isHeld(context, table),
@@ -86,7 +90,7 @@ export async function* begin(startup: Startup): AsyncGenerator<SourceEvent[], St
   const outdated = [...request.state.keys()].filter((key) => key.startsWith(STATE_PREFIX));
   const entries: SourceEvent[] = outdated.map((key) => ({ kind: 'state', key, value: null }));
   const reusesSlot = slot !== undefined && !slot.invalid && (!isUnfinished || given !== undefined);
-  if (slot && !dryRun) await awaitSlotFree(catalog.session, server, isUnfinished, clock);
+  if (slot && !dryRun) await awaitSlotFree(catalog.session, server, false, clock);
   if (!reusesSlot && !isUnfinished) entries.push({ kind: 'state', key: CREATING, value: server.slot });
   if (entries.length > 0) yield* commitAndWait(context, entries, null);
 

@@ -14,6 +14,12 @@ import { readSlot, requireSlot, type Slot } from './slot.ts';
 /** How the server says, in mid-stream, that the slot, its log or the publication is gone. */
 const SLOT_LOST_STATES = ['55000', '58P01', '42704'];
 
+/**
+ * How much of `max_slot_wal_keep_size` may be read past the checkpoint. The server releases its log about two
+ * acknowledgements late, and more is written while a batch commits, so the share is small.
+ */
+const SHARE_OF_KEPT_LOG = 1 / 8;
+
 export interface StreamOptions {
   readonly schema: SchemaTracker;
   readonly history: History;
@@ -79,7 +85,9 @@ export class PostgresStream implements LogStream<Lsn> {
 
   /** The slot holds the log from the checkpoint on, however little of it concerns the replicated tables. */
   takeCheckpointDue(): boolean {
-    if (this.at - this.#checkpointed <= this.#context.server.idleLogLimit) return false;
+    const serverLimit = this.#options.lastSlot()?.maxHeldBytes ?? Number.POSITIVE_INFINITY;
+    const limit = Math.min(this.#context.server.idleLogLimit, serverLimit * SHARE_OF_KEPT_LOG);
+    if (this.at - this.#checkpointed <= limit) return false;
     this.#checkpointed = this.at;
     return true;
   }

@@ -43,7 +43,7 @@ export function duckdbEngine(options: DuckDbOptions): Engine {
     // The file's lock goes with the process that held it, and its transaction too.
     async abortTransactions() {},
     check: () => checkWritable(options.path),
-    teardown: async () => [],
+    ownObjects: () => [],
     close: async () => file.close(),
   };
 }

@@ -57,6 +57,10 @@ export class Catalog {
     return loaded && this.#open(name, loaded);
   }
 
+  async has(name: TableName): Promise<boolean> {
+    return Boolean(await this.#load(name));
+  }
+
   async existing(name: TableName): Promise<IcebergTable> {
     const table = await this.load(name);
     if (!table) throw new FirnError('TABLE_VANISHED', `${displayName(name)} no longer exists`);

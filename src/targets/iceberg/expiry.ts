@@ -2,22 +2,35 @@ import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import type { Catalog } from './catalog.ts';
 import { REQUESTS_AT_ONCE } from './failure.ts';
-import type { Snapshot } from './metadata.ts';
+import type { Metadata, Snapshot } from './metadata.ts';
 import { isUnchanged } from './snapshot.ts';
 import type { IcebergTable } from './table.ts';
 
 /** Snapshots expire several at a time: when a table has this many times what it is to keep. */
 const SLACK = 1.25;
 
+/** What a table's own settings ask to keep. Those of its main branch come before its properties, as in Iceberg. */
+function retentionOf({ properties, refs }: Metadata): { readonly snapshots: number; readonly ageMs: number } {
+  return {
+    snapshots: Number(refs?.main?.['min-snapshots-to-keep'] ?? properties['history.expire.min-snapshots-to-keep'] ?? 0),
+    ageMs: Number(refs?.main?.['max-snapshot-age-ms'] ?? properties['history.expire.max-snapshot-age-ms'] ?? 0),
+  };
+}
+
 /**
- * Expires all but the newest `kept` snapshots and those that a tag or branch names, and deletes what only they needed.
+ * Expires old snapshots, and deletes what only they needed. It keeps the newest `kept`, those that a tag or branch
+ * names, and those that the table's own retention settings ask for.
  */
-export async function expire(catalog: Catalog, table: IcebergTable, kept: number): Promise<void> {
+export async function expire(catalog: Catalog, table: IcebergTable, kept: number, now: number): Promise<void> {
   const { snapshots, refs, properties } = table.metadata;
   if (properties['gc.enabled']?.toLowerCase() === 'false') return;
   const named = new Set(Object.values(refs ?? {}).map((ref) => ref['snapshot-id']));
   const newestFirst = snapshots.toSorted((a, b) => b['timestamp-ms'] - a['timestamp-ms']);
-  const old = newestFirst.slice(kept).filter((each) => each !== table.snapshot && !named.has(each['snapshot-id']));
+  const retention = retentionOf(table.metadata);
+  // A setting that is no number keeps everything, since NaN fails each comparison.
+  const old = newestFirst
+    .filter((each, newer) => newer >= Math.max(kept, retention.snapshots) && isOlder(each, retention.ageMs, now))
+    .filter((each) => each !== table.snapshot && !named.has(each['snapshot-id']));
   if (old.length === 0 || old.length < kept * (SLACK - 1)) return;
 
   // A file belongs to an unbroken run of snapshots. So if both an expired and a staying snapshot have it, so does a
@@ -46,6 +59,9 @@ export async function expire(catalog: Catalog, table: IcebergTable, kept: number
   // Someone may have tagged one of them meanwhile, and the catalog kept it.
   if (next?.metadata.snapshots.every((each) => !expired.has(each['snapshot-id']))) await table.storage.remove(unneeded);
 }
+
+const isOlder = (snapshot: Snapshot, ageMs: number, now: number) =>
+  ageMs === 0 || now - snapshot['timestamp-ms'] > ageMs;
 
 async function filesOf(table: IcebergTable, snapshots: readonly Snapshot[]): Promise<Set<string>> {
   const uris = new Set<string>();

@@ -47,7 +47,16 @@ const metadata = z.object({
   properties,
   'current-snapshot-id': id.nullish(),
   snapshots: listOf(snapshot),
-  refs: z.record(z.string(), z.object({ 'snapshot-id': id })).nullish(),
+  refs: z
+    .record(
+      z.string(),
+      z.object({
+        'snapshot-id': id,
+        'min-snapshots-to-keep': z.number().nullish(),
+        'max-snapshot-age-ms': id.nullish(),
+      }),
+    )
+    .nullish(),
   'metadata-log': listOf(z.object({ 'metadata-file': z.string() })),
 });
 

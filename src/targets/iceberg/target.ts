@@ -8,6 +8,7 @@ import { asFirnError, concerning } from '../../core/error.ts';
 import { type Finding, Findings } from '../../core/finding.ts';
 import { type Applied, type Checkpoint, noTimes, type TableStatus, type Target } from '../../core/target.ts';
 import { displayName, type ExistingTable, type TableName, type TargetRules } from '../../core/target-table.ts';
+import { type OwnObject, type TeardownOptions, tearDown } from '../../core/teardown.ts';
 import { explainDdl } from '../../sql/ddl.ts';
 import { quote } from '../../sql/engine.ts';
 import { OwnTables } from '../../sql/own-tables.ts';
@@ -155,12 +156,13 @@ export class IcebergTarget implements Target {
     return findings.all;
   }
 
-  async teardown(): Promise<string[]> {
-    const dropped: string[] = [];
+  async teardown(options?: TeardownOptions): Promise<string[]> {
+    const objects: OwnObject[] = [];
     // The checkpoint goes first, so that an interrupted teardown leaves a pipeline that has never run.
     for (const name of [this.#checkpoint.name, this.#own.name('REJECTS')])
-      if (await this.#catalog.drop(name, true)) dropped.push(catalogName(name));
-    return dropped;
+      if (await this.#catalog.has(name))
+        objects.push({ name: catalogName(name), drop: () => this.#catalog.drop(name, true) });
+    return tearDown(objects, options);
   }
 
   async close(): Promise<void> {
@@ -224,7 +226,12 @@ export class IcebergTarget implements Target {
         batch.tables.find(({ targetTable }) => targetTable.name === table.name)?.targetTable ?? {};
       try {
         const order = key.map((ordinal) => mappedColumns[ordinal]?.name ?? '');
-        await expire(this.#catalog, await compact(this.#catalog, db, table, order, this.#now), settings.snapshots);
+        await expire(
+          this.#catalog,
+          await compact(this.#catalog, db, table, order, this.#now),
+          settings.snapshots,
+          this.#now(),
+        );
       } catch (thrown) {
         const { code, message, place } = asFirnError(thrown);
         log.warn({ table: displayName(table.name), code, place }, `cannot compact or expire snapshots: ${message}`);

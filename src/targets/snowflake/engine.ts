@@ -60,7 +60,7 @@ export function snowflakeEngine(options: SnowflakeEngineOptions): Engine {
       ...((await icebergTables?.check(session)) ?? []),
       ...((await moreChecks?.(session)) ?? []),
     ],
-    teardown: (session) => stage.teardown(session),
+    ownObjects: (session) => stage.ownObjects(session),
     close: () => stage.close(),
   };
 }

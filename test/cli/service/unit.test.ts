@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { SHUTDOWN_MS } from '../../../src/cli/run.ts';
+import { SHUTDOWN_MS } from '../../../src/operations/run/shutdown.ts';
 import { installed } from '../../support/debian.ts';
 import { Folder } from '../../support/folder.ts';
 import { Shop } from './daemon.ts';

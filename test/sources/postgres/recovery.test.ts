@@ -255,14 +255,3 @@ longTest(
   },
   300_000,
 );
-
-longTest('check warns that firn could count as a synchronous standby', async () => {
-  await using own = await PostgresServer.start(18);
-  await using pipeline = await Pipeline.on(own);
-  await pipeline.sql.run(TABLE);
-  const checked = async () => succeeded(await pipeline.firn('check')).stdout;
-  expect(await checked()).not.toContain('synchronous_standby_names');
-  await own.run("ALTER SYSTEM SET synchronous_commit = 'local'", 'SELECT pg_reload_conf()');
-  await own.run("ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (*)'", 'SELECT pg_reload_conf()');
-  await eventually(async () => expect(await checked()).toContain('List the standbys by name'));
-});

@@ -55,12 +55,17 @@ def create(catalog, table, partitioned=False, nested=False):
             spec.add_identity("a")
 
 
+def set_properties(catalog, table, properties):
+    with catalog.load_table(table).transaction() as transaction:
+        transaction.set_properties(properties)
+
+
 def tag(catalog, table, name):
     loaded = catalog.load_table(table)
     loaded.manage_snapshots().create_tag(loaded.current_snapshot().snapshot_id, name).commit()
 
 
-ACTIONS = {each.__name__: each for each in (read, planned, columns, read_snapshots, compact, append, create, tag)}
+ACTIONS = {each.__name__: each for each in (read, planned, columns, read_snapshots, compact, append, create, tag, set_properties)}
 
 for line in sys.stdin:
     asked = json.loads(line)

@@ -150,6 +150,18 @@ export function tableTests(lake: () => Lake): void {
     }
   }
   test('files and snapshots stay few over 14 batches', () => staysBounded(14));
+  test.for([
+    ['history.expire.min-snapshots-to-keep', '1000'],
+    ['history.expire.max-snapshot-age-ms', '86400000'],
+  ] as const)("a table's own %s holds against firn's limit", async ([name, value]) => {
+    await using rig = new Rig(`${lake().properties()}firn.iceberg.snapshots=2\n`);
+    const [table, t] = [`${rig.name}.t`, rig.table('t', { id: INT })];
+    const script = ['1', '2', '3', '4'].map((id) => [insert(t, id), ROLL]);
+    await rig.run(script.slice(0, 1));
+    await lake().python('set_properties', { table, properties: { [name]: value } });
+    await rig.run(script);
+    expect(await lake().python('read_snapshots', { table })).toEqual([1, 2, 3, 4]);
+  });
   longTest('files and snapshots stay few over 120 batches, with no cache', () =>
     staysBounded(120, 'firn.iceberg.cache=1b'),
   );

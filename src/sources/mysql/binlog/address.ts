@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { SslOptions } from 'mysql2';
 import { type FirnError, messageOf } from '../../../core/error.ts';
+import { isLoopback } from '../../../core/loopback.ts';
 import { mysqlError } from '../errors.ts';
 
 const MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
@@ -48,7 +49,8 @@ export function addressOf(url: string, folder: string): Address {
   };
   const socket = parameters.get('socket');
   const ca = file('ssl-ca');
-  const mode = parameters.get('ssl-mode')?.toUpperCase() ?? (ca ? 'VERIFY_CA' : socket ? 'DISABLED' : 'PREFERRED');
+  const mode =
+    parameters.get('ssl-mode')?.toUpperCase() ?? (ca ? 'VERIFY_CA' : socket ? 'DISABLED' : defaultMode(parts.host));
   if (!MODES.includes(mode)) throw unusable('has an unknown ssl-mode', `Use one of ${MODES.join(', ')}.`);
   // Anyone can get a certificate from a public authority, so without the host's name it proves nothing.
   if (mode === 'VERIFY_CA' && !ca) {
@@ -66,6 +68,9 @@ export function addressOf(url: string, folder: string): Address {
     allowPublicKeyRetrieval: retrieval === 'true',
   };
 }
+
+/** PREFERRED, the client's own default, would give the rows to anyone on the way who declines TLS. */
+const defaultMode = (host: string) => (isLoopback(host) ? 'PREFERRED' : 'VERIFY_IDENTITY');
 
 function partsOf(text: string) {
   try {

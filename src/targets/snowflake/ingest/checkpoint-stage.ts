@@ -13,6 +13,7 @@ import { asScratchError, FirnError } from '../../../core/error.ts';
 import type { Log } from '../../../core/log.ts';
 import type { Checkpoint } from '../../../core/target.ts';
 import { OWN_SCHEMA } from '../../../core/target-table.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import type { Engine } from '../../../sql/engine.ts';
 import { perform, recordsOf, type Script } from '../../../sql/script.ts';
 import { snowflakeError } from '../errors.ts';
@@ -138,12 +139,14 @@ export class CheckpointStage {
     return checkpointMovedError(error);
   }
 
-  async teardown(session: Connection): Promise<string[]> {
-    const pointers = (await this.#pointers(session)).map((file) => this.#pointer(file));
-    for (const pointer of pointers) await session.run(`DROP TABLE IF EXISTS ${pointer}`);
-    if (pointers.length === 0) return [];
-    await session.run(`DROP STAGE IF EXISTS ${this.#stage}`);
-    return [...pointers, this.#stage].map((name) => name.replaceAll('"', ''));
+  /** None if the pipeline has never run. */
+  async ownObjects(session: Connection): Promise<OwnObject[]> {
+    const object = (kind: 'TABLE' | 'STAGE', name: string) => ({
+      name: name.replaceAll('"', ''),
+      drop: () => session.run(`DROP ${kind} IF EXISTS ${name}`),
+    });
+    const pointers = (await this.#pointers(session)).map((file) => object('TABLE', this.#pointer(file)));
+    return pointers.length === 0 ? [] : [...pointers, object('STAGE', this.#stage)];
   }
 
   *#write(content: CheckpointFile): Script {

@@ -1,6 +1,7 @@
 import type { Connection } from '../../../core/connection.ts';
 import type { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import type { ChannelOffset } from './offset.ts';
 
 /** Lines of JSON, and the numbers of the first and the last. */
@@ -34,10 +35,13 @@ export interface IngestClient {
   prepare(session: Connection): Promise<void>;
   /** Where the service can, this shuts out any earlier writer and discards what it had not committed. */
   open(session: Connection, address: ChannelAddress): Promise<ChannelWriter>;
-  /** Drops a channel or pipe, if it is still there, and returns its name. */
-  release(session: Connection, address: ChannelAddress): Promise<string>;
+  /** Drops a channel or pipe, if it is still there. */
+  release(session: Connection, address: ChannelAddress): Promise<void>;
+  /** Names a channel or pipe for people. */
+  describe(address: ChannelAddress): string;
   explain(address: ChannelAddress, rows: number): string[];
   check(offsets: readonly ChannelOffset[], session: Connection): Promise<Finding[]>;
-  teardown(session: Connection): Promise<string[]>;
+  /** What it has made for the pipeline, for a teardown. */
+  ownObjects(session: Connection): OwnObject[];
   close(): Promise<void>;
 }

@@ -12,6 +12,7 @@ import {
   type TableName,
   type TargetRules,
 } from '../../../core/target-table.ts';
+import { type TeardownOptions, tearDown } from '../../../core/teardown.ts';
 import { explainDdl, SqlDdlRunner } from '../../../sql/ddl.ts';
 import { quote } from '../../../sql/engine.ts';
 import { OwnTables } from '../../../sql/own-tables.ts';
@@ -164,17 +165,24 @@ export class IngestTarget implements Target {
     }
   }
 
-  teardown(): Promise<string[]> {
+  teardown(options?: TeardownOptions): Promise<string[]> {
     const { engine, client } = this.#options;
     return this.#write(async (session) => {
       const stored = await this.#store.read(session).catch((error) => {
         if (asFirnError(error).code !== 'CHECKPOINT_DAMAGED') throw error;
       });
-      const names = await this.#store.teardown(session);
-      if (names.length === 0) return [];
-      for (const offset of Object.values(stored?.lanes ?? {})) names.push(await client.release(session, offset));
-      await session.run(`DROP TABLE IF EXISTS ${engine.dialect.table(this.#rejects.table)}`);
-      return [...names, displayName(this.#rejects.table), ...(await client.teardown(session))];
+      const checkpoint = await this.#store.ownObjects(session);
+      if (checkpoint.length === 0) return [];
+      const channels = Object.values(stored?.lanes ?? {}).map((offset) => ({
+        name: client.describe(offset),
+        drop: () => client.release(session, offset),
+      }));
+      const { table } = this.#rejects;
+      const rejects = {
+        name: displayName(table),
+        drop: () => session.run(`DROP TABLE IF EXISTS ${engine.dialect.table(table)}`),
+      };
+      return tearDown([...checkpoint, ...channels, rejects, ...client.ownObjects(session)], options);
     });
   }
 

@@ -8,6 +8,7 @@ import { digestOf } from '../../../core/digest.ts';
 import { asScratchError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import { displayName, OWN_SCHEMA } from '../../../core/target-table.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import { type Dialect, quote } from '../../../sql/engine.ts';
 import { recordsOf } from '../../../sql/script.ts';
 import type { Bucket } from '../../../storage/bucket.ts';
@@ -30,7 +31,7 @@ export interface SnowpipeOptions {
   /** The pipeline's name. */
   readonly name: string;
   /** Its URL is `prefix` in `bucket`. */
-  readonly stage: Pick<Stage, 'location' | 'check' | 'teardown'> & { declare(session: Connection): Promise<void> };
+  readonly stage: Pick<Stage, 'location' | 'check' | 'ownObjects'> & { declare(session: Connection): Promise<void> };
   readonly bucket: Bucket;
   readonly prefix: string;
   /** Differs whenever the stage has had to be made anew, which breaks the pipes that read it. */
@@ -115,8 +116,11 @@ export class Pipes implements IngestClient {
     return { token: undefined, send, settle };
   }
 
-  async release(session: Connection, address: ChannelAddress): Promise<string> {
+  async release(session: Connection, address: ChannelAddress): Promise<void> {
     await session.run(`DROP PIPE IF EXISTS ${this.#pipe(address)}`);
+  }
+
+  describe(address: ChannelAddress): string {
     return `${OWN_SCHEMA}.${this.#name(address)}`;
   }
 
@@ -129,9 +133,9 @@ export class Pipes implements IngestClient {
     return this.#options.stage.check(session);
   }
 
-  async teardown(session: Connection): Promise<string[]> {
-    await this.#sweep();
-    return this.#options.stage.teardown(session);
+  ownObjects(session: Connection): OwnObject[] {
+    const stages = this.#options.stage.ownObjects(session);
+    return stages.map(({ name, drop }) => ({ name, drop: () => this.#sweep().then(drop) }));
   }
 
   async close(): Promise<void> {

@@ -4,6 +4,7 @@ import type { Connection } from '../../../core/connection.ts';
 import { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import type { Log } from '../../../core/log.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import type { Bucket } from '../../../storage/bucket.ts';
 import { checkBucket, checkIntegration } from './check.ts';
 import { isStaged, type Retention } from './retention.ts';
@@ -83,10 +84,10 @@ export class ExternalStage implements Stage {
   }
 
   /** Files that are kept for audit stay. */
-  async teardown(session: Connection): Promise<string[]> {
-    await session.run(`DROP STAGE IF EXISTS ${this.#options.stage.sql}`);
-    await this.#sweep();
-    return [this.#options.stage.sql.replaceAll('"', '')];
+  ownObjects(session: Connection): OwnObject[] {
+    const { sql } = this.#options.stage;
+    const drop = () => session.run(`DROP STAGE IF EXISTS ${sql}`).then(() => this.#sweep());
+    return [{ name: sql.replaceAll('"', ''), drop }];
   }
 
   async close(): Promise<void> {

@@ -3,6 +3,7 @@ import { basename, dirname, join } from 'node:path';
 import type { Connection } from '../../../core/connection.ts';
 import { asScratchError, FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import type { Retention } from './retention.ts';
 import { field, show } from './show.ts';
 import type { Stage } from './stage.ts';
@@ -85,9 +86,9 @@ export class InternalStage implements Stage {
     return [];
   }
 
-  async teardown(session: Connection): Promise<string[]> {
-    await session.run(`DROP STAGE IF EXISTS ${this.#options.stage}`);
-    return [this.#options.stage.replaceAll('"', '')];
+  ownObjects(session: Connection): OwnObject[] {
+    const { stage } = this.#options;
+    return [{ name: stage.replaceAll('"', ''), drop: () => session.run(`DROP STAGE IF EXISTS ${stage}`) }];
   }
 
   async close(): Promise<void> {

@@ -1,5 +1,6 @@
 import type { Connection } from '../../../core/connection.ts';
 import type { Finding } from '../../../core/finding.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import type { BucketSettings } from '../../../storage/bucket-settings.ts';
 
 /**
@@ -20,8 +21,8 @@ export interface Stage {
   /** The folder's batch has committed. Its files go now, or when their retention ends. */
   remove(session: Connection, folder: string): Promise<void>;
   check(session: Connection): Promise<Finding[]>;
-  /** Drops what `prepare` made, and returns its names. */
-  teardown(session: Connection): Promise<string[]>;
+  /** What it has made for the pipeline, for a teardown. */
+  ownObjects(session: Connection): OwnObject[];
   close(): Promise<void>;
 }
 

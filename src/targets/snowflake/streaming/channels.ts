@@ -5,6 +5,7 @@ import { mapConcurrent } from '../../../core/concurrency.ts';
 import type { FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
 import { displayName } from '../../../core/target-table.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
 import { quote } from '../../../sql/engine.ts';
 import { snowflakeError } from '../errors.ts';
 import { offsetGap } from '../ingest/channel-offsets.ts';
@@ -109,8 +110,11 @@ export class Channels implements IngestClient {
   }
 
   /** One that is left over expires by itself, so a refusal is no reason to stop. */
-  async release(_: unknown, address: ChannelAddress): Promise<string> {
+  async release(_: unknown, address: ChannelAddress): Promise<void> {
     await this.#service.call(this.#path(address), { method: 'DELETE' });
+  }
+
+  describe(address: ChannelAddress): string {
     return `the channel of ${displayName(address.table)}`;
   }
 
@@ -132,7 +136,7 @@ export class Channels implements IngestClient {
     return findings;
   }
 
-  async teardown(): Promise<string[]> {
+  ownObjects(): OwnObject[] {
     return [];
   }
 

@@ -182,6 +182,13 @@ describe('a GTID set', () => {
 });
 
 describe('a URL', () => {
+  test('that says nothing of TLS means verified TLS, except on loopback', () => {
+    const verified = { tlsOptional: false, ssl: { rejectUnauthorized: true, verifyIdentity: true } };
+    expect(addressOf('mysql://u@db.example.com/shop', '.')).toMatchObject(verified);
+    for (const host of ['localhost', '127.0.0.2', '[::1]'])
+      expect(addressOf(`mysql://u@${host}/shop`, '.').tlsOptional).toBe(true);
+  });
+
   test('gives its parts decoded', () => {
     const address = addressOf('mariadb://us%40er:p%2F+@[::1]/sh%C3%B6p?ssl-mode=disabled', '.');
     expect(address).toMatchObject({
