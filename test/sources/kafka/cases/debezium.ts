@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { postgresConnector } from '../../../support/debezium.ts';
 import { eventually, FirnProcess, firn } from '../../../support/firn.ts';
 import type { JavaSettings, KafkaCluster } from '../../../support/kafka.ts';
 import { longTest } from '../../../support/long.ts';
-import { PostgresServer, Sql } from '../../../support/postgres.ts';
+import { PostgresServer } from '../../../support/postgres.ts';
+import { database } from '../database.ts';
 import { RegistryServer } from '../registry.ts';
 import { Shop } from '../shop.ts';
 import { committedBy, membersHold, SHORT_SESSION } from './group.ts';
+import { hazardCases } from './hazards.ts';
 
 const LARGE = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 400) n)";
 
@@ -30,8 +31,7 @@ const VALUES: Record<string, [string, string, string | null]> = {
   sql_null: ['jsonb', 'NULL', null],
   list: ['int[]', "'{1,NULL}'", '[1,null]'],
   defaulted: ["text DEFAULT 'default'", 'NULL', null],
-  // These the target cannot hold, so they are NULL and recorded.
-  endless: ['timestamp', "'-infinity'", null],
+  endless: ['timestamp', "'-infinity'", '-infinity'],
 };
 
 export function debeziumCases(kafka: () => KafkaCluster): void {
@@ -41,42 +41,10 @@ export function debeziumCases(kafka: () => KafkaCluster): void {
   });
   afterAll(() => server?.[Symbol.asyncDispose]());
 
-  /** A database, and a connector that writes its changes to the shop's topics. */
-  async function database(shop: Shop, ...statements: string[]) {
-    const url = server.url(await server.createDatabase());
-    const sql = await Sql.open(url);
-    await sql.run('CREATE SCHEMA app', ...statements);
-    const usual = {
-      ...postgresConnector(url, shop.name),
-      'poll.interval.ms': 50,
-      'replace.null.with.default': false,
-      'skipped.operations': 'none',
-    };
-    const stop = () => kafka().ask('stopDebezium', shop.name);
-    return {
-      sql,
-      stop,
-      async start(settings: JavaSettings = {}) {
-        await kafka().ask('startDebezium', shop.name, { settings: { ...usual, ...settings } });
-        const streaming = `SELECT count(*) FROM pg_replication_slots s JOIN pg_stat_replication r ON r.pid = active_pid WHERE slot_name = '${shop.name}' AND state = 'streaming'`;
-        await eventually(async () => expect(await sql.value(streaming), kafka().log).toBe('1'));
-      },
-      async expectEqual(...queries: string[]) {
-        for (const query of queries) {
-          const rows = (await sql.run(query)).map((row) => Object.values(row).map(String).join('|'));
-          expect(await shop.rows(query)).toEqual(rows);
-        }
-      },
-      async [Symbol.asyncDispose]() {
-        await stop();
-        await sql[Symbol.asyncDispose]();
-      },
-    };
-  }
-
   test('PostgreSQL ends equal through two firn processes, one of them killed', async () => {
     await using shop = await Shop.open(kafka(), 0, SHORT_SESSION);
     await using db = await database(
+      server,
       shop,
       'CREATE TABLE app.orders (id int PRIMARY KEY, total numeric(12,2), notes text)',
       'CREATE TABLE app.visits (page int)',
@@ -132,7 +100,7 @@ export function debeziumCases(kafka: () => KafkaCluster): void {
       `INSERT INTO app.kinds VALUES (${id}, ${LARGE}, ${columns.map(([, [, value]]) => value)})`;
     await kafka().createTopic(`${shop.name}.app.kinds`);
     const table = `CREATE TABLE app.kinds (id int PRIMARY KEY, large text, ${columns.map(([name, [type]]) => `${name} ${type}`)})`;
-    await using db = await database(shop, table, insert(1));
+    await using db = await database(server, shop, table, insert(1));
     await db.start(settings);
     await db.sql.run(
       insert(2),
@@ -150,10 +118,12 @@ export function debeziumCases(kafka: () => KafkaCluster): void {
       expected,
     ]);
     expect(await shop.rows('SELECT count(json_null), count(sql_null) FROM app.kinds')).toEqual(['2|0']);
-    expect(await shop.rows(`SELECT DISTINCT COLUMN_NAME FROM _FIRN.${shop.name}_REJECTS`)).toEqual(['endless']);
+    expect(await shop.rows(`SELECT DISTINCT COLUMN_NAME FROM _FIRN.${shop.name}_REJECTS`)).toEqual([]);
   }
 
   test('values are exact in the snapshot and the stream, and a large one follows its key', () => valuesArrive(VALUES));
+
+  hazardCases(kafka, () => server);
 
   longTest('the same holds in Avro', async () => {
     await using registry = await RegistryServer.start();
@@ -167,6 +137,7 @@ export function debeziumCases(kafka: () => KafkaCluster): void {
     await using shop = await Shop.open(kafka(), 0, 'firn.table.app.items.mode=append');
     await kafka().createTopic(`${shop.name}.app.visits`);
     await using db = await database(
+      server,
       shop,
       'CREATE TABLE app.items (id int PRIMARY KEY, name text)',
       'CREATE TABLE app.visits (page int)',
