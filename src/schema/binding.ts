@@ -61,7 +61,7 @@ export class Binding implements TableMapping {
 
   readonly #hooks: BindingHooks;
   readonly #buffers: RowBuffers;
-  readonly #keepsValues: boolean;
+  readonly #keepsBadValues: boolean;
   readonly #mustBeWhole: boolean;
   readonly #coercer: RowCoercer;
   /** For each ordinal, the index of its source column, or -1. A raw column has that of its column. */
@@ -84,7 +84,7 @@ export class Binding implements TableMapping {
     this.key = key;
     this.#hooks = options;
     this.#buffers = options.buffers;
-    this.#keepsValues = options.keepsValues;
+    this.#keepsBadValues = options.keepsBadValues;
     this.#mustBeWhole = mustBeWhole;
     this.#columnOf = targetTable.mappedColumns.map(({ rawOf }, ordinal) => ordinalOf.lastIndexOf(rawOf ?? ordinal));
     this.#isRaw = targetTable.mappedColumns.map(({ rawOf }) => rawOf !== undefined);
@@ -226,10 +226,12 @@ export class Binding implements TableMapping {
   #rejectValues(change: Change): void {
     for (const invalid of change.invalidValues ?? [])
       if (!this.#coercer.keeps(invalid)) this.#rejectValue(change, invalid.column, invalid.reason, invalid.original);
-    for (const [column, coerced] of this.#coercer.replacements.entries()) {
-      if (!coerced?.reason) continue;
-      if (this.#keepsValues) throw this.#tooLarge(change, column, coerced.reason);
-      this.#rejectValue(change, column, coerced.reason, this.#buffers.given.cell(column) ?? '');
+    const { replacements } = this.#coercer;
+    for (let column = 0; column < replacements.length; column++) {
+      const reason = replacements[column]?.reason;
+      if (!reason) continue;
+      if (this.#keepsBadValues && !this.#keyColumns.includes(column)) throw this.#tooLarge(change, column, reason);
+      this.#rejectValue(change, column, reason, this.#buffers.given.cell(column) ?? '');
     }
   }
 

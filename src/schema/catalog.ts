@@ -166,7 +166,7 @@ export class Catalog {
       {
         rules: this.#target.rules,
         mustBeWhole: this.#policy.wholeImages,
-        keepsValues: this.#policy.onBadValue === 'keep',
+        keepsBadValues: this.#policy.onBadValue === 'keep',
         buffers: this.#buffers,
         onBadValue: this.#hooks.onBadValue,
         onOutgrown: (ordinal, type) => this.#retype(targetTable.id, ordinal, type),

@@ -20,6 +20,8 @@ export class ValueKeeper {
    * long even for a raw column. Throws `ColumnOutgrown` if the table must change first.
    */
   keep(ordinal: number, text: string, bad: Coerced): Coerced {
+    // Shards go by the source's value, and the nearest one could lie in another shard's range.
+    if (this.#table.range && ordinal === this.#table.key[0]) return bad;
     const wider = bad.raw === undefined ? widerType(this.#table, ordinal, text, this.#rules) : undefined;
     if (wider) throw new ColumnOutgrown(ordinal, wider);
     const raw = bad.raw ?? text;

@@ -26,7 +26,7 @@ export class RowCoercer {
     this.#coercers = table.columns.map((column, index) =>
       columnCoercer(mapping, column, ordinalOf[index] as number, options),
     );
-    this.#keeper = options.keepsValues ? new ValueKeeper(targetTable, options.rules) : undefined;
+    this.#keeper = options.keepsBadValues ? new ValueKeeper(targetTable, options.rules) : undefined;
     this.#maxRowBytes = options.rules.maxRowBytes;
   }
 

@@ -30,7 +30,7 @@ export function coversTarget({ table, targetTable, ordinalOf }: TableMapping, mu
 export interface CoercerOptions {
   readonly rules: TargetRules;
   /** `firn.onBadValue` is `keep`. */
-  readonly keepsValues: boolean;
+  readonly keepsBadValues: boolean;
   onOutgrown(ordinal: number, type: ColumnType): void;
 }
 
@@ -68,14 +68,14 @@ function growingCoercer(
   { targetTable, key }: TableMapping,
   column: Column,
   ordinal: number,
-  { rules, keepsValues, onOutgrown }: CoercerOptions,
+  { rules, keepsBadValues, onOutgrown }: CoercerOptions,
 ): Coercer {
   const { type, owned } = targetTable.mappedColumns[ordinal] as MappedColumn;
   const coercer = coercerFor(
     column,
     type,
     key.includes(ordinal),
-    keepsValues ? { calendar: rules.calendarOf?.(type) } : undefined,
+    keepsBadValues ? { calendar: rules.calendarOf?.(type) } : undefined,
   );
   const lob = rules.typeFor({ kind: 'text', lob: true });
   if (!owned || type.kind !== 'text' || type.sql === lob.sql) return coercer;

@@ -191,7 +191,10 @@ export class Load implements InitialLoadSteps {
       .filter(({ owned, source }) => owned && source)
       .map(({ name, type }) => [name, type.sql]);
     if (chosen.length === 0) return null;
-    return sources.some(({ name }) => this.#guessed.has(name)) ? GUESSED : digestOf(JSON.stringify(chosen), 16);
+    const isRetypedByValue = mappedColumns.some(({ rescaled, former }) => rescaled || former);
+    return isRetypedByValue || sources.some(({ name }) => this.#guessed.has(name))
+      ? GUESSED
+      : digestOf(JSON.stringify(chosen), 16);
   }
 
   #stateEntry(completedAt: LoadEntry['completedAt']): State {
