@@ -41,6 +41,8 @@ export interface Column {
   readonly id?: string;
   /** The type was guessed from values, so the target's column widens to fit but never narrows or changes for it. */
   readonly inferred?: boolean;
+  /** Its timestamps count nanoseconds in 64 bits, so a new target column should too. */
+  readonly nanoseconds?: true;
   /** The user spelled this name for the target, so its letter case is kept. */
   readonly verbatim?: boolean;
   /**

@@ -193,7 +193,8 @@ class ColumnPlanner {
 
   #addColumn(column: Column): number {
     const name = this.#freeName(column);
-    const type = this.#rules.typeFor(column.type);
+    const countsNanoseconds = column.nanoseconds && column.type.kind === 'timestamp';
+    const type = (countsNanoseconds && this.#rules.nanosecondTimestamp) || this.#rules.typeFor(column.type);
     const late = this.#targetTable.mappedColumns.length > 0 || undefined;
     this.#changes.push(`new column ${name} ${type.sql}`);
     return this.#mappedColumns.push({ name, type, source: sourceOf(column), owned: true, late }) - 1;

@@ -101,7 +101,7 @@ export class DeclaredColumns implements ColumnBinder {
     const columns = this.#names.list.map((name, id): Column => {
       const type = listed[id]?.type;
       return type
-        ? { name, type }
+        ? { name, type, ...(listed[id]?.nanoseconds && { nanoseconds: true }) }
         : { name, type: typeOfValueClasses(this.#unlistedValueClasses[id - listed.length] ?? 0), inferred: true };
     });
     const key = keys?.map((name) => {

@@ -19,6 +19,7 @@ export interface ConnectField {
 
 export interface ConnectType {
   readonly type: ValueType;
+  readonly nanoseconds?: true;
   /** Absent where the JSON text is already the canonical text. */
   readonly convert?: Convert;
 }
@@ -28,6 +29,7 @@ type Spell = (value: unknown) => string;
 type Reading = readonly [ValueType, Spell?];
 
 const TEXT: ValueType = { kind: 'text' };
+const NANO_TIMESTAMP = 'io.debezium.time.NanoTimestamp';
 const MAX_SCALE = 20_000;
 /** PostgreSQL's longest numeric needs 61,229 bytes. */
 const MAX_DECIMAL_BYTES = 65_536;
@@ -63,7 +65,7 @@ const LOGICAL = new Map<string, Reading>([
   ['io.debezium.time.NanoTime', time(9)],
   ['io.debezium.time.Timestamp', timestamp(3)],
   ['io.debezium.time.MicroTimestamp', timestamp(6)],
-  ['io.debezium.time.NanoTimestamp', timestamp(9)],
+  [NANO_TIMESTAMP, timestamp(9)],
   ['io.debezium.time.IsoDate', iso({ kind: 'date' })],
   ['io.debezium.time.IsoTime', iso({ kind: 'time' })],
   ['io.debezium.time.IsoTimestamp', iso({ kind: 'timestamp' })],
@@ -86,7 +88,7 @@ export function connectTypeOf(field: ConnectField): ConnectType {
     if (json.isString(token)) return spell(text);
     return spell(kind === OBJECT || kind === ARRAY || kind === BOOLEAN ? parsed(text) : new LosslessNumber(text));
   };
-  return { type, convert };
+  return field.name === NANO_TIMESTAMP ? { type, convert, nanoseconds: true } : { type, convert };
 }
 
 function readingOf(field: ConnectField): Reading {

@@ -1,4 +1,5 @@
 import type { Selection } from '../../core/source.ts';
+import { losesShape } from './arrays.ts';
 import { attnumsOf } from './attnums.ts';
 import type { CatalogSnapshot, LiveTable } from './catalog.ts';
 import {
@@ -118,6 +119,7 @@ function stepTo(
     } else if (wanted && live?.defaults.length) {
       if (live.defaults.length > 1) return { reason: `its partitions disagree on the default of ${name}` };
       const [liveFormat, text] = [catalogSnapshot.types.format(live.type, live.modifier), live.defaults[0] as string];
+      if (losesShape(text, liveFormat)) return { reason: `the default of ${name} is an array that JSON cannot show` };
       fills.push({ num, value: canonical(liveFormat)(text) });
       findNames(liveFormat, text, (key) => filledNames.push(key));
     }

@@ -172,14 +172,13 @@ export function streamCases(server: () => MysqlServer): void {
       insert(1),
     );
     await pipeline.sync(insert(2));
-    const row = [null, null, null, '15506708318740857342', 'é€', '汉字', 'ソ表', 'b', '[1]', 'JSON'];
+    const originals = ['0000-00-00 00:00:00', '2023-00-15', '2023-05-00'];
+    const row = [null, null, null, '15506708318740857342', 'é€', '汉字', 'ソ表', 'b', '[1]', ...originals, 'JSON'];
     const rows = await pipeline.target('SELECT * EXCLUDE (id), typeof(j) AS kind FROM @.t');
     expect(rows.map(Object.values)).toEqual([row, row]);
     const rejects = await pipeline.target(
       `SELECT ORIGINAL AS v FROM _FIRN.${pipeline.database}_replica_REJECTS ORDER BY 1`,
     );
-    expect(rejects.map(({ v }) => v)).toEqual(
-      ['0000-00-00 00:00:00', '2023-00-15', '2023-05-00'].flatMap((v) => [v, v]),
-    );
+    expect(rejects).toEqual([]);
   });
 }

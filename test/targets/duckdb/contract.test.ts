@@ -1,10 +1,14 @@
 import { expect, test } from 'vitest';
+import { firn, rowsOf } from '../../support/firn.ts';
+import { Folder } from '../../support/folder.ts';
 import { IS_LONG_RUN } from '../../support/long.ts';
 import { Rig } from '../../support/rig.ts';
+import { keptValuesByHandContract } from '../contract/kept-values.ts';
 import { targetContract } from '../contract.ts';
 import { equivalenceSuite } from '../equivalence.ts';
 
 targetContract(() => 'gg.target=duckdb');
+keptValuesByHandContract(() => new Rig('gg.target=duckdb'));
 equivalenceSuite(() => 'gg.target=duckdb', IS_LONG_RUN ? 40 : 3);
 
 test("a table's description has its key in order, and tells a generated column from one with a default", async () => {
@@ -30,4 +34,15 @@ test('a writer that never pauses still lets another have the file', async () => 
   await waiting;
   expect((await busy.query('FROM turns')).rows).toEqual([['other']]);
   await Promise.all([busy.close(), other.close()]);
+});
+
+test("Debezium's NanoTimestamp keeps its nanoseconds in the column itself", async () => {
+  using folder = new Folder();
+  const fields = [{ field: 'at', type: 'int64', name: 'io.debezium.time.NanoTimestamp' }];
+  const schema = JSON.stringify({ type: 'struct', fields: [{ field: 'after', type: 'struct', fields }] });
+  const payload = '{"op":"c","after":{"at":1767225599999999999},"source":{"schema":"app","table":"t"}}';
+  folder.write('trail.json', `{"schema":${schema},"payload":${payload}}\n`);
+  const config = folder.write('firn.properties', 'firn.source=trail\nfirn.source.path=trail.json\n');
+  expect(await firn(['run', '-c', config, '--once'])).toMatchObject({ exit: 0 });
+  expect(await rowsOf(config, 'SELECT * FROM app.t')).toEqual([{ at: '2025-12-31 23:59:59.999999999' }]);
 });
