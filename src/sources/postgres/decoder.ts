@@ -72,7 +72,7 @@ export class PgoutputDecoder {
   ) {
     this.#schema = schema;
     this.#only = only;
-    this.#held = new HeldChanges(context);
+    this.#held = new HeldChanges(context, schema.tables);
     this.#history = history;
     this.#progress = progress;
   }

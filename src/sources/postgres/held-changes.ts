@@ -1,6 +1,7 @@
 import { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import { groupBy } from '../../core/group-by.ts';
+import type { TableRegistry } from '../database/table-registry.ts';
 import { type ChildChange, mayHaveCollided } from './child-keys.ts';
 import type { PostgresContext } from './context.ts';
 import type { PostgresDefinition } from './definition.ts';
@@ -29,9 +30,11 @@ const OUTAGE = /^(08|53|57)/;
  */
 export class HeldChanges {
   readonly #context: PostgresContext;
+  readonly #tables: TableRegistry;
   #changes: HeldChange[] = [];
 
-  constructor(context: PostgresContext) {
+  constructor(context: PostgresContext, tables: TableRegistry) {
+    this.#tables = tables;
     this.#context = context;
   }
 
@@ -76,6 +79,7 @@ export class HeldChanges {
       await addGeneratedCells(query, definition, changes);
       if (checksKeys && (await mayHaveCollided(query, definition, changes))) {
         tracked.markDoubtful('two tables of its inheritance tree may have held one key');
+        this.#tables.requestPoll();
       }
     } catch (error) {
       const state = stateOf(error);

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { eventually } from '../../support/firn.ts';
 import { inLongRun, longTest } from '../../support/long.ts';
 import { Pipeline, recopies, sharedServer, succeeded, TOASTED } from './pipeline.ts';
 
@@ -175,6 +176,18 @@ describe.each([15, ...inLongRun(18)] as const)('PostgreSQL %i', (version) => {
       'DELETE FROM ONLY collided; DELETE FROM timescaledb_information.chunks',
     );
     for (const name of names) await p.expectEqual(name);
+  });
+
+  test('a running pipeline notices a shared key and a renamed object, which change nothing that it polls', async () => {
+    await using p = await pipelineOn(server());
+    await p.sync(named('t', TREE), named('r', `${REFERENCE}; INSERT INTO @ VALUES (1, 'chunks.@')`));
+    await using daemon = p.start();
+    await p.sql.run('ALTER TABLE chunks.r RENAME TO other');
+    await eventually(() => expect(daemon.stderr).toContain('public.r is copied'), 30_000);
+    await p.sql.run('INSERT INTO chunks.t_1 VALUES (1)');
+    await eventually(() => expect(daemon.stderr).toContain('hold two rows with one key'), 30_000);
+    await p.sql.run('DELETE FROM ONLY t');
+    for (const name of ['r', 't']) await p.becomesEqual(name);
   });
 
   longTest('children that come and go under constant writes end equal', async () => {
