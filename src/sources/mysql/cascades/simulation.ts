@@ -129,7 +129,8 @@ export class Simulation {
       this.#stored.obstacleOf(child, effectOf(edge, trigger)) ??
       (!reference || set.hasUnclearReference(edge) ? 'firn cannot tell which rows refer to the parent row' : undefined);
     if (obstacle || !reference) {
-      for (const node of reachOf([edge], trigger)) this.#doubt(node, obstacle as string);
+      this.#doubt(child, obstacle as string);
+      for (const node of reachOf([edge], trigger)) this.#doubt(node, `${child.id} was not current`);
       return;
     }
     if (!set.isComplete) this.#stored.need(edge, reference);
