@@ -2,7 +2,7 @@ import type { Notice } from '../config/reader.ts';
 import { ConfigError, loadSettings, type Settings } from '../config/settings.ts';
 import { asFirnError } from '../core/error.ts';
 import type { Finding } from '../core/finding.ts';
-import type { Log } from '../core/log.ts';
+import { type Log, silentLog } from '../core/log.ts';
 import type { Selection, Source } from '../core/source.ts';
 import type { SourceName } from '../core/table.ts';
 import { createLog } from '../monitor/log.ts';
@@ -62,7 +62,12 @@ async function* checkTarget(settings: Settings, log: Log): AsyncGenerator<Findin
 async function* checkSource(settings: Settings, log: Log, stored: Stored): AsyncGenerator<Finding> {
   let selection: Selection = { table: () => true, column: () => true };
   try {
-    selection = (await openMapping(settings, log)).selection;
+    // What reading the parameter file has to say belongs in the report.
+    const notices: Finding[] = [];
+    const noting = (level: Finding['level']) => (fields: { readonly place?: string }, text: string) =>
+      void notices.push({ level, subject: 'configuration', message: fields.place ? `${fields.place}: ${text}` : text });
+    selection = (await openMapping(settings, { ...silentLog, info: noting('ok'), warn: noting('warning') })).selection;
+    yield* [...notices];
   } catch (error) {
     yield fromError('configuration', error);
   }

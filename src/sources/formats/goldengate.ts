@@ -1,3 +1,4 @@
+import { isAscii } from 'node:buffer';
 import { reshapedTables } from '../../core/ddl.ts';
 import type { Transaction } from '../../core/event.ts';
 import { qualifiedName, type SourceName } from '../../core/table.ts';
@@ -108,6 +109,13 @@ export class GoldenGateJson {
     if (table.key?.length && table.key.length < table.columns.length && this.#storedAsKeyless.delete(known)) {
       into.stateEntry = { kind: 'state', key: keylessStateKey(known.name), value: null };
     }
+  }
+
+  /** Whether the record names a table that is not replicated. A name outside ASCII may be misread, so it does not count. */
+  isLeftOut(json: JsonIndex, record: Members): boolean {
+    const name = record.get(ENVELOPE.table);
+    if (!json.isString(name) || !isAscii(json.bytes.subarray(json.start(name), json.end(name)))) return false;
+    return !this.#tableNames.get(json, name).wanted;
   }
 
   /** Sets the record's transaction, its place in that transaction, and what identifies a duplicate of it. */

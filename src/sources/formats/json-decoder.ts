@@ -82,8 +82,9 @@ export class JsonDecoder {
 
   #dispatch(context: RecordContext, into: DecodedRecord): void {
     const { json } = this;
-    if (json.wide && !isUtf8(this.#raw())) throw new RecordFault('The record is not UTF-8', undefined, SAVE_AS_UTF8);
     const record = this.#record.load(json, ROOT);
+    if (json.wide && !isUtf8(this.#raw()) && !this.#goldenGate.isLeftOut(json, record))
+      throw new RecordFault('The record is not UTF-8', undefined, SAVE_AS_UTF8);
     let body = ROOT;
     let schema = NONE;
     if (record.get(ENVELOPE.payload) && !record.get(ENVELOPE.op) && !record.get(ENVELOPE.op_type)) {

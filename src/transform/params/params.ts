@@ -112,7 +112,7 @@ export function readParams(path: string, log: Log): Params {
   const undecided = parser.maps.find(({ switches }) => switches.ignoreTruncates === undefined);
   if (undecided) {
     const message = 'A truncate will stop firn, as this MAP has neither GETTRUNCATES nor IGNORETRUNCATES above it';
-    log.info({ place: undecided.place }, message);
+    log.warn({ place: undecided.place }, message);
   }
   for (const { place, message } of parser.warnings) log.warn({ place }, message);
   return parser;

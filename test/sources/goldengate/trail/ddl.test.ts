@@ -151,3 +151,52 @@ test.for([
     await expect(site.run()).rejects.toMatchObject({ code });
   },
 );
+
+test("DDL is followed once if a batch fails after the target's tables were altered", async () => {
+  using site = new Site('', 'REPERROR (1403, ABEND)\nMAP APP.*, TARGET APP.*;');
+  await site.append(jsonRow('T', 1, { A: 'a1', B: 'b1' })).run();
+  site.append(
+    jsonRow('T', 2, { A: 'a2', B: 'b2' }),
+    jsonDdl('T', 'alter table t drop column b'),
+    jsonDdl('T', 'alter table t rename column a to b'),
+    jsonDdl('T', "alter table t add a varchar2(9) default 'new'"),
+    jsonDdl('T', 'rename t to u'),
+    jsonRow('T', 1, { C: 'c' }),
+    jsonRow('U', 3, { A: 'a3', B: 'b3' }),
+    goldenGate('U', { table: 'APP.U', after: { ID: 9, A: 'no such row' } }),
+  );
+  await expect(site.run()).rejects.toMatchObject({ code: 'MISSING_ROW' });
+  // firn has read the batch again, to commit all that comes before the update.
+  expect(await site.rows('SELECT ID, A, B FROM APP.U', 'FROM APP.T')).toEqual([
+    ['1|new|a1', '2|new|a2', '3|a3|b3'],
+    ['1|c'],
+  ]);
+});
+
+test('DDL is followed in every mode, with a declared key, with no key and with a computed column', async () => {
+  const modes = { SOFT: 'softDelete', PAST: 'history', LOG: 'append' };
+  const properties = Object.entries(modes).map(([table, mode]) => `firn.table.APP.${table}.mode=${mode}`);
+  using site = new Site(
+    [...properties, 'firn.table.APP.BAG.keys=*'].join('\n'),
+    'MAP APP.*, TARGET DW.*, COLMAP (USEDEFAULTS, TWICE = ID * 2);\nMAP APP.SOFT, TARGET DW.KEYED, KEYCOLS (ID);',
+  );
+  const tables = [...Object.keys(modes), 'BAG'];
+  await site.append(...tables.flatMap((table) => [1, 2].map((id) => jsonRow(table, id, { A: 'a', X: 'x' })))).run();
+  for (const table of tables) {
+    const clauses = ['rename column a to b', 'drop column x', 'add n number(3) default 7'];
+    site.append(...clauses.map((clause) => jsonDdl(table, `alter table ${table} ${clause}`)));
+  }
+  await site.run();
+  await site
+    .append(...tables.map((table) => goldenGate('D', { table: `APP.${table}`, before: { ID: 2, B: 'a', N: 7 } })))
+    .run();
+  expect(
+    await site.rows(
+      'SELECT B, N, TWICE::INT FROM DW.SOFT WHERE NOT _FIRN_DELETED',
+      'SELECT B, N, ID FROM DW.KEYED WHERE NOT _FIRN_DELETED',
+      'SELECT B, N, TWICE::INT FROM DW.PAST WHERE _FIRN_VALID_TO IS NULL',
+      'SELECT B, N, TWICE::INT FROM DW.BAG',
+      'SELECT _FIRN_OP, B, N FROM DW.LOG',
+    ),
+  ).toEqual([['a|7|2'], ['a|7|1'], ['a|7|2'], ['a|7|2'], ['c|a|7', 'c|a|7', 'd|a|7']]);
+});

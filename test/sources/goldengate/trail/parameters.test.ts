@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { firn } from '../../../support/firn.ts';
 import { longTest } from '../../../support/long.ts';
 import { goldenGate } from '../../formats/records.ts';
 import { BinaryWriter, type ColumnPlan, PEOPLE, peopleFile, person, type TablePlan } from './binary-writer.ts';
@@ -37,6 +38,13 @@ test('what is left out is not decoded, and a piece of a LOB that is wanted names
     fix: expect.stringContaining('format=json'),
   });
   expect(await site.rows(...[...'ABCD'].map((table) => `FROM DW.${table}`))).toEqual(Array(4).fill(['1|note']));
+});
+
+test('JSON that is not UTF-8 does no harm in a table that is left out', async () => {
+  using site = new Site('firn.source.excludeTables=APP.OTHER');
+  const other = goldenGate('I', { table: 'APP.OTHER', after: { ID: 'é' } });
+  await site.append(Buffer.from(`${JSON.stringify(other)}\n`, 'latin1'), goldenGate('I', { after: { ID: 1 } })).run();
+  expect(await site.rows('FROM APP.T')).toEqual([['1']]);
 });
 
 longTest('a LOB of 100 MB arrives whole through the JSON formatter, and stays through an update', async () => {
@@ -104,4 +112,18 @@ test('a start before the oldest file that is left stops firn, also when it is ru
     await expect(site.run({ start: { kind: 'afterCsn', csn: '10' } })).rejects.toMatchObject({ code: 'TRAIL_GAP' });
   await site.run({ start: { kind: 'atCsn', csn: '20' }, force: true });
   expect(await site.rows('SELECT ID FROM APP.PEOPLE')).toEqual([['2']]);
+});
+
+test("firn check says that a truncate will stop firn, and takes the File Writer's keys", async () => {
+  const keys = ['mode=op', 'pathMappingTemplate=./dirout', 'finalizeAction=delete'].map(
+    (key) => `gg.handler.snowflake.${key}`,
+  );
+  using site = new Site([...keys, 'gg.handler.filewriter.fileRollInterval=7s'].join('\n'), 'MAP *.*, TARGET *.*;');
+  site.append(goldenGate('I', { after: { ID: 1 } }), goldenGate('T'));
+  const { exit, stdout } = await firn(['check', '-c', site.path('site.properties')]);
+  expect([exit, site.settings.apply.rollInterval]).toEqual([0, 7000]);
+  expect(stdout).toMatch(/^warning .*neither GETTRUNCATES nor IGNORETRUNCATES/m);
+  expect(stdout.match(/gg\.handler\.snowflake\.\w+.*is not needed/g)).toHaveLength(3);
+  await expect(site.run()).rejects.toMatchObject({ code: 'TRUNCATE_UNDECIDED' });
+  expect(await site.rows('FROM APP.T')).toEqual([['1']]);
 });
