@@ -38,8 +38,11 @@ export interface Inspector {
    * Throws `VERIFY_INCOMPLETE` if its definition has changed since.
    */
   scan(table: Table, request: ScanRequest): AsyncIterable<readonly Change[]>;
-  /** A table from `describe`, for checksums. Its statements throw `VERIFY_INCOMPLETE` if it no longer has their columns. */
-  sqlTable?(table: Table): Promise<SqlTable>;
+  /**
+   * A table from `describe`, for checksums. Its statements throw `VERIFY_INCOMPLETE` if it no longer has their columns.
+   * With `oneCore` they use no parallel workers, whatever the server allows.
+   */
+  sqlTable?(table: Table, oneCore: boolean): Promise<SqlTable>;
   /** A point in the log after every commit that a query has seen. An open read gets there even if the source is idle. */
   mark(): Promise<string>;
   reached(position: Position, mark: string): boolean;

@@ -128,11 +128,11 @@ export class ComparedTable {
   }
 
   /** Undefined if the source has no SQL for it, or several tables or rules fill the target's table. */
-  async sqlSides(): Promise<SqlSides | undefined> {
+  async sqlSides({ oneCore = false } = {}): Promise<SqlSides | undefined> {
     const { inspector, sourceTime } = this.sides;
     const [[table, otherTable], [rows, otherRows]] = [this.sources, [...this.sourceRows.values()]];
     if (!table || !rows || otherTable || otherRows || this.unwritten.size > 0 || !inspector.sqlTable) return undefined;
-    const source = await sourceTime.time(inspector.sqlTable(table));
+    const source = await sourceTime.time(inspector.sqlTable(table, oneCore));
     const query = (sql: string) => sourceTime.time(source.query(sql));
     return new SqlSides({ ...source, query }, table, rows, this.shape, this.stored);
   }

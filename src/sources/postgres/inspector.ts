@@ -28,8 +28,6 @@ import { PostgresSnapshot } from './snapshot.ts';
 import { OID } from './types.ts';
 
 const KEYS_PER_QUERY = 250;
-/** A checksum takes one core of the source, and no parallel workers. */
-const ONE_PROCESS = 'SET LOCAL max_parallel_workers_per_gather = 0';
 /** A table or a column is gone, or has a type that a function or a cast does not take. */
 const ALTERED_STATES = ['42P01', '42703', '42883', '42846', '42804'];
 
@@ -98,7 +96,7 @@ export class PostgresInspector implements Inspector {
     }
   }
 
-  async sqlTable(table: Table): Promise<SqlTable> {
+  async sqlTable(table: Table, oneCore: boolean): Promise<SqlTable> {
     const [catalog, id] = [await this.#catalog(), Number(table.id)];
     const catalogSnapshot = await catalog.read([id]);
     const live = catalogSnapshot.tables.get(id);
@@ -109,7 +107,7 @@ export class PostgresInspector implements Inspector {
       columns: sqlColumns(definition, catalogSnapshot.charset.isUtf8),
       from: (conditions) => `FROM ${[rowsOfTable(live), ...conditions].join(' AND ')}`,
       query: (sql) =>
-        catalog.session.query(`${ONE_PROCESS}; ${sql}`, 'patient').then(
+        catalog.session.query(oneCore ? `SET LOCAL max_parallel_workers_per_gather = 0; ${sql}` : sql, 'patient').then(
           (rows) => rows.map((row) => Object.values(row).map((value) => (value === null ? null : String(value)))),
           (error) => Promise.reject(ALTERED_STATES.includes(stateOf(error) ?? '') ? changed(table) : error),
         ),

@@ -13,7 +13,7 @@ import { storedTargetTables } from '../../../schema/schema-plan.ts';
 import { ComparedTable } from '../compared-table.ts';
 import { describeDifferences, type TableReport } from '../comparison.ts';
 import { mend } from '../mend.ts';
-import { checkpointOf, type Examiner, recheck } from '../recheck.ts';
+import { type Examiner, recheck } from '../recheck.ts';
 import { compareSlice, type SliceOptions } from '../slice-comparison.ts';
 import { reportOfFailure, whyNotFollowing } from '../verification.ts';
 import { Budget } from './budget.ts';
@@ -26,6 +26,8 @@ export interface CheckOptions {
   readonly clock: Clock;
   readonly log: Log;
   readonly sliceRows?: SliceRows;
+  /** A table into which firn has written more rows than this is left out. */
+  readonly mostRows?: number;
   /** Connects to the source. The caller closes the examiner's inspector. */
   open(): Promise<Examiner>;
 }
@@ -109,9 +111,12 @@ export class BackgroundChecks implements CheckSteps {
 
   /** One round: gives a turn to the table that has waited longest, again and again, while time and budget last. */
   async #checkSlices(examiner: Examiner, until: number): Promise<void> {
-    const { clock } = this.#options;
-    const { state } = await checkpointOf(examiner.target);
-    const tables = this.#followingTables(state);
+    const { clock, mostRows = Number.POSITIVE_INFINITY } = this.#options;
+    const stored = await examiner.target.peek();
+    if (!stored) return;
+    const { state } = stored.checkpoint;
+    const large = stored.tables.filter(({ copied, inserts }) => copied + inserts > mostRows).map(({ table }) => table);
+    const tables = this.#followingTables(state).filter(({ name }) => !large.includes(displayName(name)));
     while (!this.#budget.isSpent && !this.#isClosed && clock.now() < until) {
       const table = this.#longestWaiting(tables);
       if (!table) break;
@@ -133,7 +138,7 @@ export class BackgroundChecks implements CheckSteps {
     try {
       const compared = await ComparedTable.of(examiner, state, { targetTable: table.id });
       if (compared.exemption) return;
-      const sql = await compared.sqlSides();
+      const sql = await compared.sqlSides({ oneCore: true });
       if (start && !sql?.canEvaluate(start)) return this.#records.abandonPass(table);
       const slice = await sliceAt(compared, sql, start, sliceRows);
       if (!slice) return log.debug({ table: name }, 'too large to check in the background, as it cannot be split');

@@ -7,6 +7,8 @@ import { examinerOf, openSides, queryable, scratchOf, warehouseOf } from '../ope
 import type { Stream } from '../recheck.ts';
 import { BackgroundChecks } from './checks.ts';
 
+const MOST_ROWS_DOWNLOADED = 100_000;
+
 /** Undefined if the source cannot be queried, or nothing is to be written. */
 export function openChecks(
   settings: Settings,
@@ -17,9 +19,11 @@ export function openChecks(
   const isDaemon = start !== undefined && !once;
   // A target that only appends needs no warehouse for its batches, so a check would wake one.
   const mode = isDaemon && settings.target.can('updates') ? settings.verify.background : 'off';
+  // A lake has no engine of its own: any query downloads the whole table into `firn.dir`.
+  const mostRows = settings.target.can('sqlMerge') ? undefined : MOST_ROWS_DOWNLOADED;
   const open = async () => {
     const sides = await openSides(settings, warehouseOf(settings, target));
     return examinerOf(settings, queryable(settings, sides), stream);
   };
-  return new BackgroundChecks({ mode, scratch: scratchOf(settings), clock, log, open, ...checks });
+  return new BackgroundChecks({ mode, mostRows, scratch: scratchOf(settings), clock, log, open, ...checks });
 }
