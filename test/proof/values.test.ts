@@ -11,7 +11,7 @@ import {
   sharedServer as sharedPostgres,
 } from '../sources/postgres/pipeline.ts';
 import { startStandin } from '../standin/index.ts';
-import { rowsOf } from '../support/firn.ts';
+import { firn, rowsOf } from '../support/firn.ts';
 import { IS_LONG_RUN, inLongRun } from '../support/long.ts';
 import type { Row } from '../support/postgres.ts';
 import { snowflakeProperties } from '../support/rig.ts';
@@ -120,6 +120,9 @@ async function replicateEdges(source: Source, target: TargetKind, seed: number):
     expect.soft(await rowsIn('restored'), table.name).toEqual(original);
     await pipeline.sql.run('DROP TABLE restored');
   }
+  if (!IS_LONG_RUN) return;
+  const verified = await firn(['verify', '-c', pipeline.config]);
+  expect(verified.exit, verified.stdout).toBe(0);
 }
 
 /** Starts the target, and points the pipeline at it. */
