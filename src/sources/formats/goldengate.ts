@@ -98,6 +98,7 @@ export class GoldenGateJson {
       file,
       offset,
       invalidValues: this.#writer.invalidValues,
+      invalidBefore: this.#writer.invalidBefore,
       tokens,
     };
     // Store that the table has no real key. After a restart the first record may be a delete, which cannot show that.

@@ -46,3 +46,29 @@ test("Debezium's NanoTimestamp keeps its nanoseconds in the column itself", asyn
   expect(await firn(['run', '-c', config, '--once'])).toMatchObject({ exit: 0 });
   expect(await rowsOf(config, 'SELECT * FROM app.t')).toEqual([{ at: '2025-12-31 23:59:59.999999999' }]);
 });
+
+test.for([
+  ['merge', 'T'],
+  ['append\nfirn.current=view', 'T_current'],
+])('a key that the source cannot spell is found again through a mapping, in mode %s', async ([mode, relation]) => {
+  using folder = new Folder();
+  const [high, low, other] = ['\ud83d', '\ude00', '\ud83e'].map((K) => ({ K, HIDDEN: 'x', V: 'old' }));
+  const changes = [
+    ...[high, low].map((after) => ({ op_type: 'I', after })),
+    { op_type: 'D', before: high },
+    { op_type: 'U', before: low, after: { ...other, V: 'new' } },
+  ];
+  const lines = changes.map((change, index) => {
+    const pos = String(index + 1).padStart(20, '0');
+    return `${JSON.stringify({ table: 'S.T', op_ts: '2026-01-01 00:00:00', pos, primary_keys: ['K'], ...change })}\n`;
+  });
+  const properties = `firn.source=trail\nfirn.source.path=trail\nfirn.source.excludeColumns=S.T.HIDDEN\nfirn.mode=${mode}\n`;
+  const config = folder.write('firn.properties', properties);
+  for (const [index, part] of [lines.slice(0, 2), lines.slice(2)].entries()) {
+    folder.write(`trail/${index}.json`, part.join(''));
+    const { exit, stderr } = await firn(['run', '-c', config, '--once']);
+    expect(exit, stderr).toBe(0);
+  }
+  const rows = await rowsOf(config, `SELECT K, K_FIRN_RAW, V FROM S.${relation}`);
+  expect(rows).toEqual([{ K: null, K_FIRN_RAW: '\\ud83e', V: 'new' }]);
+});
