@@ -74,6 +74,8 @@ export function loadSettings(path: string): { settings: Settings; notices: reado
   const { source, target, current } = shared;
   const backends = readSections({ ...source?.connector.sections, ...target.connector.sections }, reader);
   if (current) target.require(current.kind === 'view' ? 'views' : 'refreshedTables', 'firn.current', reader);
+  if (shared.verify.isDemanded && source?.require('queries', 'firn.verify.background', reader))
+    target.require('updates', 'firn.verify.background', reader);
   reader.reportUnknown(KNOWN_KEYS);
   const { notices } = reader;
   if (!source || notices.some(({ level }) => level === 'error')) throw new ConfigError(file, notices);

@@ -134,6 +134,8 @@ export interface TargetChoice {
   /** Rules drop or convert some changes, so the target is not meant to hold the source's rows. */
   readonly diverges?: boolean;
   readonly columnMatch?: ColumnMatch;
+  /** Its MAP ignores truncates, so the target may keep rows that the source no longer has. */
+  readonly keepsTruncated?: boolean;
   /** A source row may give no row here, or several. */
   readonly filtered?: boolean;
   /** Other shards write the rest of the table. */

@@ -155,6 +155,7 @@ export class MapCompiler {
     const target: TargetChoice = {
       ...choice,
       ...(filtered && { filtered }),
+      ...(rule.switches.ignoreTruncates && { keepsTruncated: true }),
       ...(this.#params && { route: this.#routeName(rule) }),
       ...(diverges && { diverges }),
     };

@@ -43,6 +43,8 @@ export interface Subject {
   readonly isCurrentState?: boolean;
   /** Its source doubts its rows, and has asked for this comparison. */
   readonly isDoubted?: boolean;
+  /** Nobody has asked for it, so it leaves out what may differ on purpose, and takes one core of the source. */
+  readonly isBackground?: boolean;
 }
 
 /** A row that the target should hold. */
@@ -128,11 +130,11 @@ export class ComparedTable {
   }
 
   /** Undefined if the source has no SQL for it, or several tables or rules fill the target's table. */
-  async sqlSides({ oneCore = false } = {}): Promise<SqlSides | undefined> {
+  async sqlSides(): Promise<SqlSides | undefined> {
     const { inspector, sourceTime } = this.sides;
     const [[table, otherTable], [rows, otherRows]] = [this.sources, [...this.sourceRows.values()]];
     if (!table || !rows || otherTable || otherRows || this.unwritten.size > 0 || !inspector.sqlTable) return undefined;
-    const source = await sourceTime.time(inspector.sqlTable(table, oneCore));
+    const source = await sourceTime.time(inspector.sqlTable(table, this.subject.isBackground === true));
     const query = (sql: string) => sourceTime.time(source.query(sql));
     return new SqlSides({ ...source, query }, table, rows, this.shape, this.stored);
   }
@@ -234,7 +236,9 @@ export class ComparedTable {
 
   /** Whether a query of the source can tell what a target column should hold. */
   #isComparable(ordinal: number, key: readonly number[]): boolean {
-    const { type, generated } = this.targetTable.mappedColumns[ordinal] as MappedColumn;
+    const { type, generated, masked } = this.targetTable.mappedColumns[ordinal] as MappedColumn;
+    // The policy may hide the values from firn's own role.
+    if (masked && this.subject.isBackground) return false;
     const isQueryable = this.#sourceColumns(ordinal).every((column) => column && !column.volatile);
     return isQueryable && generated !== 'virtual' && (key.includes(ordinal) || normalizerFor(type) !== undefined);
   }
@@ -243,6 +247,8 @@ export class ComparedTable {
     const bindings = this.#bindings;
     if (bindings.some(({ table }) => table.target?.diverges))
       return 'its MAP drops or converts changes, so it is not meant to equal the source';
+    if (this.subject.isBackground && bindings.some(({ table }) => table.target?.keepsTruncated))
+      return 'its MAP ignores truncates';
     if (!key.every((ordinal) => this.#isComparable(ordinal, key)) || this.ordinals.length === 0)
       return 'its key cannot be told from the source';
     const lacksKey = key.length === 0 && !this.currentState;

@@ -9,4 +9,8 @@ const KEYS = {
   }),
 };
 
-export const verify = section('Background checks', KEYS, (values) => values);
+export const verify = section('Background checks', KEYS, ({ background }, context) => ({
+  background,
+  /** The user has asked for checks, so it is an error if there can be none. */
+  isDemanded: background !== 'off' && context.has(KEYS.background),
+}));

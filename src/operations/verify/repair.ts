@@ -138,7 +138,8 @@ export class Repair {
 
   #removal(found: Row): Change {
     const { table, ordinalOf } = this.#binding;
-    const cells = ordinalOf.map((ordinal): Cell => found[this.#compared.ordinals.indexOf(ordinal)]);
+    const stored = this.#compared.stored.asStored(found);
+    const cells = ordinalOf.map((ordinal): Cell => stored[this.#compared.ordinals.indexOf(ordinal)]);
     const [before, transaction] = [imageOf(cells), this.#transaction];
     return { kind: 'delete', table, before, after: null, transaction, file: FILE, offset: null };
   }

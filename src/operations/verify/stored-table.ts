@@ -53,11 +53,21 @@ export class StoredTable {
   readonly #warehouse: Warehouse;
   readonly #shape: RowShape;
   readonly #stored: Stored;
+  /** By row, its values before they were normalized. Kept only where a document helps to identify a row. */
+  readonly #spellings: WeakMap<Row, Row> | undefined;
 
   constructor(warehouse: Warehouse, shape: RowShape, stored: Stored) {
     this.#warehouse = warehouse;
     this.#shape = shape;
     this.#stored = stored;
+    const identifying = shape.key.length > 0 ? this.#key() : stored.columns;
+    if (identifying.some(isDocument)) this.#spellings = new WeakMap();
+  }
+
+  /** A row that it gave, with its documents as they are stored. DuckDB finds a document only by that very text. */
+  asStored(row: Row): Row {
+    const spelled = this.#spellings?.get(row) ?? row;
+    return this.#stored.columns.map((column, index) => (isDocument(column) ? spelled[index] : row[index]));
   }
 
   /** The same columns of other rows. */
@@ -81,7 +91,9 @@ export class StoredTable {
         row[index] = text && columns[index]?.type.kind === 'float' ? wholeFloat(text) : text;
       }
       for (const [at, index] of withRaw.entries()) row[index] = values[read.length + at] ?? row[index];
-      return row.map((text, index) => this.#shape.normalize(index, text));
+      const normalized = row.map((text, index) => this.#shape.normalize(index, text));
+      this.#spellings?.set(normalized, row);
+      return normalized;
     };
     for (const [number, piece] of (await this.#pieces(conditions)).entries()) {
       if (number > 0) await sleep(PAUSE_BETWEEN_PIECES_MS);

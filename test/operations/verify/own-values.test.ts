@@ -179,3 +179,16 @@ longTest('on Snowflake a table takes as many statements, and gives as few rows, 
   }
   expect(costs[1]).toBe(costs[0]);
 });
+
+test('a repair of a table with no key removes and restores rows of documents and odd values', async () => {
+  await using pipeline = await Pipeline.on(server());
+  await pipeline.sql.run(`
+    CREATE TABLE bag (n int, doc jsonb, price numeric(9,2), day date, f float8); ALTER TABLE bag REPLICA IDENTITY FULL;
+    INSERT INTO bag VALUES (1, '{"a": 1.50}', 'NaN', '0044-03-15 BC', '-0'), (2, '[1, 2]', 1, 'infinity', 'Infinity')`);
+  await using running = await Running.start(pipeline.config);
+  const rows = () => running.target('SELECT * FROM public.bag ORDER BY n');
+  const right = await rows();
+  await running.target('UPDATE public.bag SET n = n + 10');
+  expect(await running.verify({ repair: true })).toMatchObject([{ status: 'repaired', missing: 2, extra: 2 }]);
+  expect(await rows()).toEqual(right);
+});

@@ -136,9 +136,9 @@ export class BackgroundChecks implements CheckSteps {
     const [began, name] = [clock.now(), displayName(table.name)];
     const start = this.checks.get(table.id)?.pass?.next;
     try {
-      const compared = await ComparedTable.of(examiner, state, { targetTable: table.id });
+      const compared = await ComparedTable.of(examiner, state, { targetTable: table.id, isBackground: true });
       if (compared.exemption) return;
-      const sql = await compared.sqlSides({ oneCore: true });
+      const sql = await compared.sqlSides();
       if (start && !sql?.canEvaluate(start)) return this.#records.abandonPass(table);
       const slice = await sliceAt(compared, sql, start, sliceRows);
       if (!slice) return log.debug({ table: name }, 'too large to check in the background, as it cannot be split');
