@@ -25,7 +25,8 @@ services:
       postgres:
         condition: service_healthy
     environment:
-      SOURCE_URL: postgres://postgres@postgres:5432/shop
+      # The example's database has no certificate, and is reached over the containers' own network.
+      SOURCE_URL: postgres://postgres@postgres:5432/shop?sslmode=disable
       PGPASSWORD: ${POSTGRES_PASSWORD}
     volumes:
       - ./firn.properties:/etc/firn/firn.properties:ro

@@ -22,7 +22,7 @@ export const SOURCES = [
   kafkaConnector,
 ] as const;
 
-/** The first is the default. If a file has the keys of several and no `gg.target`, the last of those is chosen. */
+/** The first is the default. If a file has the keys of several and no `firn.target`, the last of those is chosen. */
 export const TARGETS = [duckdbConnector, snowflakeConnector, icebergConnector] as const;
 
 /** Every error that firn raises. The reference of errors is generated from it. */

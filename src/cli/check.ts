@@ -9,17 +9,22 @@ export function addCheckCommand(program: Command): void {
     .description('test the configuration, source, stage and target, without changing data')
     .addOption(configOption())
     .option('--json', 'print an object per finding')
-    .action(async (options: ConfigOption & { json?: boolean }) => {
-      const { checkPipeline } = await import('../operations/check.ts');
-      const counts = { ok: 0, warning: 0, error: 0 };
-      for await (const { level, subject, message, fix } of checkPipeline(options.config)) {
-        const finding = { level, subject, message: scrub(message), fix: fix && scrub(fix) };
-        counts[level]++;
-        await print(options.json ? JSON.stringify(finding) : lineOf(finding));
-      }
-      if (!options.json) await print(`\n${counted(counts.error, 'error')}, ${counted(counts.warning, 'warning')}`);
-      if (counts.error > 0) process.exitCode = 2;
+    .action(async ({ config, json }: ConfigOption & { json?: boolean }) => {
+      if (!(await printCheck(config, json))) process.exitCode = 2;
     });
+}
+
+/** Prints what the check finds, and returns whether it found no error. */
+export async function printCheck(file: string, json = false): Promise<boolean> {
+  const { checkPipeline } = await import('../operations/check.ts');
+  const counts = { ok: 0, warning: 0, error: 0 };
+  for await (const { level, subject, message, fix } of checkPipeline(file)) {
+    const finding = { level, subject, message: scrub(message), fix: fix && scrub(fix) };
+    counts[level]++;
+    await print(json ? JSON.stringify(finding) : lineOf(finding));
+  }
+  if (!json) await print(`\n${counted(counts.error, 'error')}, ${counted(counts.warning, 'warning')}`);
+  return counts.error === 0;
 }
 
 function lineOf({ level, subject, message, fix }: Finding): string {

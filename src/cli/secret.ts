@@ -48,7 +48,8 @@ async function set(alias: string, flags: EntryFlags, command: Command): Promise<
     return [...entries.filter((entry) => !isNamed(name)(entry)), { ...name, user, password }];
   });
   await print(`Stored in ${paths.store}, under the key in ${paths.keyFile}.`);
-  await print(`Refer to it as ORACLEWALLETPASSWORD[${name.alias} ${name.domain}]. A running firn reads it at SIGHUP.`);
+  const entry = flags.domain ? `${alias} ${flags.domain}` : alias;
+  await print(`Refer to it as \${secret:${entry}}. A running firn reads it at SIGHUP.`);
 }
 
 async function list(flags: ConfigOption & { json?: boolean }): Promise<void> {

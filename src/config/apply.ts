@@ -1,13 +1,11 @@
 import zlib from 'node:zlib';
-import { HANDLER } from './goldengate.ts';
-import { key, section } from './section.ts';
+import { type Context, key, section } from './section.ts';
 import { target } from './target.ts';
 import { choice, flag, goldenGateDuration, integer } from './values.ts';
 
 const KEYS = {
-  rollInterval: key('gg.handler.snowflake.fileRollInterval', goldenGateDuration, {
+  rollInterval: key('firn.batch.interval', goldenGateDuration, {
     default: '3m',
-    aliases: ['gg.aggregate.operations.flush.interval', 'gg.handler.filewriter.fileRollInterval'],
     defaultText: '`3m`, or `1s` with streaming',
     description:
       'How long changes gather before they are applied as one batch, for every target. A bare number is milliseconds.',
@@ -17,34 +15,34 @@ const KEYS = {
     description:
       'Compresses the files of a batch. `snappy` takes less CPU than `deflate` and makes larger files, and `zstandard` needs Node 22.15 or later.',
   }),
-  createTable: key(`${HANDLER}createTable`, flag, {
+  createTable: key('firn.apply.createTables', flag, {
     default: 'true',
     description: 'Creates the tables that the target lacks. It holds for every target.',
   }),
-  deleteInsert: key(`${HANDLER}deleteInsert`, flag, {
+  deleteInsert: key('firn.apply.deleteInsert', flag, {
     default: 'false',
     description:
       'Applies changes with DELETE and INSERT instead of MERGE. It promises that every update carries the whole row, so one that does not stops firn.',
   }),
-  detectMissingBaseRow: key(`${HANDLER}detectMissingBaseRow`, flag, {
+  detectMissingBaseRow: key('firn.apply.stopOnMissingRow', flag, {
     default: 'false',
     description: 'Stops at an update that finds no row in the target. It holds for every target.',
   }),
-  compressedUpdate: key('gg.compressed.update', flag, {
+  compressedUpdate: key('firn.apply.partialUpdates', flag, {
     default: 'true',
     description: 'With `false` you promise that every update carries the whole row, so one that does not stops firn.',
   }),
-  foldInSql: key('gg.aggregate.operations.using.sql', flag, {
+  foldInSql: key('firn.apply.foldInSql', flag, {
     default: 'false',
     description:
       "Stages every change, and lets the target's SQL fold the changes to one row. By default firn folds them before staging.",
   }),
-  retries: key(`${HANDLER}connectionRetries`, integer(0), {
+  retries: key('firn.retries', integer(0), {
     default: '3',
     description:
       'How many times firn tries again after an outage of the source or the target. Refused credentials are never retried.',
   }),
-  retrySeconds: key(`${HANDLER}connectionRetryIntervalSeconds`, integer(0, 86_400), {
+  retrySeconds: key('firn.retrySeconds', integer(0, 86_400), {
     default: '30',
     description: 'The seconds to wait between those retries.',
   }),
@@ -70,12 +68,12 @@ export const apply = section('Applying changes to any target', KEYS, (values, co
     codec: codec ?? traits.codec,
     createTable: traits.createTable ?? createTable,
     /** The property that promised whole rows, if one did. A partial image then stops firn. */
-    fullImagesPromisedBy: promiseOfFullImages(values.deleteInsert, compressedUpdate),
+    fullImagesPromisedBy: promiseOfFullImages(values.deleteInsert, compressedUpdate, context),
     retryInterval: retrySeconds * 1000,
   };
 });
 
-function promiseOfFullImages(deleteInsert: boolean, compressedUpdate: boolean): string | undefined {
-  if (deleteInsert) return `${KEYS.deleteInsert.name}=true`;
-  return compressedUpdate ? undefined : `${KEYS.compressedUpdate.name}=false`;
+function promiseOfFullImages(deleteInsert: boolean, compressedUpdate: boolean, context: Context): string | undefined {
+  if (deleteInsert) return `${context.keysOf(KEYS.deleteInsert).at(-1)}=true`;
+  return compressedUpdate ? undefined : `${context.keysOf(KEYS.compressedUpdate).at(-1)}=false`;
 }

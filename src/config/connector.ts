@@ -23,7 +23,7 @@ import type { Context, Sections, SettingsOf } from './section.ts';
  * driver only inside the methods that open something. `config` is what its own sections have read.
  */
 export interface Connector<S extends Sections = Sections, Capability extends string = string> {
-  /** The value of `firn.source` or `gg.target` that chooses it. */
+  /** The value of `firn.source` or `firn.target` that chooses it. */
   readonly name: string;
   /** Read only when the backend is chosen. Otherwise their keys are refused. */
   readonly sections: S;
@@ -73,7 +73,7 @@ export interface SourceContext extends InspectorContext {
 export interface TargetConnector<S extends Sections = Sections> extends Connector<S, TargetCapability> {
   /** The values of `gg.handler.<name>.type`, in lower case, that its sections read. */
   readonly handlerTypes?: readonly string[];
-  /** Whether a file without `gg.target` means this target. */
+  /** Whether a file without `firn.target` means this target. */
   isImplied?(context: Context): boolean;
   traits(config: SettingsOf<S>): TargetTraits;
   /** What it needs of the source, each with the property that asks for it. */

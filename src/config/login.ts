@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { SourceLogin } from '../core/login.ts';
 
 /** `elsewhere`: the file now names another server, so the login was left as it was. */
 export type LoginReload = 'same' | 'replaced' | 'elsewhere';
@@ -19,9 +20,16 @@ export function replaceLogin<T extends object>(
   return 'replaced';
 }
 
-/** `replaceLogin` for a backend whose login is part of its URL. */
-export function replaceUrlLogin(running: { readonly url: string }, fresh: { readonly url: string }): LoginReload {
-  return replaceLogin(running, fresh, ['url'], ({ url }) => withoutLogin(url));
+interface UrlLogin {
+  readonly url: string;
+  readonly login?: () => SourceLogin;
+}
+
+/** `replaceLogin` for a backend whose login is part of its URL, or is given by a function. */
+export function replaceUrlLogin(running: UrlLogin, fresh: UrlLogin): LoginReload {
+  const isSame = running.url === fresh.url && isDeepStrictEqual(running.login?.(), fresh.login?.());
+  const outcome = replaceLogin(running, fresh, ['url', 'login'], ({ url }) => withoutLogin(url));
+  return outcome === 'replaced' && isSame ? 'same' : outcome;
 }
 
 function withoutLogin(url: string): string[] {

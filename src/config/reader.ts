@@ -1,10 +1,12 @@
 import { dirname } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { keepSecret, scrub } from '../core/secrets.ts';
 import type { Property } from './properties.ts';
 import { expand, isLiteral, resolvePath, ValueProblem, type Wallet } from './reference.ts';
 import { secrets } from './secrets.ts';
 import type { Context, Key, Match, Section, Subject } from './section.ts';
-import { intendedKey } from './spelling.ts';
+import { goldenGateNamesOf } from './spellings.ts';
+import { intendedKey } from './suggestions.ts';
 
 export interface Notice {
   readonly level: 'info' | 'warning' | 'error';
@@ -85,7 +87,7 @@ export class Reader implements Context {
 
   reportUnknown(keys: readonly Key<unknown>[]): void {
     const known = new Set(keys.flatMap((key) => this.#find(key).map(({ property }) => property)));
-    const names = keys.map((key) => key.name);
+    const names = keys.flatMap(({ name, aliases = [] }) => [name, ...aliases]);
     const unknown = [...this.#properties.values()].filter((property) => !known.has(property));
     if (unknown.length > MAX_UNKNOWN) {
       const message = `${unknown.length} lines hold no key that firn knows`;
@@ -105,7 +107,8 @@ export class Reader implements Context {
         continue;
       }
       const { name, sure } = intendedKey(property.key, names);
-      if (sure || /^firn\./i.test(property.key)) this.problem(property.key, 'is unknown', `Did you mean ${name}?`);
+      const fix = name ? `Did you mean ${name}?` : 'Remove it, or see docs/reference/properties.md.';
+      if (sure || /^firn\./i.test(property.key)) this.problem(property.key, 'is unknown', fix);
       else this.warn(property.key, 'is unknown, and has no effect', 'Remove it, or see docs/reference/properties.md.');
     }
   }
@@ -113,6 +116,7 @@ export class Reader implements Context {
   get<V>(key: Key<V>): V {
     if (!this.#values.has(key)) {
       const matches = this.#find(key).flatMap(({ property, parts }) => this.#parse(key, property, parts));
+      this.#requireAgreement(key, matches);
       if (matches.length === 0 && key.default !== undefined) {
         const value = key.type.parse(key.path ? this.resolve(key.default) : key.default);
         matches.push({ key: key.name, parts: [], value });
@@ -122,8 +126,25 @@ export class Reader implements Context {
     return this.#values.get(key) as V;
   }
 
+  rereader<V>(key: Key<V>): () => V {
+    let value = this.get(key);
+    const properties = [...this.#properties.values()];
+    if (this.#find(key).every(({ property }) => isLiteral(property.value))) return () => value;
+    return () => {
+      // A file that is being replaced may be absent or empty for a moment.
+      value = new Reader(this.file, properties).get(key) ?? value;
+      return value;
+    };
+  }
+
+  #requireAgreement({ name, aliases = [] }: Key<unknown>, matches: readonly Match<unknown>[]): void {
+    const own = matches.find(({ key }) => key.toLowerCase() === name.toLowerCase());
+    const other = own && aliases.length > 0 && matches.find(({ value }) => !isDeepStrictEqual(value, own.value));
+    if (other) this.problem(own.key, `and ${other.key} are one setting, with different values`, 'Remove one.');
+  }
+
   #parse(key: Key<unknown>, property: Property, parts: readonly string[]): Match<unknown>[] {
-    const keepsBackslash = key.path || key.secret === 'url' || key.name.startsWith('firn.');
+    const keepsBackslash = key.path || key.secret === 'url' || /^firn\./i.test(property.key);
     if (!keepsBackslash && property.losesBackslash) {
       this.warn(property.key, 'has a backslash, which the file format drops', 'Write \\\\ to keep it.');
     }
@@ -135,7 +156,7 @@ export class Reader implements Context {
       const wallet: Wallet = { lookUp: (...entry) => this.section(secrets).lookUp(...entry) };
       const text = expand(written, dirname(this.file), key.secret, key.path ? undefined : wallet);
       if (key.secret === 'url' ? hasPlainPassword(written) : key.secret && isLiteral(written)) {
-        const fix = `Keep it with firn secret and write ORACLEWALLETPASSWORD[alias], or use \${env:NAME} or \${file:PATH}.`;
+        const fix = `Keep it with firn secret and write \${secret:alias}, or use \${env:NAME} or \${file:PATH}.`;
         this.warn(property.key, 'holds a secret in plain text', fix);
       }
       if (text === '') throw new ValueProblem('is filled in with empty text', 'Give it a value, or remove the line.');
@@ -160,7 +181,7 @@ export class Reader implements Context {
       const property = this.#properties.get(subject.toLowerCase());
       return property ? [{ property, parts: [] }] : [];
     }
-    return [...(subject.aliases ?? []), subject.name].flatMap((name) => {
+    return [...(subject.aliases ?? goldenGateNamesOf(subject.name)), subject.name].flatMap((name) => {
       if (!/[<*]/.test(name)) return this.#find(name);
       const source = name.replaceAll('.', '\\.').replace(/<\w+>/g, '([^.]+)').replace(/\*$/, '(.+)');
       const shape = new RegExp(`^${source}$`, 'i');

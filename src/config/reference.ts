@@ -13,15 +13,15 @@ export class ValueProblem extends Error {
   }
 }
 
-/** Where `ORACLEWALLETUSERNAME[alias domain]` and `ORACLEWALLETPASSWORD[alias domain]` are looked up. */
+/** Where `${secret:alias}`, `ORACLEWALLETUSERNAME[alias domain]` and `ORACLEWALLETPASSWORD[alias domain]` are looked up. */
 export interface Wallet {
   lookUp(field: 'user' | 'password', alias: string, domain?: string): string;
 }
 
-const REFERENCE = /\$\{(env|file):([^}]*)(\}?)|ORACLEWALLET(USERNAME|PASSWORD)\s*\[(?:([^\]]*)\])?/gi;
+const REFERENCE = /\$\{(env|file|secret):([^}]*)(\}?)|ORACLEWALLET(USERNAME|PASSWORD)\s*\[(?:([^\]]*)\])?/gi;
 const PLACEHOLDER = /(?<!\(\?)<[A-Za-z][\w ./-]*>/;
 
-/** Unwraps `CDATA[...]` and fills in `${env:}`, `${file:}` and wallet entries. What they bring is never expanded again. */
+/** Unwraps `CDATA[...]` and fills in `${env:}`, `${file:}`, `${secret:}` and wallet entries. What they bring is never expanded again. */
 export function expand(value: string, folder: string, secret: KeyOptions['secret'], wallet?: Wallet): string {
   const isSecret = secret === true;
   const inner = /^CDATA\[(.*)\]$/s.exec(value)?.[1];
@@ -46,6 +46,8 @@ export function expand(value: string, folder: string, secret: KeyOptions['secret
     ) => {
       if (!kind) return (secret === 'url' ? encodeURIComponent : String)(fromWallet(field, entry ?? '', wallet));
       if (!end) throw new ValueProblem(`has a \${${kind}: with no closing brace`, 'Add the }.');
+      if (kind.toLowerCase() === 'secret')
+        return (secret === 'url' ? encodeURIComponent : String)(fromWallet('PASSWORD', name, wallet));
       const text =
         kind.toLowerCase() === 'env' ? fromEnvironment(name.trim()) : fromFile(resolvePath(name.trim(), folder));
       return secret === 'url' && isUrlSecret(whole.slice(0, at), whole.slice(at + reference.length))
@@ -83,7 +85,8 @@ export function resolvePath(path: string, folder: string): string {
 
 function fromWallet(field: string, entry: string, wallet: Wallet | undefined): string {
   const [alias, domain, excess] = entry.trim().split(/\s+/);
-  if (!alias || excess) throw new ValueProblem('names no wallet entry', `Write ORACLEWALLET${field}[alias domain].`);
+  if (!alias || excess)
+    throw new ValueProblem('names no wallet entry', `Write \${secret:alias}, or ORACLEWALLET${field}[alias domain].`);
   if (!wallet) throw new ValueProblem('cannot come from the secret store', `Use \${env:NAME} or \${file:PATH}.`);
   return wallet.lookUp(field.toUpperCase() === 'USERNAME' ? 'user' : 'password', alias, domain);
 }

@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import { goldenGateNamesOf } from './spellings.ts';
 
 /**
  * Parses a property's text. An issue's message completes "the value ...", as in "must be true or false".
@@ -11,7 +12,7 @@ export interface KeyOptions {
   readonly description: string;
   /** What the reference shows as the default, where that is not a fixed value. */
   readonly defaultText?: string;
-  /** Older names with the same meaning. */
+  /** Other names with the same meaning. By default they are those that `spellings.ts` gives. */
   readonly aliases?: readonly string[];
   /** Never shown. `url`: never shown either, but only its passwords are scrubbed from other text. */
   readonly secret?: boolean | 'url';
@@ -42,7 +43,13 @@ export interface Match<T> {
 export function key<T>(name: string, type: ValueType<T>, options: KeyOptions & { default: string }): Key<T>;
 export function key<T>(name: string, type: ValueType<T>, options: KeyOptions): Key<T | undefined>;
 export function key<T>(name: string, type: ValueType<T>, options: KeyOptions): Key<T | undefined> {
-  return { name, type, ...options, gather: (matches) => matches.at(-1)?.value as T | undefined };
+  return {
+    name,
+    type,
+    aliases: goldenGateNamesOf(name),
+    ...options,
+    gather: (matches) => matches.at(-1)?.value as T | undefined,
+  };
 }
 
 /** A family of properties, such as `firn.table.<schema>.<table>.keys`, in the file's order. */
@@ -58,6 +65,8 @@ export interface Context {
   readonly file: string;
   /** A key's value, or its default. */
   get<V>(key: Key<V>): V;
+  /** Returns a function that gives the value with its references filled in anew, or the last one that could be. */
+  rereader<V>(key: Key<V>): () => V;
   /** Another section's settings. */
   section<T>(section: Section<T>): T;
   /** Whether the file gives the key a value, valid or not. */

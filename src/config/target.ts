@@ -6,7 +6,7 @@ import { type Context, key, pattern, readSections, type Sections, type SettingsO
 import { source } from './source.ts';
 import { alternatives, choice, text } from './values.ts';
 
-const ROLE: Role<TargetCapability> = { key: 'gg.target', noun: 'target', descriptions: TARGET_CAPABILITIES };
+const ROLE: Role<TargetCapability> = { key: 'firn.target', noun: 'target', descriptions: TARGET_CAPABILITIES };
 
 const KEYS = {
   kind: key(ROLE.key, choice(...TARGETS.map(({ name }) => name)), {
@@ -48,9 +48,9 @@ function checkHandlerType(property: string, type: string, chosen: TargetConnecto
   const readsIt = ({ handlerTypes }: TargetConnector) => handlerTypes?.includes(type.toLowerCase());
   if (readsIt(chosen)) return;
   const owners = TARGETS.filter(readsIt).map(({ name }) => name);
-  const fix = 'Remove the handler, and choose the target with gg.target.';
+  const fix = 'Remove the handler, and choose the target with firn.target.';
   if (type.toLowerCase() === 'filewriter') context.note(property, 'is not needed: firn writes its own staged files');
   else if (owners.length > 0)
-    context.problem(property, `is ${type}, which is for gg.target=${alternatives(owners)}`, fix);
+    context.problem(property, `is ${type}, which is for firn.target=${alternatives(owners)}`, fix);
   else context.problem(property, `is ${type}, which is not supported by this version`, fix);
 }

@@ -7,3 +7,10 @@ export interface Login {
   readonly keyFile?: string;
   readonly keyPassword?: string;
 }
+
+/** How to log in to a source database. */
+export interface SourceLogin {
+  readonly url: string;
+  /** Replaces any password in the URL. */
+  readonly password?: string;
+}

@@ -108,7 +108,8 @@ export class Binding implements TableMapping {
     const hasAll = coercer.row(given, invalidValues) && this.#hasKey;
     this.whole = hasAll && this.#coversTarget;
     if (change.kind === 'update' && this.#mustBeWhole && !this.whole) {
-      const fix = 'Have the source log whole rows, or remove gg.compressed.update=false and deleteInsert=true.';
+      const fix =
+        'Have the source log whole rows, or remove the setting that promises them: deleteInsert=true, firn.apply.partialUpdates=false or gg.compressed.update=false.';
       throw this.#partialImage(change, 'but a setting promises whole rows', fix);
     }
     if (!hasAll) this.#requireKey(change, given);

@@ -55,7 +55,7 @@ describe('firn init', () => {
     await firn(['init', '--source', 'postgres', '--target', 'snowflake'], { cwd: folder.root });
     const { exit, stdout } = await firn(['check'], { cwd: folder.root });
     expect(exit).toBe(2);
-    expect(stdout).toMatch(/source.url still holds.*connectionURL still holds.*UserName still holds.*3 errors/s);
+    expect(stdout).toMatch(/source.url still holds.*account still holds.*user still holds.*database still holds/s);
   });
 });
 

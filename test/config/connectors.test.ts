@@ -27,5 +27,5 @@ test('reading the settings loads no driver', async () => {
       if (kind === 'import-statement') loaded.add(path);
   }
   const packages = [...loaded].filter((path) => !/^(src\/|node:|\.)/.test(path));
-  expect(packages.sort()).toEqual(['fastest-levenshtein', 'properties-file/parser', 'zod']);
+  expect(packages.sort()).toEqual(['fastest-levenshtein', 'lossless-json', 'properties-file/parser', 'zod']);
 });

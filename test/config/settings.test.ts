@@ -54,11 +54,7 @@ describe('a file as people save it', () => {
     ],
   ])('reads the same with %s', (_, bytes) => {
     const { settings, root, notices } = load(bytes);
-    expect([settings.trail, settings.pipeline.onBadValue, notices]).toEqual([
-      { path: join(root, 'données') },
-      'stop',
-      [],
-    ]);
+    expect([settings.trail.path, settings.pipeline.onBadValue, notices]).toEqual([join(root, 'données'), 'stop', []]);
   });
 
   test('is refused as UTF-16 with no byte-order mark', () => {
@@ -88,7 +84,7 @@ test.each([
   ['export firn.dir=scratch', /no key that firn knows/],
   ['firn.name=a/b', /ASCII letters/],
   ['firn.number.precision=10', /scale is 18, above the precision of 10/],
-  ['gg.target=iceberg', /restCatalogUri is required/],
+  ['gg.target=iceberg', /catalogUri is required/],
   [
     'gg.eventhandler.snowflake.connectionURL=jdbc:snowflake://a.test/?db=D&user=u&password=long-enough-to-mask\nfirn.apply.atomic=false\nfirn.failover.accounts=https://b.test',
     /firn.apply.atomic cannot be used with firn.failover.accounts/,
@@ -96,15 +92,15 @@ test.each([
   ['firn.shard=5/4', /such as 2\/4/],
   ['firn.table.a.b.splitAt=5', /is for a sharded pipeline/],
   ['firn.shard=1/3\nfirn.table.a.b.splitAt=5', /has 1 values/],
-  ['gg.target=duckdb\ngg.stage=s3', /gg.stage is for gg.target=snowflake/],
+  ['gg.target=duckdb\ngg.stage=s3', /gg.stage is for firn.target=snowflake/],
   ['gg.handler.out.type=kafka', /not supported by this version/],
-  ['gg.target=duckdb\ngg.eventhandler.snowflake.tableType=iceberg', /tableType is for gg.target=snowflake/],
+  ['gg.target=duckdb\ngg.eventhandler.snowflake.tableType=iceberg', /tableType is for firn.target=snowflake/],
   ['gg.validate.keyupdate=maybe', /must be true or false/],
   ['gg.eventhandler.snowflak.connectionURL=x', /Did you mean gg.eventhandler.snowflake.connectionURL/],
   ['gg.handler.snow.fileRollInterval=1s', /Did you mean gg.handler.snowflake.fileRollInterval/],
   ['gg.traget=snowflake', /Did you mean gg.target/],
   ['firn.table.shop.orders.key=id', /Did you mean firn.table.shop.orders.keys/],
-  ['gg.eventhandler.snowflake.UserName=', /connectionURL is required/],
+  ['gg.eventhandler.snowflake.UserName=', /firn.snowflake.account is required/],
 ])('%j is one problem', (line, expected) => {
   expect(problemsOf([...TRAIL, line])).toEqual([expect.stringMatching(expected)]);
 });
@@ -144,7 +140,7 @@ test('JVM keys get a notice; repeated and foreign keys get a warning', () => {
   ]);
 });
 
-test('with gg.target=duckdb the behaviour keys hold, and the login is not read', () => {
+test('with firn.target=duckdb the behaviour keys hold, and the login is not read', () => {
   const handler = 'gg.eventhandler.snowflake';
   const lines = ['gg.target=duckdb', `${handler}.deleteInsert=TRUE`, `${handler}.Password=\${env:FIRN_TEST_UNSET}`];
   const { settings, notices } = load([...TRAIL, ...lines]);

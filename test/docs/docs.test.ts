@@ -79,6 +79,7 @@ test('the README links to every page', () => {
 
 test.each(filesIn('config', '.properties'))('%s loads once filled in, with its commented keys too', (path) => {
   vi.stubEnv('PGPASSWORD', 'a-password');
+  vi.stubEnv('SNOWFLAKE_KEY_PASSPHRASE', 'a-passphrase');
   vi.stubEnv('GOLDENGATE_PASSWORD', 'a-password');
   const filled = read(path)
     .replace(/<(\w+)>/g, '$1')

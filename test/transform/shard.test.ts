@@ -83,7 +83,7 @@ test('two shards divide the tables and two key ranges, and follow moves, a new c
   expect(late.stderr).toMatch(/load it again.*column w needs the name of x/);
 });
 
-test('a row that arrives from another shard without its LOB stops that shard, and other split values stop both', async () => {
+test('a row that arrives from another shard without its LOB blocks its table there, and other split values stop both', async () => {
   await using pipeline = await Pipeline.on(server());
   pipeline.set({ ...SHARD, 'firn.table.public.big.splitAt': 500 });
   await sync(
@@ -93,7 +93,7 @@ test('a row that arrives from another shard without its LOB stops that shard, an
   await pipeline.sql.run("UPDATE big SET v = 'u' WHERE id = 900", 'UPDATE big SET id = 600 WHERE id = 1');
   expect((await both(pipeline, 'run', '--once')).map(ending)).toEqual([
     [0, undefined],
-    [3, 'SHARD_PARTIAL_MOVE'],
+    [3, 'TABLES_BLOCKED'],
   ]);
   pipeline.set({ 'firn.table.public.big.splitAt': 700 });
   await pipeline.sql.run("INSERT INTO big VALUES (2, '')");

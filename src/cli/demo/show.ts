@@ -24,7 +24,7 @@ const CATCH_UP_LIMIT = 60_000;
 const PROPERTIES = `\
 firn.source=trail
 firn.source.path=shop.json
-gg.handler.snowflake.fileRollInterval=700ms
+firn.batch.interval=700ms
 `;
 
 const BEST_SELLERS = `\

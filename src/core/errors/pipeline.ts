@@ -71,7 +71,7 @@ export const PIPELINE_ERRORS = {
     exit: 2,
     blocksTable: true,
     cause: 'A target table does not exist, and createTable is false.',
-    fix: 'Create the table, or set gg.eventhandler.snowflake.createTable=true.',
+    fix: 'Create the table, or set firn.apply.createTables=true.',
   },
   MODE_UNFIT: {
     exit: 2,
@@ -115,7 +115,7 @@ export const PIPELINE_ERRORS = {
   MISSING_ROW: {
     exit: 3,
     cause: 'An update found no row in the target, and the configuration says to stop for that.',
-    fix: 'Load the missing row, or set gg.eventhandler.snowflake.detectMissingBaseRow=false to go on.',
+    fix: 'Load the missing row, or set firn.apply.stopOnMissingRow=false to go on.',
   },
   KEY_COLLISION: {
     exit: 3,

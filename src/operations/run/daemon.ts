@@ -17,8 +17,8 @@ import { runUntilStopped } from './shutdown.ts';
 /** Runs the pipeline until it ends or a signal stops it, with the HTTP server, the control socket and alerts beside it. */
 export async function runDaemon(settings: Settings, log: ProcessLog, choices: RunChoices): Promise<void> {
   if (await leaveToRunningDaemon(settings, log, choices)) return;
-  reloadOnHangUp(settings, log);
   const pipeline = await openPipeline(settings, log, choices);
+  reloadOnHangUp(settings, pipeline, log);
   if (choices.dryRun) return runUntilStopped(pipeline, log);
 
   const status = () => ({ ...pipeline.status(), paused: pipeline.commands.pauses.names });

@@ -8,6 +8,7 @@ import type { Target } from '../../core/target.ts';
 import { CommandQueue } from '../../pipeline/commands/command-queue.ts';
 import { Pipeline } from '../../pipeline/pipeline.ts';
 import { ddlFollower } from '../../transform/ddl-follower.ts';
+import { ReplaceableMapping } from '../../transform/replaceable.ts';
 import { openMapping, openSource, openTarget, openViews } from '../open.ts';
 import type { BackgroundChecks } from '../verify/background/checks.ts';
 import { openChecks } from '../verify/background/open.ts';
@@ -19,6 +20,7 @@ export interface OpenPipeline {
   readonly source: Source;
   readonly target: Target;
   readonly commands: CommandQueue;
+  readonly mapping: ReplaceableMapping;
   readonly checks: BackgroundChecks | undefined;
   /** Closes the source and the target when it ends. */
   run(stop: AbortSignal): Promise<void>;
@@ -28,7 +30,7 @@ export interface OpenPipeline {
 /** Puts a pipeline together from its settings. Nothing is read or claimed until `run`. */
 export async function openPipeline(settings: Settings, log: Log, choices: RunChoices): Promise<OpenPipeline> {
   const { pipeline, apply } = settings;
-  const mapping = await openMapping(settings, log, choices.acceptSchemaChange);
+  const mapping = new ReplaceableMapping(await openMapping(settings, log, choices.acceptSchemaChange));
   // Only `firn run` takes partitions from the other processes.
   const sharesPartitions = settings.scale.shared && choices.start !== undefined && !choices.dryRun;
   const targetLookup = new SqlTargetLookup(settings, () => target);
@@ -73,6 +75,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   });
   return {
     source,
+    mapping,
     target,
     commands,
     checks,

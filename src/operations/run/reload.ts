@@ -1,20 +1,24 @@
 import { isatty } from 'node:tty';
+import { isDeepStrictEqual } from 'node:util';
 import { loadSettings, type Settings } from '../../config/settings.ts';
-import { asFirnError } from '../../core/error.ts';
+import { asFirnError, FirnError } from '../../core/error.ts';
 import type { ProcessLog } from '../../monitor/log.ts';
+import { openMapping } from '../open.ts';
+import type { OpenPipeline } from './pipeline.ts';
+import { catchUp } from './running-daemon.ts';
 
-/** At SIGHUP, takes the log level and the credentials from the file again. Open sessions go on as they are. */
-export function reloadOnHangUp(running: Settings, log: ProcessLog): void {
+/** At SIGHUP, takes the log level, the credentials and the list of tables from the file again. */
+export function reloadOnHangUp(running: Settings, pipeline: OpenPipeline, log: ProcessLog): void {
   const hadTerminal = isatty(2);
   process.on('SIGHUP', () => {
     // The same signal says that the terminal has been closed, and nobody would know that firn ran on.
     // It ends by the signal, which loses nothing: Node aborts on an ordinary exit when its terminal is gone.
     if (hadTerminal && !isatty(2)) process.removeAllListeners('SIGHUP').kill(process.pid, 'SIGHUP');
-    else reload(running, log);
+    else void reload(running, pipeline, log);
   });
 }
 
-function reload(running: Settings, log: ProcessLog): void {
+async function reload(running: Settings, pipeline: OpenPipeline, log: ProcessLog): Promise<void> {
   let loaded: ReturnType<typeof loadSettings>;
   try {
     loaded = loadSettings(running.file);
@@ -35,5 +39,33 @@ function reload(running: Settings, log: ProcessLog): void {
     else if (outcome === 'elsewhere')
       log.warn({ fix: 'Restart firn.' }, `${kind} has another address, so its login stays as it was`);
   }
-  log.info({ replaced }, 'reloaded the log level and the credentials; any other change needs a restart');
+  log.info({ replaced }, 'reloaded the log level and the credentials; any change but to the tables needs a restart');
+  await reloadTables(running, fresh, pipeline, log).catch((thrown) => {
+    const { code, place, fix, message } = asFirnError(thrown);
+    log.error({ code, place, fix }, `the new list of tables is not in use: ${message}`);
+  });
+}
+
+async function reloadTables(
+  running: Settings,
+  fresh: Settings,
+  pipeline: OpenPipeline,
+  log: ProcessLog,
+): Promise<void> {
+  const listOf = ({ mapping: { tables, excludeTables } }: Settings) => ({ tables, excludeTables });
+  if (isDeepStrictEqual(listOf(running), listOf(fresh))) return;
+  // Only a database can give a new table's earlier rows. A target that only appends must replay under the same list.
+  const canChange = running.source.can('queries') && running.target.can('updates');
+  // With no list, the source chooses the tables in another way.
+  if (!canChange || !running.mapping.tables?.length !== !fresh.mapping.tables?.length)
+    throw new FirnError('USAGE', 'this change of the tables needs a restart', { fix: 'Restart firn.' });
+  // A table that is added together with a rule for its columns must never be copied without that rule.
+  if (!isDeepStrictEqual({ ...running.mapping, ...listOf(fresh) }, fresh.mapping))
+    throw new FirnError('USAGE', 'other rules of the mapping have changed too', { fix: 'Restart firn.' });
+
+  const mapping = await openMapping(fresh, log);
+  Object.assign(running.mapping, listOf(fresh));
+  pipeline.mapping.replace(mapping);
+  await catchUp(pipeline);
+  log.info({}, 'following the new list of tables');
 }

@@ -32,15 +32,15 @@ export async function leaveToRunningDaemon(settings: Settings, log: Log, choices
 }
 
 /** The daemon's side of that. */
-export function runOnceHandler({ source, commands, status }: OpenPipeline): Handlers {
-  return {
-    async runOnce() {
-      // To catch up ends the open read, which would cut a copy short.
-      while (source.status().copies?.length) await systemClock.sleep(COPY_POLL_MS);
-      await commands.catchUps.request();
-      return status();
-    },
-  };
+export function runOnceHandler(pipeline: OpenPipeline): Handlers {
+  return { runOnce: () => catchUp(pipeline).then(pipeline.status) };
+}
+
+/** Has the loop begin a new read, and resolves once that has applied all that the source holds. */
+export async function catchUp({ source, commands }: OpenPipeline): Promise<void> {
+  // To end the open read would cut a copy short.
+  while (source.status().copies?.length) await systemClock.sleep(COPY_POLL_MS);
+  await commands.catchUps.request();
 }
 
 async function hasHealthyDaemon(settings: Settings): Promise<boolean> {

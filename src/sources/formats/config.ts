@@ -15,7 +15,7 @@ export const RECORD_KEYS = {
   schemaless: key('firn.source.schemaless', choice('check', 'plain'), {
     default: 'check',
     description:
-      'How Debezium records with no schema write their values. `check` stops at a value that seems to be a decimal in base64. With `plain` you say that every value is to be stored as it is written.',
+      'How Debezium records with no schema write their values. `check` stops at a value that seems to be a decimal in base64, and with `plain` you say that every value is to be stored as it is written.',
   }),
   snapshots: key('firn.source.snapshots', choice('replace', 'merge'), {
     default: 'replace',

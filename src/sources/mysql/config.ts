@@ -1,5 +1,5 @@
 import { key, section } from '../../config/section.ts';
-import { sourceUrl } from '../../config/source-url.ts';
+import { SOURCE_PASSWORD, sourceLogin, sourceUrl } from '../../config/source-url.ts';
 import { duration, integer } from '../../config/values.ts';
 import type { MysqlSettings } from './settings.ts';
 
@@ -7,6 +7,7 @@ const KEYS = {
   url: sourceUrl(
     'The server, as `mysql://user:password@host:3306/database?ssl-mode=...`. It may also begin with `mariadb://`.',
   ),
+  password: SOURCE_PASSWORD,
   serverId: key('firn.mysql.serverId', integer(1, 2 ** 32 - 1), {
     defaultText: 'random',
     description: 'The replica id under which firn asks for the binlog.',
@@ -34,7 +35,7 @@ const KEYS = {
   }),
 };
 
-export const mysql = section('MySQL and MariaDB', KEYS, (values, context): MysqlSettings => {
+export const mysql = section('MySQL and MariaDB', KEYS, ({ password: _, ...values }, context): MysqlSettings => {
   context.require(KEYS.url, 'Give a URL such as mysql://user@host:3306/database.');
-  return { ...values, url: values.url ?? '' };
+  return { ...values, url: values.url ?? '', login: sourceLogin(KEYS.url, context) };
 });

@@ -8,7 +8,8 @@ const sections = { mysql };
 const starter = `\
 # MySQL or MariaDB. firn copies the tables, then follows the binlog. firn check names any setting or grant that is missing.
 firn.source=mysql
-firn.source.url=mysql://<user>:\${env:MYSQL_PWD}@<host>:3306/<database>
+firn.source.url=mysql://<user>@<host>:3306/<database>
+firn.source.password=\${env:MYSQL_PWD}
 `;
 
 export const mysqlConnector: SourceConnector<typeof sections> = {

@@ -29,10 +29,8 @@ export function openMysqlInspector(mysql: MysqlSettings, context: InspectorConte
 function serverOf(mysql: MysqlSettings, { folder }: InspectorContext): MysqlServer {
   return {
     ...mysql,
-    // SIGHUP may give the URL another password.
-    get url() {
-      return mysql.url;
-    },
+    // SIGHUP may replace the function.
+    login: () => mysql.login?.() ?? mysql,
     folder,
   };
 }

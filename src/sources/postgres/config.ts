@@ -1,6 +1,6 @@
 import { pipeline } from '../../config/pipeline.ts';
 import { type Key, key, section } from '../../config/section.ts';
-import { sourceUrl } from '../../config/source-url.ts';
+import { SOURCE_PASSWORD, sourceLogin, sourceUrl } from '../../config/source-url.ts';
 import { duration, integer, parsed, size } from '../../config/values.ts';
 import { digestOf } from '../../core/digest.ts';
 import type { PostgresSettings } from './settings.ts';
@@ -12,6 +12,7 @@ const identifier = parsed('a name of up to 63 bytes', (given) => (Buffer.byteLen
 
 const KEYS = {
   url: sourceUrl('The database, as `postgres://user:password@host:5432/database?sslmode=...`.'),
+  password: SOURCE_PASSWORD,
   slot: key('firn.postgres.slot', slotName, {
     defaultText: '`firn_<firn.name>`',
     description:
@@ -50,7 +51,7 @@ function objectName(pipelineName: string): string {
 export const postgres = section(
   'PostgreSQL',
   KEYS,
-  ({ url = '', slot, publication, ...rest }, context): PostgresSettings => {
+  ({ url = '', password: _, slot, publication, ...rest }, context): PostgresSettings => {
     context.require(KEYS.url, 'Give a URL such as postgres://user@host:5432/database.');
     const { name, family } = context.section(pipeline);
     // Shards that shared a publication would take each other's tables out of it.
@@ -62,6 +63,7 @@ export const postgres = section(
     return {
       ...rest,
       url,
+      login: sourceLogin(KEYS.url, context),
       slot: own(KEYS.slot, slot),
       namesSlot: slot !== undefined,
       publication: own(KEYS.publication, publication),

@@ -8,7 +8,8 @@ const sections = { postgres };
 const starter = `\
 # firn copies the tables, then follows the log. firn check prints the SQL for any setting or grant that is missing.
 firn.source=postgres
-firn.source.url=postgres://<user>:\${env:PGPASSWORD}@<host>:5432/<database>
+firn.source.url=postgres://<user>@<host>:5432/<database>
+firn.source.password=\${env:PGPASSWORD}
 `;
 
 export const postgresConnector: SourceConnector<typeof sections> = {
@@ -22,10 +23,8 @@ export const postgresConnector: SourceConnector<typeof sections> = {
     const { PostgresSource } = await import('./source.ts');
     const server = {
       ...postgres,
-      // SIGHUP may give the URL another password.
-      get url() {
-        return postgres.url;
-      },
+      // SIGHUP may replace the function.
+      login: () => postgres.login?.() ?? postgres,
       folder,
     };
     return new PostgresSource({ server, selection, scratch: pipeline.dir, log });

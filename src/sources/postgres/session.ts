@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import pg from 'pg';
 import { FirnError } from '../../core/error.ts';
+import type { SourceLogin } from '../../core/login.ts';
 import { routesTo } from './address.ts';
 import { failureOf, stateOf } from './failure.ts';
 import { DESCRIBE_SESSION, pinning, type SessionFacts, WATCH_FOR_HANG_UP } from './session-settings.ts';
@@ -48,10 +49,12 @@ export class PostgresSession {
     kind: 'sql' | 'replication' = 'sql',
   ): Promise<PostgresSession> {
     const failures: FirnError[] = [];
-    for (const route of routesTo(server.url, server.folder)) {
+    const { url, password }: SourceLogin = server.login?.() ?? server;
+    for (const route of routesTo(url, server.folder)) {
       if (signal?.aborted) throw failureOf('the read was abandoned');
       const config = {
         ...route,
+        password: password ?? route.password,
         keepAlive: true,
         keepAliveInitialDelayMillis: 30_000,
         enableChannelBinding: true,

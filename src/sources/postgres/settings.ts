@@ -1,5 +1,8 @@
+import type { SourceLogin } from '../../core/login.ts';
 export interface PostgresSettings {
   readonly url: string;
+  /** The login as it is now. Without it, `url` is the login. */
+  readonly login?: () => SourceLogin;
   readonly slot: string;
   /** The user chose the slot's name. */
   readonly namesSlot?: boolean;

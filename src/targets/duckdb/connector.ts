@@ -8,11 +8,11 @@ const sections = { duckdb };
 
 const starter = `\
 # A local file, which you can query with firn sql.
-gg.target=duckdb
+firn.target=duckdb
 #firn.duckdb.path=shop.duckdb
 
 # How long changes gather before they are applied together.
-gg.handler.snowflake.fileRollInterval=5s
+firn.batch.interval=5s
 `;
 
 export const duckdbConnector: TargetConnector<typeof sections> = {

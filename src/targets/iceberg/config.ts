@@ -18,12 +18,12 @@ function addressOf(given: string): string | undefined {
 }
 
 const KEYS = {
-  uri: key(`${HANDLER}restCatalogUri`, parsed(ADDRESS, addressOf), {
+  uri: key('firn.iceberg.catalogUri', parsed(ADDRESS, addressOf), {
     secret: 'url',
     defaultText: 'required',
     description: 'The address of the REST catalog. Setting it selects this target.',
   }),
-  file: key(`${HANDLER}restCatalogProperties`, text, {
+  file: key('firn.iceberg.catalogProperties', text, {
     path: true,
     description: "A file of catalog properties under Iceberg's own names, such as `warehouse` and `credential`.",
   }),

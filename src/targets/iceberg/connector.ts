@@ -10,12 +10,12 @@ const sections = { catalog };
 
 const starter = `\
 # An Iceberg REST catalog. The second file holds warehouse=NAME and credential=CLIENT:SECRET; see docs/targets/iceberg.md.
-gg.target=iceberg
-gg.eventhandler.iceberg.restCatalogUri=https://catalog.example.com/api/catalog
-gg.eventhandler.iceberg.restCatalogProperties=catalog.properties
+firn.target=iceberg
+firn.iceberg.catalogUri=https://catalog.example.com/api/catalog
+firn.iceberg.catalogProperties=catalog.properties
 
 # How long changes gather before they are applied together.
-gg.handler.snowflake.fileRollInterval=1m
+firn.batch.interval=1m
 `;
 
 export const icebergConnector: TargetConnector<typeof sections> = {
@@ -23,7 +23,7 @@ export const icebergConnector: TargetConnector<typeof sections> = {
   sections,
   errors: ICEBERG_ERRORS,
   starter,
-  isImplied: (context) => context.keysOf(`${HANDLER}*`).length > 0,
+  isImplied: (context) => context.has('firn.iceberg.catalogUri') || context.keysOf(`${HANDLER}*`).length > 0,
   capabilities: () => ({ updates: true }),
   traits: ({ catalog }) => ({ id: [catalog.uri, catalog.properties.warehouse ?? ''], codec: 'null' }),
   reloadLogin: (running, fresh) =>

@@ -5,28 +5,31 @@ import { type Context, key, section, type Values } from '../../config/section.ts
 import { choice, duration, flag, integer, text } from '../../config/values.ts';
 import { keepSecret } from '../../core/secrets.ts';
 import { credentialOf } from './credential.ts';
-import { JDBC_EXAMPLE, JdbcParameters, type JdbcUrl, parseJdbcUrl } from './jdbc.ts';
+import { JdbcParameters, type JdbcUrl, parseJdbcUrl } from './jdbc.ts';
+import { ACCOUNT, withLoginKeys } from './login-keys.ts';
 import { FIXED_SESSION_PARAMETERS, type HttpProxy, type SnowflakeOptions } from './settings.ts';
 import { streaming } from './streaming/config.ts';
 
 const KEYS = {
   url: key(`${HANDLER}connectionURL`, text, {
     secret: 'url',
-    defaultText: 'required',
     description:
-      'The account, database, warehouse and login, as `jdbc:snowflake://HOST/?db=NAME&...`. Like any key with this prefix, it selects Snowflake unless another target is chosen.',
+      "GoldenGate's way to give the login: `jdbc:snowflake://HOST/?db=NAME&...`. Like any key with this prefix, it selects Snowflake unless another target is chosen.",
   }),
-  user: key(`${HANDLER}UserName`, text, { defaultText: '`user` in the URL', description: 'The Snowflake user.' }),
-  password: key(`${HANDLER}Password`, text, {
+  user: key('firn.snowflake.user', text, {
+    defaultText: 'required, unless the URL has `user`',
+    description: 'The Snowflake user.',
+  }),
+  password: key('firn.snowflake.password', text, {
     secret: true,
     defaultText: '`password` in the URL',
     description: 'The password of that user.',
   }),
-  maxConnections: key(`${HANDLER}maxConnections`, integer(1, 1000), {
+  maxConnections: key('firn.snowflake.maxConnections', integer(1, 1000), {
     default: '10',
     description: 'The most connections that firn uses for uploads, and for merges side by side.',
   }),
-  putThreads: key(`${HANDLER}putSQLThreads`, integer(1, 99), {
+  putThreads: key('firn.snowflake.uploadThreads', integer(1, 99), {
     default: '4',
     description: 'The `PARALLEL` of each PUT. On an external stage, how many files are uploaded side by side.',
   }),
@@ -71,17 +74,14 @@ const STOPGAP: SnowflakeSettings = {
 
 export const snowflake = section('Snowflake', KEYS, (values, context): SnowflakeSettings => {
   const url = values.url ?? context.section(streaming)?.url;
-  if (url === undefined) context.require(KEYS.url, `Give a URL such as ${JDBC_EXAMPLE}, or set gg.target=duckdb.`);
-  if (url === undefined) return STOPGAP;
+  if (url === undefined && context.has(KEYS.url)) return STOPGAP;
   try {
-    const connection = optionsOf(parseJdbcUrl(url), values, context);
+    const login = withLoginKeys(url === undefined ? undefined : parseJdbcUrl(url), context.has(KEYS.password), context);
+    if (!login) return STOPGAP;
+    const connection = optionsOf(login, values, context);
     const [usual, bulk] = [connection.warehouse, storedName(values.bulkWarehouse)];
     if (bulk && !usual) {
-      context.problem(
-        KEYS.bulkWarehouse,
-        'needs a warehouse to go back to',
-        'Add warehouse=NAME to the connection URL.',
-      );
+      context.problem(KEYS.bulkWarehouse, 'needs a warehouse to go back to', 'Set firn.snowflake.warehouse.');
     }
     const warehouses = usual && bulk ? { usual, bulk } : undefined;
     return { connection, warehouses, maxConnections: values.maxConnections, putThreads: values.putThreads };
@@ -93,7 +93,7 @@ export const snowflake = section('Snowflake', KEYS, (values, context): Snowflake
 });
 
 function optionsOf(url: JdbcUrl, values: Values<typeof KEYS>, context: Context): SnowflakeOptions {
-  const given = new JdbcParameters(url, KEYS.url, context);
+  const given = new JdbcParameters(url, context.has(ACCOUNT) ? ACCOUNT : KEYS.url, context);
   const protocol = given.take(flag, 'ssl') === false ? 'http' : 'https';
   const urlUser = given.take(text, 'user');
   const urlPassword = given.take(text, 'password');

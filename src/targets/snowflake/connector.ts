@@ -3,6 +3,7 @@ import { HANDLER } from '../../config/goldengate.ts';
 import { replaceLogin } from '../../config/login.ts';
 import { snowflakeDialect } from './dialect.ts';
 import { SNOWFLAKE_ERRORS } from './errors.ts';
+import { ACCOUNT } from './login-keys.ts';
 import { sections } from './sections.ts';
 import { STAGE } from './stage/config.ts';
 import { STREAMING_TYPE, streaming } from './streaming/config.ts';
@@ -10,14 +11,18 @@ import { STREAMING_TYPE, streaming } from './streaming/config.ts';
 const STREAMING_ROLL_MS = 1000;
 
 const starter = `\
-# Logs in with a key pair. For an encrypted key add &private_key_file_pwd=\${env:SNOWFLAKE_KEY_PASSPHRASE}
-# For an access token put token_file_path=PATH in the place of private_key_file.
-gg.target=snowflake
-gg.eventhandler.snowflake.connectionURL=jdbc:snowflake://<account>.snowflakecomputing.com/?warehouse=<warehouse>&db=<database>&role=<role>&private_key_file=rsa_key.p8
-gg.eventhandler.snowflake.UserName=<user>
+# Logs in with a key pair. For an access token, set firn.snowflake.tokenFile in the place of the key.
+firn.target=snowflake
+firn.snowflake.account=<account>
+firn.snowflake.user=<user>
+firn.snowflake.role=<role>
+firn.snowflake.warehouse=<warehouse>
+firn.snowflake.database=<database>
+firn.snowflake.privateKeyFile=rsa_key.p8
+#firn.snowflake.privateKeyPassphrase=\${env:SNOWFLAKE_KEY_PASSPHRASE}
 
 # How long changes gather before they are applied together. A longer window costs less warehouse time.
-gg.handler.snowflake.fileRollInterval=3m
+firn.batch.interval=3m
 `;
 
 export const snowflakeConnector: TargetConnector<typeof sections> = {
@@ -25,11 +30,14 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
   sections,
   errors: SNOWFLAKE_ERRORS,
   starter,
-  // So that a GoldenGate file can be tried on another target by adding gg.target.
+  // So that a GoldenGate file can be tried on another target by adding firn.target.
   unreadElsewhere: ['gg.eventhandler.*', 'gg.handler.*'],
   handlerTypes: [STREAMING_TYPE],
   isImplied: (context) =>
-    context.section(streaming) !== undefined || context.has(STAGE) || context.keysOf(`${HANDLER}*`).length > 0,
+    context.section(streaming) !== undefined ||
+    context.has(ACCOUNT) ||
+    context.has(STAGE) ||
+    context.keysOf(`${HANDLER}*`).length > 0,
 
   capabilities({ delivery, failover }) {
     const merges = delivery.kind === 'merge' || { setting: `firn.delivery=${delivery.kind}` };

@@ -1,4 +1,3 @@
-import { HANDLER } from '../../config/goldengate.ts';
 import { warnIfOpen } from '../../config/secrets.ts';
 import type { Context } from '../../config/section.ts';
 import { choice, text } from '../../config/values.ts';
@@ -16,7 +15,7 @@ export function credentialOf(
   const source = (file: string | undefined, inline: string | undefined): SecretSource | undefined => {
     if (file === undefined) return inline === undefined ? undefined : { text: inline };
     const path = context.resolve(file);
-    warnIfOpen(context, `${HANDLER}connectionURL`, path);
+    warnIfOpen(context, given.key, path);
     return { file: path };
   };
   const key = source(given.take(text, 'private_key_file'), given.take(text, 'private_key_base64'));
@@ -32,7 +31,7 @@ export function credentialOf(
     if (password !== undefined) return { kind: 'password', password };
     given.problem(
       'comes with no credentials',
-      `Add private_key_file=PATH or token=... to it, or set ${HANDLER}Password.`,
+      'Set firn.snowflake.privateKeyFile, firn.snowflake.tokenFile or firn.snowflake.password.',
     );
   } else {
     // The JDBC driver also takes a token in the place of the password.

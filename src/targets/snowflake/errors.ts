@@ -63,7 +63,7 @@ export const SNOWFLAKE_ERRORS = {
   SNOWFLAKE_URL_REFUSED: {
     exit: 2,
     cause: 'The connection URL names no Snowflake account, or has a parameter that Snowflake or its driver refuses.',
-    fix: 'Correct gg.eventhandler.snowflake.connectionURL.',
+    fix: 'Correct firn.snowflake.account, or the connection URL.',
   },
   SNOWFLAKE_NOT_ALLOWED: {
     exit: 2,

@@ -1,7 +1,7 @@
 import { percentDecoded } from '../../config/reader.ts';
 import { ValueProblem } from '../../config/reference.ts';
 import type { Context, Key, ValueType } from '../../config/section.ts';
-import { nearest } from '../../config/spelling.ts';
+import { nearest } from '../../config/suggestions.ts';
 
 export interface JdbcUrl {
   readonly host: string;
@@ -10,7 +10,7 @@ export interface JdbcUrl {
   readonly parameters: ReadonlyMap<string, string>;
 }
 
-export const JDBC_EXAMPLE = 'jdbc:snowflake://myorg-myaccount.snowflakecomputing.com/?warehouse=WH&db=DB';
+const JDBC_EXAMPLE = 'jdbc:snowflake://myorg-myaccount.snowflakecomputing.com/?warehouse=WH&db=DB';
 
 /** Splits by hand because a `#` or `+` in a JDBC value stands for itself, unlike in a web URL. */
 export function parseJdbcUrl(url: string): JdbcUrl {
@@ -61,6 +61,11 @@ export class JdbcParameters {
       this.problem(`has the unknown parameter ${given}`, `Did you mean ${name}?`);
       return false;
     });
+  }
+
+  /** The property that messages about the login name. */
+  get key(): Key<unknown> {
+    return this.#key;
   }
 
   problem(message: string, fix: string): void {

@@ -122,6 +122,6 @@ function read(file: string): Promise<Buffer> {
 }
 
 function unreadable(message: string, source: SecretSource, fix?: string): FirnError {
-  const place = 'file' in source ? source.file : 'gg.eventhandler.snowflake.connectionURL';
+  const place = 'file' in source ? source.file : 'the Snowflake login';
   return snowflakeError('SNOWFLAKE_CREDENTIAL_UNREADABLE', message, { place, fix });
 }

@@ -4,10 +4,11 @@ import { snowflake } from './config.ts';
 import { failover } from './failover/config.ts';
 import { iceberg } from './iceberg-tables/config.ts';
 import { delivery } from './ingest/config.ts';
+import { login } from './login-keys.ts';
 import { stage } from './stage/config.ts';
 import { streaming } from './streaming/config.ts';
 
-export const sections = { snowflake, stage, delivery, streaming, iceberg, failover };
+export const sections = { login, snowflake, stage, delivery, streaming, iceberg, failover };
 
 export type SnowflakeConfig = SettingsOf<typeof sections>;
 

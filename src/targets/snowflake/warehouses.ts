@@ -49,7 +49,7 @@ function isBulk(batch: Batch): boolean {
 export function rollFindings(rollInterval: number): Finding[] {
   if (rollInterval >= SHORTEST_ROLL_SECONDS * 1000) return [];
   const message = `a batch every ${rollInterval / 1000} s keeps the warehouse running, and a merge may take longer than that`;
-  return [warning(message, `Raise gg.handler.snowflake.fileRollInterval to ${SHORTEST_ROLL_SECONDS}s or more.`)];
+  return [warning(message, `Raise firn.batch.interval to ${SHORTEST_ROLL_SECONDS}s or more.`)];
 }
 
 /** Judges the result of SHOW WAREHOUSES, which needs no running warehouse. */
@@ -83,7 +83,7 @@ function judge(warehouse: ReturnType<typeof recordsOf>[number], roll: number | n
     findings.push(warning(message, shorten));
   } else if (roll !== null && suspend >= roll) {
     const message = `${name} suspends after ${suspend} s and a batch comes every ${roll} s, so steady changes keep it running`;
-    const lengthen = 'Raise gg.handler.snowflake.fileRollInterval to 3m or more';
+    const lengthen = 'Raise firn.batch.interval to 3m or more';
     const fix =
       suspend <= MINIMUM_SECONDS ? `${lengthen}.` : roll > MINIMUM_SECONDS ? shorten : `${lengthen}, and ${shorten}`;
     findings.push(warning(message, fix));

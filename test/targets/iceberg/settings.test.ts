@@ -48,8 +48,8 @@ test('the catalog properties take wallet references, and a file that everyone ma
 });
 
 test.for([
-  [['gg.target=iceberg'], '', /restCatalogUri is required/],
-  [[URI, 'gg.target=duckdb'], '', /is for gg.target=iceberg/],
+  [['gg.target=iceberg'], '', /catalogUri is required/],
+  [[URI, 'gg.target=duckdb'], '', /is for firn.target=iceberg/],
   [[URI.replace('//', '//me:hunter22@')], '', /has a value firn cannot use/],
   [[URI, `${FILE}missing.properties`], '', /it does not exist/],
   [[URI, 'firn.current=view'], '', /firn\.current/],

@@ -79,7 +79,7 @@ test.each([
 test('a URL with no login lacks both the user and the credentials', () => {
   expect(problemsOf(lines(`${HOST}/?db=d`, []))).toEqual([
     expect.stringMatching(/no credentials/),
-    expect.stringMatching(/UserName is required/),
+    expect.stringMatching(/firn.snowflake.user is required/),
   ]);
 });
 

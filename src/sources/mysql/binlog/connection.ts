@@ -1,5 +1,6 @@
 import { connect, type Socket } from 'node:net';
 import type { Connection as Driver } from 'mysql2';
+import type { SourceLogin } from '../../../core/login.ts';
 import { Notifier } from '../../database/notifier.ts';
 import { mysqlError } from '../errors.ts';
 import { type Address, addressOf } from './address.ts';
@@ -10,6 +11,8 @@ import { PacketReader } from './packet-reader.ts';
 
 export interface Server {
   readonly url: string;
+  /** The login as it is now. Without it, `url` is the login. */
+  readonly login?: () => SourceLogin;
   /** Where relative paths in the URL start. */
   readonly folder: string;
   /** How many milliseconds of silence mean that the server is gone. */
@@ -50,8 +53,11 @@ export class Connection {
     this.#timeout = timeout;
   }
 
-  static async open({ url, folder, timeout }: Server): Promise<Connection> {
-    const address = addressOf(url, folder);
+  static async open(server: Server): Promise<Connection> {
+    const { folder, timeout } = server;
+    const { url, password }: SourceLogin = server.login?.() ?? server;
+    const inUrl = addressOf(url, folder);
+    const address = { ...inUrl, password: password ?? inUrl.password };
     const driver = await logIn(address, timeout)
       .catch((error: NodeJS.ErrnoException) => {
         if (!address.tlsOptional || error.code !== 'HANDSHAKE_NO_SSL_SUPPORT') throw error;

@@ -1,4 +1,3 @@
-import { HANDLER } from '../../../config/goldengate.ts';
 import { key, section } from '../../../config/section.ts';
 import { choice, parsed } from '../../../config/values.ts';
 import { objectName } from '../object-name.ts';
@@ -11,16 +10,16 @@ const relativePath = parsed('a path inside the volume, such as cdc/shop, with no
 });
 
 const KEYS = {
-  type: key(`${HANDLER}tableType`, choice('native', 'iceberg'), {
+  type: key('firn.snowflake.tableType', choice('native', 'iceberg'), {
     defaultText: '`native`',
     neutral: 'native',
     description: 'With `iceberg`, firn creates Iceberg tables that Snowflake manages.',
   }),
-  volume: key(`${HANDLER}icebergExternalVolume`, objectName, {
+  volume: key('firn.iceberg.externalVolume', objectName, {
     defaultText: 'required for Iceberg tables',
     description: "An external volume, or `SNOWFLAKE_MANAGED` for Snowflake's own storage.",
   }),
-  baseLocation: key(`${HANDLER}icebergBaseLocation`, relativePath, {
+  baseLocation: key('firn.iceberg.baseLocation', relativePath, {
     defaultText: 'required with an external volume',
     description: 'A path in the volume. Each table goes under `<path>/<DATABASE>.<SCHEMA>.<TABLE>`.',
   }),

@@ -4,7 +4,7 @@ import { choice, duration, flag, parsed } from '../../../config/values.ts';
 import { current } from '../../../sql/current-state/config.ts';
 import { mapping } from '../../../transform/config.ts';
 import { snowflake } from '../config.ts';
-import { stage as stages } from '../stage/config.ts';
+import { STAGE, stage as stages } from '../stage/config.ts';
 import { streaming } from '../streaming/config.ts';
 
 const MINUTE = 60_000;
@@ -44,7 +44,7 @@ const KEYS = {
     description: 'The target lag of the dynamic table, or the schedule of the task, in whole minutes.',
   }),
   warehouse: key('firn.current.warehouse', identifier, {
-    defaultText: 'the one in the URL',
+    defaultText: 'that of the login',
     description: 'The warehouse that refreshes the dynamic table or runs the task.',
   }),
 };
@@ -87,7 +87,7 @@ function checkAppendOnly(kind: string, property: string, context: Context): void
     context.problem(name, `cannot be used with ${kind}`, 'Remove it, or set firn.delivery=merge.');
   const credential = context.section(snowflake).connection.credential;
   if (credential.kind !== 'keyPair')
-    context.problem(property, `asks for ${kind}, which needs a key pair`, 'Add private_key_file=PATH to the URL.');
+    context.problem(property, `asks for ${kind}, which needs a key pair`, 'Set firn.snowflake.privateKeyFile.');
 }
 
 function snowpipeOf(kind: string, { autoIngest, snsTopic, integration }: Values<typeof KEYS>, context: Context) {
@@ -98,9 +98,8 @@ function snowpipeOf(kind: string, { autoIngest, snsTopic, integration }: Values<
       if (context.has(each)) context.problem(each, 'is for Snowpipe', 'Set firn.delivery=snowpipe, or remove it.');
     return settings;
   }
-  const stage = 'gg.stage';
   if (!context.section(stages).external)
-    context.problem(stage, 'is required for Snowpipe', 'Set it to s3, abs or gcs.');
+    context.problem(STAGE, 'is required for Snowpipe', 'Set it to s3, abs or gcs.');
   const cloud = context.section(stages).external?.bucket.kind ?? 's3';
   if (cloud !== 's3' && snsTopic) context.problem(KEYS.snsTopic, 'is for S3', `Set ${KEYS.integration.name} instead.`);
   else if (cloud !== 's3' && isAutomatic)
@@ -114,7 +113,7 @@ function snowpipeOf(kind: string, { autoIngest, snsTopic, integration }: Values<
     context.warn(
       KEYS.kind,
       'needs a warehouse to read the load history under auto-ingest',
-      'Add warehouse=NAME to the URL.',
+      'Set firn.snowflake.warehouse.',
     );
   return settings;
 }

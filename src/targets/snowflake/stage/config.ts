@@ -1,4 +1,3 @@
-import { HANDLER } from '../../../config/goldengate.ts';
 import { warnIfOpen } from '../../../config/secrets.ts';
 import { type Context, type Key, key, type Section, section } from '../../../config/section.ts';
 import { choice, duration, flag, integer, parsed, text } from '../../../config/values.ts';
@@ -6,7 +5,7 @@ import type { AzureSettings, BucketSettings, GcsSettings, S3Settings } from '../
 import { objectName } from '../object-name.ts';
 import type { ExternalStageSettings } from './stage.ts';
 
-const [S3, ABS, GCS] = ['gg.eventhandler.s3.', 'gg.eventhandler.abs.', 'gg.eventhandler.gcs.'];
+const [S3, ABS, GCS] = ['firn.stage.s3.', 'firn.stage.abs.', 'firn.stage.gcs.'];
 
 const bucketName = parsed('the plain name of a bucket, with no scheme, path or template', (given) =>
   /^[A-Za-z0-9][\w.-]{1,220}[A-Za-z0-9]$/.test(given) ? given : undefined,
@@ -27,11 +26,11 @@ const fixedPath = parsed('folders of ASCII letters, digits, _, -, = and ., separ
 
 function place(prefix: string) {
   return {
-    bucket: key(`${prefix}bucketMappingTemplate`, bucketName, {
+    bucket: key(`${prefix}bucket`, bucketName, {
       defaultText: 'required',
       description: 'The bucket, or on Azure the container.',
     }),
-    path: key(`${prefix}pathMappingTemplate`, fixedPath, {
+    path: key(`${prefix}path`, fixedPath, {
       description: 'A folder in it. firn uses the folders before the first template.',
     }),
     type: key(`${prefix}type`, text, { description: 'Accepted so that a GoldenGate file loads. It changes nothing.' }),
@@ -174,13 +173,13 @@ function onlyOne(context: Context, ...keys: Key<unknown>[]): void {
 }
 
 const CLOUDS = { s3: [S3_KEYS, s3], abs: [ABS_KEYS, abs], gcs: [GCS_KEYS, gcs] } as const;
-export const STAGE = key('gg.stage', choice('snowflake', 's3', 'abs', 'gcs'), {
+export const STAGE = key('firn.stage', choice('snowflake', 's3', 'abs', 'gcs'), {
   neutral: 'snowflake',
   defaultText: '`snowflake`',
   description:
     "Where a batch's files wait to be loaded: an internal stage, or a bucket on S3, Azure or Google Cloud. Setting it selects Snowflake.",
 });
-const INTEGRATION = key(`${HANDLER}storageIntegration`, objectName, {
+const INTEGRATION = key('firn.stage.storageIntegration', objectName, {
   description:
     'The storage integration through which Snowflake reads the bucket. An external stage requires it, except on S3-compatible storage.',
 });
@@ -207,13 +206,13 @@ export const stage: Section<StageSettings> = {
   read(context) {
     const chosen = context.get(STAGE);
     for (const cloud of Object.keys(CLOUDS).filter((each) => each !== chosen)) {
-      const [stray] = context.keysOf(`gg.eventhandler.${cloud}.*`);
-      if (stray) context.warn(stray, 'and the keys like it have no effect', `To use them, set gg.stage=${cloud}.`);
+      const [stray] = context.keysOf(`firn.stage.${cloud}.*`);
+      if (stray) context.warn(stray, 'and the keys like it have no effect', `To use them, set firn.stage=${cloud}.`);
     }
     const retention = context.get(RETENTION);
     if (chosen === undefined || chosen === 'snowflake') {
       if (context.has(INTEGRATION)) context.note(INTEGRATION, 'is not needed: the stage is not an external one');
-      if (context.has(TIMEOUT)) context.problem(TIMEOUT, 'is for an external stage', 'Remove it, or set gg.stage.');
+      if (context.has(TIMEOUT)) context.problem(TIMEOUT, 'is for an external stage', 'Remove it, or set firn.stage.');
       return { retention };
     }
     const [keys, cloud] = CLOUDS[chosen];

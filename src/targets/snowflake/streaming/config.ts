@@ -1,5 +1,6 @@
 import { type Match, pattern, section } from '../../../config/section.ts';
 import { flag, parsed, text } from '../../../config/values.ts';
+import { ACCOUNT } from '../login-keys.ts';
 
 const HANDLER = 'gg.handler.<name>';
 export const STREAMING_TYPE = 'snowflakestreaming';
@@ -67,7 +68,7 @@ export const streaming = section(
     const declared = { property: handler.key, createTable: own(values.createTable) };
     const named = (key: string) => `gg.handler.${handler.parts[0]}.${key}`;
     const login = all.filter((match) => isOurs(match) && !/\.createTable$/i.test(match.key));
-    if (context.has('gg.eventhandler.snowflake.connectionURL')) {
+    if (context.has('gg.eventhandler.snowflake.connectionURL') || context.has(ACCOUNT)) {
       for (const { key } of login) context.problem(key, 'is given beside a connection URL', 'Keep one of the two.');
       return { ...declared, url: undefined };
     }

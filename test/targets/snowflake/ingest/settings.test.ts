@@ -44,7 +44,7 @@ test('streaming from Kafka needs each table in one partition', () => {
 });
 
 test.each([
-  ['firn.delivery=streaming', /is for gg.target=snowflake/],
+  ['firn.delivery=streaming', /is for firn.target=snowflake/],
   [`${url('password=secret-word')};firn.delivery=streaming`, /needs a key pair/],
   ['~type=snowflakestreaming;~user=u', /gg.handler.snow.account is required/],
   [`${HANDLER};${KEYED}`, /beside a connection URL/],
@@ -52,12 +52,12 @@ test.each([
   [`${HANDLER};firn.schema.dropColumns=true`, /dropColumns cannot be used/],
   [`${HANDLER};firn.failover.holdBack=1h`, /holdBack cannot be used/],
   [`${KEYED};firn.delivery=streaming;firn.table.a.b.mode=history`, /is history, which streaming cannot/],
-  [`${KEYED};firn.delivery=snowpipe`, /gg.stage is required/],
+  [`${KEYED};firn.delivery=snowpipe`, /firn.stage is required/],
   [`${KEYED};firn.snowpipe.autoIngest=true`, /is for Snowpipe/],
   [`${PIPE};firn.snowpipe.snsTopic=files`, /snsTopic cannot be/],
   [`${PIPE};firn.snowpipe.autoIngest=true`, /integration is required/],
   [`${PIPE};firn.snowpipe.snsTopic=arn:aws:sns:us-west-2:1:t`, /is for S3/],
-  ['firn.current=task', /firn.current cannot be used with gg.target=duckdb/],
+  ['firn.current=task', /firn.current cannot be used with firn.target=duckdb/],
   [`${KEYED};firn.current=dynamicTable`, /firn.current.warehouse is required/],
   [`${KEYED}&warehouse=w;firn.current=task;firn.current.lag=30s`, /whole number of minutes/],
 ])('%s is refused', (lines, message) => {

@@ -17,7 +17,7 @@ function load(lines: string) {
 }
 
 test.each([
-  ['gg.stage=s3;~snowflake.storageIntegration=i', /bucketMappingTemplate is required/],
+  ['gg.stage=s3;~snowflake.storageIntegration=i', /s3.bucket is required/],
   ['gg.stage=gcs;~gcs.bucketMappingTemplate=acme', /storageIntegration is required/],
   [`${S3};~s3.bucketMappingTemplate=s3://acme/cdc`, /bucketMappingTemplate cannot be/],
   [`${S3};~s3.pathMappingTemplate=a/../b`, /pathMappingTemplate cannot be/],
@@ -28,7 +28,7 @@ test.each([
   [`${S3};~s3.regoin=x`, /regoin is unknown/],
   [`${ABS};~abs.accountKey=key-one;~abs.sasToken=sig-two`, /is a second credential/],
   [`${GCS};~gcs.clientEmail=a@b`, /privateKey is required/],
-  [ICEBERG, /icebergBaseLocation is required/],
+  [ICEBERG, /baseLocation is required/],
   [`${ICEBERG};~snowflake.icebergBaseLocation=s3://acme/x`, /icebergBaseLocation cannot be/],
   ['~snowflake.icebergExternalVolume=v', /is for Iceberg tables/],
   ['firn.failover.accounts=acme-west', /accounts cannot be/],
@@ -44,6 +44,6 @@ test("GoldenGate's paths are used up to their first template", () => {
 
 test("a cloud's keys draw a warning when another stage is chosen", () => {
   expect(load('~s3.bucketMappingTemplate=acme').notices).toContainEqual(
-    expect.objectContaining({ level: 'warning', fix: expect.stringContaining('gg.stage=s3') }),
+    expect.objectContaining({ level: 'warning', fix: expect.stringContaining('firn.stage=s3') }),
   );
 });

@@ -12,8 +12,8 @@ export function nearest(given: string, names: readonly string[]): { name: string
   return best;
 }
 
-/** The known key that `given` was most likely meant to be, and whether it is close enough to be sure. */
-export function intendedKey(given: string, declared: readonly string[]): { name: string; sure: boolean } {
+/** The known key that `given` was most likely meant to be, if any is near, and whether it is near enough to be sure. */
+export function intendedKey(given: string, declared: readonly string[]): { name?: string; sure: boolean } {
   const pieces = given.split('.');
   const word = pieces.at(-1)?.toLowerCase() ?? '';
   // A short open-ended family such as `jvm.*` would be a near miss of almost anything.
@@ -22,7 +22,7 @@ export function intendedKey(given: string, declared: readonly string[]): { name:
   if (edits <= (word.length >= LONG_WORD ? 3 : given.length > 7 ? 2 : 1)) return { name, sure: true };
   // The right word under the wrong prefix, such as a handler's key given to the event handler.
   const misplaced = declared.filter((each) => each.toLowerCase().endsWith(`.${word}`));
-  if (misplaced.length === 0) return { name, sure: false };
+  if (misplaced.length === 0) return { name: edits <= given.length / 4 ? name : undefined, sure: false };
   return { name: nearest(given, misplaced).name, sure: word.length >= LONG_WORD };
 }
 
