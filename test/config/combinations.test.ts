@@ -86,7 +86,7 @@ describe.each([
   ['firn.mode=append', 'firn.mode=append'],
   ['firn.table.a.b.mode=history', 'firn.table.a.b.mode=history'],
   ['firn.afterLoad=load', 'firn.afterLoad'],
-  [ICEBERG, 'gg.target=iceberg'],
+  [ICEBERG, 'firn.target=iceberg'],
   [STREAMING, 'firn.delivery=streaming'],
   [`${SNOWFLAKE};firn.apply.atomic=false`, 'firn.apply.atomic=false'],
   [`${SNOWFLAKE};firn.failover.holdBack=1h`, 'firn.failover.holdBack'],
