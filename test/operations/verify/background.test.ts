@@ -145,6 +145,7 @@ longTest(
     expect(Number(bounds()[0])).toBeGreaterThanOrEqual(stoppedAt);
 
     // The batches that a command forces hold no changes, so they begin no round however much time has been saved up.
+    await running.catchUp();
     await running.pipeline.checks?.idle();
     const before = bounds().length;
     for (let turn = 0; turn < 3; turn++) {
@@ -176,6 +177,7 @@ longTest('neither the background nor verify raises a false alarm under hot keys,
   await pipeline.sql.run(`
     CREATE TABLE t (id int PRIMARY KEY, n int, amount numeric, at timestamptz, f float8, note text);
     INSERT INTO t SELECT n, 0, n, now(), n / 7.0, 'x' FROM generate_series(1, 3000) n;
+    CREATE TABLE beat (id serial PRIMARY KEY);
     CREATE TABLE odd (at timestamp PRIMARY KEY, price numeric(9,2));
     CREATE TABLE bag (n int, price numeric(9,2), day date); ALTER TABLE bag REPLICA IDENTITY FULL`);
   const pick = <T>(n: number, ...values: T[]) => values[n % values.length] as T;
@@ -214,8 +216,10 @@ longTest('neither the background nor verify raises a false alarm under hot keys,
   }
   await writer.stop();
   await running.settled();
+  await writeUntil(pipeline, running, (tables) =>
+    expect(Object.values(tables)).toEqual(Array(4).fill('following, found equal')),
+  );
   expect(statuses).toContain('partial');
-  expect(running.warnings.filter((message) => /drifted|blocked/.test(message))).toEqual([]);
-  expect(running.pipeline.status().tables.map(({ equalAt }) => equalAt !== undefined)).toEqual([true, true, true]);
-  expect((await running.verify()).map(({ status }) => status)).toEqual(['equal', 'equal', 'equal']);
+  expect(running.warnings.filter((message) => /drifted|blocked|given up/.test(message))).toEqual([]);
+  expect((await running.verify()).map(({ status }) => status)).toEqual(Array(4).fill('equal'));
 });

@@ -133,6 +133,9 @@ longTest(
     await using running = await Running.start(pipeline.config);
     const current = async () =>
       (await running.verify()).map(({ status, inFlight, differing }) => [status, inFlight, differing]);
+    // The first partial entry adds a column to the log, and so has the table made again.
+    await pipeline.sql.run("UPDATE t SET v = 'c' WHERE id = 3");
+    await running.catchUp();
     await pipeline.sql.run("UPDATE t SET v = 'b' WHERE id = 1; DELETE FROM t WHERE id = 2");
     await running.catchUp();
     expect(await current()).toEqual([
