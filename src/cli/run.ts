@@ -7,6 +7,7 @@ interface RunFlags extends ConfigOption, StartFlags {
   readonly dryRun?: boolean;
   readonly force?: boolean;
   readonly acceptSchemaChange?: boolean;
+  readonly eraseProtected?: boolean;
 }
 
 export function addRunCommand(program: Command): void {
@@ -26,6 +27,7 @@ export function addRunCommand(program: Command): void {
       'take over from a running firn; begin where the start option says, although there is a checkpoint',
     )
     .option('--accept-schema-change', 'go on past the schema change that stopped firn')
+    .option('--erase-protected', 'erase the clear values that the target holds of newly protected columns')
     .action(run);
 }
 

@@ -149,6 +149,16 @@ export type DdlStep =
       readonly raw: string;
       readonly scale: number;
     }
+  /** Overwrites columns with the constants in `set`. Without `set`, it deletes the rows. */
+  | {
+      readonly kind: 'erase';
+      readonly table: TableName;
+      readonly set?: Readonly<Record<string, string | null>>;
+      /** Only in the rows where each of these columns has one of its values. */
+      readonly only?: Readonly<Record<string, readonly (string | null)[]>>;
+      /** Only in this shard's rows. */
+      readonly within?: TargetTable;
+    }
   | { readonly kind: 'renameColumn'; readonly table: TableName; readonly from: string; readonly to: string }
   | { readonly kind: 'dropColumn'; readonly table: TableName; readonly column: string }
   | { readonly kind: 'renameTable'; readonly table: TableName; readonly to: TableName }

@@ -1,5 +1,6 @@
 import type { Chunk, Micros, Position, State } from './event.ts';
 import type { Finding } from './finding.ts';
+import type { Protection } from './protection.ts';
 import type { Mend } from './slice.ts';
 import type { SourceName, Table } from './table.ts';
 import type { TrailText } from './trail-text.ts';
@@ -89,4 +90,5 @@ export function usesColumn(selection: Selection, table: SourceName, column: stri
 /** Turns a source's events into those the target should see. */
 export interface Mapping extends Transform {
   readonly selection: Selection;
+  readonly protection: Protection;
 }

@@ -22,6 +22,18 @@ export interface InitialLoadSteps {
   previewAdmit?(batch: Batch): Batch;
 }
 
+/** Keeps the clear values of excluded, hashed and masked columns out of the target. */
+export interface PrivacySteps {
+  /** Throws if a rule protects nothing. Returns the checkpoint to go on from, and stores nothing. */
+  checkRules(checkpoint: Checkpoint): Promise<Checkpoint>;
+  /** Throws if the target holds clear values that no copy will replace, unless the user has asked to erase them. */
+  afterClaim(checkpoint: Checkpoint): Promise<Checkpoint>;
+  /** The batch, with the rules under which its columns are written, and with the erasures that follow a copy. */
+  withEntries(batch: Batch): Batch;
+  /** After that batch has committed. Throws if it has shown that a column holds clear values. */
+  afterBatch(): Promise<void>;
+}
+
 /** Keeps views, or objects like them, in step with the replicated tables. */
 export interface ViewSteps {
   /** After a claim: mends whatever a crash left undone. */

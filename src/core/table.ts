@@ -90,7 +90,7 @@ export interface Table extends SourceName {
    * from updates and deletes alone, which may leave columns out, so no update counts as a whole row.
    */
   readonly shape: 'declared' | 'inserted' | 'fragment';
-  /** Columns that the selection excludes, listed by a source that can follow them through a rename. */
+  /** Columns that the selection or the mapping leaves out, where the source can follow them through a rename. */
   readonly unread?: readonly { readonly id: string; readonly name: string }[];
   /**
    * Its rows may have changed unseen. Until a copy or a repair mends that, the target's rows say nothing about the

@@ -3,12 +3,11 @@ import { ConfigError, loadSettings, type Settings } from '../config/settings.ts'
 import { asFirnError } from '../core/error.ts';
 import type { Finding } from '../core/finding.ts';
 import { type Log, silentLog } from '../core/log.ts';
-import type { Selection, Source } from '../core/source.ts';
-import type { SourceName } from '../core/table.ts';
+import type { Mapping, Source } from '../core/source.ts';
 import { createLog } from '../monitor/log.ts';
-import { tablelessRules } from '../transform/privacy.ts';
 import { checkLoads } from './initial-load/open.ts';
 import { openMapping, openSource, openTarget } from './open.ts';
+import { surveyRules } from './privacy/idle-rules.ts';
 
 type Stored = Parameters<Source['check']>[0];
 
@@ -60,27 +59,24 @@ async function* checkTarget(settings: Settings, log: Log): AsyncGenerator<Findin
 }
 
 async function* checkSource(settings: Settings, log: Log, stored: Stored): AsyncGenerator<Finding> {
-  let selection: Selection = { table: () => true, column: () => true };
+  let mapping: Mapping | undefined;
   try {
     // What reading the parameter file has to say belongs in the report.
     const notices: Finding[] = [];
     const noting = (level: Finding['level']) => (fields: { readonly place?: string }, text: string) =>
       void notices.push({ level, subject: 'configuration', message: fields.place ? `${fields.place}: ${text}` : text });
-    selection = (await openMapping(settings, { ...silentLog, info: noting('ok'), warn: noting('warning') })).selection;
+    mapping = await openMapping(settings, { ...silentLog, info: noting('ok'), warn: noting('warning') });
     yield* [...notices];
   } catch (error) {
     yield fromError('configuration', error);
   }
   try {
-    // A database's check asks about each of its tables.
-    const tables: SourceName[] = [];
-    const table = (name: SourceName) => {
-      tables.push(name);
-      return selection.table(name);
-    };
-    const source = await openSource(settings, { ...selection, table }, log);
-    yield* await source.check(stored).finally(() => source.close());
-    if (tables.length > 0 && settings.source.can('queries')) yield* tablelessRules(settings.mapping, tables);
+    const source = await openSource(settings, mapping?.selection ?? { table: () => true, column: () => true }, log);
+    const findings = await source.check(stored).finally(() => source.close());
+    yield* findings;
+    // A source that could not be reached has passed no check.
+    const isReached = findings.some(({ level }) => level === 'ok');
+    if (mapping && isReached) yield* (await surveyRules(settings, mapping.protection, stored.state)).findings;
   } catch (error) {
     yield fromError('source', error);
   }

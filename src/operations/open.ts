@@ -70,7 +70,7 @@ export async function openMapping(settings: Settings, log: Log, acceptSchemaChan
   const transforms: Transform[] = [mapping];
   if (pipeline.shard) transforms.push((await import('../transform/shard.ts')).shardFilter);
   transforms.push(...((await target.connector.transforms?.(settings)) ?? []));
-  return { selection: mapping.selection, ...chain(transforms) };
+  return { selection: mapping.selection, protection: mapping.protection, ...chain(transforms) };
 }
 
 /** The objects that show the current state of each change log, if the settings ask for them. */

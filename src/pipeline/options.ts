@@ -3,7 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Source, Start } from '../core/source.ts';
 import type { BatchReport } from '../core/status.ts';
-import type { CheckSteps, InitialLoadSteps, ViewSteps } from '../core/steps.ts';
+import type { CheckSteps, InitialLoadSteps, PrivacySteps, ViewSteps } from '../core/steps.ts';
 import type { Target } from '../core/target.ts';
 import type { Transform } from '../core/transform.ts';
 import type { SchemaPolicy } from '../schema/catalog.ts';
@@ -26,6 +26,7 @@ export interface PipelineOptions extends SchemaPolicy {
   readonly acknowledger?: Acknowledger;
   readonly failover?: FailoverWatch;
   readonly initialLoad?: InitialLoadSteps;
+  readonly privacy?: PrivacySteps;
   readonly views?: ViewSteps;
   readonly checks?: CheckSteps;
 

@@ -117,9 +117,10 @@ export class Pipeline {
 
   /** Makes this process the pipeline's one writer. */
   async #claim(): Promise<Checkpoint> {
-    const { target, initialLoad, views, scratch } = this.#options;
+    const { target, initialLoad, privacy, views, scratch } = this.#options;
     const claimed = await target.claim();
-    const checkpoint = (await initialLoad?.afterClaim(claimed)) ?? claimed;
+    let checkpoint = (await initialLoad?.afterClaim(claimed)) ?? claimed;
+    if (privacy) checkpoint = await privacy.afterClaim(await privacy.checkRules(checkpoint));
     await views?.restore(checkpoint.state);
     this.#options.checks?.restore(checkpoint.state);
     this.#tracker.claimed(checkpoint, (await target.peek())?.tables ?? []);
@@ -140,10 +141,11 @@ export class Pipeline {
 
   /** The rows and the checkpoint commit together. Only then may the source forget the changes. */
   async #commit(rolled: RolledBatch): Promise<void> {
-    const { target, initialLoad, views } = this.#options;
+    const { target, initialLoad, privacy, views } = this.#options;
     const applied = await this.#tracker.awaitApply(rolled, async () => {
       const admitted = (await initialLoad?.admit(rolled.batch)) ?? rolled.batch;
-      const batch = views?.withEntries(admitted) ?? admitted;
+      const guarded = privacy?.withEntries(admitted) ?? admitted;
+      const batch = views?.withEntries(guarded) ?? guarded;
       const result = await target.apply(batch).catch((error) => Promise.reject(locateRefusal(error, rolled)));
       await views?.update(batch);
       return result;
@@ -153,12 +155,14 @@ export class Pipeline {
     if (position !== null) await this.#acknowledger.committed(position);
     for (const onStored of rolled.onStored) onStored();
     await rm(folder, { recursive: true, force: true });
+    await privacy?.afterBatch();
   }
 
   /** A dry run begins where a real one would, but claims nothing. */
   async #peek(): Promise<Checkpoint> {
-    const { target, initialLoad } = this.#options;
-    const checkpoint = (await target.peek())?.checkpoint ?? NEVER_RUN;
+    const { target, initialLoad, privacy } = this.#options;
+    const stored = (await target.peek())?.checkpoint ?? NEVER_RUN;
+    const checkpoint = (await privacy?.checkRules(stored)) ?? stored;
     return (await initialLoad?.previewClaim?.(checkpoint)) ?? checkpoint;
   }
 

@@ -86,6 +86,7 @@ class ColumnPlanner {
       this.#update(ordinal, { name });
       if (name !== oldName) this.#changes.push(`column ${oldName} is now ${name}`);
     }
+    if (this.#tracksIds) this.#renameLeftOut();
     const ordinalOf = this.#adoptColumns(found).map((ordinal, index) => {
       const column = columns[index] as Column;
       return ordinal === undefined ? this.#addColumn(column) : this.#updateColumn(ordinal, column);
@@ -188,6 +189,17 @@ class ColumnPlanner {
       if (!source || found.has(ordinal) || isHandled || !isGone(this.#at(ordinal))) continue;
       this.#update(ordinal, { state: drop ? 'dropped' : 'retired' });
       this.#changes.push(`column ${name} is gone from the source, and is ${drop ? 'dropped' : 'kept'}`);
+    }
+  }
+
+  /** A column that the mapping now leaves out still follows the source's renames, so that rules find it by name. */
+  #renameLeftOut(): void {
+    for (const { id, name } of this.#table.unread ?? []) {
+      const ordinal = this.#mappedColumns.findIndex(({ source, state }) => source?.id === id && state === 'retired');
+      const source = this.#mappedColumns[ordinal]?.source;
+      if (!source || source.name === name) continue;
+      this.#update(ordinal, { name: '' });
+      this.#update(ordinal, { name: this.#freeName({ name, type: source.type }), source: { ...source, name } });
     }
   }
 

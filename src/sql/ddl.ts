@@ -4,6 +4,7 @@ import type { Connection } from '../core/connection.ts';
 import { asFirnError } from '../core/error.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../core/target-table.ts';
 import { type Dialect, type Engine, quote } from './engine.ts';
+import { list, TableSql, where } from './plan/table-sql.ts';
 import { perform, type Script } from './script.ts';
 import { hasMoreDigits } from './types.ts';
 
@@ -111,6 +112,8 @@ function usualStatements(dialect: Dialect, step: DdlStep, table: ExistingTable |
       const update = `UPDATE ${name} SET ${raw} = ${text} WHERE ${raw} IS NULL AND ${hasMoreDigits(text, step.scale)}`;
       return [update, ...dialect.endImplicitTransaction];
     }
+    case 'erase':
+      return erase(dialect, step, table);
     case 'renameColumn':
       return table && !find(step.from)
         ? []
@@ -122,4 +125,28 @@ function usualStatements(dialect: Dialect, step: DdlStep, table: ExistingTable |
     case 'dropTable':
       return [`DROP TABLE IF EXISTS ${name}`];
   }
+}
+
+/** A column that was dropped by hand has nothing left to erase. */
+function erase(
+  dialect: Dialect,
+  step: Extract<DdlStep, { kind: 'erase' }>,
+  table: ExistingTable | undefined,
+): string[] {
+  const { set, only = {}, within } = step;
+  const conditions = Object.entries(only).map(([column, values]) => {
+    const tests = values.map(
+      (value) => `${quote(column)} ${value === null ? 'IS NULL' : `= ${dialect.literal(value)}`}`,
+    );
+    return `(${tests.join(' OR ')})`;
+  });
+  const rows = where([...conditions, ...(within ? new TableSql(dialect, within).mine : [])]);
+  const name = dialect.table(step.table);
+  if (!set) return [`DELETE FROM ${name}${rows}`, ...dialect.endImplicitTransaction];
+  const assignments = Object.entries(set)
+    .filter(([column]) => table?.columns.some((each) => each.name === column) ?? true)
+    .map(([column, value]) => `${quote(column)} = ${value === null ? 'NULL' : dialect.literal(value)}`);
+  return assignments.length > 0
+    ? [`UPDATE ${name} SET ${list(assignments)}${rows}`, ...dialect.endImplicitTransaction]
+    : [];
 }

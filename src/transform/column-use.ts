@@ -7,7 +7,7 @@ export function isListed(names: readonly NamePart[] | undefined, column: string)
   return names?.some((name) => indexOfName([{ name: column }], name) === 0) ?? false;
 }
 
-function columnsIn(syntax: Syntax): NamePart[] {
+export function columnsIn(syntax: Syntax): NamePart[] {
   if (syntax.kind === 'call') return syntax.args.flatMap(columnsIn);
   return syntax.kind === 'column' ? [syntax] : [];
 }
@@ -21,4 +21,9 @@ export function readsByName({ only, keys, assignments, filters }: MapRule, colum
 /** Whether a MAP sends a source column to the target under its own name, unless a property excludes it. */
 export function copiesByDefault({ useDefaults, only, except }: MapRule, column: string): boolean {
   return useDefaults && !isListed(except, column) && (!only || isListed(only, column));
+}
+
+/** What COLMAP assigns to a column of the target, if anything. */
+export function assignmentTo({ assignments }: MapRule, column: string): Syntax | undefined {
+  return assignments.findLast((assignment) => isListed([assignment.column], column))?.value;
 }

@@ -50,7 +50,7 @@ function spelling(name: NamePart | undefined): string | undefined {
   return name?.verbatim ? name.text : name?.text.toUpperCase();
 }
 
-function outline(syntax: Syntax): unknown[] {
+export function outline(syntax: Syntax): unknown[] {
   if (syntax.kind === 'call') return [syntax.text, ...syntax.args.map(outline)];
   return [syntax.kind, syntax.kind === 'column' ? spelling(syntax) : syntax.text];
 }

@@ -44,6 +44,20 @@ export class MapCompiler {
     return rules.filter((rule) => shardOf(rule) === shard.index - 1);
   }
 
+  /** The rules that send the table to one target table, which is given by its `TargetTable.wanted`. */
+  rulesInto(table: SourceName, destination: string): MapRule[] {
+    const options = this.#optionsFor(table);
+    const leadsThere = (rule: MapRule) =>
+      destinationOf(table, targetChoice(table, rule, options)) === destination.toUpperCase();
+    return this.rulesFor(table).filter(leadsThere);
+  }
+
+  /** Whether a column of this name is one that firn adds to the table's own. */
+  addsColumn(table: SourceName, column: string): boolean {
+    const { commitTimeColumn, operationColumn } = this.#optionsFor(table);
+    return column.startsWith('_FIRN_') || column === commitTimeColumn?.text || column === operationColumn?.text;
+  }
+
   #matching(table: SourceName): readonly MapRule[] {
     const { tables = [], excludeTables = [] } = this.#settings;
     const hits = (pattern: MapRule['source']) => pattern !== undefined && matches(pattern, table);
@@ -162,7 +176,8 @@ export class MapCompiler {
     const columns = list.map(({ column, expression }) =>
       expression?.volatile ? { ...column, volatile: true } : column,
     );
-    return { ...plan, table: { ...source, columns, key, keyEnforced, target } };
+    const unread = [...(source.unread ?? []), ...leftOut(source, columns)];
+    return { ...plan, table: { ...source, columns, key, keyEnforced, target, ...(unread.length > 0 && { unread }) } };
   }
 
   #splitAt(table: SourceName): TableRule['splitAt'] {
@@ -210,6 +225,12 @@ export class MapCompiler {
       types: rules.flatMap(({ types = [], property }) => types.map((type) => ({ ...type, place: property }))),
     };
   }
+}
+
+/** The source's columns that have an id, and no column in the target. */
+function leftOut(source: Table, kept: Table['columns']): NonNullable<Table['unread']> {
+  const ids = new Set(kept.map(({ id }) => id));
+  return source.columns.flatMap(({ id, name }) => (id === undefined || ids.has(id) ? [] : { id, name }));
 }
 
 /** Relaxes the policy for updates that find no row, in the two cases where such updates are expected. */

@@ -4,6 +4,11 @@ export type Emit = (event: SourceEvent) => void;
 
 const PREFIX = 'mapping:';
 
+/** The key under which the checkpoint has one of the mapping's entries. */
+export function mappingStateKey(key: string): string {
+  return PREFIX + key;
+}
+
 /**
  * The mapping's state entries, which are stored with the checkpoint. Writes are held until the source transaction
  * commits, and then each changed key is emitted once.

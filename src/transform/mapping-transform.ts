@@ -8,13 +8,14 @@ import {
   type State,
   type TableEvent,
 } from '../core/event.ts';
+import { WITHHELD } from '../core/protection.ts';
 import { qualifiedName, type SourceName, type Table } from '../core/table.ts';
 import { ChangeLog, type ChangeLogOptions } from './change-log.ts';
 import type { DdlEventActions } from './ddl-event-actions.ts';
 import { mapFill } from './fills.ts';
+import { checkExceptionSpelling, checkStillHidden } from './hidden-columns.ts';
 import type { MapCompiler } from './map-compiler.ts';
 import { type Emit, MappingState } from './mapping-state.ts';
-import { WITHHELD } from './privacy.ts';
 import { checkRulesFollowRenames } from './rename-checks.ts';
 import type { TableMapper } from './table-mapper.ts';
 
@@ -126,7 +127,11 @@ export class MappingTransform {
     if (this.#isWanted(table)) {
       checkRulesFollowRenames(table, compiler);
       context.privacy.checkRenames(table, this.#state);
-      if (!table.ddl) context.privacy.checkSpelling(table, this.#state);
+      checkStillHidden(table, compiler, this.#state);
+      if (!table.ddl) {
+        context.privacy.checkSpelling(table, this.#state);
+        checkExceptionSpelling(table, compiler.rulesFor(table), this.#state);
+      }
     }
     let mappers = compiler.mappersOf(table);
     if (mappers.some(needsWholeRows) && this.#isKnownWhole(table)) {

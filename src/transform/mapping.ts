@@ -6,11 +6,13 @@ import { qualifiedName, type SourceName } from '../core/table.ts';
 import { LogTables } from './change-log.ts';
 import { copiesByDefault, isListed, readsByName } from './column-use.ts';
 import { DdlEventActions } from './ddl-event-actions.ts';
+import { mayHideColumns } from './hidden-columns.ts';
 import { MapCompiler } from './map-compiler.ts';
 import { type MappingComponents, MappingTransform } from './mapping-transform.ts';
 import { readParams } from './params/params.ts';
 import type { MapRule } from './params/rules.ts';
 import { Privacy } from './privacy.ts';
+import { MappingProtection } from './protection.ts';
 import type { MappingSettings } from './settings.ts';
 import type { TableMapper } from './table-mapper.ts';
 import { warnOnce } from './warnings.ts';
@@ -33,7 +35,6 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     reportedUnmapped.add(name);
     return false;
   };
-  const leavesOutColumns = (rule: MapRule) => Boolean(rule.only || rule.except || !rule.useDefaults);
   const uses = (table: SourceName, column: string) => {
     const isExcluded = privacy.treatmentOf(table, column) === 'exclude';
     const isUsedBy = (rule: MapRule) => readsByName(rule, column) || (!isExcluded && copiesByDefault(rule, column));
@@ -47,7 +48,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     marksEveryCopy: settings.marksEveryCopy === true,
     ddl: new DdlEventActions(params?.ddl ?? [], isMapped, settings.acceptSchemaChange === true, log),
     mayHide: (table) =>
-      privacy.mayCover(table) || (table ? compiler.rulesFor(table) : (params?.maps ?? [])).some(leavesOutColumns),
+      privacy.mayCover(table) || (table ? compiler.rulesFor(table) : (params?.maps ?? [])).some(mayHideColumns),
   };
   return {
     selection: {
@@ -63,6 +64,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
       column: (table, column) =>
         !privacy.maySkip(table, column) || compiler.rulesFor(table).some((rule) => rule.filters.length > 0),
     },
+    protection: new MappingProtection(privacy, compiler, params?.maps ?? []),
     open: (stored, emit) => new MappingTransform(components, stored, emit).take,
   };
 }

@@ -1,14 +1,12 @@
 import { createHmac, createSecretKey, type KeyObject } from 'node:crypto';
 import { distance } from 'fastest-levenshtein';
 import { FirnError } from '../core/error.ts';
-import type { Finding } from '../core/finding.ts';
+import type { ProtectingRule } from '../core/protection.ts';
 import { type Column, qualifiedName, type SourceName, type Table } from '../core/table.ts';
-import type { MappingState } from './mapping-state.ts';
+import { type MappingState, mappingStateKey } from './mapping-state.ts';
 import { isLiteral, matches } from './names.ts';
 import type { MappingSettings, NamePattern } from './settings.ts';
 import type { Warn } from './warnings.ts';
-
-export const WITHHELD = '(withheld: it may hold an excluded or hashed value)';
 
 export type Treatment = 'exclude' | 'hash';
 
@@ -34,16 +32,9 @@ function rulesOf({ excludeColumns = [], hashColumns = [] }: MappingSettings): Ru
   ];
 }
 
-/** For `firn check`: the rules that protect nothing, given every table that the source has. */
-export function tablelessRules(settings: MappingSettings, tables: readonly SourceName[]): Finding[] {
-  return rulesOf(settings)
-    .filter(({ pattern }) => pattern.parts && !tables.some((table) => matches(tablePart(pattern), table)))
-    .map(({ pattern, treatment }) => {
-      const near = tables.find((table) => resembles(pattern, table));
-      const message = `${PROPERTY[treatment]} names ${pattern.text}, but the source has no such table`;
-      const fix = near ? `Did you mean ${qualifiedName(near)}?` : 'Correct the name, or remove the rule.';
-      return { level: 'error', subject: 'configuration', message, fix };
-    });
+/** The key of the state entry which says that a rule has matched a column, so that it is no typo. */
+export function provenKey(rule: string): string {
+  return `proven:${rule}`;
 }
 
 /** Decides which columns are excluded or hashed, and checks that a typo or a rename has not left one unprotected. */
@@ -62,6 +53,20 @@ export class Privacy {
       throw new FirnError('CONFIG_INVALID', `${PROPERTY.hash} needs firn.hash.key`);
     this.#key = settings.hashKey ? createSecretKey(Buffer.from(settings.hashKey)) : undefined;
     this.#warn = warn;
+  }
+
+  get protectingRules(): ProtectingRule[] {
+    return this.#rules.map((rule) => {
+      const { pattern } = rule;
+      const [column, table] = pattern.parts?.toReversed() ?? [];
+      return {
+        description: describeRule(rule),
+        stateKey: mappingStateKey(provenKey(pattern.text)),
+        spelled: column && { table: table?.text, column: column.text },
+        coversTable: (name) => matches(tablePart(pattern), name),
+        coversColumn: (name, other) => matches(pattern, name, other),
+      };
+    });
   }
 
   /** Records that the source has this table, whether or not it is replicated. */
@@ -101,15 +106,20 @@ export class Privacy {
       const { pattern } = rule;
       if (!pattern.parts) continue;
       this.#checkTableName(rule, table, names, state);
-      if (!isLiteral(pattern, 1) || names.some((name) => matches(pattern, table, name))) continue;
+      const isMatched = names.some((name) => matches(pattern, table, name));
+      if (isMatched) state.set(provenKey(pattern.text), 'true');
+      if (isMatched || !isLiteral(pattern, 1)) continue;
       if (everMatched.includes(pattern.text)) {
         this.#warn(table, `${describeRule(rule)}, which has since been dropped or renamed, so the rule can be removed`);
-      } else this.#reportUnmatched(rule, table, names);
+      } else this.#reportUnmatched(rule, table, names, state.get(provenKey(pattern.text)) !== null);
     }
   }
 
-  /** A rule names a column that the table lacks. That is an error if it names this very table, else at most a warning. */
-  #reportUnmatched(rule: Rule, table: Table, names: readonly string[]): void {
+  /**
+   * A rule names a column that the table lacks. That is an error if it names this very table, or if it nearly matches
+   * and has never matched anywhere. Otherwise it is at most a warning.
+   */
+  #reportUnmatched(rule: Rule, table: Table, names: readonly string[], hasMatched: boolean): void {
     const { pattern, treatment } = rule;
     const parts = pattern.parts ?? [];
     const near = names.find((name) => isNearMiss(name, parts.at(-1)?.text ?? '') && !this.treatmentOf(table, name));
@@ -122,6 +132,11 @@ export class Privacy {
     }
     const nearInFull = [table.catalog, table.schema, table.name, near].slice(-parts.length).join('.');
     if (near && (coversTable || isNearMiss(nearInFull, pattern.text))) {
+      if (!hasMatched && (coversTable || !this.#found.has(pattern))) {
+        const message = `${describeRule(rule)}, which no table so far has had: did you mean ${qualifiedName(table)}.${near}?`;
+        const fix = 'Correct the name. If the rule does mean another column, write it as a /regular expression/.';
+        throw new FirnError('MAPPING_MISMATCH', message, { place: PROPERTY[treatment], fix });
+      }
       this.#warn(
         table,
         `${describeRule(rule)}, which does not match this table's column ${near}, so its values are replicated`,

@@ -1,8 +1,8 @@
 import type { InvalidValue } from '../core/event.ts';
 import { type Image, type ImageWriter, MISSING, VALUE } from '../core/image.ts';
+import { WITHHELD } from '../core/protection.ts';
 import { type ChangeView, INVALID } from './change-view.ts';
 import type { MappingContext, OutputColumn, OutputColumns } from './output-columns.ts';
-import { WITHHELD } from './privacy.ts';
 
 export interface Projected {
   readonly image: Image;

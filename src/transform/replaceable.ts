@@ -14,6 +14,11 @@ export class ReplaceableMapping implements Mapping {
     this.selection = { ...first.selection };
   }
 
+  /** That of the mapping which the next read will use. */
+  get protection(): Mapping['protection'] {
+    return (this.#next ?? this.#current).protection;
+  }
+
   /** Takes effect when the next read begins. */
   replace(next: Mapping): void {
     this.#next = next;

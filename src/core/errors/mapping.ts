@@ -12,6 +12,12 @@ export const MAPPING_ERRORS = {
       'A rule does not fit a table that it matches: it names a column the table lacks, or leaves out a key column.',
     fix: 'Correct the rule that the message names, then start firn again.',
   },
+  CLEAR_VALUES_STORED: {
+    exit: 3,
+    cause:
+      'A column is now excluded, hashed or masked, and the target holds clear values of it that no copy would replace.',
+    fix: 'Erase them with firn run --erase-protected, or take the rule back.',
+  },
   FILTER_UNDECIDED: {
     exit: 3,
     cause: 'A change lacks a value that a filter needs, or moves a row into a filter without all of its columns.',

@@ -7,6 +7,7 @@ export interface RunChoices extends Partial<Pick<PipelineOptions, 'force' | 'onc
   /** Only `firn run` gives one. */
   readonly start?: Start;
   readonly acceptSchemaChange?: boolean;
+  readonly eraseProtected?: boolean;
   /** The pace of the background checks, if not the usual. */
   readonly checks?: Pick<CheckOptions, 'clock' | 'sliceRows'>;
 }

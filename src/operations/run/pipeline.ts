@@ -10,6 +10,7 @@ import { Pipeline } from '../../pipeline/pipeline.ts';
 import { ddlFollower } from '../../transform/ddl-follower.ts';
 import { ReplaceableMapping } from '../../transform/replaceable.ts';
 import { openMapping, openSource, openTarget, openViews } from '../open.ts';
+import { PrivacyGuard } from '../privacy/guard.ts';
 import type { BackgroundChecks } from '../verify/background/checks.ts';
 import { openChecks } from '../verify/background/open.ts';
 import type { RunChoices } from './choices.ts';
@@ -50,6 +51,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
     initialLoad:
       settings.instantiation &&
       (await import('../initial-load/open.ts')).initialLoadSteps(settings, source, target, log, choices),
+    privacy: new PrivacyGuard({ settings, mapping, source, target, choices, clock, log }),
     views: await openViews(settings, target, log),
     checks,
     clock,

@@ -72,7 +72,7 @@ export class CurrentStateViews implements ViewSteps {
       ({ targetTable, actions }) =>
         created.includes(displayName(targetTable.name)) || actions.some(({ kind }) => kind === 'fill'),
     );
-    const entries = filled.map(({ targetTable }) => [FILLED + targetTable.id, batch.id] as const);
+    const entries = filled.map(({ targetTable }) => refilledEntry(targetTable, batch.id));
     return { ...batch, state: new Map([...batch.state, ...entries]) };
   }
 
@@ -182,6 +182,11 @@ export class CurrentStateViews implements ViewSteps {
   async #run(statements: readonly string[]): Promise<void> {
     for (const statement of statements) await this.#target.query(statement);
   }
+}
+
+/** The state entry that has a log's current state made anew, after a batch has changed the log's old rows. */
+export function refilledEntry({ id }: TargetTable, batchId: string): [key: string, value: string] {
+  return [FILLED + id, batchId];
 }
 
 export function hasCurrentState(targetTable: TargetTable): boolean {

@@ -17,7 +17,7 @@ import { Uploads } from './uploads.ts';
 import { writeData } from './writer.ts';
 
 type NewColumn = TargetColumn & { readonly required?: boolean };
-type ColumnStep = Extract<DdlStep, { kind: `${string}Column` }>;
+type ColumnStep = Extract<DdlStep, { kind: `${string}Column` | 'erase' }>;
 
 function fieldOf(table: TableName, { name, type, required = false, default: fallback }: NewColumn, id: number): Field {
   const spelled = fieldTypeOf(type);
@@ -184,6 +184,7 @@ interface Alteration {
 /** Null if the table has had the step. */
 async function alterationOf(table: IcebergTable, step: ColumnStep): Promise<Alteration | null> {
   const { fields } = table.schema;
+  if (step.kind === 'erase') return { fields: [...fields], rewrites: true };
   const name = step.kind === 'addColumn' ? step.column.name : step.kind === 'renameColumn' ? step.from : step.column;
   const at = fields.findIndex((field) => field.name === name);
   const [field, column, id] = [fields[at], table.columns[at], table.metadata['last-column-id'] + 1];

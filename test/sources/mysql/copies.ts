@@ -66,7 +66,7 @@ export function copyCases(server: () => MysqlServer, kind: Kind): void {
       await expect(pipeline.sync('ALTER TABLE t RENAME COLUMN v TO w')).rejects.toMatchObject({
         code: 'MAPPING_MISMATCH',
       });
-      pipeline.set({ 'firn.source.excludeColumns': '*.other.v' });
+      pipeline.set({ 'firn.source.excludeColumns': '' });
       expect((await pipeline.once()).recopies).toEqual(['t again: its mapping changed']);
       await pipeline.expectEqual('t');
     },

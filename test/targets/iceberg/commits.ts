@@ -1,8 +1,8 @@
 import { describe, expect, test } from 'vitest';
 import { silentLog } from '../../../src/core/log.ts';
-import type { Mapping } from '../../../src/core/source.ts';
 import type { Observer } from '../../../src/core/task.ts';
 import { Backlog } from '../../../src/operations/verify/backlog.ts';
+import { createMapping } from '../../../src/transform/mapping.ts';
 import { INT, insert, ROLL, remove, ScriptedSource, TEXT, update } from '../../support/events.ts';
 import { IS_LONG_RUN, inLongRun, longTest } from '../../support/long.ts';
 import { Rig } from '../../support/rig.ts';
@@ -260,7 +260,7 @@ export function commitTests(lake: () => Lake): void {
       await using rig = new Rig(front.properties());
       await interrupted(front, rig);
       const target = await rig.open();
-      const mapping: Mapping = { selection: { table: () => true, column: () => true }, open: (_, emit) => emit };
+      const mapping = createMapping({}, silentLog);
       const backlog = new Backlog(new ScriptedSource([]), mapping, target);
       backlog.watch({ read() {}, mapped() {} } satisfies Observer);
       try {

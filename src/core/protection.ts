@@ -1,0 +1,49 @@
+import type { SourceName } from './table.ts';
+
+export const WITHHELD = '(withheld: it may hold an excluded or hashed value)';
+
+/** What today's rules put into one column of a target table. Nothing is set for a plain copy. It is stored as JSON. */
+export interface ColumnRule {
+  /**
+   * `excluded`: a property or COLSEXCEPT names it. `unlisted`: a MAP lists its columns, and not this one. `computed`:
+   * COLMAP gives it an expression, which may be a mask.
+   */
+  readonly protection?: 'excluded' | 'hashed' | 'unlisted' | 'computed';
+  /** The source columns that COLMAP makes it from. */
+  readonly inputs?: readonly string[];
+  /** A digest of COLMAP's expression. */
+  readonly formula?: string;
+}
+
+/** A column that the target has. */
+export interface StoredColumn {
+  readonly table: SourceName;
+  /** `TargetTable.wanted` of its table. */
+  readonly destination: string;
+  /** The name that the mapping gave it. */
+  readonly name: string;
+  /** Its `ColumnRule.inputs` so far. */
+  readonly inputs?: readonly string[];
+  /** It gets no values any more, so a MAP that does not list it says nothing about it. */
+  readonly isRetired: boolean;
+}
+
+/** A rule that keeps columns out of the target, for checking that it matches any. */
+export interface ProtectingRule {
+  /** As a message begins, such as `firn.hash.columns names shop.people.email`. */
+  readonly description: string;
+  /** The key of the state entry which says that it has matched a column. */
+  readonly stateKey: string;
+  /** The names of the table and the column that it spells, with any wildcards. Absent for a regular expression. */
+  readonly spelled?: { readonly table?: string; readonly column: string };
+  coversTable(table: SourceName): boolean;
+  coversColumn(table: SourceName, column: string): boolean;
+}
+
+/** What a mapping tells of the columns that it keeps out of the target. */
+export interface Protection {
+  readonly rules: readonly ProtectingRule[];
+  ruleFor(column: StoredColumn): ColumnRule;
+  /** Whether the table's rows still go to that target table. */
+  feeds(table: SourceName, destination: string): boolean;
+}

@@ -1,0 +1,134 @@
+import type { State } from '../../core/event.ts';
+import type { ColumnRule, Protection } from '../../core/protection.ts';
+import type { SourceName } from '../../core/table.ts';
+import type { MappedColumn, TargetTable } from '../../core/target-table.ts';
+
+const STATE_PREFIX = 'privacy:table:';
+/** Set once the ledger is kept. Without it, nothing says under which rules the stored values were written. */
+const KEPT_KEY = 'privacy:kept';
+
+/**
+ * Why a protected column may still hold clear values.
+ *
+ * - `newRule`: its rule has changed since they were written.
+ * - `awaitsCopy`: the same, and the copy that the change causes will replace them.
+ * - `unknown`: firn did not see them written under this rule, so only the rows can tell.
+ */
+export type Doubt = 'newRule' | 'awaitsCopy' | 'unknown';
+
+interface ColumnEntry extends ColumnRule {
+  readonly doubt?: Doubt;
+}
+
+export interface ExposedColumn extends ColumnEntry {
+  readonly ordinal: number;
+  readonly column: MappedColumn;
+}
+
+/** Remembers the rule under which each column's values were written, in a state entry for each table that has any rule. */
+export class ProtectionLedger {
+  readonly #protection: Protection;
+  /** By the target table's id, and then by ordinal. */
+  readonly #tables = new Map<string, Readonly<Record<number, ColumnEntry>>>();
+  readonly #wasKept: boolean;
+  #unsaved = new Map<string, string | null>();
+
+  constructor(protection: Protection, state: State) {
+    this.#protection = protection;
+    this.#wasKept = state.has(KEPT_KEY);
+    if (!this.#wasKept) this.#unsaved.set(KEPT_KEY, 'true');
+    for (const [key, value] of state) {
+      if (key.startsWith(STATE_PREFIX)) this.#tables.set(key.slice(STATE_PREFIX.length), JSON.parse(value));
+    }
+  }
+
+  /** At a start: compares a stored table with today's rules. */
+  review(table: TargetTable): void {
+    this.#rewrite(table, (was, now, column) => {
+      if (!this.#wasKept) return now.protection === 'computed' ? undefined : 'unknown';
+      return isNewlyProtected(was, now, column) ? 'newRule' : was.doubt;
+    });
+  }
+
+  /** Follows a table's new definition. `before` is absent if the table is new to firn. */
+  follow(table: TargetTable, before: TargetTable | undefined): void {
+    // The rule for one more source table says nothing of the rows that came from the others.
+    const hasNewSource = table.sources.length > Math.max(before?.sources.length ?? 0, 1);
+    this.#rewrite(table, (was, now, column, ordinal) => {
+      if (!before?.mappedColumns[ordinal]) return !column.owned && now.protection === 'hashed' ? 'unknown' : undefined;
+      return was.doubt ?? (!hasNewSource && isNewlyProtected(was, now, column) ? 'unknown' : undefined);
+    });
+  }
+
+  forget(id: string): void {
+    this.#store(id, {});
+  }
+
+  exposed({ id, mappedColumns }: TargetTable): ExposedColumn[] {
+    return mappedColumns.flatMap((column, ordinal) => {
+      const entry = this.#tables.get(id)?.[ordinal];
+      return entry?.doubt ? [{ ...entry, ordinal, column }] : [];
+    });
+  }
+
+  /** With no `doubt`, the columns hold no clear values any more. */
+  mark({ id }: TargetTable, columns: readonly ExposedColumn[], doubt?: Doubt): void {
+    const entries = { ...this.#tables.get(id) };
+    for (const { ordinal } of columns) entries[ordinal] = { ...entries[ordinal], doubt };
+    this.#store(id, entries);
+  }
+
+  /** The state entries that have changed since the last call. */
+  drain(): Map<string, string | null> {
+    const unsaved = this.#unsaved;
+    this.#unsaved = new Map();
+    return unsaved;
+  }
+
+  #rewrite(
+    table: TargetTable,
+    doubtOf: (was: ColumnEntry, now: ColumnRule, column: MappedColumn, ordinal: number) => Doubt | undefined,
+  ): void {
+    const entries: Record<number, ColumnEntry> = {};
+    const sources = sourceNamesOf(table);
+    for (const [ordinal, column] of table.mappedColumns.entries()) {
+      const { source, state } = column;
+      if (!source || state === 'dropped') continue;
+      const was = this.#tables.get(table.id)?.[ordinal] ?? {};
+      const isRetired = state === 'retired' && !was.doubt;
+      const stored = { destination: table.wanted, name: source.name, inputs: was.inputs, isRetired };
+      const rules = sources.map((name) => this.#protection.ruleFor({ ...stored, table: name }));
+      const now = rules.find(({ protection }) => protection) ?? rules[0] ?? {};
+      if (now.protection) entries[ordinal] = { ...now, doubt: doubtOf(was, now, column, ordinal) };
+      else if (now.inputs) entries[ordinal] = now;
+    }
+    this.#store(table.id, entries);
+  }
+
+  #store(id: string, entries: Readonly<Record<number, ColumnEntry>>): void {
+    const text = JSON.stringify(entries);
+    if (text === JSON.stringify(this.#tables.get(id) ?? {})) return;
+    this.#tables.set(id, entries);
+    this.#unsaved.set(STATE_PREFIX + id, text === '{}' ? null : text);
+  }
+}
+
+/** Whether the new rule withholds something that the old one wrote. */
+function isNewlyProtected(was: ColumnRule, now: ColumnRule, { source }: MappedColumn): boolean {
+  if (was.protection === 'excluded' || was.protection === 'hashed') return false;
+  if (was.protection !== now.protection) return true;
+  const readItself = was.inputs?.some((input) => input.toUpperCase() === source?.name.toUpperCase()) ?? false;
+  return readItself && was.formula !== now.formula;
+}
+
+/** The source tables of a target table. One that the source has dropped is known only by the name that it asked for. */
+export function sourceNamesOf({ sources, wanted }: TargetTable): SourceName[] {
+  if (sources.length === 0) {
+    const [, schema, name]: [unknown, string | null, string] = JSON.parse(wanted);
+    return [{ schema: schema ?? undefined, name }];
+  }
+  return sources.map(({ catalog, name }) => {
+    const dot = name.indexOf('.');
+    return dot < 0 ? { catalog, name } : { catalog, schema: name.slice(0, dot), name: name.slice(dot + 1) };
+  });
+}
