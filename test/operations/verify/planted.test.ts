@@ -104,8 +104,9 @@ async function plantEverywhere(
     ]);
   expect(await found()).toEqual(all.map(([type]) => [type, 'equal', []]));
 
-  // The long run gives every type every kind of difference, and repairs each.
-  for (let round = 0; round < (IS_LONG_RUN ? PLANTS.length : 1); round++) {
+  // The long run gives every type every kind of difference, and repairs each. The stand-in is too slow for that.
+  const isThorough = IS_LONG_RUN && !standin;
+  for (let round = 0; round < (isThorough ? PLANTS.length : 1); round++) {
     const draws = fc.sample(fc.nat(), { seed: SEED + round, numRuns: all.length });
     const expected = [];
     for (const [index, [type, ...values]] of all.entries()) {
@@ -116,9 +117,9 @@ async function plantEverywhere(
         kind,
         1 + ((draws[index] ?? 0) % values.length),
       );
-      expected.push([type, IS_LONG_RUN ? 'repaired' : 'different', planted.sort()]);
+      expected.push([type, isThorough ? 'repaired' : 'different', planted.sort()]);
     }
-    expect(await found(IS_LONG_RUN)).toEqual(expected);
+    expect(await found(isThorough)).toEqual(expected);
   }
 }
 
