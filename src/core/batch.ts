@@ -128,7 +128,8 @@ export interface TableWork {
 /** One change to the target's schema. Each can be repeated, so long as no later one has run. */
 export type DdlStep =
   | { readonly kind: 'createTable'; readonly table: TableName; readonly columns: readonly TargetColumn[] }
-  | { readonly kind: 'addColumn'; readonly table: TableName; readonly column: TargetColumn }
+  /** `rawOf`: it is the raw column of the column with this name. */
+  | { readonly kind: 'addColumn'; readonly table: TableName; readonly column: TargetColumn; readonly rawOf?: string }
   | {
       readonly kind: 'retypeColumn';
       readonly table: TableName;

@@ -11,7 +11,6 @@ import {
   type TargetTable,
   VALID_FROM_COLUMN,
   VALID_TO_COLUMN,
-  widensInPlace,
 } from '../core/target-table.ts';
 import { isColumnMatch, keepsValues, matchColumns } from './column-match.ts';
 import { columnName, identity, substitute } from './names.ts';
@@ -251,8 +250,8 @@ class ColumnPlanner {
   #requireSafeRetype(ordinal: number, column: Column, type: ColumnType): void {
     const { name, type: current, masked } = this.#at(ordinal);
     const label = `column ${name} of ${displayName(this.#targetTable.name)}`;
-    // Changing its kind or scale means a new column, which would not have the policy.
-    if (masked && !widensInPlace(current, type))
+    // A masking policy is for one kind of type.
+    if (masked && current.kind !== type.kind)
       throw new FirnError('SCHEMA_CONFLICT', `${label} has a masking policy, and would have to become ${type.sql}`);
     // A decimal key is stored without its trailing zeros, so as text it would no longer match the source's spelling.
     const hasFractions = current.kind === 'decimal' && current.scale > 0;

@@ -70,7 +70,8 @@ function diffColumns({ from, to }: Transition, rules: TargetRules): DdlStep[] {
   for (const mappedColumn of fresh) {
     const { name: column, type } = mappedColumn;
     const was = adopted(mappedColumn);
-    if (!was) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn) });
+    const rawOf = to.mappedColumns[mappedColumn.rawOf ?? -1]?.name;
+    if (!was) steps.push({ kind: 'addColumn', table, column: definitionOf(mappedColumn), rawOf });
     else if (!sameType(was.type, type))
       steps.push({ kind: 'retypeColumn', table, column, from: was.type, to: type, empty: false });
   }

@@ -44,7 +44,8 @@ export class SqlDdlRunner implements DdlRunner {
     const needsNoLook = step.kind === 'createTable' || (this.isAdditive(step) && !isResumed);
     const table = needsNoLook ? undefined : await this.#engine.describe(this.#connection, step.table);
     if (table === null) return;
-    const statements = statementsOf(this.#engine.dialect, step, table);
+    const planned = statementsOf(this.#engine.dialect, step, table);
+    const statements = (await this.#engine.governance?.guard(this.#connection, step, planned)) ?? planned;
     for (const sql of statements) {
       await this.#connection.run(sql).catch(async (error) => {
         // The session is used again after a refusal, so the step's own transaction must not stay open.

@@ -4,7 +4,7 @@ import { withChanges } from '../checkpoint/state.ts';
 import type { Batch, StateChanges } from '../core/batch.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Connection, OnPage, SqlResult } from '../core/connection.ts';
-import { asFirnError } from '../core/error.ts';
+import { asFirnError, concerning } from '../core/error.ts';
 import type { Micros } from '../core/event.ts';
 import type { Finding } from '../core/finding.ts';
 import type { Log } from '../core/log.ts';
@@ -224,6 +224,7 @@ export class SqlTarget implements Target {
     const expectedNumber = this.#fence.batches + 1;
 
     await this.#ddlJournal(session).storeAndRun(batch.schema.before, batch.schema.intent);
+    await this.#assertVisible(session, batch);
     const preparingLanes = this.#parallel.begin(others, expectedNumber);
     // A lane's failure is thrown where it is awaited, below.
     preparingLanes.catch(() => {});
@@ -246,6 +247,16 @@ export class SqlTarget implements Target {
     await perform(session, plan.clean());
     await loader.clean(session, first, expectedNumber);
     return { number, times, statements: statements() + laneCommitStatements, orphans };
+  }
+
+  /** A merge that cannot see a row adds it a second time. A change log is only added to. */
+  async #assertVisible(session: Connection, { tables }: Batch): Promise<void> {
+    for (const { targetTable, actions } of tables) {
+      if (targetTable.mode === 'append' || actions.length === 0) continue;
+      await this.#engine.governance
+        ?.assertVisible(session, targetTable.name)
+        .catch((error) => Promise.reject(concerning(error, targetTable.sources[0])));
+    }
   }
 
   #ddlJournal(session: Connection): DdlJournal {

@@ -15,6 +15,8 @@ export interface Column {
   primaryKey: boolean;
   unique: boolean;
   comment: string | null;
+  policy?: string;
+  tags?: Readonly<Record<string, string>>;
 }
 
 export const TEXT: SqlType = { name: 'VARCHAR', length: 16_777_216 };

@@ -1,3 +1,4 @@
+import type { Target } from '../../core/target.ts';
 import type { TableName } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../engine.ts';
 import { list } from '../plan/table-sql.ts';
@@ -20,6 +21,8 @@ export interface CurrentSql {
   /** The object has `comment` only once it is complete. Until then it has none, or `unfinished`. */
   create(log: ChangeLog, name: TableName, comment: string, unfinished: string): string[];
   drop(kind: CurrentKind, name: TableName): string[];
+  /** Throws if a new object would lack what protects this one. Returns the statements that restore its comments. */
+  beforeReplacing?(target: Pick<Target, 'query'>, name: TableName): Promise<string[]>;
 }
 
 export function duckdbViews(dialect: Dialect): CurrentSql {

@@ -116,19 +116,26 @@ export class CurrentStateViews implements ViewSteps {
       throw error;
     });
     const missing = new Map(wanted.map((each) => [identity(each.name.name, rules), each]));
+    const outdated: { name: TableName; key: string; made: CurrentKind }[] = [];
     for (const { name: found, comment } of listed) {
       const [name, key] = [{ ...schema, name: found ?? '' }, identity(found ?? '', rules)];
       const made = comment?.startsWith(this.#mark) ? comment.slice(this.#mark.length).split(' ')[0] : undefined;
       if (made && missing.get(key)?.comment === comment) missing.delete(key);
-      else if (made && (made !== kind || !missing.has(key))) await this.#run(sql.drop(made as CurrentKind, name));
-      else if (!made && missing.has(key))
+      else if (made) outdated.push({ name, key, made: made as CurrentKind });
+      else if (missing.has(key))
         throw new FirnError('CURRENT_STATE_TAKEN', `${displayName(name)} exists, and is not this pipeline's`);
     }
+    const comments = new Map<string, string[] | undefined>();
+    for (const { name, key, made } of outdated) {
+      // An object whose name is no longer wanted may be coming back under its log's new name.
+      if (missing.size > 0) comments.set(key, await sql.beforeReplacing?.(this.#target, name));
+      if (made !== kind || !missing.has(key)) await this.#run(sql.drop(made, name));
+    }
     const present = new Set(listed.map(({ name }) => identity(name ?? '', rules)));
-    for (const { name, source, statements } of missing.values()) {
+    for (const [key, { name, source, statements }] of missing) {
       // A log that was dropped by hand must not keep a resync from making it again.
       if (!present.has(identity(source, rules))) continue;
-      await this.#run(statements);
+      await this.#run([...statements, ...(comments.get(key) ?? [])]);
       log.info({ table: displayName(name), kind }, 'the current state is defined');
     }
   }

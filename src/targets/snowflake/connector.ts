@@ -83,7 +83,9 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
 
   async currentSql({ snowflake, delivery }, dialect) {
     const { snowflakeObjects } = await import('../../sql/current-state/objects.ts');
-    return snowflakeObjects(dialect, delivery.refresh, snowflake.connection.warehouse !== undefined);
+    const { beforeReplacing } = await import('./governance/views.ts');
+    const objects = snowflakeObjects(dialect, delivery.refresh, snowflake.connection.warehouse !== undefined);
+    return { ...objects, beforeReplacing: beforeReplacing(dialect) };
   },
 
   async checkCost({ snowflake, delivery }, target, rollInterval) {

@@ -13,7 +13,8 @@ const MAX_ROW_BYTES = 127 * MB;
 /** Quoting does not make these usable as column names. */
 const REFUSED = /^(CURRENT_(DATE|TIME|TIMESTAMP|USER|ROLE)|LOCALTIME|LOCALTIMESTAMP|CONSTRAINT)$/i;
 const ALL_DIGITS = `FM0.${'0'.repeat(16)}eeeee`;
-const RETYPING = '_FIRN_RETYPING';
+/** The new column of a retype, until it takes the old one's name. */
+export const RETYPING = '_FIRN_RETYPING';
 
 /** Reads a type as DESCRIBE TABLE spells it. */
 export function parseType(described: string): ColumnType {

@@ -6,6 +6,7 @@ import type { ExistingTable, TableName, TargetColumn } from '../../core/target-t
 import { type Dialect, type Engine, quote } from '../../sql/engine.ts';
 import { recordsOf } from '../../sql/script.ts';
 import { literal, parseType } from './dialect.ts';
+import { SnowflakeGovernance } from './governance/governance.ts';
 import type { IcebergTableChecks } from './iceberg-tables/checks.ts';
 import { narrowed } from './iceberg-tables/dialect.ts';
 import { stageLoader } from './loader.ts';
@@ -34,6 +35,7 @@ export function snowflakeEngine(options: SnowflakeEngineOptions): Engine {
   return {
     dialect,
     loader: stageLoader(stage, dialect, clock),
+    governance: new SnowflakeGovernance(dialect, clock, (session, name) => describe(session, dialect, name)),
     exclusive: false,
     suitsMerge: () => true,
     withCompute: (session, batch, apply, stays) => onWarehouseFor(batch, warehouses, session, apply, stays),

@@ -102,6 +102,17 @@ export const SNOWFLAKE_ERRORS = {
     cause: 'The driver could not move a file to or from the stage.',
     fix: "Check the space in the temporary folder, and that the stage's cloud storage can be reached.",
   },
+  SNOWFLAKE_POLICY_HIDES: {
+    exit: 3,
+    blocksTable: true,
+    cause: "A masking or row access policy hides part of a table from firn's role, so a merge would write wrong rows.",
+    fix: "Change the policy so that firn's role sees every row and value.",
+  },
+  SNOWFLAKE_VIEW_GOVERNED: {
+    exit: 3,
+    cause: "A change log's current state must be made anew, and has policies or tags that would be lost.",
+    fix: 'Set them on the change log instead, or on a view of your own above it. Then drop the object and start firn again.',
+  },
   SNOWFLAKE_SQL_FAILED: {
     exit: 3,
     blocksTable: true,

@@ -7,6 +7,7 @@ import { copyCommands } from './copy.ts';
 import { derivedCommands } from './derived.ts';
 import { downloadCommands } from './download.ts';
 import { fileCommands } from './files.ts';
+import { alterGovernance, governanceCommands } from './governance.ts';
 import { icebergCommands } from './iceberg.ts';
 import { objectCommands } from './objects.ts';
 import { pipeCommands, withCopyHistory } from './pipes.ts';
@@ -28,12 +29,15 @@ const COMMANDS: Commands = {
   ...derivedCommands,
   ...downloadCommands,
   ...pipeCommands,
+  ...governanceCommands,
 };
 
 export async function runStatement(context: Context, cursor: Cursor): Promise<Result> {
   const isDdl = ['CREATE', 'ALTER', 'DROP'].some((word) => cursor.sees(word)) && !cursor.sees('ALTER SESSION');
   if (isDdl) await context.account.transactions.commit(context.session);
 
+  const altered = alterGovernance(context, cursor.sql);
+  if (altered) return altered;
   const command = COMMANDS[cursor.take(...Object.keys(COMMANDS)) ?? ''];
   if (command) return command(context, cursor);
   const sql = withCopyHistory(context, cursor.sql);

@@ -5,6 +5,7 @@ import { fromReader, grid, type Result, status } from '../results.ts';
 import type { Session } from '../session.ts';
 import { type Binding, describe, type RowStatement, type Translation, translate } from '../translator.ts';
 import type { Commands, Context } from './context.ts';
+import { governed } from './governance.ts';
 
 const STATEMENT_TYPES = { insert: 0x3100, update: 0x3200, delete: 0x3300, merge: 0x3400 };
 const COUNT_NAMES = {
@@ -64,7 +65,8 @@ async function bind(context: Context, tables: Table[]): Promise<Binding[]> {
 async function bindingOf(context: Context, table: Table): Promise<Binding> {
   const derivation = derivations.get(table);
   const { columns } = table;
-  if (!derivation) return { relation: context.account.transactions.read(context.session, table), columns };
+  if (!derivation)
+    return { relation: governed(context, table, context.account.transactions.read(context.session, table)), columns };
   if (derivation.kind !== 'STREAM')
     return { relation: `(${await translateQuery(context, derivation.query)})`, columns };
   const base = derivation.table;

@@ -149,6 +149,7 @@ function describeTable({ account, session }: Context, cursor: Cursor): Result {
       'check',
       'expression',
       'comment',
+      'policy name',
       ...(iceberg ? ['source iceberg type'] : []),
     ],
     columns.map((column) => [
@@ -162,6 +163,7 @@ function describeTable({ account, session }: Context, cursor: Cursor): Result {
       null,
       null,
       column.comment,
+      column.policy ?? null,
       ...(iceberg ? [icebergTypeOf(column)] : []),
     ]),
   );

@@ -21,6 +21,39 @@ function inferred(rig: Rig, columns: Record<string, ValueType>): Table {
 /** For every target. These tests only insert rows. */
 export function schemaContract(newRig: NewRig): void {
   describe('schema', () => {
+    test('an erasure overwrites or deletes the rows that it names, and no others', async () => {
+      await using rig = newRig();
+      const table = rig.table('t', { id: INT, v: TEXT });
+      await rig.run([['a', 'b', 'c'].map((v, id) => insert(table, String(id), v))]);
+      const target = await rig.open();
+      try {
+        const { position, sourceTime } = await target.claim();
+        const { foldName } = target.rules;
+        const [name, v] = [{ schema: foldName(rig.name), name: foldName('t') }, foldName('v')];
+        const after = [
+          { kind: 'erase', table: name, set: { [v]: null }, only: { [v]: ['a', null] } },
+          { kind: 'erase', table: name, only: { [v]: ['b'] } },
+        ] as const;
+        const schema = { before: [], intent: new Map(), after };
+        const nothing = {
+          id: 'erasure',
+          folder: '',
+          changes: 0,
+          place: null,
+          tables: [],
+          rejects: [],
+          state: new Map(),
+        };
+        await target.apply({ ...nothing, position, sourceTime, schema });
+      } finally {
+        await target.close();
+      }
+      expect(await rig.sql('SELECT id, v FROM @.t ORDER BY id')).toEqual([
+        ['0', null],
+        ['2', 'c'],
+      ]);
+    });
+
     test('a first start into a table with rows needs a start option', async () => {
       await using rig = newRig();
       await rig.sql('CREATE SCHEMA @');

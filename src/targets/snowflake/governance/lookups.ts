@@ -1,0 +1,43 @@
+import type { Connection, SqlResult } from '../../../core/connection.ts';
+import { FirnError } from '../../../core/error.ts';
+import type { TableName } from '../../../core/target-table.ts';
+import { type Dialect, quote } from '../../../sql/engine.ts';
+import { type Declared, parseDeclared } from './declared.ts';
+
+type Runner = Pick<Connection, 'run'>;
+
+/** Null if Snowflake refuses the statement, as it does for a role or an edition that lacks something. */
+export async function unlessRefused(session: Runner, sql: string): Promise<SqlResult | null> {
+  try {
+    return await session.run(sql);
+  } catch (error) {
+    if (!(error instanceof FirnError) || error.retry) throw error;
+    await session.run('ROLLBACK');
+    return null;
+  }
+}
+
+export const declaredQuery = (dialect: Dialect, table: TableName): string =>
+  `SELECT GET_DDL('TABLE', ${dialect.literal(dialect.table(table))})`;
+
+export const declaredIn = ({ rows }: SqlResult): Declared => parseDeclared(rows[0]?.[0] ?? '');
+
+/** The columns that have a tag, their own or an inherited one. It needs no privilege on the tags. */
+export function taggedColumns(session: Runner, dialect: Dialect, table: TableName): Promise<string[]> {
+  const call = `TAG_REFERENCES_ALL_COLUMNS(${dialect.literal(dialect.table(table))}, 'TABLE')`;
+  return columnsIn(session, `SELECT COLUMN_NAME FROM ${tableFunction(dialect, table, call)}`);
+}
+
+/** The columns that a policy masks, also through a tag. It shows only the policies that the role may apply. */
+export function maskedColumns(session: Runner, dialect: Dialect, table: TableName): Promise<string[]> {
+  const call = `POLICY_REFERENCES(REF_ENTITY_NAME => ${dialect.literal(dialect.table(table))}, REF_ENTITY_DOMAIN => 'TABLE')`;
+  return columnsIn(session, `SELECT REF_COLUMN_NAME FROM ${tableFunction(dialect, table, call)}`);
+}
+
+function tableFunction({ rules }: Dialect, { database }: TableName, call: string): string {
+  return `TABLE(${quote(database ?? rules.database ?? '')}.INFORMATION_SCHEMA.${call})`;
+}
+
+async function columnsIn(session: Runner, sql: string): Promise<string[]> {
+  return (await unlessRefused(session, sql))?.rows.flatMap(([name]) => name ?? []) ?? [];
+}

@@ -1,0 +1,182 @@
+import type { Account } from '../account.ts';
+import type { Table } from '../catalog.ts';
+import { derivations } from '../derivations.ts';
+import { missing, SnowflakeError, unsupported } from '../errors.ts';
+import { grid, type Result, status } from '../results.ts';
+import { storedName } from '../storage.ts';
+import { Cursor } from '../tokens.ts';
+import { type Column, spell } from '../types.ts';
+import type { Commands, Context } from './context.ts';
+
+/** Policies and tags go by the last part of their names. A policy shows everything to its roles, and nothing to others. */
+interface Governance {
+  readonly policies: Map<string, { readonly type: string; readonly roles: readonly string[] }>;
+  /** The masking policy of each tag, if it has one. */
+  readonly tags: Map<string, string | undefined>;
+  /** The roles that have the APPLY privileges. */
+  readonly appliers: Set<string>;
+}
+
+const accounts = new WeakMap<Account, Governance>();
+const rowPolicies = new WeakMap<Table, { readonly name: string; readonly column: string }>();
+
+function governanceOf(account: Account): Governance {
+  const governance = accounts.get(account) ?? {
+    policies: new Map(),
+    tags: new Map(),
+    appliers: new Set(['ACCOUNTADMIN']),
+  };
+  accounts.set(account, governance);
+  return governance;
+}
+
+const mayApply = ({ account, session }: Context) => governanceOf(account).appliers.has(session.role ?? '');
+const lastName = (cursor: Cursor) => cursor.name().at(-1) ?? '';
+const quoted = (text: string) => `'${text.replaceAll("'", "''")}'`;
+const identifier = (name: string) => (/^[A-Z_][A-Z\d_]*$/.test(name) ? name : `"${name.replaceAll('"', '""')}"`);
+
+function createPolicy({ account }: Context, cursor: Cursor): Result {
+  const name = lastName(cursor);
+  cursor.expect('AS (');
+  cursor.identifier();
+  const roles = /CURRENT_ROLE\(\) IN \(([^)]*)\)/i.exec(cursor.sql)?.[1]?.match(/\w+/g);
+  if (!roles) throw unsupported('a policy that does not test CURRENT_ROLE() IN (...)');
+  governanceOf(account).policies.set(name, { type: cursor.identifier(), roles });
+  return status();
+}
+
+export const governanceCommands: Commands = {
+  'CREATE MASKING POLICY': createPolicy,
+  'CREATE ROW ACCESS POLICY': createPolicy,
+  'CREATE TAG'({ account }, cursor) {
+    governanceOf(account).tags.set(lastName(cursor), undefined);
+    return status();
+  },
+  'ALTER TAG'({ account }, cursor) {
+    const tag = lastName(cursor);
+    cursor.expect('SET MASKING POLICY');
+    governanceOf(account).tags.set(tag, lastName(cursor));
+    return status();
+  },
+  'GRANT APPLY'({ account }, cursor) {
+    cursor.expect('MASKING POLICY', 'TAG');
+    cursor.expect('ON ACCOUNT TO ROLE');
+    governanceOf(account).appliers.add(cursor.identifier());
+    return status();
+  },
+  'COMMENT IF EXISTS ON COLUMN'({ account, session }, cursor) {
+    const name = cursor.name();
+    const column = account.catalog.table(name.slice(0, -1), session).columns.find((each) => each.name === name.at(-1));
+    cursor.expect('IS');
+    if (column) column.comment = cursor.next('string').value;
+    return status();
+  },
+  'SELECT GET_DDL ('(context, cursor) {
+    const [, name = ''] = cursor.list(() => cursor.next('string').value);
+    return grid(['GET_DDL'], [[ddlOf(context, tableNamed(context, name))]]);
+  },
+  'SELECT COLUMN_NAME FROM TABLE ('(context, cursor) {
+    cursor.name();
+    cursor.expect('(');
+    const { columns } = tableNamed(context, cursor.next('string').value);
+    return grid(
+      ['COLUMN_NAME'],
+      columns.filter(({ tags }) => tags).map(({ name }) => [name]),
+    );
+  },
+  'SELECT REF_COLUMN_NAME FROM TABLE ('(context, cursor) {
+    cursor.name();
+    cursor.expect('( REF_ENTITY_NAME = >');
+    if (!mayApply(context)) throw new SnowflakeError('003001', 'Insufficient privileges to view the policies.');
+    const { columns } = tableNamed(context, cursor.next('string').value);
+    return grid(
+      ['REF_COLUMN_NAME'],
+      columns.filter((column) => maskOf(context, column)).map(({ name }) => [name]),
+    );
+  },
+};
+
+function tableNamed({ account, session }: Context, name: string): Table {
+  return account.catalog.table(new Cursor(name).name(), session);
+}
+
+/** Runs an ALTER that sets a policy, a tag or a column's comment. Undefined for any other statement. */
+export function alterGovernance(context: Context, sql: string): Result | undefined {
+  if (!/^ALTER .* (POLICY|POLICIES|SET TAG|COLUMN \S+ COMMENT)\b/is.test(sql)) return undefined;
+  const cursor = new Cursor(sql);
+  if (!cursor.take('ALTER TABLE', 'ALTER ICEBERG TABLE', 'ALTER VIEW')) return undefined;
+  const table = context.account.catalog.table(cursor.name(), context.session);
+  if (cursor.take('ADD ROW ACCESS POLICY')) {
+    const name = lastName(cursor);
+    cursor.expect('ON (');
+    rowPolicies.set(table, { name, column: cursor.identifier() });
+  } else if (cursor.take('DROP ALL ROW ACCESS POLICIES')) rowPolicies.delete(table);
+  else if (cursor.take('ALTER COLUMN', 'MODIFY COLUMN')) alterColumn(context, table, cursor);
+  else return undefined;
+  return status();
+}
+
+function alterColumn(context: Context, table: Table, cursor: Cursor): void {
+  const name = cursor.identifier();
+  const column = table.columns.find((each) => each.name === name);
+  if (!column) throw new SnowflakeError('000904', `invalid identifier '${name}'`);
+  const action = cursor.expect('COMMENT', 'SET MASKING POLICY', 'UNSET MASKING POLICY', 'SET TAG');
+  if (action !== 'COMMENT' && !mayApply(context)) throw new SnowflakeError('003001', 'Insufficient privileges.');
+  if (action === 'COMMENT') column.comment = cursor.next('string').value;
+  else if (action === 'UNSET MASKING POLICY') column.policy = undefined;
+  else if (action === 'SET TAG') {
+    do {
+      const tag = lastName(cursor);
+      cursor.expect('=');
+      column.tags = { ...column.tags, [tag]: cursor.next('string').value };
+    } while (cursor.take(','));
+  } else {
+    const policy = lastName(cursor);
+    const type = governanceOf(context.account).policies.get(policy)?.type;
+    if (!type) throw missing('Masking policy', policy);
+    if (type !== column.type.name) throw new SnowflakeError('003554', 'The masking policy is for another type.');
+    column.policy = policy;
+  }
+}
+
+function ddlOf(context: Context, table: Table): string {
+  const shows = mayApply(context);
+  const policyName = (name: string) => (shows ? `DB.PUBLIC.${name}` : '#UNKNOWN_POLICY');
+  const derivation = derivations.get(table);
+  const isView = derivation?.kind === 'VIEW';
+  const lines = table.columns.map(({ name, type, policy, tags, comment }) => {
+    const pairs = Object.entries(tags ?? {}).map(([tag, value]) =>
+      shows ? `DB.PUBLIC.${tag}=${quoted(value)}` : "#UNKNOWN_TAG='#UNKNOWN_VALUE'",
+    );
+    const clauses = [
+      !isView && spell(type),
+      policy && `WITH MASKING POLICY ${policyName(policy)}`,
+      tags && `WITH TAG (${pairs.join(', ')})`,
+      comment && `COMMENT ${quoted(comment)}`,
+    ];
+    return `\t${[identifier(name), ...clauses].filter(Boolean).join(' ')}`;
+  });
+  const rows = rowPolicies.get(table);
+  const policy = rows ? ` WITH ROW ACCESS POLICY ${policyName(rows.name)} ON (${identifier(rows.column)})` : '';
+  const query = derivation && 'query' in derivation ? `\n as ${derivation.query}` : '';
+  return `create or replace ${isView ? 'view' : 'TABLE'} ${identifier(table.name)} (\n${lines.join(',\n')}\n)${policy}${query};`;
+}
+
+function maskOf({ account }: Context, { policy, tags, type }: Column): string | undefined {
+  const governance = governanceOf(account);
+  const byTag = Object.keys(tags ?? {}).map((tag) => governance.tags.get(tag) ?? '');
+  return policy ?? byTag.find((name) => governance.policies.get(name)?.type === type.name);
+}
+
+/** A table's rows as the session's role sees them. A masked value is NULL. */
+export function governed(context: Context, table: Table, relation: string): string {
+  const hides = (policy: string | undefined) =>
+    policy !== undefined &&
+    !governanceOf(context.account)
+      .policies.get(policy)
+      ?.roles.includes(context.session.role ?? '');
+  if (hides(rowPolicies.get(table)?.name)) return `(FROM ${relation} LIMIT 0)`;
+  const masked = table.columns.filter((column) => hides(maskOf(context, column))).map(({ name }) => storedName(name));
+  if (masked.length === 0) return relation;
+  return `(SELECT * REPLACE (${masked.map((name) => `CASE WHEN FALSE THEN ${name} END AS ${name}`)}) FROM ${relation})`;
+}
