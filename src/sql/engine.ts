@@ -61,10 +61,10 @@ export interface Loader {
   clean(session: Connection, batch: Batch, number: number): Promise<void>;
 }
 
-/** For a database in which others set policies and tags on firn's tables. */
+/** For a database in which others set policies, tags or comments on firn's tables. */
 export interface Governance {
   /** Throws if a policy hides some of the table's rows or values from firn. It may go by a recent look. */
-  assertVisible(session: Connection, table: TableName): Promise<void>;
+  assertVisible?(session: Connection, table: TableName): Promise<void>;
   /** A step's statements, with those that carry over what it would drop. Throws if something cannot be carried over. */
   guard(session: Connection, step: DdlStep, statements: readonly string[]): Promise<readonly string[]>;
 }

@@ -254,7 +254,7 @@ export class SqlTarget implements Target {
     for (const { targetTable, actions } of tables) {
       if (targetTable.mode === 'append' || actions.length === 0) continue;
       await this.#engine.governance
-        ?.assertVisible(session, targetTable.name)
+        ?.assertVisible?.(session, targetTable.name)
         .catch((error) => Promise.reject(concerning(error, targetTable.sources[0])));
     }
   }

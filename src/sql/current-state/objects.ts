@@ -21,8 +21,8 @@ export interface CurrentSql {
   /** The object has `comment` only once it is complete. Until then it has none, or `unfinished`. */
   create(log: ChangeLog, name: TableName, comment: string, unfinished: string): string[];
   drop(kind: CurrentKind, name: TableName): string[];
-  /** Throws if a new object would lack what protects this one. Returns the statements that restore its comments. */
-  beforeReplacing?(target: Pick<Target, 'query'>, name: TableName): Promise<string[]>;
+  /** Throws if a new object would lack what protects this one. Returns the step that restores its comments. */
+  beforeReplacing?(target: Pick<Target, 'query'>, name: TableName): Promise<() => Promise<void>>;
 }
 
 export function duckdbViews(dialect: Dialect): CurrentSql {

@@ -125,17 +125,18 @@ export class CurrentStateViews implements ViewSteps {
       else if (missing.has(key))
         throw new FirnError('CURRENT_STATE_TAKEN', `${displayName(name)} exists, and is not this pipeline's`);
     }
-    const comments = new Map<string, string[] | undefined>();
+    const restoreComments = new Map<string, (() => Promise<void>) | undefined>();
     for (const { name, key, made } of outdated) {
       // An object whose name is no longer wanted may be coming back under its log's new name.
-      if (missing.size > 0) comments.set(key, await sql.beforeReplacing?.(this.#target, name));
+      if (missing.size > 0) restoreComments.set(key, await sql.beforeReplacing?.(this.#target, name));
       if (made !== kind || !missing.has(key)) await this.#run(sql.drop(made, name));
     }
     const present = new Set(listed.map(({ name }) => identity(name ?? '', rules)));
     for (const [key, { name, source, statements }] of missing) {
       // A log that was dropped by hand must not keep a resync from making it again.
       if (!present.has(identity(source, rules))) continue;
-      await this.#run([...statements, ...(comments.get(key) ?? [])]);
+      await this.#run(statements);
+      await restoreComments.get(key)?.();
       log.info({ table: displayName(name), kind }, 'the current state is defined');
     }
   }

@@ -24,5 +24,9 @@ export const duckdbConnector: TargetConnector<typeof sections> = {
   traits: ({ duckdb }) => ({ id: [duckdb.path], codec: 'null', soleDatabase: basename(duckdb.path).split('.')[0] }),
   dialect: (_, { number }) => duckdbDialect(number),
   open: async ({ duckdb }, context) => (await import('./open.ts')).openDuckDb(duckdb, context),
-  currentSql: async (_, dialect) => (await import('../../sql/current-state/objects.ts')).duckdbViews(dialect),
+  async currentSql(_, dialect) {
+    const { duckdbViews } = await import('../../sql/current-state/objects.ts');
+    const { beforeReplacing } = await import('./comments.ts');
+    return { ...duckdbViews(dialect), beforeReplacing: beforeReplacing(dialect) };
+  },
 };

@@ -9,6 +9,7 @@ import type { Finding } from '../../core/finding.ts';
 import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
 import { type Engine, type Loader, quote } from '../../sql/engine.ts';
 import type { NumberBounds } from '../../sql/types.ts';
+import { commentKeeper } from './comments.ts';
 import { DuckDbFile, type DuckDbFileOptions } from './connection.ts';
 import { DATABASE, duckdbDialect, literal, parseType } from './dialect.ts';
 import { writeParquet } from './parquet.ts';
@@ -25,8 +26,10 @@ const MERGE_ROWS = 250;
 
 export function duckdbEngine(options: DuckDbOptions): Engine {
   const file = new DuckDbFile(options);
+  const dialect = duckdbDialect(options.number);
   return {
-    dialect: duckdbDialect(options.number),
+    dialect,
+    governance: commentKeeper(dialect),
     loader: parquetLoader(options.clock),
     exclusive: true,
     // A DuckDB statement that streams from the table it writes can see its own changes.

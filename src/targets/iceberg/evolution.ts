@@ -203,7 +203,8 @@ async function alterationOf(table: IcebergTable, step: ColumnStep): Promise<Alte
   if (column.type.sql === step.to.sql && column.type.kind === step.to.kind) return null;
   const retyped = (id: number) => {
     const next = fieldOf(table.name, { name, type: step.to, required: field.required }, id);
-    return fields.with(at, next);
+    // `doc` is the comment of the column, unless firn has used it to mark JSON.
+    return fields.with(at, { ...next, doc: next.doc ?? (column.type.kind === 'json' ? undefined : field.doc) });
   };
   if (promotes(column.type, step.to)) return { fields: retyped(field.id) };
   // Any other type needs a new column in the old one's place, which the old files lack.

@@ -12,8 +12,11 @@ export function beforeReplacing(dialect: Dialect): NonNullable<CurrentSql['befor
       const message = `${displayName(name)} must be made anew, which would drop its policies or tags, or make it insecure`;
       throw snowflakeError('SNOWFLAKE_VIEW_GOVERNED', message);
     }
-    return [...columns].flatMap(([column, { comment }]) =>
-      comment ? `COMMENT IF EXISTS ON COLUMN ${dialect.table(name)}.${quote(column)} IS ${comment}` : [],
-    );
+    return async () => {
+      for (const [column, { comment }] of columns) {
+        if (comment)
+          await target.query(`COMMENT IF EXISTS ON COLUMN ${dialect.table(name)}.${quote(column)} IS ${comment}`);
+      }
+    };
   };
 }
