@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { asFirnError, FirnError } from '../core/error.ts';
+import { logStrayOutput } from '../monitor/stray-output.ts';
 import { createProgram } from './program.ts';
 
 /** Logs the one line that says why firn is ending, and returns the exit status. */
@@ -36,6 +37,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   die(error);
 });
 process.stderr.on('error', () => {});
+logStrayOutput();
 // Node's own report would print the error unscrubbed.
 process.on('uncaughtException', die);
 

@@ -133,7 +133,7 @@ export class Account {
       const begins = cursor.sees('BEGIN') || cursor.sees('START');
       const result = await runStatement({ account: this, session, options }, cursor);
       if (autocommit && !begins) await this.transactions.commit(session);
-      return result;
+      return { ...result, rows: result.rows.slice(0, session.parameters.ROWS_PER_RESULTSET || undefined) };
     };
     try {
       for (;;) {

@@ -7,7 +7,7 @@ export interface Credentials {
   password?: string;
   /** PEM text or a key, for key-pair logins. */
   publicKey?: string | KeyObject;
-  /** For PROGRAMMATIC_ACCESS_TOKEN and OAUTH logins. */
+  /** For PROGRAMMATIC_ACCESS_TOKEN, OAUTH and WORKLOAD_IDENTITY logins. */
   token?: string;
 }
 
@@ -30,7 +30,7 @@ export function authenticate({ user, password, publicKey, token }: Credentials, 
   const authenticator = login.AUTHENTICATOR?.toUpperCase();
   if (authenticator === 'SNOWFLAKE_JWT') {
     demand(publicKey !== undefined && isValidJwt(login, publicKey), '390144', 'JWT token is invalid.');
-  } else if (authenticator === 'OAUTH') {
+  } else if (authenticator === 'OAUTH' || authenticator === 'WORKLOAD_IDENTITY') {
     demand(rightToken, '390303', 'Invalid OAuth access token.');
   } else if (authenticator === 'PROGRAMMATIC_ACCESS_TOKEN') {
     demand(rightToken, '394400', 'Programmatic access token is invalid.');

@@ -4,7 +4,7 @@ import { ValueProblem } from '../../config/reference.ts';
 import { type Context, key, section, type Values } from '../../config/section.ts';
 import { choice, duration, flag, integer, text } from '../../config/values.ts';
 import { keepSecret } from '../../core/secrets.ts';
-import { credentialOf } from './credential.ts';
+import { credentialOf, needsUser } from './credential.ts';
 import { JdbcParameters, type JdbcUrl, parseJdbcUrl } from './jdbc.ts';
 import { ACCOUNT, withLoginKeys } from './login-keys.ts';
 import { FIXED_SESSION_PARAMETERS, type HttpProxy, type SnowflakeOptions } from './settings.ts';
@@ -100,7 +100,7 @@ function optionsOf(url: JdbcUrl, values: Values<typeof KEYS>, context: Context):
   // A password that failed to load has been reported already, and must not be reported as absent too.
   const password = values.password ?? urlPassword ?? (context.has(KEYS.password) ? '' : undefined);
   const credential = credentialOf(given, password, context);
-  if (!urlUser && credential.kind !== 'OAUTH') context.require(KEYS.user, 'Name the Snowflake user.');
+  if (!urlUser && needsUser(credential)) context.require(KEYS.user, 'Name the Snowflake user.');
   const database = given.take(text, 'db', 'database');
   if (!database) given.problem('names no database', 'Add db=NAME to it.');
   const options = {

@@ -24,6 +24,8 @@ async function load(log: Log): Promise<Driver> {
   process.env.SNOWFLAKE_DISABLE_PLATFORM_DETECTION = 'true';
   process.env.SNOWFLAKE_DISABLE_MINICORE = 'true';
   process.env.SF_TELEMETRY_DISABLE_CONNECTION_SHAPE = 'true';
+  // Its S3 client would warn of the Node versions that its later releases will drop.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   const { default: driver } = await import('snowflake-sdk');
   const write = (message: string) => log.debug({ from: 'snowflake-sdk' }, message);
   driver.configure({

@@ -3,17 +3,23 @@ import { readFile } from 'node:fs/promises';
 import type { ConnectionOptions } from 'snowflake-sdk';
 import { type FirnError, messageOf } from '../../core/error.ts';
 import { keepSecret } from '../../core/secrets.ts';
+import { requestAccessToken } from './client-credentials.ts';
 import { literal } from './dialect.ts';
 import { snowflakeError } from './errors.ts';
-import {
-  FIXED_SESSION_PARAMETERS,
-  type SecretSource,
-  type SnowflakeCredential,
-  type SnowflakeOptions,
-} from './settings.ts';
+import { FIXED_SESSION_PARAMETERS, type SecretSource, type SnowflakeOptions } from './settings.ts';
 
 const LOCK_TIMEOUT_SECONDS = 120;
 const LONGEST_STATEMENT_SECONDS = 604_800;
+const ZONED_FORMAT = 'YYYY-MM-DD HH24:MI:SS.FF3 TZHTZM';
+
+/** Snowflake's defaults, in the place of the account's. firn's own SQL names its formats, so the URL may change them. */
+const OUTPUT_FORMATS = {
+  DATE_OUTPUT_FORMAT: 'YYYY-MM-DD',
+  TIME_OUTPUT_FORMAT: 'HH24:MI:SS',
+  TIMESTAMP_NTZ_OUTPUT_FORMAT: 'YYYY-MM-DD HH24:MI:SS.FF3',
+  TIMESTAMP_LTZ_OUTPUT_FORMAT: ZONED_FORMAT,
+  TIMESTAMP_TZ_OUTPUT_FORMAT: ZONED_FORMAT,
+};
 
 /** Reads any key or token file anew. */
 export async function driverOptions(options: SnowflakeOptions): Promise<ConnectionOptions> {
@@ -22,7 +28,7 @@ export async function driverOptions(options: SnowflakeOptions): Promise<Connecti
     accessUrl: options.accessUrl,
     account: options.account,
     username: options.user,
-    ...(await authentication(options.credential)),
+    ...(await authentication(options)),
     database: loginName(options.database),
     schema: loginName(options.schema),
     warehouse: loginName(options.warehouse),
@@ -53,8 +59,7 @@ export function sessionSetup(options: SnowflakeOptions): string {
       Math.min(Math.ceil(options.statementTimeout / 1000), LONGEST_STATEMENT_SECONDS),
     ),
     JSON_INDENT: '0',
-    // On a table with ERROR_LOGGING, a MERGE would leave out the rows that break a constraint, and succeed.
-    OPT_OUT_ERROR_LOGGING: 'TRUE',
+    ...OUTPUT_FORMATS,
     ...options.sessionParameters,
     ...FIXED_SESSION_PARAMETERS,
   };
@@ -68,7 +73,8 @@ function loginName(name: string | undefined): string | undefined {
   return name === undefined || /^[A-Z_][A-Z\d_$]*$/.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
 }
 
-async function authentication(credential: SnowflakeCredential): Promise<Partial<ConnectionOptions>> {
+async function authentication(options: SnowflakeOptions): Promise<Partial<ConnectionOptions>> {
+  const { credential } = options;
   if (credential.kind === 'password') {
     keepSecret(credential.password);
     return { password: credential.password };
@@ -77,11 +83,24 @@ async function authentication(credential: SnowflakeCredential): Promise<Partial<
     const key = await privateKey(credential.key, credential.passphrase);
     return { authenticator: 'SNOWFLAKE_JWT', privateKey: key.export({ type: 'pkcs8', format: 'pem' }).toString() };
   }
-  const token =
-    'file' in credential.token ? (await read(credential.token.file)).toString().trim() : credential.token.text;
-  if (!token) throw unreadable('The token is empty', credential.token, 'Put the token in the file.');
+  if (credential.kind === 'oauthClient')
+    return { authenticator: 'OAUTH', token: await requestAccessToken(credential, options) };
+  if (credential.kind === 'workloadIdentity') {
+    return {
+      authenticator: 'WORKLOAD_IDENTITY',
+      workloadIdentityProvider: credential.provider,
+      workloadIdentityAzureClientId: credential.azureClientId,
+      token: credential.token && (await tokenOf(credential.token)),
+    };
+  }
+  return { authenticator: credential.kind, token: await tokenOf(credential.token) };
+}
+
+async function tokenOf(source: SecretSource): Promise<string> {
+  const token = 'file' in source ? (await read(source.file)).toString().trim() : source.text;
+  if (!token) throw unreadable('The token is empty', source, 'Put the token in the file.');
   keepSecret(token);
-  return { authenticator: credential.kind, token };
+  return token;
 }
 
 async function privateKey(source: SecretSource, passphrase: string | undefined): Promise<KeyObject> {

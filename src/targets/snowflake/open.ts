@@ -3,6 +3,7 @@ import type { Target } from '../../core/target.ts';
 import type { Engine } from '../../sql/engine.ts';
 import { SqlTarget } from '../../sql/sql-target.ts';
 import { connectSnowflake } from './connection.ts';
+import { checkCredential } from './credential.ts';
 import { snowflakeDialect } from './dialect.ts';
 import { snowflakeEngine } from './engine.ts';
 import { checkFailover } from './failover/open.ts';
@@ -33,6 +34,10 @@ async function openEngine(setup: SnowflakeSetup): Promise<Engine> {
     warehouses: snowflake.warehouses,
     icebergTables: iceberg && new IcebergTableChecks(iceberg, dialect.rules.database ?? '', pipeline.name),
     connect,
-    moreChecks: async (session) => [...(await stage.check(session)), ...(await checkFailover(setup, dialect, session))],
+    moreChecks: async (session) => [
+      ...checkCredential(snowflake.connection.credential),
+      ...(await stage.check(session)),
+      ...(await checkFailover(setup, dialect, session)),
+    ],
   });
 }

@@ -5,7 +5,31 @@ export type SnowflakeCredential =
   | { readonly kind: 'password'; readonly password: string }
   /** As text, the key is the base64 of its PEM or DER form. */
   | { readonly kind: 'keyPair'; readonly key: SecretSource; readonly passphrase?: string }
-  | { readonly kind: 'PROGRAMMATIC_ACCESS_TOKEN' | 'OAUTH'; readonly token: SecretSource };
+  | { readonly kind: 'PROGRAMMATIC_ACCESS_TOKEN' | 'OAUTH'; readonly token: SecretSource }
+  | OAuthClient
+  | WorkloadIdentity;
+
+export interface OAuthClient {
+  readonly kind: 'oauthClient';
+  readonly tokenUrl: string;
+  readonly id: string;
+  readonly secret: string;
+  readonly scope?: string;
+}
+
+/** The identity that a cloud gives the machine, or with `OIDC` a token that the platform issues. */
+export interface WorkloadIdentity {
+  readonly kind: 'workloadIdentity';
+  readonly provider: 'AWS' | 'AZURE' | 'GCP' | 'OIDC';
+  readonly token?: SecretSource;
+  /** Which of an Azure machine's managed identities to use. */
+  readonly azureClientId?: string;
+}
+
+/** Whether Snowpipe Streaming takes the credential. */
+export function canStream({ kind }: SnowflakeCredential): boolean {
+  return kind !== 'password' && kind !== 'workloadIdentity';
+}
 
 export interface HttpProxy {
   readonly host: string;
@@ -49,7 +73,17 @@ export const FIXED_SESSION_PARAMETERS: Readonly<Record<string, string>> = {
   TRANSACTION_ABORT_ON_ERROR: 'TRUE',
   ABORT_DETACHED_QUERY: 'TRUE',
   ERROR_ON_NONDETERMINISTIC_MERGE: 'TRUE',
+  ERROR_ON_NONDETERMINISTIC_UPDATE: 'FALSE',
+  // On a table with ERROR_LOGGING, a MERGE would leave out the rows that break a constraint, and succeed.
+  OPT_OUT_ERROR_LOGGING: 'TRUE',
+  // A limit would cut every result in silence, firn's own state included.
+  ROWS_PER_RESULTSET: '0',
   QUOTED_IDENTIFIERS_IGNORE_CASE: 'FALSE',
+  DEFAULT_NULL_ORDERING: 'LAST',
+  STRICT_JSON_OUTPUT: 'FALSE',
+  TIMESTAMP_TYPE_MAPPING: 'TIMESTAMP_NTZ',
+  TIMESTAMP_DAY_IS_ALWAYS_24H: 'FALSE',
+  TWO_DIGIT_CENTURY_START: '1970',
   BINARY_INPUT_FORMAT: 'HEX',
   BINARY_OUTPUT_FORMAT: 'HEX',
   DATE_INPUT_FORMAT: 'AUTO',

@@ -11,7 +11,13 @@ export function bearerOf({ headers }: Request): string {
   return /^Bearer (.+)$/i.exec(headers.authorization ?? '')?.[1] ?? '';
 }
 
-/** The REST services take only a key pair's JWT, with its times in seconds and a life of an hour at most. */
+/** Snowpipe Streaming also takes an access token, if the request says that it is one. */
+export function hasAccessToken(request: Request, { token }: Credentials): boolean {
+  const type = String(request.headers['x-snowflake-authorization-token-type']);
+  return ['OAUTH', 'PROGRAMMATIC_ACCESS_TOKEN'].includes(type) && bearerOf(request) === token;
+}
+
+/** The REST services take a key pair's JWT, with its times in seconds and a life of an hour at most. */
 export function hasValidJwt(request: Request, credentials: Credentials, account: string): boolean {
   try {
     const TOKEN = bearerOf(request);

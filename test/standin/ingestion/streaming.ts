@@ -3,7 +3,7 @@ import type { Account } from '../account.ts';
 import type { Credentials } from '../authentication.ts';
 import type { Table } from '../catalog.ts';
 import type { Reply, Request, Route } from '../server.ts';
-import { bearerOf, hasValidJwt, refuse } from './gate.ts';
+import { bearerOf, hasAccessToken, hasValidJwt, refuse } from './gate.ts';
 import { loadLines } from './rows.ts';
 
 const PIPE = '/databases/([^/]+)/schemas/([^/]+)/pipes/([^/:]+)';
@@ -39,13 +39,17 @@ export class Streaming {
   overLimit = 0;
   readonly routes: Route[];
   readonly #account: Account;
+  readonly #credentials: Credentials;
   readonly #timer = setInterval(() => this.#commit(), COMMIT_MS).unref();
   #committing = false;
 
   constructor(account: Account, credentials: Credentials) {
     this.#account = account;
+    this.#credentials = credentials;
     const signed = (field: string, value: (request: Request) => string | undefined) => (request: Request) => {
-      if (!hasValidJwt(request, credentials, account.name)) return refuse(401, '390144', 'JWT token is invalid.');
+      const isExempt = field === 'hostname' && hasAccessToken(request, credentials);
+      if (!isExempt && !hasValidJwt(request, credentials, account.name))
+        return refuse(401, '390144', 'JWT token is invalid.');
       const text = value(request);
       if (text === undefined) return refuse(400, 'invalid_grant');
       return this.plainText ? { text } : { json: { [field]: text } };
@@ -91,7 +95,8 @@ export class Streaming {
   ): Route {
     const shape = new RegExp(`^/v2/streaming${path}$`);
     const answer = (request: Request) => {
-      if (!this.tokens.has(bearerOf(request))) return refuse(401, '390303', 'Invalid OAuth access token.');
+      if (!this.tokens.has(bearerOf(request)) && !hasAccessToken(request, this.#credentials))
+        return refuse(401, '390303', 'Invalid OAuth access token.');
       const [database = '', schema = '', pipe = '', name = ''] = (shape.exec(request.url.pathname) ?? [])
         .slice(1)
         .map(folded);

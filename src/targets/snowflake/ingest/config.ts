@@ -4,6 +4,7 @@ import { choice, duration, flag, parsed } from '../../../config/values.ts';
 import { current } from '../../../sql/current-state/config.ts';
 import { mapping } from '../../../transform/config.ts';
 import { snowflake } from '../config.ts';
+import { canStream } from '../settings.ts';
 import { STAGE, stage as stages } from '../stage/config.ts';
 import { streaming } from '../streaming/config.ts';
 
@@ -86,7 +87,13 @@ function checkAppendOnly(kind: string, property: string, context: Context): void
   for (const name of ['firn.failover.*', 'firn.snowflake.bulkWarehouse'].flatMap((each) => context.keysOf(each)))
     context.problem(name, `cannot be used with ${kind}`, 'Remove it, or set firn.delivery=merge.');
   const credential = context.section(snowflake).connection.credential;
-  if (credential.kind !== 'keyPair')
+  if (kind === 'streaming' && !canStream(credential))
+    context.problem(
+      property,
+      'asks for streaming, which needs a key pair or a token',
+      'Set firn.snowflake.privateKeyFile or firn.snowflake.tokenFile.',
+    );
+  if (kind === 'snowpipe' && credential.kind !== 'keyPair')
     context.problem(property, `asks for ${kind}, which needs a key pair`, 'Set firn.snowflake.privateKeyFile.');
 }
 

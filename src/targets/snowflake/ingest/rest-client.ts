@@ -1,6 +1,5 @@
 import { createHash, createPrivateKey, createPublicKey } from 'node:crypto';
-import axios, { type AxiosRequestConfig } from 'axios';
-import { HttpsProxyAgent } from 'https-proxy-agent';
+import axios from 'axios';
 import { SignJWT } from 'jose';
 import pRetry from 'p-retry';
 import type { Clock } from '../../../core/clock.ts';
@@ -8,14 +7,15 @@ import { type FirnError, messageOf } from '../../../core/error.ts';
 import { scrub } from '../../../core/secrets.ts';
 import { snowflakeError } from '../errors.ts';
 import { driverOptions } from '../login.ts';
-import type { HttpProxy, SnowflakeOptions } from '../settings.ts';
+import { route } from '../proxy.ts';
+import type { SnowflakeOptions } from '../settings.ts';
 
 const ATTEMPTS = 7;
 const FIRST_WAIT_MS = 100;
 const LONGEST_WAIT_MS = 30_000;
 const REQUEST_MS = 60_000;
 const JWT_SECONDS = 3000;
-const JWT_KEPT_MS = 600_000;
+const TOKEN_KEPT_MS = 600_000;
 
 export interface RestRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
@@ -23,7 +23,7 @@ export interface RestRequest {
   readonly query?: Readonly<Record<string, string | undefined>>;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: Buffer | object;
-  /** Gives the bearer token, which by default is the key pair's JWT. `renew`: the last one was refused. */
+  /** Gives the bearer token, which by default is the login's own. `renew`: the last one was refused. */
   bearer?(renew: boolean): Promise<string>;
 }
 
@@ -66,23 +66,27 @@ export function responseError(what: string, response: RestResponse): FirnError {
   );
 }
 
-/** Snowflake's REST services, with key-pair authentication. */
+/** Snowflake's REST services, with a key pair or an access token. */
 export class SnowflakeRestClient {
   readonly accountUrl: string;
+  /** What the login's own token is, as a request must declare it. */
+  readonly tokenType: 'KEYPAIR_JWT' | 'PROGRAMMATIC_ACCESS_TOKEN' | 'OAUTH';
   readonly #options: SnowflakeOptions;
   readonly #clock: Clock;
   readonly #closing = new AbortController();
-  #jwt: { readonly text: string; readonly madeAt: number } | undefined;
+  #token: { readonly text: string; readonly madeAt: number } | undefined;
 
   constructor(options: SnowflakeOptions, clock: Clock) {
     this.accountUrl = options.accessUrl;
+    const { kind } = options.credential;
+    this.tokenType = kind === 'keyPair' ? 'KEYPAIR_JWT' : kind === 'PROGRAMMATIC_ACCESS_TOKEN' ? kind : 'OAUTH';
     this.#options = options;
     this.#clock = clock;
   }
 
   /** Retries through throttling and outages for a while, and renews a refused token once. Returns the last response. */
   async call(request: RestRequest): Promise<RestResponse> {
-    const bearer = request.bearer ?? ((renew: boolean) => this.#keyPairJwt(renew));
+    const bearer = request.bearer ?? ((renew: boolean) => this.#loginToken(renew));
     const requestId = crypto.randomUUID();
     let token = await bearer(false);
     let isRenewed = false;
@@ -133,7 +137,7 @@ export class SnowflakeRestClient {
 
   /** The library's error is not kept, since it holds the request and its token. */
   async #send(request: RestRequest, token: string, requestId: string): Promise<RestResponse> {
-    const type = request.bearer ? {} : { 'X-Snowflake-Authorization-Token-Type': 'KEYPAIR_JWT' };
+    const type = request.bearer ? {} : { 'X-Snowflake-Authorization-Token-Type': this.tokenType };
     try {
       const { status, data, headers } = await axios.request<string>({
         method: request.method,
@@ -154,37 +158,28 @@ export class SnowflakeRestClient {
     }
   }
 
-  /** Reads the key file anew each time, so that a key can be rotated. */
-  async #keyPairJwt(renew: boolean): Promise<string> {
+  /** Each new token reads the key or token file anew, so that either can be rotated. */
+  async #loginToken(renew: boolean): Promise<string> {
     const now = this.#clock.now();
-    if (this.#jwt && !renew && now - this.#jwt.madeAt < JWT_KEPT_MS) return this.#jwt.text;
+    if (this.#token && !renew && now - this.#token.madeAt < TOKEN_KEPT_MS) return this.#token.text;
+    const { token, privateKey } = await driverOptions(this.#options);
+    const text = token ?? (await this.#signJwt(privateKey ?? '', now));
+    this.#token = { text, madeAt: now };
+    return text;
+  }
+
+  #signJwt(privateKey: string, now: number): Promise<string> {
     const { account, user } = this.#options;
-    const key = createPrivateKey((await driverOptions(this.#options)).privateKey ?? '');
+    const key = createPrivateKey(privateKey);
     const fingerprint = createHash('sha256').update(createPublicKey(key).export({ type: 'spki', format: 'der' }));
     const subject = `${account.split('.')[0]}.${user}`.toUpperCase();
     const seconds = Math.floor(now / 1000);
-    const text = await new SignJWT()
+    return new SignJWT()
       .setProtectedHeader({ alg: 'RS256', typ: 'JWT' })
       .setSubject(subject)
       .setIssuer(`${subject}.SHA256:${fingerprint.digest('base64')}`)
       .setIssuedAt(seconds)
       .setExpirationTime(seconds + JWT_SECONDS)
       .sign(key);
-    this.#jwt = { text, madeAt: now };
-    return text;
   }
-}
-
-/** With no proxy in the connection URL, HTTPS_PROXY and NO_PROXY decide, as they do for the driver. */
-function route({ protocol, hostname }: URL, proxy: HttpProxy | undefined): AxiosRequestConfig {
-  if (!proxy) return protocol === 'https:' ? {} : { proxy: false };
-  const matches = (pattern: string) =>
-    new RegExp(`^${pattern.replace(/[^\w*]/g, '\\$&').replaceAll('*', '.*')}$`, 'i').test(hostname);
-  if (proxy.except?.split('|').some(matches)) return { proxy: false };
-  const url = Object.assign(new URL(`${proxy.protocol}://${proxy.host}:${proxy.port}`), {
-    username: encodeURIComponent(proxy.user ?? ''),
-    password: encodeURIComponent(proxy.password ?? ''),
-  });
-  const agent = new HttpsProxyAgent(url);
-  return { proxy: false, httpAgent: agent, httpsAgent: agent };
 }

@@ -1,5 +1,6 @@
 import { copyFile, link, mkdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import pRetry from 'p-retry';
 import type { Connection } from '../../../core/connection.ts';
 import { asScratchError, FirnError } from '../../../core/error.ts';
 import type { Finding } from '../../../core/finding.ts';
@@ -25,6 +26,14 @@ export interface InternalStageOptions {
 /** Another connection is worth its login only for this many files, or bytes. */
 const FILES_PER_CONNECTION = 8;
 const BYTES_PER_CONNECTION = 32 * 1024 * 1024;
+
+/** The driver's own five retries are over in 31 milliseconds. These take half a minute, and keep the session. */
+const PUT_RETRIES = {
+  retries: 5,
+  minTimeout: 1000,
+  shouldRetry: ({ error }: { error: Error }) =>
+    error instanceof FirnError && ['UPLOAD_FAILED', 'SNOWFLAKE_TRANSFER_FAILED'].includes(error.code),
+};
 
 /** A local folder whose files one PUT uploads, and how many it has. */
 interface FileGroup {
@@ -60,7 +69,7 @@ export class InternalStage implements Stage {
       this.#extraConnections.push(await this.#options.connect());
     const connections = [session, ...this.#extraConnections];
     const puts = await Promise.allSettled(
-      groups.map((group, index) => this.#put(connections[index] ?? session, folder, group)),
+      groups.map((group, index) => pRetry(() => this.#put(connections[index] ?? session, folder, group), PUT_RETRIES)),
     );
     for (const put of puts) if (put.status === 'rejected') throw put.reason;
     await this.#refresh(session);

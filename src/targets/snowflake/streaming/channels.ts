@@ -123,7 +123,7 @@ export class Channels implements IngestClient {
   }
 
   async check(offsets: readonly ChannelOffset[]): Promise<Finding[]> {
-    const message = `Snowpipe Streaming accepts the key pair at ${await this.#service.origin()}`;
+    const message = `Snowpipe Streaming accepts the login at ${await this.#service.origin()}`;
     const findings: Finding[] = [{ level: 'ok', subject: 'target', message }];
     await mapConcurrent(offsets, this.concurrency, async (offset) => {
       const name = displayName(offset.table);

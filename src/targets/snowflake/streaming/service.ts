@@ -12,7 +12,8 @@ const TOKEN_KEPT_MS = 30 * 60_000;
 
 interface ScopedToken {
   readonly origin: string;
-  readonly token: string;
+  /** Only a key pair needs one. The ingest host takes an access token as it is. */
+  readonly token?: string;
   readonly madeAt: number;
 }
 
@@ -32,8 +33,9 @@ export class StreamingService {
   }
 
   async call(path: string, request: Omit<RestRequest, 'url' | 'bearer'>): Promise<RestResponse> {
-    const bearer = async (renew: boolean) => (await this.#currentToken(renew)).token;
-    return this.#rest.call({ ...request, url: `${await this.origin()}/v2/streaming/${path}`, bearer });
+    const { origin, token } = await this.#currentToken(false);
+    const bearer = async (renew: boolean) => (await this.#currentToken(renew)).token ?? '';
+    return this.#rest.call({ ...request, url: `${origin}/v2/streaming/${path}`, ...(token && { bearer }) });
   }
 
   async #currentToken(renew: boolean): Promise<ScopedToken> {
@@ -49,9 +51,11 @@ export class StreamingService {
     const { accountUrl } = this.#rest;
     const named = await this.#field('hostname', { method: 'GET', url: `${accountUrl}/v2/streaming/hostname` });
     const host = named.replaceAll('_', '-');
+    const origin = `${new URL(accountUrl).protocol}//${host}`;
+    if (this.#rest.tokenType !== 'KEYPAIR_JWT') return { origin, madeAt: this.#clock.now() };
     const body = new URLSearchParams({ grant_type: 'urn:ietf:params:oauth:grant-type:jwt-bearer', scope: host });
     const token = await this.#field('token', { method: 'POST', url: `${accountUrl}/oauth/token`, body });
-    return { origin: `${new URL(accountUrl).protocol}//${host}`, token, madeAt: this.#clock.now() };
+    return { origin, token, madeAt: this.#clock.now() };
   }
 
   /** Snowflake answers these two with JSON or with bare text. */
