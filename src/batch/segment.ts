@@ -21,6 +21,8 @@ export interface Fold {
   /** The ordinals of the columns that identify a row. */
   readonly key: readonly number[];
   readonly empty: boolean;
+  /** Of a multiset: its deletes have origins. */
+  readonly hasOrigins?: boolean;
   records(): Iterable<StagedRecord>;
 }
 
@@ -32,7 +34,7 @@ export interface SegmentFile {
 
 /** Writes a fold as an Avro file with a field for each of `types`. The result has what the apply plan needs to know. */
 export async function writeSegment(fold: Fold, types: readonly ColumnType[], to: SegmentFile): Promise<Segment> {
-  const origins = fold.form === 'keyed' || fold.form === 'versions' ? fold.key.length : 0;
+  const origins = fold.form === 'keyed' || fold.form === 'versions' || fold.hasOrigins ? fold.key.length : 0;
   return new SegmentWriter(to, { form: fold.form, key: fold.key, origins, width: types.length }, types).save(
     fold.records(),
   );

@@ -1,6 +1,7 @@
 import type { Segment } from '../core/batch.ts';
 import { Cells } from '../core/image.ts';
 import type { Arena, StoredRow } from './arena.ts';
+import { type Key, keyOf } from './key.ts';
 import type { BatchProgress } from './keyed.ts';
 import { type Fold, type SegmentFile, SegmentWriter, type StagedRecord } from './segment.ts';
 
@@ -101,6 +102,8 @@ export class MultisetFold implements Fold {
   readonly #progress: BatchProgress | undefined;
   /** For each row that must be found in the target, how many transactions came before its last delete. */
   readonly #deletedAfter = new Map<string, number>();
+  /** For each deleted row that the target may hold with other values, those values. */
+  readonly #origins = new Map<string, Key>();
 
   /** With `progress`, a delete that finds no row stops firn. Without it, the delete goes to the rejects. */
   constructor(arena: Arena, ordinals: readonly number[], progress?: BatchProgress) {
@@ -113,8 +116,17 @@ export class MultisetFold implements Fold {
     return this.#counts.size === 0;
   }
 
-  add(row: Cells, copies: 1 | -1): void {
+  get hasOrigins(): boolean {
+    return this.#origins.size > 0;
+  }
+
+  /** A delete takes a row equal to `origin` if the target has none left that is equal to `row`. */
+  add(row: Cells, copies: 1 | -1, origin?: Cells): void {
     const bytes = row.image.toString('latin1');
+    if (origin && !this.#origins.has(bytes)) {
+      this.#origins.set(bytes, keyOf(origin, this.key));
+      this.#arena.bytes += origin.image.length + ENTRY_BYTES;
+    }
     const before = this.#counts.get(bytes);
     if (before === undefined) this.#arena.bytes += bytes.length + ENTRY_BYTES;
     if (copies < 0 && this.#progress) this.#deletedAfter.set(bytes, this.#progress.transactions);
@@ -130,6 +142,7 @@ export class MultisetFold implements Fold {
       record.filled = cells.load(record.slab).filled;
       record.op = count > 0 ? 'n' : 'd';
       record.n = count > 0 ? null : -count;
+      record.origin = count < 0 && this.hasOrigins ? (this.#origins.get(bytes) ?? keyOf(cells, this.key)) : null;
       record.expect = count < 0 && this.#progress ? `r${this.#deletedAfter.get(bytes)}` : null;
       for (let copy = 0; copy < Math.max(count, 1); copy++) yield record;
     }

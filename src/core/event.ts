@@ -24,6 +24,8 @@ export interface InvalidValue {
   readonly original: string;
   /** `original` determines the source's value, so a raw column can keep it. */
   readonly exact?: true;
+  /** The source has a sound value here, which is too large for firn to carry. */
+  readonly isTooLarge?: true;
 }
 
 /**

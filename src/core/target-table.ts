@@ -96,6 +96,8 @@ export interface MappedColumn extends TargetColumn {
   /** firn has made its scale smaller, to make room before the point. Rows staged before that may have more digits. */
   readonly rescaled?: true;
   readonly former?: FormerType;
+  /** In a table with no key, its type before a value first made it wider. Older rows may be rounded to that type. */
+  readonly widenedFrom?: ColumnType;
 }
 
 /** The type that a column had when its stored values got their spelling. New values get the same canonical spelling. */

@@ -55,6 +55,7 @@ export class TableFolder {
     // An update with no image before it keeps its key.
     const keepsKey = kind === 'update' && !change.before && binding.key.length > 0;
     let old = kind === 'delete' || (kind === 'update' && !keepsKey) ? binding.before(change, validFrom) : null;
+    const recorded = old && binding.key.length === 0 ? binding.beforeAsRecorded() : undefined;
     const row = kind === 'delete' ? null : binding.after(change, validFrom);
     if (keepsKey) old = row;
     if (!old) table.counts.inserts++;
@@ -77,7 +78,7 @@ export class TableFolder {
         this.#signature,
         () => new MultisetFold(batch.arena, this.#columns, this.#mustFindRows ? this.#context.moment : undefined),
       );
-      if (old) fold.add(old, -1);
+      if (old) fold.add(old, -1, recorded);
       if (row) fold.add(row, 1);
     }
   }

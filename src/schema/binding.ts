@@ -13,6 +13,7 @@ import {
   withoutRaw,
 } from '../core/target-table.ts';
 import type { Coerced } from './coerce/coercer.ts';
+import { RecordedRow } from './recorded-row.ts';
 import { RowCoercer } from './row-coercer.ts';
 import { type CoercerOptions, coversTarget, type TableMapping } from './table-mapping.ts';
 
@@ -64,6 +65,7 @@ export class Binding implements TableMapping {
   readonly #keepsBadValues: boolean;
   readonly #mustBeWhole: boolean;
   readonly #coercer: RowCoercer;
+  #recordedRow: RecordedRow | undefined;
   /** For each ordinal, the index of its source column, or -1. A raw column has that of its column. */
   readonly #columnOf: number[];
   readonly #isRaw: boolean[];
@@ -142,6 +144,13 @@ export class Binding implements TableMapping {
       this.#writeCell(ordinal, from, column, coerced);
     }
     return oldRow.load(writer.finish());
+  }
+
+  /** Call it right after `before`, for a table with no key: that row as `record` would have stored it, if that differs. */
+  beforeAsRecorded(): Cells | undefined {
+    if (!this.#keepsBadValues) return undefined;
+    this.#recordedRow ??= new RecordedRow(this);
+    return this.#recordedRow.of(this.#buffers.given, this.#coercer.replacements, this.#buffers.oldRow);
   }
 
   /** One value as its column will hold it. */
@@ -225,8 +234,10 @@ export class Binding implements TableMapping {
 
   /** Reports the invalid and bad values of the row in `given` that were not kept. */
   #rejectValues(change: Change): void {
-    for (const invalid of change.invalidValues ?? [])
+    for (const invalid of change.invalidValues ?? []) {
+      if (this.#keepsBadValues && invalid.isTooLarge) throw this.#tooLarge(change, invalid.column, invalid.reason);
       if (!this.#coercer.keeps(invalid)) this.#rejectValue(change, invalid.column, invalid.reason, invalid.original);
+    }
     const { replacements } = this.#coercer;
     for (let column = 0; column < replacements.length; column++) {
       const reason = replacements[column]?.reason;
@@ -241,7 +252,7 @@ export class Binding implements TableMapping {
     const message = `a value of ${displayName(name)}.${mappedColumns[this.ordinalOf[column] as number]?.name} is too large to keep: ${reason}`;
     const fix =
       'Exclude the column, or set firn.onBadValue=record to store NULL and keep the value in the rejects table.';
-    return new FirnError('BAD_VALUE', message, { place: placeOf(change), fix });
+    return new FirnError('BAD_VALUE', message, { place: placeOf(change), fix, table: this.table });
   }
 
   #badKey(change: Change, ordinal: number, reason: string | undefined): FirnError {

@@ -59,7 +59,8 @@ export function makeRoom(
     const planned = addRawColumn(table, ordinal, rules);
     return { planned, change: `new column ${planned.mappedColumns.at(-1)?.name}, for what ${column.name} cannot hold` };
   }
-  const retyped = retypedByFirn(table, ordinal, type);
+  const widenedFrom = table.key.length === 0 ? (column.widenedFrom ?? column.type) : undefined;
+  const retyped = { ...retypedByFirn(table, ordinal, type), widenedFrom };
   const widened = { ...table, mappedColumns: table.mappedColumns.with(ordinal, retyped) };
   return {
     planned: retyped.rescaled ? addRawColumn(widened, ordinal, rules) : widened,

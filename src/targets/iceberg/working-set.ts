@@ -144,8 +144,14 @@ function keyQueries(
 function lookUpsOf({ form, ops, rows, expects, origins }: Segment, isHistory: boolean) {
   const keys = (condition: string) => ({ field: (ordinal: number, _: number) => `c${ordinal}`, condition });
   if (form === 'append') return [];
-  if (form === 'multiset') return ops.d > 0 ? [keys(`s."op" = 'd'`)] : [];
+  const origin = (condition: string) => ({ field: (_: number, at: number) => `o${at}`, condition });
+  if (form === 'multiset') {
+    const isDelete = `s."op" = 'd'`;
+    if (ops.d === 0) return [];
+    return origins > 0 ? [keys(isDelete), origin(isDelete)] : [keys(isDelete)];
+  }
   if (ops.n === rows && !expects && !isHistory) return [];
-  const origin = { field: (_: number, at: number) => `o${at}`, condition: `s."op" IN ('u', 'p', 'q')` };
-  return origins > 0 && ops.u + ops.p + ops.q > 0 ? [keys('TRUE'), origin] : [keys('TRUE')];
+  return origins > 0 && ops.u + ops.p + ops.q > 0
+    ? [keys('TRUE'), origin(`s."op" IN ('u', 'p', 'q')`)]
+    : [keys('TRUE')];
 }

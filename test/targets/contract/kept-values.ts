@@ -228,6 +228,36 @@ export function keptValuesMergeContract(newRig: NewRig): void {
       expect(await rig.columns('t')).toEqual({ ID: 'decimal', B: 'date', B_FIRN_RAW: 'text' });
     });
 
+    test('a table with no key finds the rows that record stored as NULL or rounded', async () => {
+      await using rig = newRig();
+      const t = rig.table('t', { n: NUMBER, d: DATE, note: TEXT }, { key: [] });
+      const [tiny, vast, day] = ['0.00000000000000000001', '250000000000000000000', '2020-01-01'];
+      const odd = [
+        [tiny, day, 'rounded'],
+        [vast, ZERO_DATE, 'two'],
+        ['1', 'infinity', 'endless'],
+      ];
+      const twin = ['1', ZERO_DATE, 'twin'];
+      const add = (...rows: Cell[][]) => rows.map((row) => insert(t, ...row));
+      const take = (...rows: Cell[][]) => rows.map((row) => remove(t, ...row));
+      const script = [
+        [...add(...odd, twin, twin, ['1', null, 'twin'], ['1', null, 'null']), ROLL],
+        [...add(twin, ['1', ZERO_DATE, 'null']), ROLL],
+        [...take(twin, twin, ['1', ZERO_DATE, 'null']), ROLL],
+        [...take(...odd.slice(1)), update(t, [tiny, day, 'rounded'], ['2', day, 'updated']), ROLL],
+        take(twin, ['3', ZERO_DATE, 'absent']),
+      ];
+      await rig.run(script.slice(0, 1), { onBadValue: 'record' });
+      await rig.run(script, KEEP);
+      expect(await rig.sql('SELECT note, d_FIRN_RAW FROM @.t ORDER BY 1')).toEqual([
+        ['null', null],
+        ['twin', null],
+        ['updated', null],
+      ]);
+      const missed = await rig.sql("SELECT original FROM @_REJECTS WHERE kind = 'row'");
+      expect(missed).toEqual([[expect.stringContaining('absent')]]);
+    });
+
     test('a raw value is cleared even after a change to record', async () => {
       await using rig = newRig();
       const t = rig.table('t', { id: INT, d: DATE });

@@ -31,6 +31,11 @@ export class RowWriter extends ImageWriter {
     this.#addInvalid({ column: this.column, reason, original: hint });
   }
 
+  /** Adds NULL in place of a value that no cell can hold. `hint` is its beginning. */
+  tooLarge(bytes: number, hint: string): void {
+    this.#addInvalid({ column: this.column, reason: `is ${bytes} bytes long`, original: hint, isTooLarge: true });
+  }
+
   #addInvalid(invalid: InvalidValue): void {
     this.null();
     this.#invalidValues ??= [];
@@ -51,6 +56,6 @@ export const verbatim: Converter = (row, data, start, end) => row.bytes(data, st
 export function lengthLimited(converter: Converter): Converter {
   return (row, data, start, end) => {
     if (end - start <= LONGEST_VALUE) converter(row, data, start, end);
-    else row.lostValue(`is ${end - start} bytes long`, data.toString('hex', start, start + 1024));
+    else row.tooLarge(end - start, data.toString('hex', start, start + 1024));
   };
 }
