@@ -2,6 +2,9 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { SERVERS, type Server } from '../../proof/servers.ts';
 import { startStandin } from '../../standin/index.ts';
 import { eventually } from '../../support/firn.ts';
+import { longTest } from '../../support/long.ts';
+import { Lake } from '../../targets/iceberg/lake.ts';
+import { KEYS, login, propertiesOf } from '../../targets/snowflake/ingest/rig.ts';
 import { Replica, statesOf } from './replica.ts';
 
 const NOT_ALLOWED = { action: 'fail', code: '003001', times: Number.POSITIVE_INFINITY } as const;
@@ -77,6 +80,47 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
     expect(Object.keys((await replica.target('SELECT * FROM @.locked'))[0] ?? {})).toEqual(['ID', 'W']);
   });
 
+  longTest('on Iceberg, a table with a bad key is blocked, and one that was dropped is made again', async () => {
+    await using lake = await Lake.start();
+    await using replica = await Replica.on(server, { ...propertiesOf(lake.properties()), 'firn.onBadValue': 'record' });
+    await replica.createTables('dropped', 'good');
+    expect(await replica.sync('CREATE TABLE odd (day date PRIMARY KEY)')).toBeUndefined();
+    await replica.target('DROP TABLE @.dropped');
+    const oddKey =
+      source === 'MySQL' ? "INSERT IGNORE INTO odd VALUES ('0000-00-00')" : "INSERT INTO odd VALUES ('infinity')";
+    expect(await replica.sync('UPDATE good SET v = 5', oddKey, 'UPDATE dropped SET v = 5')).toBeUndefined();
+    expect(await replica.states()).toMatchObject({ good: 'following', odd: 'blocked BAD_KEY' });
+    await replica.expectEqual('good');
+
+    expect(await replica.sync('DELETE FROM odd', "INSERT INTO odd VALUES ('2020-01-01')")).toBeUndefined();
+    expect(await replica.states()).toEqual({ dropped: 'following', good: 'following', odd: 'following' });
+    await replica.expectEqual('dropped', 'good', 'odd');
+  });
+
+  longTest('with Snowpipe Streaming, a refused table stops firn, and then gets every change', async () => {
+    await using standin = await startStandin({ user: 'firn', publicKey: KEYS.publicKey });
+    await using replica = await Replica.on(server, {
+      ...login(standin, true),
+      'firn.delivery': 'streaming',
+      'firn.mode': 'append',
+    });
+    await replica.createTables('good', 'locked');
+    expect(await replica.sync()).toBeUndefined();
+    const noAlter = standin.faults.add({ ...NOT_ALLOWED, match: /^ALTER TABLE .*"LOCKED"/ });
+    const changes = [
+      'ALTER TABLE locked ADD w int',
+      'UPDATE locked SET w = 5 WHERE id = 1',
+      'DELETE FROM locked WHERE id = 1',
+    ];
+    expect(await replica.sync(...changes)).toBe('SNOWFLAKE_NOT_ALLOWED');
+
+    noAlter.remove();
+    expect(await replica.sync()).toBeUndefined();
+    const logged = await replica.target('SELECT _FIRN_OP AS "op" FROM @.locked WHERE id = 1 ORDER BY _FIRN_SEQ');
+    expect(logged.map(({ op }) => op)).toEqual(['r', 'u', 'd']);
+    expect(await replica.states()).toEqual({ good: 'following', locked: 'following' });
+  });
+
   test.for([
     ['in history mode', { 'firn.mode': 'history' }, 'TABLE_VANISHED'],
     ['in append mode', { 'firn.mode': 'append' }, 'TABLE_VANISHED'],
@@ -93,6 +137,18 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
       expect(await replica.states()).toEqual({ t: 'following', u: 'following' });
     },
   );
+
+  test.runIf(source === 'MySQL')('a cascade into a table that the target has lost holds up no other', async () => {
+    await using replica = await Replica.on(server);
+    await replica.createTables('parent', 'child');
+    const cascade = 'ALTER TABLE child ADD FOREIGN KEY (v) REFERENCES parent (id) ON DELETE CASCADE';
+    expect(await replica.sync(cascade)).toBeUndefined();
+    await replica.target('DROP TABLE @.child');
+    expect(await replica.sync('DELETE FROM parent WHERE id = 1')).toBeUndefined();
+    await replica.expectEqual('parent');
+    expect(await replica.sync()).toBeUndefined();
+    await replica.expectEqual('child');
+  });
 
   test.runIf(source === 'PostgreSQL')(
     'a failing copy blocks its table, and so does leaving a publication',

@@ -1,4 +1,5 @@
-import type { Comparison, StoredRows, TargetLookup } from '../../../core/stored-rows.ts';
+import { concerning } from '../../../core/error.ts';
+import type { ColumnFilter, Comparison, StoredRows, TargetLookup } from '../../../core/stored-rows.ts';
 import { columnsOf, type Edge, type Replica, type TableNode, type Trigger } from './graph.ts';
 import type { Row } from './working-set.ts';
 
@@ -57,7 +58,7 @@ export class TargetRows {
         comparison: comparisons[at] as Comparison,
         values: [...new Set(tuples.map((tuple) => tuple[at] as string))],
       }));
-      const rows = await (await this.#open(child))?.find(filters, MAX_ROWS - this.#count);
+      const rows = await this.#find(child, filters);
       if (rows) this.#rows.set(child, this.rowsOf(child).concat(rows));
       else this.#failed.add(child);
       this.#count += rows?.length ?? 0;
@@ -65,9 +66,14 @@ export class TargetRows {
     this.#needed.clear();
   }
 
-  async #open(node: TableNode): Promise<StoredRows | undefined> {
+  /** If the target refuses to show a child's rows, that blocks the child alone. */
+  async #find(node: TableNode, filters: readonly ColumnFilter[]): Promise<Row[] | undefined> {
     const { table } = node.replica as Replica;
-    if (!this.#opened.has(node)) this.#opened.set(node, await this.#lookup?.open(table, columnsOf(node)));
-    return this.#opened.get(node);
+    try {
+      if (!this.#opened.has(node)) this.#opened.set(node, await this.#lookup?.open(table, columnsOf(node)));
+      return await this.#opened.get(node)?.find(filters, MAX_ROWS - this.#count);
+    } catch (error) {
+      throw concerning(error, table);
+    }
   }
 }
