@@ -13,7 +13,7 @@ import { requireUsableServer } from './preflight.ts';
 import { readFacts } from './server.ts';
 import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
 import { refOf } from './table.ts';
-import { workingTable } from './table-issues.ts';
+import { hiddenTable, sequenceIssue, workingTable } from './table-issues.ts';
 import type { MysqlTables } from './tables.ts';
 
 /** `MysqlTables.ddlSerial` and `ResyncRequests.serial` as a poll began. */
@@ -92,7 +92,8 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
   }
 
   /** Selected tables that the catalog does not list, or that firn passes over by their names. */
-  #blockMissing({ live, working }: CatalogSnapshot, isComparable: (name: Name) => boolean): void {
+  #blockMissing(found: CatalogSnapshot, isComparable: (name: Name) => boolean): void {
+    const { live, working } = found;
     const tables = this.#tables;
     const isMissing = (name: Name) =>
       !live.has(sqlName(name)) && this.#context.catalog.selects(name) && isComparable(name);
@@ -105,14 +106,23 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     }
     for (const [key, name] of tables.untracked) {
       if (!isMissing(name) || working.some((table) => sqlName(table) === key)) {
-        tables.untracked.delete(key);
+        tables.forgetUntracked(key);
         continue;
       }
-      const message = `${qualifiedName(name)} is in the log and not in the catalog`;
-      const fix = 'Unless it is a sequence, grant the user SELECT and LOCK TABLES on it.';
-      if (this.#context.catalog.selection.isNamed?.(name)) tables.block(refOf(name), setupError({ message, fix }));
-      else tables.skip(refOf(name), setupError({ message, fix }));
+      this.#setAsideUnlisted(name, found);
     }
+  }
+
+  /**
+   * The log has rows of a table that the catalog does not list. Where only a pattern selects it, it is passed over if it
+   * is a sequence, or if the user may see nothing of its database: grants are one way to choose databases.
+   */
+  #setAsideUnlisted(name: Name, { tables, sequences }: CatalogSnapshot): void {
+    const isSequence = sequences.some((sequence) => sqlName(sequence) === sqlName(name));
+    const isExpected = !isSequence && tables.some(({ schema }) => schema === name.schema);
+    const error = setupError(isSequence ? sequenceIssue(name) : hiddenTable(name));
+    if (isExpected || this.#context.catalog.selection.isNamed?.(name)) this.#tables.block(refOf(name), error);
+    else this.#tables.skip(refOf(name), error);
   }
 
   /** Fails the requests that no copy can serve. */

@@ -42,6 +42,8 @@ export interface Listing {
   readonly tables: readonly Listed[];
   /** Tables that would be selected, were they not the working tables of a schema change. */
   readonly working: readonly Name[];
+  /** MariaDB's selected sequences, which its log shows as tables. */
+  readonly sequences: readonly Name[];
 }
 
 /** Which tables are wanted. */
@@ -56,6 +58,7 @@ type Row = Record<string, string | null>;
 const SYSTEM = ['mysql', 'sys', 'information_schema', 'performance_schema'];
 const TABLES = `SELECT TABLE_SCHEMA AS s, TABLE_NAME AS t, ENGINE AS engine, TABLE_COLLATION AS collation, TABLE_TYPE AS kind
   FROM information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')`;
+const SEQUENCES = `SELECT TABLE_SCHEMA AS s, TABLE_NAME AS t FROM information_schema.TABLES WHERE TABLE_TYPE = 'SEQUENCE'`;
 const COLUMNS = `SELECT TABLE_SCHEMA AS s, TABLE_NAME AS t, COLUMN_NAME AS name, COLUMN_TYPE AS type,
   CHARACTER_SET_NAME AS charset, COLLATION_NAME AS collation, IS_NULLABLE AS nullable, COLUMN_KEY AS role,
   COLUMN_DEFAULT AS fallback, EXTRA AS extra FROM information_schema.COLUMNS`;
@@ -101,7 +104,12 @@ export class MysqlCatalog {
       !this.selection.isNamed?.(table) &&
       workedOn(table).some((base) => names.has(sqlName(base)) || isReplicated(base));
     const selected = all.filter((table) => this.selects(table)).sort((a, b) => (sqlName(a) < sqlName(b) ? -1 : 1));
-    return { tables: selected.filter((table) => !isWorking(table)), working: selected.filter(isWorking) };
+    const sequences = this.facts.flavour === 'mariadb' ? await this.connection.query(SEQUENCES) : [];
+    return {
+      tables: selected.filter((table) => !isWorking(table)),
+      working: selected.filter(isWorking),
+      sequences: sequences.map((row) => this.fold(nameOf(row))).filter((name) => this.selects(name)),
+    };
   }
 
   /** Undefined if there is no such table. */

@@ -195,12 +195,12 @@ export class TransactionDecoder {
 
   /** Null for a table that is not selected. */
   #route(map: TableMap): Route | null {
-    const [known, { revision, untracked }] = [this.#routes.get(map), this.#tables];
+    const [known, { revision }] = [this.#routes.get(map), this.#tables];
     if (known === null || known?.revision === revision) return known;
     const name = this.#context.catalog.fold(map);
     const [id, tracked] = [sqlName(name), this.#tables.named(name)];
     const route = this.#context.catalog.selects(name) ? { id, name, revision, tracked, decoder: known?.decoder } : null;
-    if (route && !tracked) untracked.set(id, name);
+    if (route && !tracked) this.#tables.noteUntracked(name);
     this.#routes.set(map, route);
     return route;
   }

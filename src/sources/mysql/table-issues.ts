@@ -56,3 +56,14 @@ export function workingTable(table: Name): PreflightIssue {
     fix: 'If it is a table of your own, name it in firn.source.tables.',
   };
 }
+
+export function hiddenTable(table: Name): PreflightIssue {
+  return {
+    message: `${qualifiedName(table)} is in the log and not in the catalog`,
+    fix: `Grant the user SELECT and LOCK TABLES on it, or ${LEAVE_OUT}`,
+  };
+}
+
+export function sequenceIssue(sequence: Name): PreflightIssue {
+  return { message: `${qualifiedName(sequence)} is a sequence`, fix: 'Leave it out with firn.source.excludeTables.' };
+}

@@ -1,4 +1,4 @@
-import type { State } from '../../core/event.ts';
+import type { SourceEvent, State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName } from '../../core/table.ts';
 import { TableRegistry } from '../database/table-registry.ts';
@@ -10,19 +10,22 @@ import { define, storedDefinitions } from './definition.ts';
 import { type Name, sqlName } from './names.ts';
 import { MysqlTable, refOf } from './table.ts';
 
+const UNTRACKED_KEY = 'mysql:untracked';
+
 /** The replicated tables, keyed by the `sqlName` that each has at the stream's position, and the DDL seen on them. */
 export class MysqlTables extends TableRegistry<MysqlTable> {
-  /** By `sqlName`: selected tables that are not tracked, and whose rows the log has shown. */
-  readonly untracked = new Map<string, Name>();
+  readonly #untracked: Map<string, Name>;
   readonly #selection: Selection;
   /** For a table, or a whole database: `ddlSerial` as of the last statement that named it, since `forgetDdl`. */
   readonly #lastDdl = new Map<string, number>();
   #ddlSerial = 0;
+  #hasUnsavedUntracked = false;
   #graph: { readonly graph: CascadeGraph; readonly revision: number } | undefined;
 
   constructor(context: MysqlContext, state: State) {
     super(context);
     this.#selection = context.catalog.selection;
+    this.#untracked = new Map(JSON.parse(state.get(UNTRACKED_KEY) ?? '[]'));
     for (const stored of storedDefinitions(state)) {
       const tracked = this.add(MysqlTable.restore(stored, this, this.#selection));
       if (!context.catalog.selects(stored)) {
@@ -39,6 +42,30 @@ export class MysqlTables extends TableRegistry<MysqlTable> {
     const { revision } = this;
     if (this.#graph?.revision !== revision) this.#graph = { graph: new CascadeGraph(this.all), revision };
     return this.#graph.graph;
+  }
+
+  /** By `sqlName`: selected tables that are not tracked, and whose rows the log has shown. */
+  get untracked(): ReadonlyMap<string, Name> {
+    return this.#untracked;
+  }
+
+  noteUntracked({ schema, name }: Name): void {
+    const key = sqlName({ schema, name });
+    this.#hasUnsavedUntracked ||= !this.#untracked.has(key);
+    this.#untracked.set(key, { schema, name });
+  }
+
+  forgetUntracked(key: string): void {
+    if (this.#untracked.delete(key)) this.#hasUnsavedUntracked = true;
+  }
+
+  /** The untracked tables are stored too, as the log will not show their rows again after a restart. */
+  override save(events: SourceEvent[]): void {
+    super.save(events);
+    if (!this.#hasUnsavedUntracked) return;
+    this.#hasUnsavedUntracked = false;
+    const value = this.#untracked.size > 0 ? JSON.stringify([...this.#untracked]) : null;
+    events.push({ kind: 'state', key: UNTRACKED_KEY, value });
   }
 
   named(name: Name): MysqlTable | undefined {
@@ -62,7 +89,8 @@ export class MysqlTables extends TableRegistry<MysqlTable> {
   /** A statement has named a table. An empty name stands for its whole database. */
   recordDdl(name: Name): void {
     this.#lastDdl.set(sqlName(name), ++this.#ddlSerial);
-    this.untracked.delete(sqlName(name));
+    for (const [key, table] of this.untracked)
+      if (key === sqlName(name) || (name.name === '' && table.schema === name.schema)) this.forgetUntracked(key);
     this.requestPoll();
   }
 

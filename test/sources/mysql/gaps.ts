@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { storedTableStates } from '../../../src/core/table-state.ts';
+import { longTest } from '../../support/long.ts';
 import type { Kind, MysqlServer } from '../../support/mysql.ts';
 import { onAnyServer, Pipeline } from './pipeline.ts';
 
@@ -76,6 +77,39 @@ export function gapCases(server: () => MysqlServer, kind: Kind): void {
     expect(await stateOf(pipeline, 'c')).toMatchObject({ state: 'blocked', fix: expect.stringContaining('`t`') });
     await pipeline.sync(`GRANT SELECT ON ${pipeline.database}.t TO ${user}`);
     expect(await stateOf(pipeline, 'c')).toMatchObject({ state: 'following' });
+  });
+
+  test('a table that only the log shows stays blocked over restarts, until the user may see it', async () => {
+    await using pipeline = await Pipeline.on(server());
+    const { database, sql } = pipeline;
+    await sql.run(T, 'CREATE TABLE hidden (id int PRIMARY KEY)');
+    const user = await readAsPlainUser(pipeline, server(), 't');
+    await pipeline.once();
+    await sql.run('INSERT INTO hidden VALUES (1)');
+    for (const _restart of [1, 2]) {
+      await pipeline.start({ once: true }).ended;
+      expect(await stateOf(pipeline, 'hidden')).toMatchObject({ state: 'blocked' });
+    }
+    await pipeline.sync(`GRANT SELECT ON ${database}.* TO ${user}`);
+    await pipeline.expectEqual('hidden');
+    if (kind !== 'mariadb') return;
+    await pipeline.sync('CREATE SEQUENCE numbers', 'INSERT INTO t VALUES (NEXTVAL(numbers))');
+    expect(await stateOf(pipeline, 'numbers')).toMatchObject({ state: 'skipped' });
+  });
+
+  longTest('a value that is too large to carry blocks its table, by stream and by copy', async () => {
+    await server().run(`SET GLOBAL max_allowed_packet = ${2 ** 30}`);
+    await using pipeline = await Pipeline.on(server());
+    await pipeline.sync(T, "CREATE TABLE big (id int PRIMARY KEY, b longblob); INSERT INTO big VALUES (1, 'a')");
+    await pipeline.sql.run(`INSERT INTO big VALUES (2, REPEAT('x', ${2 ** 28}))`, 'INSERT INTO t VALUES (1)');
+    for (const _restart of [1, 2]) {
+      await pipeline.start({ once: true }).ended;
+      expect(await stateOf(pipeline, 'big')).toMatchObject({ state: 'blocked', code: 'BAD_VALUE' });
+      expect(await pipeline.target('SELECT id FROM @.big')).toEqual([{ id: '1' }]);
+    }
+    await pipeline.expectEqual('t');
+    await pipeline.sync('TRUNCATE big');
+    expect(await stateOf(pipeline, 'big')).toMatchObject({ state: 'following' });
   });
 
   test("the server's defaults for sessions do not reach firn's", async () => {
