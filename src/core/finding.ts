@@ -3,7 +3,7 @@ import { asFirnError } from './error.ts';
 /** One line of `firn check`. */
 export interface Finding {
   readonly level: 'ok' | 'warning' | 'error';
-  /** What was looked at: `configuration`, `source`, `stage` or `target`. */
+  /** What was looked at: `configuration`, `source`, `stage`, `target`, `cost` or `deep`. */
   readonly subject: string;
   readonly message: string;
   readonly fix?: string;

@@ -92,7 +92,12 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
     // The other deliveries load without a warehouse.
     if (delivery.kind !== 'merge') return [];
     const { rollFindings, warehouseFindings } = await import('./warehouses.ts');
+    const { costFindings } = await import('./cost.ts');
     const shown = await target.query('SHOW WAREHOUSES');
-    return [...rollFindings(rollInterval), ...warehouseFindings(shown, rollInterval, snowflake.warehouses?.bulk)];
+    return [
+      ...rollFindings(rollInterval),
+      ...warehouseFindings(shown, rollInterval, snowflake.warehouses?.bulk),
+      ...costFindings(shown, rollInterval),
+    ];
   },
 };

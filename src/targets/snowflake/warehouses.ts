@@ -23,7 +23,7 @@ export class MissingWarehouse implements Finding {
 }
 
 /** Snowflake bills this much each time a warehouse resumes. */
-const MINIMUM_SECONDS = 60;
+export const MINIMUM_SECONDS = 60;
 const SHORTEST_ROLL_SECONDS = 30;
 
 /** Applies copies and catch-up on the second warehouse. A failure ends the session, so it needs no switching back. */

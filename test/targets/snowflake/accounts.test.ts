@@ -95,7 +95,7 @@ test('an upload outlasts a short fault of the store', async () => {
   expect(puts).toBe(2);
 });
 
-test("firn check warns of a password, and a library's warnings reach the log as JSON", async () => {
+test("firn check warns of a password and estimates the bill, and a library's warnings reach the log as JSON", async () => {
   await using rig = new Rig(snowflakeProperties(standin.jdbcUrl));
   const library = rig.folder.write(
     'library.cjs',
@@ -108,6 +108,7 @@ test("firn check warns of a password, and a library's warnings reach the log as 
     env: { NODE_OPTIONS: `${process.env.NODE_OPTIONS ?? ''} --require ${library}` },
   });
   expect(stdout).toMatch(/warning target: .*ending password logins/);
+  expect(stdout).toMatch(/cost: an estimated 720 credits a month for warehouse WH, with a batch every 3m/);
   expect(logs.map(({ msg }) => msg)).toEqual(expect.arrayContaining(['Warning: from Node', 'from a library']));
   expect(stderr.trimEnd().split('\n')).toHaveLength(logs.length);
 });
