@@ -6,6 +6,7 @@ import type { Finding } from '../core/finding.ts';
 import type { Inspector } from '../core/inspector.ts';
 import type { KeptLog } from '../core/kept-log.ts';
 import type { Log } from '../core/log.ts';
+import type { Probe } from '../core/probe.ts';
 import type { Selection, Source } from '../core/source.ts';
 import type { TargetLookup } from '../core/stored-rows.ts';
 import type { Target } from '../core/target.ts';
@@ -89,6 +90,22 @@ export interface TargetConnector<S extends Sections = Sections> extends Connecto
   failoverSteps?(config: SettingsOf<S>, context: FailoverContext): Promise<FailoverSteps>;
   /** What `firn check` says about the cost of a batch every `rollInterval` milliseconds. */
   checkCost?(config: SettingsOf<S>, target: Target, rollInterval: number): Promise<Finding[]>;
+  readonly deepCheck?: DeepCheck<S>;
+}
+
+/** A target's part in `firn check --deep`. */
+export interface DeepCheck<S extends Sections = Sections> {
+  /** The settings to replace, so that the target merges rows into ordinary tables. */
+  adapt(config: SettingsOf<S>): Partial<SettingsOf<S>>;
+  /** Tests of what firn assumes about the target. */
+  probes(config: SettingsOf<S>, context: ProbeContext): Promise<Probe[]>;
+}
+
+export interface ProbeContext {
+  /** An empty schema, which is dropped afterwards. */
+  readonly schema: string;
+  /** The scratch pipeline's. */
+  readonly pipeline: PipelineSettings;
 }
 
 /** What the shared settings take from a target. Times are in milliseconds. */

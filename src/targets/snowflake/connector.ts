@@ -88,6 +88,11 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
     return { ...objects, beforeReplacing: beforeReplacing(dialect) };
   },
 
+  deepCheck: {
+    adapt: ({ delivery }) => ({ delivery: { ...delivery, kind: 'merge' }, iceberg: undefined }),
+    probes: async (config, context) => (await import('./assumptions/probes.ts')).assumptionProbes(config, context),
+  },
+
   async checkCost({ snowflake, delivery }, target, rollInterval) {
     // The other deliveries load without a warehouse.
     if (delivery.kind !== 'merge') return [];

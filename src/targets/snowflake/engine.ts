@@ -2,9 +2,10 @@ import type { Clock } from '../../core/clock.ts';
 import type { Connection, SqlResult } from '../../core/connection.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Finding } from '../../core/finding.ts';
-import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
+import { type ExistingTable, OWN_SCHEMA, type TableName, type TargetColumn } from '../../core/target-table.ts';
 import { type Dialect, type Engine, quote } from '../../sql/engine.ts';
 import { recordsOf } from '../../sql/script.ts';
+import { type Assumption, assertNoneFalse } from './assumptions/verdicts.ts';
 import { literal, parseType } from './dialect.ts';
 import { SnowflakeGovernance } from './governance/governance.ts';
 import type { IcebergTableChecks } from './iceberg-tables/checks.ts';
@@ -24,6 +25,8 @@ export interface SnowflakeEngineOptions {
   readonly warehouses?: Warehouses;
   /** Given where the replicated tables are Iceberg tables. */
   readonly icebergTables?: IcebergTableChecks;
+  /** What the pipeline relies on. It does not start if one of them has been found false. */
+  readonly assumptions?: readonly Assumption[];
   connect(): Promise<Connection>;
   /** What `check` reports after its own findings. */
   moreChecks?(session: Connection): Promise<Finding[]>;
@@ -40,7 +43,11 @@ export function snowflakeEngine(options: SnowflakeEngineOptions): Engine {
     suitsMerge: () => true,
     withCompute: (session, batch, apply, stays) => onWarehouseFor(batch, warehouses, session, apply, stays),
     connect,
-    assertCompatible: async (session) => icebergTables?.assertAllInPlace(session),
+    async assertCompatible(session) {
+      const ownTables = await listTables(session, `${quote(database)}.${quote(OWN_SCHEMA)}`);
+      assertNoneFalse(options.assumptions ?? [], ownTables ?? []);
+      await icebergTables?.assertAllInPlace(session);
+    },
     async describe(session, name) {
       const existing = await describe(session, dialect, name);
       if (existing) await icebergTables?.assertIceberg(session, name);

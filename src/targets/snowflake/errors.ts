@@ -125,6 +125,11 @@ export const SNOWFLAKE_ERRORS = {
     cause: "A target table is not an Iceberg table, or is stored elsewhere than the settings say. A table can't move.",
     fix: 'Restore the earlier setting. Or drop the table and copy it again with firn resync.',
   },
+  ASSUMPTION_FALSE: {
+    exit: 2,
+    cause: 'firn check --deep found that the account does not behave as the configured delivery needs it to.',
+    fix: 'Report the output of firn check --deep as a bug, or choose another delivery. A later pass lifts the refusal.',
+  },
   FAILED_OVER: {
     exit: 1,
     refusesWrites: true,

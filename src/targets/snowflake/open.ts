@@ -2,6 +2,7 @@ import { systemClock as clock } from '../../core/clock.ts';
 import type { Target } from '../../core/target.ts';
 import type { Engine } from '../../sql/engine.ts';
 import { SqlTarget } from '../../sql/sql-target.ts';
+import { assumptionsOf } from './assumptions/verdicts.ts';
 import { connectSnowflake } from './connection.ts';
 import { checkCredential } from './credential.ts';
 import { snowflakeDialect } from './dialect.ts';
@@ -33,6 +34,7 @@ async function openEngine(setup: SnowflakeSetup): Promise<Engine> {
     clock,
     warehouses: snowflake.warehouses,
     icebergTables: iceberg && new IcebergTableChecks(iceberg, dialect.rules.database ?? '', pipeline.name),
+    assumptions: assumptionsOf(setup),
     connect,
     moreChecks: async (session) => [
       ...checkCredential(snowflake.connection.credential),

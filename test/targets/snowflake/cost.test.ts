@@ -6,7 +6,7 @@ function messages(size: string, suspend: string | null, seconds: number): string
     ['OTHER', 'N', 'Large', null],
     ['WH', 'Y', size, suspend],
   ];
-  const shown = { columns: ['name', 'is_current', 'size', 'auto_suspend'], rows };
+  const shown = { columns: ['name', 'is_current', 'size', 'auto_suspend'], rows, changed: 0 };
   return costFindings(shown, seconds * 1000).map(({ message }) => message);
 }
 
