@@ -5,6 +5,7 @@ import type { Abort, Chunk, Commit, Micros, Position, SourceEvent } from '../cor
 import { chain, type Emit, type Transform } from '../core/transform.ts';
 import { Aggregator, type ContentEvent } from './aggregator.ts';
 import type { PipelineOptions } from './options.ts';
+import { rollTime } from './roll-time.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import type { StartPoint } from './start.ts';
 import type { StatusTracker } from './status/tracker.ts';
@@ -182,7 +183,7 @@ export class Batcher {
     this.#aggregator.commit();
     if (hadContent && commit.position !== null) this.#aggregator.moment.transactions++;
     if ((hadContent || commit.onStored) && this.#dueAt === NEVER)
-      this.#dueAt = this.#options.clock.now() + this.#rollInterval();
+      this.#dueAt = rollTime(this.#options.clock.now(), this.#rollInterval(), this.#options.once);
     this.#position = commit.position ?? this.#position;
     this.#sourceTime = commit.time ?? this.#sourceTime;
     if (commit.onStored) this.#onStored.push(commit.onStored);
