@@ -2,6 +2,7 @@ import type { Bound } from '../core/batch.ts';
 import { copyBytes } from '../core/bytes.ts';
 import { type Cells, VALUE, writeLength } from '../core/image.ts';
 import type { ColumnType } from '../core/target-table.ts';
+import { rangesOf } from './key-ranges.ts';
 
 /**
  * A row's key, for a `Map`: its encoded cells, one character per byte. A key that is one plain whole number is that
@@ -14,6 +15,8 @@ const MAX_DIGITS = 15;
 /** Used only within one call of `encodedKeyOf`, to save an allocation for each row. */
 const scratch = Buffer.allocUnsafeSlow(4096);
 const LONGEST_BOUND = 100;
+/** More keys than this get one range, which saves keeping and sorting them. */
+const MOST_RANGED_KEYS = 50_000;
 const ORDERED_AS_TEXT: readonly ColumnType['kind'][] = ['text', 'date', 'time', 'timestamp', 'timestamptz'];
 
 export function keyOf(row: Cells, ordinals: readonly number[]): Key {
@@ -88,6 +91,8 @@ export class KeyBounds {
   /** Of the keys that are numbers, where the column sorts as numbers do. */
   #least = Number.POSITIVE_INFINITY;
   #greatest = Number.NEGATIVE_INFINITY;
+  /** Every key so far. Null once one of them is not such a number, or there are too many. */
+  #numbers: number[] | null = [];
 
   constructor(ordinals: readonly number[], types: readonly ColumnType[]) {
     this.#columns = ordinals.map((ordinal) => {
@@ -98,6 +103,9 @@ export class KeyBounds {
 
   add(key: Key): void {
     const first = this.#columns[0] as ColumnRange;
+    if (typeof key === 'string' || first.kind !== 'decimal' || this.#numbers?.length === MOST_RANGED_KEYS)
+      this.#numbers = null;
+    else this.#numbers?.push(key);
     if (typeof key === 'string') this.#addEncoded(key);
     else if (first.kind !== 'decimal') extendRange(first, String(key));
     else {
@@ -112,8 +120,9 @@ export class KeyBounds {
     }
     const plain = (text: string | undefined): text is string =>
       text !== undefined && text.length <= LONGEST_BOUND && /^[ -~]*$/.test(text);
+    const ranges = this.#numbers?.length ? rangesOf(this.#numbers) : [];
     return this.#columns.flatMap(({ ordinal, kind, usable, min, max }) =>
-      usable && plain(min) && plain(max) ? [{ ordinal, kind, min, max }] : [],
+      usable && plain(min) && plain(max) ? [{ ordinal, kind, min, max, ...(ranges.length > 1 && { ranges }) }] : [],
     );
   }
 

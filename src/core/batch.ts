@@ -30,6 +30,8 @@ export interface Bound {
   readonly kind: ColumnType['kind'];
   readonly min: string;
   readonly max: string;
+  /** Of a whole number whose values lie in clusters far apart: the least and greatest value of each cluster. */
+  readonly ranges?: readonly (readonly [number, number])[];
 }
 
 /** One table's share of a batch, or part of it, as an Avro file. */

@@ -171,12 +171,13 @@ export class TableSql {
 
   /** Lets the engine skip the parts of the table that hold none of the keys. */
   within(bounds: readonly Bound[]): string[] {
-    return bounds.flatMap(({ ordinal, kind, min, max }) => {
+    return bounds.flatMap(({ ordinal, kind, min, max, ranges }) => {
       const { name, column } = this.at(ordinal);
       const { type } = column;
       if (type.kind !== kind || (type.kind === 'text' && (type.collated || !this.dialect.tellsCollation))) return [];
       const constant = (text: string) => (kind === 'decimal' ? text : this.constant(text, column));
-      return [`t.${name} BETWEEN ${constant(min)} AND ${constant(max)}`];
+      const clusters = ranges?.map(([least, greatest]) => `t.${name} BETWEEN ${least} AND ${greatest}`).join(' OR ');
+      return [`t.${name} BETWEEN ${constant(min)} AND ${constant(max)}`, ...(clusters ? [`(${clusters})`] : [])];
     });
   }
 
