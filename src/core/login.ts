@@ -14,3 +14,30 @@ export interface SourceLogin {
   /** Replaces any password in the URL. */
   readonly password?: string;
 }
+
+/** Where a database listens, and who logs in to it. */
+export interface Endpoint {
+  readonly host: string;
+  readonly port: number;
+  readonly user: string;
+}
+
+export interface SshSettings {
+  readonly host: string;
+  readonly port: number;
+  readonly user: string;
+  readonly keyFile: string;
+  readonly passphrase?: string;
+  readonly knownHosts: string;
+}
+
+export type SourceAuth = 'password' | 'aws-iam' | 'gcp-iam' | 'azure-entra';
+
+/** How a source database is reached. */
+export interface SourceAccess {
+  readonly url: string;
+  /** The login as it is now. Without it, `url` is the login. */
+  readonly login?: () => SourceLogin;
+  readonly auth?: SourceAuth;
+  readonly ssh?: SshSettings;
+}

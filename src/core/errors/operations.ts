@@ -1,6 +1,27 @@
 import type { ErrorEntries } from './entry.ts';
 
 export const OPERATIONS_ERRORS = {
+  SSH_UNREACHABLE: {
+    exit: 1,
+    cause: 'The SSH server cannot be reached, or cannot reach the database.',
+    fix: "Check firn.ssh.host, and that the URL gives the database's address as the SSH server sees it.",
+  },
+  SSH_REFUSED: {
+    exit: 2,
+    cause:
+      'The SSH key or the file of known hosts cannot be read, or the SSH server refuses the login or the forwarding.',
+    fix: "Check firn.ssh.user and firn.ssh.keyFile, and the server's AllowTcpForwarding and PermitOpen.",
+  },
+  SSH_HOST_KEY: {
+    exit: 2,
+    cause: 'The SSH server showed a key that firn.ssh.knownHosts does not have for it.',
+    fix: "Compare the fingerprint with the one that the server's administrator gives you. If they agree, add the output of ssh-keyscan to the file.",
+  },
+  SOURCE_TOKEN: {
+    exit: 1,
+    cause: "The cloud's SDK could not make a token for firn.source.auth.",
+    fix: "Give firn's process an identity that the SDK finds by default, with the right to log in to the database.",
+  },
   ALREADY_RUNNING: {
     exit: 2,
     cause: 'A healthy firn on this host is running the pipeline, and a second one would take it over.',

@@ -2,7 +2,7 @@ import { pipeline } from '../../config/pipeline.ts';
 import { percentDecoded } from '../../config/reader.ts';
 import { warnIfOpen } from '../../config/secrets.ts';
 import { type Context, key, section } from '../../config/section.ts';
-import { sourceUrl } from '../../config/source-url.ts';
+import { sourceUrl } from '../../config/source-access.ts';
 import { choice, duration, flag, parsed, text } from '../../config/values.ts';
 import { RECORD_KEYS } from '../formats/config.ts';
 import type { BrokerAddress, KafkaLogin, KafkaSettings, TopicPattern } from './settings.ts';

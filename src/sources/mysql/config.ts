@@ -1,5 +1,5 @@
 import { key, section } from '../../config/section.ts';
-import { SOURCE_PASSWORD, sourceLogin, sourceUrl } from '../../config/source-url.ts';
+import { ACCESS_KEYS, sourceAccess, sourceUrl } from '../../config/source-access.ts';
 import { duration, integer } from '../../config/values.ts';
 import type { MysqlSettings } from './settings.ts';
 
@@ -7,7 +7,7 @@ const KEYS = {
   url: sourceUrl(
     'The server, as `mysql://user:password@host:3306/database?ssl-mode=...`. It may also begin with `mariadb://`.',
   ),
-  password: SOURCE_PASSWORD,
+  ...ACCESS_KEYS,
   serverId: key('firn.mysql.serverId', integer(1, 2 ** 32 - 1), {
     defaultText: 'random',
     description: 'The replica id under which firn asks for the binlog.',
@@ -35,7 +35,7 @@ const KEYS = {
   }),
 };
 
-export const mysql = section('MySQL and MariaDB', KEYS, ({ password: _, ...values }, context): MysqlSettings => {
+export const mysql = section('MySQL and MariaDB', KEYS, (values, context): MysqlSettings => {
   context.require(KEYS.url, 'Give a URL such as mysql://user@host:3306/database.');
-  return { ...values, url: values.url ?? '', login: sourceLogin(KEYS.url, context) };
+  return { ...values, ...sourceAccess(KEYS.url, context) };
 });

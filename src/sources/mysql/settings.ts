@@ -1,8 +1,5 @@
-import type { SourceLogin } from '../../core/login.ts';
-export interface MysqlSettings {
-  readonly url: string;
-  /** The login as it is now. Without it, `url` is the login. */
-  readonly login?: () => SourceLogin;
+import type { SourceAccess } from '../../core/login.ts';
+export interface MysqlSettings extends SourceAccess {
   /** The id under which firn asks for the log. By default each connection draws one. */
   readonly serverId: number | undefined;
   /** Connections that read one table side by side. */

@@ -10,21 +10,55 @@ import { postgresError } from './errors.ts';
 
 const MODES = ['disable', 'allow', 'prefer', 'require', 'verify-ca', 'verify-full'];
 const TLS_PARAMETERS = ['sslmode', 'sslrootcert', 'sslcert', 'sslkey', 'sslpassword'];
-const OTHER_PARAMETERS = ['host', 'port', 'user', 'password', 'dbname', 'options', 'connect_timeout', 'sslnegotiation'];
+const OTHER_PARAMETERS = [
+  'host',
+  'port',
+  'user',
+  'password',
+  'dbname',
+  'options',
+  'connect_timeout',
+  'sslnegotiation',
+  'hostaddr',
+  'application_name',
+  'channel_binding',
+  'target_session_attrs',
+];
+const SERVER_KINDS = ['any', 'read-write', 'read-only', 'primary', 'standby', 'prefer-standby'];
+
+/** One way to reach the server. */
+export interface Route extends ClientConfig {
+  readonly host: string;
+  readonly port: number;
+  /** `hostaddr`: where to connect. `host` is then only the name that TLS checks. */
+  readonly address: string | undefined;
+  readonly channelBinding: string;
+  /** `target_session_attrs`. */
+  readonly serverKind: string;
+}
 
 /**
  * The ways to reach the server, in the order in which libpq would try them. Files are read on each call, so a renewed
  * certificate needs no restart. Relative paths start at `folder`.
  */
-export function routesTo(url: string, folder: string, env = process.env): ClientConfig[] {
+export function routesTo(url: string, folder: string, env = process.env): Route[] {
   if (!/^postgres(ql)?:\/\//.test(url)) throw unusable('does not begin with postgres://');
   const mark = url.includes('?') ? url.indexOf('?') : url.length;
   // In libpq's URLs a plus sign stands for itself.
   const given = new URLSearchParams(url.slice(mark).replaceAll('+', '%2B'));
   const known = [...TLS_PARAMETERS, ...OTHER_PARAMETERS];
-  if ([...given.keys()].some((name) => !known.includes(name))) {
-    throw unusable('has a parameter that firn does not know', `Use only ${known.join(', ')}.`);
+  const unknown = [...given.keys()].find((name) => !known.includes(name));
+  if (unknown !== undefined) {
+    // What does not look like a parameter's name may be a piece of a password.
+    const named =
+      /^[a-z_]{3,30}$/.test(unknown) && given.get(unknown) ? `the parameter ${unknown}, which` : 'a parameter that';
+    throw unusable(`has ${named} firn does not know`, `Use only ${known.join(', ')}.`);
   }
+  const oneOf = (name: string, choices: readonly string[]) => {
+    const value = given.get(name) ?? (choices[0] as string);
+    if (!choices.includes(value)) throw unusable(`has an unknown ${name}`, `Use one of ${choices.join(', ')}.`);
+    return value;
+  };
   let base: ReturnType<typeof parse>;
   try {
     base = parse(url.slice(0, mark));
@@ -32,7 +66,10 @@ export function routesTo(url: string, folder: string, env = process.env): Client
     throw unusable('is not a URL', 'Name one host, and percent-encode any of @ : / ? # % in the user and password.');
   }
   const config = {
-    host: given.get('host') ?? (base.host || env.PGHOST || 'localhost'),
+    host: given.get('host') ?? (base.host || env.PGHOST || given.get('hostaddr') || 'localhost'),
+    address: given.get('hostaddr') ?? undefined,
+    channelBinding: oneOf('channel_binding', ['prefer', 'disable', 'require']),
+    serverKind: oneOf('target_session_attrs', SERVER_KINDS),
     port: Number(given.get('port') ?? (base.port || env.PGPORT || 5432)),
     user: given.get('user') ?? base.user,
     password: given.get('password') ?? (base.password || undefined),
@@ -44,7 +81,7 @@ export function routesTo(url: string, folder: string, env = process.env): Client
   if (!(config.port > 0 && config.port < 65536)) throw unusable('has no valid port');
   if (config.host.startsWith('/')) return [{ ...config, ssl: false }];
   const setting = (name: string) => given.get(name) ?? env[`PG${name.toUpperCase()}`];
-  return tlsChoices(setting, folder, isLoopback(config.host)).map((ssl) => ({ ...config, ssl }));
+  return tlsChoices(setting, folder, isLoopback(config.address ?? config.host)).map((ssl) => ({ ...config, ssl }));
 }
 
 function tlsChoices(
@@ -89,4 +126,10 @@ function tlsChoices(
 
 function unusable(message: string, fix?: string): FirnError {
   return postgresError('POSTGRES_URL', `the URL ${message}`, { place: 'firn.source.url', fix });
+}
+
+/** The `application_name` that the URL asks for, as the server will show it. */
+export function applicationNameIn(url: string): string | undefined {
+  const name = new URLSearchParams(url.split('?')[1]?.replaceAll('+', '%2B')).get('application_name');
+  return name?.replace(/[^ -~]/g, '?').slice(0, 63) || undefined;
 }

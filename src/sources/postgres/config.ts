@@ -1,6 +1,6 @@
 import { pipeline } from '../../config/pipeline.ts';
 import { type Key, key, section } from '../../config/section.ts';
-import { SOURCE_PASSWORD, sourceLogin, sourceUrl } from '../../config/source-url.ts';
+import { ACCESS_KEYS, sourceAccess, sourceUrl } from '../../config/source-access.ts';
 import { duration, integer, parsed, size } from '../../config/values.ts';
 import { digestOf } from '../../core/digest.ts';
 import type { PostgresSettings } from './settings.ts';
@@ -12,7 +12,7 @@ const identifier = parsed('a name of up to 63 bytes', (given) => (Buffer.byteLen
 
 const KEYS = {
   url: sourceUrl('The database, as `postgres://user:password@host:5432/database?sslmode=...`.'),
-  password: SOURCE_PASSWORD,
+  ...ACCESS_KEYS,
   slot: key('firn.postgres.slot', slotName, {
     defaultText: '`firn_<firn.name>`',
     description:
@@ -48,25 +48,20 @@ function objectName(pipelineName: string): string {
   return `firn_${safe.slice(0, 49)}_${digestOf(pipelineName, 8)}`;
 }
 
-export const postgres = section(
-  'PostgreSQL',
-  KEYS,
-  ({ url = '', password: _, slot, publication, ...rest }, context): PostgresSettings => {
-    context.require(KEYS.url, 'Give a URL such as postgres://user@host:5432/database.');
-    const { name, family } = context.section(pipeline);
-    // Shards that shared a publication would take each other's tables out of it.
-    const own = (property: Key<unknown>, named: string | undefined) => {
-      const full = named === undefined ? objectName(name) : named + name.slice(family.length);
-      if (Buffer.byteLength(full) > 63) context.problem(property, `becomes ${full}, which is too long`, 'Shorten it.');
-      return full;
-    };
-    return {
-      ...rest,
-      url,
-      login: sourceLogin(KEYS.url, context),
-      slot: own(KEYS.slot, slot),
-      namesSlot: slot !== undefined,
-      publication: own(KEYS.publication, publication),
-    };
-  },
-);
+export const postgres = section('PostgreSQL', KEYS, ({ slot, publication, ...rest }, context): PostgresSettings => {
+  context.require(KEYS.url, 'Give a URL such as postgres://user@host:5432/database.');
+  const { name, family } = context.section(pipeline);
+  // Shards that shared a publication would take each other's tables out of it.
+  const own = (property: Key<unknown>, named: string | undefined) => {
+    const full = named === undefined ? objectName(name) : named + name.slice(family.length);
+    if (Buffer.byteLength(full) > 63) context.problem(property, `becomes ${full}, which is too long`, 'Shorten it.');
+    return full;
+  };
+  return {
+    ...rest,
+    ...sourceAccess(KEYS.url, context),
+    slot: own(KEYS.slot, slot),
+    namesSlot: slot !== undefined,
+    publication: own(KEYS.publication, publication),
+  };
+});

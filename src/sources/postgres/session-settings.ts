@@ -29,11 +29,14 @@ export interface SessionFacts {
   /** Those of the pinned settings that this version of the server has. */
   readonly known: readonly (keyof typeof PINNED)[];
   readonly encoding: string;
+  readonly standby: boolean;
+  readonly readOnly: boolean;
 }
 
 /** Changes nothing, so it is safe on a connection that a pooler will give to someone else. */
 export const DESCRIBE_SESSION = `
   SELECT pg_catalog.pg_backend_pid() AS pid, pg_catalog.getdatabaseencoding() AS encoding,
+    pg_catalog.pg_is_in_recovery() AS standby, pg_catalog.current_setting('transaction_read_only')::bool AS "readOnly",
     (SELECT pg_catalog.json_agg(name) FROM pg_catalog.json_object_keys(${pg.escapeLiteral(JSON.stringify(PINNED))}) name
       WHERE pg_catalog.current_setting(name, true) IS NOT NULL) AS known`;
 
@@ -48,7 +51,7 @@ export function pinning(
   const settings = [...known.map((name) => [name, PINNED[name]]), ['client_encoding', clientEncoding]];
   // A pooler would pass a name given at the login on to its next client.
   settings.push(['application_name', applicationName]);
-  const statements = settings.map(([name, value]) => `SET ${scope} ${name} = '${value}';`);
+  const statements = settings.map(([name, value]) => `SET ${scope} ${name} = ${pg.escapeLiteral(value ?? '')};`);
   // The two defaults among the settings come too late for a transaction that has begun.
   if (scope === 'LOCAL') statements.push('SET TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE;');
   return statements.join(' ');

@@ -2,7 +2,8 @@ import type { Socket } from 'node:net';
 import pg from 'pg';
 import { FirnError } from '../../core/error.ts';
 import type { SourceLogin } from '../../core/login.ts';
-import { routesTo } from './address.ts';
+import { applicationNameIn, routesTo } from './address.ts';
+import { clientFor, requireServerKind } from './connect.ts';
 import { failureOf, stateOf } from './failure.ts';
 import { DESCRIBE_SESSION, pinning, type SessionFacts, WATCH_FOR_HANG_UP } from './session-settings.ts';
 import type { PostgresSettings } from './settings.ts';
@@ -16,7 +17,8 @@ export interface PostgresServer extends PostgresSettings {
 }
 
 export function applicationName(server: PostgresServer): string {
-  return server.slot.startsWith('firn') ? server.slot : `firn ${server.slot}`.slice(0, 63);
+  const own = server.slot.startsWith('firn') ? server.slot : `firn ${server.slot}`.slice(0, 63);
+  return applicationNameIn(server.url) ?? own;
 }
 
 /** One connection. Every failure is a `FirnError`, and aborting the signal ends it at once. */
@@ -30,8 +32,8 @@ export class PostgresSession {
   #pinsEachTransaction: string | undefined;
   #isInTransaction = false;
 
-  private constructor(config: pg.ClientConfig, timeout: number, signal?: AbortSignal) {
-    this.#client = new pg.Client(config);
+  private constructor(client: pg.Client, timeout: number, signal?: AbortSignal) {
+    this.#client = client;
     this.#timeout = timeout;
     this.#signal = signal;
     this.#client.on('error', (error) => {
@@ -52,18 +54,15 @@ export class PostgresSession {
     const { url, password }: SourceLogin = server.login?.() ?? server;
     for (const route of routesTo(url, server.folder)) {
       if (signal?.aborted) throw failureOf('the read was abandoned');
-      const config = {
-        ...route,
-        password: password ?? route.password,
-        keepAlive: true,
-        keepAliveInitialDelayMillis: 30_000,
-        enableChannelBinding: true,
-        ...(kind === 'replication' ? { replication: 'database' } : {}),
-      };
-      const session = new PostgresSession(config, server.timeout, signal);
+      const client = await clientFor({ ...route, password: password ?? route.password }, server, kind).catch((error) =>
+        Promise.reject(failureOf(error)),
+      );
+      const session = new PostgresSession(client, server.timeout, signal);
       try {
+        // A token or a tunnel takes a while, and the session would miss an abort in that time.
+        signal?.throwIfAborted();
         await session.#client.connect();
-        await session.#pinSettings(kind, applicationName(server));
+        requireServerKind(route.serverKind, await session.#pinSettings(kind, applicationName(server)));
         return session;
       } catch (error) {
         session.close();
@@ -120,17 +119,18 @@ export class PostgresSession {
    * set for the session. It shows itself by the process id that it made up at the login. A replication connection is
    * never shared.
    */
-  async #pinSettings(kind: 'sql' | 'replication', name: string): Promise<void> {
+  async #pinSettings(kind: 'sql' | 'replication', name: string): Promise<SessionFacts> {
     // This fails if a pooler has ignored the request for replication.
     if (kind === 'replication') await this.query('IDENTIFY_SYSTEM');
     const facts = await this.row<SessionFacts>(DESCRIBE_SESSION);
     const { processID } = this.#client as pg.Client & { processID: number };
     if (kind === 'sql' && facts.pid !== processID) {
       this.#pinsEachTransaction = pinning(facts, name, 'LOCAL');
-      return;
+      return facts;
     }
     await this.query(pinning(facts, name, 'SESSION'));
     await this.query(WATCH_FOR_HANG_UP).catch((error) => (stateOf(error) ? undefined : Promise.reject(error)));
+    return facts;
   }
 
   async #withSettings(sql: string): Promise<string> {

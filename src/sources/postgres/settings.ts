@@ -1,8 +1,5 @@
-import type { SourceLogin } from '../../core/login.ts';
-export interface PostgresSettings {
-  readonly url: string;
-  /** The login as it is now. Without it, `url` is the login. */
-  readonly login?: () => SourceLogin;
+import type { SourceAccess } from '../../core/login.ts';
+export interface PostgresSettings extends SourceAccess {
   readonly slot: string;
   /** The user chose the slot's name. */
   readonly namesSlot?: boolean;

@@ -252,6 +252,12 @@ describe('connecting', () => {
       ['127.0.0.1', '', 'POSTGRES_LOGIN', 'careful:wrong'],
       ['127.0.0.1', '', 'POSTGRES_LOGIN', 'careful'],
       ['127.0.0.1', 'sslmod=require', 'POSTGRES_URL'],
+      ['127.0.0.1', 'channel_binding=require', true, 'careful:p%40ss+word'],
+      ['127.0.0.1', 'channel_binding=require', 'POSTGRES_TLS'],
+      ['127.0.0.1', 'target_session_attrs=read-write&application_name=shop', true],
+      ['127.0.0.1', 'target_session_attrs=standby', 'POSTGRES_UNREACHABLE'],
+      ['localhost', 'hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert=localhost.crt', true],
+      ['other.invalid', 'hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert=localhost.crt', 'POSTGRES_TLS'],
     ];
     for (const [host, parameters, expected, user] of cases) {
       expect.soft(await encrypted(host, parameters, user), `${user} ${host} ${parameters}`).toBe(expected);

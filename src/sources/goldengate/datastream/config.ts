@@ -1,7 +1,7 @@
 import { percentDecoded } from '../../../config/reader.ts';
 import { warnIfOpen } from '../../../config/secrets.ts';
 import { type Context, key, section } from '../../../config/section.ts';
-import { sourceUrl } from '../../../config/source-url.ts';
+import { sourceUrl } from '../../../config/source-access.ts';
 import { duration, flag, integer, text } from '../../../config/values.ts';
 import type { Login } from '../../../core/login.ts';
 import type { DataStreamSettings } from './settings.ts';

@@ -1,6 +1,7 @@
 import { connect, type Socket } from 'node:net';
 import type { Connection as Driver } from 'mysql2';
-import type { SourceLogin } from '../../../core/login.ts';
+import type { SourceAccess, SourceLogin } from '../../../core/login.ts';
+import { tokenFor } from '../../database/access/tokens.ts';
 import { Notifier } from '../../database/notifier.ts';
 import { mysqlError } from '../errors.ts';
 import { type Address, addressOf } from './address.ts';
@@ -9,10 +10,7 @@ import type { Flavour } from './events.ts';
 import { failureOf } from './failure.ts';
 import { PacketReader } from './packet-reader.ts';
 
-export interface Server {
-  readonly url: string;
-  /** The login as it is now. Without it, `url` is the login. */
-  readonly login?: () => SourceLogin;
+export interface Server extends SourceAccess {
   /** Where relative paths in the URL start. */
   readonly folder: string;
   /** How many milliseconds of silence mean that the server is gone. */
@@ -57,11 +55,11 @@ export class Connection {
     const { folder, timeout } = server;
     const { url, password }: SourceLogin = server.login?.() ?? server;
     const inUrl = addressOf(url, folder);
-    const address = { ...inUrl, password: password ?? inUrl.password };
-    const driver = await logIn(address, timeout)
+    const address = { ...inUrl, password: (await tokenFor(server.auth, inUrl)) ?? password ?? inUrl.password };
+    const driver = await logIn(address, server)
       .catch((error: NodeJS.ErrnoException) => {
         if (!address.tlsOptional || error.code !== 'HANDSHAKE_NO_SSL_SUPPORT') throw error;
-        return logIn({ ...address, ssl: undefined }, timeout);
+        return logIn({ ...address, ssl: undefined }, server);
       })
       .catch((error) => Promise.reject(failureOf(error)));
     const connection = new Connection(driver, timeout);
@@ -147,10 +145,14 @@ export class Connection {
 /** The driver replaces it when it turns to TLS. */
 const socketOf = (driver: Driver): Socket => Reflect.get(driver, 'stream');
 
-async function logIn({ tlsOptional: _, database: __, ...address }: Address, timeout: number): Promise<Driver> {
+async function logIn({ tlsOptional: _, database: __, ...address }: Address, server: Server): Promise<Driver> {
+  const { timeout, ssh, auth = 'password' } = server;
   const { createConnection } = (await import('mysql2')).default;
   const { host, port, socketPath } = address;
-  const stream = socketPath ? connect(socketPath) : connect({ host, port, noDelay: true });
+  const direct = () => (socketPath ? connect(socketPath) : connect({ host, port, noDelay: true }));
+  const stream = ssh
+    ? await (await import('../../database/access/ssh-tunnel.ts')).openTunnel(ssh, host, port)
+    : direct();
   stream.setKeepAlive(true, 10_000);
   // The driver gives TLS no name for an IP address, and Node would then check the certificate against "localhost".
   Reflect.set(stream, '_host', host);
@@ -163,6 +165,8 @@ async function logIn({ tlsOptional: _, database: __, ...address }: Address, time
       flags: ['-LOCAL_FILES', '-CLIENT_QUERY_ATTRIBUTES', '-IGNORE_SPACE'],
       connectAttributes: { program_name: 'firn' },
       disableEval: true,
+      // The clouds' plugins take a token as it is. TLS is what protects it.
+      enableCleartextPlugin: auth !== 'password' && address.ssl !== undefined,
       typeCast: (field) => field.string('utf8'),
     });
     await new Promise((resolve, reject) => driver.on('connect', resolve).on('error', reject));
