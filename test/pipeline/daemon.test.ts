@@ -165,7 +165,7 @@ test('a dry run prints SQL and leaves no file behind', async () => {
   const { exit, stdout } = await firn(['run', '-c', pipeline(folder, line(1)), '--dry-run']);
   expect(exit).toBe(0);
   expect(stdout).toMatch(
-    /^CREATE TABLE .*"shop"\."t" \("id" BIGINT\);$[\s\S]*^MERGE INTO .*"shop"\."t"[\s\S]*^COMMIT;$/m,
+    /^CREATE TABLE .*"shop"\."t" \("id" BIGINT\);$[\s\S]*^INSERT INTO .*"shop"\."t"[\s\S]*^COMMIT;$/m,
   );
   expect(['shop.duckdb', 'firn-tmp'].filter((name) => existsSync(folder.path(name)))).toEqual([]);
 });
