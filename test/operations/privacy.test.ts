@@ -1,10 +1,11 @@
 import { createHmac } from 'node:crypto';
-import { appendFileSync, readdirSync, readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { appendFileSync, copyFileSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { readBlocks } from '../../src/batch/avro/reader.ts';
 import { Run } from '../sources/mysql/pipeline.ts';
 import { Pipeline, sharedServer } from '../sources/postgres/pipeline.ts';
-import { type Standin, startStandin } from '../standin/index.ts';
+import { type LoggedStatement, type Standin, startStandin } from '../standin/index.ts';
 import { eventually, firn, rowsOf } from '../support/firn.ts';
 import { Folder } from '../support/folder.ts';
 
@@ -99,6 +100,22 @@ describe('PostgreSQL', () => {
     expect(await leaks(p.config)).toEqual([]);
   });
 
+  test('with no record of the rules, the rows tell; and a hashed key costs the old versions', async () => {
+    await using p = await Pipeline.on(server());
+    p.set({ 'firn.mode': 'history', 'firn.hash.columns': 't.mail', 'firn.hash.key': KEY });
+    await p.sql.run("CREATE TABLE t (id text PRIMARY KEY, mail text); INSERT INTO t VALUES ('SECRET', 'SECRET')");
+    const forget = () => rowsOf(p.config, `DELETE FROM _firn.${p.database}_state WHERE name LIKE 'privacy:%'`);
+    expect(await once(p.config)).toBeUndefined();
+    await forget();
+    expect(await once(p.config)).toBeUndefined();
+    await forget();
+    p.set({ 'firn.hash.columns': 't.mail, t.id' });
+    expect((await once(p.config))?.message).toMatch(/clear values of id \(now hashed\), .* deletes every row$/);
+    expect(await once(p.config, { eraseProtected: true })).toBeUndefined();
+    expect(await lines(p.config, 'SELECT id, mail FROM public.t')).toEqual([`${hash('SECRET')} ${hash('SECRET')}`]);
+    expect(await leaks(p.config)).toEqual([]);
+  });
+
   test('a rule that protects nothing, or loses its column, stops firn before a row is sent', async () => {
     await using p = await Pipeline.on(server());
     await p.sql.run(`CREATE TABLE people (id int PRIMARY KEY, tax_number text, pin text);
@@ -139,7 +156,14 @@ describe('PostgreSQL', () => {
   });
 
   test('no table, staged file, log line, metric, page or command shows a protected value after any fault', async () => {
-    await using standin = await startStandin();
+    using uploads = new Folder();
+    // A staged file is removed after its batch, so each is copied as it is uploaded.
+    const keepUploads = ({ sql, queryId }: LoggedStatement) => {
+      const path = /^PUT '?file:\/\/([^' ]+)/.exec(sql)?.[1];
+      const files = path ? readdirSync(dirname(path)).filter((name) => name.endsWith('.avro')) : [];
+      for (const name of files) copyFileSync(join(dirname(path ?? ''), name), uploads.path(`${queryId}-${name}`));
+    };
+    await using standin = await startStandin({ onStatement: keepUploads });
     await using p = await Pipeline.on(server());
     p.writeTo(standin);
     p.set({
@@ -187,6 +211,12 @@ describe('PostgreSQL', () => {
       seen.push(stdout, stderr);
     }
     await search();
+    const staged: string[] = [];
+    for (const name of readdirSync(uploads.root)) {
+      for await (const { cells } of readBlocks(uploads.path(name))) staged.push(Buffer.from(cells).toString('latin1'));
+    }
+    expect(staged.join()).toContain(hash('SECRET'));
+    seen.push(...staged);
     const everything = seen.join('\n');
     expect(everything).toMatch(/KEY_COLLISION/);
     expect(everything).toMatch(/firn_table_state/);
