@@ -1,8 +1,9 @@
 import type { Batch } from './batch.ts';
-import type { Chunk, State } from './event.ts';
+import type { Change, Chunk, State } from './event.ts';
 import type { Mend } from './slice.ts';
 import type { TableCheck } from './table-check.ts';
 import type { Checkpoint } from './target.ts';
+import type { TargetTable } from './target-table.ts';
 import type { Transform } from './transform.ts';
 
 /** What the loop does besides in a pipeline that is an initial load, or that follows one. */
@@ -38,6 +39,8 @@ export interface PrivacySteps {
 export interface ViewSteps {
   /** After a claim: mends whatever a crash left undone. */
   restore(state: State): Promise<void>;
+  /** Throws at a row of a table in `append` mode that would make a view wrong. */
+  admit(row: Change, targetTable: TargetTable): void;
   /** The batch, with the state entries that the views need to commit with it. */
   withEntries(batch: Batch): Batch;
   /** After the batch has committed. */

@@ -41,6 +41,8 @@ export interface Column {
   readonly id?: string;
   /** The type was guessed from values, so the target's column widens to fit but never narrows or changes for it. */
   readonly inferred?: boolean;
+  /** Of a trail's CHAR column, whose values are padded with spaces: its length in bytes, or 0 if not stated. */
+  readonly charWidth?: number;
   /** Its timestamps count nanoseconds in 64 bits, so a new target column should too. */
   readonly nanoseconds?: true;
   /** The user spelled this name for the target, so its letter case is kept. */
@@ -118,6 +120,12 @@ export interface TargetChoice {
   readonly database?: NamePart;
   readonly schema?: NamePart;
   readonly name?: NamePart;
+  /** TARGET names no schema, so the table is in the login's, if the login has one. */
+  readonly inLoginSchema?: boolean;
+  /** Its name comes from a template, and nothing says that other source tables are meant to share it. */
+  readonly exclusive?: boolean;
+  /** Set where a parameter file maps the table. */
+  readonly replicat?: ReplicatRules;
   /** In `append` mode the mapping has already turned every change into an insert, and added the log's columns. */
   readonly mode?: TableMode;
   /** Of a change log: the key of the table that it logs, as `Table.key` has it. */
@@ -140,6 +148,19 @@ export interface TargetChoice {
   readonly filtered?: boolean;
   /** Other shards write the rest of the table. */
   readonly range?: KeyRange;
+}
+
+/** What a parameter file says of a target table, for the case that a Replicat has filled it. */
+export interface ReplicatRules {
+  /** The columns that go to such a table only if it has them. */
+  readonly optionalColumns: readonly string[];
+  /** KEYCOLS or a property names the key, so the table's primary key is not used. */
+  readonly declaresKey: boolean;
+  /** The table is firn's own change log, which no Replicat has filled. */
+  readonly isLogged: boolean;
+  /** TRIMSPACES or NOTRIMSPACES, if either is written. */
+  readonly trimsChar: boolean | undefined;
+  readonly trimsVarchar: boolean | undefined;
 }
 
 /** GoldenGate's COLMATCH, in upper case: how a column finds one of an existing target table that has another name. */

@@ -56,6 +56,8 @@ export interface Calendar {
 /** How one kind of target names and types things. */
 export interface TargetRules {
   readonly defaultSchema: string;
+  /** The schema that the login names, if any. */
+  readonly loginSchema?: string;
   /** The database that a name without one is in; null if the target has only one. */
   readonly database: string | null;
   /** Names that differ only in letter case are the same name. */
@@ -96,6 +98,10 @@ export interface MappedColumn extends TargetColumn {
   /** firn has made its scale smaller, to make room before the point. Rows staged before that may have more digits. */
   readonly rescaled?: true;
   readonly former?: FormerType;
+  /** What becomes of a value's trailing spaces. `ask`: such a value stops firn. Absent: they are kept. */
+  readonly spaces?: 'trim' | 'keep' | 'ask';
+  /** Someone dropped it from the target while the source still had it. */
+  readonly vanished?: true;
   /** In a table with no key, its type before a value first made it wider. Older rows may be rounded to that type. */
   readonly widenedFrom?: ColumnType;
 }
@@ -145,6 +151,10 @@ export interface TargetTable {
   readonly logKey?: readonly number[];
   /** The columns of the table's own primary key, if it declares one. */
   readonly primaryKey: readonly string[];
+  /** It existed before a parameter file mapped to it, so its own key and columns decide, as they did for a Replicat. */
+  readonly takenOver?: true;
+  /** An initial load filled it with no key, so its rows must be checked against the first key that it gets. */
+  readonly loadedWithoutKey?: true;
 }
 
 /** Where firn keeps its own tables. */

@@ -5,6 +5,7 @@ import type { Finding } from '../core/finding.ts';
 import { type Log, silentLog } from '../core/log.ts';
 import type { Mapping, Source } from '../core/source.ts';
 import { createLog } from '../monitor/log.ts';
+import { describeExistingTables } from './existing-tables.ts';
 import { checkLoads } from './initial-load/open.ts';
 import { openMapping, openSource, openTarget } from './open.ts';
 import { surveyRules } from './privacy/idle-rules.ts';
@@ -47,6 +48,9 @@ async function* checkTarget(settings: Settings, log: Log): AsyncGenerator<Findin
       if (isBroken) return NEVER_RUN;
       const stored = (await target.peek())?.checkpoint ?? NEVER_RUN;
       yield* (await settings.target.connector.checkCost?.(settings, target, settings.apply.rollInterval)) ?? [];
+      yield* await describeExistingTables(settings, target, stored.state).catch((error) => [
+        { ...fromError('target', error), level: 'warning' as const },
+      ]);
       yield* await checkLoads(settings, stored, log).catch((error) => [fromError('target', error)]);
       return stored;
     } finally {

@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import type { InspectorContext } from '../config/connector.ts';
 import type { Settings } from '../config/settings.ts';
+import { systemClock } from '../core/clock.ts';
 import type { Inspector } from '../core/inspector.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Selection, Source } from '../core/source.ts';
@@ -79,5 +80,5 @@ export async function openViews(settings: Settings, target: Target, log: Log): P
   const sql = current && (await settings.target.connector.currentSql?.(settings, dialectOf(settings)));
   if (!current || !sql) return undefined;
   const { CurrentStateViews } = await import('../sql/current-state/views.ts');
-  return new CurrentStateViews(target, { ...current, name: pipeline.name, sql, log });
+  return new CurrentStateViews(target, { ...current, name: pipeline.name, sql, clock: systemClock, log });
 }

@@ -19,6 +19,7 @@ import type { Binding } from '../schema/binding.ts';
 import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
 import { digest } from '../schema/names.ts';
 import { ColumnOutgrown } from '../schema/room.ts';
+import { LEFT_OUT } from '../schema/takeover.ts';
 import type { PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import { checkExistingRows, type StartPoint } from './start.ts';
@@ -62,7 +63,8 @@ export class Aggregator {
       onRekey: (id, demands) =>
         this.batch.table(id).act({ kind: 'rekey', ...demands, sound: this.moment.transactions }, false),
     };
-    this.#catalog = new Catalog(start.state, options.target, options, hooks, options.log);
+    const policy = { ...options, keepsCurrentState: options.views !== undefined };
+    this.#catalog = new Catalog(start.state, options.target, policy, hooks, options.log);
     this.batch = this.#newBatch();
   }
 
@@ -155,6 +157,7 @@ export class Aggregator {
     const versions = this.#versions;
     if (mode === 'history' && event.kind !== 'fill' && event.kind !== 'copy') versions.enter(event.transaction);
     this.moment.version = mode === 'history' ? versions.version : this.changes;
+    if (mode === 'append' && 'after' in event) this.#options.views?.admit(event, binding.targetTable);
     const erases = mode === 'merge' || mode === 'append';
 
     switch (event.kind) {
@@ -231,6 +234,7 @@ export class Aggregator {
 
   #fill({ column, value }: Fill, binding: Binding): void {
     const ordinal = binding.ordinalOf[column] as number;
+    if (ordinal === LEFT_OUT) return;
     const { text, reason, raw } = binding.coerce(column, value);
     const { id, name, mappedColumns, sources } = binding.targetTable;
     if (sources.length > 1) {

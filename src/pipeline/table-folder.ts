@@ -7,6 +7,7 @@ import { type Change, placeOf } from '../core/event.ts';
 import type { Cells } from '../core/image.ts';
 import { displayName, withRaw } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
+import { LEFT_OUT } from '../schema/takeover.ts';
 import type { PipelineOptions } from './options.ts';
 
 export interface TableFolderContext {
@@ -32,11 +33,16 @@ export class TableFolder {
     const choice = table.target;
     this.binding = binding;
     this.#context = context;
-    this.#columns = withRaw(targetTable, binding.ordinalOf);
+    this.#columns = withRaw(
+      targetTable,
+      binding.ordinalOf.filter((ordinal) => ordinal !== LEFT_OUT),
+    );
+    const isKeyEnforced =
+      table.keyEnforced && (table.key ?? []).every((column) => key.includes(binding.ordinalOf[column] as number));
     this.#rules = {
       key,
       onMissingRow: choice?.onMissingRow ?? (stopsOnMissingRow ? 'stop' : 'reject'),
-      checksCollisions: !(table.keyEnforced && targetTable.sources.length === 1) && !choice?.overwriteOnCollision,
+      checksCollisions: !(isKeyEnforced && targetTable.sources.length === 1) && !choice?.overwriteOnCollision,
       softDeletes: targetTable.mode === 'softDelete',
       keepsVersions: targetTable.mode === 'history' || foldsInSql,
     };

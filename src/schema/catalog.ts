@@ -2,6 +2,7 @@ import type { Rekey } from '../core/batch.ts';
 import { FirnError } from '../core/error.ts';
 import type { State } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
+import type { InitialLoadSteps } from '../core/steps.ts';
 import { qualifiedName, type Table, type TableMode } from '../core/table.ts';
 import {
   type ColumnType,
@@ -18,6 +19,9 @@ import { planRespelling } from './retyped.ts';
 import { type ColumnOutgrown, makeRoom } from './room.ts';
 import { SchemaPlan } from './schema-plan.ts';
 import { requireSplittable } from './split.ts';
+import { LEFT_OUT, requireKeyColumns, takenOverKey } from './takeover.ts';
+import { planSpaces } from './trailing-spaces.ts';
+import { forgetVanishedColumns, requireNoVanishedColumn } from './vanished-columns.ts';
 
 export interface SchemaPolicy {
   readonly createsTables: boolean;
@@ -27,6 +31,9 @@ export interface SchemaPolicy {
   readonly wholeImages: boolean;
   /** Absent: as `record`. */
   readonly onBadValue?: 'keep' | 'record' | 'stop';
+  /** A current state is kept beside each change log. */
+  readonly keepsCurrentState?: boolean;
+  readonly initialLoad?: Pick<InitialLoadSteps, 'sharesTables'>;
 }
 
 export interface CatalogHooks extends Pick<BindingHooks, 'onBadValue'> {
@@ -99,7 +106,14 @@ export class Catalog {
     if (key.length === 0 && !table.ddl && (mode === 'softDelete' || mode === 'history')) {
       throw new FirnError('MODE_UNFIT', `${qualifiedName(table)} has no key, which mode ${mode} needs`);
     }
-    const planned = { ...planRespelling(plan.targetTable, replacing), key };
+    requireKeyColumns(plan.targetTable, table, plan.ordinalOf, key);
+    if (!replacing) requireNoVanishedColumn(plan.targetTable, table, plan.ordinalOf);
+    const keyed = {
+      ...planRespelling(replacing ? forgetVanishedColumns(plan.targetTable) : plan.targetTable, replacing),
+      key,
+    };
+    const planned = await this.#planSpaces(placed.targetTable, keyed, table, plan.ordinalOf);
+    this.#reportLeftOut(name, table, plan.ordinalOf);
     requireSplittable(table, placed, planned);
 
     const changes = describeChanges(placed, plan, withoutRaw(planned, key));
@@ -113,7 +127,16 @@ export class Catalog {
     const logKey = table.ddl
       ? placed.targetTable.logKey
       : table.target?.logKey?.map((column) => plan.ordinalOf[column] as number);
-    const targetTable = this.targetTables.plan({ ...planned, logKey: logKey && withRaw(planned, logKey), complete });
+    if (this.#policy.keepsCurrentState && !replacing && !table.doubted && outdatesLog(placed.targetTable, logKey)) {
+      const doubt = `its key has changed, so after accepting that, run firn resync ${qualifiedName(table)} to make its current state right`;
+      this.#hooks.onDoubt?.(name, [doubt]);
+    }
+    const targetTable = this.targetTables.plan({
+      ...planned,
+      logKey: logKey && withRaw(planned, logKey),
+      complete,
+      ...(key.length > 0 && { loadedWithoutKey: undefined }),
+    });
     return this.#cacheBinding(table, targetTable, plan.ordinalOf, key);
   }
 
@@ -148,6 +171,23 @@ export class Catalog {
     if (drops) this.targetTables.scheduleDrop(targetTable.id);
   }
 
+  #planSpaces(stored: TargetTable, planned: TargetTable, table: Table, ordinalOf: readonly number[]) {
+    // Another load may just have made the table, and keeps the spaces. Such a table has no primary key.
+    const mayBeFirns = this.#policy.initialLoad?.sharesTables && planned.primaryKey.length === 0;
+    const whenEmpty = mayBeFirns ? 'keep' : 'trim';
+    return planSpaces(planned, table, ordinalOf, {
+      target: this.#target,
+      knownColumns: stored.mappedColumns.length,
+      whenEmpty,
+    });
+  }
+
+  #reportLeftOut(name: string, table: Table, ordinalOf: readonly number[]): void {
+    const columns = table.columns.filter((_, index) => ordinalOf[index] === LEFT_OUT).map((column) => column.name);
+    if (columns.length > 0)
+      this.#log.info({ table: name, columns }, 'left out: the table lacks these columns, and AUTOSCHEMA is off');
+  }
+
   /**
    * Asks for a check that the rows already in the target suit a new key. `fillsKey`: the source copies the table if a
    * new key column has no values in old rows, so that needs no check.
@@ -156,7 +196,9 @@ export class Catalog {
     const isLateAddition = (ordinal: number) => planned.mappedColumns[ordinal]?.late && !stored.key.includes(ordinal);
     const filled = fillsKey ? [] : planned.key.filter(isLateAddition);
     const unique =
-      planned.mode === 'softDelete' && isRekeyed(stored, withoutRaw(planned, planned.key)) ? planned.key : [];
+      (planned.mode === 'softDelete' || stored.loadedWithoutKey) && isRekeyed(stored, withoutRaw(planned, planned.key))
+        ? planned.key
+        : [];
     if (filled.length + unique.length > 0) this.#hooks.onRekey?.(stored.id, { filled, unique });
   }
 
@@ -194,6 +236,19 @@ function isRekeyed(stored: TargetTable, key: readonly number[]): boolean {
   return stored.mappedColumns.length > 0 && String(key) !== String(withoutRaw(stored, stored.key));
 }
 
+/**
+ * Whether a log's rows cannot be read by a new key. They can if each update was logged as a `d` and a `c`, as it is with
+ * no key, or with all columns as the key.
+ */
+function outdatesLog(stored: TargetTable, logKey: readonly number[] | undefined): boolean {
+  const old = withoutRaw(stored, stored.logKey ?? []);
+  const isWhole = stored.mappedColumns.every(
+    ({ source, state }, ordinal) => !source || state || source.name.startsWith('_FIRN_') || old.includes(ordinal),
+  );
+  const spell = (key: readonly number[]) => String(withoutRaw(stored, key).toSorted());
+  return logKey !== undefined && old.length > 0 && !isWhole && spell(old) !== spell(logKey);
+}
+
 /** What changes in the target table, in words for the user. */
 function describeChanges({ targetTable, renamedFrom }: Placed, plan: ColumnPlan, key: readonly number[]): string[] {
   const changes = [...plan.changes];
@@ -206,9 +261,11 @@ function describeChanges({ targetTable, renamedFrom }: Placed, plan: ColumnPlan,
 }
 
 /**
- * The key's ordinals: the source's key, or else the target's primary key, or else the key that the source gave before.
+ * The key's ordinals: that of a table which is taken over, or else the source's key, or else the target's primary key, or else the key that the source gave before.
  */
-function keyOf(table: Table, targetTable: TargetTable, ordinalOf: readonly number[]): number[] {
+function keyOf(table: Table, targetTable: TargetTable, ordinalOf: readonly number[]): readonly number[] {
+  const own = takenOverKey(targetTable, table, ordinalOf);
+  if (own) return own;
   if (
     table.keyMayBeWholeRow &&
     table.key &&

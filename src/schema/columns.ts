@@ -16,6 +16,7 @@ import { isColumnMatch, keepsValues, matchColumns } from './column-match.ts';
 import { columnName, identity, substitute } from './names.ts';
 import { adoptRawColumns, alignRawColumns } from './raw-columns.ts';
 import { isExactNumber, retypedByFirn } from './retyped.ts';
+import { LEFT_OUT, staysOut } from './takeover.ts';
 import { sameType, widen } from './widen.ts';
 
 const MODE_COLUMNS: Record<TableMode, readonly [string, ValueType][]> = {
@@ -30,7 +31,7 @@ const MODE_COLUMNS: Record<TableMode, readonly [string, ValueType][]> = {
 
 export interface ColumnPlan {
   readonly targetTable: TargetTable;
-  /** For each source column, the ordinal of its target column. */
+  /** For each source column, the ordinal of its target column, or `LEFT_OUT`. */
   readonly ordinalOf: readonly number[];
   /** What changed, in words. */
   readonly changes: readonly string[];
@@ -88,7 +89,8 @@ class ColumnPlanner {
     if (this.#tracksIds) this.#renameLeftOut();
     const ordinalOf = this.#adoptColumns(found).map((ordinal, index) => {
       const column = columns[index] as Column;
-      return ordinal === undefined ? this.#addColumn(column) : this.#updateColumn(ordinal, column);
+      if (ordinal !== undefined) return this.#updateColumn(ordinal, column);
+      return staysOut(this.#targetTable, this.#table, column) ? LEFT_OUT : this.#addColumn(column);
     });
     this.#addModeColumns();
     const planned = { ...this.#targetTable, mappedColumns: this.#mappedColumns, extras: this.#extras };

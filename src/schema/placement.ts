@@ -14,9 +14,10 @@ import {
 import { digest, schemaName, substitute, targetName } from './names.ts';
 import { formerAfterManualChange } from './retyped.ts';
 import type { SchemaPlan } from './schema-plan.ts';
+import { isTakenOver } from './takeover.ts';
 import { sameType } from './widen.ts';
 
-export type TargetReader = Pick<Target, 'rules' | 'describe' | 'hasRows'>;
+export type TargetReader = Pick<Target, 'rules' | 'describe' | 'hasRows' | 'query'>;
 
 export interface Placed {
   readonly targetTable: TargetTable;
@@ -63,8 +64,10 @@ export class Placement {
     // The source has another table under the same name now, as after swapping two tables by renames.
     const isSuccessor = holder?.sources.some(({ name, id }) => name === sourceRef.name && id !== sourceRef.id);
     const takesName = isSuccessor || ((renamed || table.ddl?.renamedFrom) && isNameUnused);
-    if (holder && !takesName)
+    if (holder && !takesName) {
+      if (table.target?.exclusive) requireNoOtherSource(holder, sourceRef);
       return { targetTable: await this.#addSource(holder, sourceRef, replacing), adopted: false };
+    }
 
     if (holder) await this.#displace(holder);
     if (!renamed) return { ...(await this.#create(table, sourceRef, wanted)), displaces: holder !== undefined };
@@ -108,7 +111,11 @@ export class Placement {
     const differsOnlyInCase = holder?.sources.some(
       (sourceRef) => sourceRef.name !== name && sourceRef.name.toUpperCase() === name.toUpperCase(),
     );
-    return holder?.wanted.toUpperCase() === wanted.toUpperCase() && !differsOnlyInCase ? holder : undefined;
+    // A table in the login's schema may be named with that schema or without.
+    const isSameName =
+      holder?.wanted.toUpperCase() === wanted.toUpperCase() ||
+      (table.target.replicat && holder?.name.schema === this.#target.rules.loginSchema);
+    return isSameName && !differsOnlyInCase ? holder : undefined;
   }
 
   async #addSource(stored: TargetTable, sourceRef: SourceRef, replacing: boolean): Promise<TargetTable> {
@@ -156,6 +163,7 @@ export class Placement {
       complete: false,
       key: [],
       primaryKey: existing?.primaryKey ?? [],
+      ...(existing && isTakenOver(table, existing) && { takenOver: true }),
     };
     this.#synced.add(id);
     this.#plan.observe(targetTable, existing !== null);
@@ -205,14 +213,6 @@ export class Placement {
     }
     const targetTable = withManualChanges(stored, existing);
     this.#plan.observe(targetTable, true);
-    for (const [ordinal, mappedColumn] of targetTable.mappedColumns.entries()) {
-      if (mappedColumn.state !== 'dropped' || stored.mappedColumns[ordinal]?.state) continue;
-      const fields = { table: displayName(targetTable.name), column: mappedColumn.name };
-      this.#log.warn(
-        fields,
-        'the column was dropped from the target; it is added again, empty in the rows already there',
-      );
-    }
     return targetTable;
   }
 
@@ -226,9 +226,12 @@ export class Placement {
     const choice = table.target ?? {};
     const database = choice.database && targetName(choice.database.text, choice.database.verbatim, rules);
     const schema = choice.schema?.text ?? table.schema;
+    const loginSchema = choice.inLoginSchema ? rules.loginSchema : undefined;
     return {
       database: rules.database === null || database === rules.database ? undefined : database,
-      schema: schema === undefined ? rules.defaultSchema : schemaName(schema, choice.schema?.verbatim, rules),
+      schema:
+        loginSchema ??
+        (schema === undefined ? rules.defaultSchema : schemaName(schema, choice.schema?.verbatim, rules)),
       name: targetName(choice.name?.text ?? table.name, choice.name?.verbatim, rules),
     };
   }
@@ -237,6 +240,12 @@ export class Placement {
 function sourceRefOf(table: Table): SourceRef {
   const name = qualifiedName({ schema: table.schema, name: table.name });
   return { name, catalog: table.catalog, id: table.id, route: table.target?.route };
+}
+
+function requireNoOtherSource({ name, sources }: TargetTable, sourceRef: SourceRef): void {
+  const other = sources.find((each) => each.name !== sourceRef.name);
+  if (other)
+    throw new FirnError('TABLE_COLLISION', `${other.name} and ${sourceRef.name} would both go to ${displayName(name)}`);
 }
 
 function isSameSource(a: SourceRef, b: SourceRef): boolean {
@@ -263,10 +272,11 @@ function withManualChanges(stored: TargetTable, existing: ExistingTable): Target
         ...mappedColumn,
         source: mappedColumn.source ?? { name: '', type: { kind: 'unknown' } },
         state: 'dropped',
+        ...(mappedColumn.source && !mappedColumn.state && !stored.range && { vanished: true }),
       };
     columns.delete(column.name);
     const owned = mappedColumn.owned && sameType(mappedColumn.type, column.type);
-    const state = mappedColumn.state && 'retired';
+    const state = mappedColumn.vanished ? undefined : mappedColumn.state && 'retired';
     return {
       ...mappedColumn,
       type: column.type,
@@ -275,6 +285,7 @@ function withManualChanges(stored: TargetTable, existing: ExistingTable): Target
       masked: column.masked,
       owned,
       state,
+      vanished: undefined,
       former: formerAfterManualChange(stored, ordinal, column.type),
     };
   });

@@ -3,6 +3,7 @@ import { type Cells, MISSING, VALUE } from '../core/image.ts';
 import { bad, type Coerced, type Coercer } from './coerce/coercer.ts';
 import { ValueKeeper } from './keeper.ts';
 import { type CoercerOptions, columnCoercer, type TableMapping } from './table-mapping.ts';
+import { LEFT_OUT } from './takeover.ts';
 
 /**
  * Decides what to store for each value of a source table's rows. A result that still has a `reason` is a bad value that
@@ -15,7 +16,7 @@ export class RowCoercer {
   hasReplacements = false;
 
   readonly #ordinalOf: readonly number[];
-  readonly #coercers: readonly Coercer[];
+  readonly #coercers: readonly (Coercer | undefined)[];
   readonly #keeper: ValueKeeper | undefined;
   readonly #maxRowBytes: number;
 
@@ -24,7 +25,7 @@ export class RowCoercer {
     this.replacements = table.columns.map(() => undefined);
     this.#ordinalOf = ordinalOf;
     this.#coercers = table.columns.map((column, index) =>
-      columnCoercer(mapping, column, ordinalOf[index] as number, options),
+      ordinalOf[index] === LEFT_OUT ? undefined : columnCoercer(mapping, column, ordinalOf[index] as number, options),
     );
     this.#keeper = options.keepsBadValues ? new ValueKeeper(targetTable, options.rules) : undefined;
     this.#maxRowBytes = options.rules.maxRowBytes;
@@ -39,10 +40,12 @@ export class RowCoercer {
     if (this.hasReplacements) replacements.fill(undefined);
     this.hasReplacements = false;
     for (let column = 0; column < coercers.length; column++) {
+      const coercer = coercers[column];
+      if (!coercer) continue;
       const tag = cells.tag(column);
       if (tag === MISSING) hasAll = false;
       if (tag !== VALUE) continue;
-      const coerced = (coercers[column] as Coercer)(image, cells.start(column), cells.end(column));
+      const coerced = coercer(image, cells.start(column), cells.end(column));
       if (coerced === undefined) continue;
       this.hasReplacements = true;
       replacements[column] = coerced.reason ? this.#keep(cells, column, coerced) : coerced;
@@ -61,9 +64,13 @@ export class RowCoercer {
     return invalid ? this.#keepInvalid(cells, invalid, coerced) : coerced;
   }
 
-  /** Whether the value goes to a raw column, and so is no reject. */
+  /** Whether the value goes to a raw column, or is left out with its column, and so is no reject. */
   keeps(invalid: InvalidValue): boolean {
-    return this.#keeper !== undefined && invalid.exact === true;
+    return this.#isLeftOut(invalid.column) || (this.#keeper !== undefined && invalid.exact === true);
+  }
+
+  #isLeftOut(column: number): boolean {
+    return this.#ordinalOf[column] === LEFT_OUT;
   }
 
   #keep(cells: Cells, column: number, coerced: Coerced): Coerced {
@@ -72,7 +79,7 @@ export class RowCoercer {
 
   #keepInvalidValues(cells: Cells, invalidValues: readonly InvalidValue[]): void {
     for (const invalid of invalidValues) {
-      if (!this.keeps(invalid)) continue;
+      if (!this.keeps(invalid) || this.#isLeftOut(invalid.column)) continue;
       this.hasReplacements = true;
       this.replacements[invalid.column] = this.#keepInvalid(cells, invalid, this.replacements[invalid.column]);
     }
@@ -89,7 +96,7 @@ export class RowCoercer {
   #dropLargestValues(cells: Cells): void {
     const sizes = this.replacements.map((coerced, column) => {
       if (coerced) return Buffer.byteLength(coerced.text ?? '') + Buffer.byteLength(coerced.raw ?? '');
-      return cells.tag(column) === VALUE ? cells.end(column) - cells.start(column) : 0;
+      return cells.tag(column) === VALUE && !this.#isLeftOut(column) ? cells.end(column) - cells.start(column) : 0;
     });
     const reason = `its row is longer than the ${this.#maxRowBytes} bytes that a staged record holds`;
     while (sizes.reduce((sum, bytes) => sum + bytes, 0) > this.#maxRowBytes) {

@@ -3,12 +3,13 @@ import type { ColumnType, MappedColumn, TargetRules, TargetTable } from '../core
 import type { Coercer } from './coerce/coercer.ts';
 import { coercerFor } from './coerce/column.ts';
 import { plainNumber } from './coerce/number.ts';
+import { withSpacesRule } from './trailing-spaces.ts';
 
 /** Which target column each column of one version of a source table goes to. */
 export interface TableMapping {
   readonly table: Table;
   readonly targetTable: TargetTable;
-  /** For each source column, the ordinal of its target column. */
+  /** For each source column, the ordinal of its target column, or `LEFT_OUT`. */
   readonly ordinalOf: readonly number[];
   /** The ordinals of the key's columns. Empty for a table with no key. */
   readonly key: readonly number[];
@@ -42,7 +43,7 @@ export function columnCoercer(
   options: CoercerOptions,
 ): Coercer {
   const mapped = mapping.targetTable.mappedColumns[ordinal] as MappedColumn;
-  const coercer = growingCoercer(mapping, column, ordinal, options);
+  const coercer = withSpacesRule(growingCoercer(mapping, column, ordinal, options), mapping.targetTable, mapped);
   if (!mapped.former) return coercer;
   const formerCoercer = coercerFor(column, mapped.former.type, true, {
     calendar: options.rules.calendarOf?.(mapped.former.type),

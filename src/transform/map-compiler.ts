@@ -6,6 +6,7 @@ import { fingerprintOf } from './fingerprint.ts';
 import { excludes, isLiteral, matches } from './names.ts';
 import { type MappingContext, OutputColumns, type ResolvedTableOptions } from './output-columns.ts';
 import { type MapRule, type Params, plainRule, type Switches } from './params/rules.ts';
+import { replicatRules } from './replicat-rules.ts';
 import type { MappingSettings, NamePattern, TableOptions, TableRule } from './settings.ts';
 import { rangeOf } from './shard.ts';
 import { sharedTargetOf } from './shared-target.ts';
@@ -170,7 +171,10 @@ export class MapCompiler {
       ...choice,
       ...(filtered && { filtered }),
       ...(rule.switches.ignoreTruncates && { keepsTruncated: true }),
-      ...(this.#params && { route: this.#routeName(rule) }),
+      ...(this.#params && {
+        route: this.#routeName(rule),
+        replicat: replicatRules(source, rule, outputs, options, this.#params.ddl),
+      }),
       ...(diverges && { diverges }),
     };
     const columns = list.map(({ column, expression }) =>

@@ -150,7 +150,9 @@ export class OutputColumns {
     const source = this.#table.columns[from] as Column;
     const hashed = this.#context.privacy.treatmentOf(this.#table, source.name) === 'hash';
     if (!hashed && name === source) return { column: source, from };
-    const typed = hashed ? { type: TEXT } : { type: source.type, inferred: source.inferred };
+    const typed = hashed
+      ? { type: TEXT }
+      : { type: source.type, inferred: source.inferred, charWidth: source.charWidth };
     return {
       column: { name: name.name, id: name.id, verbatim: name.verbatim, convertedTo: source.convertedTo, ...typed },
       from,

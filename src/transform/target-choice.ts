@@ -23,6 +23,13 @@ function fromWildcard(part: NamePart | undefined, name: string | undefined): Nam
   return { ...part, text: part.text.split('*').join(name ?? '') };
 }
 
+/** Whether a template names the target's schema, and no rule spells out the table's name. */
+function isExclusive({ target }: MapRule, { targetSchema, targetTable }: TableOptions): boolean {
+  const [schema = '*', name = '*'] = [target.at(-2)?.text, target.at(-1)?.text];
+  const isSpelledOut = name === '*' ? targetTable && !/\{table\}/i.test(targetTable.text) : !name.includes('*');
+  return targetSchema !== undefined && schema === '*' && !isSpelledOut;
+}
+
 /** The names, mode and missing-row policy of one MAP for one table. */
 export function targetChoice(table: SourceName, rule: MapRule, options: TableOptions): TargetChoice {
   const { switches, responses, target } = rule;
@@ -32,6 +39,8 @@ export function targetChoice(table: SourceName, rule: MapRule, options: TableOpt
     database: fromWildcard(target.at(-3), table.catalog),
     schema: fromWildcard(target.at(-2), table.schema) ?? fromTemplate(options.targetSchema, table),
     name: fromWildcard(target.at(-1), table.name) ?? fromTemplate(options.targetTable, table),
+    inLoginSchema: (target.length === 1 && !options.targetSchema) || undefined,
+    exclusive: isExclusive(rule, options) || undefined,
     mode: appendsRows(switches) ? 'append' : options.mode === 'merge' ? undefined : options.mode,
     onMissingRow: onMissingRow === 'reject' ? undefined : onMissingRow,
     columnMatch: rule.columnMatch,

@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import type { SourceEvent } from '../../src/core/event.ts';
-import { silentLog } from '../../src/core/log.ts';
 import type { Table } from '../../src/core/table.ts';
 import { MAX_HOPS } from '../../src/sql/current-state/query.ts';
 import { copied, event, INT, insert, remove, TEXT, truncate, update } from '../support/events.ts';
@@ -36,6 +35,7 @@ describe.each(KINDS)('the current state as %s', (name, kind, runs) => {
   ])('equals any history of a table %s, also with rows that came twice', { timeout: 3_600_000 }, async (_, key) => {
     const property = fc.asyncProperty(steps, fc.boolean(), async (given, hasIds) => {
       await using rig = open();
+      if (isLocal) rig.set({ 'firn.current.retention': '1d' });
       const plain = rig.table('t', { id: INT, a: TEXT, b: TEXT }, { key });
       const table = hasIds ? withIds(plain) : plain;
       const history = play(table, given);
@@ -49,6 +49,23 @@ describe.each(KINDS)('the current state as %s', (name, kind, runs) => {
     const seed = Number(process.env.FIRN_SEED ?? 1) + name.length;
     await fc.assert(property, { seed, numRuns: Number(process.env.FIRN_RUNS ?? runs), endOnFailure: true });
   });
+
+  test.each(isLocal ? ['whole', 'partial'] : inLongRun('whole', 'partial'))(
+    'shows every row after SET id = id + 1, twice, with %s images',
+    async (images) => {
+      await using rig = open();
+      const table = { ...rig.table('t', { id: INT, a: TEXT }), keyEnforced: false };
+      const move = (from: number, to: number, a: string) =>
+        update(table, [String(from)], [String(to), images === 'whole' ? a : undefined]);
+      const shift = (first: number) => [...'abc'].map((a, at) => move(first + at, first + at + 1, a));
+      const script = [[...'abc'].map((a, at) => insert(table, String(at + 1), a)), shift(1), shift(2)];
+      await rig.run(script);
+      expect(await current(rig, 'id, a')).toEqual(['["3","a"]', '["4","b"]', '["5","c"]']);
+      // A swap by way of a free key.
+      await rig.run([...script, [move(3, 9, 'a'), move(4, 3, 'b'), move(9, 4, 'a')]]);
+      expect(await current(rig, 'id, a')).toEqual(['["3","b"]', '["4","a"]', '["5","c"]']);
+    },
+  );
 
   test('follows added, filled and renamed columns, a renamed table and a new copy', async () => {
     await using rig = open();
@@ -103,6 +120,41 @@ describe.each(KINDS)('the current state as %s', (name, kind, runs) => {
   // The rest does not depend on the kind of object.
   if (!isLocal && kind !== 'task') return;
 
+  test.each([
+    ['whole updates', [0], 'b', 7],
+    ['partial updates', [0], undefined, 11],
+    ['no key', [], 'b', 7],
+  ])('stays the same when old rows of a log with %s are deleted', async (_, key, b, kept) => {
+    await using rig = open();
+    // The stand-in's streams count rows, and so cannot follow a log that loses some.
+    rig.set({ 'firn.current': 'view' });
+    const table = rig.table('t', { id: INT, a: TEXT, b: TEXT }, { key });
+    const change = (id: string, a: string, toId: string, toA: string) =>
+      update(table, [id, a, 'b'].slice(0, key.length || 3), [toId, toA, b]);
+    const script = [
+      [...'1234'].map((id) => insert(table, id, 'a', 'b')),
+      [
+        change('1', 'a', '1', 'x'),
+        change('1', 'x', '1', 'y'),
+        remove(table, '2', 'a', 'b'),
+        change('3', 'a', '3', 'z'),
+      ],
+      [change('3', 'z', '5', 'z')],
+    ];
+    await rig.run(script);
+    rig.set({ 'firn.current.retention': '36500d' });
+    const recent = [...'6789'].map((id) => insert(table, id, 'a', 'b'));
+    await rig.run([...script, recent.slice(0, 3)]);
+    const before = Number(await rig.column('SELECT COUNT(*) FROM @.t'));
+    expect(before).toBe(key.length ? 13 : 16);
+    rig.set({ 'firn.current.retention': '1d' });
+    await rig.run([...script, recent.slice(0, 3), recent.slice(3)]);
+    expect(await rig.column('SELECT COUNT(*) FROM @.t')).toBe(String(kept));
+    expect(await current(rig)).toEqual(
+      sorted([['1', 'y', 'b'], ['5', 'z', 'b'], ...[...'46789'].map((id) => [id, 'a', 'b'])]),
+    );
+  });
+
   test('comes back with a new copy after its schema was dropped, whatever the columns are called', async () => {
     await using rig = open();
     const table = rig.table('t', { head: INT, op: TEXT, v0: TEXT });
@@ -123,15 +175,22 @@ describe.each(KINDS)('the current state as %s', (name, kind, runs) => {
   });
 });
 
-test('a current state warns if several source tables feed its log, since a truncate of one empties it', async () => {
+test('a truncate of one of two tables that share a log stops firn, and hides no row', async () => {
   await using rig = new DeliveryRig(undefined, { 'firn.current': 'view', 'firn.params': 'r.prm' });
   rig.folder.write('r.prm', `GETTRUNCATES\nMAP *.*, TARGET ${rig.name}.t;\n`);
   const [east, west] = ['east', 'west'].map((name) => rig.table(name, { id: INT })) as [Table, Table];
-  const warnings: string[] = [];
-  const log = { ...silentLog, warn: (_: object, message: string) => void warnings.push(message) };
-  await rig.run([[insert(east, '1'), insert(west, '2')], [truncate(west)], [insert(west, '3')]], { log });
-  expect(await rig.column('SELECT id FROM @.t_current')).toBe('3');
-  expect(warnings).toEqual([expect.stringContaining('several source tables')]);
+  const run = rig.run([[insert(east, '1'), insert(west, '2')], [truncate(west)], [insert(west, '3')]]);
+  await expect(run).rejects.toMatchObject({ code: 'SHARED_TRUNCATE' });
+  expect(await rig.column('SELECT id FROM @.t_current ORDER BY id')).toBe('1 2');
+});
+
+test('a key that is not known, or that changes, stops firn', async () => {
+  await using rig = new DeliveryRig(undefined, { 'firn.current': 'view' });
+  const table = rig.table('t', { id: INT, a: TEXT });
+  const keyless = rig.run([[insert({ ...table, key: undefined }, '1', 'a')]]);
+  await expect(keyless).rejects.toMatchObject({ code: 'MODE_UNFIT' });
+  const rekeyed = rig.run([[insert(table, '1', 'a')], [insert({ ...table, key: [1] }, '1', 'b')]]);
+  await expect(rekeyed).rejects.toMatchObject({ code: 'SCHEMA_CHANGED', message: expect.stringContaining('resync') });
 });
 
 describe('the objects of a current state', () => {
@@ -150,11 +209,22 @@ describe('the objects of a current state', () => {
     await standin().runTasks();
     expect(await standin().runTasks()).toEqual([]);
 
-    await rig.sql("UPDATE @.t SET _FIRN_OP = 'd' WHERE _FIRN_SEQ = 2");
+    await rig.sql('UPDATE @.t SET _FIRN_SEQ = 0 WHERE _FIRN_SEQ = 2');
     await rig.sql("UPDATE @.t_current SET a = 'a'");
     await rig.sql('INSERT INTO @.t SELECT * FROM @.late');
     expect(await standin().runTasks()).toEqual(['T_CURRENT_TASK']);
     expect(await rig.sql('SELECT id, a FROM @.t_current')).toEqual([['2', 'b']]);
+  });
+
+  test('a task looks only at the keys of new rows', async () => {
+    await using rig = open('task');
+    const table = rig.table('t', { id: INT });
+    const script = [[insert(table, '1'), insert(table, '2')], [insert(table, '3')]];
+    await rig.run(script.slice(0, 1));
+    await standin().runTasks();
+    await rig.sql('DELETE FROM @.t_current WHERE id = 1');
+    await rig.run(script);
+    expect(await ran(rig)).toBe('2 3');
   });
 
   test('are finished after a crash, kept across a restart, and exchanged for another kind', async () => {

@@ -69,7 +69,7 @@ test('the lag recipe works on a real binary trail, beside a column that defaults
   );
   await p.rows('CREATE SCHEMA qasource');
   await p.rows(
-    'CREATE TABLE qasource.tcustmer (cust_code VARCHAR, optype VARCHAR, source_commit_ts TIMESTAMP, target_commit_ts TIMESTAMPTZ DEFAULT current_timestamp)',
+    'CREATE TABLE qasource.tcustmer (cust_code VARCHAR, name VARCHAR, optype VARCHAR, source_commit_ts TIMESTAMP, target_commit_ts TIMESTAMPTZ DEFAULT current_timestamp)',
   );
   await p.run();
   const lag =

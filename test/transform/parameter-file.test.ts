@@ -54,7 +54,7 @@ describe('reading', () => {
 
   test('every problem is reported at once, by name and line', () => {
     const text =
-      "GETTRUNCATS\nMAP a.b, TARGET c.d,\n  SQLEXEC (ID x, QUERY 'select 1'), TRIMSPACES;\nMAP a.b TARGET c.d\nMAP a.c, TARGET c.d, WHERE (x = );\nREPERROR (-1, IGNORE)";
+      "GETTRUNCATS\nMAP a.b, TARGET c.d,\n  SQLEXEC (ID x, QUERY 'select 1'), RESOLVECONFLICT;\nMAP a.b TARGET c.d\nMAP a.c, TARGET c.d, WHERE (x = );\nREPERROR (-1, IGNORE)";
     expect(
       failure(() => params(text))
         .replace(/\S*r\.prm, /g, '')
@@ -63,7 +63,7 @@ describe('reading', () => {
       'PARAMS_INVALID at line 1: 6 problems:',
       'line 1: GETTRUNCATS is not supported: did you mean GETTRUNCATES?',
       expect.stringMatching(/^line 3: SQLEXEC is not supported/),
-      expect.stringMatching(/^line 3: TRIMSPACES is not supported/),
+      expect.stringMatching(/^line 3: RESOLVECONFLICT is not supported/),
       'line 4: MAP must end with a semicolon',
       expect.stringMatching(/^line 5: expected a column/),
       expect.stringMatching(/^line 6: REPERROR \(1, IGNORE\) is not supported/),
@@ -141,7 +141,10 @@ describe('names and columns', () => {
       schema: { text: 'Sales', verbatim: true },
       name: { text: 'my orders', verbatim: true },
     });
-    expect(params('MAP *.*.*, TARGET *.*.*;').table(orders).target).toEqual({ route: '*.*.*' });
+    expect(params('MAP *.*.*, TARGET *.*.*;').table(orders).target).toEqual({
+      route: '*.*.*',
+      replicat: expect.anything(),
+    });
   });
 
   test('a table goes to each of its MAPs, under routes that other MAPs do not disturb', () => {

@@ -128,6 +128,24 @@ export const PIPELINE_ERRORS = {
     cause: 'Tables in two source catalogs would go to one target table.',
     fix: 'Exclude one of them, or map it to another schema.',
   },
+  TABLE_COLLISION: {
+    exit: 2,
+    blocksTable: true,
+    cause: 'A name template sends two source tables to one target table, where equal keys would overwrite each other.',
+    fix: 'Put {schema} in firn.targetSchema or firn.targetTable. To share a table, name it in firn.table.<schema>.<table>.targetTable.',
+  },
+  TAKEOVER_UNCLEAR: {
+    exit: 2,
+    blocksTable: true,
+    cause: 'Neither the parameter file nor an existing table shows how a Replicat found its rows or stored its values.',
+    fix: 'Say so in the parameter file, with KEYCOLS, COLMAP, TRIMSPACES or NOTRIMSPACES.',
+  },
+  COLUMN_VANISHED: {
+    exit: 3,
+    blocksTable: true,
+    cause: 'A column that firn has been filling is gone from the target table.',
+    fix: 'Restore it, run firn resync for the table, or exclude the column. To go on without its old values, add it empty.',
+  },
   SHARED_TRUNCATE: {
     exit: 3,
     cause: 'A source table was truncated, and its target table holds the rows of other tables too.',

@@ -9,6 +9,7 @@ import { type Checkpoint, NEVER_RUN, type Target } from '../../core/target.ts';
 import { displayName, type TargetTable } from '../../core/target-table.ts';
 import { startPointOf } from '../../pipeline/start.ts';
 import { storedTargetTables, targetTableEntry } from '../../schema/schema-plan.ts';
+import { logColumnsOf } from '../../sql/log-columns.ts';
 import { FOLLOWS_KEY, loadEntryOf, stateSetBy, storeState } from './entries.ts';
 import type { Register } from './register.ts';
 
@@ -157,7 +158,7 @@ export async function resultOfLoads(loads: readonly string[], register: Register
     const fix = 'Load every table as of one CSN, or follow each CSN with a pipeline of its own.';
     throw new FirnError('INITIAL_LOAD_MISMATCH', `the loads have different CSNs: ${each}`, { fix });
   }
-  for (const targetTable of targetTables.values()) state.set(...targetTableEntry(targetTable));
+  for (const targetTable of targetTables.values()) state.set(...targetTableEntry(asLoaded(targetTable)));
   return {
     csn: [...csns.keys()][0] ?? null,
     tables: [...targetTables.values()].map(({ name }) => displayName(name)),
@@ -183,6 +184,12 @@ async function assertSettled(
   throw new FirnError('INITIAL_LOAD_PENDING', 'an initial load ran again just now', {
     fix: 'Start this pipeline again.',
   });
+}
+
+/** A load has only inserts, so with INSERTALLRECORDS too it leaves the source's rows, and changes can merge into them. */
+function asLoaded(targetTable: TargetTable): TargetTable {
+  if (targetTable.mode !== 'append' || logColumnsOf(targetTable)) return targetTable;
+  return { ...targetTable, mode: 'merge', loadedWithoutKey: true };
 }
 
 /** Of two loads of one table, the one that created it knows which types firn chose. */

@@ -9,6 +9,7 @@ import type { Target } from '../../core/target.ts';
 import { rawOrdinalOf, type TargetColumn } from '../../core/target-table.ts';
 import type { Binding } from '../../schema/binding.ts';
 import { Catalog } from '../../schema/catalog.ts';
+import { LEFT_OUT } from '../../schema/takeover.ts';
 import { quote } from '../../sql/engine.ts';
 import { logColumnsOf } from '../../sql/log-columns.ts';
 import { all, list, TableSql, where } from '../../sql/plan/table-sql.ts';
@@ -48,7 +49,7 @@ export class SqlTargetLookup implements TargetLookup {
       const column = table.columns[index] as Column;
       // The mapping passes on the same object only for a column that it neither hashes nor renames.
       const ordinal = binding.ordinalOf[binding.table.columns.indexOf(column)];
-      if (ordinal === undefined || !keepsText(column, sql.at(ordinal).column)) return undefined;
+      if (ordinal === undefined || ordinal === LEFT_OUT || !keepsText(column, sql.at(ordinal).column)) return undefined;
       // The column holds only the nearest thing to some of the source's values.
       if (rawOrdinalOf(binding.targetTable, ordinal) !== undefined) return undefined;
       stored.set(index, sql.at(ordinal).column);

@@ -1,5 +1,5 @@
 import { key, section } from '../../config/section.ts';
-import { choice, parsed } from '../../config/values.ts';
+import { choice, duration, parsed } from '../../config/values.ts';
 
 const suffix = parsed('up to 30 letters, digits and _', (given) => (/^\w{1,30}$/.test(given) ? given : undefined));
 
@@ -13,12 +13,17 @@ const KEYS = {
     default: '_current',
     description: 'Added to the name of a change log to name its current state.',
   }),
+  retention: key('firn.current.retention', duration, {
+    defaultText: 'for good',
+    description:
+      'How long a change log keeps every row. Of older rows it keeps only those that its current state needs.',
+  }),
 };
 
 /** Undefined if firn keeps no current state beside the change logs. */
-export const current = section('Current state of a change log', KEYS, ({ kind, suffix }, context) => {
-  if (kind !== 'none') return { kind, suffix };
-  if (context.has(KEYS.suffix))
-    context.problem(KEYS.suffix, 'needs firn.current', 'Set firn.current=view, or remove it.');
+export const current = section('Current state of a change log', KEYS, ({ kind, suffix, retention }, context) => {
+  if (kind !== 'none') return { kind, suffix, retention };
+  for (const given of [KEYS.suffix, KEYS.retention])
+    if (context.has(given)) context.problem(given, 'needs firn.current', 'Set firn.current=view, or remove it.');
   return undefined;
 });

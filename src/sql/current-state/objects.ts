@@ -3,6 +3,7 @@ import type { TableName } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../engine.ts';
 import { list } from '../plan/table-sql.ts';
 import { type ChangeLog, currentQuery, DUCKDB_IDIOMS, SNOWFLAKE_IDIOMS } from './query.ts';
+import { pruneStatements, touchedBy } from './upkeep.ts';
 
 export type CurrentKind = 'view' | 'dynamicTable' | 'task';
 
@@ -21,6 +22,8 @@ export interface CurrentSql {
   /** The object has `comment` only once it is complete. Until then it has none, or `unfinished`. */
   create(log: ChangeLog, name: TableName, comment: string, unfinished: string): string[];
   drop(kind: CurrentKind, name: TableName): string[];
+  /** Deletes the log's rows from before `cutoff` that its current state does not need. */
+  prune(log: ChangeLog, cutoff: Date): string[];
   /** Throws if a new object would lack what protects this one. Returns the step that restores its comments. */
   beforeReplacing?(target: Pick<Target, 'query'>, name: TableName): Promise<() => Promise<void>>;
 }
@@ -40,6 +43,7 @@ export function duckdbViews(dialect: Dialect): CurrentSql {
         'COMMIT',
       ].join('; '),
     ],
+    prune: (log, cutoff) => pruneStatements(log, cutoff, dialect, DUCKDB_IDIOMS),
     drop: (_, name) => [`DROP VIEW IF EXISTS ${table(name)}`],
   };
 }
@@ -58,10 +62,12 @@ export function snowflakeObjects(
     const { sql, columns, sequence } = currentQuery(log, dialect, SNOWFLAKE_IDIOMS, true);
     const [target, stream, merger] = [table(name), beside(name, 'STREAM'), beside(name, 'TASK')];
     const names = columns.map((column) => column.name);
+    const touched = (alias: string) => touchedBy(log, stream, alias, dialect, SNOWFLAKE_IDIOMS);
+    const fresh = currentQuery(log, dialect, SNOWFLAKE_IDIOMS, true, touched('l')).sql;
     // A log row can change only the rows that come after it, even if it arrives late.
     const differences = [
-      `SELECT n.*, COALESCE(n.${sequence}, o.${sequence}) AS "_firn_id" FROM (${sql}) AS n`,
-      `FULL JOIN ${target} AS o ON o.${sequence} = n.${sequence}`,
+      `SELECT n.*, COALESCE(n.${sequence}, o.${sequence}) AS "_firn_id" FROM (${fresh}) AS n`,
+      `FULL JOIN (SELECT k.${sequence} FROM ${target} AS k WHERE ${touched('k')}) AS o ON o.${sequence} = n.${sequence}`,
       `CROSS JOIN (SELECT MIN(${sequence}) AS "seq" FROM ${stream}) AS f`,
       `WHERE n.${sequence} IS NULL OR o.${sequence} IS NULL OR n.${sequence} >= f."seq"`,
     ];
@@ -96,6 +102,7 @@ export function snowflakeObjects(
       const refresh = `TARGET_LAG = ${interval} WAREHOUSE = ${warehouse} REFRESH_MODE = INCREMENTAL`;
       return [`CREATE OR REPLACE DYNAMIC TABLE ${table(name)} ${refresh} ${said} COPY GRANTS AS ${sql}`];
     },
+    prune: (log, cutoff) => pruneStatements(log, cutoff, dialect, SNOWFLAKE_IDIOMS),
     drop(kind, name) {
       if (kind !== 'task') return [`DROP ${kind === 'view' ? 'VIEW' : 'DYNAMIC TABLE'} IF EXISTS ${table(name)}`];
       return [

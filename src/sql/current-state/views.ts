@@ -1,20 +1,16 @@
 import type { Batch, StateChanges } from '../../core/batch.ts';
-import { FirnError } from '../../core/error.ts';
+import type { Clock } from '../../core/clock.ts';
+import { FirnError, messageOf } from '../../core/error.ts';
 import type { State } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
 import type { ViewSteps } from '../../core/steps.ts';
 import type { Target } from '../../core/target.ts';
-import {
-  displayName,
-  type TableName,
-  type TargetRules,
-  type TargetTable,
-  withoutRaw,
-} from '../../core/target-table.ts';
+import { displayName, type TableName, type TargetRules, type TargetTable } from '../../core/target-table.ts';
 import { digest, identity, substitute } from '../../schema/names.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { logColumnsOf } from '../log-columns.ts';
 import { recordsOf } from '../script.ts';
+import { admitLogRow } from './admission.ts';
 import type { CurrentKind, CurrentSettings, CurrentSql } from './objects.ts';
 import type { ChangeLog } from './query.ts';
 
@@ -22,11 +18,15 @@ import type { ChangeLog } from './query.ts';
 const FILLED = 'current:filled:';
 /** Leaves room in a name of 255 for the endings of a task and its stream. */
 const LONGEST_NAME = 240;
+const PRUNE_INTERVAL_MS = 24 * 3_600_000;
 
 export interface CurrentStateOptions extends Pick<CurrentSettings, 'kind' | 'suffix'> {
   /** The pipeline's name. */
   readonly name: string;
   readonly sql: CurrentSql;
+  /** Milliseconds for which a log keeps every row. Absent: for good. */
+  readonly retention?: number;
+  readonly clock: Pick<Clock, 'now'>;
   readonly log: Log;
 }
 
@@ -47,7 +47,7 @@ export class CurrentStateViews implements ViewSteps {
   readonly #options: CurrentStateOptions;
   readonly #mark: string;
   readonly #state = new Map<string, string>();
-  readonly #warned = new Set<string>();
+  #prunesAt = 0;
   #targetTables: TargetTable[] = [];
   /** What was last found or made in each schema. */
   #settled = new Map<string, string>();
@@ -64,6 +64,8 @@ export class CurrentStateViews implements ViewSteps {
     await this.#follow(relevantIn(state));
   }
 
+  readonly admit = admitLogRow;
+
   withEntries(batch: Batch): Batch {
     const created = batch.schema.before.flatMap(({ kind, table }) =>
       kind === 'createTable' ? displayName(table) : [],
@@ -79,6 +81,7 @@ export class CurrentStateViews implements ViewSteps {
   async update({ schema, state }: Batch): Promise<void> {
     const relevant = relevantIn(new Map([...schema.intent, ...state]));
     if (relevant.size > 0) await this.#follow(relevant);
+    await this.#prune();
   }
 
   async #follow(relevant: StateChanges): Promise<void> {
@@ -90,7 +93,6 @@ export class CurrentStateViews implements ViewSteps {
     const schemaOf = ({ database, schema }: TableName) => JSON.stringify([database, schema]);
     const logs = [...before, ...targetTables].filter(logColumnsOf);
     const wanted = targetTables.flatMap((targetTable) => this.#wanted(targetTable));
-    this.#warnOfNewKeys(before, targetTables);
     for (const [key, schema] of new Map(logs.map(({ name }) => [schemaOf(name), name]))) {
       const here = wanted.filter(({ name }) => schemaOf(name) === key);
       const state = JSON.stringify(here.map(({ comment }) => comment));
@@ -144,16 +146,7 @@ export class CurrentStateViews implements ViewSteps {
   #wanted(targetTable: TargetTable): Wanted[] {
     const { sql, kind, suffix } = this.#options;
     const columns = logColumnsOf(targetTable);
-    if (!columns || targetTable.sources.length === 0) return [];
-    if (!targetTable.logKey) {
-      const fix = 'Declare its key with firn.table.<schema>.<table>.keys.';
-      this.#warn(targetTable, fix, 'no key is known, so this change log gets no current state');
-      return [];
-    }
-    if (targetTable.sources.length > 1) {
-      const message = 'several source tables feed this log, so a truncate or new copy of one hides the rows of all';
-      this.#warn(targetTable, 'Give each source table a change log of its own.', message);
-    }
+    if (!columns || !targetTable.logKey || targetTable.sources.length === 0) return [];
     const log: ChangeLog = { targetTable, columns, key: targetTable.logKey };
     const name = currentStateName(targetTable, suffix, this.#target.rules);
     const version = [
@@ -172,19 +165,18 @@ export class CurrentStateViews implements ViewSteps {
     ];
   }
 
-  #warnOfNewKeys(before: readonly TargetTable[], now: readonly TargetTable[]): void {
-    const keyOf = (targetTable: TargetTable) => targetTable.logKey && withoutRaw(targetTable, targetTable.logKey);
-    const keys = new Map(before.map((targetTable) => [targetTable.id, keyOf(targetTable)]));
-    for (const targetTable of now) {
-      if (!keys.get(targetTable.id) || String(keys.get(targetTable.id)) === String(keyOf(targetTable))) continue;
-      const message = 'the key has changed, so the current state is right only from the next copy or truncate on';
-      this.#warn(targetTable, 'Run firn resync on the table, unless it is being copied already.', message);
+  /** A failure loses nothing, so it does not stop the pipeline, and the next turn tries again. */
+  async #prune(): Promise<void> {
+    const { retention, clock, sql, log } = this.#options;
+    if (retention === undefined || clock.now() < this.#prunesAt) return;
+    this.#prunesAt = clock.now() + PRUNE_INTERVAL_MS;
+    for (const targetTable of this.#targetTables) {
+      const [columns, key] = [logColumnsOf(targetTable), targetTable.logKey];
+      if (!columns || !key || targetTable.sources.length === 0) continue;
+      await this.#run(sql.prune({ targetTable, columns, key }, new Date(clock.now() - retention))).catch((error) => {
+        log.warn({ table: displayName(targetTable.name) }, `old log rows could not be deleted: ${messageOf(error)}`);
+      });
     }
-  }
-
-  #warn({ id, name }: TargetTable, fix: string, message: string): void {
-    if (!this.#warned.has(id + message)) this.#options.log.warn({ table: displayName(name), fix }, message);
-    this.#warned.add(id + message);
   }
 
   async #run(statements: readonly string[]): Promise<void> {

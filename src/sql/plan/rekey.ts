@@ -27,12 +27,13 @@ export function* checkRekey({ table, place }: PlanContext, { filled, unique, sou
   }
   // A change to a key that deleted rows share would mark them all as not deleted.
   if (unique.length > 0) {
+    const softDeletes = table.targetTable.mode === 'softDelete';
     const duplicates = `${where(columns(unique).map((column) => `${column} IS NOT NULL`))} GROUP BY ${list(columns(unique))} HAVING COUNT(*) > 1`;
     yield* refuseAny(
       duplicates,
       unique,
-      'which rows marked as deleted share with others',
-      'Move those deleted rows out of the target table, until each key has one row.',
+      softDeletes ? 'which rows marked as deleted share with others' : 'which several rows share',
+      `Move ${softDeletes ? 'those deleted rows' : 'the surplus rows'} out of the target table, until each key has one row.`,
     );
   }
 }

@@ -148,6 +148,7 @@ export function snowflakeDialect({ database, schema }: SnowflakeNames, number: N
   return {
     rules: {
       defaultSchema: schema ?? 'PUBLIC',
+      loginSchema: schema,
       database,
       ignoresCase: false,
       maxRowBytes: MAX_ROW_BYTES,

@@ -16,13 +16,13 @@ function parseActions(cursor: Cursor, rule: DdlRule): void {
   });
 }
 
-/** Reads what follows DDL. firn follows schema changes by itself, so the clauses only say where to report or stop. */
+/** Reads what follows DDL. firn follows schema changes by itself, so the clauses only say where to report or stop, and where AUTOSCHEMA holds. */
 export function parseDdl(cursor: Cursor, parser: ParserState): void {
   const place = cursor.place;
-  cursor.accept('AUTOSCHEMA');
+  const autoSchema = Boolean(cursor.accept('AUTOSCHEMA'));
   const rules: DdlRule[] = [];
   const begin = (include: boolean) => {
-    const rule: DdlRule = { place: cursor.place, include, contains: [] };
+    const rule: DdlRule = { place: cursor.place, include, autoSchema, contains: [] };
     rules.push(rule);
     return rule;
   };
@@ -44,7 +44,8 @@ export function parseDdl(cursor: Cursor, parser: ParserState): void {
     else if (keyword === 'EVENTACTIONS') parseActions(cursor, rule);
     else throw refusal(token, OPTIONS);
   }
-  if (rules.some((rule) => !rule.include)) {
+  if (autoSchema && rules.length === 0) begin(true);
+  if (!autoSchema && rules.some((rule) => !rule.include)) {
     const message =
       'DDL EXCLUDE only exempts a statement from EVENTACTIONS: firn follows the columns of every mapped table';
     parser.warnings.push({ place, message });

@@ -20,9 +20,11 @@ export const SWITCHES = {
   insertMissingUpdates: ['INSERTMISSINGUPDATES', 'NOINSERTMISSINGUPDATES'],
   handleCollisions: ['HANDLECOLLISIONS', 'NOHANDLECOLLISIONS'],
   allowDuplicates: ['ALLOWDUPTARGETMAP', 'NOALLOWDUPTARGETMAP'],
+  trimSpaces: ['TRIMSPACES', 'NOTRIMSPACES'],
+  trimVarSpaces: ['TRIMVARSPACES', 'NOTRIMVARSPACES'],
 } as const;
 
-/** A switch that no keyword has set is off, but for `ignoreTruncates`: a truncate then stops firn. */
+/** A switch that no keyword has set is off, but for `ignoreTruncates`: a truncate then stops firn. For `trimSpaces` the target's rows then decide. */
 export type Switches = { -readonly [Name in keyof typeof SWITCHES]?: boolean };
 
 /** What REPERROR says of an update that finds no row. `reject` is firn's own default. */
@@ -61,6 +63,8 @@ export interface MapRule {
 export interface DdlRule {
   readonly place: string;
   readonly include: boolean;
+  /** It is a clause of DDL AUTOSCHEMA. */
+  readonly autoSchema: boolean;
   scope?: 'MAPPED' | 'UNMAPPED' | 'OTHER' | 'ALL';
   verb?: string;
   objectType?: string;

@@ -10,7 +10,7 @@ import type { FileHeader } from './file-header.ts';
 import type { TrailRecord } from './record.ts';
 import { decodeText } from './text.ts';
 import { type ByteOrder, damaged, inEitherOrder, tokensOf, unsupported } from './tokens.ts';
-import { type ColumnSpec, columnDecoderOf, type ValueReader } from './values.ts';
+import { type ColumnSpec, charWidthOf, columnDecoderOf, type ValueReader } from './values.ts';
 
 const KIND = { database: 1, table: 2, reference: 3 };
 const DATABASE_DEFAULT = 0xffffffff;
@@ -110,7 +110,11 @@ export class TableDefinitions {
     const key = specs.flatMap((spec, index) => (spec.key ? [index] : []));
     const table: Table = {
       ...name,
-      columns: decoders.map((column) => ({ name: column.name, type: column.type })),
+      columns: decoders.map(({ name, type }, index) => ({
+        name,
+        type,
+        ...charWidthOf(specs[index] as ColumnSpec, type),
+      })),
       // GoldenGate calls every column a key when a table has none, and such a table may hold equal rows.
       key: key.length === specs.length ? [] : key,
       keyEnforced: false,

@@ -34,6 +34,8 @@ export interface ColumnDecoder {
 
 const CODE = { char: 0, varchar: 64, int32: 132, int64: 134, dateTime: 192 };
 const SUBTYPE = { plain: 0, utf16: 1, float: 2, fixed: 3, binary: 4, charWithLength: 5, utf8: 7 };
+/** Oracle's CHAR and NCHAR. */
+const NATIVE_CHAR = 96;
 /** Oracle's BINARY_FLOAT and BINARY_DOUBLE. */
 const NATIVE_FLOATS = new Set([100, 101]);
 /** Oracle's timestamps with a zone, and its intervals. */
@@ -81,6 +83,11 @@ function knownDecoder(column: ColumnSpec): ColumnDecoder | undefined {
     default:
       return undefined;
   }
+}
+
+/** `Column.charWidth`, for a CHAR column. */
+export function charWidthOf({ code, nativeType, length = 0 }: ColumnSpec, type: ValueType): { charWidth?: number } {
+  return type.kind === 'text' && (code === CODE.char || nativeType === NATIVE_CHAR) ? { charWidth: length } : {};
 }
 
 function characters(column: ColumnSpec): ColumnDecoder | undefined {
