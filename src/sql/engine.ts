@@ -25,6 +25,8 @@ export interface Dialect {
   toJson(text: string): string;
   /** Microseconds since 1970. */
   toMicros(timestamp: string): string;
+  /** What follows CREATE for a table whose rows can be had again, so that the engine keeps no backup of them. */
+  readonly transientTable: string;
   /** Follows the column list of CREATE TABLE. */
   readonly tableOptions: string;
   begin(name: string): string[];

@@ -53,7 +53,8 @@ export class BatchPlan {
         const { shadow, first, formerWidth = shadow.width } = action;
         const name = context.shadow(shadow.id);
         const columns = shadowFields(shadow).map((field) => `${quote(field)} ${text}`);
-        if (first) yield `CREATE OR REPLACE TABLE ${name} (${list(columns)})${dialect.tableOptions}`;
+        if (first)
+          yield `CREATE OR REPLACE ${dialect.transientTable} ${name} (${list(columns)})${dialect.tableOptions}`;
         for (const column of columns.slice(columns.length - (shadow.width - formerWidth)))
           yield `ALTER TABLE ${name} ADD COLUMN IF NOT EXISTS ${column}`;
       }

@@ -114,6 +114,7 @@ export function duckdbDialect(number: NumberBounds): Dialect {
     canonicalText,
     toJson: (text) => `CAST(to_json(${text}) AS VARCHAR)`,
     toMicros: (timestamp) => `epoch_us(${timestamp})`,
+    transientTable: 'TABLE',
     tableOptions: '',
     begin: () => ['BEGIN'],
     endImplicitTransaction: [],

@@ -37,6 +37,11 @@ const KEYS = {
     description:
       'A second warehouse, for batches that hold copied rows or that reach `firn.batch.maxSize` before the interval ends.',
   }),
+  transientTables: key('firn.snowflake.transientTables', flag, {
+    default: 'false',
+    description:
+      'Creates replicated tables as transient, which saves the storage of Fail-safe. Tables that exist stay as they are.',
+  }),
   statementTimeout: key('firn.snowflake.statementTimeout', duration, {
     default: '30m',
     description: 'The deadline for each statement. Past it firn cancels the statement, logs in again and retries.',
@@ -51,6 +56,7 @@ export interface SnowflakeSettings {
   readonly connection: SnowflakeOptions;
   readonly maxConnections: number;
   readonly putThreads: number;
+  readonly transientTables?: boolean;
   /** Given when a second warehouse serves copies and catch-up. */
   readonly warehouses?: { readonly usual: string; readonly bulk: string };
 }
@@ -84,7 +90,8 @@ export const snowflake = section('Snowflake', KEYS, (values, context): Snowflake
       context.problem(KEYS.bulkWarehouse, 'needs a warehouse to go back to', 'Set firn.snowflake.warehouse.');
     }
     const warehouses = usual && bulk ? { usual, bulk } : undefined;
-    return { connection, warehouses, maxConnections: values.maxConnections, putThreads: values.putThreads };
+    const { maxConnections, putThreads, transientTables } = values;
+    return { connection, warehouses, maxConnections, putThreads, transientTables };
   } catch (error) {
     if (!(error instanceof ValueProblem)) throw error;
     context.problem(KEYS.url, error.message, error.fix);

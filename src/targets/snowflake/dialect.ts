@@ -163,6 +163,7 @@ export function snowflakeDialect({ database, schema }: SnowflakeNames, number: N
     canonicalText,
     toJson: (text) => `TO_JSON(TO_VARIANT(${text}))`,
     toMicros: (timestamp) => `DATE_PART(EPOCH_MICROSECOND, ${timestamp})`,
+    transientTable: 'TRANSIENT TABLE',
     // A schema's default collation could make two keys equal that the source tells apart.
     tableOptions: " DEFAULT_DDL_COLLATION = ''",
     // Sessions run with AUTOCOMMIT off, and a BEGIN inside the transaction of an earlier statement would be ignored.

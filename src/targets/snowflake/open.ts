@@ -12,6 +12,7 @@ import { IcebergTableChecks } from './iceberg-tables/checks.ts';
 import { icebergDialect } from './iceberg-tables/dialect.ts';
 import type { SnowflakeSetup } from './sections.ts';
 import { openStage } from './stage/open.ts';
+import { withTransientTables } from './transient.ts';
 
 /** The target that the configured delivery calls for. */
 export async function openSnowflake(setup: SnowflakeSetup): Promise<Target> {
@@ -26,7 +27,8 @@ async function openEngine(setup: SnowflakeSetup): Promise<Engine> {
   const { pipeline, snowflake, iceberg, log } = setup;
   const connect = () => connectSnowflake(snowflake.connection, log);
   const native = snowflakeDialect(snowflake.connection, pipeline.number);
-  const dialect = iceberg ? icebergDialect(native, iceberg, pipeline.name) : native;
+  const ordinary = snowflake.transientTables ? withTransientTables(native) : native;
+  const dialect = iceberg ? icebergDialect(native, iceberg, pipeline.name) : ordinary;
   const stage = await openStage(setup, dialect, connect);
   return snowflakeEngine({
     dialect,

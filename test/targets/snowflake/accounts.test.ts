@@ -7,7 +7,7 @@ import type { Connection } from '../../../src/core/connection.ts';
 import { snowflakeError } from '../../../src/targets/snowflake/errors.ts';
 import { InternalStage } from '../../../src/targets/snowflake/stage/internal.ts';
 import { type Standin, startStandin } from '../../standin/index.ts';
-import { INT, insert } from '../../support/events.ts';
+import { copied, event, INT, insert, ROLL } from '../../support/events.ts';
 import { firn } from '../../support/firn.ts';
 import { Folder } from '../../support/folder.ts';
 import { Rig, snowflakeProperties } from '../../support/rig.ts';
@@ -111,4 +111,18 @@ test("firn check warns of a password and estimates the bill, and a library's war
   expect(stdout).toMatch(/cost: an estimated 720 credits a month for warehouse WH, with a batch every 3m/);
   expect(logs.map(({ msg }) => msg)).toEqual(expect.arrayContaining(['Warning: from Node', 'from a library']));
   expect(stderr.trimEnd().split('\n')).toHaveLength(logs.length);
+});
+
+test.for([
+  [false, ['COPY']],
+  [true, ['COPY', 'T']],
+] as const)('with transientTables=%s, the transient tables are %s', async ([isOn, expected]) => {
+  await using rig = new Rig(`${snowflakeProperties(standin.jdbcUrl)}firn.snowflake.transientTables=${isOn}`);
+  const t = rig.table('t', { id: INT });
+  await rig.run([[event('copyStart', t), copied(t, '1'), ROLL], [event('publish', t)]]);
+  const transient = standin.statements
+    .filter(({ sql, queryTag }) => queryTag === `firn:${rig.name}` && sql.includes('TRANSIENT TABLE'))
+    .map(({ sql }) => (sql.includes('_COPY_') ? 'COPY' : /"(\w+)" \(/.exec(sql)?.[1]));
+  expect(transient.sort()).toEqual(expected);
+  expect(await rig.sql('SELECT id FROM @.t')).toEqual([['1']]);
 });

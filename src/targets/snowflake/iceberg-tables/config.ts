@@ -1,5 +1,6 @@
 import { key, section } from '../../../config/section.ts';
 import { choice, parsed } from '../../../config/values.ts';
+import { snowflake } from '../config.ts';
 import { objectName } from '../object-name.ts';
 import { type IcebergSettings, SNOWFLAKE_STORAGE } from './settings.ts';
 
@@ -43,6 +44,8 @@ export const iceberg = section('Snowflake: Iceberg tables', KEYS, (values, conte
     if (stray) context.problem(stray, 'is for Iceberg tables', `Set ${KEYS.type.name} to iceberg, or remove it.`);
     return undefined;
   }
+  if (context.section(snowflake).transientTables)
+    context.problem('firn.snowflake.transientTables', 'does not go with Iceberg tables', 'Remove it.');
   context.require(KEYS.volume, `Name an external volume, or ${SNOWFLAKE_STORAGE} for Snowflake's own storage.`);
   if (volume !== SNOWFLAKE_STORAGE) context.require(KEYS.baseLocation, 'Give a path inside the external volume.');
   else if (baseLocation) context.problem(KEYS.baseLocation, `does not go with ${SNOWFLAKE_STORAGE}`, 'Remove it.');
