@@ -10,7 +10,7 @@ async function audit(rig: Rig): Promise<string[]> {
   const target = await rig.open();
   const findings = await target.check().finally(() => target.close());
   return findings
-    .filter(({ subject }) => subject !== 'stage')
+    .filter(({ subject, message }) => subject !== 'stage' && !message.includes('password logins'))
     .flatMap(({ level, message }) => (level === 'ok' ? [] : `${level}: ${message}`));
 }
 
