@@ -1,12 +1,15 @@
 import zlib from 'node:zlib';
+import { live } from './live.ts';
 import { type Context, key, section } from './section.ts';
 import { target } from './target.ts';
 import { choice, flag, goldenGateDuration, integer } from './values.ts';
 
+const LIVE_ROLL_MS = 3_600_000;
+
 const KEYS = {
   rollInterval: key('firn.batch.interval', goldenGateDuration, {
     default: '3m',
-    defaultText: '`3m`, or `1s` with streaming',
+    defaultText: '`3m`, or `1s` with streaming, or `1h` with `firn.live`',
     description:
       'How long changes gather before they are applied as one batch, for every target. A bare number is milliseconds.',
   }),
@@ -53,6 +56,7 @@ export const apply = section('Applying changes to any target', KEYS, (values, co
   const { rollInterval, codec, createTable, compressedUpdate, retrySeconds, ...rest } = values;
   const chosen = context.section(target);
   const { traits } = chosen;
+  const usualInterval = context.section(live) ? LIVE_ROLL_MS : traits.rollInterval;
   if (codec === 'zstandard' && !('zstdCompress' in zlib)) {
     context.problem(
       KEYS.codec,
@@ -64,7 +68,7 @@ export const apply = section('Applying changes to any target', KEYS, (values, co
   if (codec !== undefined && codec !== 'null') chosen.require('updates', KEYS.codec, context);
   return {
     ...rest,
-    rollInterval: context.has(KEYS.rollInterval) ? rollInterval : (traits.rollInterval ?? rollInterval),
+    rollInterval: context.has(KEYS.rollInterval) ? rollInterval : (usualInterval ?? rollInterval),
     codec: codec ?? traits.codec,
     createTable: traits.createTable ?? createTable,
     /** The property that promised whole rows, if one did. A partial image then stops firn. */

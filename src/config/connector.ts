@@ -8,6 +8,7 @@ import type { KeptLog } from '../core/kept-log.ts';
 import type { Log } from '../core/log.ts';
 import type { Probe } from '../core/probe.ts';
 import type { Selection, Source } from '../core/source.ts';
+import type { LiveSteps } from '../core/steps.ts';
 import type { TargetLookup } from '../core/stored-rows.ts';
 import type { Target } from '../core/target.ts';
 import type { Transform } from '../core/transform.ts';
@@ -86,6 +87,8 @@ export interface TargetConnector<S extends Sections = Sections> extends Connecto
   transforms?(config: SettingsOf<S>): Promise<Transform[]>;
   /** Goes with the capability `views`: the statements that keep the current state of a change log. */
   currentSql?(config: SettingsOf<S>, dialect: Dialect): Promise<CurrentSql>;
+  /** Goes with the capability `liveViews`. */
+  liveSteps?(config: SettingsOf<S>, context: LiveContext): Promise<LiveSteps>;
   /** For a target that can fail over to a copy of itself: the loop's steps that make this safe. */
   failoverSteps?(config: SettingsOf<S>, context: FailoverContext): Promise<FailoverSteps>;
   /** What `firn check` says about the cost of a batch every `rollInterval` milliseconds. */
@@ -142,6 +145,8 @@ export interface FailoverContext {
   readonly target: Target;
   readonly log: Log;
 }
+
+export type LiveContext = Omit<FailoverContext, 'source'>;
 
 export interface TargetContext {
   readonly pipeline: PipelineSettings;

@@ -8,6 +8,7 @@ import { current } from '../sql/current-state/config.ts';
 import { mapping } from '../transform/config.ts';
 import { apply } from './apply.ts';
 import { goldenGate } from './goldengate.ts';
+import { live } from './live.ts';
 import { pipeline } from './pipeline.ts';
 import { readProperties } from './properties.ts';
 import { type Notice, Reader } from './reader.ts';
@@ -25,6 +26,7 @@ export const SHARED_SECTIONS = {
   target,
   mapping,
   apply,
+  live,
   current,
   verify,
   instantiation,

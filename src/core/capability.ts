@@ -16,6 +16,7 @@ export const TARGET_CAPABILITIES = {
   parallelMerge: 'can merge tables on several connections',
   sharedCheckpoint: 'several processes can write under one checkpoint',
   views: 'has views',
+  liveViews: 'can take changes in between its merges',
   refreshedTables: 'can refresh a table by itself',
 } as const;
 

@@ -1,9 +1,11 @@
 import type { Batch } from './batch.ts';
-import type { Change, Chunk, State } from './event.ts';
+import type { Change, Chunk, Micros, SourceEvent, State } from './event.ts';
+import type { Cells } from './image.ts';
 import type { Mend } from './slice.ts';
 import type { TableCheck } from './table-check.ts';
 import type { Checkpoint } from './target.ts';
 import type { TargetTable } from './target-table.ts';
+import type { OwnObject } from './teardown.ts';
 import type { Transform } from './transform.ts';
 
 /** What the loop does besides in a pipeline that is an initial load, or that follows one. */
@@ -47,6 +49,46 @@ export interface ViewSteps {
   update(batch: Batch): Promise<void>;
   /** The statements that `update` would run. */
   explain(batch: Batch): string[];
+}
+
+/** Keeps views that show the tables with the changes which are not merged yet. */
+export interface LiveSteps {
+  /** That of the latest claim. A dry run has none. */
+  readonly journal: LiveJournal | undefined;
+  /** After a claim: brings the views up to date, and begins a journal. */
+  restore(checkpoint: Checkpoint): Promise<void>;
+  /** After the batch has committed. */
+  update(batch: Batch): Promise<void>;
+  /** The views of the tables that `state` has, and what they read besides. */
+  ownObjects(state: State): Promise<OwnObject[]>;
+  close(): Promise<void>;
+}
+
+/** Is told all that goes into a batch, in order, after the mapping and in the target's own values. */
+export interface LiveJournal {
+  /** The views can go no further until the open batch has been merged. */
+  readonly isHeld: boolean;
+  change(change: RowChange): void;
+  /** After each event of a table, with the table's definition as it is planned now. */
+  took(kind: SourceEvent['kind'], table: TargetTable): void;
+  /** The open transaction does something that only a merge can show. */
+  hold(): void;
+  commit(time: Micros | null): void;
+  abort(): void;
+  /** The batch, with the state entries that say how much of the journal it covers. */
+  roll(batch: Batch): Batch;
+}
+
+/** An insert has no `old`, and a delete no `row`. The cells are valid only during the call that gets them. */
+export interface RowChange {
+  readonly targetTable: TargetTable;
+  readonly key: readonly number[];
+  readonly old: Cells | null;
+  readonly row: Cells | null;
+  /** An update that finds no row adds one. */
+  readonly mayInsert: boolean;
+  /** In a table with no key: the target may hold the old row with other values. */
+  readonly mayDiffer: boolean;
 }
 
 /** Compares the tables with their source while the pipeline runs. */

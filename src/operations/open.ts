@@ -5,7 +5,7 @@ import { systemClock } from '../core/clock.ts';
 import type { Inspector } from '../core/inspector.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Selection, Source } from '../core/source.ts';
-import type { ViewSteps } from '../core/steps.ts';
+import type { LiveSteps, ViewSteps } from '../core/steps.ts';
 import type { TargetLookup } from '../core/stored-rows.ts';
 import type { Target } from '../core/target.ts';
 import { chain, type Transform } from '../core/transform.ts';
@@ -72,6 +72,12 @@ export async function openMapping(settings: Settings, log: Log, acceptSchemaChan
   if (pipeline.shard) transforms.push((await import('../transform/shard.ts')).shardFilter);
   transforms.push(...((await target.connector.transforms?.(settings)) ?? []));
   return { selection: mapping.selection, protection: mapping.protection, ...chain(transforms) };
+}
+
+/** The live views, if the settings ask for them. */
+export async function openLive(settings: Settings, target: Target, log: Log): Promise<LiveSteps | undefined> {
+  const { live, pipeline } = settings;
+  return live ? settings.target.connector.liveSteps?.(settings, { pipeline, target, log }) : undefined;
 }
 
 /** The objects that show the current state of each change log, if the settings ask for them. */

@@ -4,9 +4,9 @@ import { asFirnError, FirnError } from '../core/error.ts';
 import type { State } from '../core/event.ts';
 import type { Log } from '../core/log.ts';
 import type { Target } from '../core/target.ts';
-import type { TeardownOptions } from '../core/teardown.ts';
+import { type TeardownOptions, tearDown } from '../core/teardown.ts';
 import { askDaemon, controlPath } from '../monitor/control.ts';
-import { openMapping, openSource, openTarget } from './open.ts';
+import { openLive, openMapping, openSource, openTarget } from './open.ts';
 
 const DAEMON_TIMEOUT = 10_000;
 /** A checkpoint like these cannot be read, and a teardown is the way out of it. */
@@ -22,6 +22,8 @@ export async function* teardown(settings: Settings, log: Log, options: TeardownO
   try {
     // The source goes first: the target's state says what is firn's there, and a slot in use shows a daemon elsewhere.
     if (isDatabase(source)) yield* await source.teardown(await stateOf(target), options);
+    const live = await openLive(settings, target, log);
+    if (live) yield* await tearDown(await live.ownObjects((await stateOf(target)) ?? new Map()), options);
     yield* await target.teardown(options);
   } finally {
     await source.close();

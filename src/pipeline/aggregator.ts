@@ -73,8 +73,10 @@ export class Aggregator {
     if (event.kind === 'state') this.#state.set(event.key, event.value);
     else if (event.kind === 'badRecord') this.#badRecord(event);
     else if (event.kind === 'ddl') this.#options.log.debug({ place: event.place }, 'DDL at the source');
-    else if (event.kind === 'drop') this.#catalog.drop(event.table);
-    else {
+    else if (event.kind === 'drop') {
+      this.#catalog.drop(event.table);
+      this.#options.live?.journal?.hold();
+    } else {
       if (event.kind === 'define' && event.requested) this.#catalog.invalidate(event.table);
       const binding = event.kind === 'copyStart' ? undefined : this.#catalog.bound(event.table);
       if (!binding) return this.#bindAndApply(event);
@@ -145,6 +147,7 @@ export class Aggregator {
         binding = this.#catalog.makeRoom(binding, error);
       }
     }
+    this.#options.live?.journal?.took(event.kind, this.#catalog.targetTables.get(binding.targetTable.id));
     if ('file' in event) {
       this.changes++;
       this.#place ??= placeOf(event);

@@ -19,6 +19,8 @@ const FOLDED_SHARE = 0.75;
 /** While a fault is being narrowed down, this many batches wait no longer than `HURRIED_MS`. */
 const HURRIED_BATCHES = 2;
 const HURRIED_MS = 5000;
+/** How long a batch waits once the live views are held back until it is merged. */
+const HELD_MS = 1000;
 const NEVER = Number.POSITIVE_INFINITY;
 
 /** A finished batch, with what the loop needs to know of it beside its content. */
@@ -184,13 +186,21 @@ export class Batcher {
     if (hadContent && commit.position !== null) this.#aggregator.moment.transactions++;
     if ((hadContent || commit.onStored) && this.#dueAt === NEVER)
       this.#dueAt = rollTime(this.#options.clock.now(), this.#rollInterval(), this.#options.once);
+    this.#commitToJournal(commit);
     this.#position = commit.position ?? this.#position;
     this.#sourceTime = commit.time ?? this.#sourceTime;
     if (commit.onStored) this.#onStored.push(commit.onStored);
     schemaGate.begin(this.#position);
   }
 
+  #commitToJournal({ time }: Commit): void {
+    const { live, clock } = this.#options;
+    live?.journal?.commit(time);
+    if (live?.journal?.isHeld) this.#dueAt = Math.min(this.#dueAt, clock.now() + HELD_MS);
+  }
+
   async #abort(): Promise<void> {
+    this.#options.live?.journal?.abort();
     this.#forgetWaiting();
     if (!this.#isMidTransaction) return;
     await rm(this.#aggregator.batch.folder, { recursive: true, force: true });
@@ -199,7 +209,7 @@ export class Batcher {
   }
 
   async #roll(): Promise<RolledBatch> {
-    const { clock, maxBatchSize } = this.#options;
+    const { clock, maxBatchSize, live } = this.#options;
     const started = clock.now();
     const { transactions } = this.#aggregator.moment;
     const full = this.#aggregator.batch.bytes >= maxBatchSize;
@@ -207,7 +217,8 @@ export class Batcher {
       this.#isBroken = true;
       throw error;
     });
-    const batch = { ...content, full, position: this.#position, sourceTime: this.#sourceTime };
+    const sealed = { ...content, full, position: this.#position, sourceTime: this.#sourceTime };
+    const batch = live?.journal?.roll(sealed) ?? sealed;
     const readAt = this.#context.tracker.takeReadAt();
     const rolled = { batch, sealMs: clock.now() - started, readAt, transactions, onStored: this.#onStored };
     this.#rolledPosition = this.#position;

@@ -3,7 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Source, Start } from '../core/source.ts';
 import type { BatchReport } from '../core/status.ts';
-import type { CheckSteps, InitialLoadSteps, PrivacySteps, ViewSteps } from '../core/steps.ts';
+import type { CheckSteps, InitialLoadSteps, LiveSteps, PrivacySteps, ViewSteps } from '../core/steps.ts';
 import type { Target } from '../core/target.ts';
 import type { Transform } from '../core/transform.ts';
 import type { SchemaPolicy } from '../schema/catalog.ts';
@@ -28,6 +28,7 @@ export interface PipelineOptions extends SchemaPolicy {
   readonly initialLoad?: InitialLoadSteps;
   readonly privacy?: PrivacySteps;
   readonly views?: ViewSteps;
+  readonly live?: LiveSteps;
   readonly checks?: CheckSteps;
 
   /** A folder for this pipeline's batches alone. */

@@ -117,11 +117,12 @@ export class Pipeline {
 
   /** Makes this process the pipeline's one writer. */
   async #claim(): Promise<Checkpoint> {
-    const { target, initialLoad, privacy, views, scratch } = this.#options;
+    const { target, initialLoad, privacy, views, live, scratch } = this.#options;
     const claimed = await target.claim();
     let checkpoint = (await initialLoad?.afterClaim(claimed)) ?? claimed;
     if (privacy) checkpoint = await privacy.afterClaim(await privacy.checkRules(checkpoint));
     await views?.restore(checkpoint.state);
+    await live?.restore(checkpoint);
     this.#options.checks?.restore(checkpoint.state);
     this.#tracker.claimed(checkpoint, (await target.peek())?.tables ?? []);
     for (const leftover of await readdir(scratch).catch(() => []))
@@ -141,13 +142,14 @@ export class Pipeline {
 
   /** The rows and the checkpoint commit together. Only then may the source forget the changes. */
   async #commit(rolled: RolledBatch): Promise<void> {
-    const { target, initialLoad, privacy, views } = this.#options;
+    const { target, initialLoad, privacy, views, live } = this.#options;
     const applied = await this.#tracker.awaitApply(rolled, async () => {
       const admitted = (await initialLoad?.admit(rolled.batch)) ?? rolled.batch;
       const guarded = privacy?.withEntries(admitted) ?? admitted;
       const batch = views?.withEntries(guarded) ?? guarded;
       const result = await target.apply(batch).catch((error) => Promise.reject(locateRefusal(error, rolled)));
       await views?.update(batch);
+      await live?.update(batch);
       return result;
     });
     const { position, folder } = rolled.batch;

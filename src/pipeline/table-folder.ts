@@ -67,6 +67,14 @@ export class TableFolder {
     if (!old) table.counts.inserts++;
     else if (row) table.counts.updates++;
     else table.counts.deletes++;
+    this.#context.options.live?.journal?.change({
+      targetTable: binding.targetTable,
+      key: binding.key,
+      old,
+      row,
+      mayInsert: binding.whole || this.#rules.onMissingRow === 'insert',
+      mayDiffer: Boolean(recorded),
+    });
 
     if (binding.key.length > 0) {
       const fold = table.fold(this.#signature, () => new KeyedFold(batch.arena, this.#rules, this.#context.moment));

@@ -1,4 +1,4 @@
-import type { DdlStep, SchemaWork } from '../core/batch.ts';
+import type { Batch, DdlStep, SchemaWork, StateChanges } from '../core/batch.ts';
 import type { State } from '../core/event.ts';
 import type { MappedColumn, TableName, TargetRules, TargetTable } from '../core/target-table.ts';
 import { DeferredDdl } from './deferred-ddl.ts';
@@ -27,6 +27,11 @@ function decodeTargetTable(value: string): TargetTable {
 
 export function storedTargetTables(state: State): TargetTable[] {
   return [...state].flatMap(([key, value]) => (key.startsWith(STATE_KEY) ? [decodeTargetTable(value)] : []));
+}
+
+/** Those of a batch's state entries that store or remove a target table. */
+export function layoutChangesOf({ schema, state }: Batch): StateChanges {
+  return new Map([...schema.intent, ...state].filter(([key]) => key.startsWith(STATE_KEY)));
 }
 
 function isNewlyDropped(column: MappedColumn, ordinal: number, actual: TargetTable | null | undefined): boolean {

@@ -64,7 +64,8 @@ const DEFINITIONS = {
 
 export type OwnTable = keyof typeof DEFINITIONS;
 
-type Suffix = OwnTable | `COPY_${string}` | `LANE_${number}`;
+/** The journal and the view of its edge are there only with live views. */
+type Suffix = OwnTable | 'JOURNAL' | 'EDGE' | `COPY_${string}` | `LANE_${number}`;
 
 /** The tables that firn keeps for one pipeline. Each pipeline has its own, since an engine may lock whole tables. */
 export class OwnTables {

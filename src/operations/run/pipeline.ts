@@ -9,7 +9,7 @@ import { CommandQueue } from '../../pipeline/commands/command-queue.ts';
 import { Pipeline } from '../../pipeline/pipeline.ts';
 import { ddlFollower } from '../../transform/ddl-follower.ts';
 import { ReplaceableMapping } from '../../transform/replaceable.ts';
-import { openMapping, openSource, openTarget, openViews } from '../open.ts';
+import { openLive, openMapping, openSource, openTarget, openViews } from '../open.ts';
 import { PrivacyGuard } from '../privacy/guard.ts';
 import type { BackgroundChecks } from '../verify/background/checks.ts';
 import { openChecks } from '../verify/background/open.ts';
@@ -40,6 +40,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
   const commands = new CommandQueue(clock);
   const checks = openChecks(settings, { target, stream: commands, log }, choices);
+  const live = await openLive(settings, target, log);
   const loop = new Pipeline({
     ...pipeline,
     source,
@@ -53,6 +54,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
       (await import('../initial-load/open.ts')).initialLoadSteps(settings, source, target, log, choices),
     privacy: new PrivacyGuard({ settings, mapping, source, target, choices, clock, log }),
     views: await openViews(settings, target, log),
+    live,
     checks,
     clock,
     log,
@@ -87,6 +89,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
         await loop.run(stop);
       } finally {
         commands.close();
+        await live?.close();
         await checks?.close();
         await source.close();
         await target.close();

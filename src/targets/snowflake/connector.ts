@@ -3,6 +3,7 @@ import { HANDLER } from '../../config/goldengate.ts';
 import { replaceLogin } from '../../config/login.ts';
 import { snowflakeDialect } from './dialect.ts';
 import { SNOWFLAKE_ERRORS } from './errors.ts';
+import { obstacleToLiveViews } from './live/obstacle.ts';
 import { ACCOUNT } from './login-keys.ts';
 import { sections } from './sections.ts';
 import { STAGE } from './stage/config.ts';
@@ -39,7 +40,8 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
     context.has(STAGE) ||
     context.keysOf(`${HANDLER}*`).length > 0,
 
-  capabilities({ delivery, failover }) {
+  capabilities(config) {
+    const { delivery, failover } = config;
     const merges = delivery.kind === 'merge' || { setting: `firn.delivery=${delivery.kind}` };
     // A secondary account may get a batch's checkpoint without all its tables or its staged files, and a process can
     // hold back acknowledgements only for batches that it has committed itself.
@@ -50,6 +52,7 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
       parallelMerge: spreads,
       sharedCheckpoint: spreads,
       views: true,
+      liveViews: spreads === true ? (obstacleToLiveViews(config) ?? true) : spreads,
       refreshedTables: true,
     };
   },
@@ -80,6 +83,8 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
     delivery.kind === 'merge' ? [] : [(await import('./ingest/inserts.ts')).onlyInserts],
   failoverSteps: async (config, context) =>
     config.failover.enabledBy ? (await import('./failover/guard.ts')).failoverSteps(config, context) : {},
+
+  liveSteps: async (config, context) => new (await import('./live/live-views.ts')).LiveViews(config, context),
 
   async currentSql({ snowflake, delivery }, dialect) {
     const { snowflakeObjects } = await import('../../sql/current-state/objects.ts');

@@ -27,7 +27,7 @@ function encoderFor({ kind }: ColumnType): JsonEncoder {
       return (text) => JSON.stringify(text.replace('Infinity', 'inf'));
     // A pipe has no session of firn's, and would read a bare time in the account's zone.
     case 'timestamptz':
-      return (text) => JSON.stringify(HAS_ZONE.test(text.slice(11)) ? text : `${text}+00:00`);
+      return (text) => JSON.stringify(withZone(text));
     case 'json':
     case 'array':
     case 'object':
@@ -149,4 +149,9 @@ export class JsonLines {
     }
     return `{${line}}\n`;
   }
+}
+
+/** A timestamp's text with its zone spelled out. One that has none is in UTC. */
+export function withZone(text: string): string {
+  return HAS_ZONE.test(text.slice(11)) ? text : `${text}+00:00`;
 }

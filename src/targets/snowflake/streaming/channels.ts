@@ -94,19 +94,23 @@ export class Channels implements IngestClient {
       if (!next) throw failure(`append to ${name}`, response);
       awaited = last;
     };
-    const isCommitted = async () => {
-      const now = await this.#status(address);
-      const dropped = now && droppedRowsError(name, now);
-      if (dropped) throw dropped;
-      if (!HEALTHY.includes(now?.channel_status_code ?? ''))
-        throw snowflakeError('CHANNEL_INVALID', `the channel of ${name} is ${now?.channel_status_code ?? 'gone'}`);
-      return (tokenOf(name, now) ?? 0) >= awaited;
-    };
+    const isCommitted = async () => (await this.committedToken(address)) >= awaited;
     const settle = async () => {
       if (awaited > 0) await rest.poll(`commit the rows of ${name}`, timeout, LONGEST_POLL_MS, isCommitted);
       awaited = 0;
     };
     return { token: tokenOf(name, status), fault: droppedRowsError(name, status), send, settle };
+  }
+
+  /** The channel's last committed token, or 0. Throws if the channel has dropped rows or is no longer valid. */
+  async committedToken(address: ChannelAddress): Promise<number> {
+    const name = displayName(address.table);
+    const status = await this.#status(address);
+    const dropped = status && droppedRowsError(name, status);
+    if (dropped) throw dropped;
+    if (!HEALTHY.includes(status?.channel_status_code ?? ''))
+      throw snowflakeError('CHANNEL_INVALID', `the channel of ${name} is ${status?.channel_status_code ?? 'gone'}`);
+    return tokenOf(name, status) ?? 0;
   }
 
   /** One that is left over expires by itself, so a refusal is no reason to stop. */

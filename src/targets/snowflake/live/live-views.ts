@@ -1,0 +1,105 @@
+import { withChanges } from '../../../checkpoint/state.ts';
+import type { LiveContext } from '../../../config/connector.ts';
+import type { Batch } from '../../../core/batch.ts';
+import { systemClock as clock } from '../../../core/clock.ts';
+import type { State } from '../../../core/event.ts';
+import type { LiveSteps } from '../../../core/steps.ts';
+import type { Checkpoint } from '../../../core/target.ts';
+import type { OwnObject } from '../../../core/teardown.ts';
+import { layoutChangesOf, storedTargetTables } from '../../../schema/schema-plan.ts';
+import { OwnTables } from '../../../sql/own-tables.ts';
+import { snowflakeDialect } from '../dialect.ts';
+import { SnowflakeRestClient } from '../ingest/rest-client.ts';
+import type { SnowflakeConfig } from '../sections.ts';
+import { Channels } from '../streaming/channels.ts';
+import { Journal } from './journal.ts';
+import { JournalSender } from './sender.ts';
+import { createEdgeView, createJournal, trimJournal } from './sql.ts';
+import { ViewDefinitions } from './views.ts';
+
+/** Claims take turns among this many channels, so that a process which has been replaced does not reopen its successor's. */
+const CHANNELS = 16;
+/** After a merge, the tables are looked at for policies if the last look is older than this. */
+const POLICY_LOOK_MS = 10 * 60_000;
+
+/** Keeps the `_LIVE` views, and the journal that they lay over the merged tables. */
+export class LiveViews implements LiveSteps {
+  journal: Journal | undefined;
+  readonly #config: SnowflakeConfig;
+  readonly #context: LiveContext;
+  readonly #own: OwnTables;
+  readonly #definitions: ViewDefinitions;
+  #sender: JournalSender | undefined;
+  #epoch = 0;
+  #lastMark = 0;
+  /** Has the tables' definitions as they are committed. */
+  #state: State = new Map();
+  #lookedAt = 0;
+
+  constructor(config: SnowflakeConfig, context: LiveContext) {
+    const { pipeline, target, log } = context;
+    this.#config = config;
+    this.#context = context;
+    this.#own = new OwnTables(snowflakeDialect(config.snowflake.connection, pipeline.number), pipeline.name);
+    this.#definitions = new ViewDefinitions(target, this.#own, pipeline.name, log);
+  }
+
+  async restore(checkpoint: Checkpoint): Promise<void> {
+    const { target } = this.#context;
+    await this.close();
+    this.#epoch = checkpoint.epoch;
+    this.#lastMark = 0;
+    this.#state = checkpoint.state;
+    await target.query(createJournal(this.#own));
+    await target.query(createEdgeView(this.#own));
+    // Nothing has been sent in this epoch, so any row that has its number is left from an earlier pipeline.
+    await target.query(trimJournal(this.#own, this.#epoch, Number.MAX_SAFE_INTEGER));
+    await this.#reconcile(true);
+
+    this.#sender = this.#newSender();
+    const journal = new Journal(checkpoint, this.#sender);
+    this.#sender.start(() => journal.flush());
+    this.journal = journal;
+  }
+
+  async update(batch: Batch): Promise<void> {
+    const layouts = layoutChangesOf(batch);
+    const isLookDue = clock.now() - this.#lookedAt > POLICY_LOOK_MS;
+    if (layouts.size > 0) this.#state = withChanges(this.#state, layouts);
+    if (layouts.size + batch.schema.before.length > 0 || isLookDue) await this.#reconcile(isLookDue);
+    if (!this.journal) return;
+    const { mark, wasHeld } = this.journal.release(batch);
+    // Rows go one merge late, for a session that does not see this merge yet. But a held batch may have erased a
+    // column, whose values must not stay behind.
+    const needless = wasHeld ? mark : this.#lastMark;
+    if (needless > 0) await this.#context.target.query(trimJournal(this.#own, this.#epoch, needless));
+    this.#lastMark = mark;
+  }
+
+  ownObjects(state: State): Promise<OwnObject[]> {
+    return this.#definitions.ownObjects(storedTargetTables(state));
+  }
+
+  async close(): Promise<void> {
+    await this.#sender?.close();
+  }
+
+  async #reconcile(looksForPolicies: boolean): Promise<void> {
+    await this.#definitions.reconcile(storedTargetTables(this.#state), looksForPolicies);
+    if (looksForPolicies) this.#lookedAt = clock.now();
+  }
+
+  #newSender(): JournalSender {
+    const { pipeline, log } = this.#context;
+    const { snowflake, delivery } = this.#config;
+    const channels = new Channels({
+      rest: new SnowflakeRestClient(snowflake.connection, clock),
+      name: pipeline.name,
+      database: snowflake.connection.database,
+      timeout: delivery.timeout,
+      clock,
+    });
+    const address = { table: this.#own.name('JOURNAL'), channel: `LIVE${this.#epoch % CHANNELS}` };
+    return new JournalSender({ channels, address, clock, log });
+  }
+}
