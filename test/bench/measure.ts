@@ -4,7 +4,7 @@ export const CHANGES = Number(process.env.FIRN_BENCH_CHANGES ?? 1_000_000);
 export const RUNS = Number(process.env.FIRN_BENCH_RUNS ?? 3);
 
 /** Runs inside the measured process, and reports what it used as it exits. */
-const REPORT = `process.on('exit', () => console.error(JSON.stringify(process.resourceUsage())))`;
+const REPORT = `process.on('exit', () => process.stderr.write(JSON.stringify(process.resourceUsage()) + "\\n"))`;
 
 export const REPORTING: Launch = {
   env: {
