@@ -207,7 +207,7 @@ export class Placement {
     if (!existing && !replacing) throw new FirnError('TABLE_VANISHED', `${displayName(stored.name)} no longer exists`);
     this.#synced.add(stored.id);
     if (!existing) {
-      const empty = { ...stored, mappedColumns: [], extras: [], key: [], primaryKey: [] };
+      const empty = { ...stored, mappedColumns: [], extras: [], key: [], primaryKey: [], takenOver: undefined };
       this.#plan.observe(empty, false);
       return empty;
     }
