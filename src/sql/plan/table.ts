@@ -1,12 +1,14 @@
 import { type Action, fieldsOf, type Segment, type Shadow } from '../../core/batch.ts';
+import { rawOrdinalOf } from '../../core/target-table.ts';
 import { quote } from '../engine.ts';
 import type { Script } from '../script.ts';
+import { hasMoreDigits } from '../types.ts';
 import type { PlanContext } from './context.ts';
 import { applyKeyed, readsOrigins } from './keyed.ts';
 import { applyMultiset } from './multiset.ts';
 import { checkRekey } from './rekey.ts';
 import { keptThrough, publish, truncate } from './replace.ts';
-import { list, where } from './table-sql.ts';
+import { list, type TableSql, where } from './table-sql.ts';
 
 /** A shadow table holds copied rows as they were staged, so that no DDL on their table concerns it. */
 export const shadowFields = (shadow: Pick<Shadow, 'width'>): string[] =>
@@ -19,11 +21,9 @@ export function* applyAction(context: PlanContext, action: Action): Script {
       return yield* applySegment(context, action.segment);
     case 'truncate':
       return yield* truncate(table, action.time);
-    case 'fill': {
-      const { name, column } = table.at(action.ordinal);
-      yield `UPDATE ${table.name} SET ${name} = ${table.constant(action.value, column)}${where(table.mine)}`;
+    case 'fill':
+      yield fill(table, action);
       return;
-    }
     case 'rekey':
       return yield* checkRekey(context, action);
     case 'shadow': {
@@ -43,6 +43,18 @@ export function needsScratch(context: PlanContext, action: Action): boolean {
   const { segment } = action;
   if (segment.form === 'multiset') return segment.ops.d > 0;
   return context.deletesAndInserts(segment) && readsOrigins(context.table, segment);
+}
+
+/** If the column got a smaller scale later in the batch, its raw column keeps the digits that it now rounds away. */
+function fill(table: TableSql, { ordinal, value }: Extract<Action, { kind: 'fill' }>): string {
+  const { name, column } = table.at(ordinal);
+  const assignments = [`${name} = ${table.constant(value, column)}`];
+  const raw = rawOrdinalOf(table.targetTable, ordinal);
+  if (raw !== undefined && table.targetTable.mappedColumns[ordinal]?.rescaled && column.type.kind === 'decimal') {
+    const text = table.dialect.literal(value);
+    assignments.push(`${table.at(raw).name} = CASE WHEN ${hasMoreDigits(text, column.type.scale)} THEN ${text} END`);
+  }
+  return `UPDATE ${table.name} SET ${list(assignments)}${where(table.mine)}`;
 }
 
 function* applySegment(context: PlanContext, segment: Segment): Script {

@@ -193,6 +193,21 @@ export function keptValuesMergeContract(newRig: NewRig): void {
       expect(await numbersOf(rig, `SELECT ${exact('n')} FROM @.t ORDER BY id`)).toEqual(['5', FINE, vast]);
     });
 
+    test("a new column's default keeps its digits when the same batch makes the scale smaller", async () => {
+      await using rig = newRig();
+      const [t, added] = [rig.table('t', { id: INT }), rig.table('t', { id: INT, n: NUMBER })];
+      const vast = '250000000000000000000';
+      const fill = { kind: 'fill', table: added, column: 1, value: FINE } as const;
+      await rig.run(
+        [
+          [insert(t, '1'), ROLL],
+          [fill, insert(added, '2', vast)],
+        ],
+        KEEP,
+      );
+      expect(await numbersOf(rig, `SELECT ${exact('n')} FROM @.t ORDER BY id`)).toEqual([FINE, vast]);
+    });
+
     test('a key keeps one spelling when the source declares it too wide for a number', async () => {
       await using rig = newRig();
       const [narrow, wide] = [10, 60].map((precision) =>
