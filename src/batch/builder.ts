@@ -53,6 +53,11 @@ export class BatchBuilder {
     return table.copied(copy, width, () => new CopiedRows(this.arena, this.#nextFile(), width));
   }
 
+  /** Leaves out the rows that the copy has in this batch. */
+  abandon(copy: Copy): void {
+    for (const table of this.#tables.values()) table.abandon(copy);
+  }
+
   reject(reject: Reject): void {
     const pieces = split(reject.original);
     for (const [index, piece] of pieces.entries()) {

@@ -100,6 +100,11 @@ export interface TableEvent {
    * has altered the target's table, so its definition is read again.
    */
   readonly requested?: boolean;
+  /**
+   * On `copyStart`. `begin`: the copied rows are kept from one read to the next, until the copy is published or its
+   * progress entry is removed. `resume`: it discards nothing, and goes on with those rows.
+   */
+  readonly slices?: 'begin' | 'resume';
   /** On `publish`: the copy is a repair, and replaces only the rows that have its keys. */
   readonly partial?: boolean;
 }

@@ -25,6 +25,8 @@ export interface ReadRequest {
   readonly dryRun: boolean;
   /** For a source that doubts a table's rows. Absent where nothing is written. */
   readonly mend?: Mend;
+  /** See `Target.keepsShadows`. Without it, no copy can resume. */
+  readonly keepsShadows?: boolean;
   /** Once aborted, the iteration must end promptly and release what it holds. */
   readonly signal: AbortSignal;
 }
@@ -79,6 +81,8 @@ export interface Selection {
   keys?(table: SourceName): readonly string[] | undefined;
   /** Whether one target table gets every row and every change, with no value that an expression computes. */
   copiesRows?(table: Table): boolean;
+  /** Like `copiesRows`, and that table holds only the present rows, under keys that are not hashed. */
+  mirrorsRows?(table: Table): boolean;
   /** For one and the same table, differs between two runs whose rules would leave different rows in the target. */
   fingerprint?(table: Table): string;
 }

@@ -55,6 +55,8 @@ export interface Applied {
 
 export interface Target {
   readonly rules: TargetRules;
+  /** A shadow table that has a `KeptShadow` entry outlives a claim. One that is gone is left out of the claim's state. */
+  readonly keepsShadows?: boolean;
   /**
    * Makes this process the pipeline's one writer, finishes any interrupted DDL, and returns the checkpoint. Called
    * again after every failure, when it throws `REPLACED` if a later process has claimed the pipeline since.

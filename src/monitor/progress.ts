@@ -3,6 +3,12 @@ import type { SourceStatus } from '../core/source.ts';
 
 type Copy = NonNullable<SourceStatus['copies']>[number];
 
+/** A copy, with its speed once it has been seen to move. */
+interface TimedCopy extends Copy {
+  readonly rowsPerSecond?: number;
+  readonly secondsLeft?: number;
+}
+
 export interface Progress {
   stop(): void;
 }
@@ -16,9 +22,10 @@ export async function showProgress(
   output: NodeJS.WriteStream = process.stderr,
 ): Promise<Progress> {
   const view = output.isTTY ? await barOn(output) : undefined;
+  const timed = stopwatch();
   const timer = setInterval(
     () => {
-      const copies = status().copies ?? [];
+      const copies = timed(status().copies ?? []);
       if (view) view(copies[0]);
       else for (const copy of copies) log.info({ ...copy }, `copying ${copy.table}: ${describe(copy)}`);
     },
@@ -32,18 +39,47 @@ export async function showProgress(
   };
 }
 
+/** Measures each copy from when it was first seen, since one that has resumed begins with rows already. */
+function stopwatch(): (copies: readonly Copy[]) => TimedCopy[] {
+  let starts = new Map<string, { readonly at: number; readonly rows: number }>();
+  return (copies) => {
+    const [now, known] = [performance.now(), starts];
+    starts = new Map();
+    return copies.map((copy) => {
+      const earlier = known.get(copy.table);
+      const start = earlier && earlier.rows <= copy.rows ? earlier : { at: now, rows: copy.rows };
+      starts.set(copy.table, start);
+      if (copy.rows === start.rows) return copy;
+      const rate = ((copy.rows - start.rows) * 1000) / (now - start.at);
+      const left = (copy.estimate ?? 0) - copy.rows;
+      return { ...copy, rowsPerSecond: Math.ceil(rate), secondsLeft: left > 0 ? Math.ceil(left / rate) : undefined };
+    });
+  };
+}
+
 /** The estimate comes from the source's statistics, so a copy may pass it. */
 function fractionOf({ rows, estimate }: Copy): number {
   return estimate ? Math.min(rows / estimate, 0.99) : 0;
 }
 
-function describe(copy: Copy): string {
-  const rows = `${copy.rows.toLocaleString('en-US')} rows`;
-  return copy.estimate ? `${rows}, about ${Math.floor(fractionOf(copy) * 100)}%` : rows;
+function describe(copy: TimedCopy): string {
+  const { rows, estimate, rowsPerSecond, secondsLeft } = copy;
+  const parts = [
+    `${rows.toLocaleString('en-US')} rows`,
+    estimate && `about ${Math.floor(fractionOf(copy) * 100)}%`,
+    rowsPerSecond && `${rowsPerSecond.toLocaleString('en-US')}/s`,
+    secondsLeft && `${spanOf(secondsLeft)} left`,
+  ];
+  return parts.filter(Boolean).join(', ');
+}
+
+function spanOf(seconds: number): string {
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
 }
 
 /** Whatever else is written to the terminal, such as a log line, erases the bar first. */
-async function barOn(output: NodeJS.WriteStream): Promise<(copy: Copy | undefined) => void> {
+async function barOn(output: NodeJS.WriteStream): Promise<(copy: TimedCopy | undefined) => void> {
   const { Format, Presets } = (await import('cli-progress')).default;
   const { barCompleteChar, barIncompleteChar } = Presets.shades_classic;
   const [barsize, erase] = [24, '\r\x1b[K'];

@@ -11,8 +11,10 @@ import {
   type Fill,
   placeOf,
   type SourceEvent,
+  type StateEntry,
   type TableEvent,
 } from '../core/event.ts';
+import { sourceIdIn } from '../core/kept-shadow.ts';
 import { qualifiedName, type Table } from '../core/table.ts';
 import { displayName, rawOrdinalOf } from '../core/target-table.ts';
 import type { Binding } from '../schema/binding.ts';
@@ -20,6 +22,7 @@ import { Catalog, type CatalogHooks } from '../schema/catalog.ts';
 import { digest } from '../schema/names.ts';
 import { ColumnOutgrown } from '../schema/room.ts';
 import { LEFT_OUT } from '../schema/takeover.ts';
+import { OpenCopies } from './open-copies.ts';
 import type { PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import { checkExistingRows, type StartPoint } from './start.ts';
@@ -41,7 +44,7 @@ export class Aggregator {
   readonly #catalog: Catalog;
   readonly #versions: VersionClock;
   readonly #folders = new WeakMap<Binding, TableFolder>();
-  readonly #copies = new Map<string, Copy>();
+  readonly #copies: OpenCopies;
   /** Columns whose bad values have been logged in this batch. */
   readonly #warned = new Set<string>();
   #state: Map<string, string | null>;
@@ -55,6 +58,7 @@ export class Aggregator {
     this.#start = start;
     this.#scratch = scratch;
     this.#state = new Map(start.newState);
+    this.#copies = new OpenCopies(start.state);
     this.#versions = new VersionClock(start.state, options.clock);
     const hooks: CatalogHooks = {
       onBadValue: (reject) => this.#badValue(reject),
@@ -70,7 +74,7 @@ export class Aggregator {
 
   /** Returns a promise only when it has to ask the target about a table. */
   take(event: ContentEvent): Promise<void> | undefined {
-    if (event.kind === 'state') this.#state.set(event.key, event.value);
+    if (event.kind === 'state') this.#takeEntry(event);
     else if (event.kind === 'badRecord') this.#badRecord(event);
     else if (event.kind === 'ddl') this.#options.log.debug({ place: event.place }, 'DDL at the source');
     else if (event.kind === 'drop') {
@@ -94,6 +98,7 @@ export class Aggregator {
     const rows = await this.batch.finish();
     const { schema, state } = this.#catalog.targetTables.drain();
     this.#versions.store(state);
+    this.#copies.store(state);
     const content = {
       ...rows,
       schema,
@@ -115,6 +120,15 @@ export class Aggregator {
     this.#warned.clear();
   }
 
+  /** A source that removes the progress of a copy has given that copy up. */
+  #takeEntry({ key, value }: StateEntry): void {
+    this.#state.set(key, value);
+    const source = value === null ? sourceIdIn(key) : undefined;
+    if (source === undefined) return;
+    this.#copying = undefined;
+    for (const copy of this.#copies.discard(source)) this.batch.abandon(copy);
+  }
+
   #newBatch(): BatchBuilder {
     const { clock, codec } = this.#options;
     return new BatchBuilder(clock.uniqueId(), this.#scratch, codec, (id) => this.#catalog.targetTables.duringBatch(id));
@@ -129,7 +143,9 @@ export class Aggregator {
     });
     if (!binding) return;
     const expectsRows =
-      this.#start.start.kind !== 'default' || (copying && event.requested) || this.#options.initialLoad?.sharesTables;
+      this.#start.start.kind !== 'default' ||
+      (copying && (event.requested || event.slices === 'resume')) ||
+      this.#options.initialLoad?.sharesTables;
     if (!expectsRows && (await this.#catalog.hasForeignRows(binding.targetTable)))
       checkExistingRows(binding, copying, this.#start, this.#options.log);
     this.#apply(event, binding);
@@ -214,14 +230,18 @@ export class Aggregator {
     const table = this.batch.table(targetTable.id);
     const name = copyName(targetTable.id, event.table);
     const copy = this.#copies.get(name);
+    if (event.slices === 'resume') {
+      if (copy) return;
+      const message = `the unfinished copy of ${qualifiedName(event.table)} was made for another table than ${displayName(targetTable.name)}`;
+      throw new FirnError('SCHEMA_CONFLICT', message, { fix: `Run firn resync ${qualifiedName(event.table)}.` });
+    }
     if (event.kind === 'copyStart') {
       if (copy) table.abandon(copy);
-      this.#copies.set(name, {
-        // Each read has names of its own, so that an earlier one's statement which arrives late cannot touch this table.
-        shadow: { id: digest(`${basename(this.#scratch)}:${name}`, 12), width: targetTable.mappedColumns.length },
-        shadowRows: 0,
-        holes: new Set(),
-      });
+      // Each read has names of its own, so that an earlier one's statement which arrives late cannot touch this table.
+      // So has each copy that can resume, as its stored count of rows must never come to describe another's table.
+      const owner = event.slices ? this.#options.clock.uniqueId() : basename(this.#scratch);
+      const shadow = { id: digest(`${owner}:${name}`, 12), width: targetTable.mappedColumns.length };
+      this.#copies.begin(name, { shadow, shadowRows: 0, holes: new Set() }, event.slices && event.table.id);
     } else if (copy) {
       const whole = !('partial' in event && event.partial);
       const replaces = whole && targetTable.sources.length === 1 && targetTable.mode !== 'append';
@@ -231,7 +251,7 @@ export class Aggregator {
         how,
         replaces && targetTable.mode === 'merge' && targetTable.mappedColumns.every(({ state }) => !state),
       );
-      this.#copies.delete(name);
+      this.#copies.end(name);
     }
   }
 

@@ -85,7 +85,8 @@ export class Pipeline {
     // The read stays open after its last change has been taken, since a source is acknowledged through it.
     const [endInput, closeRead] = [new AbortController(), new AbortController()];
     const request = { ...start, once, dryRun: !!dryRun, signal: closeRead.signal };
-    const read = this.#read({ ...request, mend: options.checks?.mend });
+    const keepsShadows = !dryRun && options.target.keepsShadows;
+    const read = this.#read({ ...request, keepsShadows, mend: options.checks?.mend });
     const batcher = new Batcher(options, {
       start,
       sourceTime: checkpoint.sourceTime,

@@ -17,6 +17,12 @@ export interface Attempt {
   /** It gave the target a batch. */
   readonly applied: boolean;
   readonly committed: boolean;
+  /** It gave the target rows of a copy, or a copy to publish. */
+  readonly copied: boolean;
+  /** It committed the publish of a copy. */
+  readonly published: boolean;
+  /** It committed rows of a copy that the next attempt will not send again, and has tried no publish since. */
+  readonly advancedCopy: boolean;
   readonly lastedMs: number;
 }
 
@@ -73,7 +79,9 @@ export class RetryPolicy {
   }
 }
 
-function wasHealthy({ committed, connected, applied, lastedMs }: Attempt): boolean {
+/** A copy that fails each time commits batches each time too, so during one only its own progress counts. */
+function wasHealthy({ committed, connected, applied, copied, published, advancedCopy, lastedMs }: Attempt): boolean {
+  if (copied) return published || advancedCopy;
   return committed || (connected && !applied && lastedMs > HEALTHY_MS);
 }
 

@@ -7,6 +7,7 @@ import type { Connection, OnPage, SqlResult } from '../core/connection.ts';
 import { asFirnError, concerning } from '../core/error.ts';
 import type { Micros } from '../core/event.ts';
 import type { Finding } from '../core/finding.ts';
+import { keptShadows, shadowKey } from '../core/kept-shadow.ts';
 import type { Log } from '../core/log.ts';
 import type { Usage } from '../core/status.ts';
 import { type Applied, type Checkpoint, noTimes, type Target } from '../core/target.ts';
@@ -49,6 +50,7 @@ export interface SqlTargetOptions {
 /** Stage and merge, on any engine: each batch commits with its checkpoint in one fenced transaction. */
 export class SqlTarget implements Target {
   readonly rules: TargetRules;
+  readonly keepsShadows = true;
   readonly #engine: Engine;
   readonly #options: SqlTargetOptions;
   readonly #sessions: Sessions;
@@ -81,7 +83,8 @@ export class SqlTarget implements Target {
       const deferred = await this.#ddlJournal(session).resume(checkpoint.state);
       await this.#clearLeftovers(session, existing, checkpoint);
       await this.#engine.loader.prepare(session, checkpoint.batches);
-      return { ...checkpoint, state: withChanges(checkpoint.state, deferred) };
+      const lost = await this.#forgetLostShadows(session, existing, checkpoint);
+      return { ...checkpoint, state: withChanges(checkpoint.state, new Map([...deferred, ...lost])) };
     });
   }
 
@@ -207,11 +210,26 @@ export class SqlTarget implements Target {
   }
 
   async #clearLeftovers(session: Connection, existing: readonly string[], checkpoint: Checkpoint): Promise<void> {
-    const shadows = existing.filter((name) => this.#own.isShadow(name));
+    const kept = keptShadows(checkpoint.state).map(({ shadow }) => this.#own.name(`COPY_${shadow.id}`));
+    const shadows = existing.filter(
+      (name) => this.#own.isShadow(name) && !kept.some((each) => this.#among([name], each)),
+    );
     await this.#drop(session, shadows);
     // A lane's table from an earlier pipeline would take a new batch for one that it has had.
     const stale = existing.filter((name) => checkpoint.batches === 0 && this.#own.isLane(name));
     if (stale.length > 0) await perform(session, this.#empty(stale));
+  }
+
+  /** Removes the entries of kept shadow tables that someone has dropped, so that their copies begin again. */
+  async #forgetLostShadows(
+    session: Connection,
+    existing: readonly string[],
+    { state }: Checkpoint,
+  ): Promise<StateChanges> {
+    const lost = keptShadows(state).filter(({ shadow }) => !this.#among(existing, this.#own.name(`COPY_${shadow.id}`)));
+    const changes = new Map(lost.map(({ shadow }) => [shadowKey(shadow.id), null]));
+    if (changes.size > 0) await perform(session, this.#fence.commitState(changes));
+    return changes;
   }
 
   async #apply(session: Session, batch: Batch, [first, ...others]: Shares): Promise<Applied> {

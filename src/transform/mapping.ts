@@ -57,6 +57,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
       isNamed: (table) => compiler.isNamed(table),
       keys: (table) => compiler.declaredKeys(table),
       copiesRows: (table) => copiesRows(compiler.mappersOf(table)),
+      mirrorsRows: (table) => mirrorsRows(compiler.mappersOf(table)),
       fingerprint: (table) => compiler.fingerprint(table),
       uses,
       text: params?.text,
@@ -67,6 +68,13 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     protection: new MappingProtection(privacy, compiler, params?.maps ?? []),
     open: (stored, emit) => new MappingTransform(components, stored, emit).take,
   };
+}
+
+function mirrorsRows(mappers: readonly TableMapper[]): boolean {
+  if (!mappers[0] || !copiesRows(mappers)) return false;
+  const { source, table, outputs } = mappers[0].plan;
+  const hashesKey = outputs.list.some((output) => output.hashed && source.key?.includes(output.from));
+  return (table.target?.mode ?? 'merge') === 'merge' && !hashesKey;
 }
 
 function copiesRows([mapper, another]: readonly TableMapper[]): boolean {

@@ -18,7 +18,7 @@ const KILLS_PER_PIPELINE = 12;
 /** A kill comes some time after one of these lines of the log, so that it lands in the work however slow the machine. */
 const CUES = {
   start: /checkpoint"/,
-  copy: /"copying |batch committed/,
+  copy: /"copying |goes on after|batch committed/,
   ddl: /following a schema change|batch committed[\s\S]*batch committed/,
   stream: /batch committed/,
 };
@@ -26,7 +26,7 @@ const CUES = {
 /** What the log shows the process to have been in the middle of. */
 function phaseOf({ stderr }: FirnProcess): 'copy' | 'ddl' | 'other' {
   if (stderr.lastIndexOf('following a schema change') > stderr.lastIndexOf('batch committed')) return 'ddl';
-  return stderr.split('"copying ').length > stderr.split(' is copied').length ? 'copy' : 'other';
+  return stderr.split(/"copying |goes on after/).length > stderr.split(' is copied').length ? 'copy' : 'other';
 }
 
 async function round(server: Server, target: string, kills: number, seed: number): Promise<string> {
@@ -34,8 +34,11 @@ async function round(server: Server, target: string, kills: number, seed: number
   await using standin = target === 'DuckDB' ? undefined : await startStandin();
   await using database = await server.createDatabase();
   await using bank = await Bank.create(database, 600, seed);
-  // A table's copy takes more than one batch.
-  await using trial = new Trial(bank, standin, { 'firn.batch.maxSize': '64k' });
+  // A table's copy takes more than one batch, and several slices.
+  await using trial = new Trial(bank, standin, {
+    'firn.batch.maxSize': '64k',
+    [`firn.${database.kind}.sliceRows`]: '150',
+  });
   const phases = { copy: 0, ddl: 0, other: 0 };
   // How long a batch takes on this machine, from the last one that was logged.
   let batchMs = 200;

@@ -1,4 +1,6 @@
+import type { Batch } from '../../core/batch.ts';
 import type { FirnError } from '../../core/error.ts';
+import { shadowIdIn } from '../../core/kept-shadow.ts';
 import { type Activity, type BatchReport, failureOf, type PipelineStatus } from '../../core/status.ts';
 import type { Applied, Checkpoint, TableStatus } from '../../core/target.ts';
 import type { RolledBatch } from '../batcher.ts';
@@ -10,11 +12,28 @@ import { storedLag } from './lag.ts';
 import { RecentActivity } from './recent-activity.ts';
 import { TableTracker } from './table-tracker.ts';
 
+const NOTHING_DONE = {
+  connected: false,
+  applied: false,
+  committed: false,
+  copied: false,
+  published: false,
+  advancedCopy: false,
+};
+
+function hasAction({ tables }: Batch, kind: 'shadow' | 'publish'): boolean {
+  return tables.some(({ actions }) => actions.some((action) => action.kind === kind));
+}
+
+function addsToKeptShadow({ state }: Batch): boolean {
+  return [...state].some(([key, value]) => value !== null && shadowIdIn(key) !== undefined);
+}
+
 /** What the loop has done, kept for the log and for `status`. */
 export class StatusTracker {
   #state: PipelineStatus['state'] = 'starting';
   #stop: AbortSignal | undefined;
-  #attempt = { beganAt: 0, connected: false, applied: false, committed: false };
+  #attempt = { ...NOTHING_DONE, beganAt: 0 };
   #hasEverCommitted = false;
   /** Counts the changes in the batch being filled. */
   #openChanges: () => number = () => 0;
@@ -41,7 +60,7 @@ export class StatusTracker {
 
   beginAttempt(stop: AbortSignal): void {
     this.#stop = stop;
-    this.#attempt = { beganAt: this.#options.clock.now(), connected: false, applied: false, committed: false };
+    this.#attempt = { ...NOTHING_DONE, beganAt: this.#options.clock.now() };
   }
 
   attempt(): Attempt {
@@ -90,6 +109,8 @@ export class StatusTracker {
 
   awaitApply({ batch, readAt }: RolledBatch, apply: () => Promise<Applied>): Promise<Applied> {
     this.#attempt.applied = true;
+    this.#attempt.copied ||= hasAction(batch, 'shadow') || hasAction(batch, 'publish');
+    if (hasAction(batch, 'publish')) this.#attempt.advancedCopy = false;
     // A batch that is tried again keeps its age.
     this.#inFlight = { readAt: this.#inFlight?.readAt ?? readAt ?? this.#options.clock.now(), changes: batch.changes };
     return this.awaitTarget(apply());
@@ -114,6 +135,8 @@ export class StatusTracker {
     const { position, sourceTime } = batch;
     const batches = applied.number ?? (this.#checkpoint?.batches ?? 0) + 1;
     this.#hasEverCommitted = this.#attempt.committed = true;
+    this.#attempt.published ||= hasAction(batch, 'publish');
+    this.#attempt.advancedCopy ||= addsToKeptShadow(batch);
     this.#inFlight = null;
     this.#checkpoint = { epoch: this.#checkpoint?.epoch ?? 0, position, sourceTime, committedAt: now * 1000, batches };
     const report = reportOf(batch, applied, { batch: batches, position: this.#position(), committedAt: now, sealMs });

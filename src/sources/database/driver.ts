@@ -5,6 +5,7 @@ import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import type { SourceName, Table } from '../../core/table.ts';
 import type { OwnObject } from '../../core/teardown.ts';
 import type { ReadContext } from './context.ts';
+import type { SliceDriver } from './slices/driver.ts';
 import type { TableRegistry } from './table-registry.ts';
 import type { ChangeSpool, TableKey, TrackedTable } from './table-state.ts';
 
@@ -40,6 +41,8 @@ export interface OpenDatabase<Pos> {
   readonly stream: LogStream<Pos>;
   readonly catalog: CatalogDriver<Pos>;
   readonly snapshots: SnapshotDriver<Pos>;
+  /** Without it, every table is copied from one snapshot. */
+  readonly slices?: SliceDriver<Pos>;
 }
 
 /** Decodes the log, and routes each change by its table's state: on to the target, to the spool, or nowhere. */
@@ -116,6 +119,10 @@ export interface TableCopy<Pos> {
   readonly requested: boolean;
   /** Rows. */
   readonly estimate: number | null;
+  /** If the table is large and can be read in slices: its key's columns, all integers, in the order of their index. */
+  readonly sliceKey?: readonly string[];
+  /** Called in place of the readers, if the table is to be read in slices. It releases what they would have. */
+  release?(): Promise<void>;
   /** They run side by side, and together yield each row once, in chunks of bounded size. */
   readonly readers: readonly AsyncIterable<readonly Change[]>[];
   /** Yields the spooled changes between the snapshot and `streamAt`, with no commits. The table is following by then. */

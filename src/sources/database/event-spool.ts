@@ -46,8 +46,8 @@ export class EventSpool {
     if (from < this.count) this.#withdrawn.push({ from, to: this.count });
   }
 
-  /** Yields the events in order, in chunks of bounded size, and then discards them. */
-  async *drain(): AsyncGenerator<TableBound[]> {
+  /** Yields the events in order, in chunks of bounded size, and then discards them. It begins at the count `from`. */
+  async *drain(from = 0): AsyncGenerator<TableBound[]> {
     let [index, gap] = [0, 0];
     let context: Details['context'];
     for await (const records of this.#records()) {
@@ -59,7 +59,8 @@ export class EventSpool {
         const change = { kind: KINDS[kind], table: this.#tables[table], before, after, transaction, file, offset };
         const event = kind === KEPT ? this.#kept.shift() : invalid ? { ...change, ...invalid } : change;
         while ((this.#withdrawn[gap]?.to ?? Number.POSITIVE_INFINITY) <= index) gap++;
-        if (index++ < (this.#withdrawn[gap]?.from ?? Number.POSITIVE_INFINITY)) events.push(event as TableBound);
+        const isWithdrawn = index >= (this.#withdrawn[gap]?.from ?? Number.POSITIVE_INFINITY);
+        if (index++ >= from && !isWithdrawn) events.push(event as TableBound);
       }
       if (events.length > 0) yield events;
     }

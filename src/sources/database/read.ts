@@ -73,7 +73,7 @@ export class DatabaseRead<Pos> {
         database.tables.requestPoll();
         context.notifier.notify();
       };
-      this.#loop = new StreamLoop(context, this.#driver, database, request.once);
+      this.#loop = new StreamLoop(context, this.#driver, database, request);
       yield* this.#loop.run();
     } catch (error) {
       if (!context.signal.aborted) throw this.#stream?.explain?.(error) ?? error;

@@ -1,11 +1,13 @@
 import { rmSync } from 'node:fs';
-import type { Commit, SourceEvent } from '../../core/event.ts';
-import type { SourceStatus } from '../../core/source.ts';
-import { qualifiedName } from '../../core/table.ts';
+import { concerning } from '../../core/error.ts';
+import type { Commit, SourceEvent, TableEvent } from '../../core/event.ts';
+import type { ReadRequest, SourceStatus } from '../../core/source.ts';
+import { qualifiedName, type Table } from '../../core/table.ts';
 import type { ReadContext } from './context.ts';
 import { Copier, type CopyStep } from './copier.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
-import { SNAPSHOT_REASONS } from './table-state.ts';
+import { type FinishedSlices, SlicedCopies } from './slices/sliced-copies.ts';
+import { SNAPSHOT_REASONS, type TrackedTable } from './table-state.ts';
 
 /**
  * Published tables share a batch until this long after the first of them began its copy. So little work is lost if
@@ -18,12 +20,15 @@ const COMMIT: Commit = { kind: 'commit', position: null, time: null };
  * Copies the queued tables while the others go on replicating. A table's rows go to the target as small transactions
  * between those of the log, and its changes meanwhile wait in a spool. Once the rows are in and the stream has reached
  * the snapshot, one transaction publishes them and replays the spool, so the table joins the others at the stream's
- * position.
+ * position. A large table is instead handed over to `SlicedCopies` at that point, with none of its rows read.
  */
 export class SnapshotCoordinator<Pos> {
   readonly #context: ReadContext;
   readonly #driver: DatabaseDriver<Pos>;
   readonly #database: OpenDatabase<Pos>;
+  readonly #sliced: SlicedCopies<Pos> | undefined;
+  /** The copies that will be handed over to `#sliced`. */
+  readonly #toSlice = new WeakSet<TableCopy<Pos>>();
   #copier: Copier<Pos> | undefined;
   /** Copies whose rows have all been passed on. */
   #unpublished: TableCopy<Pos>[] = [];
@@ -32,15 +37,16 @@ export class SnapshotCoordinator<Pos> {
   readonly #startedAt = new WeakMap<TableCopy<Pos>, number>();
 
   /** Removes whatever spools an earlier read left behind. */
-  constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>) {
+  constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>, request: ReadRequest) {
     this.#context = context;
     this.#driver = driver;
     this.#database = database;
+    this.#sliced = database.slices && new SlicedCopies(context, database, database.slices, request);
     if (!context.dryRun) rmSync(driver.spoolRoot, { recursive: true, force: true });
   }
 
   get isCopying(): boolean {
-    return this.#copier !== undefined || this.#unpublished.length > 0;
+    return this.#copier !== undefined || this.#unpublished.length > 0 || this.#sliced?.isEmpty === false;
   }
 
   get isIdle(): boolean {
@@ -48,15 +54,27 @@ export class SnapshotCoordinator<Pos> {
   }
 
   get progress(): SourceStatus['copies'] {
-    return this.#copier?.progress;
+    const copies = [...(this.#copier?.progress ?? []), ...(this.#sliced?.progress ?? [])];
+    return this.#copier || copies.length > 0 ? copies : undefined;
   }
 
-  /** Begins on the queued tables, unless others are being read. Call it between transactions. */
+  /** See `SlicedCopies.restore`. */
+  restore(events: SourceEvent[]): void {
+    this.#sliced?.restore(events);
+  }
+
+  /** See `SlicedCopies.divert`. */
+  divert(events: readonly SourceEvent[]): readonly SourceEvent[] {
+    return this.#sliced?.divert(events) ?? events;
+  }
+
+  /** Unless rows are being read, begins on the queued tables, or else on a slice. Call it between transactions. */
   startQueued(): void {
     const { tables, snapshots } = this.#database;
-    if (this.#copier || tables.snapshotQueue.isEmpty) return;
+    if (this.#copier || this.#sliced?.isReading) return;
     const due = tables.snapshotQueue.due();
     if (due.size > 0) this.#copier = new Copier(this.#announce(snapshots.copy(due)), this.#context.notifier.notify);
+    else this.#sliced?.startSlice();
   }
 
   /** Yields whole transactions: some copied rows, and each publish that is due. Call it between transactions. */
@@ -65,16 +83,21 @@ export class SnapshotCoordinator<Pos> {
     const { at } = stream;
     snapshots.streamReached?.(at);
 
+    const finished = this.#sliced && (yield* this.#sliced.advance((mark) => this.#driver.reached(at, mark)));
+    if (finished) yield* this.#publishSlices(finished);
+
     const step = this.#takeStep();
     if (step?.kind === 'finished') this.#unpublished.push(step.copy);
     else if (step && !isAbandoned(step.copy)) {
-      yield step.kind === 'rows' ? [...step.rows, COMMIT] : [eventOf('copyStart', step.copy), COMMIT];
+      yield step.kind === 'rows' ? [...step.rows, COMMIT] : [this.#startOf(step.copy), COMMIT];
     }
     if (this.#copier?.isExhausted) this.#copier = undefined;
 
     const due = this.#unpublished.filter((copy) => this.#driver.reached(at, copy.at));
     this.#unpublished = this.#unpublished.filter((copy) => !due.includes(copy));
-    for (const copy of due) if (!isAbandoned(copy)) yield* this.#publish(copy, at);
+    for (const copy of due) {
+      if (!isAbandoned(copy)) yield* this.#toSlice.has(copy) ? this.#handOver(copy, at) : this.#publish(copy, at);
+    }
 
     if (this.#isFlushDue()) {
       this.#unflushedSince = undefined;
@@ -85,6 +108,7 @@ export class SnapshotCoordinator<Pos> {
 
   close(): void {
     this.#copier?.stop();
+    this.#sliced?.endRead();
     rmSync(this.#context.spoolFolder, { recursive: true, force: true });
   }
 
@@ -101,17 +125,54 @@ export class SnapshotCoordinator<Pos> {
     for await (const copy of copies) {
       const name = qualifiedName(copy.table);
       const reason = copy.recopyReason;
-      this.#startedAt.set(copy, clock.now());
       if (!isAbandoned(copy)) this.#database.tables.markCopying(copy.tracked.key, reason ?? SNAPSHOT_REASONS.new);
       if (reason === undefined) log.info({ table: name }, `copying ${name}`);
       else log.warn({ table: name, reason }, `copying ${name} again: ${reason}`);
-      yield copy;
+      const announced = await this.#withoutReadersIfSliced(copy).catch((error) => {
+        throw concerning(error, copy.table);
+      });
+      this.#startedAt.set(announced, clock.now());
+      yield announced;
     }
   }
 
-  async *#publish(copy: TableCopy<Pos>, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
-    const { log, resyncs, faults } = this.#context;
+  async #withoutReadersIfSliced(copy: TableCopy<Pos>): Promise<TableCopy<Pos>> {
+    if (!this.#sliced?.suits(copy)) return copy;
+    await copy.release?.();
+    const unread = { ...copy, readers: [] };
+    this.#toSlice.add(unread);
+    return unread;
+  }
+
+  #startOf(copy: TableCopy<Pos>): SourceEvent {
+    return { ...eventOf('copyStart', copy), ...(this.#toSlice.has(copy) && { slices: 'begin' }) };
+  }
+
+  /** The spool is replayed only so that the driver's definition reaches the stream's position. */
+  async *#handOver(copy: TableCopy<Pos>, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
     const { tables, stream } = this.#database;
+    this.#sliced?.begin(copy);
+    yield* copy.replay(streamAt);
+    copy.spool.discard();
+    const events: SourceEvent[] = [];
+    tables.save(events);
+    stream.markResumable?.();
+    yield [...events, { kind: 'commit', position: stream.position, time: null }];
+  }
+
+  async *#publishSlices({ read, snapshot }: FinishedSlices<Pos>): AsyncGenerator<readonly SourceEvent[]> {
+    const { tracked, table } = read.copy;
+    const events: SourceEvent[] = [{ kind: 'publish', table, transaction: snapshot.transaction }];
+    read.copy.unsave(events);
+    yield events;
+    yield* read.catchUp(snapshot);
+    this.#sliced?.endRead();
+    tracked.startFollowing();
+    yield this.#endPublish(tracked, table, this.#context.clock.now());
+  }
+
+  async *#publish(copy: TableCopy<Pos>, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
+    const { faults } = this.#context;
     const { tracked, table } = copy;
     yield [eventOf('publish', copy)];
     faults.clear(table);
@@ -119,7 +180,13 @@ export class SnapshotCoordinator<Pos> {
     tracked.startFollowing();
     yield* copy.replay(streamAt);
     copy.spool.discard();
+    yield this.#endPublish(tracked, table, this.#startedAt.get(copy));
+  }
 
+  /** The end of the transaction that publishes a copy. */
+  #endPublish(tracked: TrackedTable, table: Table, startedAt: number | undefined): SourceEvent[] {
+    const { log, resyncs } = this.#context;
+    const { tables, stream } = this.#database;
     const { key, lastResyncServed } = tracked;
     if (resyncs.hasNewer(key, lastResyncServed)) tables.requestPoll();
     const onStored = () => {
@@ -129,8 +196,8 @@ export class SnapshotCoordinator<Pos> {
     const events: SourceEvent[] = [];
     tables.save(events);
     stream.markResumable?.();
-    this.#unflushedSince ??= this.#startedAt.get(copy);
-    yield [...events, { kind: 'commit', position: stream.position, time: null, onStored }];
+    this.#unflushedSince ??= startedAt;
+    return [...events, { kind: 'commit', position: stream.position, time: null, onStored }];
   }
 
   #isFlushDue(): boolean {
@@ -143,6 +210,6 @@ function isAbandoned<Pos>({ tracked, spool }: TableCopy<Pos>): boolean {
   return tracked.spool !== spool;
 }
 
-function eventOf<Pos>(kind: 'copyStart' | 'publish', { table, transaction, requested }: TableCopy<Pos>): SourceEvent {
+function eventOf<Pos>(kind: 'copyStart' | 'publish', { table, transaction, requested }: TableCopy<Pos>): TableEvent {
   return { kind, table, transaction, requested };
 }

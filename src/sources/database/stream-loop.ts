@@ -1,5 +1,5 @@
 import type { SourceEvent } from '../../core/event.ts';
-import type { SourceStatus } from '../../core/source.ts';
+import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import { CatalogPoller } from './catalog-poller.ts';
 import { commitAndWait, type ReadContext } from './context.ts';
 import type { DatabaseDriver, OpenDatabase } from './driver.ts';
@@ -22,21 +22,27 @@ export class StreamLoop<Pos> {
   #reported: Pos;
 
   /** With `once`, the loop ends when it has passed on what the source holds now. */
-  constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>, once: boolean) {
+  constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>, request: ReadRequest) {
+    const { once } = request;
     this.#context = context;
     this.#driver = driver;
     this.#database = database;
-    this.#snapshots = new SnapshotCoordinator(context, driver, database);
+    this.#snapshots = new SnapshotCoordinator(context, driver, database, request);
     this.#poller = new CatalogPoller(context, driver, database, once ? Number.POSITIVE_INFINITY : driver.pollInterval);
     this.#endsWhenCaughtUp = once || context.dryRun;
     this.#reported = database.stream.at;
   }
 
   async *run(): AsyncGenerator<readonly SourceEvent[]> {
+    for await (const events of this.#run()) yield this.#snapshots.divert(events);
+  }
+
+  async *#run(): AsyncGenerator<readonly SourceEvent[]> {
     const { signal, notifier } = this.#context;
     const { stream } = this.#database;
-    // A table that the driver queued as it opened is copied ahead of its backlog.
     const events: SourceEvent[] = [];
+    this.#snapshots.restore(events);
+    // A table that the driver queued as it opened is copied ahead of its backlog.
     this.#startSnapshots(events);
     if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
 

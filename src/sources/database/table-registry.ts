@@ -105,6 +105,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
     const table = this.get(key);
     if (table?.state.kind === 'copying') return undefined;
     if (this.#context.resyncs.hasNewer(key, table?.lastResyncServed ?? 0)) return SNAPSHOT_REASONS.resync;
+    if (table?.isSlicing) return undefined;
     return table ? table.reason : SNAPSHOT_REASONS.new;
   }
 

@@ -19,7 +19,9 @@ export type TablePhase<Spool extends ChangeSpool> =
   /** Its changes are dropped, because only a new copy can make the target right. */
   | { readonly kind: 'needsSnapshot'; readonly reason: string }
   /** It is being copied, and its changes go to `spool`. After a restart it needs a snapshot, for `reason`. */
-  | { readonly kind: 'copying'; readonly reason: string; readonly spool: Spool };
+  | { readonly kind: 'copying'; readonly reason: string; readonly spool: Spool }
+  /** It is being copied in slices. The driver treats it as following, and `SlicedCopies` takes its changes. */
+  | { readonly kind: 'slicing'; readonly reason: string };
 
 /** What a table keeps in the checkpoint's state. */
 export interface TableEntry {
@@ -35,6 +37,9 @@ export const SNAPSHOT_REASONS = {
   blocked: 'it was blocked',
   remapped: 'its mapping changed',
 } as const;
+
+/** The stored reason of a table that is being copied in slices. A restart knows such a table by it, so it must not change. */
+export const SLICING_REASON = 'its rows are being copied in slices';
 
 export interface TableListener {
   /** The table's state or definition has changed. */
@@ -54,7 +59,8 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   /** It begins as `following`, unless there is a `snapshotReason`. */
   constructor(listener: TableListener, snapshotReason: string | undefined) {
     this.#listener = listener;
-    if (snapshotReason) this.#state = { kind: 'needsSnapshot', reason: snapshotReason };
+    if (snapshotReason === SLICING_REASON) this.#state = { kind: 'slicing', reason: snapshotReason };
+    else if (snapshotReason) this.#state = { kind: 'needsSnapshot', reason: snapshotReason };
   }
 
   abstract get key(): TableKey;
@@ -69,8 +75,13 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
     return this.#state;
   }
 
+  /** Whether the driver decodes its changes and passes them on. */
   get isFollowing(): boolean {
-    return this.#state.kind === 'following';
+    return this.#state.kind === 'following' || this.isSlicing;
+  }
+
+  get isSlicing(): boolean {
+    return this.#state.kind === 'slicing';
   }
 
   get needsSnapshot(): boolean {
@@ -95,10 +106,8 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   /** To `needsSnapshot`, abandoning any copy under way. A table that needs one already keeps its first reason. */
   requireSnapshot(reason: string): void {
     const state = this.#state;
-    if (state.kind === 'copying') {
-      state.spool.discard();
-      this.#lastResyncServed = 0;
-    }
+    if (state.kind === 'copying') state.spool.discard();
+    if (state.kind === 'copying' || state.kind === 'slicing') this.#lastResyncServed = 0;
     this.#enter(state.kind === 'needsSnapshot' ? state : { kind: 'needsSnapshot', reason });
   }
 
@@ -106,6 +115,11 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   beginCopy(spool: Spool, reason: string, resyncSerial: number): void {
     this.#lastResyncServed = resyncSerial;
     this.#enter({ kind: 'copying', reason, spool });
+  }
+
+  /** From `copying` to `slicing`. */
+  beginSlices(): void {
+    this.#enter({ kind: 'slicing', reason: SLICING_REASON });
   }
 
   /** To `following`: its copy is published, or a first start takes the target's rows as they are. */

@@ -16,6 +16,11 @@ const KEYS = {
     default: '4',
     description: 'How many connections read one table side by side during a copy.',
   }),
+  sliceRows: key('firn.mysql.sliceRows', integer(1, 2 ** 40), {
+    default: '250000',
+    description:
+      'A table with more rows than this is copied in slices, so that its copy can resume. The first slice has this many rows.',
+  }),
   lockTimeout: key('firn.mysql.lockTimeout', duration, {
     default: '2s',
     description: "How long a copy may wait for its table's lock, in whole seconds. The table's writers wait behind it.",

@@ -11,6 +11,7 @@ import type { Listed } from './catalog.ts';
 import type { MysqlContext } from './context.ts';
 import { sqlName } from './names.ts';
 import { isAtOrPast, type Place } from './position.ts';
+import { sliceKeyOf } from './slice-driver.ts';
 import { type MysqlSnapshot, SnapshotReader } from './snapshot.ts';
 import { type MysqlTable, refOf } from './table.ts';
 import type { MysqlTables } from './tables.ts';
@@ -110,6 +111,8 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
       transaction: snapshot.transaction,
       requested: resyncs.has(key),
       estimate: snapshot.estimate,
+      sliceKey: snapshot.estimate > this.#context.server.sliceRows ? await sliceKeyOf(snapshot) : undefined,
+      release: () => reader.release(snapshot),
       readers: await reader.readers(snapshot, spooled.table),
       replay: () => this.#cascades.replay(spooled.tracked, spooled.spool),
     };

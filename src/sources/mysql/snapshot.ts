@@ -94,25 +94,40 @@ export class SnapshotReader {
 
   /** Readers that together yield each row once, or each that meets one of `conditions`. Each releases its connection. */
   async readers(snapshot: MysqlSnapshot, table: Table, conditions?: string[]): Promise<AsyncIterable<Change[]>[]> {
-    const { live, connections, transaction } = snapshot;
-    const wanted = live.columns.filter(({ name }) => table.columns.some((column) => column.name === name));
-    const reader = await CopyReader.open(wanted, this.#charsets);
+    const scan = await this.#scanner(snapshot, table);
     const waiting = conditions ?? (await rangesOf(snapshot));
-    const file = `the copy of ${qualifiedName(table)}`;
-    return connections.map(async function* (connection) {
-      for (let where = waiting.shift(); where; where = waiting.shift()) {
-        for await (const rows of connection.scan(
-          `SELECT ${reader.select} FROM ${sqlName(live)} WHERE ${where}`,
-          reader,
-        )) {
-          yield rows.map(({ image, invalidValues }): Change => {
-            const row = { kind: 'copy', table, before: null, after: image, transaction, file, offset: null } as const;
-            return invalidValues ? { ...row, invalidValues } : row;
-          });
-        }
-      }
+    return snapshot.connections.map(async function* (connection) {
+      for (let where = waiting.shift(); where; where = waiting.shift()) yield* scan(connection, where);
       await release(connection);
     });
+  }
+
+  /** The rows that `clause`, which follows WHERE, picks. The snapshot stays open. */
+  async *rows(snapshot: MysqlSnapshot, table: Table, clause: string): AsyncGenerator<Change[]> {
+    const scan = await this.#scanner(snapshot, table);
+    yield* scan(snapshot.connections[0] as Connection, clause);
+  }
+
+  /** Ends a snapshot that no readers will read. */
+  async release({ connections }: MysqlSnapshot): Promise<void> {
+    for (const connection of connections) await release(connection);
+  }
+
+  async #scanner({ live, transaction }: MysqlSnapshot, table: Table) {
+    const wanted = live.columns.filter(({ name }) => table.columns.some((column) => column.name === name));
+    const reader = await CopyReader.open(wanted, this.#charsets);
+    const file = `the copy of ${qualifiedName(table)}`;
+    return async function* (connection: Connection, where: string): AsyncGenerator<Change[]> {
+      for await (const rows of connection.scan(
+        `SELECT ${reader.select} FROM ${sqlName(live)} WHERE ${where}`,
+        reader,
+      )) {
+        yield rows.map(({ image, invalidValues }): Change => {
+          const row = { kind: 'copy', table, before: null, after: image, transaction, file, offset: null } as const;
+          return invalidValues ? { ...row, invalidValues } : row;
+        });
+      }
+    };
   }
 
   readonly close = (): void => {

@@ -18,6 +18,7 @@ import { sqlName } from './names.ts';
 import { isAtOrPast, type Place, parsePosition, placeText } from './position.ts';
 import { requireUsableServer } from './preflight.ts';
 import { connect, type MysqlServer, readFacts } from './server.ts';
+import { MysqlSliceDriver } from './slice-driver.ts';
 import { MysqlSnapshotDriver } from './snapshot-driver.ts';
 import { begin, copiesTables, resume } from './start.ts';
 import { MysqlStream } from './stream.ts';
@@ -82,7 +83,8 @@ class MysqlDriver implements DatabaseDriver<Place> {
     const window = new CascadeWindow(context, tables, cascades, request.once);
     const stream = new MysqlStream(context, decoder, window);
     await stream.connect(opening);
-    return { tables, stream, snapshots, catalog: new MysqlCatalogDriver(context, tables, snapshots) };
+    const slices = new MysqlSliceDriver(context, tables);
+    return { tables, stream, snapshots, slices, catalog: new MysqlCatalogDriver(context, tables, snapshots) };
   }
 
   async listTables() {

@@ -26,6 +26,11 @@ const KEYS = {
     default: '4',
     description: 'How many connections read one table side by side during a copy.',
   }),
+  sliceRows: key('firn.postgres.sliceRows', integer(1, 2 ** 40), {
+    default: '250000',
+    description:
+      'A table with more rows than this is copied in slices, so that its copy can resume. The first slice has this many rows.',
+  }),
   schemaInterval: key('firn.postgres.schemaInterval', duration, {
     default: '10s',
     description: 'How often firn reads the catalog for changed tables.',

@@ -16,10 +16,11 @@ import { type History, type Lsn, lsnText } from './position.ts';
 import { ignoreStates, publish } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
 import { PostgresSession } from './session.ts';
+import { hasMoreRows, sliceKeyOf } from './slice-driver.ts';
 import { PostgresSnapshot } from './snapshot.ts';
 import { FrameSpool, type PostgresTable, refOf } from './table.ts';
 import { canCopy } from './table-issues.ts';
-import { contains, type Format, REFERENCE_TYPES } from './types.ts';
+import { holdsReferences } from './types.ts';
 
 /** Copies of one table that may fail to begin in quick succession, with no back-off. */
 const FREE_STARTS = 2;
@@ -115,8 +116,12 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
     const definition = define(live, atSnapshot, catalog.selection, lsnText(snapshot.lsn));
     const table = tracked.tableFor(definition);
     await requireUniqueKeys(locked.session, live, definition);
+    // A copy need not note enum labels: the definition's `spellings` has all that existed at its snapshot.
     const names = new Set<string>();
     const layout = rowLayoutOf(definition, table, atSnapshot.charset, (key) => names.add(key), holdsReferences);
+    const { readers, estimate } = await snapshot.readers(locked.session, live, definition, layout);
+    const sliceKey = sliceKeyOf(definition);
+    const isLarge = sliceKey && (await hasMoreRows(locked.session, live, estimate, this.#context.server.sliceRows));
     return {
       tracked,
       spool,
@@ -125,7 +130,10 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
       transaction: snapshot.transaction,
       recopyReason: tracked.definition && reason,
       requested: resyncs.has(tracked.id),
-      ...(await snapshot.readers(locked.session, live, definition, layout)),
+      readers,
+      estimate,
+      sliceKey: isLarge ? sliceKey : undefined,
+      release: () => snapshot.unlock(),
       replay: (streamAt) => {
         tracked.adoptCopy({ ...definition, names: namesAt(atSnapshot.snapshot, names) }, table, locked.catalogSnapshot);
         if (names.size > 0) this.#schema.tables.requestPoll();
@@ -173,9 +181,4 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
       if (data) yield* decoder.decode(data);
     }
   }
-}
-
-/** A copy need not note enum labels: the definition's `spellings` has all that existed at its snapshot. */
-function holdsReferences(format: Format): boolean {
-  return contains(format, ({ type }) => REFERENCE_TYPES.has(type));
 }

@@ -141,6 +141,20 @@ export class PostgresSnapshot {
     return { readers, estimate: size.rows };
   }
 
+  /** The rows that `clause`, which follows WHERE, picks from a table that `lock` has locked. The lock stays. */
+  async *rows(
+    locked: PostgresSession,
+    table: LiveTable,
+    definition: PostgresDefinition,
+    layout: RowLayout,
+    clause: string,
+  ): AsyncGenerator<Change[]> {
+    const { encoding } = await locked.row<{ encoding: string }>('SELECT getdatabaseencoding() AS encoding');
+    const columns = definition.columns.filter(({ wanted }) => wanted).map(({ name }) => quoteName(name));
+    const query = `SELECT ${columns} FROM ${rowsOfTable(table)} AND ${clause}`;
+    yield* this.#copy(locked, `COPY (${query}) TO STDOUT (ENCODING '${encoding}')`, layout);
+  }
+
   close(): void {
     this.holder.close();
     for (const worker of this.#workers) worker.then((session) => session.close()).catch(() => {});

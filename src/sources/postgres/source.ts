@@ -16,6 +16,7 @@ import { readFacts, requireNone, serverFindings, unsupported } from './preflight
 import { ReplicationConnection } from './replication.ts';
 import { SchemaTracker } from './schema-tracker.ts';
 import { type PostgresServer, PostgresSession } from './session.ts';
+import { PostgresSliceDriver } from './slice-driver.ts';
 import { identify } from './slot.ts';
 import { PostgresSnapshotDriver } from './snapshot-driver.ts';
 import { begin, resume } from './start.ts';
@@ -74,6 +75,7 @@ class PostgresDriver implements DatabaseDriver<Lsn> {
       stream: new PostgresStream(context, { schema, history, connection, lastSlot: () => catalogDriver.slot }),
       catalog: catalogDriver,
       snapshots: new PostgresSnapshotDriver(context, schema, history, snapshot),
+      slices: new PostgresSliceDriver(context, schema),
     };
   }
 

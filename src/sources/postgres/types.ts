@@ -98,6 +98,11 @@ export function holdsNames(format: Format): boolean {
   return contains(format, (each) => each.enum === true || REFERENCE_TYPES.has(each.type));
 }
 
+/** Whether its values can hold the name of an object. */
+export function holdsReferences(format: Format): boolean {
+  return contains(format, ({ type }) => REFERENCE_TYPES.has(type));
+}
+
 interface TypeRow {
   readonly id: number;
   readonly base: number;

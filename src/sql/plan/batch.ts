@@ -2,6 +2,7 @@ import { type Batch, REJECT_FIELDS, type Segment, type TableWork } from '../../c
 import { digestOf } from '../../core/digest.ts';
 import { concerning } from '../../core/error.ts';
 import type { Micros } from '../../core/event.ts';
+import { shadowIdIn } from '../../core/kept-shadow.ts';
 import { displayName } from '../../core/target-table.ts';
 import { type Engine, quote } from '../engine.ts';
 import type { OwnTables } from '../own-tables.ts';
@@ -82,13 +83,17 @@ export class BatchPlan {
 
   /** Runs after the commit. */
   *clean(): Script {
-    for (const { work, context } of this.#tables) {
+    const finished = new Set(
+      [...this.#batch.state].flatMap(([key, value]) => (value === null && shadowIdIn(key)) || []),
+    );
+    for (const { work } of this.#tables) {
       const refilled = new Set(work.actions.map((action) => action.kind === 'shadow' && action.shadow.id));
       for (const action of work.actions) {
-        if (action.kind !== 'publish' || !action.shadow || refilled.has(action.shadow.id)) continue;
-        yield `DROP TABLE IF EXISTS ${context.shadow(action.shadow.id)}`;
+        if (action.kind === 'publish' && action.shadow && !refilled.has(action.shadow.id))
+          finished.add(action.shadow.id);
       }
     }
+    for (const id of finished) yield `DROP TABLE IF EXISTS ${this.#options.own.sql(`COPY_${id}`)}`;
   }
 
   #insertRejects(values: readonly string[], from: string): string {

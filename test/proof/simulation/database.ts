@@ -5,9 +5,11 @@ import type { ReadRequest } from '../../../src/core/source.ts';
 import type { Table } from '../../../src/core/table.ts';
 import type { ReadContext } from '../../../src/sources/database/context.ts';
 import type { DatabaseDriver, LogStream, OpenDatabase, TableCopy } from '../../../src/sources/database/driver.ts';
+import type { SliceDriver } from '../../../src/sources/database/slices/driver.ts';
 import { TableRegistry } from '../../../src/sources/database/table-registry.ts';
 import { SNAPSHOT_REASONS, type TableKey, TrackedTable } from '../../../src/sources/database/table-state.ts';
 import { copied } from '../../support/events.ts';
+import type { Row } from '../../targets/history.ts';
 import { type Name, type Story, TABLES } from './story.ts';
 
 /** What the driver needs of the simulation. */
@@ -24,6 +26,15 @@ export interface Surroundings {
 const positionOf = (at: number) => JSON.stringify({ 0: String(at) });
 const atOf = (position: string) => Number(JSON.parse(position)[0]);
 const refOf = (name: Name) => ({ key: name, schema: 'app', name });
+
+/** The rows that one of the kernel's clauses picks, from a table whose key is its first column. */
+function select(rows: readonly Row[], clause: string): Row[] {
+  const [after, limit, keys] = [/> (\d+)/, /LIMIT (\d+)/, /IN (.*)/].map((pattern) => pattern.exec(clause)?.[1]);
+  return rows
+    .filter(([id]) => (keys ? keys.includes(`(${id})`) : Number(id) > Number(after ?? 0)))
+    .toSorted(([one], [other]) => Number(one) - Number(other))
+    .slice(0, Number(limit ?? rows.length));
+}
 
 class Spool {
   readonly events: { readonly index: number; readonly event: SourceEvent }[] = [];
@@ -86,6 +97,7 @@ export class StoryDriver implements DatabaseDriver<number> {
       stream: this.#stream(tables, from, context.signal),
       catalog: { poll: async () => ({ at: head(), apply }) },
       snapshots: { copy: (due) => this.#copies(tables, due, context.signal) },
+      slices: this.#slices(context.signal),
     };
   }
 
@@ -114,7 +126,9 @@ export class StoryDriver implements DatabaseDriver<number> {
         for (const event of story.transactions[at] ?? []) {
           const tracked = 'table' in event ? tables.get(event.table?.name ?? '') : undefined;
           tracked?.spool?.events.push({ index: at, event });
-          if (tracked?.isFollowing) events.push(event);
+          if (!tracked?.isFollowing) continue;
+          tracked.table = story.definitions[at + 1]?.[tracked.key];
+          events.push(event);
         }
         tables.save(events);
         yield [...events, { kind: 'commit', position: positionOf(++at), time: null }];
@@ -125,6 +139,28 @@ export class StoryDriver implements DatabaseDriver<number> {
       acknowledge: (position) => acknowledge(atOf(position)),
       status: () => ({}),
       close: async () => {},
+    };
+  }
+
+  /** Each row of a slice is an exchange of its own, so a fault or a change can come between any two. */
+  #slices(signal: AbortSignal): SliceDriver<number> {
+    const { story, head, exchange } = this.#world;
+    return {
+      sliceRows: 1,
+      quoteName: (name) => name,
+      allows: () => true,
+      async snapshot({ key }, table) {
+        await exchange('copy', signal);
+        const [at, name] = [head(), key as Name];
+        if (story.definitions[at]?.[name] !== table) return 'changed';
+        async function* rows(clause: string): AsyncGenerator<Change[]> {
+          for (const row of select(story.states[at]?.[name] ?? [], clause)) {
+            await exchange('copy', signal);
+            yield [copied(table, ...row)];
+          }
+        }
+        return { at, transaction: { time: null }, holds: (commit) => atOf(commit) <= at, rows, close() {} };
+      },
     };
   }
 
@@ -152,7 +188,8 @@ export class StoryDriver implements DatabaseDriver<number> {
         yield spool.events.filter(({ index }) => index >= at).map(({ event }) => event);
       }
       const copy = { tracked, spool, table, at, transaction: { time: null }, requested: false, estimate: null };
-      yield { ...copy, recopyReason: tracked.table && reason, readers: [rows()], replay };
+      const sliceKey = table.key?.length ? ['id'] : undefined;
+      yield { ...copy, sliceKey, recopyReason: tracked.table && reason, readers: [rows()], replay };
     }
   }
 }

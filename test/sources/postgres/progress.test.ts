@@ -4,7 +4,7 @@ import { showProgress } from '../../../src/monitor/progress.ts';
 
 const status = () => ({ copies: [{ table: 'public.orders', rows: 25_000, estimate: 100_000 }] });
 
-beforeEach(() => void vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval'] }));
+beforeEach(() => void vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'performance'] }));
 afterEach(() => void vi.useRealTimers());
 
 test('without a terminal, a copy reports its progress in log lines', async () => {
@@ -15,6 +15,17 @@ test('without a terminal, a copy reports its progress in log lines', async () =>
   progress.stop();
   vi.advanceTimersByTime(10_000);
   expect(lines).toEqual(['copying public.orders: 25,000 rows, about 25%']);
+});
+
+test('a copy that has resumed reports the rate of its new rows, and the time left', async () => {
+  const lines: string[] = [];
+  const log = { ...silentLog, info: (_: unknown, message: string) => void lines.push(message) };
+  const rows = [400_000, 410_000];
+  const moving = () => ({ copies: [{ table: 'public.orders', rows: rows.shift() ?? 0, estimate: 1_010_000 }] });
+  const progress = await showProgress(moving, log, { isTTY: false } as NodeJS.WriteStream);
+  vi.advanceTimersByTime(20_000);
+  progress.stop();
+  expect(lines.at(-1)).toBe('copying public.orders: 410,000 rows, about 40%, 1,000/s, 10 min left');
 });
 
 test('on a terminal a copy shows a bar, which a log line erases first', async () => {

@@ -191,6 +191,7 @@ describe('connecting', () => {
         slot: 'firn',
         publication: '',
         copyConnections: 1,
+        sliceRows: 1,
         schemaInterval: 1,
         timeout: 9000,
         idleLogLimit: 1,

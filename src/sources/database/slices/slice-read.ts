@@ -1,0 +1,157 @@
+import { join } from 'node:path';
+import { concerning } from '../../../core/error.ts';
+import type { Change, Position, SourceEvent } from '../../../core/event.ts';
+import type { ReadContext } from '../context.ts';
+import { EventSpool } from '../event-spool.ts';
+import type { SliceDriver, SliceSnapshot } from './driver.ts';
+import type { RowKey } from './keys.ts';
+import type { SlicedCopy } from './sliced-copy.ts';
+
+const KEYS_PER_QUERY = 1000;
+
+/** A slice gives any number of `rows`, and then one of the others. */
+export type SliceStep<Pos> =
+  | { readonly kind: 'rows'; readonly rows: readonly Change[] }
+  | { readonly kind: 'changed' | 'busy' }
+  | {
+      readonly kind: 'finished';
+      readonly snapshot: SliceSnapshot<Pos>;
+      readonly rows: number;
+      readonly tookMs: number;
+    };
+
+/** Reads a copy's next slice in the background, from a snapshot of its own, no faster than its rows are taken. */
+export class SliceRead<Pos> {
+  readonly copy: SlicedCopy;
+  readonly #context: ReadContext;
+  readonly #steps: AsyncGenerator<SliceStep<Pos>, void>;
+  /** Keys that have changed since the snapshot was asked for, and that the copy has yet to pass. */
+  readonly #keysAhead = new Set<RowKey>();
+  /** In the last slice: the table's changes, and how many of them had come by each commit. */
+  readonly #spool: EventSpool | undefined;
+  readonly #commits: { readonly position: Position; readonly count: number; readonly first: Change }[] = [];
+  /** The first change since the last of those commits. */
+  #first: Change | undefined;
+  #committedCount = 0;
+  #snapshot: SliceSnapshot<Pos> | undefined;
+  #ready: { readonly step: SliceStep<Pos> | undefined } | { readonly error: unknown } | undefined;
+  #isClosed = false;
+
+  constructor(context: ReadContext, driver: SliceDriver<Pos>, copy: SlicedCopy) {
+    this.copy = copy;
+    this.#context = context;
+    if (copy.isAtEnd) this.#spool = new EventSpool(join(context.spoolFolder, context.clock.uniqueId()));
+    this.#steps = this.#read(driver);
+    this.#readAhead();
+  }
+
+  get isLast(): boolean {
+    return this.#spool !== undefined;
+  }
+
+  /** How many keys and commits it holds in memory. */
+  get held(): number {
+    return this.#keysAhead.size + this.#commits.length;
+  }
+
+  /** The next step, if it is ready. One that ends the slice is given again at each call. */
+  take(): SliceStep<Pos> | undefined {
+    const ready = this.#ready;
+    if (ready && 'error' in ready) throw concerning(ready.error, this.copy.table);
+    if (!ready?.step) return undefined;
+    if (ready.step.kind === 'rows') {
+      this.#pass(ready.step.rows);
+      this.#readAhead();
+    }
+    return ready.step;
+  }
+
+  /** The snapshot may lack this change. `keysAhead` are those of its keys that the copy has yet to pass. */
+  noteChange(change: Change, keysAhead: readonly RowKey[]): void {
+    for (const key of keysAhead) this.#keysAhead.add(key);
+    if (!this.#spool) return;
+    this.#spool.push(change);
+    this.#first ??= { ...change, before: null, after: null };
+  }
+
+  noteCommit(position: Position | null): void {
+    const count = this.#spool?.count ?? 0;
+    this.#committedCount = count;
+    if (position === null || !this.#first) return;
+    this.#commits.push({ position, count, first: this.#first });
+    this.#first = undefined;
+  }
+
+  noteAbort(): void {
+    this.#spool?.withdraw(this.#committedCount);
+  }
+
+  /** Whether it is certain which of the spooled changes the last slice's snapshot holds. */
+  canCatchUp(snapshot: SliceSnapshot<Pos>): boolean {
+    const next = this.#commits.find(({ position }) => !snapshot.holds(position))?.first ?? this.#first;
+    return !next || (snapshot.precedes?.(next) ?? true);
+  }
+
+  /**
+   * After the last slice, once the stream has reached its snapshot: the changes that bring the published rows to the
+   * stream's position. First each changed key gets its row in the snapshot, or none. Then come the later changes.
+   */
+  async *catchUp(snapshot: SliceSnapshot<Pos>): AsyncGenerator<readonly SourceEvent[]> {
+    const { table, keys, changedKeys } = this.copy;
+    const place = { table, transaction: snapshot.transaction, file: 'the end of a copy', offset: null };
+    for (const group of changedKeys.inGroups(KEYS_PER_QUERY)) {
+      yield group.map((key) => ({ ...place, kind: 'delete', before: keys.imageOf(key), after: null }));
+      for await (const rows of snapshot.rows(keys.rowsWith(group)))
+        yield rows.map((row) => ({ ...row, kind: 'insert' }));
+    }
+    const inSnapshot = this.#commits.findLast(({ position }) => snapshot.holds(position))?.count ?? 0;
+    if (this.#spool) yield* this.#spool.drain(inSnapshot);
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#snapshot?.close();
+    this.#spool?.discard();
+  }
+
+  /** The keys that changed ahead of the copy, and that these rows take it past, may now be out of date in the shadow. */
+  #pass(rows: readonly Change[]): void {
+    const { copy } = this;
+    copy.pass(rows);
+    for (const key of this.#keysAhead) {
+      if (!copy.hasPassed(key)) continue;
+      copy.changedKeys.add(key);
+      this.#keysAhead.delete(key);
+    }
+  }
+
+  #readAhead(): void {
+    this.#ready = undefined;
+    this.#steps
+      .next()
+      .then(
+        (next) => ({ step: next.done ? undefined : next.value }),
+        (error: unknown) => ({ error }),
+      )
+      .then((ready) => {
+        this.#ready = ready;
+        this.#context.notifier.notify();
+      });
+  }
+
+  async *#read(driver: SliceDriver<Pos>): AsyncGenerator<SliceStep<Pos>, void> {
+    const { tracked, table, keys, progress, sliceRows } = this.copy;
+    const { clock } = this.#context;
+    const snapshot = await driver.snapshot(tracked, table);
+    if (typeof snapshot === 'string') return yield { kind: snapshot };
+    this.#snapshot = snapshot;
+    if (this.#isClosed) return snapshot.close();
+    const began = clock.now();
+    let count = 0;
+    for await (const rows of snapshot.rows(keys.rowsAfter(progress.last, sliceRows))) {
+      count += rows.length;
+      yield { kind: 'rows', rows };
+    }
+    yield { kind: 'finished', snapshot, rows: count, tookMs: clock.now() - began };
+  }
+}

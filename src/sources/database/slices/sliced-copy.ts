@@ -1,0 +1,111 @@
+import { digestOf } from '../../../core/digest.ts';
+import type { Change, SourceEvent, State } from '../../../core/event.ts';
+import { progressKey } from '../../../core/kept-shadow.ts';
+import type { Table } from '../../../core/table.ts';
+import type { TrackedTable } from '../table-state.ts';
+import { ChangedKeys } from './changed-keys.ts';
+import type { SliceDriver } from './driver.ts';
+import { isAfter, KeyColumns, type RowKey } from './keys.ts';
+
+/** Slices grow or shrink until each takes between these times. */
+const [SHORT_SLICE_MS, LONG_SLICE_MS] = [15_000, 60_000];
+const LONGEST_REST_MS = 60_000;
+
+/** The value of a copy's progress entry. */
+export interface Progress {
+  /** The `definitionDigest` of the table. */
+  readonly definition: string;
+  /** The names of the key's columns, in the order of its index. */
+  readonly key: readonly string[];
+  /** The last key copied. Every row up to it is in the shadow table, or its key is among the changed ones. */
+  readonly last?: RowKey;
+  readonly rows: number;
+  readonly estimate: number | null;
+}
+
+export const definitionDigest = (table: Table): string => digestOf(JSON.stringify(table), 16);
+
+/** How far the copy of one table has got. */
+export class SlicedCopy {
+  readonly tracked: TrackedTable;
+  readonly table: Table;
+  readonly id: string;
+  readonly keys: KeyColumns;
+  readonly changedKeys: ChangedKeys;
+  /** A slice has reached the end of the table, so the next one is the last. */
+  isAtEnd = false;
+  /** No slice begins before this time. */
+  restsUntil = 0;
+  /** Why the copy cannot go on. */
+  abandonedFor: string | undefined;
+  #progress: Progress;
+  #savedProgress: Progress | undefined;
+  #sliceRows: number;
+  #restMs = 1000;
+
+  /** With `state`, it goes on from what an earlier read stored. */
+  constructor(driver: SliceDriver<unknown>, tracked: TrackedTable, table: Table, progress: Progress, state?: State) {
+    this.tracked = tracked;
+    this.table = table;
+    this.id = table.id as string;
+    this.keys = new KeyColumns(table, progress.key, driver.quoteName);
+    this.changedKeys = new ChangedKeys(this.id, state);
+    this.#progress = progress;
+    this.#savedProgress = state && progress;
+    this.#sliceRows = driver.sliceRows;
+  }
+
+  get progress(): Progress {
+    return this.#progress;
+  }
+
+  /** The most rows that the next slice reads. The last slice has no limit. */
+  get sliceRows(): number | undefined {
+    return this.isAtEnd ? undefined : this.#sliceRows;
+  }
+
+  /** The state entries that have been saved. */
+  get entryKeys(): string[] {
+    return this.#savedProgress ? [progressKey(this.id), ...this.changedKeys.entryKeys] : [];
+  }
+
+  hasPassed(key: RowKey): boolean {
+    const { last } = this.#progress;
+    return last !== undefined && !isAfter(key, last);
+  }
+
+  /** These rows, which are the next in the order of the key, go to the shadow table. */
+  pass(rows: readonly Change[]): void {
+    const row = rows.at(-1);
+    if (row)
+      this.#progress = { ...this.#progress, last: this.keys.of(row)[1], rows: this.#progress.rows + rows.length };
+  }
+
+  endSlice(rows: number, tookMs: number): void {
+    this.isAtEnd = rows < this.#sliceRows;
+    if (tookMs < SHORT_SLICE_MS) this.#sliceRows *= 2;
+    else if (tookMs > LONG_SLICE_MS) this.#sliceRows = Math.ceil((this.#sliceRows * SHORT_SLICE_MS * 2) / tookMs);
+    this.#restMs = 1000;
+  }
+
+  /** A slice came to nothing. Each time in a row doubles the wait for the next. */
+  rest(now: number): void {
+    this.restsUntil = now + this.#restMs;
+    this.#restMs = Math.min(this.#restMs * 2, LONGEST_REST_MS);
+  }
+
+  /** Adds the entries that have changed. */
+  save(events: SourceEvent[]): void {
+    if (this.#progress !== this.#savedProgress) {
+      events.push({ kind: 'state', key: progressKey(this.id), value: JSON.stringify(this.#progress) });
+    }
+    this.#savedProgress = this.#progress;
+    this.changedKeys.save(events);
+  }
+
+  /** Removes the entries, and so discards the shadow table unless it has been published. */
+  unsave(events: SourceEvent[]): void {
+    for (const key of this.entryKeys) events.push({ kind: 'state', key, value: null });
+    this.#savedProgress = undefined;
+  }
+}

@@ -1,0 +1,176 @@
+import { appendFileSync, rmSync } from 'node:fs';
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { SERVERS, type Server } from '../../proof/servers.ts';
+import { type Standin, startStandin } from '../../standin/index.ts';
+import { Folder } from '../../support/folder.ts';
+import { IS_LONG_RUN, longTest } from '../../support/long.ts';
+import { Replica } from './replica.ts';
+
+const ROWS = 1500;
+const INTO_SHADOW = /^INSERT INTO \S*COPY_/;
+const FROM_SHADOW = /^INSERT INTO .* FROM \S*COPY_/s;
+
+describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
+  const isMysql = source === 'MySQL';
+  let server: Server;
+  beforeAll(async () => {
+    server = await start();
+  }, 600_000);
+  afterAll(() => server?.[Symbol.asyncDispose]());
+
+  function replicaOn(standin: Standin | undefined, properties = {}): Promise<Replica> {
+    const slices = { [`firn.${isMysql ? 'mysql' : 'postgres'}.sliceRows`]: 100, 'firn.retries': 0 };
+    return Replica.on(server, { ...slices, ...properties }, standin);
+  }
+
+  /** The ids are even. Every tenth `doc` is stored out of line, so PostgreSQL leaves it out of an update. */
+  async function createLarge({ sql }: Replica, name: string, key = 'id'): Promise<void> {
+    const row = (n: number) => `(${2 * n}, ${n % 3}, 0, repeat('d${n}', ${n % 10 ? 1 : 900}))`;
+    await sql.run(
+      `CREATE TABLE ${name} (id int, part smallint, v int, doc text, PRIMARY KEY (${key}))`,
+      ...(isMysql ? [] : [`ALTER TABLE ${name} ALTER doc SET STORAGE EXTERNAL`]),
+      `INSERT INTO ${name} VALUES ${Array.from({ length: ROWS }, (_, n) => row(n))}`,
+      ...(isMysql ? [`ANALYZE TABLE ${name}`] : []),
+    );
+  }
+
+  /** Runs firn until the target ends its session, after this many segments have gone into shadow tables. */
+  async function interrupt(replica: Replica, standin: Standin, segments: number): Promise<string[]> {
+    standin.faults.add({ action: 'kill-session', match: INTO_SHADOW, skip: segments });
+    const run = replica.start({ once: true });
+    expect((await run.ended)?.retry).toBe(true);
+    return run.messages;
+  }
+
+  async function finish(replica: Replica): Promise<string[]> {
+    const run = replica.start({ once: true });
+    expect(await run.ended).toBeUndefined();
+    return run.messages;
+  }
+
+  /** The tables whose copies went on, each with the rows that it had by then. */
+  function resumed(messages: string[]): Record<string, number> {
+    const found = messages.flatMap((message) => [...message.matchAll(/^the copy of \w+\.(\w+) goes on after (\d+)/g)]);
+    return Object.fromEntries(found.map(([, table, rows]) => [table, Number(rows)]));
+  }
+
+  async function leftovers(replica: Replica): Promise<unknown[]> {
+    const tables = await replica.target('SHOW TABLES IN SCHEMA _FIRN');
+    return tables.map(({ name }) => name).filter((name) => String(name).includes('_COPY_'));
+  }
+
+  /** Updates, deletes, inserts and moves rows all over the tables, until it is disposed of. */
+  async function churn(replica: Replica, tables: string[]): Promise<AsyncDisposable> {
+    const sql = await replica.database.connect();
+    let isStopped = false;
+    const writing = (async () => {
+      for (let n = 1; !isStopped; n++) {
+        const at = (step: number) => 2 * ((n * step) % ROWS);
+        const vacant = n < ROWS ? at(617) + 1 : 2 * (ROWS + n) + 1;
+        for (const table of tables) {
+          await sql.run(
+            'BEGIN',
+            `UPDATE ${table} SET v = v + 1 WHERE id IN (${at(7)}, ${at(131) + 1}, 2, ${2 * ROWS - 2})`,
+            n % 2
+              ? `UPDATE ${table} SET id = ${vacant} WHERE id = ${at(370)}`
+              : `INSERT INTO ${table} VALUES (${vacant}, ${n % 3}, ${n}, 'new')`,
+            ...(n % 16 ? [] : [`DELETE FROM ${table} WHERE id = ${at(53) + 2}`]),
+            'COMMIT',
+            isMysql ? 'DO SLEEP(0.005)' : 'SELECT pg_sleep(0.005)',
+          );
+        }
+      }
+    })();
+    return {
+      async [Symbol.asyncDispose]() {
+        isStopped = true;
+        await writing.finally(() => sql[Symbol.asyncDispose]());
+      },
+    };
+  }
+
+  test('a copy goes on after an outage and the loss of firn.dir, while its rows change and move', async () => {
+    using folder = new Folder();
+    await using standin = await startStandin();
+    await using replica = await replicaOn(standin, { 'firn.dir': folder.path('dir') });
+    await createLarge(replica, 'large');
+    await createLarge(replica, 'paired', 'part, id');
+    await replica.createTables('small');
+    {
+      await using _ = await churn(replica, ['large', 'paired']);
+      await interrupt(replica, standin, 2);
+      expect(await replica.states()).toEqual({ large: 'copying', paired: 'copying', small: 'following' });
+      expect(await replica.target('SELECT id FROM @.large')).toEqual([]);
+      await replica.expectEqual('small');
+      rmSync(folder.path('dir'), { recursive: true });
+      expect(resumed(await interrupt(replica, standin, 2))).toEqual({ large: 100, paired: 100 });
+      expect(resumed(await finish(replica))).toEqual({ large: 200, paired: 200 });
+    }
+    expect(await finish(replica)).not.toContainEqual(expect.stringMatching(/^copying/));
+    await replica.expectEqual('large', 'paired');
+    expect(await replica.states()).toEqual({ large: 'following', paired: 'following', small: 'following' });
+    expect(await leftovers(replica)).toEqual([]);
+  });
+
+  test.runIf(!isMysql || IS_LONG_RUN)(
+    'a publish that always fails ends the retries, and the copied rows are kept',
+    async () => {
+      await using standin = await startStandin();
+      await using replica = await replicaOn(standin, { 'firn.retries': 1 });
+      await createLarge(replica, 'large');
+      const fault = standin.faults.add({ action: 'kill-session', match: FROM_SHADOW, times: Number.POSITIVE_INFINITY });
+      expect((await replica.start().ended)?.retry).toBe(true);
+      expect(fault.hits).toBe(2);
+
+      fault.remove();
+      await replica.sql.run('UPDATE large SET id = 1 WHERE id = 20', 'DELETE FROM large WHERE id = 4');
+      expect(resumed(await finish(replica))).toEqual({ large: ROWS });
+      await replica.expectEqual('large');
+    },
+  );
+
+  test.runIf(!isMysql || IS_LONG_RUN)(
+    'a copy begins again if its table, its rules or its shadow table change while it is unfinished',
+    async () => {
+      await using standin = await startStandin();
+      await using replica = await replicaOn(standin);
+      const tables = ['altered', 'emptied', 'masked', 'rewritten'];
+      for (const table of tables) await createLarge(replica, table);
+      await interrupt(replica, standin, tables.length);
+      expect(await leftovers(replica)).toHaveLength(tables.length);
+
+      appendFileSync(replica.config, 'firn.source.excludeColumns=*.masked.doc\n');
+      await replica.sql.run(
+        'ALTER TABLE altered ADD w int DEFAULT 5',
+        'TRUNCATE TABLE emptied',
+        "INSERT INTO emptied VALUES (1, 1, 1, 'one')",
+        isMysql ? 'ALTER TABLE rewritten MODIFY v bigint' : 'ALTER TABLE rewritten ALTER v TYPE int USING v + 1',
+      );
+      expect(resumed(await finish(replica))).not.toHaveProperty('masked');
+      await replica.expectEqual('altered', 'emptied', 'rewritten');
+      const masked = await replica.target('SELECT * FROM @.masked');
+      expect(masked).toHaveLength(ROWS);
+      expect(JSON.stringify(masked)).not.toMatch(/d\d/);
+      expect(await leftovers(replica)).toEqual([]);
+
+      await createLarge(replica, 'robbed');
+      await interrupt(replica, standin, 1);
+      await replica.target(`DROP TABLE _FIRN."${await leftovers(replica)}"`);
+      expect(resumed(await finish(replica))).toEqual({});
+      await replica.expectEqual('robbed');
+    },
+  );
+
+  longTest('a daemon copies a table again in slices, into DuckDB, while its rows change', async () => {
+    await using replica = await replicaOn(undefined);
+    await createLarge(replica, 'large');
+    {
+      await using _ = await churn(replica, ['large']);
+      await using run = replica.start();
+      await run.logs(/large is copied/);
+      for (let round = 0; round < 3; round++) await (await (await run.source()).resync(['large'])).copied;
+    }
+    await finish(replica);
+    await replica.expectEqual('large');
+  });
+});
