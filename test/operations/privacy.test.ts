@@ -89,6 +89,18 @@ describe('PostgreSQL', () => {
     ]);
   });
 
+  test('verify shows no clear value between a new rule and the run that applies it', async () => {
+    await using p = await Pipeline.on(server());
+    await p.sql.run("CREATE TABLE t (id int PRIMARY KEY, mail text); INSERT INTO t VALUES (1, 'SECRET')");
+    expect(await once(p.config)).toBeUndefined();
+    p.set({ 'firn.hash.columns': 't.mail', 'firn.hash.key': KEY });
+    const early = await p.firn('verify');
+    expect(early.stdout + early.stderr).not.toMatch(MARK);
+    expect(early).toMatchObject({ exit: 1, stdout: expect.stringContaining('newly protected column') });
+    expect(await once(p.config)).toBeUndefined();
+    expect((await p.firn('verify')).exit).toBe(0);
+  });
+
   test('a column that is renamed as it gets its rule is erased too', async () => {
     await using p = await Pipeline.on(server());
     await p.sql.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'SECRET')");

@@ -8,6 +8,7 @@ import { tableStatesOf } from '../../pipeline/status/table-states.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { currentStateName, hasCurrentState } from '../../sql/current-state/views.ts';
 import { Pauses, pauseName } from '../../transform/pauses.ts';
+import { ProtectionLedger } from '../privacy/ledger.ts';
 import { ComparedTable, hasSource, type Sides, type Subject } from './compared-table.ts';
 import { type Choices, hasPassed, reportOn, type TableReport } from './comparison.ts';
 import { checkpointOf } from './recheck.ts';
@@ -74,6 +75,15 @@ export function whyNotFollowing(shown: ShownState | undefined): string | undefin
   return `it is ${shown.state}: ${shown.reason}${shown.fix ? ` (${shown.fix})` : ''}`;
 }
 
+const AWAITS_PROTECTION = 'it holds clear values of a newly protected column until firn run has replaced them';
+
+/** Each of those values would be reported as a difference, in the clear. */
+function awaitsProtection({ mapping }: Sides, targetTable: TargetTable, state: State): boolean {
+  const ledger = new ProtectionLedger(mapping.protection, state);
+  ledger.review(targetTable);
+  return ledger.exposed(targetTable).some(({ doubt }) => doubt !== 'unknown');
+}
+
 export async function verifyTable(
   sides: Sides,
   targetTable: TargetTable,
@@ -87,6 +97,7 @@ export async function verifyTable(
   const sources = targetTable.sources.map((source) => states.get(source.name));
   const [trouble] = sources.flatMap((shown) => (shown?.state !== 'dropped' && whyNotFollowing(shown)) || []);
   if (trouble) return reportOn(name, 'unchecked', trouble);
+  if (awaitsProtection(sides, targetTable, state)) return reportOn(name, 'unchecked', AWAITS_PROTECTION);
   const compared = await ComparedTable.of(sides, state, { ...subject, targetTable: targetTable.id });
   if (compared.exemption) return reportOn(name, 'exempt', compared.exemption);
   return compareSlice(compared, await compared.sqlSides(), [], options);
