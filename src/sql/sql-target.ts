@@ -217,6 +217,9 @@ export class SqlTarget implements Target {
     await this.#drop(session, shadows);
     // A lane's table from an earlier pipeline would take a new batch for one that it has had.
     const stale = existing.filter((name) => checkpoint.batches === 0 && this.#own.isLane(name));
+    // A claim outdates the journal of the live views. Its values must not outlast their erasure from the tables.
+    const journal = this.#own.name('JOURNAL');
+    if (this.#among(existing, journal)) stale.push(journal.name);
     if (stale.length > 0) await perform(session, this.#empty(stale));
   }
 

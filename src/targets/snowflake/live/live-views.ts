@@ -52,8 +52,6 @@ export class LiveViews implements LiveSteps {
     this.#state = checkpoint.state;
     await target.query(createJournal(this.#own));
     await target.query(createEdgeView(this.#own));
-    // Nothing has been sent in this epoch, so any row that has its number is left from an earlier pipeline.
-    await target.query(trimJournal(this.#own, this.#epoch, Number.MAX_SAFE_INTEGER));
     await this.#reconcile(true);
 
     this.#sender = this.#newSender();

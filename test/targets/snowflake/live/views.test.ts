@@ -169,9 +169,16 @@ describe.concurrent('live views', { timeout: 180_000 }, () => {
     await rig.step(script.slice(0, 2), async (index) => {
       expect(await rig.readAt(index, 'SELECT a FROM @.t_live')).toMatchObject({ isOverlaid: true, rows: ['["b"]'] });
     });
-    await rig.sql(`DELETE FROM @_STATE WHERE STARTSWITH(NAME, 'live:')`);
+    const journal = await rig.sql('SELECT EPOCH, SEQ, OP, SHAPE, CELLS FROM @_JOURNAL');
+    expect(journal).toHaveLength(2);
     rig.set({ 'firn.live': 'false' });
     await rig.step(script, async () => {});
+    expect(await rig.sql('SELECT * FROM @_JOURNAL')).toEqual([]);
+    // The process before may still be streaming, and its next rows have the next numbers.
+    for (const [epoch, seq, ...texts] of journal) {
+      const values = [epoch, Number(seq) + 2, ...texts.map((text) => (text === null ? 'NULL' : `'${text}'`))];
+      await rig.sql(`INSERT INTO @_JOURNAL (EPOCH, SEQ, OP, SHAPE, CELLS) VALUES (${values})`);
+    }
     expect(await rig.column('SELECT a FROM @.t_live')).toBe('c');
 
     rig.set({ 'firn.live': 'true' });
