@@ -11,15 +11,15 @@ const server = sharedServer(18);
 
 type Request = Channel['buffered'][number];
 
-/** Has the stand-in change the next request that has several rows, before it commits it. */
-function tamper(change: (request: Request, channel: Channel) => void): Promise<void> {
+/** Changes the next request with several rows before the stand-in commits it. Gives its second row's number. */
+function tamper(change: (request: Request, channel: Channel) => void): Promise<number> {
   return new Promise((resolve) => {
     standin().streaming.holds = (channel) => {
       const [request] = channel.buffered;
       if (!request || request.lines.length < 3) return false;
       standin().streaming.holds = () => false;
+      resolve(JSON.parse(request.lines[1] ?? '').SEQ);
       change(request, channel);
-      resolve();
       return false;
     };
   });
@@ -70,13 +70,13 @@ test('transfers between tables are never torn, through faults of the journal, me
   };
   const readUntil = (wanted: number) => eventually(async () => expect(await read()).toBeGreaterThanOrEqual(wanted));
   const catchUp = () => readUntil(transfers + 1);
-  /** Reads until the journal has rows that were sent after now, which the views must not get to. */
-  const staysHeld = async () => {
-    const lastRow = async () =>
-      Number((await standin().query(`SELECT MAX(SEQ) AS n FROM _FIRN.${schema}_JOURNAL`))[0]?.N);
-    const [heldAt, sent] = [transfers, await lastRow()];
-    await eventually(async () => expect(await lastRow()).toBeGreaterThan(sent + 60));
-    expect(await read()).toBeLessThanOrEqual(heldAt);
+  /** Waits until the journal has rows well past a missing one, which the views must not get to. */
+  const staysBefore = async (missing: number) => {
+    const numberOf = async (query: string) => Number((await standin().query(query))[0]?.N);
+    const lastRow = `SELECT MAX(SEQ) AS n FROM _FIRN.${schema}_JOURNAL`;
+    await eventually(async () => expect(await numberOf(lastRow)).toBeGreaterThan(missing + 60));
+    expect(await numberOf(`SELECT EDGE AS n FROM _FIRN.${schema}_EDGE`)).toBeLessThan(missing);
+    await read();
   };
 
   let firn = pipeline.start();
@@ -88,20 +88,20 @@ test('transfers between tables are never torn, through faults of the journal, me
   const faults: (() => Promise<unknown>)[] = [
     async function lateRow() {
       let deliver = () => {};
-      await tamper(({ lines }, channel) => {
+      const missing = await tamper(({ lines }, channel) => {
         const late = lines.splice(1, 1);
         deliver = () => channel.buffered.push({ lines: [...late, ...lines], token: null });
       });
-      await staysHeld();
+      await staysBefore(missing);
       deliver();
     },
+    async function rowLostInSilenceThenNewColumn() {
+      await staysBefore(await tamper(({ lines }) => lines.splice(1, 1)));
+      await sql.run('ALTER TABLE savings ADD COLUMN rate int DEFAULT 3');
+    },
+    // This comes after those two, as taking out one of the rows that firn then sends again would leave no gap.
     function rowThatSnowflakeDrops() {
       return tamper(({ lines }) => lines.splice(1, 1, '{"SEQ":"no number"}'));
-    },
-    async function rowLostInSilenceThenNewColumn() {
-      await tamper(({ lines }) => lines.splice(1, 1));
-      await staysHeld();
-      await sql.run('ALTER TABLE savings ADD COLUMN rate int DEFAULT 3');
     },
     async function killInMerge() {
       const { struck } = standin().faults.add({ match: /^MERGE INTO \S*"SAVINGS"/, action: 'hang', when: 'after' });
