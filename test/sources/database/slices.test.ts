@@ -161,6 +161,23 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
     },
   );
 
+  test.runIf(!isMysql)('a raw column that one read adds to a copy is there for the next', async () => {
+    await using standin = await startStandin();
+    await using replica = await replicaOn(standin);
+    await replica.sql.run(
+      'CREATE TABLE days (id int PRIMARY KEY, day date)',
+      "INSERT INTO days SELECT n, date '2020-01-01' FROM generate_series(1, 400) n",
+      "UPDATE days SET day = 'infinity' WHERE id IN (150, 350)",
+    );
+    await interrupt(replica, standin, 1);
+    expect(resumed(await interrupt(replica, standin, 1))).toEqual({ days: 100 });
+    await replica.sql.run("UPDATE days SET day = '-infinity' WHERE id = 50");
+    expect(resumed(await finish(replica))).toEqual({ days: 200 });
+    const odd = await replica.target('SELECT id, day_firn_raw FROM @.days WHERE day_firn_raw IS NOT NULL ORDER BY id');
+    expect(odd.map((row) => Object.values(row).join())).toEqual(['50,-infinity', '150,infinity', '350,infinity']);
+    expect(await replica.target("SELECT id FROM @.days WHERE day = '2020-01-01'")).toHaveLength(397);
+  });
+
   longTest('a daemon copies a table again in slices, into DuckDB, while its rows change', async () => {
     await using replica = await replicaOn(undefined);
     await createLarge(replica, 'large');
