@@ -92,7 +92,7 @@ export interface TargetConnector<S extends Sections = Sections> extends Connecto
   /** For a target that can fail over to a copy of itself: the loop's steps that make this safe. */
   failoverSteps?(config: SettingsOf<S>, context: FailoverContext): Promise<FailoverSteps>;
   /** What `firn check` says about the cost of a batch every `rollInterval` milliseconds. */
-  checkCost?(config: SettingsOf<S>, target: Target, rollInterval: number): Promise<Finding[]>;
+  checkCost?(config: SettingsOf<S>, target: Target, rollInterval: number, live: boolean): Promise<Finding[]>;
   readonly deepCheck?: DeepCheck<S>;
 }
 
@@ -109,6 +109,8 @@ export interface ProbeContext {
   readonly schema: string;
   /** The scratch pipeline's. */
   readonly pipeline: PipelineSettings;
+  /** Whether the configured pipeline has live views. */
+  readonly live?: boolean;
 }
 
 /** What the shared settings take from a target. Times are in milliseconds. */
@@ -154,6 +156,8 @@ export interface TargetContext {
   readonly scale: Scale;
   /** Apply changes with DELETE and INSERT instead of MERGE. */
   readonly deleteInsert: boolean;
+  /** Whether the pipeline has live views. */
+  readonly live?: boolean;
   /** The milliseconds for which a batch stays in the table of batches. */
   readonly batchRetention: number;
   /** A folder for data that does not fit in memory. No other process uses it. */

@@ -47,7 +47,12 @@ async function* checkTarget(settings: Settings, log: Log): AsyncGenerator<Findin
       const isBroken = findings.some(({ level, subject }) => level === 'error' && subject === 'target');
       if (isBroken) return NEVER_RUN;
       const stored = (await target.peek())?.checkpoint ?? NEVER_RUN;
-      yield* (await settings.target.connector.checkCost?.(settings, target, settings.apply.rollInterval)) ?? [];
+      yield* (await settings.target.connector.checkCost?.(
+        settings,
+        target,
+        settings.apply.rollInterval,
+        settings.live,
+      )) ?? [];
       yield* await describeExistingTables(settings, target, stored.state).catch((error) => [
         { ...fromError('target', error), level: 'warning' as const },
       ]);

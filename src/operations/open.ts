@@ -50,6 +50,7 @@ export function openTarget(settings: Settings, log: Log): Promise<Target> {
     mapping,
     scale,
     deleteInsert: apply.deleteInsert,
+    live: settings.live,
     batchRetention: monitor.retention,
     spill: scratchOf(settings, 'spill'),
     log,

@@ -22,10 +22,11 @@ test('firn check --deep passes what works, fails what does not, and leaves nothi
   expect(verdicts.filter((verdict) => !verdict.startsWith('pass: '))).toEqual([
     expect.stringMatching(/^FAIL: awkward boolean values.*SNOWFLAKE_SQL_FAILED/),
   ]);
-  expect(verdicts.length).toBeGreaterThan(18);
+  expect(verdicts.length).toBeGreaterThan(20);
+  expect(verdicts.at(-1)).toMatch(/^pass: a live view/);
   expect(exit).toBe(2);
   const left = await Promise.all(
-    ['SCHEMAS', 'TABLES', 'STAGES'].map((kind) => standin().query(`SHOW ${kind} IN DATABASE DB`)),
+    ['SCHEMAS', 'OBJECTS', 'STAGES'].map((kind) => standin().query(`SHOW ${kind} IN DATABASE DB`)),
   );
   expect(
     left
@@ -52,4 +53,19 @@ test('a delivery refuses to start while an assumption that it needs is false', a
     '1',
     '1',
   ]);
+});
+
+test('live views refuse to start while an assumption that they need is false, and merging alone does not', async () => {
+  await using rig = new DeliveryRig(standin(), {
+    ...login(standin(), true),
+    'firn.mode': 'merge',
+    'firn.live': 'true',
+  });
+  const script = [[insert(rig.table('t', { id: INT }), '1')]];
+  await rig.sql('CREATE SCHEMA IF NOT EXISTS DB._FIRN');
+  await rig.sql('CREATE TABLE DB._FIRN._FIRN_FALSE_ONE_SNAPSHOT (UNUSED BOOLEAN)');
+  await expect(rig.run(script)).rejects.toMatchObject({ code: 'ASSUMPTION_FALSE' });
+  rig.set({ 'firn.live': 'false' });
+  await rig.run(script);
+  expect(await rig.column('SELECT id FROM @.t')).toBe('1');
 });

@@ -9,11 +9,9 @@ import { asFirnError } from '../../core/error.ts';
 import type { Finding } from '../../core/finding.ts';
 import { silentLog } from '../../core/log.ts';
 import type { Probe } from '../../core/probe.ts';
-import type { Target } from '../../core/target.ts';
 import { quote } from '../../sql/engine.ts';
-import { dialectOf, openTarget } from '../open.ts';
-import { play } from './play.ts';
-import { type Scenario, scenariosIn } from './scenarios.ts';
+import { openTarget } from '../open.ts';
+import { scenarioProbes } from './probes.ts';
 
 const subject = 'deep';
 
@@ -41,7 +39,7 @@ export async function* checkDeeply(file: string, version: string, stop: AbortSig
   try {
     yield* inScratchSchema(
       settings,
-      (schema) => deepCheck.probes(configured, { schema, pipeline: settings.pipeline }),
+      (schema) => deepCheck.probes(configured, { schema, pipeline: settings.pipeline, live: configured.live }),
       stop,
     );
   } finally {
@@ -59,9 +57,8 @@ async function* inScratchSchema(
   try {
     await target.query(`CREATE SCHEMA ${quote(schema)}`);
     try {
-      const scenarios = scenariosIn(settings.pipeline.name).map((each) => probeOf(each, target, settings));
       // The assumptions go first, since one that was found false earlier keeps the scenarios from starting.
-      for (const probe of [...(await targetProbes(schema)), ...scenarios]) {
+      for (const probe of [...(await targetProbes(schema)), ...scenarioProbes(target, settings)]) {
         if (stop.aborted) return yield { level: 'error', subject, message: 'interrupted before the last test' };
         yield await verdictOf(probe);
       }
@@ -75,20 +72,6 @@ async function* inScratchSchema(
   } finally {
     await target.close();
   }
-}
-
-function probeOf(scenario: Scenario, target: Target, settings: Settings): Probe {
-  const { foldName } = target.rules;
-  const table = dialectOf(settings).table({ schema: foldName(settings.pipeline.name), name: foldName(scenario.table) });
-  const columns = scenario.columns.map((column) => quote(foldName(column))).join(', ');
-  return {
-    claim: scenario.claim,
-    expected: scenario.rows,
-    async observe() {
-      await play(scenario, target, settings);
-      return (await target.query(`SELECT ${columns} FROM ${table} ORDER BY ${quote(foldName('id'))}`)).rows;
-    },
-  };
 }
 
 async function verdictOf({ claim, expected, isUnused, skipped, observe, record }: Probe): Promise<Finding> {

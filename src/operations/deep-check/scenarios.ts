@@ -37,11 +37,38 @@ function change(kind: Change['kind'], table: Table, before: Cell[] | null, after
 
 const insert = (table: Table, ...row: Cell[]) => change('insert', table, null, row);
 
-export function scenariosIn(schema: string): Scenario[] {
-  const tableOf = (name: string, types: Record<string, ValueType>): Table => {
-    const columns = Object.entries({ id: INTEGER, ...types }).map(([column, type]) => ({ name: column, type }));
-    return { schema, name, columns, key: [0], keyEnforced: true, shape: 'declared' };
+function tableIn(schema: string, name: string, types: Record<string, ValueType>): Table {
+  const columns = Object.entries({ id: INTEGER, ...types }).map(([column, type]) => ({ name: column, type }));
+  return { schema, name, columns, key: [0], keyEnforced: true, shape: 'declared' };
+}
+
+/** Its first transactions are merged, which also trims the journal. `rows` is what the view shows before the last is. */
+export function liveScenarioIn(schema: string): Scenario {
+  const table = tableIn(schema, 'overlaid', { v: TEXT, n: INTEGER });
+  return {
+    claim: 'a live view shows changes that are not merged yet',
+    table: table.name,
+    transactions: [
+      [insert(table, '1', 'kept', '1')],
+      [insert(table, '2', 'deleted', '2')],
+      [insert(table, '3', 'untouched', '3')],
+      [
+        change('update', table, ['1'], ['1', undefined, '10']),
+        change('delete', table, ['2'], null),
+        insert(table, '4', '\\N', null),
+      ],
+    ],
+    columns: ['id', 'v', 'n'],
+    rows: [
+      ['1', 'kept', '10'],
+      ['3', 'untouched', '3'],
+      ['4', '\\N', null],
+    ],
   };
+}
+
+export function scenariosIn(schema: string): Scenario[] {
+  const tableOf = (name: string, types: Record<string, ValueType>) => tableIn(schema, name, types);
   const values = AWKWARD.map(([name, type, cells]): Scenario => {
     const table = tableOf(`awkward_${name}`, { v: type });
     return {

@@ -98,7 +98,7 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
     probes: async (config, context) => (await import('./assumptions/probes.ts')).assumptionProbes(config, context),
   },
 
-  async checkCost({ snowflake, delivery }, target, rollInterval) {
+  async checkCost({ snowflake, delivery }, target, rollInterval, live) {
     // The other deliveries load without a warehouse.
     if (delivery.kind !== 'merge') return [];
     const { rollFindings, warehouseFindings } = await import('./warehouses.ts');
@@ -107,7 +107,7 @@ export const snowflakeConnector: TargetConnector<typeof sections> = {
     return [
       ...rollFindings(rollInterval),
       ...warehouseFindings(shown, rollInterval, snowflake.warehouses?.bulk),
-      ...costFindings(shown, rollInterval),
+      ...costFindings(shown, rollInterval, live),
     ];
   },
 };

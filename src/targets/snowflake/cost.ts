@@ -19,6 +19,7 @@ const SIZES = [
 const HOURS_A_MONTH = 720;
 const BATCH_SECONDS = 15;
 const HOUR = 3600;
+const ADDED_BY_LIVE = 'Snowpipe Streaming by the gigabyte, and the queries that read the views';
 const COMPARED_INTERVALS = [180, 900, HOUR];
 
 /** Times are in seconds. A `suspend` of 0 is a warehouse that never suspends. */
@@ -28,7 +29,7 @@ function creditsAMonth(creditsAnHour: number, interval: number, suspend: number)
 }
 
 /** Estimates what the session's warehouse costs with a batch every `rollInterval` milliseconds, from SHOW WAREHOUSES. */
-export function costFindings(shown: SqlResult, rollInterval: number): Finding[] {
+export function costFindings(shown: SqlResult, rollInterval: number, live = false): Finding[] {
   const warehouse = recordsOf(shown).find(({ is_current }) => is_current === 'Y');
   const step = SIZES.indexOf(warehouse?.size?.toUpperCase() ?? '');
   if (!warehouse || step < 0) return [];
@@ -50,6 +51,13 @@ export function costFindings(shown: SqlResult, rollInterval: number): Finding[] 
   ];
   if (cheaper.length > 0)
     messages.push(`with AUTO_SUSPEND = ${shortest}, the estimated credits a month are ${cheaper.join(', ')}`);
+  if (live) messages.push(`the live views cost more than that: add ${ADDED_BY_LIVE}`);
+  else if (interval < HOUR) {
+    const credits = creditsAMonth(rate, HOUR, shortest);
+    messages.push(
+      `with firn.live=true and AUTO_SUSPEND = ${shortest}, views are seconds fresh for an estimated ${credits} credits a month, plus ${ADDED_BY_LIVE}`,
+    );
+  }
   return messages.map((message) => ({ level: 'ok', subject: 'cost', message }));
 }
 

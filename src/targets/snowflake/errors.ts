@@ -127,8 +127,8 @@ export const SNOWFLAKE_ERRORS = {
   },
   ASSUMPTION_FALSE: {
     exit: 2,
-    cause: 'firn check --deep found that the account does not behave as the configured delivery needs it to.',
-    fix: 'Report the output of firn check --deep as a bug, or choose another delivery. A later pass lifts the refusal.',
+    cause: 'firn check --deep found that the account does not behave as the delivery or the live views need it to.',
+    fix: 'Report the output of firn check --deep as a bug, or do without that feature. A later pass lifts the refusal.',
   },
   FAILED_OVER: {
     exit: 1,

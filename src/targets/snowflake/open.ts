@@ -36,7 +36,7 @@ async function openEngine(setup: SnowflakeSetup): Promise<Engine> {
     clock,
     warehouses: snowflake.warehouses,
     icebergTables: iceberg && new IcebergTableChecks(iceberg, dialect.rules.database ?? '', pipeline.name),
-    assumptions: assumptionsOf(setup),
+    assumptions: assumptionsOf(setup, setup.live),
     connect,
     moreChecks: async (session) => [
       ...checkCredential(snowflake.connection.credential),

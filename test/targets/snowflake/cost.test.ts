@@ -24,5 +24,6 @@ test.each([
 
 test('only cheaper choices are offered, and a size that firn does not know gets no estimate', () => {
   expect(messages('X-Small', '60', 180)[2]).toMatch(/are 60 with a batch every 15m, 15 with a batch every 1h$/);
+  expect(messages('X-Small', '600', 180)[3]).toMatch(/firn.live=true .* an estimated 15 credits a month, plus/);
   expect(messages('Adaptive', '60', 180)).toEqual([]);
 });

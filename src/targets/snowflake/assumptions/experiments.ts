@@ -24,6 +24,7 @@ interface Experiment {
 
 /** Long enough for a statement to reach Snowflake and wait there. */
 const REACH_MS = 1000;
+const RACED_COMMITS = 10;
 
 /** For a statement that Snowflake may rightly refuse. An outage is no answer, and is thrown. */
 function ignoreRefusal(error: unknown): void {
@@ -92,6 +93,33 @@ export const EXPERIMENTS: Readonly<Record<Assumption, Experiment>> = {
       await (await trial.connect()).run(`ALTER TABLE ${trial.table} ADD COLUMN ADDED VARCHAR`);
       await trial.stream([{ N: 2, ADDED: 'new' }]);
       return committedRows(trial, 'ADDED');
+    },
+  },
+  STREAMED_DELETE: {
+    expected: [['2'], ['3']],
+    streams: true,
+    async observe(trial) {
+      await trial.stream([{ N: 1 }, { N: 2 }]);
+      const session = await trial.connect();
+      await session.run(`DELETE FROM ${trial.table} WHERE N = 1`);
+      await trial.stream([{ N: 3 }]);
+      await session.run('COMMIT');
+      return committedRows(trial);
+    },
+  },
+  // A race can show the assumption to be false, but cannot prove it.
+  ONE_SNAPSHOT: {
+    expected: { disagreements: 0 },
+    async observe({ table, connect }) {
+      const [writer, reader] = [await connect(), await connect()];
+      const read = `SELECT COUNT(*) AS N FROM ${table} WHERE N >= 0 UNION ALL SELECT COALESCE(SUM(N), 0) FROM ${table}`;
+      let disagreements = 0;
+      for (let commits = 0; commits < RACED_COMMITS; commits++) {
+        await writer.run(`INSERT INTO ${table} (N) VALUES (1)`);
+        const [{ rows }] = await Promise.all([reader.run(read), writer.run('COMMIT')]);
+        if (rows[0]?.[0] !== rows[1]?.[0]) disagreements++;
+      }
+      return { disagreements };
     },
   },
 };

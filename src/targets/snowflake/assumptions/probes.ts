@@ -16,7 +16,7 @@ import { ASSUMPTIONS, type Assumption, assumptionsOf, storeVerdict } from './ver
 const STREAMING_TIMEOUT_MS = 120_000;
 
 /** A probe for each assumption, each with a table of its own in the scratch schema. */
-export function assumptionProbes(config: SnowflakeConfig, { schema, pipeline }: ProbeContext): Probe[] {
+export function assumptionProbes(config: SnowflakeConfig, { schema, pipeline, live }: ProbeContext): Probe[] {
   const { connection } = config.snowflake;
   const dialect = snowflakeDialect(connection, pipeline.number);
 
@@ -52,7 +52,7 @@ export function assumptionProbes(config: SnowflakeConfig, { schema, pipeline }: 
     return {
       claim: ASSUMPTIONS[assumption].claim,
       expected,
-      isUnused: !assumptionsOf(config).includes(assumption),
+      isUnused: !assumptionsOf(config, live).includes(assumption),
       skipped: streams && !canStream(connection.credential) ? 'streaming needs a key pair or a token' : undefined,
       observe: () =>
         withSessions(async (connect) => {

@@ -7,7 +7,7 @@ import type { SnowflakeConfig } from '../sections.ts';
 // A false assumption is stored as an empty table in firn's schema. SHOW TABLES finds it with no warehouse, and every
 // pipeline of the database sees it.
 
-/** What firn relies on, though Snowflake's documentation leaves it open, and the deliveries that rely on it. */
+/** What firn relies on, though Snowflake's documentation leaves it open, and the features that rely on it. */
 export const ASSUMPTIONS = {
   ABORTED_TRANSACTION: {
     by: ['merge'],
@@ -17,15 +17,19 @@ export const ASSUMPTIONS = {
   WAITING_UPDATE: { by: ['merge'], claim: "an UPDATE that waited for a lock sees the holder's commit" },
   STREAMED_TEXT: { by: ['streaming'], claim: 'streaming keeps the text \\N, and the empty text, apart from NULL' },
   STREAMED_COLUMN: { by: ['streaming'], claim: 'streaming fills a new column at once' },
+  STREAMED_DELETE: { by: ['live'], claim: 'rows can be streamed into a table while a DELETE on it is open' },
+  ONE_SNAPSHOT: { by: ['live'], claim: 'two reads of a table in one statement agree while another session commits' },
 } as const satisfies Record<string, { by: readonly string[]; claim: string }>;
 
 export type Assumption = keyof typeof ASSUMPTIONS;
 
 const markerOf = (assumption: string) => ({ schema: OWN_SCHEMA, name: `_FIRN_FALSE_${assumption}` });
 
-export function assumptionsOf({ delivery }: SnowflakeConfig): Assumption[] {
+export function assumptionsOf({ delivery }: SnowflakeConfig, live = false): Assumption[] {
   const all = Object.keys(ASSUMPTIONS) as Assumption[];
-  return all.filter((assumption) => ASSUMPTIONS[assumption].by.some((feature) => feature === delivery.kind));
+  return all.filter((assumption) =>
+    ASSUMPTIONS[assumption].by.some((feature) => feature === delivery.kind || (live && feature === 'live')),
+  );
 }
 
 export async function storeVerdict(
