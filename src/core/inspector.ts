@@ -1,7 +1,8 @@
+import { FirnError } from './error.ts';
 import type { Change, Position, State } from './event.ts';
 import type { Condition } from './slice.ts';
 import type { SqlTable } from './sql-table.ts';
-import type { SourceName, Table } from './table.ts';
+import { qualifiedName, type SourceName, type Table } from './table.ts';
 
 export interface InspectedTable extends SourceName {
   /** Why the stream is not keeping its target table current, as while it waits for a copy. */
@@ -40,11 +41,20 @@ export interface Inspector {
   scan(table: Table, request: ScanRequest): AsyncIterable<readonly Change[]>;
   /**
    * A table from `describe`, for checksums. Its statements throw `VERIFY_INCOMPLETE` if it no longer has their columns.
-   * With `oneCore` they use no parallel workers, whatever the server allows.
+   * With `isBackground` they use no parallel workers, and throw the same once they have run for `BACKGROUND_STATEMENT_MS`.
    */
-  sqlTable?(table: Table, oneCore: boolean): Promise<SqlTable>;
+  sqlTable?(table: Table, isBackground: boolean): Promise<SqlTable>;
   /** A point in the log after every commit that a query has seen. An open read gets there even if the source is idle. */
   mark(): Promise<string>;
   reached(position: Position, mark: string): boolean;
   close(): Promise<void>;
 }
+
+/**
+ * A statement keeps the application's DDL waiting, and with it every query that queues behind that. And the target is
+ * queried after it, which must happen while the warehouse is still awake.
+ */
+export const BACKGROUND_STATEMENT_MS = 20_000;
+
+export const tooSlowToCheck = (table: SourceName) =>
+  new FirnError('VERIFY_INCOMPLETE', `a slice of ${qualifiedName(table)} took too long to read in the background`);

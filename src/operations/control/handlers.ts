@@ -26,13 +26,16 @@ export interface PassedRequest {
 
 /** What a running pipeline does for the commands verify, rejects replay, resync, skip and pause. */
 export function commandHandlers(
-  { commands, checks, source, target }: OpenPipeline,
+  { commands, checks, rules, source, target }: OpenPipeline,
   settings: Settings,
   log: Log,
 ): Handlers {
   const examine = <T>(use: (examiner: Examiner) => Promise<T>) =>
-    withSides(settings, warehouseOf(settings, target), (sides) =>
-      use(examinerOf(settings, queryable(settings, sides), commands)),
+    withSides(
+      settings,
+      warehouseOf(settings, target),
+      (sides) => use(examinerOf(settings, queryable(settings, sides), commands)),
+      rules,
     );
   return {
     catchUp: (waitMs) => examine((examiner) => catchUp(examiner, Number(waitMs))),

@@ -13,6 +13,7 @@ import { openLive, openMapping, openSource, openTarget, openViews } from '../ope
 import { PrivacyGuard } from '../privacy/guard.ts';
 import type { BackgroundChecks } from '../verify/background/checks.ts';
 import { openChecks } from '../verify/background/open.ts';
+import { openComparedMapping, type RunningRules } from '../verify/open.ts';
 import type { RunChoices } from './choices.ts';
 import { removeDeadMembersScratch, scratchOf } from './scratch.ts';
 import { SqlTargetLookup } from './target-lookup.ts';
@@ -22,6 +23,7 @@ export interface OpenPipeline {
   readonly target: Target;
   readonly commands: CommandQueue;
   readonly mapping: ReplaceableMapping;
+  readonly rules: RunningRules;
   readonly checks: BackgroundChecks | undefined;
   /** Closes the source and the target when it ends. */
   run(stop: AbortSignal): Promise<void>;
@@ -32,6 +34,7 @@ export interface OpenPipeline {
 export async function openPipeline(settings: Settings, log: Log, choices: RunChoices): Promise<OpenPipeline> {
   const { pipeline, apply } = settings;
   const mapping = new ReplaceableMapping(await openMapping(settings, log, choices.acceptSchemaChange));
+  const rules = { mapping: await openComparedMapping(settings) };
   // Only `firn run` takes partitions from the other processes.
   const sharesPartitions = settings.scale.shared && choices.start !== undefined && !choices.dryRun;
   const targetLookup = new SqlTargetLookup(settings, () => target);
@@ -39,7 +42,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   const target: Target = await openTarget(settings, log);
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
   const commands = new CommandQueue(clock);
-  const checks = openChecks(settings, { target, stream: commands, log }, choices);
+  const checks = openChecks(settings, { target, stream: commands, rules, log }, choices);
   const live = await openLive(settings, target, log);
   const loop = new Pipeline({
     ...pipeline,
@@ -82,6 +85,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
     mapping,
     target,
     commands,
+    rules,
     checks,
     status: () => loop.status(),
     async run(stop) {

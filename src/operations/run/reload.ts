@@ -4,6 +4,7 @@ import { loadSettings, type Settings } from '../../config/settings.ts';
 import { asFirnError, FirnError } from '../../core/error.ts';
 import type { ProcessLog } from '../../monitor/log.ts';
 import { openMapping } from '../open.ts';
+import { openComparedMapping } from '../verify/open.ts';
 import type { OpenPipeline } from './pipeline.ts';
 import { catchUp } from './running-daemon.ts';
 
@@ -64,6 +65,7 @@ async function reloadTables(
     throw new FirnError('USAGE', 'other rules of the mapping have changed too', { fix: 'Restart firn.' });
 
   const mapping = await openMapping(fresh, log);
+  pipeline.rules.mapping = await openComparedMapping(fresh);
   Object.assign(running.mapping, listOf(fresh));
   pipeline.mapping.replace(mapping);
   await catchUp(pipeline);

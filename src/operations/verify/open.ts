@@ -3,6 +3,7 @@ import type { Settings } from '../../config/settings.ts';
 import { systemClock as clock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import { type Log, silentLog } from '../../core/log.ts';
+import type { Mapping } from '../../core/source.ts';
 import type { Target } from '../../core/target.ts';
 import { dialectOf, openInspector, openMapping, openTarget } from '../open.ts';
 import type { Sides } from './compared-table.ts';
@@ -19,9 +20,24 @@ export async function withWarehouse<T>(settings: Settings, log: Log, use: (wareh
   return use(warehouseOf(settings, target)).finally(() => target.close());
 }
 
-/** Undefined if the source cannot be queried. It has a silent mapping of its own, as the pipeline's has state. */
-export async function openSides(settings: Settings, warehouse: Warehouse): Promise<Sides | undefined> {
-  const mapping = await openMapping(settings, silentLog);
+/** Comparisons have a silent mapping of their own, as the pipeline's has state. */
+export const openComparedMapping = (settings: Settings): Promise<Mapping> => openMapping(settings, silentLog);
+
+/**
+ * The mapping of a running pipeline's comparisons. It is opened when the pipeline's own is, so that an edit to the
+ * parameter file cannot make them expect, or repair to, rows that the pipeline would not write.
+ */
+export interface RunningRules {
+  mapping: Mapping;
+}
+
+/** Undefined if the source cannot be queried. */
+export async function openSides(
+  settings: Settings,
+  warehouse: Warehouse,
+  rules?: RunningRules,
+): Promise<Sides | undefined> {
+  const mapping = rules?.mapping ?? (await openComparedMapping(settings));
   const inspector = await openInspector(settings, mapping.selection);
   return inspector && { ...warehouse, mapping, inspector, sourceTime: new Stopwatch(), current: settings.current };
 }
@@ -30,8 +46,9 @@ export async function withSides<T>(
   settings: Settings,
   warehouse: Warehouse,
   use: (sides: Sides | undefined) => Promise<T>,
+  rules?: RunningRules,
 ): Promise<T> {
-  const sides = await openSides(settings, warehouse);
+  const sides = await openSides(settings, warehouse, rules);
   return use(sides).finally(() => sides?.inspector.close());
 }
 

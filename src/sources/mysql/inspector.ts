@@ -1,7 +1,13 @@
 import { type Clock, systemClock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Change, Position, State } from '../../core/event.ts';
-import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
+import {
+  BACKGROUND_STATEMENT_MS,
+  type InspectedTable,
+  type Inspector,
+  type ScanRequest,
+  tooSlowToCheck,
+} from '../../core/inspector.ts';
 import type { SqlTable } from '../../core/sql-table.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { conditionSql, whereSql } from '../../sql/slice.ts';
@@ -27,6 +33,8 @@ const LONGEST_LOOKUP = 2 ** 20;
 const SUM_TIMEOUT = 6 * 3_600_000;
 /** A column, a table or a database is gone, the table was rebuilt, or its lock was not to be had. */
 const ALTERED_ERRORS = [1054, 1146, 1049, 1412, 1205, 1213];
+/** A statement has run past its time limit, on MySQL and on MariaDB. */
+const TIMED_OUT_ERRORS = [3024, 1969];
 
 const changed = (table: SourceName) =>
   new FirnError('VERIFY_INCOMPLETE', `${qualifiedName(table)} was altered, dropped or locked as it was being read`);
@@ -84,7 +92,7 @@ export class MysqlInspector implements Inspector {
     }
   }
 
-  async sqlTable(table: Table): Promise<SqlTable> {
+  async sqlTable(table: Table, isBackground: boolean): Promise<SqlTable> {
     const { catalog } = await this.#open();
     const live = await catalog.describeOne(await this.#find(table));
     if (!live || JSON.stringify(this.#tableOf(live)) !== JSON.stringify(table)) throw changed(table);
@@ -93,9 +101,13 @@ export class MysqlInspector implements Inspector {
       columns: sqlColumns(live.columns),
       from: (conditions) => `FROM ${sqlName(live)}${whereSql(conditions)}`,
       query: (sql) =>
-        catalog.connection.query(sql, SUM_TIMEOUT).then(
+        catalog.connection.query(isBackground ? timeLimited(catalog.connection, sql) : sql, SUM_TIMEOUT).then(
           (rows) => rows.map((row) => Object.values(row)),
-          (error) => Promise.reject(ALTERED_ERRORS.includes(errnoOf(error) ?? 0) ? changed(table) : error),
+          (error) => {
+            const errno = errnoOf(error) ?? 0;
+            if (isBackground && TIMED_OUT_ERRORS.includes(errno)) throw tooSlowToCheck(table);
+            throw ALTERED_ERRORS.includes(errno) ? changed(table) : error;
+          },
         ),
     };
   }
@@ -142,10 +154,16 @@ export class MysqlInspector implements Inspector {
       if (gtids.every((gtid) => visible.has(gtid))) return;
       if (this.#clock.now() < deadline) continue;
       throw new FirnError('VERIFY_INCOMPLETE', 'a replicated transaction is not yet visible at the source', {
-        fix: "Check the source's semi-synchronous tracked, then verify again.",
+        fix: "Check the source's semi-synchronous replica, then verify again.",
       });
     }
   }
+}
+
+function timeLimited({ flavour }: Connection, select: string): string {
+  return flavour === 'mariadb'
+    ? `SET STATEMENT max_statement_time = ${BACKGROUND_STATEMENT_MS / 1000} FOR ${select}`
+    : select.replace(/^SELECT/, `SELECT /*+ MAX_EXECUTION_TIME(${BACKGROUND_STATEMENT_MS}) */`);
 }
 
 async function visibleGtids(connection: Connection): Promise<string> {

@@ -2,7 +2,13 @@ import { type Clock, systemClock } from '../../core/clock.ts';
 import { FirnError } from '../../core/error.ts';
 import type { Change, Position, State } from '../../core/event.ts';
 import { ImageWriter } from '../../core/image.ts';
-import type { InspectedTable, Inspector, ScanRequest } from '../../core/inspector.ts';
+import {
+  BACKGROUND_STATEMENT_MS,
+  type InspectedTable,
+  type Inspector,
+  type ScanRequest,
+  tooSlowToCheck,
+} from '../../core/inspector.ts';
 import type { Selection } from '../../core/source.ts';
 import type { SqlTable } from '../../core/sql-table.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
@@ -30,6 +36,8 @@ import { OID } from './types.ts';
 const KEYS_PER_QUERY = 250;
 /** A table or a column is gone, or has a type that a function or a cast does not take. */
 const ALTERED_STATES = ['42P01', '42703', '42883', '42846', '42804'];
+const CANCELLED = '57014';
+const IN_BACKGROUND = `SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL statement_timeout = ${BACKGROUND_STATEMENT_MS};`;
 
 /** Reads tables in plain snapshots, which wait for no open transaction and need no slot. */
 export class PostgresInspector implements Inspector {
@@ -96,7 +104,7 @@ export class PostgresInspector implements Inspector {
     }
   }
 
-  async sqlTable(table: Table, oneCore: boolean): Promise<SqlTable> {
+  async sqlTable(table: Table, isBackground: boolean): Promise<SqlTable> {
     const [catalog, id] = [await this.#catalog(), Number(table.id)];
     const catalogSnapshot = await catalog.read([id]);
     const live = catalogSnapshot.tables.get(id);
@@ -107,9 +115,12 @@ export class PostgresInspector implements Inspector {
       columns: sqlColumns(definition, catalogSnapshot.charset.isUtf8),
       from: (conditions) => `FROM ${[rowsOfTable(live), ...conditions].join(' AND ')}`,
       query: (sql) =>
-        catalog.session.query(oneCore ? `SET LOCAL max_parallel_workers_per_gather = 0; ${sql}` : sql, 'patient').then(
+        catalog.session.query(isBackground ? `${IN_BACKGROUND} ${sql}` : sql, 'patient').then(
           (rows) => rows.map((row) => Object.values(row).map((value) => (value === null ? null : String(value)))),
-          (error) => Promise.reject(ALTERED_STATES.includes(stateOf(error) ?? '') ? changed(table) : error),
+          (error) => {
+            if (isBackground && stateOf(error) === CANCELLED) throw tooSlowToCheck(table);
+            throw ALTERED_STATES.includes(stateOf(error) ?? '') ? changed(table) : error;
+          },
         ),
     };
   }

@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { storedChecks } from '../../../src/core/table-check.ts';
 import { Budget } from '../../../src/operations/verify/background/budget.ts';
@@ -69,6 +71,20 @@ test('a difference makes a table drifted, through a restart, and `repair` mends 
       [table === 'ranged' ? '250' : '1500', 'v'],
     ]);
 }, 300_000);
+
+test('checks keep to the rules that the pipeline runs by, when the parameter file is edited', async () => {
+  await using pipeline = await Pipeline.on(server());
+  await pipeline.sql.run(TABLES);
+  const params = join(dirname(pipeline.config), 'edited.prm');
+  const map = (ranged: string) =>
+    writeFileSync(params, `MAP public.beat, TARGET public.beat;\nMAP public.ranged, TARGET public.ranged${ranged};\n`);
+  map('');
+  pipeline.set({ 'firn.params': params, 'firn.verify.background': 'repair' });
+  await using running = await Running.start(pipeline.config);
+  map(', FILTER (id < 10)');
+  await writeUntil(pipeline, running, (tables) => expect(tables['public.ranged']).toBe('following, found equal'));
+  expect(await running.target('SELECT COUNT(*) FROM public.ranged')).toEqual([['250']]);
+});
 
 test('a source can have a slice mended, and is told when only a copy will do', async () => {
   await using pipeline = await Pipeline.on(server());
