@@ -1,5 +1,7 @@
 import { FirnError } from '../../core/error.ts';
 import type { MendOutcome, Slice } from '../../core/slice.ts';
+import { stateName } from '../../core/table-state.ts';
+import { tableStatesOf } from '../../pipeline/status/table-states.ts';
 import { storedTargetTables } from '../../schema/schema-plan.ts';
 import { countRows } from './checksums.ts';
 import { ComparedTable, hasSource, type Sides } from './compared-table.ts';
@@ -18,6 +20,7 @@ export async function mend(sides: Sides, slice: Slice, options: SliceOptions): P
   const { state } = await checkpointOf(sides.target);
   const targetTables = storedTargetTables(state).filter((targetTable) => hasSource(targetTable, slice.table));
   if (targetTables.length === 0) return needsCopy('the target has no table for it');
+  if (tableStatesOf(state).get(stateName(slice.table))?.state === 'paused') return needsCopy('it is paused');
   let [repaired, busy] = [0, 0];
   for (const { id } of targetTables) {
     const compared = await ComparedTable.of(sides, state, { targetTable: id, isDoubted: true });
@@ -33,8 +36,13 @@ export async function mend(sides: Sides, slice: Slice, options: SliceOptions): P
 }
 
 async function mendTable(compared: ComparedTable, slice: Slice, options: SliceOptions): Promise<MendOutcome> {
-  const { exemption, uncompared, stored } = compared;
+  const { exemption, uncompared, stored, targetTable, sourceRows } = compared;
   if (exemption) return needsCopy(exemption);
+  if (targetTable.mode === 'append') return needsCopy('a change log is never rewritten');
+  // In these cases the target may hold rows on purpose that the source lacks, and a repair would delete them.
+  if (targetTable.sources.length > 1) return needsCopy('other tables fill its target table too');
+  if ([...sourceRows.keys()].some(({ target }) => target?.keepsTruncated))
+    return needsCopy('its MAP ignores truncates');
   if (uncompared.length > 0) return needsCopy(`its columns ${uncompared.join(', ')} cannot be compared`);
   const sql = await compared.sqlSides();
   const where = slice.where.filter((condition) => sql?.canEvaluate(condition));

@@ -1,6 +1,7 @@
 import type { Clock } from '../../core/clock.ts';
 import type { Position, SourceEvent, Transaction } from '../../core/event.ts';
 import type { Log } from '../../core/log.ts';
+import type { Mend } from '../../core/slice.ts';
 import type { TableState } from '../../core/table-state.ts';
 import type { Notifier } from './notifier.ts';
 import type { ResyncRequests } from './resync-requests.ts';
@@ -11,6 +12,8 @@ export interface ReadContext {
   readonly clock: Clock;
   readonly log: Log;
   readonly dryRun: boolean;
+  /** See `ReadRequest.mend`. */
+  readonly mend: Mend | undefined;
   /** Aborts when the read ends, for whatever reason. */
   readonly signal: AbortSignal;
   /** Wakes the stream loop. */

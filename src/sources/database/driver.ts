@@ -82,6 +82,11 @@ export interface CatalogDriver<Pos> {
   poll(isRequested: boolean): Promise<CatalogPoll<Pos> | undefined>;
   /** Called in place of a poll that falls due while the stream has yet to reach the last one. */
   refresh?(): Promise<void>;
+  /**
+   * Runs in the background before a table in doubt is compared. It waits until every change that the stream has dropped
+   * is visible to queries, which a commit need not be while it waits for a replica. False: try again later.
+   */
+  prepareComparison(tracked: TrackedTable): Promise<boolean>;
 }
 
 /** The catalog at one moment, which may be far ahead of the stream. */

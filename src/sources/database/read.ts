@@ -32,6 +32,7 @@ export class DatabaseRead<Pos> {
       ...shared,
       storedStates: storedTableStates(request.state),
       dryRun: request.dryRun,
+      mend: request.mend,
       signal: this.#ending.signal,
       notifier: new Notifier(shared.clock),
       spoolFolder: join(driver.spoolRoot, shared.clock.uniqueId()),
@@ -50,7 +51,10 @@ export class DatabaseRead<Pos> {
     const { faults } = this.#context;
     // A driver tells the target of a new definition even while it drops the table's rows. That may be what is refused.
     const passes = (event: SourceEvent) => event.kind !== 'define' || !faults.conditionOf(event.table);
-    for await (const events of this.#run()) yield faults.isEmpty ? events : events.filter(passes);
+    for await (const events of this.#run()) {
+      this.#loop?.comparisons.observe(events);
+      yield faults.isEmpty ? events : events.filter(passes);
+    }
   }
 
   /** Fails the requests to copy a table again. */

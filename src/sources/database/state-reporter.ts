@@ -3,7 +3,7 @@ import type { SourceEvent } from '../../core/event.ts';
 import type { TableIdentity } from '../../core/table.ts';
 import { stateName, type TableCondition, type TableState, tableStateEntry } from '../../core/table-state.ts';
 import type { ReadContext } from './context.ts';
-import { SLICING_REASON, SNAPSHOT_REASONS, type TableKey, type TableRef, type TrackedTable } from './table-state.ts';
+import { beingCompared, SLICING_REASON, SNAPSHOT_REASONS, type TableKey, type TableRef, type TrackedTable } from './table-state.ts';
 
 /** What the driver or the kernel last found of a table that does not follow. `admitted`: nothing keeps it from a copy. */
 export type Verdict = TableCondition | { readonly state: 'admitted' } | { readonly state: 'unselected' };
@@ -73,6 +73,7 @@ export class StateReporter {
     const stored = this.#stored.get(stateName(table));
     if (tracked?.isSlicing)
       return verdict?.state === 'waiting' ? verdict : { state: 'copying', reason: SLICING_REASON };
+    if (tracked?.doubt) return { state: 'waiting', reason: beingCompared(tracked.doubt.reason) };
     // It is a comparison that finds a drift, and only a comparison or a copy ends it.
     if (tracked?.isFollowing) return stored?.state === 'drifted' ? stored : { state: 'following' };
     const found = verdict?.state === 'admitted' ? undefined : verdict;

@@ -1,6 +1,7 @@
 import type { SourceEvent } from '../../core/event.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import { CatalogPoller } from './catalog-poller.ts';
+import { ComparisonCoordinator } from './comparison-coordinator.ts';
 import { commitAndWait, type ReadContext } from './context.ts';
 import type { DatabaseDriver, OpenDatabase } from './driver.ts';
 import { SnapshotCoordinator } from './snapshot-coordinator.ts';
@@ -12,6 +13,7 @@ const STATE_DELAY_MS = 5000;
 
 /** Passes on the log's transactions, and between them the copies and what the catalog polls find. */
 export class StreamLoop<Pos> {
+  readonly comparisons: ComparisonCoordinator<Pos>;
   readonly #context: ReadContext;
   readonly #driver: DatabaseDriver<Pos>;
   readonly #database: OpenDatabase<Pos>;
@@ -28,6 +30,7 @@ export class StreamLoop<Pos> {
     this.#driver = driver;
     this.#database = database;
     this.#snapshots = new SnapshotCoordinator(context, driver, database, request);
+    this.comparisons = new ComparisonCoordinator(context, database);
     this.#poller = new CatalogPoller(context, driver, database, once ? Number.POSITIVE_INFINITY : driver.pollInterval);
     this.#endsWhenCaughtUp = once || context.dryRun;
     this.#reported = database.stream.at;
@@ -70,17 +73,18 @@ export class StreamLoop<Pos> {
     const events: SourceEvent[] = [];
     this.#retryBlockedTables();
     await this.#poller.advance(events);
+    const onStored = this.#poller.isIdle ? this.comparisons.advance() : undefined;
     this.#startSnapshots(events);
     if (this.#isIdle()) stream.markResumable?.();
 
     // The position goes out even after a change, as the mapping may have dropped that, and then no batch is due.
     const { at, isResumable } = stream;
     const hasMoved = isResumable && !this.#driver.reached(this.#reported, at);
-    const urgent = (isResumable && stream.takeCheckpointDue()) || this.#areStatesDue();
+    const urgent = (isResumable && stream.takeCheckpointDue()) || this.#areStatesDue() || onStored !== undefined;
     if (urgent) this.#database.tables.markFlushed();
     if (hasMoved) this.#reported = at;
     if (events.length === 0 && !hasMoved && !urgent) return;
-    yield [...events, { kind: 'commit', position: isResumable ? stream.position : null, time: null, urgent }];
+    yield [...events, { kind: 'commit', position: isResumable ? stream.position : null, time: null, urgent, onStored }];
   }
 
   /** A retry that fails ends the read, so none begins while other tables are being copied. With `once` there is none. */
@@ -108,6 +112,7 @@ export class StreamLoop<Pos> {
   }
 
   #isDone(): boolean {
-    return this.#endsWhenCaughtUp && this.#database.stream.isBetweenTransactions && this.#isIdle();
+    const { isBetweenTransactions } = this.#database.stream;
+    return this.#endsWhenCaughtUp && isBetweenTransactions && this.#isIdle() && this.comparisons.isIdle;
   }
 }

@@ -1,7 +1,8 @@
 import type { FirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
-import type { TableIdentity } from '../../core/table.ts';
+import type { Table, TableIdentity } from '../../core/table.ts';
 import { isSameTable, type TableCondition } from '../../core/table-state.ts';
+import { staysComparable } from './comparable.ts';
 import type { ReadContext } from './context.ts';
 import { SnapshotQueue } from './snapshot-queue.ts';
 import { StateReporter } from './state-reporter.ts';
@@ -26,6 +27,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   readonly #tables = new Map<TableKey, T>();
   readonly #states: StateReporter;
   readonly #unsaved = new Set<TrackedTable>();
+  readonly #doubted = new Set<TrackedTable>();
   readonly #warnings = new Set<string>();
   #revision = 0;
   #isPollRequested = true;
@@ -43,6 +45,11 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
   /** Rises whenever a table changes, or a key may have come to mean another table. A decoder can cache by it. */
   get revision(): number {
     return this.#revision;
+  }
+
+  /** The tables that follow in doubt, oldest first. */
+  get doubted(): ReadonlySet<TrackedTable> {
+    return this.#doubted;
   }
 
   get(key: TableKey): T | undefined {
@@ -78,6 +85,8 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
 
   tableChanged(table: TrackedTable): void {
     this.#unsaved.add(table);
+    if (table.doubt) this.#doubted.add(table);
+    else this.#doubted.delete(table);
     this.#revision++;
     this.#states.tableChanged(table.key);
     const verdict = this.#states.verdictOf(table.key)?.state;
@@ -105,8 +114,21 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
     const table = this.get(key);
     if (table?.state.kind === 'copying') return undefined;
     if (this.#context.resyncs.hasNewer(key, table?.lastResyncServed ?? 0)) return SNAPSHOT_REASONS.resync;
-    if (table?.isSlicing) return undefined;
+    if (table?.isSlicing || table?.mayCompare) return undefined;
     return table ? table.reason : SNAPSHOT_REASONS.new;
+  }
+
+  /**
+   * A poll calls it for a table that `mayCompare`. `next` is the table as the catalog has it, or undefined if the driver
+   * wants a copy. After true the table follows in doubt, and the driver must give it that definition.
+   */
+  resumeInDoubt(tracked: T, next: Table | undefined): boolean {
+    const { mend, resyncs } = this.#context;
+    const reason = tracked.reason as string;
+    if (mend && next && !resyncs.has(tracked.key) && staysComparable(tracked.table, next))
+      tracked.followInDoubt(reason);
+    else tracked.requireSnapshot(reason);
+    return tracked.isFollowing;
   }
 
   /** A catalog poll calls it first, with every selected table. The states of tables that are gone are removed. */
@@ -206,7 +228,7 @@ export class TableRegistry<T extends TrackedTable = TrackedTable> implements Tab
 
   #setAside(table: TableRef, condition: TableCondition, error: FirnError): void {
     const tracked = this.get(table.key);
-    if (tracked && !tracked.needsSnapshot) tracked.requireSnapshot(error.message);
+    if (tracked && (!tracked.needsSnapshot || tracked.mayCompare)) tracked.requireSnapshot(error.message);
     this.snapshotQueue.delete(table.key);
     this.#states.setVerdict(table, condition);
     this.#context.resyncs.refuse(table.key, error);

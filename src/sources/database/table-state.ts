@@ -12,12 +12,25 @@ export interface ChangeSpool {
   discard(): void;
 }
 
+/** Why some rows of a table that follows may be wrong in the target. Each cause is an object of its own. */
+export interface Doubt {
+  readonly reason: string;
+}
+
+/** What a table's state entry says of a comparison that is due. */
+export interface StoredDoubt {
+  /** It does not follow, and a comparison may do in place of the copy. */
+  readonly mayCompare?: true;
+  /** It follows, and this is why it must be compared. */
+  readonly unconfirmed?: string;
+}
+
 /** Where a table's changes go. The state that users see adds why: `StateReporter` works it out. */
 export type TablePhase<Spool extends ChangeSpool> =
-  /** Its changes go to the target. */
-  | { readonly kind: 'following' }
-  /** Its changes are dropped, because only a new copy can make the target right. */
-  | { readonly kind: 'needsSnapshot'; readonly reason: string }
+  /** Its changes go to the target. With a `doubt`, it has yet to be compared with the source. */
+  | { readonly kind: 'following'; readonly doubt?: Doubt }
+  /** Its changes are dropped, until a new copy. With `mayCompare`, the next poll may have it follow in doubt instead. */
+  | { readonly kind: 'needsSnapshot'; readonly reason: string; readonly mayCompare?: true }
   /** It is being copied, and its changes go to `spool`. After a restart it needs a snapshot, for `reason`. */
   | { readonly kind: 'copying'; readonly reason: string; readonly spool: Spool }
   /** It is being copied in slices. The driver treats it as following, and `SlicedCopies` takes its changes. */
@@ -71,6 +84,9 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   /** What a restart must know of the table. Undefined while the target knows nothing of it. */
   abstract entry(): TableEntry | undefined;
 
+  /** Makes `table` anew, as its `doubted` depends on `doubt`. */
+  protected abstract doubtChanged(): void;
+
   get state(): TablePhase<Spool> {
     return this.#state;
   }
@@ -86,6 +102,14 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
 
   get needsSnapshot(): boolean {
     return this.#state.kind === 'needsSnapshot';
+  }
+
+  get doubt(): Doubt | undefined {
+    return this.#state.kind === 'following' ? this.#state.doubt : undefined;
+  }
+
+  get mayCompare(): boolean {
+    return this.#state.kind === 'needsSnapshot' && this.#state.mayCompare === true;
   }
 
   /** Present exactly while it is being copied. */
@@ -108,7 +132,18 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
     const state = this.#state;
     if (state.kind === 'copying') state.spool.discard();
     if (state.kind === 'copying' || state.kind === 'slicing') this.#lastResyncServed = 0;
-    this.#enter(state.kind === 'needsSnapshot' ? state : { kind: 'needsSnapshot', reason });
+    this.#enter(state.kind === 'needsSnapshot' && !state.mayCompare ? state : { kind: 'needsSnapshot', reason });
+  }
+
+  /** Like `requireSnapshot`, where a comparison may do. It does not replace a copy that is due or under way. */
+  requireComparison(reason: string): void {
+    if (this.isFollowing) this.#enter({ kind: 'needsSnapshot', reason, mayCompare: true });
+    else if (!this.mayCompare) this.requireSnapshot(reason);
+  }
+
+  /** To `following`, with rows that a comparison has yet to confirm. */
+  followInDoubt(reason: string): void {
+    this.#enter({ kind: 'following', doubt: { reason } });
   }
 
   /** To `copying`. `resyncSerial` is `ResyncRequests.serial` from before the snapshot was taken. */
@@ -122,7 +157,7 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
     this.#enter({ kind: 'slicing', reason: SLICING_REASON });
   }
 
-  /** To `following`: its copy is published, or a first start takes the target's rows as they are. */
+  /** To `following`: its copy is published, its rows are confirmed, or a first start takes them as they are. */
   startFollowing(): void {
     this.#enter({ kind: 'following' });
   }
@@ -132,6 +167,15 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
     const entry = this.entry();
     if (entry && entry.value !== this.#savedValue) events.push({ kind: 'state', ...entry });
     this.#savedValue = entry?.value;
+  }
+
+  protected get storedDoubt(): StoredDoubt {
+    return { mayCompare: this.mayCompare || undefined, unconfirmed: this.doubt?.reason };
+  }
+
+  protected restoreDoubt({ mayCompare, unconfirmed }: StoredDoubt): void {
+    if (this.#state.kind === 'needsSnapshot') this.#state = { ...this.#state, mayCompare };
+    else if (unconfirmed) this.followInDoubt(unconfirmed);
   }
 
   /** For a table that was just restored: the target has its entry already. */
@@ -145,13 +189,18 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   }
 
   #enter(state: TablePhase<Spool>): void {
+    const { doubt } = this;
     this.#state = state;
+    if (this.doubt !== doubt) this.doubtChanged();
     this.#listener.tableChanged(this);
   }
 }
 
-/** For `InspectedTable.behind`, from whether a table has a state entry and the reason stored there. */
-export function whyBehind(hasEntry: boolean, reason: string | undefined): string | undefined {
-  if (!hasEntry) return 'it has not been copied yet';
+export const beingCompared = (reason: string): string => `it is being compared with the source: ${reason}`;
+
+/** For `InspectedTable.behind`, from a table's state entry and the reason for a copy that is stored there. */
+export function whyBehind(stored: StoredDoubt | undefined, reason: string | undefined): string | undefined {
+  if (!stored) return 'it has not been copied yet';
+  if (!reason && stored.unconfirmed) return beingCompared(stored.unconfirmed);
   return reason && `it awaits a new copy: ${reason}`;
 }

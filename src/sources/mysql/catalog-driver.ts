@@ -1,18 +1,21 @@
+import type { SourceEvent } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
+import { syntheticTransaction } from '../database/context.ts';
 import type { CatalogDriver, CatalogPoll } from '../database/driver.ts';
 import type { PreflightIssue } from '../database/table-registry.ts';
 import { ForeignKeyTracker } from './cascades/key-tracker.ts';
 import type { Listed, LiveTable } from './catalog.ts';
 import { type CatalogSnapshot, readCatalogSnapshot } from './catalog-snapshot.ts';
 import type { MysqlContext } from './context.ts';
-import { driftOf } from './definition.ts';
+import { define, driftOf, tableOf } from './definition.ts';
 import { mysqlError } from './errors.ts';
 import { type Name, sqlName } from './names.ts';
 import type { Place } from './position.ts';
 import { requireUsableServer } from './preflight.ts';
 import { readFacts } from './server.ts';
+import { SnapshotReader } from './snapshot.ts';
 import type { MysqlSnapshotDriver } from './snapshot-driver.ts';
-import { refOf } from './table.ts';
+import { type MysqlTable, refOf } from './table.ts';
 import { hiddenTable, sequenceIssue, workingTable } from './table-issues.ts';
 import type { MysqlTables } from './tables.ts';
 
@@ -28,6 +31,12 @@ const setupError = ({ message, fix }: PreflightIssue) => mysqlError('MYSQL_SETUP
 function parentsFirst({ tables, live }: CatalogSnapshot): Listed[] {
   const depth = (table: Listed) => live.get(sqlName(table))?.foreignKeys?.length ?? 0;
   return tables.toSorted((a, b) => depth(a) - depth(b));
+}
+
+/** Cascades are worked out from the target's rows, so a table that takes part in one must not follow in doubt. */
+function isInCascades(key: string, live: CatalogSnapshot['live']): boolean {
+  const isParent = [...live.values()].some(({ foreignKeys }) => foreignKeys?.some(({ parent }) => parent === key));
+  return isParent || !!live.get(key)?.foreignKeys?.length;
 }
 
 /** Finds the tables to copy, and checks what firn has made of the log's DDL against the catalog. */
@@ -52,16 +61,25 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     await requireUsableServer(catalog.connection, await readFacts(catalog.connection));
     const serials = { ddl: tables.ddlSerial, resync: resyncs.serial };
     const found = await readCatalogSnapshot(catalog, (name) => tables.named(name) !== undefined);
-    return { at: found.head, apply: () => this.#reconcile(found, serials) };
+    return { at: found.head, apply: (events) => this.#reconcile(found, serials, events) };
   }
 
-  #reconcile(found: CatalogSnapshot, serials: Serials): void {
+  /** The lock that a snapshot takes for a moment is granted only once the table's logged commits are visible. */
+  async prepareComparison({ definition }: MysqlTable): Promise<boolean> {
+    const { server, catalog, charsets, signal, clock } = this.#context;
+    const listed = await catalog.find(definition);
+    if (!listed) return false;
+    const reader = new SnapshotReader(server, catalog, charsets, signal, clock);
+    return (await reader.take(listed, true).finally(reader.close)) !== undefined;
+  }
+
+  #reconcile(found: CatalogSnapshot, serials: Serials, events: SourceEvent[]): void {
     const tables = this.#tables;
     // The poll may be from before or after DDL that the stream has shown since. That DDL has requested another poll.
     const isComparable = (name: Name) => !tables.hasDdlSince(name, serials.ddl) && !tables.named(name)?.spool;
     tables.keepOnly([...found.tables, ...found.working, ...tables.untracked.values()].map(refOf));
     if (tables.ddlSerial === serials.ddl) this.#compareForeignKeys(found);
-    for (const table of parentsFirst(found).filter(isComparable)) this.#compare(table, found);
+    for (const table of parentsFirst(found).filter(isComparable)) this.#compare(table, found, events);
     this.#blockMissing(found, isComparable);
     this.#refuseResyncs(found, serials);
   }
@@ -74,7 +92,7 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     }
   }
 
-  #compare(table: Listed, { live, issues }: CatalogSnapshot): void {
+  #compare(table: Listed, { live, issues }: CatalogSnapshot, events: SourceEvent[]): void {
     const tables = this.#tables;
     const key = sqlName(table);
     const tracked = tables.get(key);
@@ -87,8 +105,20 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
       tables.block(refOf(table), setupError(issue));
       return;
     }
+    if (tracked?.doubt && isInCascades(key, live)) tracked.requireSnapshot(tracked.doubt.reason);
+    if (tracked?.mayCompare) this.#resumeInDoubt(tracked, live, events);
     const reason = tables.admit(refOf(table), live.get(key));
     if (reason) this.#snapshots.enqueue(table, reason);
+  }
+
+  /** Has a table follow from here with the catalog's definition. A comparison makes up for all that it has missed. */
+  #resumeInDoubt(tracked: MysqlTable, live: CatalogSnapshot['live'], events: SourceEvent[]): void {
+    const { catalog, clock } = this.#context;
+    const next = define(live.get(tracked.key) as LiveTable, tracked.definition.id, tracked.definition);
+    const canFollow = next.transactional && !isInCascades(tracked.key, live);
+    if (!this.#tables.resumeInDoubt(tracked, canFollow ? tableOf(next, catalog.selection) : undefined)) return;
+    if (tracked.redefine(next))
+      events.push({ kind: 'define', table: tracked.table, transaction: syntheticTransaction(clock) });
   }
 
   /** Selected tables that the catalog does not list, or that firn passes over by their names. */

@@ -1,6 +1,7 @@
 import type { State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
+import type { StoredDoubt } from '../database/table-state.ts';
 import { isKnownType, valueTypeOf } from './binlog/columns.ts';
 import type { LiveColumn, LiveTable } from './catalog.ts';
 import type { Name } from './names.ts';
@@ -21,7 +22,7 @@ export interface MysqlDefinition extends LiveTable {
 }
 
 /** The value of a table's state entry. */
-export interface StoredDefinition extends MysqlDefinition {
+export interface StoredDefinition extends MysqlDefinition, StoredDoubt {
   /** Why the table does not follow the stream, and needs a new copy. */
   readonly stale?: string;
   /** The `Selection.fingerprint` under which its rows were written, and the columns that they lack. */

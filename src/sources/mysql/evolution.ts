@@ -1,5 +1,6 @@
 import type { SourceEvent, Transaction } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
+import { staysComparable } from '../database/comparable.ts';
 import { inRenameOrder } from '../database/renames.ts';
 import type { QueryEvent } from './binlog/events.ts';
 import { ForeignKeyTracker } from './cascades/key-tracker.ts';
@@ -27,7 +28,7 @@ export function namesIn(statement: TableStatement): readonly Name[] {
   return 'renamed' in statement && statement.renamed ? [statement.table, statement.renamed] : [statement.table];
 }
 
-/** Follows the log's DDL. Where it cannot be sure what became of a table, that table is copied again. */
+/** Follows the log's DDL. Where it cannot be sure what became of a table, it is compared or copied. */
 export class DdlTracker {
   readonly #tables: MysqlTables;
   readonly #catalog: MysqlCatalog;
@@ -54,8 +55,10 @@ export class DdlTracker {
 
     if (statement.kind === 'alter') this.#foreignKeys.alter(this.#catalog.fold(statement.table), statement.clauses);
     const uncertainty = whyUncertain(statement, at.query);
-    if (uncertainty) for (const tracked of affected) tracked.requireSnapshot(uncertainty);
-    else this.#apply(statement, affected, at);
+    if (!uncertainty) this.#apply(statement, affected, at);
+    else if (statement.kind === 'unloggedChange')
+      for (const tracked of affected) tracked.requireComparison(uncertainty);
+    else for (const tracked of affected) tracked.requireSnapshot(uncertainty);
   }
 
   /** An empty name stands for every table of its database. */
@@ -98,13 +101,15 @@ export class DdlTracker {
   }
 
   #alter(tracked: MysqlTable, statement: TableStatement & { kind: 'alter' }, at: LoggedStatement): void {
-    const known = tracked.definition;
+    const { definition: known, table: before } = tracked;
     const session = { ...at.query, mariadb: this.#catalog.facts.flavour === 'mariadb' };
     const { next, reason } = alter(known, statement.clauses, session);
-    if (reason) tracked.requireSnapshot(reason);
-    if (statement.lossy) tracked.requireSnapshot('ALTER IGNORE may have deleted rows');
+    if (reason) tracked.requireComparison(reason);
+    if (statement.lossy) tracked.requireComparison('ALTER IGNORE may have deleted rows');
     // Even a table that awaits a copy takes its new shape here, so whatever stops firn at that shape does so in time.
     const isRedefined = next && this.#redefine(tracked, next, at);
+    if (tracked.mayCompare && !staysComparable(before, tracked.table))
+      tracked.requireSnapshot(tracked.reason as string);
     this.#foreignKeys.renameColumns(tracked, known);
     if (!isRedefined || tracked.needsSnapshot) return;
     const { table } = tracked;
@@ -123,7 +128,7 @@ export class DdlTracker {
   }
 
   /**
-   * A table that is renamed to a name that is not replicated stays tracked under its old name, and is copied from
+   * A table that is renamed to a name that is not replicated stays tracked under its old name, and is compared with
    * whatever table takes that name next. That is how gh-ost and pt-online-schema-change end.
    */
   #rename(moves: readonly TableRename[], at: LoggedStatement): void {
@@ -143,8 +148,10 @@ export class DdlTracker {
       const isWorking = !this.#catalog.selection.isNamed?.(to) && workedOn(to).some((base) => tables.named(base));
       if (sqlName(to) === sqlName(tracked.definition)) destinations.delete(tracked);
       else if (isWorking || !this.#catalog.selects(to)) {
-        tracked.requireSnapshot(`its table was renamed to ${qualifiedName(to)}`);
+        const reason = `its table was renamed to ${qualifiedName(to)}`;
         const isGone = !occupants.get(tracked.key) && !arrivals.some((name) => sqlName(name) === tracked.key);
+        if (isGone) tracked.requireSnapshot(reason);
+        else tracked.requireComparison(reason);
         if (isGone && this.#catalog.selects(tracked.definition)) {
           tables.markDropped(refOf(tracked.definition), `it was renamed to ${qualifiedName(to)}`);
         }
@@ -152,7 +159,7 @@ export class DdlTracker {
       } else if (tracked.spool) tracked.requireSnapshot('it was renamed while it was being copied');
     }
     for (const to of arrivals)
-      if (!occupants.get(sqlName(to))) tables.named(to)?.requireSnapshot('another table took its name');
+      if (!occupants.get(sqlName(to))) tables.named(to)?.requireComparison('another table took its name');
     for (const to of destinations.values()) {
       const leftover = tables.named(to);
       if (leftover && !destinations.has(leftover)) tables.remove(leftover, at.events);

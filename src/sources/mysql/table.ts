@@ -31,8 +31,9 @@ export class MysqlTable extends TrackedTable<EventSpool> {
 
   /** It needs a snapshot if the mapping or the selection of columns has changed since it was stored. */
   static restore(stored: StoredDefinition, listener: TableListener, selection: Selection): MysqlTable {
-    const { stale, mapping, unread, cascades, ...definition } = stored;
+    const { stale, mapping, unread, cascades, mayCompare, unconfirmed, ...definition } = stored;
     const tracked = new MysqlTable(definition, listener, selection, stale);
+    tracked.restoreDoubt({ mayCompare, unconfirmed });
     tracked.markSaved();
     if (mapping !== selection.fingerprint?.(tracked.table)) tracked.requireSnapshot(SNAPSHOT_REASONS.remapped);
     if (cascades) tracked.requireSnapshot('its rows lack what foreign keys have done to them');
@@ -48,6 +49,7 @@ export class MysqlTable extends TrackedTable<EventSpool> {
     const stored: StoredDefinition = {
       ...this.definition,
       stale: this.reason,
+      ...this.storedDoubt,
       mapping: this.#selection.fingerprint?.(this.table),
       unread: unreadIds(this.table),
     };
@@ -57,7 +59,7 @@ export class MysqlTable extends TrackedTable<EventSpool> {
   /** Returns whether the later stages would see a change. They cache by identity, so otherwise `table` is kept. */
   redefine(definition: MysqlDefinition): boolean {
     const before = this.table;
-    const table = tableOf(definition, this.#selection);
+    const table: Table = { ...tableOf(definition, this.#selection), ...(this.doubt && { doubted: true }) };
     this.definition = definition;
     this.definitionChanged();
     if (JSON.stringify(table) === JSON.stringify(before)) return false;
@@ -69,6 +71,10 @@ export class MysqlTable extends TrackedTable<EventSpool> {
   /** Adds an event to `events`, or to the spool while the table is being copied. */
   send(event: TableBound, events: SourceEvent[]): void {
     (this.spool ?? events).push(event);
+  }
+
+  protected doubtChanged(): void {
+    this.redefine(this.definition);
   }
 
   /** The target's rows lack the columns with these ids, so only a copy can bring one of them in. */

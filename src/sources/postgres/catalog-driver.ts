@@ -6,11 +6,13 @@ import type { CatalogDriver, CatalogPoll } from '../database/driver.ts';
 import { inRenameOrder } from '../database/renames.ts';
 import { type CatalogSnapshot, type LiveTable, sameName } from './catalog.ts';
 import { unpublishedChild } from './children.ts';
+import { namesObjects, prepareComparison } from './comparison.ts';
 import type { PostgresContext } from './context.ts';
+import { define, type PostgresDefinition, tableOf } from './definition.ts';
 import { postgresError } from './errors.ts';
 import { stepToCatalog } from './evolution.ts';
 import { CurrentNames } from './names.ts';
-import { type Lsn, lsnOf } from './position.ts';
+import { type Lsn, lsnOf, lsnText } from './position.ts';
 import { prune, publishNewChildren, requirePublication } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
 import { readSlot, type Slot } from './slot.ts';
@@ -58,6 +60,10 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     requirePublication(server.publication, latest);
     await prune(catalog, latest, false);
     if (await publishNewChildren(catalog, latest)) this.#schema.latest = await catalog.readAll(latest.tables.keys());
+  }
+
+  prepareComparison({ definition }: PostgresTable): Promise<boolean> {
+    return prepareComparison(this.#context, definition as PostgresDefinition);
   }
 
   /** Each following table whose rows hold labels or object names, with those as the catalog now has them. */
@@ -109,7 +115,10 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     for (const table of selected.values()) {
       const tracked = this.#schema.track(table.id);
       const issues = issuesOf(table, catalogSnapshot, catalog);
-      if (isComparable(tracked)) await this.#compare(tracked, table, catalogSnapshot, issues, events);
+      if (isComparable(tracked)) {
+        await this.#compare(tracked, table, catalogSnapshot, issues, events);
+        if (tracked.mayCompare) this.#resumeInDoubt(tracked, table, catalogSnapshot, issues, events);
+      }
       this.#decide(tracked, table, issues);
     }
     return isComplete;
@@ -126,10 +135,29 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     if (!definition || !tracked.isFollowing) return;
     const view = { table, catalogSnapshot, selection: this.#context.catalog.selection };
     tracked.markCompared(catalogSnapshot);
-    const reason =
-      issues.find(stopsStream)?.message ?? unpublishedChild(table) ?? (await this.#schema.findDrift(definition, view));
+    const reason = issues.find(stopsStream)?.message ?? unpublishedChild(table);
+    const drift = reason ? undefined : await this.#schema.findDrift(definition, view);
+    if (drift) return tracked.requireComparison(drift);
     const step = reason ? { reason } : stepToCatalog(definition, view);
     tracked.applyStep(step, syntheticTransaction(this.#context.clock), events);
+  }
+
+  /** Has a table follow from here with the catalog's definition. A comparison makes up for all that it has missed. */
+  #resumeInDoubt(
+    tracked: PostgresTable,
+    table: LiveTable,
+    catalogSnapshot: CatalogSnapshot,
+    issues: readonly TableIssue[],
+    events: SourceEvent[],
+  ): void {
+    const { catalog, clock } = this.#context;
+    const next = define(table, catalogSnapshot, catalog.selection, lsnText(tracked.since));
+    const isPublished = [table, ...table.children].every(({ member }) => member !== null);
+    const canFollow = issues.length === 0 && isPublished && !namesObjects(next);
+    if (!this.#schema.tables.resumeInDoubt(tracked, canFollow ? tableOf(next) : undefined)) return;
+    tracked.relations.clear();
+    tracked.markCompared(catalogSnapshot);
+    tracked.applyStep({ next, fills: [] }, syntheticTransaction(clock), events);
   }
 
   /** Blocks or skips a table that has an issue, and queues any other if it needs a copy. */

@@ -1,6 +1,7 @@
 import type { InvalidValue, State } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
+import type { StoredDoubt } from '../database/table-state.ts';
 import type { CatalogSnapshot, Generation, Leaf, LiveColumn, LiveTable, TableName } from './catalog.ts';
 import type { Charset } from './charset.ts';
 import { type NameUses, type NameWatch, watchingNames } from './names.ts';
@@ -54,14 +55,14 @@ export interface PostgresDefinition extends TableName {
   readonly marks: Marks;
   /** The LSN of its copy. Earlier commits are in that already. */
   readonly since: string;
-  /** Why it needs a new copy, though it still follows the stream. The catalog may not show the cause for long. */
+  /** Why the next poll must have it compared or copied. It still follows. The catalog may not show the cause for long. */
   readonly doubt?: string;
   /** The `Selection.fingerprint` under which its rows were written. */
   readonly mapping?: string;
 }
 
 /** The value of a table's state entry. */
-export interface StoredDefinition extends PostgresDefinition {
+export interface StoredDefinition extends PostgresDefinition, StoredDoubt {
   /** Why the table does not follow the stream, and needs a new copy. */
   readonly stale?: string;
 }

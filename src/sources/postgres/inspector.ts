@@ -58,8 +58,8 @@ export class PostgresInspector implements Inspector {
     return (await (await this.#catalog()).selected()).map(({ id, schema, name }) => {
       const entry = state.get(STATE_PREFIX + id);
       const stored: StoredDefinition | undefined = entry ? JSON.parse(entry) : undefined;
-      const behind = whyBehind(stored !== undefined, stored?.stale ?? stored?.doubt);
-      return { schema, name, behind, isDoubted: stored?.doubt !== undefined && !stored.stale };
+      const behind = whyBehind(stored, stored?.stale ?? stored?.doubt);
+      return { schema, name, behind, isDoubted: stored?.unconfirmed !== undefined };
     });
   }
 

@@ -1,10 +1,11 @@
 import type { SourceEvent, State, Transaction } from '../../core/event.ts';
+import { staysComparable } from '../database/comparable.ts';
 import { TableRegistry } from '../database/table-registry.ts';
 import { SNAPSHOT_REASONS } from '../database/table-state.ts';
 import { type CatalogSnapshot, type LiveTable, sameName } from './catalog.ts';
 import { parentRelation } from './children.ts';
 import type { PostgresContext } from './context.ts';
-import { define, type PostgresDefinition, STATE_PREFIX, storedTableIds } from './definition.ts';
+import { define, type PostgresDefinition, STATE_PREFIX, storedTableIds, tableOf } from './definition.ts';
 import { attachedPartitions, driftOf, isStillReadable, leafDrift } from './drift.ts';
 import { type CatalogView, looksUnchanged, stepToRelation } from './evolution.ts';
 import type { Relation } from './pgoutput.ts';
@@ -106,20 +107,16 @@ export class SchemaTracker {
     }
 
     const step = drift ? { reason: drift } : stepToRelation({ ...known, schema, name }, relation, xid, view);
-    if (
-      'reason' in step &&
-      sameName(table, { schema, name }) &&
-      canCopy(table, catalogSnapshot, this.#context.catalog)
-    ) {
+    if (!('reason' in step)) return tracked.applyStep(step, transaction, events);
+    const next = define(table, catalogSnapshot, selection, known.since);
+    const mayCompare = drift !== undefined && staysComparable(tracked.table, tableOf(next));
+    if (sameName(table, { schema, name }) && canCopy(table, catalogSnapshot, this.#context.catalog)) {
       // The target is told now of the shape that the next copy will have. If that shape stops firn, it does so in the
       // first transaction that the table misses, before the other tables go past it.
-      tracked.applyStep(
-        { next: define(table, catalogSnapshot, selection, known.since), fills: [] },
-        transaction,
-        events,
-      );
+      tracked.applyStep({ next, fills: [] }, transaction, events);
     }
-    tracked.applyStep(step, transaction, events);
+    if (mayCompare) tracked.requireComparison(step.reason);
+    else tracked.requireSnapshot(step.reason);
   }
 
   /** A commit reaches the stream a moment before other sessions can see it, or longer under synchronous replication. */

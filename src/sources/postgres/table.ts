@@ -72,11 +72,12 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
 
   /** It needs a snapshot if the selection or the mapping has changed since it was stored. */
   static restore(
-    { stale, ...stored }: StoredDefinition,
+    { stale, mayCompare, unconfirmed, ...stored }: StoredDefinition,
     listener: TableListener,
     options: TableOptions,
   ): PostgresTable {
     const tracked = new PostgresTable(stored.id, listener, options, stale);
+    tracked.restoreDoubt({ mayCompare, unconfirmed });
     tracked.redefine(stored);
     tracked.markSaved();
     if (!options.selection.table(stored)) tracked.requireSnapshot(SNAPSHOT_REASONS.deselected);
@@ -106,13 +107,13 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
 
   entry(): TableEntry | undefined {
     if (!this.definition) return undefined;
-    const stored: StoredDefinition = { ...this.definition, stale: this.reason };
+    const stored: StoredDefinition = { ...this.definition, stale: this.reason, ...this.storedDoubt };
     return { key: `${STATE_PREFIX}${this.id}`, value: JSON.stringify(stored) };
   }
 
   /** Later stages cache by identity, so an unchanged table keeps its object. */
   tableFor(definition: PostgresDefinition): Table {
-    const table = tableOf(definition);
+    const table: Table = { ...tableOf(definition), ...(this.doubt && { doubted: true }) };
     return this.table && JSON.stringify(table) === JSON.stringify(this.table) ? this.table : table;
   }
 
@@ -140,7 +141,7 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
     this.minCatalogSerial = catalogSnapshot.serial;
   }
 
-  /** It goes on following for now, and the next catalog poll has it copied again. */
+  /** It goes on following for now, and the next catalog poll has it compared or copied. */
   markDoubtful(reason: string): void {
     if (this.definition && !this.definition.doubt) this.redefine({ ...this.definition, doubt: reason });
   }
@@ -174,6 +175,10 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
   setNames(names: NameUses, events: SourceEvent[]): void {
     if (this.definition) this.definition = { ...this.definition, names };
     this.save(events);
+  }
+
+  protected doubtChanged(): void {
+    if (this.definition) this.redefine(this.definition);
   }
 
   readonly #watchNames = (key: string): void => {

@@ -55,6 +55,8 @@ class StoryTable extends TrackedTable<Spool> {
   entry() {
     return this.table && { key: `story:${this.key}`, value: JSON.stringify({ stale: this.reason }) };
   }
+
+  protected doubtChanged(): void {}
 }
 
 /** A database whose log and snapshots are a story's, so that the real kernel copies, blocks and catches up its tables. */
@@ -95,7 +97,7 @@ export class StoryDriver implements DatabaseDriver<number> {
     return {
       tables,
       stream: this.#stream(tables, from, context.signal),
-      catalog: { poll: async () => ({ at: head(), apply }) },
+      catalog: { prepareComparison: async () => true, poll: async () => ({ at: head(), apply }) },
       snapshots: { copy: (due) => this.#copies(tables, due, context.signal) },
       slices: this.#slices(context.signal),
     };

@@ -39,15 +39,14 @@ const create = (table: string) =>
   `CREATE TABLE ${table} (id int PRIMARY KEY, a int, b varchar(20)); INSERT INTO ${table} VALUES (1, 1, 'a'), (2, 2, 'b')`;
 
 export function evolutionCases(server: () => MysqlServer, kind: Kind): void {
-  test('rows are read by the columns of their time, and only a change that the log cannot explain costs a copy', async () => {
+  test('rows are read by the columns of their time, and only a change that the log cannot explain costs a comparison or a copy', async () => {
     await using pipeline = await Pipeline.on(server());
     const histories = Object.entries({ ...FOLLOWED, ...COPIED });
     await pipeline.sync(...histories.map(([table]) => create(table)));
     const run = await pipeline.sync(...histories.map(([table, sql]) => sql.replaceAll('#', table)));
-    expect(
-      run.recopies.map((line) => line.split(' ')[0]),
-      run.recopies.join('\n'),
-    ).toEqual(Object.keys(COPIED).sort());
+    expect(run.recopies.map((line) => line.split(' ')[0]).sort(), run.recopies.join('\n')).toEqual(
+      Object.keys(COPIED).sort(),
+    );
     for (const [table] of histories) await pipeline.expectEqual(table);
   });
 

@@ -12,7 +12,7 @@ import { Folder } from '../../support/folder.ts';
 import { IS_LONG_RUN, inLongRun } from '../../support/long.ts';
 import { type Kind, MysqlServer, type Sql } from '../../support/mysql.ts';
 import type { Row } from '../../support/postgres.ts';
-import { type Properties, sorted } from '../postgres/pipeline.ts';
+import { type Properties, recopiesIn, sorted } from '../postgres/pipeline.ts';
 
 export const KINDS: Kind[] = ['mysql', 'mariadb', ...inLongRun('mysql8')];
 
@@ -58,9 +58,9 @@ export class Run implements AsyncDisposable {
       .then(() => undefined, asFirnError);
   }
 
-  /** The tables that it copied again, each with its reason. */
+  /** The tables that it copied again or compared in place of that, each with its reason. */
   get recopies(): string[] {
-    return this.messages.flatMap((message) => /^copying \w+\.(.* again: .*)/.exec(message)?.[1] ?? []);
+    return recopiesIn(this.messages).map((line) => line.replace(/^\w+\./, ''));
   }
 
   async source(): Promise<DatabaseSource> {

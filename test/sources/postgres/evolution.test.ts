@@ -97,9 +97,9 @@ describe.each([...inLongRun(15), 18] as const)('PostgreSQL %i', (version) => {
     expect(await migrate(pipeline, FOLLOWED)).toEqual([]);
   });
 
-  test('changes that the stream cannot carry have the table copied again, and the log says so', async () => {
+  test('changes that the stream cannot carry have the table compared or copied, and the log says so', async () => {
     await using pipeline = await Pipeline.on(server());
-    expect(await migrate(pipeline, COPIED_AGAIN)).toEqual(Object.keys(COPIED_AGAIN));
+    expect((await migrate(pipeline, COPIED_AGAIN)).sort()).toEqual(Object.keys(COPIED_AGAIN).sort());
   });
 
   test('tables are followed through renames, a swap and a drop, and so are enums and composites', async () => {

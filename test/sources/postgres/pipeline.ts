@@ -139,9 +139,17 @@ export function ending(outcome: Outcome): [number | null, unknown] {
   return [outcome.exit, outcome.logs.findLast(({ level }) => level === 'error')?.code];
 }
 
-/** The tables that a run copied again, each with its reason. */
+/** The tables that a run copied again or compared in place of that, each with its reason. */
 export function recopies(run: Pick<Outcome, 'logs'>): string[] {
-  return run.logs.flatMap(({ msg }) => /^copying (.* again: .*)/.exec(String(msg))?.[1] ?? []);
+  return recopiesIn(run.logs.map(({ msg }) => String(msg)));
+}
+
+/** A comparison is left out if the table was copied too. */
+export function recopiesIn(messages: readonly string[]): string[] {
+  const copies = messages.flatMap((message) => /^copying (.* again: .*)/.exec(message)?.[1] ?? []);
+  const comparisons = messages.flatMap((message) => /^comparing (.* with the source: .*)/.exec(message)?.[1] ?? []);
+  const copied = new Set(copies.map((line) => line.split(' ')[0]));
+  return [...copies, ...comparisons.filter((line) => !copied.has(line.split(' ')[0]))];
 }
 
 export function sorted(rows: readonly Row[]): string[] {

@@ -75,9 +75,9 @@ export class ForeignKeyTracker {
   /** Returns false if firn does not know all that the new key can do. */
   #add(name: Name, clause: TokenReader): boolean {
     const tracked = this.#tables.named(name);
-    if (!tracked?.isFollowing || !clause.take('ADD')) return false;
+    if (!isConfirmed(tracked) || !clause.take('ADD')) return false;
     const parsed = this.#parse(name, clause);
-    if (!parsed || !this.#tables.get(parsed.parent)?.isFollowing) return false;
+    if (!parsed || !isConfirmed(this.#tables.get(parsed.parent))) return false;
     const { parentName: _, ...key } = parsed;
     const { columns, foreignKeys = [] } = tracked.definition;
     // The log does not tell a column's collation.
@@ -124,4 +124,9 @@ export class ForeignKeyTracker {
 
 function setKeys(tracked: MysqlTable, foreignKeys: readonly ForeignKey[]): void {
   tracked.redefine({ ...tracked.definition, foreignKeys });
+}
+
+/** Whether the target has its rows, so that cascades can be worked out from them. */
+function isConfirmed(tracked: MysqlTable | undefined): tracked is MysqlTable {
+  return !!tracked?.isFollowing && !tracked.doubt;
 }
