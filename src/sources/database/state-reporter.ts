@@ -3,7 +3,14 @@ import type { SourceEvent } from '../../core/event.ts';
 import type { TableIdentity } from '../../core/table.ts';
 import { stateName, type TableCondition, type TableState, tableStateEntry } from '../../core/table-state.ts';
 import type { ReadContext } from './context.ts';
-import { beingCompared, SLICING_REASON, SNAPSHOT_REASONS, type TableKey, type TableRef, type TrackedTable } from './table-state.ts';
+import {
+  beingCompared,
+  SLICING_REASON,
+  SNAPSHOT_REASONS,
+  type TableKey,
+  type TableRef,
+  type TrackedTable,
+} from './table-state.ts';
 
 /** What the driver or the kernel last found of a table that does not follow. `admitted`: nothing keeps it from a copy. */
 export type Verdict = TableCondition | { readonly state: 'admitted' } | { readonly state: 'unselected' };

@@ -137,7 +137,7 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
 
   /** Like `requireSnapshot`, where a comparison may do. It does not replace a copy that is due or under way. */
   requireComparison(reason: string): void {
-    if (this.isFollowing) this.#enter({ kind: 'needsSnapshot', reason, mayCompare: true });
+    if (this.#state.kind === 'following') this.#enter({ kind: 'needsSnapshot', reason, mayCompare: true });
     else if (!this.mayCompare) this.requireSnapshot(reason);
   }
 
