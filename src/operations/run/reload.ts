@@ -11,11 +11,12 @@ import { catchUp } from './running-daemon.ts';
 /** At SIGHUP, takes the log level, the credentials and the list of tables from the file again. */
 export function reloadOnHangUp(running: Settings, pipeline: OpenPipeline, log: ProcessLog): void {
   const hadTerminal = isatty(2);
+  let reloading = Promise.resolve();
   process.on('SIGHUP', () => {
     // The same signal says that the terminal has been closed, and nobody would know that firn ran on.
     // It ends by the signal, which loses nothing: Node aborts on an ordinary exit when its terminal is gone.
     if (hadTerminal && !isatty(2)) process.removeAllListeners('SIGHUP').kill(process.pid, 'SIGHUP');
-    else void reload(running, pipeline, log);
+    else reloading = reloading.then(() => reload(running, pipeline, log));
   });
 }
 
@@ -56,7 +57,8 @@ async function reloadTables(
   const listOf = ({ mapping: { tables, excludeTables } }: Settings) => ({ tables, excludeTables });
   if (isDeepStrictEqual(listOf(running), listOf(fresh))) return;
   // Only a database can give a new table's earlier rows. A target that only appends must replay under the same list.
-  const canChange = running.source.can('queries') && running.target.can('updates');
+  // A parameter file would be read again too, with whatever edits await a restart.
+  const canChange = running.source.can('queries') && running.target.can('updates') && !running.mapping.params;
   // With no list, the source chooses the tables in another way.
   if (!canChange || !running.mapping.tables?.length !== !fresh.mapping.tables?.length)
     throw new FirnError('USAGE', 'this change of the tables needs a restart', { fix: 'Restart firn.' });

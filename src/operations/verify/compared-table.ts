@@ -1,6 +1,6 @@
 import { FirnError } from '../../core/error.ts';
 import type { Change, SourceEvent, State } from '../../core/event.ts';
-import type { Inspector, ScanRequest } from '../../core/inspector.ts';
+import { BACKGROUND_STATEMENT_MS, type Inspector, type ScanRequest, tooSlowToCheck } from '../../core/inspector.ts';
 import { silentLog } from '../../core/log.ts';
 import type { Mapping } from '../../core/source.ts';
 import { type Column, qualifiedName, type SourceName, type Table } from '../../core/table.ts';
@@ -148,11 +148,14 @@ export class ComparedTable {
       const rows = this.sourceRows.get(event.table);
       if (rows) chunk.push({ row: rows.rowOf(event, indexes), change: event });
     });
+    // A scan holds a lock, for which the application's DDL would wait.
+    const deadline = performance.now() + (this.subject.isBackground ? BACKGROUND_STATEMENT_MS : Infinity);
     const stop = sourceTime.start();
     try {
       for (const table of this.sources) {
         const [only, columns] = [this.#keyFilter(table, wanted), indexes && this.#ownColumns(table, indexes)];
         for await (const changes of inspector.scan(table, { ...request, only, columns })) {
+          if (performance.now() > deadline) throw tooSlowToCheck(table);
           for (const change of changes) map(change);
           yield chunk;
           chunk = [];

@@ -3,7 +3,7 @@ import type { Selection } from '../../core/source.ts';
 import type { OwnObject } from '../../core/teardown.ts';
 import type { KernelOptions } from '../database/source.ts';
 import { PostgresCatalog } from './catalog.ts';
-import { type PostgresServer, PostgresSession, quoteName, quoteText } from './session.ts';
+import { applicationName, type PostgresServer, PostgresSession, quoteName, quoteText } from './session.ts';
 import { awaitSlotFree, dropSlot, readSlot } from './slot.ts';
 import { isSlotMadeByFirn } from './start.ts';
 
@@ -35,6 +35,9 @@ export async function ownObjects(
       awaitSlotFree(session, server, false, clock).then(() => dropSlot(session, server.slot));
     objects.push({ name: `replication slot ${server.slot}`, drop: () => withSession(drop) });
   } else if (slot?.suits) {
+    // The slot stays, but a firn on another host that still reads it needs the rest.
+    if (slot.readerName === applicationName(server))
+      await withSession((session) => awaitSlotFree(session, server, false, clock));
     const fix = `It keeps the server's log. If nothing needs it: SELECT pg_drop_replication_slot(${quoteText(server.slot)});`;
     log.warn({ fix }, `the slot ${server.slot} stays, as nothing shows that firn made it`);
   }

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { statSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { startStandin } from '../../standin/index.ts';
 import { eventually } from '../../support/firn.ts';
 import { startPgBouncer } from '../../support/pgbouncer.ts';
 import { PostgresServer, Sql } from '../../support/postgres.ts';
@@ -113,9 +114,19 @@ test('teardown lists what it would drop, asks on a terminal, and drops only what
   expect(await slots(pipeline)).toEqual([]);
 
   await pipeline.sql.run("SELECT pg_create_logical_replication_slot('theirs', 'pgoutput')");
+  await using standin = await startStandin();
+  pipeline.writeTo(standin);
   pipeline.set({ 'firn.postgres.slot': 'theirs' });
   expect(succeeded(await pipeline.firn('teardown')).stderr).toContain("pg_drop_replication_slot('theirs')");
   succeeded(await pipeline.firn('run', '--once', '--begin', 'earliest'));
+  {
+    await using _daemon = pipeline.start();
+    const isRead = "SELECT active FROM pg_replication_slots WHERE slot_name = 'theirs'";
+    await eventually(async () => expect(await pipeline.sql.value(isRead)).toBe('t'), WAIT);
+    // With another folder it cannot see the daemon, as on another host.
+    pipeline.set({ 'firn.dir': 'elsewhere' });
+    expect(ending(await pipeline.firn('teardown'))[1]).toBe('POSTGRES_SLOT_BUSY');
+  }
   expect(succeeded(await pipeline.firn('teardown')).stdout).not.toContain('slot');
   expect(await slots(pipeline)).toEqual(['theirs']);
 });
