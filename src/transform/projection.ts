@@ -51,7 +51,7 @@ export class Projection {
         if (cells.tag(output.from) === MISSING) whole = false;
         this.#copy(cells, output.from, output.hashed);
         const invalid = row.invalidIn(cells, output.from);
-        if (invalid) invalidValues = [...(invalidValues ?? []), copiedInvalidValue(invalid, index, output.hashed)];
+        if (invalid) invalidValues = [...(invalidValues ?? []), this.#copiedInvalid(invalid, index, output.hashed)];
       }
     }
     return { image: this.#writer.finish(), invalidValues, whole, stale };
@@ -82,13 +82,20 @@ export class Projection {
     return this.#outputs.list.flatMap((output, index) => {
       if (output.expression) return [];
       const invalid = row.invalidIn(row.cellsOf(output.from, true), output.from);
-      return invalid ? [copiedInvalidValue(invalid, index, output.hashed)] : [];
+      return invalid ? [this.#copiedInvalid(invalid, index, output.hashed)] : [];
     });
   }
 
   #copy(cells: ChangeView['after'], column: number, hashed: boolean | undefined): void {
     if (!hashed || cells.tag(column) !== VALUE) this.#writer.copy(cells, column);
     else this.#writer.text(this.#context.privacy.hash(cells.image.subarray(cells.start(column), cells.end(column))));
+  }
+
+  /** An invalid source value, as reported for the target's `column`. A hashed column's original is hashed or withheld. */
+  #copiedInvalid(invalid: InvalidValue, column: number, hashed: boolean | undefined): InvalidValue {
+    if (!hashed) return { ...invalid, column };
+    const original = invalid.exact ? this.#context.privacy.hash(invalid.original) : WITHHELD;
+    return { ...invalid, column, reason: 'not readable at the source', original };
   }
 
   #invalid(row: ChangeView, column: number, reads: readonly number[]): InvalidValue {
@@ -109,9 +116,4 @@ export class Projection {
 function isStale(row: ChangeView, reads: readonly number[]): boolean {
   if (row.change.kind !== 'update' || row.old || !reads.some((index) => row.touches(index))) return false;
   return reads.some((index) => row.cellsOf(index).tag(index) === MISSING);
-}
-
-/** An invalid source value, as reported for the target's `column`. The original of a hashed column is withheld. */
-function copiedInvalidValue(invalid: InvalidValue, column: number, hashed: boolean | undefined): InvalidValue {
-  return hashed ? { column, reason: 'not readable at the source', original: WITHHELD } : { ...invalid, column };
 }

@@ -101,6 +101,23 @@ describe('PostgreSQL', () => {
     expect((await p.firn('verify')).exit).toBe(0);
   });
 
+  test('hashed values that need a raw column stay distinct, and stay secret', async () => {
+    await using p = await Pipeline.on(server());
+    p.set({ 'firn.hash.columns': 't.codes', 'firn.hash.key': KEY });
+    await p.sql.run(`CREATE TABLE t (id int PRIMARY KEY, codes int[]);
+      INSERT INTO t VALUES (1, '{918273645}'), (2, '[0:0]={918273645}')`);
+    expect(await once(p.config)).toBeUndefined();
+    await p.sql.run("INSERT INTO t VALUES (3, '[5:5]={918273645}')");
+    expect(await once(p.config)).toBeUndefined();
+    expect(await lines(p.config, 'SELECT codes_FIRN_RAW FROM public.t ORDER BY id')).toEqual([
+      'null',
+      hash('[0:0]={918273645}'),
+      hash('[5:5]={918273645}'),
+    ]);
+    expect(await leaks(p.config)).toEqual([]);
+    expect((await p.firn('verify')).exit).toBe(0);
+  });
+
   test('a column that is renamed as it gets its rule is erased too', async () => {
     await using p = await Pipeline.on(server());
     await p.sql.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'SECRET')");

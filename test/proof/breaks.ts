@@ -72,7 +72,7 @@ const BREAKS: Break[] = [
   },
   {
     what: 'Nothing unknown is skipped: a bad record is passed over',
-    edit: [BATCHER, "=== 'stop') throw event.error", "=== 'stop') return"],
+    edit: [BATCHER, 'throw event.table ? event.error.with({ table: event.table }) : event.error;', 'return;'],
     test: ['test/pipeline/daemon.test.ts', 'a bad record stops firn'],
     says: /expected \+?0 to be 3/,
   },
