@@ -118,6 +118,19 @@ describe('PostgreSQL', () => {
     expect((await p.firn('verify')).exit).toBe(0);
   });
 
+  test('rejects are erased under the names that their table and column had then', async () => {
+    await using p = await Pipeline.on(server());
+    p.set({ 'firn.onBadValue': 'record' });
+    await p.sql.run("CREATE TABLE t (id int PRIMARY KEY, v int[]); INSERT INTO t VALUES (1, '[0:0]={918273645}')");
+    expect(await once(p.config)).toBeUndefined();
+    await p.sql.run('ALTER TABLE t RENAME v TO codes; ALTER TABLE t RENAME TO people; INSERT INTO people VALUES (2)');
+    expect(await once(p.config)).toBeUndefined();
+    expect(await leaks(p.config)).toEqual([`_firn.${p.database}_rejects`, 'public.people']);
+    p.set({ 'firn.source.excludeColumns': 'people.codes' });
+    expect(await once(p.config)).toBeUndefined();
+    expect(await leaks(p.config)).toEqual([]);
+  });
+
   test('a column that is renamed as it gets its rule is erased too', async () => {
     await using p = await Pipeline.on(server());
     await p.sql.run("CREATE TABLE t (id int PRIMARY KEY, v text); INSERT INTO t VALUES (1, 'SECRET')");

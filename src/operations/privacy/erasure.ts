@@ -1,10 +1,10 @@
 import type { DdlStep } from '../../core/batch.ts';
 import { WITHHELD } from '../../core/protection.ts';
-import { qualifiedName } from '../../core/table.ts';
-import { displayName, identifiesRows, type TableName, type TargetTable, withRaw } from '../../core/target-table.ts';
+import { identifiesRows, type TableName, type TargetTable, withRaw } from '../../core/target-table.ts';
 import { type Dialect, quote } from '../../sql/engine.ts';
 import { TableSql, where } from '../../sql/plan/table-sql.ts';
-import { type ExposedColumn, sourceNamesOf } from './ledger.ts';
+import type { ExposedColumn } from './ledger.ts';
+import { type FormerNames, namesInRejects } from './names.ts';
 
 const HASH_LENGTH = 64;
 
@@ -24,13 +24,19 @@ export function eraseColumns(table: TargetTable, exposed: readonly ExposedColumn
 }
 
 /** The step that removes the text of each reject that may quote the columns. Its kind, time and place stay. */
-export function eraseRejects(table: TargetTable, exposed: readonly ExposedColumn[], rejects: TableName): DdlStep {
-  const TABLE_NAME = [displayName(table.name), ...sourceNamesOf(table).map(qualifiedName), null];
+export function eraseRejects(
+  table: TargetTable,
+  exposed: readonly ExposedColumn[],
+  former: FormerNames,
+  rejects: TableName,
+): DdlStep {
+  const TABLE_NAME = [...namesInRejects(table), ...former.table, null];
+  const formerColumns = exposed.flatMap(({ ordinal }) => former.columns[ordinal] ?? []);
   const set = { ROW_KEY: null, REASON: WITHHELD, ORIGINAL: WITHHELD };
   const isInRowKey = exposed.some(({ ordinal }) => identifiesRows(table, ordinal));
   const only: Record<string, (string | null)[]> = isInRowKey
     ? { TABLE_NAME }
-    : { TABLE_NAME, COLUMN_NAME: [...columnNames(table, exposed), null] };
+    : { TABLE_NAME, COLUMN_NAME: [...columnNames(table, exposed), ...formerColumns, null] };
   return { kind: 'erase', table: rejects, set, only };
 }
 

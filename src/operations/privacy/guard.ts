@@ -19,7 +19,8 @@ import { dialectOf } from '../open.ts';
 import type { RunChoices } from '../run/choices.ts';
 import { clearValueQuery, eraseColumns, eraseRejects, losesRows } from './erasure.ts';
 import { surveyRules } from './idle-rules.ts';
-import { type ExposedColumn, ProtectionLedger, sourceNamesOf } from './ledger.ts';
+import { type ExposedColumn, ProtectionLedger } from './ledger.ts';
+import { sourceNamesOf } from './names.ts';
 
 const TIME_TRAVEL = 'Time Travel, Fail-safe and older snapshots keep them until they expire';
 
@@ -142,7 +143,7 @@ export class PrivacyGuard implements PrivacySteps {
     this.#ledger.mark(table, columns);
     this.#report({ table, columns });
     const retired = columns.filter(({ column }) => column.state === 'retired');
-    return [...(retired.length > 0 ? [eraseColumns(table, retired)] : []), eraseRejects(table, columns, this.#rejects)];
+    return [...(retired.length > 0 ? [eraseColumns(table, retired)] : []), this.#eraseRejects({ table, columns })];
   }
 
   /** Whether a changed rule has the source copy the table, and that copy is all that the table holds. */
@@ -189,7 +190,7 @@ export class PrivacyGuard implements PrivacySteps {
     const id = clock.uniqueId();
     const after = exposures.flatMap(({ table, columns }) => [
       eraseColumns(table, columns),
-      eraseRejects(table, columns, this.#rejects),
+      this.#eraseRejects({ table, columns }),
     ]);
     for (const { table, columns } of exposures) this.#ledger.mark(table, columns);
     const state = new Map([...this.#ledger.drain(), ...exposures.map(({ table }) => refilledEntry(table, id))]);
@@ -218,6 +219,10 @@ export class PrivacyGuard implements PrivacySteps {
     if (!isDatabase(source) || names.length === 0) return;
     // A copy that fails shows as its table's state.
     (await source.resync(names)).copied.catch(() => {});
+  }
+
+  #eraseRejects({ table, columns }: Exposure): DdlStep {
+    return eraseRejects(table, columns, this.#ledger.formerNames(table), this.#rejects);
   }
 
   #report({ table, columns }: Exposure): void {

@@ -1,9 +1,10 @@
 import type { State } from '../../core/event.ts';
 import type { ColumnRule, Protection } from '../../core/protection.ts';
-import type { SourceName } from '../../core/table.ts';
 import type { MappedColumn, TargetTable } from '../../core/target-table.ts';
+import { type FormerNames, NO_FORMER_NAMES, sourceNamesOf, withFormerNames } from './names.ts';
 
 const STATE_PREFIX = 'privacy:table:';
+const FORMER_PREFIX = 'privacy:former:';
 /** Set once the ledger is kept. Without it, nothing says under which rules the stored values were written. */
 const KEPT_KEY = 'privacy:kept';
 
@@ -30,6 +31,8 @@ export class ProtectionLedger {
   readonly #protection: Protection;
   /** By the target table's id, and then by ordinal. */
   readonly #tables = new Map<string, Readonly<Record<number, ColumnEntry>>>();
+  /** By the target table's id. They are kept for tables with no rule too, as one may come later. */
+  readonly #formerNames = new Map<string, FormerNames>();
   readonly #wasKept: boolean;
   #unsaved = new Map<string, string | null>();
 
@@ -39,6 +42,7 @@ export class ProtectionLedger {
     if (!this.#wasKept) this.#unsaved.set(KEPT_KEY, 'true');
     for (const [key, value] of state) {
       if (key.startsWith(STATE_PREFIX)) this.#tables.set(key.slice(STATE_PREFIX.length), JSON.parse(value));
+      if (key.startsWith(FORMER_PREFIX)) this.#formerNames.set(key.slice(FORMER_PREFIX.length), JSON.parse(value));
     }
   }
 
@@ -52,6 +56,7 @@ export class ProtectionLedger {
 
   /** Follows a table's new definition. `before` is absent if the table is new to firn. */
   follow(table: TargetTable, before: TargetTable | undefined): void {
+    if (before) this.#storeFormerNames(table.id, withFormerNames(this.formerNames(table), before, table));
     // The rule for one more source table says nothing of the rows that came from the others.
     const hasNewSource = table.sources.length > Math.max(before?.sources.length ?? 0, 1);
     this.#rewrite(table, (was, now, column, ordinal) => {
@@ -62,6 +67,11 @@ export class ProtectionLedger {
 
   forget(id: string): void {
     this.#store(id, {});
+    this.#storeFormerNames(id, NO_FORMER_NAMES);
+  }
+
+  formerNames({ id }: Pick<TargetTable, 'id'>): FormerNames {
+    return this.#formerNames.get(id) ?? NO_FORMER_NAMES;
   }
 
   exposed({ id, mappedColumns }: TargetTable): ExposedColumn[] {
@@ -105,6 +115,13 @@ export class ProtectionLedger {
     this.#store(table.id, entries);
   }
 
+  #storeFormerNames(id: string, names: FormerNames): void {
+    const text = JSON.stringify(names);
+    if (text === JSON.stringify(this.formerNames({ id }))) return;
+    this.#formerNames.set(id, names);
+    this.#unsaved.set(FORMER_PREFIX + id, names === NO_FORMER_NAMES ? null : text);
+  }
+
   #store(id: string, entries: Readonly<Record<number, ColumnEntry>>): void {
     const text = JSON.stringify(entries);
     if (text === JSON.stringify(this.#tables.get(id) ?? {})) return;
@@ -119,16 +136,4 @@ function isNewlyProtected(was: ColumnRule, now: ColumnRule, { source }: MappedCo
   if (was.protection !== now.protection) return true;
   const readItself = was.inputs?.some((input) => input.toUpperCase() === source?.name.toUpperCase()) ?? false;
   return readItself && was.formula !== now.formula;
-}
-
-/** The source tables of a target table. One that the source has dropped is known only by the name that it asked for. */
-export function sourceNamesOf({ sources, wanted }: TargetTable): SourceName[] {
-  if (sources.length === 0) {
-    const [, schema, name]: [unknown, string | null, string] = JSON.parse(wanted);
-    return [{ schema: schema ?? undefined, name }];
-  }
-  return sources.map(({ catalog, name }) => {
-    const dot = name.indexOf('.');
-    return dot < 0 ? { catalog, name } : { catalog, schema: name.slice(0, dot), name: name.slice(dot + 1) };
-  });
 }
