@@ -180,7 +180,7 @@ export class Committer {
       fresh.push({ ...(await rebase(db, part.change, table)), table });
     }
     const changed = fresh.find(({ isWhole }) => !isWhole);
-    // Made again, it would add keys that are known to be new without looking for them.
+    // Where that writer has also added one of the keys, the rebased change already deletes its row, and is kept.
     if (changed && !fresh.some(({ displaces }) => displaces)) throw contended(changed.table.name);
     for (const { table, isWhole, displaces } of fresh) if (!isWhole || displaces) this.#warnOverruled(table);
     return fresh;
