@@ -4,6 +4,7 @@ import type { Log } from '../../core/log.ts';
 import type { Mend } from '../../core/slice.ts';
 import type { TableState } from '../../core/table-state.ts';
 import type { Notifier } from './notifier.ts';
+import type { RateLimit } from './rate-limit.ts';
 import type { ResyncRequests } from './resync-requests.ts';
 import type { TableFaults } from './table-faults.ts';
 
@@ -18,6 +19,7 @@ export interface ReadContext {
   readonly signal: AbortSignal;
   /** Wakes the stream loop. */
   readonly notifier: Notifier;
+  readonly copyRate: RateLimit;
   readonly resyncs: ResyncRequests;
   readonly faults: TableFaults;
   /** By name, as the checkpoint has them. */

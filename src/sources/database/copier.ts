@@ -4,11 +4,12 @@ import type { SourceStatus } from '../../core/source.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { TableCopy } from './driver.ts';
 
-/** Each copy gives one `started`, any number of `rows`, and one `finished`. */
+/** Each copy gives one `started`, any number of `rows`, and one `finished` or `gaveWay`. */
 export type CopyStep<Pos> =
   | { readonly kind: 'started'; readonly copy: TableCopy<Pos> }
   | { readonly kind: 'rows'; readonly copy: TableCopy<Pos>; readonly rows: readonly Change[] }
-  | { readonly kind: 'finished'; readonly copy: TableCopy<Pos> };
+  | { readonly kind: 'finished'; readonly copy: TableCopy<Pos> }
+  | { readonly kind: 'gaveWay'; readonly copy: TableCopy<Pos> };
 
 /** Steps that may wait for the consumer, beyond the one that each reader holds. */
 const MAX_WAITING = 2;
@@ -50,7 +51,7 @@ export class Copier<Pos> {
   take(): CopyStep<Pos> | undefined {
     const step = this.#steps.shift();
     if (!step && this.#failure) throw this.#failure.error;
-    if (step?.kind === 'finished') this.#rowCounts.delete(step.copy);
+    if (step?.kind === 'finished' || step?.kind === 'gaveWay') this.#rowCounts.delete(step.copy);
     this.#resumeReaders();
     return step;
   }
@@ -64,15 +65,17 @@ export class Copier<Pos> {
     for await (const copy of copies) {
       this.#rowCounts.set(copy, 0);
       await this.#put({ kind: 'started', copy });
-      await Promise.all(copy.readers.map((reader) => this.#read(copy, reader))).catch((error) => {
+      const reads = copy.readers.map((reader) => this.#read(copy, reader));
+      await Promise.all(reads.map((read) => copy.lockWatch?.unlessGivenWay(read) ?? read)).catch((error) => {
         throw concerning(error, copy.table);
       });
-      await this.#put({ kind: 'finished', copy });
+      await this.#put({ kind: copy.lockWatch?.gaveWay ? 'gaveWay' : 'finished', copy });
     }
   }
 
   async #read(copy: TableCopy<Pos>, reader: AsyncIterable<readonly Change[]>): Promise<void> {
     for await (const rows of reader) {
+      if (copy.lockWatch?.gaveWay) return;
       this.#rowCounts.set(copy, (this.#rowCounts.get(copy) ?? 0) + rows.length);
       await this.#put({ kind: 'rows', copy, rows });
     }

@@ -5,6 +5,7 @@ import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import type { SourceName, Table } from '../../core/table.ts';
 import type { OwnObject } from '../../core/teardown.ts';
 import type { ReadContext } from './context.ts';
+import type { LockWatch } from './lock-watch.ts';
 import type { SliceDriver } from './slices/driver.ts';
 import type { TableRegistry } from './table-registry.ts';
 import type { ChangeSpool, TableKey, TrackedTable } from './table-state.ts';
@@ -13,6 +14,8 @@ import type { ChangeSpool, TableKey, TrackedTable } from './table-state.ts';
 export interface DatabaseDriver<Pos> {
   /** Milliseconds between polls of the catalog. */
   readonly pollInterval: number;
+  /** The most rows per second that copies read. By default there is no limit. */
+  readonly copyRate?: number;
   /** A folder that is this pipeline's alone. The kernel empties it at the start of each read. */
   readonly spoolRoot: string;
   /** The error for a name that is not a selected table. */
@@ -128,6 +131,8 @@ export interface TableCopy<Pos> {
   readonly sliceKey?: readonly string[];
   /** Called in place of the readers, if the table is to be read in slices. It releases what they would have. */
   release?(): Promise<void>;
+  /** If it has given way by the time the readers end, the copy is abandoned, and made again later. */
+  readonly lockWatch?: LockWatch;
   /** They run side by side, and together yield each row once, in chunks of bounded size. */
   readonly readers: readonly AsyncIterable<readonly Change[]>[];
   /** Yields the spooled changes between the snapshot and `streamAt`, with no commits. The table is following by then. */

@@ -8,6 +8,7 @@ import { storedTableStates } from '../../core/table-state.ts';
 import type { ReadContext } from './context.ts';
 import type { DatabaseDriver, LogStream } from './driver.ts';
 import { Notifier } from './notifier.ts';
+import { RateLimit } from './rate-limit.ts';
 import { StreamLoop } from './stream-loop.ts';
 import type { TableRegistry } from './table-registry.ts';
 
@@ -35,6 +36,7 @@ export class DatabaseRead<Pos> {
       mend: request.mend,
       signal: this.#ending.signal,
       notifier: new Notifier(shared.clock),
+      copyRate: new RateLimit(driver.copyRate, shared.clock, this.#ending.signal),
       spoolFolder: join(driver.spoolRoot, shared.clock.uniqueId()),
     };
     if (request.position !== null) shared.faults.restore(this.#context.storedStates);

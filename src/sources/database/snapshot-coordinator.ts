@@ -88,6 +88,7 @@ export class SnapshotCoordinator<Pos> {
 
     const step = this.#takeStep();
     if (step?.kind === 'finished') this.#unpublished.push(step.copy);
+    else if (step?.kind === 'gaveWay') this.#postpone(step.copy);
     else if (step && !isAbandoned(step.copy)) {
       yield step.kind === 'rows' ? [...step.rows, COMMIT] : [this.#startOf(step.copy), COMMIT];
     }
@@ -119,6 +120,18 @@ export class SnapshotCoordinator<Pos> {
     return step;
   }
 
+  /** The next catalog poll queues the table again. Each time in quick succession doubles the wait. */
+  #postpone(copy: TableCopy<Pos>): void {
+    if (isAbandoned(copy)) return;
+    const { tables } = this.#database;
+    const { tracked, table } = copy;
+    const name = qualifiedName(table);
+    tracked.requireSnapshot(copy.recopyReason ?? SNAPSHOT_REASONS.new);
+    tables.snapshotQueue.backOff(tracked.key, 0);
+    tables.wait({ ...table, key: tracked.key }, 'its copy gave way to another session, and will begin again');
+    this.#context.log.warn({ table: name }, `the copy of ${name} gave way to another session, and will begin again`);
+  }
+
   /** Logs and reports the start of each copy. */
   async *#announce(copies: AsyncIterable<TableCopy<Pos>>): AsyncGenerator<TableCopy<Pos>> {
     const { clock, log } = this.#context;
@@ -137,7 +150,8 @@ export class SnapshotCoordinator<Pos> {
   }
 
   async #withoutReadersIfSliced(copy: TableCopy<Pos>): Promise<TableCopy<Pos>> {
-    if (!this.#sliced?.suits(copy)) return copy;
+    const { copyRate } = this.#context;
+    if (!this.#sliced?.suits(copy)) return { ...copy, readers: copy.readers.map((reader) => copyRate.pace(reader)) };
     await copy.release?.();
     const unread = { ...copy, readers: [] };
     this.#toSlice.add(unread);

@@ -11,6 +11,7 @@ import {
 import type { SqlTable } from '../../core/sql-table.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { conditionSql, whereSql } from '../../sql/slice.ts';
+import { gaveWay, type LockWatch } from '../database/lock-watch.ts';
 import { whyBehind } from '../database/table-state.ts';
 import { Charsets } from './binlog/charsets.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
@@ -79,14 +80,18 @@ export class MysqlInspector implements Inspector {
     const locks = after.length > 0 && !facts.hasGtids;
     if (after.length > 0 && facts.hasGtids) await this.#awaitVisible(connection, after);
     const snapshots = new SnapshotReader(this.#server, catalog, charsets, this.#ending.signal, this.#clock);
+    let lockWatch: LockWatch | undefined;
     try {
       const snapshot = await snapshots.take(await this.#find(table), locks);
       if (!snapshot || JSON.stringify(this.#tableOf(snapshot.live)) !== JSON.stringify(table)) throw changed(table);
+      lockWatch = snapshots.watchLocks(snapshot);
       const sql = { syntax: MYSQL_CHECKSUMS, columns: sqlColumns(snapshot.live.columns) };
       const conditions = (where ?? []).map((condition) => conditionSql(sql, condition));
       if (only) conditions.push(lookup(snapshot.live, table, only));
       for (const reader of await snapshots.readers(snapshot, table, [conditions.join(' AND ') || 'TRUE']))
         yield* reader;
+    } catch (error) {
+      throw lockWatch?.gaveWay ? gaveWay(table) : error;
     } finally {
       snapshots.close();
     }

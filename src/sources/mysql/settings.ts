@@ -4,6 +4,8 @@ export interface MysqlSettings extends SourceAccess {
   readonly serverId: number | undefined;
   /** Connections that read one table side by side. */
   readonly copyConnections: number;
+  /** The most rows per second that copies read. */
+  readonly copyRate?: number;
   /** A table with more rows than this is copied in slices, and its first slice has this many. */
   readonly sliceRows: number;
   /** Milliseconds for which a copy may wait for its table's lock, and so hold up the table's writers. */

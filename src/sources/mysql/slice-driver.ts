@@ -58,6 +58,7 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
     return {
       at: snapshot.place,
       transaction: snapshot.transaction,
+      lockWatch: reader.watchLocks(snapshot),
       holds: (commit) => isAtOrPast(snapshot.place, parsePosition(commit)),
       precedes: ({ file, offset }) => isAtOrPast({ file, offset: offset ?? 0 }, snapshot.place),
       rows: (clause) => reader.rows(snapshot, table, clause),

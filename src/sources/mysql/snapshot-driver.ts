@@ -102,6 +102,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
       this.#current = { snapshot: taken, resyncSerial };
     });
     if (!snapshot) return undefined;
+    const lockWatch = reader.watchLocks(snapshot);
     // A table that needs one copy after another must not be locked without pause.
     if (!resyncs.has(key)) this.#tables.snapshotQueue.backOff(key, FREE_COPIES);
     const spooled = await this.#awaitStream();
@@ -111,9 +112,13 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
       transaction: snapshot.transaction,
       requested: resyncs.has(key),
       estimate: snapshot.estimate,
-      sliceKey: snapshot.estimate > this.#context.server.sliceRows ? await sliceKeyOf(snapshot) : undefined,
-      release: () => reader.release(snapshot),
-      readers: await reader.readers(snapshot, spooled.table),
+      sliceKey:
+        snapshot.estimate > this.#context.server.sliceRows
+          ? await lockWatch.unlessGivenWay(sliceKeyOf(snapshot))
+          : undefined,
+      lockWatch,
+      release: () => lockWatch.unlessGivenWay(reader.release(snapshot)),
+      readers: (await lockWatch.unlessGivenWay(reader.readers(snapshot, spooled.table))) ?? [],
       replay: () => this.#cascades.replay(spooled.tracked, spooled.spool),
     };
   }

@@ -2,6 +2,7 @@ import type { Clock } from '../../core/clock.ts';
 import type { Change, Transaction } from '../../core/event.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import { syntheticTransaction } from '../database/context.ts';
+import { LockWatch } from '../database/lock-watch.ts';
 import type { Charsets } from './binlog/charsets.ts';
 import { type Connection, quoteName } from './binlog/connection.ts';
 import { CopyReader } from './binlog/copy.ts';
@@ -17,8 +18,9 @@ const ROWS_PER_READER = 10_000;
 const RANGES_PER_READER = 4;
 /** Milliseconds. The server walks a whole range in silence to find its end. */
 const EDGE_TIMEOUT = 6 * 3_600_000;
+const LOCK_WAIT_TIMEOUT = 1205;
 /** A lock wait that timed out or deadlocked, and a table that is gone or has changed since the snapshot. */
-const RETRYABLE_ERRORS = [1205, 1213, 1146, 1049, 1412];
+const RETRYABLE_ERRORS = [LOCK_WAIT_TIMEOUT, 1213, 1146, 1049, 1412];
 
 /** One table as it stood at one place in the log. */
 export interface MysqlSnapshot {
@@ -39,6 +41,9 @@ export class SnapshotReader {
   readonly #ending = new AbortController();
   readonly #signal: AbortSignal;
   readonly #pool: Connection[] = [];
+  /** Finds out whether a session waits for the table. It is opened only for a read that lasts. */
+  #lookout: Connection | undefined;
+  #lockWatch: LockWatch | undefined;
 
   constructor(server: MysqlServer, catalog: MysqlCatalog, charsets: Charsets, signal: AbortSignal, clock: Clock) {
     this.#clock = clock;
@@ -60,6 +65,7 @@ export class SnapshotReader {
     locks: boolean,
     onTaken?: (snapshot: MysqlSnapshot) => void,
   ): Promise<MysqlSnapshot | undefined> {
+    this.#lockWatch?.stop();
     const [locker, table] = [await this.#connection(0), sqlName(listed)];
     const [size] = await locker.query(`SELECT TABLE_ROWS AS n FROM information_schema.TABLES WHERE ${isOf(listed)}`);
     const estimate = Number(size?.n ?? 0);
@@ -90,6 +96,18 @@ export class SnapshotReader {
     for (const each of snapshot ? [locker].filter((one) => one !== connections[0]) : [locker, ...connections])
       await release(each);
     return snapshot;
+  }
+
+  /** Watches the snapshot until the next is taken. A table that has no snapshots would never be read if it gave way. */
+  watchLocks({ live }: MysqlSnapshot): LockWatch {
+    const locks = {
+      areAwaited: async () => live.transactional && (await this.#isAwaited(sqlName(live))),
+      release: () => {
+        for (const connection of this.#pool.splice(0)) connection.close();
+      },
+    };
+    this.#lockWatch = new LockWatch(locks, this.#ending.signal);
+    return this.#lockWatch;
   }
 
   /** Readers that together yield each row once, or each that meets one of `conditions`. Each releases its connection. */
@@ -134,6 +152,23 @@ export class SnapshotReader {
     this.#signal.removeEventListener('abort', this.close);
     this.#ending.abort();
   };
+
+  /** Other users' sessions are hidden from firn's. But while DDL waits for the table, a new read waits behind it. */
+  async #isAwaited(table: string): Promise<boolean> {
+    try {
+      if (!this.#lookout) {
+        this.#lookout = await connect(this.#server, this.#ending.signal, this.#catalog.facts);
+        await this.#lookout.query('SET SESSION lock_wait_timeout = 1');
+      }
+      await this.#lookout.query(`SELECT 1 FROM ${table} LIMIT 0`);
+      return false;
+    } catch (error) {
+      if (errnoOf(error) === LOCK_WAIT_TIMEOUT) return true;
+      this.#lookout?.close();
+      this.#lookout = undefined;
+      throw error;
+    }
+  }
 
   async #connection(index: number): Promise<Connection> {
     const known = this.#pool[index];

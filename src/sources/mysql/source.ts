@@ -40,6 +40,7 @@ export class MysqlSource extends DatabaseKernel<Place> {
 
 class MysqlDriver implements DatabaseDriver<Place> {
   readonly pollInterval: number;
+  readonly copyRate: number | undefined;
   readonly spoolRoot: string;
   readonly noSuchTable = mysqlError.kind('MYSQL_NO_TABLE');
   readonly reached = isAtOrPast;
@@ -48,6 +49,7 @@ class MysqlDriver implements DatabaseDriver<Place> {
   constructor(options: MysqlSourceOptions) {
     this.#options = options;
     this.pollInterval = options.server.schemaInterval;
+    this.copyRate = options.server.copyRate;
     this.spoolRoot = options.scratch;
   }
 

@@ -26,6 +26,10 @@ const KEYS = {
     default: '4',
     description: 'How many connections read one table side by side during a copy.',
   }),
+  copyRate: key('firn.postgres.copyRate', integer(1, 2 ** 40), {
+    defaultText: 'no limit',
+    description: 'The most rows per second that copies read, over all tables and connections.',
+  }),
   sliceRows: key('firn.postgres.sliceRows', integer(1, 2 ** 40), {
     default: '250000',
     description:

@@ -13,6 +13,7 @@ import type { Selection } from '../../core/source.ts';
 import type { SqlTable } from '../../core/sql-table.ts';
 import { qualifiedName, type SourceName, type Table } from '../../core/table.ts';
 import { conditionSql } from '../../sql/slice.ts';
+import { gaveWay } from '../database/lock-watch.ts';
 import { whyBehind } from '../database/table-state.ts';
 import { type LiveTable, PostgresCatalog, rowsOfTable } from './catalog.ts';
 import { sentBytesSql } from './charset.ts';
@@ -75,6 +76,7 @@ export class PostgresInspector implements Inspector {
   async *scan(table: Table, { only, where = [], columns, after = [] }: ScanRequest): AsyncGenerator<readonly Change[]> {
     const [catalog, id] = [await this.#catalog(), Number(table.id)];
     const snapshot = await this.#snapshot(after);
+    const lockWatch = snapshot.watchLocks();
     try {
       const catalogSnapshot = await catalog.read([id], snapshot.holder);
       const live = catalogSnapshot.tables.get(id);
@@ -99,6 +101,8 @@ export class PostgresInspector implements Inspector {
         columns,
       };
       for (const reader of (await snapshot.readers(session, live, definition, layout, part)).readers) yield* reader;
+    } catch (error) {
+      throw lockWatch.gaveWay ? gaveWay(table) : error;
     } finally {
       snapshot.close();
     }

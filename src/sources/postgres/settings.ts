@@ -6,6 +6,8 @@ export interface PostgresSettings extends SourceAccess {
   readonly publication: string;
   /** Connections that read one table side by side. */
   readonly copyConnections: number;
+  /** The most rows per second that copies read. */
+  readonly copyRate?: number;
   /** A table with more rows than this is copied in slices, and its first slice has this many. */
   readonly sliceRows: number;
   /** Milliseconds between comparisons of the source's catalog. */

@@ -57,17 +57,19 @@ export class PostgresSliceDriver implements SliceDriver<Lsn> {
     return !hasChildren && (this.#context.catalog.selection.mirrorsRows?.(table) ?? false);
   }
 
-  async snapshot({ key }: TrackedTable, table: Table): Promise<SliceSnapshot<Lsn> | 'changed'> {
+  async snapshot({ key }: TrackedTable, table: Table): Promise<SliceSnapshot<Lsn> | 'changed' | 'busy'> {
     const { server, signal } = this.#context;
     const snapshot = await this.#awaitStep(table, key, PostgresSnapshot.take(server, signal));
     const tracked = this.#schema.tables.get(key);
+    const lockWatch = snapshot.watchLocks();
     const opened = await (tracked &&
-      this.#open(snapshot, tracked, table).catch((error) => {
+      lockWatch.unlessGivenWay(this.#open(snapshot, tracked, table)).catch((error) => {
         snapshot.close();
         throw concerning(error, table);
       }));
-    if (!opened) snapshot.close();
-    return opened ?? 'changed';
+    if (opened) return { ...opened, lockWatch };
+    snapshot.close();
+    return lockWatch.gaveWay ? 'busy' : 'changed';
   }
 
   /** Undefined if the table has been altered or rewritten, before the snapshot or since. */

@@ -3,6 +3,7 @@ import { concerning } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
 import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
+import type { LockWatch } from '../database/lock-watch.ts';
 import type { TableKey } from '../database/table-state.ts';
 import { awaitNamingBlockers } from './blockers.ts';
 import { type CatalogSnapshot, childIdsOf, type LiveTable } from './catalog.ts';
@@ -73,9 +74,12 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
       const atSnapshot = await this.#context.catalog.read(ids, snapshot.holder);
       for (const each of pending) {
         const live = atSnapshot.tables.get(each.tracked.id);
-        const copy = await this.#prepare(each, snapshot, atSnapshot).catch((error) => {
-          throw concerning(error, live && refOf(live));
-        });
+        const lockWatch = snapshot.watchLocks();
+        const copy = await lockWatch
+          .unlessGivenWay(this.#prepare(each, snapshot, atSnapshot, lockWatch))
+          .catch((error) => {
+            throw concerning(error, live && refOf(live));
+          });
         if (copy) yield copy;
         else this.#giveUp(each, live);
       }
@@ -108,6 +112,7 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
     { tracked, spool, reason }: PendingCopy,
     snapshot: PostgresSnapshot,
     atSnapshot: CatalogSnapshot,
+    lockWatch: LockWatch,
   ): Promise<TableCopy<Lsn> | undefined> {
     const { catalog, resyncs } = this.#context;
     const live = atSnapshot.tables.get(tracked.id);
@@ -133,7 +138,8 @@ export class PostgresSnapshotDriver implements SnapshotDriver<Lsn> {
       readers,
       estimate,
       sliceKey: isLarge ? sliceKey : undefined,
-      release: () => snapshot.unlock(),
+      lockWatch,
+      release: () => lockWatch.unlessGivenWay(snapshot.unlock()),
       replay: (streamAt) => {
         tracked.adoptCopy({ ...definition, names: namesAt(atSnapshot.snapshot, names) }, table, locked.catalogSnapshot);
         if (names.size > 0) this.#schema.tables.requestPoll();

@@ -1,10 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import type { Change, Transaction } from '../../core/event.ts';
 import { qualifiedName } from '../../core/table.ts';
+import { LockWatch } from '../database/lock-watch.ts';
 import { Notifier } from '../database/notifier.ts';
 import { type LiveTable, rowsOfTable } from './catalog.ts';
 import { imageOfLine } from './copy-text.ts';
 import type { PostgresDefinition } from './definition.ts';
+import { failureOf } from './failure.ts';
 import { frameEnd, HEADER } from './frames.ts';
 import type { RowLayout } from './pgoutput.ts';
 import { type Lsn, lsnOf } from './position.ts';
@@ -47,7 +49,10 @@ export class PostgresSnapshot {
   readonly #name: string;
   readonly #server: PostgresServer;
   readonly #signal: AbortSignal;
-  readonly #workers: Promise<PostgresSession>[] = [];
+  #workers: Promise<PostgresSession>[] = [];
+  /** By worker: the server processes that hold a table's lock, or are taking it. */
+  readonly #lockingPids = new Map<number, number>();
+  #lockWatch: LockWatch | undefined;
 
   private constructor(
     holder: PostgresSession,
@@ -89,20 +94,33 @@ export class PostgresSnapshot {
     }
   }
 
+  /** Call it before each table is locked. The snapshot outlives a read that gives way. */
+  watchLocks(): LockWatch {
+    this.#lockWatch?.stop();
+    if (this.#lockWatch?.gaveWay) this.#workers = [];
+    this.#lockingPids.clear();
+    const locks = { areAwaited: () => this.#areLocksAwaited(), release: () => this.#closeWorkers() };
+    this.#lockWatch = new LockWatch(locks, this.#signal);
+    return this.#lockWatch;
+  }
+
   /** Locks a table against DDL until its readers end, or `unlock`. */
   async lock(table: LiveTable, worker = 0): Promise<PostgresSession> {
+    if (this.#lockWatch?.gaveWay) throw failureOf('the read gave way to another session');
     this.#workers[worker] ??= PostgresSession.open(this.#server, this.#signal);
     const session = await this.#workers[worker];
-    await session.query(
+    const { pid } = await session.row<{ pid: number }>(
       `${BEGIN}; SET TRANSACTION SNAPSHOT ${quoteText(this.#name)};
       SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL enable_seqscan = off;
-      SELECT FROM ${rowsOfTable(table)} LIMIT 0`,
-      'patient',
+      SELECT pg_backend_pid() AS pid`,
     );
+    this.#lockingPids.set(worker, pid);
+    await session.query(`SELECT FROM ${rowsOfTable(table)} LIMIT 0`, 'patient');
     return session;
   }
 
   async unlock(worker = 0): Promise<void> {
+    this.#lockingPids.delete(worker);
     await (await this.#workers[worker])?.query('ROLLBACK');
   }
 
@@ -156,7 +174,20 @@ export class PostgresSnapshot {
   }
 
   close(): void {
+    this.#lockWatch?.stop();
     this.holder.close();
+    this.#closeWorkers();
+  }
+
+  /** Only a wait for a table's lock counts. CREATE INDEX CONCURRENTLY waits for snapshots, but holds up no writer. */
+  async #areLocksAwaited(): Promise<boolean> {
+    if (this.#lockingPids.size === 0) return false;
+    const waiters = await this.holder.query(`SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'relation'
+      AND pg_blocking_pids(pid) && '{${[...this.#lockingPids.values()]}}'::int[]`);
+    return waiters.length > 0;
+  }
+
+  #closeWorkers(): void {
     for (const worker of this.#workers) worker.then((session) => session.close()).catch(() => {});
   }
 

@@ -38,6 +38,7 @@ export class PostgresSource extends DatabaseKernel<Lsn> {
 
 class PostgresDriver implements DatabaseDriver<Lsn> {
   readonly pollInterval: number;
+  readonly copyRate: number | undefined;
   readonly spoolRoot: string;
   readonly noSuchTable = postgresError.kind('POSTGRES_NO_TABLE');
   readonly #options: PostgresSourceOptions;
@@ -45,6 +46,7 @@ class PostgresDriver implements DatabaseDriver<Lsn> {
   constructor(options: PostgresSourceOptions) {
     this.#options = options;
     this.pollInterval = options.server.schemaInterval;
+    this.copyRate = options.server.copyRate;
     this.spoolRoot = join(options.scratch, `spool-${options.server.slot}`);
   }
 

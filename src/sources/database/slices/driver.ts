@@ -1,5 +1,6 @@
 import type { Change, Position, Transaction } from '../../../core/event.ts';
 import type { Table } from '../../../core/table.ts';
+import type { LockWatch } from '../lock-watch.ts';
 import type { TrackedTable } from '../table-state.ts';
 
 /** What a database implements so that its large tables are copied in slices. */
@@ -20,6 +21,8 @@ export interface SliceDriver<Pos> {
 export interface SliceSnapshot<Pos> {
   readonly at: Pos;
   readonly transaction: Transaction;
+  /** Once it has given way, no more rows can be read. Those that came before are good. */
+  readonly lockWatch?: LockWatch;
   /** Whether it holds the transaction whose commit has this position. */
   holds(commit: Position): boolean;
   /** For a stream that may pass on several transactions as one: whether the change was logged after the snapshot. */

@@ -32,6 +32,8 @@ export class SliceRead<Pos> {
   readonly #commits: { readonly position: Position; readonly count: number; readonly first: Change }[] = [];
   /** The first change since the last of those commits. */
   #first: Change | undefined;
+  /** For each changed key, a delete, and then an insert of its row in the last snapshot if it has one. */
+  #changedRows: EventSpool | undefined;
   #committedCount = 0;
   #snapshot: SliceSnapshot<Pos> | undefined;
   #ready: { readonly step: SliceStep<Pos> | undefined } | { readonly error: unknown } | undefined;
@@ -40,13 +42,17 @@ export class SliceRead<Pos> {
   constructor(context: ReadContext, driver: SliceDriver<Pos>, copy: SlicedCopy) {
     this.copy = copy;
     this.#context = context;
-    if (copy.isAtEnd) this.#spool = new EventSpool(join(context.spoolFolder, context.clock.uniqueId()));
+    if (copy.isAtEnd) this.#spool = this.#newSpool();
     this.#steps = this.#read(driver);
     this.#readAhead();
   }
 
   get isLast(): boolean {
     return this.#spool !== undefined;
+  }
+
+  get gaveWay(): boolean {
+    return this.#snapshot?.lockWatch?.gaveWay ?? false;
   }
 
   /** How many keys and commits it holds in memory. */
@@ -56,6 +62,7 @@ export class SliceRead<Pos> {
 
   /** The next step, if it is ready. One that ends the slice is given again at each call. */
   take(): SliceStep<Pos> | undefined {
+    if (this.gaveWay) return { kind: 'busy' };
     const ready = this.#ready;
     if (ready && 'error' in ready) throw concerning(ready.error, this.copy.table);
     if (!ready?.step) return undefined;
@@ -93,17 +100,34 @@ export class SliceRead<Pos> {
   }
 
   /**
-   * After the last slice, once the stream has reached its snapshot: the changes that bring the published rows to the
+   * After the last slice, once the stream has reached its snapshot. It reads the rows of the changed keys and releases
+   * the snapshot, so that no lock is held while the target publishes. False if it had to give way first.
+   */
+  async readChangedRows(snapshot: SliceSnapshot<Pos>): Promise<boolean> {
+    const { table, keys, changedKeys } = this.copy;
+    const place = { table, transaction: snapshot.transaction, file: 'the end of a copy', offset: null };
+    const spool = this.#newSpool();
+    this.#changedRows = spool;
+    try {
+      for (const group of changedKeys.inGroups(KEYS_PER_QUERY)) {
+        for (const key of group) spool.push({ ...place, kind: 'delete', before: keys.imageOf(key), after: null });
+        for await (const rows of snapshot.rows(keys.rowsWith(group)))
+          for (const row of rows) spool.push({ ...row, kind: 'insert' });
+      }
+    } catch (error) {
+      if (this.gaveWay) return false;
+      throw error;
+    }
+    snapshot.close();
+    return true;
+  }
+
+  /**
+   * After `readChangedRows`: the changes that bring the published rows to the
    * stream's position. First each changed key gets its row in the snapshot, or none. Then come the later changes.
    */
   async *catchUp(snapshot: SliceSnapshot<Pos>): AsyncGenerator<readonly SourceEvent[]> {
-    const { table, keys, changedKeys } = this.copy;
-    const place = { table, transaction: snapshot.transaction, file: 'the end of a copy', offset: null };
-    for (const group of changedKeys.inGroups(KEYS_PER_QUERY)) {
-      yield group.map((key) => ({ ...place, kind: 'delete', before: keys.imageOf(key), after: null }));
-      for await (const rows of snapshot.rows(keys.rowsWith(group)))
-        yield rows.map((row) => ({ ...row, kind: 'insert' }));
-    }
+    if (this.#changedRows) yield* this.#changedRows.drain();
     const inSnapshot = this.#commits.findLast(({ position }) => snapshot.holds(position))?.count ?? 0;
     if (this.#spool) yield* this.#spool.drain(inSnapshot);
   }
@@ -112,6 +136,12 @@ export class SliceRead<Pos> {
     this.#isClosed = true;
     this.#snapshot?.close();
     this.#spool?.discard();
+    this.#changedRows?.discard();
+  }
+
+  #newSpool(): EventSpool {
+    const { spoolFolder, clock } = this.#context;
+    return new EventSpool(join(spoolFolder, clock.uniqueId()));
   }
 
   /** The keys that changed ahead of the copy, and that these rows take it past, may now be out of date in the shadow. */
@@ -141,14 +171,14 @@ export class SliceRead<Pos> {
 
   async *#read(driver: SliceDriver<Pos>): AsyncGenerator<SliceStep<Pos>, void> {
     const { tracked, table, keys, progress, sliceRows } = this.copy;
-    const { clock } = this.#context;
+    const { clock, copyRate } = this.#context;
     const snapshot = await driver.snapshot(tracked, table);
     if (typeof snapshot === 'string') return yield { kind: snapshot };
     this.#snapshot = snapshot;
     if (this.#isClosed) return snapshot.close();
     const began = clock.now();
     let count = 0;
-    for await (const rows of snapshot.rows(keys.rowsAfter(progress.last, sliceRows))) {
+    for await (const rows of copyRate.pace(snapshot.rows(keys.rowsAfter(progress.last, sliceRows)))) {
       count += rows.length;
       yield { kind: 'rows', rows };
     }

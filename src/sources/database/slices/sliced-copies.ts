@@ -116,7 +116,7 @@ export class SlicedCopies<Pos> {
   }
 
   /** Yields whole transactions, and returns a copy that is ready to be published. Call it between transactions. */
-  *advance(hasReached: (mark: Pos) => boolean): Generator<SourceEvent[], FinishedSlices<Pos> | undefined> {
+  async *advance(hasReached: (mark: Pos) => boolean): AsyncGenerator<SourceEvent[], FinishedSlices<Pos> | undefined> {
     for (const copy of this.#copies.values()) if (!this.#isIntact(copy)) yield* this.#abandon(copy);
     const read = this.#read;
     const step = read?.take();
@@ -128,12 +128,16 @@ export class SlicedCopies<Pos> {
     }
     if (step.kind === 'finished' && read.isLast) {
       if (!hasReached(step.snapshot.at)) return undefined;
-      if (read.canCatchUp(step.snapshot)) {
+      if (read.canCatchUp(step.snapshot) && (await read.readChangedRows(step.snapshot))) {
         this.#copies.delete(copy.id);
         return { read, snapshot: step.snapshot };
       }
     }
     this.endRead();
+    if (read.gaveWay) {
+      const name = qualifiedName(copy.table);
+      this.#context.log.info({ table: name }, `the copy of ${name} gave way to another session, and will go on later`);
+    }
     if (step.kind === 'changed') copy.abandonedFor = ALTERED;
     else if (step.kind !== 'finished' || read.isLast) copy.rest(this.#context.clock.now());
     else {

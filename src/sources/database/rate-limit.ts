@@ -1,0 +1,38 @@
+import type { Clock } from '../../core/clock.ts';
+
+/** Rows pass in pieces of at most this many seconds' worth, so that a low rate is a steady one. */
+const PIECE_SECONDS = 0.1;
+
+/** Limits the rows per second that all the copies of one read take together. */
+export class RateLimit {
+  readonly #rowsPerSecond: number | undefined;
+  readonly #clock: Clock;
+  readonly #signal: AbortSignal;
+  /** When the rows so far will have used up their time. */
+  #freeAt = 0;
+
+  constructor(rowsPerSecond: number | undefined, clock: Clock, signal: AbortSignal) {
+    this.#rowsPerSecond = rowsPerSecond;
+    this.#clock = clock;
+    this.#signal = signal;
+  }
+
+  /** The same rows, no faster than the limit. */
+  pace<Row>(chunks: AsyncIterable<readonly Row[]>): AsyncIterable<readonly Row[]> {
+    return this.#rowsPerSecond === undefined ? chunks : this.#paced(chunks, this.#rowsPerSecond);
+  }
+
+  async *#paced<Row>(chunks: AsyncIterable<readonly Row[]>, rowsPerSecond: number): AsyncGenerator<readonly Row[]> {
+    const pieceRows = Math.ceil(rowsPerSecond * PIECE_SECONDS);
+    for await (const rows of chunks) {
+      for (let at = 0; at < rows.length; at += pieceRows) {
+        const piece = rows.slice(at, at + pieceRows);
+        const now = this.#clock.now();
+        const startAt = Math.max(this.#freeAt, now);
+        this.#freeAt = startAt + (1000 * piece.length) / rowsPerSecond;
+        if (startAt > now) await this.#clock.sleep(startAt - now, this.#signal);
+        yield piece;
+      }
+    }
+  }
+}

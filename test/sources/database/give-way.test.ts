@@ -1,0 +1,48 @@
+import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { SERVERS, type Server } from '../../proof/servers.ts';
+import { eventually } from '../../support/firn.ts';
+import { Replica } from './replica.ts';
+
+const ROWS = 600;
+/** Rows per second. Each table's read then lasts longer than the application will wait. */
+const RATE = 200;
+
+describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
+  const isMysql = source === 'MySQL';
+  const kind = isMysql ? 'mysql' : 'postgres';
+  let server: Server;
+  beforeAll(async () => {
+    server = await start();
+  }, 600_000);
+  afterAll(() => server?.[Symbol.asyncDispose]());
+
+  /** Takes the lock that DDL takes. The server refuses it after two seconds of waiting. */
+  const lockAsApplication = isMysql
+    ? ['SET lock_wait_timeout = 2', 'LOCK TABLES t WRITE', 'DELETE FROM t WHERE id = 1', 'UNLOCK TABLES']
+    : ["SET lock_timeout = '2s'", 'BEGIN', 'LOCK TABLE t', 'DELETE FROM t WHERE id = 1', 'COMMIT'];
+
+  test.concurrent.for([
+    { how: 'from one snapshot', sliceRows: 2 * ROWS, next: 'begin again' },
+    { how: 'in slices', sliceRows: ROWS - 50, next: 'go on later' },
+  ])('a copy $how keeps to its rate, gives way to the application, and finishes', async ({ sliceRows, next }) => {
+    const properties = { [`firn.${kind}.sliceRows`]: sliceRows, [`firn.${kind}.copyRate`]: RATE, 'firn.retries': 0 };
+    await using replica = await Replica.on(server, properties);
+    await replica.sql.run(
+      'CREATE TABLE t (id int PRIMARY KEY, v int)',
+      `INSERT INTO t VALUES ${Array.from({ length: ROWS }, (_, n) => `(${n}, ${n})`)}`,
+      isMysql ? 'ANALYZE TABLE t' : 'ANALYZE t',
+    );
+    const began = Date.now();
+    await using run = replica.start({ once: true });
+    const source = await run.source();
+    await eventually(() => expect(source.status?.().copies?.[0]?.rows).toBeGreaterThan(0));
+    await replica.sql.run(...lockAsApplication);
+
+    expect(await run.ended).toBeUndefined();
+    expect(run.messages).toContainEqual(expect.stringContaining(`gave way to another session, and will ${next}`));
+    expect(Date.now() - began).toBeGreaterThan((1000 * ROWS) / RATE);
+    await replica.sync();
+    await replica.expectEqual('t');
+    expect(await replica.states()).toEqual({ t: 'following' });
+  });
+});
