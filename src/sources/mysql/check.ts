@@ -78,7 +78,11 @@ export async function check(server: MysqlServer, choice: Choice, position: Posit
       await attempt(`SELECT ON ${quoteName(schema)}.*`, async () => {
         for (const table of own) await connection.query(`SELECT * FROM ${sqlName(table)} LIMIT 0`);
       });
-      await attempt(`LOCK TABLES ON ${quoteName(schema)}.*`, () => tryLock(connection, schema));
+      if (await mayLock(connection, schema)) continue;
+      const privilege = `LOCK TABLES ON ${quoteName(schema)}.*`;
+      const fix = `GRANT ${privilege} TO ${user};`;
+      if (own.some(({ engine }) => engine !== 'InnoDB')) found.add('error', `the user lacks ${privilege}`, fix);
+      else found.add('warning', `the user lacks ${privilege}, so a copy has to wait for a pause between commits`, fix);
     }
     adviseOnTables(tables, found);
     if (catalogSnapshot) adviseOnCascades(catalogSnapshot, found);
@@ -90,13 +94,17 @@ export async function check(server: MysqlServer, choice: Choice, position: Posit
 }
 
 /** The server checks the privilege before it looks for the table, so nothing is locked. */
-async function tryLock(connection: Connection, schema: string): Promise<void> {
+function mayLock(connection: Connection, schema: string): Promise<boolean> {
   const NO_SUCH_TABLE = 1146;
   const NO_SELECT = 1142;
-  await connection
+  const ACCESS_DENIED = 1044;
+  return connection
     .query(`LOCK TABLES ${sqlName({ schema, name: `firn_${crypto.randomUUID()}` })} READ`)
+    .then(() => true)
     .catch((error) => {
-      if (errnoOf(error) !== NO_SUCH_TABLE && errnoOf(error) !== NO_SELECT) throw error;
+      if (errnoOf(error) === NO_SUCH_TABLE || errnoOf(error) === NO_SELECT) return true;
+      if (errnoOf(error) === ACCESS_DENIED) return false;
+      throw error;
     });
 }
 

@@ -145,7 +145,7 @@ export class TransactionDecoder {
   #begin(event: GtidEvent): undefined {
     if (this.open) throw misplaced(event);
     this.cursor.pass({ ...event, end: event.offset });
-    this.#snapshots.streamReached(this.cursor);
+    this.#snapshots.transactionBegins(this.cursor);
     const isExplicit = this.#context.catalog.facts.flavour === 'mariadb' && !event.standalone;
     this.open = new EventGroup(event, this.cursor.isApplied(event.gtid), isExplicit, this.#context);
     if (event.xa?.phase === 'prepare') this.#beginXa(this.open);

@@ -1,4 +1,4 @@
-import type { Table } from '../../core/table.ts';
+import { qualifiedName, type Table } from '../../core/table.ts';
 import type { SliceDriver, SliceSnapshot } from '../database/slices/driver.ts';
 import type { TrackedTable } from '../database/table-state.ts';
 import { valueTypeOf } from './binlog/columns.ts';
@@ -6,6 +6,7 @@ import { type Connection, quoteName } from './binlog/connection.ts';
 import { isOf } from './catalog.ts';
 import type { MysqlContext } from './context.ts';
 import { driftOf } from './definition.ts';
+import { NO_PAUSE } from './lock-free.ts';
 import { isAtOrPast, type Place, parsePosition } from './position.ts';
 import { type MysqlSnapshot, SnapshotReader } from './snapshot.ts';
 import type { MysqlTables } from './tables.ts';
@@ -50,6 +51,10 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
       reader.close();
       throw error;
     });
+    if (!snapshot && reader.lacksLockPrivilege) {
+      const name = qualifiedName(table);
+      this.#context.log.warn({ table: name, fix: NO_PAUSE.fix }, `${name} waits: ${NO_PAUSE.reason}`);
+    }
     const names = ({ columns }: MysqlSnapshot['live']) => JSON.stringify(columns.map(({ name }) => name));
     if (!snapshot || driftOf(known, snapshot.live) || names(known) !== names(snapshot.live)) {
       reader.close();

@@ -9,6 +9,7 @@ import { errnoOf } from './binlog/failure.ts';
 import type { CascadeResolver } from './cascades/resolver.ts';
 import type { Listed } from './catalog.ts';
 import type { MysqlContext } from './context.ts';
+import { NO_PAUSE } from './lock-free.ts';
 import { sqlName } from './names.ts';
 import { isAtOrPast, type Place } from './position.ts';
 import { sliceKeyOf } from './slice-driver.ts';
@@ -25,6 +26,10 @@ interface SpooledTable extends Pick<TableCopy<Place>, 'table' | 'recopyReason'> 
 /** Copies of one table that may come in quick succession with no back-off. */
 const FREE_COPIES = 3;
 const TABLESPACE_DISCARDED = 1814;
+const LOCKED = {
+  reason: 'another session holds a lock on it, so its copy cannot begin',
+  fix: 'End the transaction that has written to it, or raise firn.mysql.lockTimeout.',
+};
 
 /**
  * Copies the queued tables one at a time, each from a snapshot of its own. A table keeps its state until the stream
@@ -37,6 +42,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
   /** The queued tables, as the catalog last listed them. */
   readonly #listed = new Map<TableKey, Listed>();
   readonly #reachedSnapshot: Notifier;
+  #lastTransactionAt: Place | undefined;
   /** The latest snapshot. `spooled` is set once the stream has reached it. */
   #current: { readonly snapshot: MysqlSnapshot; readonly resyncSerial: number; spooled?: SpooledTable } | undefined;
 
@@ -53,7 +59,12 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
     this.#tables.snapshotQueue.add(sqlName(table), reason);
   }
 
-  /** The decoder calls it too, before each transaction, so that spooling begins exactly at the snapshot. */
+  /** The decoder calls it before each transaction, so that spooling begins exactly at the snapshot. */
+  transactionBegins(at: Place): void {
+    this.#lastTransactionAt = { file: at.file, offset: at.offset };
+    this.streamReached(at);
+  }
+
   streamReached(at: Place): void {
     const current = this.#current;
     if (!current || current.spooled || !isAtOrPast(at, current.snapshot.place)) return;
@@ -86,7 +97,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
           continue;
         }
         if (copy) yield copy;
-        else await this.#giveUp(listed);
+        else await this.#giveUp(listed, reader);
       }
     } finally {
       reader.close();
@@ -98,9 +109,13 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
     const { resyncs, dryRun } = this.#context;
     const key = sqlName(listed);
     const resyncSerial = resyncs.serial;
-    const snapshot = await reader.take(listed, !dryRun, (taken) => {
-      this.#current = { snapshot: taken, resyncSerial };
-    });
+    const onTaken = (snapshot: MysqlSnapshot) => {
+      this.#current = { snapshot, resyncSerial };
+    };
+    // The spool would lack a transaction that the decoder has begun already.
+    const isTooLate = (place: Place) =>
+      this.#lastTransactionAt !== undefined && isAtOrPast(this.#lastTransactionAt, place);
+    const snapshot = await reader.take(listed, !dryRun, onTaken, isTooLate);
     if (!snapshot) return undefined;
     const lockWatch = reader.watchLocks(snapshot);
     // A table that needs one copy after another must not be locked without pause.
@@ -135,13 +150,13 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
   }
 
   /** Each attempt holds up the table's writers, so they come ever more rarely. The next catalog poll queues it again. */
-  async #giveUp(table: Listed): Promise<void> {
+  async #giveUp(table: Listed, reader: SnapshotReader): Promise<void> {
     const name = qualifiedName(table);
     this.#tables.requestPoll();
     if (!(await this.#context.catalog.find(table))) return;
     this.#tables.snapshotQueue.backOff(sqlName(table), 0);
-    const fix = 'End the transaction that has written to it, or raise firn.mysql.lockTimeout.';
-    this.#tables.wait(refOf(table), 'another session holds a lock on it, so its copy cannot begin', fix);
+    const { reason, fix } = reader.lacksLockPrivilege ? NO_PAUSE : LOCKED;
+    this.#tables.wait(refOf(table), reason, fix);
     this.#context.log.warn({ table: name, fix }, `${name} could not be locked for its copy; firn will try again`);
   }
 }

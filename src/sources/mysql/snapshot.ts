@@ -8,6 +8,7 @@ import { type Connection, quoteName } from './binlog/connection.ts';
 import { CopyReader } from './binlog/copy.ts';
 import { errnoOf } from './binlog/failure.ts';
 import { isOf, type Listed, type LiveTable, type MysqlCatalog } from './catalog.ts';
+import { beginBetweenCommits } from './lock-free.ts';
 import { sqlName } from './names.ts';
 import type { Place } from './position.ts';
 import { connect, type MysqlServer, readHead } from './server.ts';
@@ -18,6 +19,9 @@ const ROWS_PER_READER = 10_000;
 const RANGES_PER_READER = 4;
 /** Milliseconds. The server walks a whole range in silence to find its end. */
 const EDGE_TIMEOUT = 6 * 3_600_000;
+const ACCESS_DENIED = 1044;
+/** The wait between two attempts to begin a snapshot with no lock. */
+const ATTEMPT_INTERVAL_MS = 5;
 const LOCK_WAIT_TIMEOUT = 1205;
 /** A lock wait that timed out or deadlocked, and a table that is gone or has changed since the snapshot. */
 const RETRYABLE_ERRORS = [LOCK_WAIT_TIMEOUT, 1213, 1146, 1049, 1412];
@@ -34,6 +38,8 @@ export interface MysqlSnapshot {
 
 /** Takes snapshots of one table after another, on connections that it keeps between them. */
 export class SnapshotReader {
+  /** The user may not lock the table of the last `take`. */
+  lacksLockPrivilege = false;
   readonly #server: MysqlServer;
   readonly #catalog: MysqlCatalog;
   readonly #charsets: Charsets;
@@ -57,13 +63,15 @@ export class SnapshotReader {
 
   /**
    * While a table is locked, no write to it is in the log and not yet visible, or the other way round. So the lock is
-   * held just while the readers begin and the end of the log is read. `onTaken` runs before the table can change again.
+   * held just while the readers begin and the end of the log is read. `onTaken` runs before the table can change again,
+   * unless the user may not lock it. Then `isTooLate` can refuse a place that the caller has passed already.
    * Without `locks` the place is only approximate. Undefined if the table is busy or gone.
    */
   async take(
     listed: Listed,
     locks: boolean,
     onTaken?: (snapshot: MysqlSnapshot) => void,
+    isTooLate?: (place: Place) => boolean,
   ): Promise<MysqlSnapshot | undefined> {
     this.#lockWatch?.stop();
     const [locker, table] = [await this.#connection(0), sqlName(listed)];
@@ -77,15 +85,23 @@ export class SnapshotReader {
     await locker.query('ROLLBACK');
     let snapshot: MysqlSnapshot | undefined;
     try {
-      if (locks) await locker.query(`LOCK TABLES ${table} READ`);
-      const begun = await Promise.allSettled(connections.map((each) => each !== locker && begin(each, table)));
-      for (const outcome of begun) if (outcome.status === 'rejected') throw outcome.reason;
-      const place = await readHead(locker);
-      const reader = connections[0] as Connection;
-      const now = await this.#catalog.find(listed, reader);
-      const live = now?.engine === listed.engine ? await this.#catalog.describeOne(now, reader) : undefined;
-      snapshot = live && { live, place, transaction: syntheticTransaction(this.#clock), estimate, connections };
-      if (snapshot) onTaken?.(snapshot);
+      this.lacksLockPrivilege = locks && !(await lock(locker, listed));
+      if (this.lacksLockPrivilege) {
+        snapshot = await this.#takeWithoutLock(listed, estimate, (taken) => {
+          if (isTooLate?.(taken.place)) return false;
+          onTaken?.(taken);
+          return true;
+        });
+      } else {
+        const begun = await Promise.allSettled(connections.map((each) => each !== locker && begin(each, table)));
+        for (const outcome of begun) if (outcome.status === 'rejected') throw outcome.reason;
+        const place = await readHead(locker);
+        const reader = connections[0] as Connection;
+        const now = await this.#catalog.find(listed, reader);
+        const live = now?.engine === listed.engine ? await this.#catalog.describeOne(now, reader) : undefined;
+        snapshot = live && { live, place, transaction: syntheticTransaction(this.#clock), estimate, connections };
+        if (snapshot) onTaken?.(snapshot);
+      }
     } catch (error) {
       if (!RETRYABLE_ERRORS.includes(errnoOf(error) ?? 0)) {
         // The reader may go on to other tables, so this one must not stay locked.
@@ -153,6 +169,30 @@ export class SnapshotReader {
     this.#ending.abort();
   };
 
+  /** Tries for as long as it would wait for a lock, until `accept` takes a snapshot. That has one connection. */
+  async #takeWithoutLock(
+    listed: Listed,
+    estimate: number,
+    accept: (snapshot: MysqlSnapshot) => boolean,
+  ): Promise<MysqlSnapshot | undefined> {
+    const [guard, reader] = [await this.#connection(0), await this.#connection(1)];
+    const touch = `SELECT 1 FROM ${sqlName(listed)} LIMIT 1`;
+    // The guard's transaction keeps DDL off the table from here on, so the description holds for every attempt.
+    await guard.query(touch);
+    const now = await this.#catalog.find(listed, guard);
+    const live = now?.engine === listed.engine ? await this.#catalog.describeOne(now, guard) : undefined;
+    const deadline = this.#clock.now() + Math.max(this.#server.lockTimeout, 1000);
+    while (live && this.#clock.now() < deadline) {
+      const place = await beginBetweenCommits(reader, this.#catalog.facts);
+      await reader.query(touch);
+      const transaction = syntheticTransaction(this.#clock);
+      const snapshot = place && { live, place, transaction, estimate, connections: [reader] };
+      if (snapshot && accept(snapshot)) return snapshot;
+      await this.#clock.sleep(ATTEMPT_INTERVAL_MS);
+    }
+    return undefined;
+  }
+
   /** Other users' sessions are hidden from firn's. But while DDL waits for the table, a new read waits behind it. */
   async #isAwaited(table: string): Promise<boolean> {
     try {
@@ -183,6 +223,17 @@ export class SnapshotReader {
     await connection.query('SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ');
     this.#pool[index] = connection;
     return connection;
+  }
+}
+
+/** False if the user may not lock the table, and it can be read without that. */
+async function lock(connection: Connection, table: Listed): Promise<boolean> {
+  try {
+    await connection.query(`LOCK TABLES ${sqlName(table)} READ`);
+    return true;
+  } catch (error) {
+    if (errnoOf(error) === ACCESS_DENIED && table.engine === 'InnoDB') return false;
+    throw error;
   }
 }
 

@@ -43,6 +43,34 @@ export function copyCases(server: () => MysqlServer, kind: Kind): void {
     for (const table of ['t', 'named', 'bag', 'old']) await pipeline.expectEqual(table);
   });
 
+  test('a user without LOCK TABLES gets exact copies of tables that are written to throughout', async () => {
+    await using pipeline = await Pipeline.on(server(), { 'firn.mysql.sliceRows': '200' });
+    const { database, sql } = pipeline;
+    const user = `${database}@'127.0.0.1'`;
+    await sql.run(
+      `${T}; INSERT INTO t SELECT n, 0 FROM ${numbers(1000)}; ANALYZE TABLE t; CREATE TABLE bag (v int)`,
+      `CREATE USER ${user} IDENTIFIED BY 'pw'; GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO ${user}`,
+      `GRANT SELECT ON ${database}.* TO ${user}`,
+    );
+    pipeline.set({ 'firn.source.url': server().url(database, `${database}:pw`) });
+    await using writer = await server().session(database);
+    let isWriting = true;
+    const writing = (async () => {
+      for (let step = 1; isWriting; step++) {
+        await writer.run(`BEGIN; UPDATE t SET v = v + 1 WHERE id = ${step % 1000}; INSERT INTO bag VALUES (${step});
+          COMMIT; DO SLEEP(${(step % 8) * 0.004})`);
+      }
+    })();
+    try {
+      await pipeline.once();
+    } finally {
+      isWriting = false;
+      await writing;
+    }
+    expect((await pipeline.once()).recopies).toEqual([]);
+    for (const table of ['t', 'bag']) await pipeline.expectEqual(table);
+  });
+
   test('a copy waits out an open write without holding up other tables, and then has its rows once', async () => {
     await using pipeline = await Pipeline.on(server(), { 'firn.mysql.lockTimeout': '1s' });
     await using open = await server().session(pipeline.database);

@@ -45,7 +45,6 @@ export function setupCases(server: () => MysqlServer, kind: Kind): void {
       await expect(pipeline.once()).rejects.toMatchObject({ exit: 2 });
       const fixes = (await findings(pipeline, 'error')).map(({ fix = '' }) => fix.split(';')[0] as string);
       expect(fixes.map((fix) => /binlog_format|(?<=GRANT ).*(?= ON)/.exec(fix)?.[0]).sort()).toEqual([
-        'LOCK TABLES',
         'REPLICATION CLIENT',
         'REPLICATION SLAVE',
         'SELECT',
@@ -59,6 +58,9 @@ export function setupCases(server: () => MysqlServer, kind: Kind): void {
     await pipeline.once();
     await pipeline.sync('DELETE FROM t');
     expect(await pipeline.target('SELECT * FROM @.child')).toEqual([]);
+    const warnings = await findings(pipeline, 'warning');
+    expect(warnings).toMatchObject([{ fix: expect.stringMatching(/^GRANT LOCK TABLES/) }]);
+    await sql.run(warnings[0]?.fix as string);
     expect(await findings(pipeline, 'warning')).toEqual([]);
   });
 
