@@ -74,7 +74,7 @@ function mirrorsRows(mappers: readonly TableMapper[]): boolean {
   if (!mappers[0] || !copiesRows(mappers)) return false;
   const { source, table, outputs } = mappers[0].plan;
   const hashesKey = outputs.list.some((output) => output.hashed && source.key?.includes(output.from));
-  return (table.target?.mode ?? 'merge') === 'merge' && !hashesKey;
+  return (table.target?.mode ?? 'merge') === 'merge' && !table.target?.range && !hashesKey;
 }
 
 function copiesRows([mapper, another]: readonly TableMapper[]): boolean {

@@ -1,4 +1,4 @@
-import { MysqlServer } from '../support/mysql.ts';
+import { type Kind, MysqlServer } from '../support/mysql.ts';
 import { PostgresServer, type Row, Sql } from '../support/postgres.ts';
 
 export interface Client extends AsyncDisposable {
@@ -50,9 +50,9 @@ async function postgres(): Promise<Server> {
   };
 }
 
-async function mysql(): Promise<Server> {
+export async function mysql(kind: Kind = 'mysql'): Promise<Server> {
   // With 0, a crash can lose rows from the tables that the binary log still has.
-  const server = await MysqlServer.start('mysql', { innodb_flush_log_at_trx_commit: 2 });
+  const server = await MysqlServer.start(kind, { innodb_flush_log_at_trx_commit: 2 });
   return {
     port: server.port,
     async createDatabase() {

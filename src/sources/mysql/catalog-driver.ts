@@ -33,6 +33,10 @@ function parentsFirst({ tables, live }: CatalogSnapshot): Listed[] {
   return tables.toSorted((a, b) => depth(a) - depth(b));
 }
 
+function cascadeParentsOf({ live }: CatalogSnapshot): Set<string> {
+  return new Set([...live.values()].flatMap(({ foreignKeys = [] }) => foreignKeys.map(({ parent }) => parent)));
+}
+
 /** Cascades are worked out from the target's rows, so a table that takes part in one must not follow in doubt. */
 function isInCascades(key: string, live: CatalogSnapshot['live']): boolean {
   const isParent = [...live.values()].some(({ foreignKeys }) => foreignKeys?.some(({ parent }) => parent === key));
@@ -78,6 +82,7 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     // The poll may be from before or after DDL that the stream has shown since. That DDL has requested another poll.
     const isComparable = (name: Name) => !tables.hasDdlSince(name, serials.ddl) && !tables.named(name)?.spool;
     tables.keepOnly([...found.tables, ...found.working, ...tables.untracked.values()].map(refOf));
+    tables.cascadeParents = cascadeParentsOf(found);
     if (tables.ddlSerial === serials.ddl) this.#compareForeignKeys(found);
     for (const table of parentsFirst(found).filter(isComparable)) this.#compare(table, found, events);
     this.#blockMissing(found, isComparable);

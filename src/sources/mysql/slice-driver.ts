@@ -37,7 +37,8 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
 
   /** The log leaves out what a cascading key does, and firn works that out from the rows in the target. */
   allows({ key }: TrackedTable, table: Table): boolean {
-    if (this.#tables.cascadeGraph.named(String(key))) return false;
+    const { cascadeGraph, cascadeParents } = this.#tables;
+    if (cascadeGraph.named(String(key)) || cascadeParents.has(String(key))) return false;
     return this.#context.catalog.selection.mirrorsRows?.(table) ?? false;
   }
 

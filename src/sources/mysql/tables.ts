@@ -14,6 +14,8 @@ const UNTRACKED_KEY = 'mysql:untracked';
 
 /** The replicated tables, keyed by the `sqlName` that each has at the stream's position, and the DDL seen on them. */
 export class MysqlTables extends TableRegistry<MysqlTable> {
+  /** The tables that a cascading key refers to, as of the last poll. `cascadeGraph` has a key only once its child is tracked. */
+  cascadeParents: ReadonlySet<string> = new Set();
   readonly #untracked: Map<string, Name>;
   readonly #selection: Selection;
   /** For a table, or a whole database: `ddlSerial` as of the last statement that named it, since `forgetDdl`. */

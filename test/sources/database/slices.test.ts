@@ -1,9 +1,10 @@
 import { appendFileSync, rmSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { SERVERS, type Server } from '../../proof/servers.ts';
+import { mysql, SERVERS, type Server } from '../../proof/servers.ts';
 import { type Standin, startStandin } from '../../standin/index.ts';
 import { Folder } from '../../support/folder.ts';
 import { IS_LONG_RUN, longTest } from '../../support/long.ts';
+import { Run } from '../mysql/pipeline.ts';
 import { Replica } from './replica.ts';
 
 const ROWS = 1500;
@@ -177,6 +178,54 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
     expect(odd.map((row) => Object.values(row).join())).toEqual(['50,-infinity', '150,infinity', '350,infinity']);
     expect(await replica.target("SELECT id FROM @.days WHERE day = '2020-01-01'")).toHaveLength(397);
   });
+
+  test.runIf(!isMysql)('the copy that a resync puts in the place of an unfinished one can resume too', async () => {
+    await using standin = await startStandin();
+    await using replica = await replicaOn(standin);
+    await createLarge(replica, 'large');
+    await interrupt(replica, standin, 2);
+    standin.faults.add({ action: 'kill-session', match: INTO_SHADOW, skip: 1 });
+    expect((await new Run(replica.config, { once: true }, ['large']).ended)?.retry).toBe(true);
+    expect(resumed(await finish(replica))).toEqual({ large: 100 });
+    await replica.expectEqual('large');
+  });
+
+  test.runIf(!isMysql)("a shard's part of a table, whose copy could not resume, is not sliced", async () => {
+    await using standin = await startStandin();
+    await using replica = await replicaOn(standin, { 'firn.shard': '2/2', 'firn.table.public.large.splitAt': ROWS });
+    await createLarge(replica, 'large');
+    const slices = standin.faults.add({ action: 'delay', ms: 0, match: INTO_SHADOW });
+    await finish(replica);
+    expect(slices.hits).toBe(0);
+    expect(await replica.target('SELECT id FROM @.large')).toHaveLength(ROWS / 2);
+  });
+
+  test.runIf(isMysql)(
+    'no cascade is worked out from an unfinished copy, and a large parent is copied once',
+    async () => {
+      // Unlike the newest MySQL, it leaves cascades out of its log.
+      await using mariadb = await mysql('mariadb');
+      await using standin = await startStandin();
+      await using replica = await Replica.on(mariadb, { 'firn.mysql.sliceRows': 100, 'firn.retries': 0 }, standin);
+      const cascade = (child: string, parent: string) =>
+        `ALTER TABLE ${child} ADD FOREIGN KEY (v) REFERENCES ${parent} (id) ON DELETE CASCADE`;
+      await createLarge(replica, 'middle');
+      await replica.createTables('root', 'leaf');
+      await replica.sql.run('UPDATE middle SET v = part % 2 + 1', 'UPDATE leaf SET v = 2 * id');
+      await interrupt(replica, standin, 1);
+      expect(await replica.states()).toEqual({ root: 'following', middle: 'copying', leaf: 'following' });
+      await replica.sql.run(cascade('middle', 'root'), cascade('leaf', 'middle'), 'DELETE FROM root WHERE id = 2');
+      await finish(replica);
+      await replica.expectEqual('root', 'middle', 'leaf');
+
+      await createLarge(replica, 'parent');
+      await replica.createTables('child');
+      await replica.sql.run('UPDATE child SET v = 2', cascade('child', 'parent'));
+      const copies = (await finish(replica)).filter((message) => /^copying \w+\.\w+( again|$)/.test(message));
+      expect(copies.map((message) => message.replace(/^copying \w+\./, ''))).toEqual(['parent', 'child']);
+      await replica.expectEqual('parent', 'child');
+    },
+  );
 
   longTest('a daemon copies a table again in slices, into DuckDB, while its rows change', async () => {
     await using replica = await replicaOn(undefined);

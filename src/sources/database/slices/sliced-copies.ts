@@ -229,7 +229,9 @@ export class SlicedCopies<Pos> {
     const { tracked } = copy;
     if (this.#read?.copy === copy) this.endRead();
     this.#copies.delete(copy.id);
-    if (!this.#context.resyncs.hasNewer(tracked.key, tracked.lastResyncServed)) this.#unsliceable.add(tracked.key);
+    // A resync is no reason to stop slicing. Its copy may have begun already, and then `lastResyncServed` is of that one.
+    const isResynced = this.#context.resyncs.hasNewer(tracked.key, tracked.isSlicing ? tracked.lastResyncServed : 0);
+    if (!isResynced) this.#unsliceable.add(tracked.key);
     if (tracked.isSlicing) tracked.requireSnapshot(copy.abandonedFor ?? ALTERED);
     const events: SourceEvent[] = [];
     copy.unsave(events);

@@ -12,7 +12,7 @@ export type Trigger = 'delete' | 'update';
 export interface TableNode {
   /** Its `sqlName`. */
   readonly id: string;
-  /** Present if it is following or being copied. */
+  /** Present if it is following, or being copied from one snapshot. */
   readonly replica: Replica | undefined;
   readonly toParents: Edge[];
   readonly toChildren: Edge[];
@@ -110,7 +110,7 @@ export class CascadeGraph {
 
   #replicaOf(id: string): Replica | undefined {
     const tracked = this.#tracked.get(id);
-    if (!tracked || tracked.needsSnapshot) return undefined;
+    if (!tracked || tracked.needsSnapshot || tracked.isSlicing) return undefined;
     return { tracked, table: tracked.table, definition: tracked.definition, spool: tracked.spool };
   }
 }

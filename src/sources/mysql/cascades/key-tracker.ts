@@ -128,5 +128,5 @@ function setKeys(tracked: MysqlTable, foreignKeys: readonly ForeignKey[]): void 
 
 /** Whether the target has its rows, so that cascades can be worked out from them. */
 function isConfirmed(tracked: MysqlTable | undefined): tracked is MysqlTable {
-  return !!tracked?.isFollowing && !tracked.doubt;
+  return tracked?.state.kind === 'following' && !tracked.doubt;
 }
