@@ -44,6 +44,7 @@ async function mendTable(compared: ComparedTable, slice: Slice, options: SliceOp
   if ([...sourceRows.keys()].some(({ target }) => target?.keepsTruncated))
     return needsCopy('its MAP ignores truncates');
   if (uncompared.length > 0) return needsCopy(`its columns ${uncompared.join(', ')} cannot be compared`);
+  if (!hasSourceKey(compared)) return needsCopy('its rows are found by other columns than its own key');
   const sql = await compared.sqlSides();
   const where = slice.where.filter((condition) => sql?.canEvaluate(condition));
 
@@ -58,6 +59,12 @@ async function mendTable(compared: ComparedTable, slice: Slice, options: SliceOp
   if (report.status === 'unchecked') throw new FirnError('VERIFY_INCOMPLETE', report.reason ?? '');
   if (report.status === 'different') return needsCopy(`not all could be repaired of ${describeDifferences(report)}`);
   return { kind: 'mended', repaired: report.repaired, busy: report.inFlight };
+}
+
+/** A wrong row whose key changes can slip past a comparison, and the source watches for that only in its own key. */
+function hasSourceKey({ sources, shape, ordinals, targetTable }: ComparedTable): boolean {
+  const own = sources.flatMap(({ key, columns }) => (key ?? []).map((column) => columns[column]?.name));
+  return shape.key.every((index) => own.includes(targetTable.mappedColumns[ordinals[index] as number]?.source?.name));
 }
 
 const needsCopy = (reason: string): MendOutcome => ({ kind: 'needsCopy', reason });

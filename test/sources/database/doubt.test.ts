@@ -15,6 +15,8 @@ const plain = (name: string) => [
 /** By table: how it is made, what happens to it, and how many rows that should have replaced. */
 type Cases = Record<string, { setup: string[]; change: string[]; costs: number | 'a copy' }>;
 
+const DECLARED_KEY = { 'firn.table.*.declared.keys': 'v' };
+
 const pgPartitioned = [
   'CREATE TABLE # (id int PRIMARY KEY, v int) PARTITION BY RANGE (id)',
   'CREATE TABLE #_1 PARTITION OF # FOR VALUES FROM (0) TO (10)',
@@ -31,6 +33,11 @@ const POSTGRES: Cases = {
   trimmed: { setup: pgPartitioned, change: ['DROP TABLE #_1', 'UPDATE # SET v = 0 WHERE id = 11'], costs: 2 },
   vacuumed: { setup: pgPartitioned, change: ['VACUUM FULL #_1'], costs: 0 },
   retyped: { setup: plain('#'), change: ['ALTER TABLE # ALTER v TYPE text'], costs: 'a copy' },
+  declared: {
+    setup: [...plain('#'), 'ALTER TABLE # REPLICA IDENTITY FULL'],
+    change: ['ALTER TABLE # ALTER id TYPE bigint'],
+    costs: 'a copy',
+  },
   keyless: {
     setup: ['CREATE TABLE # (id int, v int); ALTER TABLE # REPLICA IDENTITY FULL', `INSERT INTO # VALUES ${ROWS}`],
     change: ['ALTER TABLE # ALTER v TYPE bigint'],
@@ -94,13 +101,13 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
   }
 
   test('a change that the log does not show costs only the rows that differ', async () => {
-    await using replica = await Replica.on(server);
+    await using replica = await Replica.on(server, DECLARED_KEY);
     await expectCosts(replica);
   });
 
   longTest('so it does on Snowflake', async () => {
     await using standin = await startStandin();
-    await using replica = await Replica.on(server, {}, standin);
+    await using replica = await Replica.on(server, DECLARED_KEY, standin);
     await expectCosts(replica);
   });
 
