@@ -30,11 +30,16 @@ test('through a pooler, firn leaves no setting on the connection that the applic
   await pipeline.sync(TABLE);
   await using pooler = await startPgBouncer(server());
   await using application = await Sql.open(pooler.url(pipeline.database));
-  const settings = () => application.run('SELECT name, setting, pg_backend_pid() FROM pg_settings ORDER BY name');
+  const settings = () => application.run('SELECT name, setting FROM pg_settings ORDER BY name');
   const before = await settings();
 
   pipeline.set({ 'firn.source.url': pooler.url(pipeline.database) });
-  expect((await pipeline.firn('check')).stdout).toContain('tables selected: 1');
+  // The pooler replaces a connection whose client leaves in mid-transaction, and a new one would prove nothing.
+  await eventually(async () => {
+    const shared = await application.value('SELECT pg_backend_pid()');
+    expect((await pipeline.firn('check')).stdout).toContain('tables selected: 1');
+    expect(await application.value('SELECT pg_backend_pid()')).toBe(shared);
+  });
   expect(await settings()).toEqual(before);
 });
 
