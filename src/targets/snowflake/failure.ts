@@ -28,6 +28,9 @@ const STATEMENT_RULES: Rules = [
   [/^(000603|000604|000625|000630|090073)$/, 'SNOWFLAKE_INTERRUPTED'],
 ];
 
+/** The session has no warehouse, database or schema. That is no fault of the table whose statement met it. */
+const SESSION_FAULT = /^(000606|090105|090106)$/;
+
 /** A file that COPY names is gone, so the batch is staged again. */
 const STAGED_FILE_MISSING = '091016';
 
@@ -63,7 +66,8 @@ export function statementFailure(error: unknown, queryId: string | undefined, is
   const kind = match(STATEMENT_RULES, code) ?? match(STATE_RULES, (error as DriverError).sqlState ?? '') ?? otherwise;
   // Codes that begin with 100 quote the data, which may say anything.
   const isReadOnly = fromServer && !code.startsWith('100') && READ_ONLY.test(messageOf(error));
-  return snowflakeError(isReadOnly ? 'SNOWFLAKE_READ_ONLY' : kind, describe(error), {
+  const entry = snowflakeError.kind(isReadOnly ? 'SNOWFLAKE_READ_ONLY' : kind);
+  return new FirnError(SESSION_FAULT.test(code) ? { ...entry, blocksTable: undefined } : entry, describe(error), {
     place: queryId && `query ${queryId}`,
   });
 }
