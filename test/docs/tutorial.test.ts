@@ -107,6 +107,6 @@ test("the tutorial's Snowflake properties load with no warning", () => {
   vi.stubEnv('PGPORT', '5544');
   vi.stubEnv('KEY_PASSPHRASE', 'a-passphrase');
   const [, properties = ''] = /cat > snowflake\.properties <<'END'\n(.+?)\nEND/s.exec(PAGE) ?? [];
-  expect(properties).toContain('connectionURL');
+  expect(properties).toContain('firn.snowflake.account');
   expect(load([properties]).notices.filter(({ level }) => level !== 'info')).toEqual([]);
 });

@@ -113,7 +113,7 @@ test('the server is read-only and local, and a second process on its port leaves
   ]);
 
   shop.configure(`firn.http.port=${new URL(url).port}`);
-  const second = await firn(['run', '-c', shop.config]);
+  const second = await firn(['run', '--force', '-c', shop.config]);
   expect([second.exit, second.logs.at(-1)?.code]).toEqual([2, 'HTTP_UNAVAILABLE']);
   shop.write('I', [1]);
   await daemon.committed(1);

@@ -127,7 +127,8 @@ describe('switches', () => {
     ['REPERROR -1403 IGNORE', { onMissingRow: 'ignore' }],
     ['REPERROR (100, IGNORE)\nREPERROR RESET', {}],
   ])('%j sets the policy %j', (text, policy) => {
-    expect(params(`${text}\nMAP s.t, TARGET *.*;`).table(t).target).toEqual({ route: '*.*', ...policy });
+    const { target } = params(`${text}\nMAP s.t, TARGET *.*;`).table(t);
+    expect(target).toEqual({ route: '*.*', replicat: expect.any(Object), ...policy });
   });
 });
 
