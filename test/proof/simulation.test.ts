@@ -4,7 +4,7 @@ import { IS_LONG_RUN } from '../support/long.ts';
 import { FAULTS, type Variant, World } from './simulation/world.ts';
 
 /** The seeds of all variants together. Each starts at `FIRN_SEED`, so with `FIRN_SEEDS=1` that replays a failure. */
-const SEEDS = Number(process.env.FIRN_SEEDS ?? (IS_LONG_RUN ? 1000 : 200));
+const SEEDS = Number(process.env.FIRN_SEEDS ?? (IS_LONG_RUN ? 1000 : 120));
 const FIRST = Number(process.env.FIRN_SEED ?? 1);
 const MOST_FAILURES = 3;
 

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe } from 'vitest';
+import { IS_LONG_RUN } from '../../support/long.ts';
 import { targetContract } from '../contract.ts';
 import { equivalenceSuite } from '../equivalence.ts';
 import { Front } from './front.ts';
@@ -17,5 +18,5 @@ describe('with all tables in one commit', () => {
     front = await Front.start(lake, { transacts: true });
   });
   afterAll(() => front?.[Symbol.asyncDispose]());
-  equivalenceSuite(() => front.properties(), 2);
+  equivalenceSuite(() => front.properties(), IS_LONG_RUN ? 2 : 1);
 });

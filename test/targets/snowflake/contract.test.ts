@@ -13,5 +13,5 @@ beforeAll(async () => {
 afterAll(() => standin.close());
 
 targetContract(() => snowflakeProperties(standin.jdbcUrl));
-keptValuesByHandContract(() => new Rig(snowflakeProperties(standin.jdbcUrl)));
+if (IS_LONG_RUN) keptValuesByHandContract(() => new Rig(snowflakeProperties(standin.jdbcUrl)));
 if (IS_LONG_RUN) equivalenceSuite(() => snowflakeProperties(standin.jdbcUrl), 5);

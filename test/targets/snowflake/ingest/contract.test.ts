@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe } from 'vitest';
 import type { CloudBucket } from '../../../standin/external-stage.ts';
 import { type Cloud, integrationFor } from '../../../support/cloud.ts';
+import { inLongRun } from '../../../support/long.ts';
 import { startS3 } from '../../../support/seaweedfs.ts';
 import { appendContract } from '../../contract.ts';
 import { DeliveryRig, login, propertiesOf, sharedStandin } from './rig.ts';
@@ -25,7 +26,8 @@ describe('Snowpipe Streaming', () => {
   appendContract(() => new ContractRig({ 'firn.delivery': 'streaming' }));
 });
 
-describe('Snowpipe', () => {
+// It shares all but the sending with streaming, and snowpipe.test.ts covers that.
+describe.for(inLongRun('Snowpipe'))('%s', () => {
   let cloud: Cloud;
   let stage: Record<string, string>;
   beforeAll(async () => {
