@@ -222,10 +222,9 @@ export class PartitionReader {
     const fault = verdict === 'new' ? isSpread && connectorRuns.faultOf(record, producer) : verdict;
     if (fault) decoder.refuse(record, fault, place);
     const recency = this.#progress.advance(record);
-    this.#add(
-      record,
-      this.#events.of(record, { recency, producer, mayLackEarlier: this.compaction.mayLackEarlier(offset) }),
-    );
+    const mayLackEarlier = this.compaction.mayLackEarlier(offset);
+    const events = this.#events.of(record, { recency, producer, mayLackEarlier });
+    this.#add(record, isSpread ? [...connectorRuns.entriesFor(record, this.partition.name), ...events] : events);
   }
 
   /** The last of `events` is the record's own. */

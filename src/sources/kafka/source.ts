@@ -184,7 +184,7 @@ export class KafkaSource implements Source {
       selection,
       state,
       mayHaveRows,
-      connectorRuns: new ConnectorRuns(),
+      connectorRuns: new ConnectorRuns(state),
       decoder,
       lookbackDecoder: this.#newDecoder(state, silentLog, registry),
       queue: new EventQueue(positions, decoder.pendingState, clock),

@@ -121,12 +121,17 @@ export function changeCases(kafka: () => KafkaCluster): void {
     },
   );
 
-  test('inserts with no key that are sent again into another partition stop firn', async () => {
-    await using shop = await Shop.open(kafka(), 2);
-    const visits = [1, 2].map((page) => change('c', { page }, { table: 'visits' }));
-    for (const partition of [0, 1]) await shop.send(visits.map((each) => ({ ...each, partition })));
-    await expect(shop.run()).rejects.toMatchObject({ code: 'RECORD_REPEATED' });
-  });
+  test.for([false, true])(
+    'inserts with no key that are sent again into another partition stop firn (restart: %s)',
+    async (restarts) => {
+      await using shop = await Shop.open(kafka(), 2);
+      const visits = [1, 2].map((page) => change('c', { page }, { table: 'visits' }));
+      await shop.send(visits.map((each) => ({ ...each, partition: 0 })));
+      if (restarts) await shop.run();
+      await shop.send(visits.map((each) => ({ ...each, partition: 1 })));
+      await expect(shop.run()).rejects.toMatchObject({ code: 'RECORD_REPEATED' });
+    },
+  );
 
   test('a schema change in a topic of its own stops firn only if it changes existing rows', async () => {
     await using shop = await Shop.open(kafka());
