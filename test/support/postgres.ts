@@ -32,7 +32,9 @@ export function postgresBin(version: Version): string {
 }
 
 /** Below the system's ephemeral ports, so that no outgoing connection takes a port while its server starts. */
-const [FIRST_PORT, PORTS] = [12_000, 20_000];
+const [LOWEST_PORT, PORTS] = [12_000, 5_000];
+/** Each worker has a range of its own, as a port that one has found free is not yet taken. */
+const FIRST_PORT = LOWEST_PORT + PORTS * (Number(process.env.VITEST_POOL_ID ?? 0) % 4);
 let nextPort = randomInt(PORTS);
 
 export async function freePort(): Promise<number> {
