@@ -162,6 +162,8 @@ export const OWN_SCHEMA = '_FIRN';
 export const DELETED_COLUMN = '_FIRN_DELETED';
 export const VALID_FROM_COLUMN = '_FIRN_VALID_FROM';
 export const VALID_TO_COLUMN = '_FIRN_VALID_TO';
+/** In a change log: which columns a change carried, if it lacked some. */
+export const PARTIAL_COLUMN = '_FIRN_PARTIAL';
 
 export const RAW_SUFFIX = '_FIRN_RAW';
 

@@ -1,6 +1,7 @@
 import type { Change, InvalidValue, SourceEvent, TableEvent } from '../core/event.ts';
 import { type ImageWriter, MISSING } from '../core/image.ts';
 import { type Column, qualifiedName, type Table } from '../core/table.ts';
+import { PARTIAL_COLUMN } from '../core/target-table.ts';
 import { ChangeView } from './change-view.ts';
 import { commitTimeFormatter } from './expression/environment.ts';
 import type { Emit, MappingState } from './mapping-state.ts';
@@ -13,7 +14,7 @@ const LOG_COLUMNS: readonly Column[] = [
   { name: '_FIRN_SEQ', type: { kind: 'integer', bits: 64 } },
   { name: '_FIRN_COMMITTED_AT', type: { kind: 'timestamptz' } },
 ];
-const PARTIAL_COLUMN: Column = { name: '_FIRN_PARTIAL', type: { kind: 'json' } };
+const PARTIAL: Column = { name: PARTIAL_COLUMN, type: { kind: 'json' } };
 const OPERATIONS = { insert: 'c', read: 'r', copy: 'r', delete: 'd', truncate: 't' } as const;
 const SEQUENCE = 'sequence';
 
@@ -31,7 +32,7 @@ interface LogTable {
 type LogState = 'plain' | 'partial';
 
 function createLog(table: Table): LogTable {
-  const taken = [...LOG_COLUMNS, PARTIAL_COLUMN].find(({ name }) => indexOfName(table.columns, { text: name }) >= 0);
+  const taken = [...LOG_COLUMNS, PARTIAL].find(({ name }) => indexOfName(table.columns, { text: name }) >= 0);
   if (taken) {
     const message = `${qualifiedName(table)} has a column ${taken.name}, which mode append adds`;
     throw mismatch('firn.mode', message, 'Exclude the column.');
@@ -41,7 +42,7 @@ function createLog(table: Table): LogTable {
   const names = [`name:${qualifiedName(table)}`, ...(table.id === undefined ? [] : [`id:${table.id}`])];
   return {
     plain,
-    partial: { ...plain, columns: [...plain.columns, PARTIAL_COLUMN] },
+    partial: { ...plain, columns: [...plain.columns, PARTIAL] },
     stateKeys: names.map((name) => `log:${name}:${table.target?.route ?? ''}`),
     row: new ChangeView(table.key),
   };
