@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, describe } from 'vitest';
 import type { CloudBucket } from '../../../standin/external-stage.ts';
 import { type Cloud, integrationFor } from '../../../support/cloud.ts';
-import { inLongRun } from '../../../support/long.ts';
 import { startS3 } from '../../../support/seaweedfs.ts';
 import { appendContract } from '../../contract.ts';
 import { DeliveryRig, login, propertiesOf, sharedStandin } from './rig.ts';
@@ -26,8 +25,7 @@ describe('Snowpipe Streaming', () => {
   appendContract(() => new ContractRig({ 'firn.delivery': 'streaming' }));
 });
 
-// It shares all but the sending with streaming, and snowpipe.test.ts covers that.
-describe.for(inLongRun('Snowpipe'))('%s', () => {
+describe('Snowpipe', () => {
   let cloud: Cloud;
   let stage: Record<string, string>;
   beforeAll(async () => {
