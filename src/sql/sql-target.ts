@@ -10,21 +10,15 @@ import type { Finding } from '../core/finding.ts';
 import type { Log } from '../core/log.ts';
 import type { Usage } from '../core/status.ts';
 import { type Applied, type Checkpoint, noTimes, type StepTimes, type Target } from '../core/target.ts';
-import {
-  displayName,
-  type ExistingTable,
-  OWN_SCHEMA,
-  type TableName,
-  type TargetRules,
-  type TargetTable,
-} from '../core/target-table.ts';
-import { type TeardownOptions, tearDown } from '../core/teardown.ts';
+import type { ExistingTable, TableName, TargetRules, TargetTable } from '../core/target-table.ts';
+import type { TeardownOptions } from '../core/teardown.ts';
 import { checkpointCopies } from './checkpoint/checkpoint-copies.ts';
 import { CheckpointTable } from './checkpoint/checkpoint-table.ts';
 import { type CheckpointFence, SingleWriterFence } from './checkpoint/fence.ts';
 import { GroupFence } from './checkpoint/group-fence.ts';
 import { explainDdl, SqlDdlRunner } from './ddl.ts';
 import type { Engine, LoadOptions } from './engine.ts';
+import { OwnTableUpkeep } from './own-table-upkeep.ts';
 import { OwnTables } from './own-tables.ts';
 import { ParallelApply, type Shares, splitIntoShares } from './parallel-apply.ts';
 import { BatchPlan } from './plan/batch.ts';
@@ -90,17 +84,17 @@ export class SqlTarget implements Target {
     await this.#endSessions();
     return this.#sessions.use('write', async (session) => {
       await this.#engine.assertCompatible?.(session);
-      const existing = await this.#ownTables(session);
-      const shadows = await this.#shadows.list(session, existing);
-      await this.#createOwnTables(session, existing);
+      const upkeep = await this.#upkeep(session);
+      const shadows = await upkeep.listShadows();
+      await upkeep.createMissing();
       const checkpoint = await this.#fence.claim(session, this.#engine);
       await this.#engine.copySlot?.empty(session);
       const recovered = await this.#parallel.recover(session, checkpoint.state);
       if (recovered.size > 0) await perform(session, this.#fence.commitState(recovered));
       const deferred = await this.#ddlJournal(session).resume(checkpoint.state);
-      await this.#clearLeftovers(session, existing, checkpoint);
+      await upkeep.clearLeftovers(checkpoint);
       await this.#engine.loader.prepare(session, checkpoint.batches);
-      const lost = await this.#restoreShadows(session, shadows, checkpoint);
+      const lost = await upkeep.restoreShadows(shadows, checkpoint);
       return { ...checkpoint, state: withChanges(checkpoint.state, new Map([...deferred, ...lost])) };
     });
   }
@@ -150,7 +144,7 @@ export class SqlTarget implements Target {
 
   peek(): ReturnType<Target['peek']> {
     return this.#read(async (session) => {
-      if (!this.#among(await this.#ownTables(session), this.#own.name('CHECKPOINT'))) return null;
+      if (!(await this.#upkeep(session)).hasCheckpoint) return null;
       const stored = await perform(session, this.#table.read());
       if (!stored) return null;
       const tables = await perform(session, readTableCounts(this.#own));
@@ -204,21 +198,8 @@ export class SqlTarget implements Target {
   }
 
   teardown(options?: TeardownOptions): Promise<string[]> {
-    return this.#sessions.use(options?.dryRun ? 'read' : 'write', async (session) => {
-      const existing = await this.#ownTables(session);
-      // The checkpoint goes first, so that an interrupted teardown leaves a pipeline that has never run.
-      const tables = this.#own
-        .definitions()
-        .map(({ table }) => table)
-        .reverse();
-      const lanes = existing.filter((name) => this.#own.isLane(name)).map((name) => ({ schema: OWN_SCHEMA, name }));
-      const shadows = await this.#shadows.list(session, existing);
-      const found = [...tables.filter((table) => this.#among(existing, table)), ...shadows, ...lanes];
-      if (found.length === 0) return [];
-      const objects = found.map((table) => ({ name: displayName(table), drop: () => this.#drop(session, table) }));
-      const copy = (await this.#engine.copySlot?.ownObjects(session)) ?? [];
-      return tearDown([...copy, ...objects, ...this.#engine.ownObjects(session)], options);
-    });
+    const access = options?.dryRun ? 'read' : 'write';
+    return this.#sessions.use(access, async (session) => (await this.#upkeep(session)).teardown(options));
   }
 
   async close(): Promise<void> {
@@ -231,34 +212,17 @@ export class SqlTarget implements Target {
     await Promise.all([this.#sessions.close(), this.#parallel.close()]);
   }
 
-  async #createOwnTables(session: Connection, existing: readonly string[]): Promise<void> {
-    const missing = this.#own.definitions().filter(({ table }) => !this.#among(existing, table));
-    // A later format may do without one of them. Reading the row refuses it before anything is written.
-    if (missing.length > 0 && this.#among(existing, this.#own.name('CHECKPOINT')))
-      await perform(session, this.#table.row());
-    const runner = new SqlDdlRunner(this.#engine, session, this.#fence);
-    for (const definition of missing) await runner.run({ kind: 'createTable', ...definition });
-  }
-
-  /** Drops the shadow tables that no copy will go on with. Returns the changes that make such a copy begin again. */
-  async #restoreShadows(
-    session: Connection,
-    existing: readonly TableName[],
-    { state }: Checkpoint,
-  ): Promise<StateChanges> {
-    const { leftovers, lost } = await this.#shadows.restore(session, existing, state);
-    if (lost.size > 0) await perform(session, this.#fence.commitState(lost));
-    for (const table of leftovers) await this.#drop(session, table);
-    return lost;
-  }
-
-  async #clearLeftovers(session: Connection, existing: readonly string[], checkpoint: Checkpoint): Promise<void> {
-    // A lane's table from an earlier pipeline would take a new batch for one that it has had.
-    const stale = existing.filter((name) => checkpoint.batches === 0 && this.#own.isLane(name));
-    // A claim outdates the journal of the live views. Its values must not outlast their erasure from the tables.
-    const journal = this.#own.name('JOURNAL');
-    if (this.#among(existing, journal)) stale.push(journal.name);
-    if (stale.length > 0) await perform(session, this.#empty(stale));
+  #upkeep(session: Connection): Promise<OwnTableUpkeep> {
+    return OwnTableUpkeep.read(
+      {
+        engine: this.#engine,
+        own: this.#own,
+        checkpointTable: this.#table,
+        fence: this.#fence,
+        shadows: this.#shadows,
+      },
+      session,
+    );
   }
 
   async #apply(session: Session, batch: Batch, [first, ...others]: Shares): Promise<Applied> {
@@ -361,31 +325,11 @@ export class SqlTarget implements Target {
     yield* this.#fence.commit(new Map([...batch.state, ...pending]), record);
   }
 
-  /** Deletes in a fenced transaction. A DROP would succeed even for a process that has been replaced. */
-  *#empty(names: readonly string[]): Script {
-    yield* this.#fence.lock();
-    for (const name of names) yield `DELETE FROM ${this.#engine.dialect.table({ schema: OWN_SCHEMA, name })}`;
-    yield* this.#fence.commit(new Map());
-  }
-
   #read<T>(work: (session: Connection) => Promise<T>, access: 'read' | 'write' = 'read'): Promise<T> {
     return this.#sessions.use(access, async (session) => {
       const result = await work(session);
       if (access === 'write') await perform(session, each(this.#engine.dialect.endImplicitTransaction));
       return result;
     });
-  }
-
-  async #ownTables(session: Connection): Promise<string[]> {
-    return (await this.#engine.listTables(session, { schema: OWN_SCHEMA })) ?? [];
-  }
-
-  #among(names: readonly string[], table: TableName): boolean {
-    const fold = (name: string) => (this.rules.ignoresCase ? name.toLowerCase() : name);
-    return names.some((name) => fold(name) === fold(table.name));
-  }
-
-  async #drop(session: Connection, table: TableName): Promise<void> {
-    await session.run(`DROP TABLE IF EXISTS ${this.#engine.dialect.table(table)}`);
   }
 }
