@@ -29,6 +29,8 @@ export interface StoredColumn {
   /** It gets no values any more, so a MAP that does not list it says nothing about it. */
   readonly isRetired: boolean;
   readonly isDocument: boolean;
+  /** A Replicat wrote it under the same MAP, so if COLSEXCEPT names it, its values are not the source's. */
+  readonly isReplicats?: boolean;
 }
 
 export type Treatment = 'exclude' | 'hash';
@@ -62,6 +64,8 @@ export interface ProtectingRule {
 export interface Protection {
   readonly rules: readonly ProtectingRule[];
   ruleFor(column: StoredColumn): ColumnRule;
+  /** The source's columns that another tool may have stored as `column`, of those that a rule names or the table has shown. */
+  namesBehind(table: SourceName, column: string): string[];
   /** Whether the table's rows still go to that target table. */
   feeds(table: SourceName, destination: string): boolean;
 }

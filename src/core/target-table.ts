@@ -161,6 +161,8 @@ export interface TargetTable {
   readonly primaryKey: readonly string[];
   /** It existed before a parameter file mapped to it, so its own key and columns decide, as they did for a Replicat. */
   readonly takenOver?: true;
+  /** It existed with `extras` and no rows, so those columns hold nothing that another tool has replicated. */
+  readonly beganEmpty?: true;
   /** An initial load filled it with no key, so its rows must be checked against the first key that it gets. */
   readonly loadedWithoutKey?: true;
 }

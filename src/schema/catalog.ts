@@ -145,8 +145,11 @@ export class Catalog {
       : table.target?.logKey?.map((column) => plan.ordinalOf[column] as number);
     const mixesKeys = !replacing && !table.doubted && outdatesLog(placed.targetTable, logKey);
     if (mixesKeys && this.#policy.keepsCurrentState) this.#hooks.onDoubt?.(name, [KEY_OF_LOG_CHANGED]);
+    const beganEmpty =
+      placed.adopted && planned.extras.length > 0 && !(await this.#target.hasRows(planned.name, planned));
     const targetTable = this.targetTables.plan({
       ...planned,
+      ...(beganEmpty && { beganEmpty }),
       logKey: logKey && withRaw(planned, logKey),
       complete,
       ...(mixesKeys && { mixesKeys }),

@@ -1,5 +1,5 @@
 import { idOfName, isNewId } from '../core/ddl.ts';
-import type { Column, ColumnMatch, ValueType } from '../core/table.ts';
+import type { Column, ValueType } from '../core/table.ts';
 import type { ColumnType, MappedColumn } from '../core/target-table.ts';
 
 /**
@@ -32,16 +32,6 @@ export function matchColumns(
     const { source, state } = mappedColumns[named] as MappedColumn;
     return source?.id !== undefined || (state && isNewId(id)) ? undefined : named;
   });
-}
-
-/** Whether COLMATCH pairs a source column with a target column. */
-export function isColumnMatch({ names, prefixes, suffixes }: ColumnMatch, source: string, target: string): boolean {
-  const stemOf = (name: string) => {
-    const start = prefixes.find((prefix) => name.startsWith(prefix))?.length ?? 0;
-    return name.slice(start, name.length - (suffixes.find((suffix) => name.endsWith(suffix))?.length ?? 0));
-  };
-  const [from, to] = [source.toUpperCase(), target.toUpperCase()];
-  return names.some((pair) => pair.source === from && pair.target === to) || stemOf(from) === stemOf(to);
 }
 
 /** Whether converting a column to another type at the source surely left the values that the target holds as they are. */

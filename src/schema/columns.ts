@@ -1,6 +1,7 @@
 import { conventionsOf } from '../core/conventions.ts';
 import { isNewId, nameOfId } from '../core/ddl.ts';
 import { FirnError } from '../core/error.ts';
+import { isColumnMatch } from '../core/spellings.ts';
 import type { Column, Table } from '../core/table.ts';
 import {
   type ColumnType,
@@ -12,7 +13,7 @@ import {
   type TargetRules,
   type TargetTable,
 } from '../core/target-table.ts';
-import { isColumnMatch, keepsValues, matchColumns } from './column-match.ts';
+import { keepsValues, matchColumns } from './column-match.ts';
 import { columnName, identity, rulesUnder, substitute } from './names.ts';
 import { adoptRawColumns, alignRawColumns } from './raw-columns.ts';
 import { isExactNumber, retypedByFirn } from './retyped.ts';
@@ -83,6 +84,7 @@ class ColumnPlanner {
       if (ordinal !== undefined) return this.#updateColumn(ordinal, column);
       return staysOut(this.#targetTable, this.#table, column) ? LEFT_OUT : this.#addColumn(column);
     });
+    for (const column of this.#table.unread ?? []) this.#requireNoNamesake(column);
     const planned = withSystemColumns(this.#planned, this.#table.key?.length === 0 && !ddl, this.#rules);
     const targetTable = adoptRawColumns(alignRawColumns(this.#targetTable, planned, this.#rules), this.#rules);
     return { targetTable, ordinalOf, changes: this.#changes, warnings: this.#warnings, doubts: this.#doubts };
@@ -204,8 +206,12 @@ class ColumnPlanner {
     }
   }
 
-  #addColumn(column: Column): number {
+  #requireNoNamesake(column: Pick<Column, 'name' | 'verbatim'>): void {
     if (this.#targetTable.mappedColumns.length === 0) requireNoNamesake(this.#planned, column);
+  }
+
+  #addColumn(column: Column): number {
+    this.#requireNoNamesake(column);
     const name = this.#freeName(column);
     const countsNanoseconds = column.nanoseconds && column.type.kind === 'timestamp';
     const type = (countsNanoseconds && this.#rules.nanosecondTimestamp) || this.#rules.typeFor(column.type);

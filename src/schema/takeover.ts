@@ -1,6 +1,7 @@
 import { conventionsOf, roleOf } from '../core/conventions.ts';
 import { isNewId } from '../core/ddl.ts';
 import { FirnError } from '../core/error.ts';
+import { mayBeStoredAs } from '../core/spellings.ts';
 import { type Column, qualifiedName, type Table } from '../core/table.ts';
 import { displayName, type ExistingTable, type TargetTable } from '../core/target-table.ts';
 
@@ -64,11 +65,12 @@ export function requireSpellable(table: Table): void {
   });
 }
 
-/** Throws if a source column that is about to be added may be one that the existing table has, under such a name. */
-export function requireNoNamesake(targetTable: TargetTable, column: Column): void {
+/** Throws if a source column that is added or left out may be one that the existing table has, under such a name. */
+export function requireNoNamesake(targetTable: TargetTable, column: Pick<Column, 'name' | 'verbatim'>): void {
   const { maker, canSpell } = conventionsOf(targetTable);
   const others = targetTable.extras.filter((extra) => !roleOf(targetTable, extra)).map(({ name }) => name);
-  if (column.verbatim || canSpell(column.name) || others.length === 0) return;
+  const isThere = others.some((name) => mayBeStoredAs(column.name, name));
+  if (column.verbatim || canSpell(column.name) || isThere || others.length === 0) return;
   const message = `firn cannot tell whether ${maker} stored ${column.name} in one of ${others.join(', ')} of ${displayName(targetTable.name)}`;
   throw new FirnError('TAKEOVER_UNCLEAR', message, {
     fix: `Rename that column to ${column.name}, or pair the two with COLMAP. If there is none, add ${column.name} to the table.`,

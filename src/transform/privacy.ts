@@ -44,6 +44,8 @@ export class Privacy {
   readonly #warn: Warn;
   /** By table, the excluded columns that a source asked about, and so may have left out of its definition. */
   readonly #unread = new Map<string, Set<string>>();
+  /** By table, every column that `checkSpelling` has seen. */
+  readonly #seen = new Map<string, ReadonlySet<string>>();
   /** The rules whose table the source has been seen to have. */
   readonly #found = new Set<NamePattern>();
 
@@ -77,6 +79,10 @@ export class Privacy {
   notice(table: SourceName): void {
     for (const { pattern } of this.#rules)
       if (pattern.parts && matches(tablePart(pattern), table)) this.#found.add(pattern);
+  }
+
+  columnsSeenIn(table: SourceName): Iterable<string> {
+    return this.#seen.get(qualifiedName(table)) ?? [];
   }
 
   treatmentOf(table: SourceName, column: string): Treatment | undefined {
@@ -128,6 +134,7 @@ export class Privacy {
     // No definition lists the fields of documents, so `surveyRules` looks for them in the documents themselves.
     if (table.columns.some(({ type }) => isDocument(type))) return;
     const names = [...allColumns(table).map(({ name }) => name), ...(this.#unread.get(qualifiedName(table)) ?? [])];
+    this.#seen.set(qualifiedName(table), new Set([...this.columnsSeenIn(table), ...names]));
     const everMatched = this.#rulesEverMatched(table, state);
     for (const rule of this.#rules) {
       const { pattern } = rule;

@@ -1,5 +1,6 @@
 import { digestOf } from '../core/digest.ts';
 import type { ColumnRule, ProtectingRule, Protection, StoredColumn } from '../core/protection.ts';
+import { isColumnMatch, mayBeStoredAs } from '../core/spellings.ts';
 import type { SourceName } from '../core/table.ts';
 import { assignmentTo, columnsIn, copiesByDefault, isListed } from './column-use.ts';
 import { outline } from './fingerprint.ts';
@@ -25,7 +26,18 @@ export class MappingProtection implements Protection {
     return this.#compiler.rulesInto(table, destination).length > 0;
   }
 
-  ruleFor({ table, destination, name, inputs, isRetired, isDocument }: StoredColumn): ColumnRule {
+  namesBehind(table: SourceName, column: string): string[] {
+    const columnMatches = this.#compiler.rulesFor(table).flatMap(({ columnMatch }) => columnMatch ?? []);
+    const names = [
+      ...this.#privacy.columnsSeenIn(table),
+      ...this.rules.flatMap(({ spelled }) => spelled?.column ?? []),
+    ];
+    return names.filter(
+      (name) => mayBeStoredAs(name, column) || columnMatches.some((match) => isColumnMatch(match, name, column)),
+    );
+  }
+
+  ruleFor({ table, destination, name, inputs, isRetired, isDocument, isReplicats }: StoredColumn): ColumnRule {
     if (this.#compiler.addsColumn(table, name)) return {};
     const feeding = this.#compiler.rulesInto(table, destination);
     const [value] = feeding.flatMap((map) => assignmentTo(map, name) ?? []);
@@ -39,7 +51,7 @@ export class MappingProtection implements Protection {
     // A table that is no longer filled answers to the MAPs that have taken its place.
     const maps = feeding.length > 0 ? feeding : this.#compiler.rulesFor(table);
     const treatmentOf = (column: string) => {
-      const isExcepted = maps.length > 0 && maps.every(({ except }) => isListed(except, column));
+      const isExcepted = !isReplicats && maps.length > 0 && maps.every(({ except }) => isListed(except, column));
       return isExcepted ? 'exclude' : this.#privacy.treatmentOf(table, column);
     };
     const treatment = treatmentOf(name);

@@ -316,3 +316,36 @@ test("a trail's rows and rejects are erased only on command, and a COLMAP mask k
   expect(await once(config)).toBeUndefined();
   expect(await lines(config, 'SELECT id, CAST(n AS INT) FROM s.t ORDER BY id')).toEqual(['1 1', '3 1', '5 2']);
 });
+
+test('rules find the values that an existing table holds under another spelling, once', async () => {
+  using folder = new Folder();
+  const properties = `firn.source=trail\nfirn.source.path=t.jsonl\nfirn.params=r.prm\nfirn.hash.key=${KEY}
+    firn.source.excludeColumns=*.unit-price, /.*Tax[a-z]+/, ssn, salary\nfirn.hash.columns=*.e-mail`;
+  const config = folder.write('p.properties', properties);
+  folder.write('r.prm', 'COLMATCH PREFIX P_\nMAP S.*, TARGET *.*, COLSEXCEPT (OWN);');
+  const add = (table: string, ID: number) => {
+    const after = { ID, 'unit-price': 1, TaxCode: 1, ssn: 1, salary: 1, 'e-mail': 'a', OWN: 1 };
+    const record = { table, op_type: 'I', op_ts: '2025-01-01 00:00:00', primary_keys: ['ID'], after };
+    appendFileSync(folder.path('t.jsonl'), `${JSON.stringify(record)}\n`);
+  };
+  const names = ['UNIT_PRICE', 'UNIT_PRICE_FIRN_RAW', 'TAX_CODE', 'P_SSN', 'E_MAIL'];
+  await rowsOf(
+    config,
+    `CREATE SCHEMA s; CREATE TABLE s.empty (ID INT, SALARY INT NOT NULL DEFAULT 0);
+    CREATE TABLE s.t (ID INT, OWN TEXT, UNIT TEXT, SALARY INT DEFAULT 0, ${names.map((name) => `${name} TEXT`)});
+    INSERT INTO s.t VALUES (1, 'kept', 'kept', 918273645, ${names.map(() => "'SECRET'")})`,
+  );
+  const start = { start: { kind: 'earliest' } };
+  add('S.EMPTY', 1);
+  add('S.T', 2);
+  expect((await once(config, start))?.code).toBe('CLEAR_VALUES_STORED');
+  expect((await once(config, start))?.code).toBe('CLEAR_VALUES_STORED');
+  expect(await once(config, { ...start, eraseProtected: true })).toBeUndefined();
+  expect(await leaks(config)).toEqual([]);
+  add('S.T', 3);
+  for (const _ of [1, 2]) expect(await once(config, start)).toBeUndefined();
+  expect(await lines(config, 'SELECT id, own, unit, salary FROM s.t WHERE id <> 2 ORDER BY id')).toEqual([
+    '1 kept kept null',
+    '3 null null 0',
+  ]);
+});

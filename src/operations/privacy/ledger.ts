@@ -1,8 +1,8 @@
-import { inheritedColumns } from '../../core/conventions.ts';
 import type { State } from '../../core/event.ts';
 import type { ColumnRule, Protection } from '../../core/protection.ts';
 import { isDocument } from '../../core/table.ts';
 import type { MappedColumn, TargetTable } from '../../core/target-table.ts';
+import { foreignColumns, ruleForForeign } from './foreign-columns.ts';
 import { type FormerNames, NO_FORMER_NAMES, sourceNamesOf, withFormerNames } from './names.ts';
 
 const STATE_PREFIX = 'privacy:table:';
@@ -23,6 +23,9 @@ interface ColumnEntry extends ColumnRule {
   readonly doubt?: Doubt;
 }
 
+/** By the key that `keyOf` gives. */
+type Entries = Record<string, ColumnEntry>;
+
 export interface ExposedColumn extends ColumnEntry {
   /** Infinite for a column that only the target has. */
   readonly ordinal: number;
@@ -32,8 +35,8 @@ export interface ExposedColumn extends ColumnEntry {
 /** Remembers the rule under which each column's values were written, in a state entry for each table that has any rule. */
 export class ProtectionLedger {
   readonly #protection: Protection;
-  /** By the target table's id, and then by ordinal. */
-  readonly #tables = new Map<string, Readonly<Record<number, ColumnEntry>>>();
+  /** By the target table's id. */
+  readonly #tables = new Map<string, Readonly<Entries>>();
   /** By the target table's id. They are kept for tables with no rule too, as one may come later. */
   readonly #formerNames = new Map<string, FormerNames>();
   readonly #wasKept: boolean;
@@ -84,21 +87,18 @@ export class ProtectionLedger {
     });
   }
 
-  /** The excluded columns that the table had when firn took it over. They have no entry, so only their rows can tell. */
+  /** The same for the columns that only the target has. */
   inherited(table: TargetTable): ExposedColumn[] {
-    return inheritedColumns(table).flatMap((extra) => {
-      const stored = { destination: table.wanted, name: extra.name, isRetired: true, isDocument: false };
-      const rules = sourceNamesOf(table).map((each) => this.#protection.ruleFor({ ...stored, table: each }));
-      if (!rules.some(({ protection }) => protection === 'excluded')) return [];
-      const column = { ...extra, owned: false, state: 'retired' } as const;
-      return [{ protection: 'excluded', doubt: 'unknown', ordinal: Number.POSITIVE_INFINITY, column }];
+    return foreignColumns(table).flatMap((foreign) => {
+      const entry = this.#tables.get(table.id)?.[keyOf(foreign)];
+      return entry?.doubt ? [{ ...entry, ...foreign }] : [];
     });
   }
 
   /** With no `doubt`, the columns hold no clear values any more. */
   mark({ id }: TargetTable, columns: readonly ExposedColumn[], doubt?: Doubt): void {
     const entries = { ...this.#tables.get(id) };
-    for (const { ordinal } of columns) if (entries[ordinal]) entries[ordinal] = { ...entries[ordinal], doubt };
+    for (const key of columns.map(keyOf)) if (entries[key]) entries[key] = { ...entries[key], doubt };
     this.#store(id, entries);
   }
 
@@ -113,7 +113,7 @@ export class ProtectionLedger {
     table: TargetTable,
     doubtOf: (was: ColumnEntry, now: ColumnRule, column: MappedColumn, ordinal: number) => Doubt | undefined,
   ): void {
-    const entries: Record<number, ColumnEntry> = {};
+    const entries: Entries = {};
     const sources = sourceNamesOf(table);
     for (const [ordinal, column] of table.mappedColumns.entries()) {
       const { source, state } = column;
@@ -127,6 +127,11 @@ export class ProtectionLedger {
       if (now.protection) entries[ordinal] = { ...now, doubt: doubtOf(was, now, column, ordinal) };
       else if (now.inputs) entries[ordinal] = now;
     }
+    for (const foreign of foreignColumns(table)) {
+      const was = this.#tables.get(table.id)?.[keyOf(foreign)];
+      const now = ruleForForeign(this.#protection, table, foreign.column.name, was);
+      if (now) entries[keyOf(foreign)] = { ...now, doubt: was ? was.doubt : 'unknown' };
+    }
     this.#store(table.id, entries);
   }
 
@@ -137,12 +142,16 @@ export class ProtectionLedger {
     this.#unsaved.set(FORMER_PREFIX + id, names === NO_FORMER_NAMES ? null : text);
   }
 
-  #store(id: string, entries: Readonly<Record<number, ColumnEntry>>): void {
+  #store(id: string, entries: Readonly<Entries>): void {
     const text = JSON.stringify(entries);
     if (text === JSON.stringify(this.#tables.get(id) ?? {})) return;
     this.#tables.set(id, entries);
     this.#unsaved.set(STATE_PREFIX + id, text === '{}' ? null : text);
   }
+}
+
+function keyOf({ ordinal, column }: ExposedColumn): string {
+  return Number.isFinite(ordinal) ? String(ordinal) : `extra:${column.name}`;
 }
 
 /** Whether the new rule withholds something that the old one wrote. */

@@ -230,6 +230,27 @@ test("a copy keeps Fivetran's values of a column that the source has dropped, an
   }
 });
 
+test("rules find the old values of their columns under Fivetran's names", async () => {
+  await using replica = await Replica.on(server, {
+    'firn.conventions': 'fivetran',
+    'firn.schemaPrefix': 'pg',
+    'firn.source.excludeColumns': 'unit-price, /.*größe/, имя',
+  });
+  await replica.sql.run(`CREATE TABLE t (id int PRIMARY KEY, "unit-price" text, größe text); INSERT INTO t VALUES (1);
+    CREATE TABLE dropped (id int PRIMARY KEY); INSERT INTO dropped VALUES (1);
+    CREATE TABLE named (id int PRIMARY KEY, имя text)`);
+  await replica.target('CREATE SCHEMA pg_public');
+  for (const name of ['t', 'dropped', 'named']) {
+    await replica.target(`CREATE TABLE pg_public.${name} AS SELECT 1 AS id, 'old' AS unit_price, 'old' AS grosse,
+      'old' AS imya, now() AS _fivetran_synced`);
+  }
+  expect((await replica.start({ start: NOW, once: true }).ended)?.code).toBe('CLEAR_VALUES_STORED');
+  expect(await replica.start({ start: NOW, once: true, eraseProtected: true }).ended).toBeUndefined();
+  expect(await values(replica, 'SELECT unit_price, grosse, imya FROM pg_public.t')).toEqual([[null, null, 'old']]);
+  expect(await values(replica, 'SELECT unit_price FROM pg_public.dropped')).toEqual([[null]]);
+  expect((await replica.states()).named).toBe('blocked TAKEOVER_UNCLEAR');
+});
+
 test('a table whose names or rows firn cannot be sure of is blocked, and the others are taken over', async () => {
   await using replica = await Replica.on(server, { 'firn.conventions': 'fivetran', 'firn.schemaPrefix': 'pg' });
   await replica.createTables('plain', 'заказы', 'rekeyed', 'log1', 'log_1');
