@@ -16,6 +16,8 @@ export interface Transaction {
   readonly id?: string;
   /** Commit sequence number: Oracle's SCN, PostgreSQL's LSN, MySQL's GTID. */
   readonly csn?: string;
+  /** Its changes go to a table's unfinished copy in slices. Each has a whole row or a key, and an urgent commit follows. */
+  readonly revisesCopy?: true;
 }
 
 /** A value that the source could not deliver. Its cell is NULL or the nearest value, and the bad-value policy applies. */
@@ -113,8 +115,8 @@ export interface TableEvent {
   readonly requested?: boolean;
   /**
    * On `copyStart`. `begin`: the copied rows are kept from one read to the next, until the copy is published or its
-   * progress entry is removed. `resume`: it discards nothing, and goes on with those rows. Until then, a change
-   * to the table is a revision of the copied rows: it has a whole row or a key, and an urgent commit follows it.
+   * progress entry is removed. `resume`: it discards nothing, and goes on with those rows. See also
+   * `Transaction.revisesCopy`.
    */
   readonly slices?: 'begin' | 'resume';
   /** On `publish`: the copy is a repair, and replaces only the rows that have its keys. */

@@ -91,6 +91,8 @@ export interface Selection {
   column(table: SourceName, column: string): boolean;
   /** Its target keeps more than the source's present rows, such as old versions, so a copy cannot make up for changes. */
   keepsChanges?(table: SourceName): boolean;
+  /** Its target keeps deleted rows or old versions beside the present rows, as in the modes `softDelete` and `history`. */
+  keepsOldRows?(table: Table): boolean;
   /** Stricter than `column`, for a source that lists every column: whether a rule copies or reads this one's values. */
   uses?(table: SourceName, column: string): boolean;
   /** For a table of documents. The rules for its former names still apply. Undefined if no rule can name a field of it. */

@@ -184,7 +184,7 @@ export class Aggregator {
     const folder = this.#folderOf(binding);
     const { id, mode } = binding.targetTable;
     const versions = this.#versions;
-    const isCopied = event.kind === 'copy' || ('after' in event && this.#copies.isSliced(event.table));
+    const isCopied = event.kind === 'copy' || ('after' in event && event.transaction.revisesCopy);
     if (mode === 'history' && event.kind !== 'fill' && !isCopied && event.kind !== 'define')
       versions.enter(event.transaction);
     this.moment.version = mode === 'history' ? versions.version : this.changes;

@@ -34,11 +34,6 @@ export class CopyFolder {
     this.#encoders = new BlockEncoders(options.workers ?? noWorkers, options.codec);
   }
 
-  /** Whether the table is being copied in slices, so that its changes are revisions of that copy. */
-  isSliced(table: Table): boolean {
-    return this.#open.isKept(table.id);
-  }
-
   /** Adds the entries of the shadow tables that have changed. */
   store(state: Map<string, string | null>): void {
     this.#open.store(state);

@@ -29,13 +29,6 @@ export class OpenCopies {
     return this.#open.get(name)?.copy;
   }
 
-  /** Whether the source table has a copy that can resume. Its changes then revise that copy. */
-  isKept(source: string | undefined): boolean {
-    if (source === undefined || this.#open.size === 0) return false;
-    for (const open of this.#open.values()) if (open.source === source) return true;
-    return false;
-  }
-
   begin(name: string, copy: Copy, source: string | undefined): void {
     this.#open.set(name, { copy, source });
   }

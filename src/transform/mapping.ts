@@ -55,6 +55,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     selection: {
       table: isMapped,
       keepsChanges: (table) => compiler.keepsChanges(table),
+      keepsOldRows: (table) => compiler.mappersOf(table).some(keepsOldRows),
       isNamed: (table) => compiler.isNamed(table),
       keys: (table) => compiler.declaredKeys(table),
       targetKey: (table) => compiler.mappersOf(table)[0]?.plan.outputs.sourceKey,
@@ -71,6 +72,11 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
     protection: new MappingProtection(privacy, compiler, params?.maps ?? []),
     open: (stored, emit) => new MappingTransform(components, stored, emit).take,
   };
+}
+
+function keepsOldRows({ table, plan }: TableMapper): boolean {
+  const mode = table.target?.mode;
+  return (mode === 'softDelete' || mode === 'history') && !plan.rule.switches.ignoreTruncates;
 }
 
 function copiesRows([mapper, another]: readonly TableMapper[]): boolean {

@@ -74,8 +74,8 @@ export class Pauses {
     if (storedAs === undefined) return true;
     const name = this.#followRename(storedAs, event.table, event.kind === 'define', emit);
     if (event.kind === 'copyStart' && event.requested) for (const entry of this.#setResyncing(name, true)) emit(entry);
-    // During a copy the source holds its table's changes back, so an update or a delete is a revision of the copy.
-    const isCopy = ['copyStart', 'copy', 'copyBlock', 'update', 'delete', 'publish'].includes(event.kind);
+    const isRevision = 'after' in event && event.transaction.revisesCopy === true;
+    const isCopy = isRevision || ['copyStart', 'copy', 'copyBlock', 'publish'].includes(event.kind);
     const passes = event.kind === 'drop' || (isCopy && this.#resyncing.has(name));
     if (passes && (event.kind === 'drop' || event.kind === 'publish')) {
       this.#before ??= new Map(this.#paused);

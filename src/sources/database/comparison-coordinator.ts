@@ -6,6 +6,7 @@ import { keyOf } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import type { ReadContext } from './context.ts';
 import type { OpenDatabase } from './driver.ts';
+import type { SnapshotCoordinator } from './snapshot-coordinator.ts';
 import type { Doubt, TrackedTable } from './table-state.ts';
 
 /** A table is copied once this many comparisons in a row have been inconclusive. */
@@ -31,12 +32,14 @@ interface Comparison {
 export class ComparisonCoordinator<Pos> {
   readonly #context: ReadContext;
   readonly #database: OpenDatabase<Pos>;
+  readonly #snapshots: SnapshotCoordinator<Pos>;
   readonly #attempts = new WeakMap<TrackedTable, number>();
   #current: Comparison | undefined;
   #nextStartAt = 0;
 
-  constructor(context: ReadContext, database: OpenDatabase<Pos>) {
+  constructor(context: ReadContext, database: OpenDatabase<Pos>, snapshots: SnapshotCoordinator<Pos>) {
     this.#context = context;
+    this.#snapshots = snapshots;
     this.#database = database;
   }
 
@@ -60,8 +63,8 @@ export class ComparisonCoordinator<Pos> {
    * Call it between transactions, while no catalog poll is due. If a comparison should begin, it returns the function
    * that begins it: call that once the target has stored everything so far.
    */
-  advance(): (() => void) | undefined {
-    if (this.#current?.outcome) this.#settle(this.#current, this.#current.outcome);
+  async advance(events: SourceEvent[]): Promise<(() => void) | undefined> {
+    if (this.#current?.outcome) await this.#settle(this.#current, this.#current.outcome, events);
     if (this.#current || this.isIdle || this.#context.clock.now() < this.#nextStartAt) return undefined;
     const [tracked] = this.#database.tables.doubted;
     if (!tracked?.table || !tracked.doubt) return undefined;
@@ -94,7 +97,7 @@ export class ComparisonCoordinator<Pos> {
     return { kind: 'mended', repaired, busy };
   }
 
-  #settle(comparison: Comparison, found: Outcome): void {
+  async #settle(comparison: Comparison, found: Outcome, events: SourceEvent[]): Promise<void> {
     const { clock, log } = this.#context;
     const { tracked, table } = comparison;
     const outcome = judge(comparison, found);
@@ -116,7 +119,8 @@ export class ComparisonCoordinator<Pos> {
       this.#nextStartAt = clock.now() + RETRY_DELAY_MS;
       log.debug({ table: name }, `the comparison will be made again: ${outcome.reason}`);
     } else {
-      tracked.requireSnapshot(`${reason}, and a comparison was not enough (${outcome.reason})`);
+      const why = `${reason}, and a comparison was not enough (${outcome.reason})`;
+      if (!(await this.#snapshots.copyWhileFollowing(tracked, why, events))) tracked.requireSnapshot(why);
     }
   }
 }

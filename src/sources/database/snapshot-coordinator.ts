@@ -3,7 +3,7 @@ import { concerning } from '../../core/error.ts';
 import type { Commit, SourceEvent, TableEvent } from '../../core/event.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
-import type { ReadContext } from './context.ts';
+import { type ReadContext, syntheticTransaction } from './context.ts';
 import type { CopyStep } from './copier.ts';
 import { CopyLanes } from './copy-lanes.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
@@ -39,6 +39,8 @@ export class SnapshotCoordinator<Pos> {
   /** When the oldest copy began that is published, and that no urgent commit has followed yet. */
   #unflushedSince: number | undefined;
   readonly #startedAt = new WeakMap<TableCopy<Pos>, number>();
+  /** `ResyncRequests.serial` when `startResyncs` last tried each table. */
+  readonly #surveyedAt = new WeakMap<TrackedTable, number>();
 
   /** Removes whatever spools an earlier read left behind. */
   constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>, request: ReadRequest) {
@@ -73,6 +75,38 @@ export class SnapshotCoordinator<Pos> {
   /** See `SlicedCopies.divert`. */
   divert(events: readonly SourceEvent[]): readonly SourceEvent[] {
     return this.#sliced?.divert(events) ?? events;
+  }
+
+  /** Begins each requested resync that `copyWhileFollowing` can make. Call it between transactions. */
+  async startResyncs(events: SourceEvent[]): Promise<void> {
+    const { resyncs } = this.#context;
+    for (const tracked of resyncs.keys.flatMap((key) => this.#database.tables.get(key) ?? [])) {
+      if (!resyncs.hasNewer(tracked.key, this.#surveyedAt.get(tracked) ?? tracked.lastResyncServed)) continue;
+      this.#surveyedAt.set(tracked, resyncs.serial);
+      await this.copyWhileFollowing(tracked, SNAPSHOT_REASONS.resync, events);
+    }
+  }
+
+  /**
+   * Begins a copy in slices of a table that follows, and whose target keeps old rows. It needs no snapshot to begin, so
+   * the target misses none of the table's changes. Returns false if the table has to be queued as any other.
+   */
+  async copyWhileFollowing(tracked: TrackedTable, reason: string, events: SourceEvent[]): Promise<boolean> {
+    const { clock, dryRun, resyncs } = this.#context;
+    const { tables, slices } = this.#database;
+    const known = tracked.state.kind === 'following' && tracked.table;
+    if (dryRun || !known || !slices?.selection.keepsOldRows?.(known)) return false;
+    const { slicing, estimate = null } = (await slices.survey?.(tracked)) ?? {};
+    if (!slicing || 'obstacle' in slicing || this.#sliced?.obstacleTo({ tracked, table: known }, false)) return false;
+
+    tables.snapshotQueue.delete(tracked.key);
+    tracked.beginSlices(resyncs.serial);
+    const table = tracked.table as Table;
+    this.#sliced?.begin({ tracked, table }, slicing.key, estimate);
+    this.#logStart(table, reason);
+    const requested = resyncs.has(tracked.key);
+    events.push({ kind: 'copyStart', table, transaction: syntheticTransaction(clock), requested, slices: 'begin' });
+    return true;
   }
 
   /** Begins on the queued tables, and on a slice once no small table is being read. Call it between transactions. */
@@ -167,9 +201,15 @@ export class SnapshotCoordinator<Pos> {
     const warning = obstacle && `cannot resume if it is interrupted: ${obstacle}`;
     if (!isAbandoned(copy))
       this.#database.tables.markCopying(copy.tracked.key, warning ? `${reason}; its copy ${warning}` : reason);
+    this.#logStart(copy.table, reason);
+    if (warning) log.warn({ table: name }, `the copy of ${name} ${warning}`);
+  }
+
+  #logStart(table: Table, reason: string): void {
+    const { log } = this.#context;
+    const name = qualifiedName(table);
     if (reason === SNAPSHOT_REASONS.new) log.info({ table: name }, `copying ${name}`);
     else log.warn({ table: name, reason }, `copying ${name} again: ${reason}`);
-    if (warning) log.warn({ table: name }, `the copy of ${name} ${warning}`);
   }
 
   /** Undefined for a small table, and in a dry run. */
@@ -195,7 +235,8 @@ export class SnapshotCoordinator<Pos> {
     streamAt: Pos,
   ): AsyncGenerator<readonly SourceEvent[]> {
     const { tables, stream } = this.#database;
-    this.#sliced?.begin(copy, key);
+    copy.tracked.beginSlices();
+    this.#sliced?.begin(copy, key, copy.estimate);
     yield* copy.replay(streamAt);
     copy.spool.discard();
     const events: SourceEvent[] = [];
@@ -209,7 +250,7 @@ export class SnapshotCoordinator<Pos> {
     const events: SourceEvent[] = [{ kind: 'publish', table, transaction: snapshot.transaction }];
     copy.unsave(events);
     yield events;
-    yield* changes.after(snapshot);
+    yield* changes.after(snapshot, copy.progress.follows === true);
     this.#context.faults.clear(table);
     tracked.endSlices();
     yield this.#endPublish(tracked, table, this.#context.clock.now());

@@ -30,7 +30,7 @@ export class StreamLoop<Pos> {
     this.#driver = driver;
     this.#database = database;
     this.#snapshots = new SnapshotCoordinator(context, driver, database, request);
-    this.comparisons = new ComparisonCoordinator(context, database);
+    this.comparisons = new ComparisonCoordinator(context, database, this.#snapshots);
     this.#poller = new CatalogPoller(context, driver, database, once ? Number.POSITIVE_INFINITY : driver.pollInterval);
     this.#endsWhenCaughtUp = once || context.dryRun;
     this.#reported = database.stream.at;
@@ -46,7 +46,7 @@ export class StreamLoop<Pos> {
     const events: SourceEvent[] = [];
     this.#snapshots.restore(events);
     // A table that the driver queued as it opened is copied ahead of its backlog.
-    this.#startSnapshots(events);
+    await this.#startSnapshots(events);
     if (events.length > 0) yield [...events, { kind: 'commit', position: null, time: null }];
 
     while (!signal.aborted && !this.#isDone()) {
@@ -73,8 +73,8 @@ export class StreamLoop<Pos> {
     const events: SourceEvent[] = [];
     this.#retryBlockedTables();
     await this.#poller.advance(events);
-    const onStored = this.#poller.isIdle ? this.comparisons.advance() : undefined;
-    this.#startSnapshots(events);
+    const onStored = this.#poller.isIdle ? await this.comparisons.advance(events) : undefined;
+    await this.#startSnapshots(events);
     if (this.#isIdle()) stream.markResumable?.();
 
     // The position goes out even after a change, as the mapping may have dropped that, and then no batch is due.
@@ -102,7 +102,8 @@ export class StreamLoop<Pos> {
   }
 
   /** Starts the queued copies, and adds the entries of all tables that have changed. */
-  #startSnapshots(events: SourceEvent[]): void {
+  async #startSnapshots(events: SourceEvent[]): Promise<void> {
+    await this.#snapshots.startResyncs(events);
     this.#snapshots.startQueued();
     this.#database.tables.save(events);
   }

@@ -23,8 +23,10 @@ export interface Doubt {
 /** Past this many parts, one comparison of the whole table is made. */
 const MOST_PARTS = 20;
 
-/** What a table's state entry says of a comparison that is due. */
+/** What a table's state entry says of its rows in the target, while they are not known to be right. */
 export interface StoredDoubt {
+  /** It does not follow, but once did. */
+  readonly hasFollowed?: true;
   /** It does not follow, and a comparison may do in place of the copy. */
   readonly mayCompare?: true;
   /** It follows, and this is why it must be compared. */
@@ -78,6 +80,7 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
   readonly #listener: TableListener;
   #state: TablePhase<Spool> = { kind: 'following' };
   #lastResyncServed = 0;
+  #hasFollowed = false;
   #savedValue: string | undefined;
 
   /** It begins as `following`, unless there is a `snapshotReason`. */
@@ -121,6 +124,11 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
 
   get mayCompare(): boolean {
     return this.#state.kind === 'needsSnapshot' && this.#state.mayCompare === true;
+  }
+
+  /** Whether it had been replicated before it came to need the present copy. */
+  get hasFollowed(): boolean {
+    return this.#hasFollowed;
   }
 
   /** Present exactly while it is being copied. */
@@ -175,8 +183,9 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
     this.#enter({ kind: 'copying', reason, spool });
   }
 
-  /** From `copying` to `slicing`. */
-  beginSlices(): void {
+  /** To `slicing`: from `copying`, or with a `resyncSerial` as in `beginCopy` from `following`. */
+  beginSlices(resyncSerial = this.#lastResyncServed): void {
+    this.#lastResyncServed = resyncSerial;
     this.#enter({ kind: 'slicing', reason: SLICING_REASON });
   }
 
@@ -199,10 +208,17 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
 
   protected get storedDoubt(): StoredDoubt {
     const doubt = this.#heldDoubt;
-    return { mayCompare: this.mayCompare || undefined, unconfirmed: doubt?.reason, unconfirmedParts: doubt?.parts };
+    const hasFollowed = (this.#hasFollowed && this.#state.kind !== 'following') || undefined;
+    return {
+      hasFollowed,
+      mayCompare: this.mayCompare || undefined,
+      unconfirmed: doubt?.reason,
+      unconfirmedParts: doubt?.parts,
+    };
   }
 
-  protected restoreDoubt({ mayCompare, unconfirmed, unconfirmedParts }: StoredDoubt): void {
+  protected restoreDoubt({ hasFollowed, mayCompare, unconfirmed, unconfirmedParts }: StoredDoubt): void {
+    this.#hasFollowed = hasFollowed === true;
     const state = this.#state;
     if (state.kind === 'needsSnapshot') this.#state = { ...state, mayCompare };
     else if (unconfirmed && state.kind !== 'copying')
@@ -226,6 +242,8 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
 
   #enter(state: TablePhase<Spool>): void {
     const { doubt } = this;
+    // A driver may make a new table as `following`, and begin its first copy at once.
+    this.#hasFollowed ||= this.#state.kind === 'following' && this.#savedValue !== undefined;
     this.#state = state;
     if (this.doubt !== doubt) this.doubtChanged();
     this.#listener.tableChanged(this);

@@ -38,9 +38,9 @@ export class MongoCollection extends TrackedTable<EventSpool> {
 
   /** It needs a snapshot if the mapping has changed since it was stored. */
   static restore(stored: StoredDefinition, registry: MongoCollections): MongoCollection {
-    const { needsCopy, mapping, fields, mayCompare, unconfirmed, ...definition } = stored;
+    const { needsCopy, mapping, fields, hasFollowed, mayCompare, unconfirmed, ...definition } = stored;
     const tracked = new MongoCollection(definition, registry, needsCopy);
-    tracked.restoreDoubt({ mayCompare, unconfirmed });
+    tracked.restoreDoubt({ hasFollowed, mayCompare, unconfirmed });
     tracked.markSaved();
     if (mapping !== registry.selection.fingerprint?.(tracked.table) || fields !== tracked.encoder.rules?.digest)
       tracked.requireSnapshot(SNAPSHOT_REASONS.remapped);
@@ -98,7 +98,9 @@ export class MongoCollections extends TableRegistry<MongoCollection> {
         tracked.requireSnapshot(SNAPSHOT_REASONS.deselected);
         this.markUnselected(refOf(stored));
       }
-      if (context.resyncs.has(tracked.key)) tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
+      // A collection that keeps old rows needs its backlog, and takes it during the copy.
+      if (context.resyncs.has(tracked.key) && !this.selection.keepsOldRows?.(tracked.table))
+        tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
     }
   }
 

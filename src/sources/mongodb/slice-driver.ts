@@ -2,7 +2,7 @@ import type { Change } from '../../core/event.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
 import { syntheticTransaction } from '../database/context.ts';
-import type { SliceDriver, SliceQuery, SliceSnapshot, Slicing } from '../database/slices/driver.ts';
+import type { SliceDriver, SliceQuery, SliceSnapshot, Slicing, SlicingSurvey } from '../database/slices/driver.ts';
 import { spellingOf } from '../database/slices/keys.ts';
 import type { TrackedTable } from '../database/table-state.ts';
 import type { Listed } from './catalog.ts';
@@ -30,6 +30,15 @@ export class MongoSliceDriver implements SliceDriver<ClusterTime> {
     this.#collections = collections;
   }
 
+  async survey({ key }: TrackedTable): Promise<SlicingSurvey | undefined> {
+    const { catalog, server } = this.#context;
+    const tracked = this.#collections.get(key);
+    const listed = tracked && (await catalog.find(tracked.definition));
+    if (!listed) return undefined;
+    const estimate = await server.client.db(listed.schema).collection(listed.name).estimatedDocumentCount();
+    return { slicing: slicingOf(listed, tracked.table), estimate };
+  }
+
   async snapshot({ key }: TrackedTable, table: Table, mustHold?: readonly string[]) {
     const { server, clock } = this.#context;
     const tracked = this.#collections.get(key);
@@ -54,7 +63,7 @@ export class MongoSliceDriver implements SliceDriver<ClusterTime> {
 async function* read(tracked: MongoCollection, reader: DocumentReader, query: SliceQuery): AsyncGenerator<Found[]> {
   const [bound] = (query.kind === 'after' ? query.key : query.upTo) ?? [];
   if (bound !== undefined && !reader.canQuery(bound)) {
-    // This abandons the slices, and the next copy is made in one piece.
+    // This abandons the slices. After the second time, the collection is copied from one snapshot.
     if (tracked.isSlicing) tracked.requireSnapshot('it has an _id that no query can name');
   } else if (query.kind === 'after') yield* reader.read({ after: bound, limit: query.limit });
   else {

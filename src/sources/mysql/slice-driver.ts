@@ -2,7 +2,7 @@ import { groupBy } from '../../core/group-by.ts';
 import type { Selection } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import { type KeySyntax, sliceClause } from '../database/slices/clause.ts';
-import type { SliceDriver, SliceSnapshot, Slicing } from '../database/slices/driver.ts';
+import type { SliceDriver, SliceSnapshot, Slicing, SlicingSurvey } from '../database/slices/driver.ts';
 import type { TrackedTable } from '../database/table-state.ts';
 import type { Family } from './binlog/columns.ts';
 import { type Connection, quoteName, quoteText } from './binlog/connection.ts';
@@ -12,7 +12,7 @@ import type { MysqlContext } from './context.ts';
 import { driftOf } from './definition.ts';
 import { NO_PAUSE } from './lock-free.ts';
 import { isAtOrPast, type Place, parsePosition } from './position.ts';
-import { type MysqlSnapshot, SnapshotReader } from './snapshot.ts';
+import { estimateRows, type MysqlSnapshot, SnapshotReader } from './snapshot.ts';
 import type { MysqlTables } from './tables.ts';
 import { partsOf } from './types.ts';
 
@@ -24,9 +24,9 @@ const KEY_FAMILIES: readonly Family[] = [
 /** Text in these comes back from UTF-8 as the same bytes. */
 const KEY_CHARSETS = ['utf8mb4', 'utf8mb3', 'latin1', 'ascii'];
 
-export async function slicingOf({ live, connections }: MysqlSnapshot): Promise<Slicing> {
+export async function slicingOf(connection: Connection, live: LiveTable): Promise<Slicing> {
   if (!live.transactional) return { obstacle: 'it is not an InnoDB table' };
-  const parts = await (connections[0] as Connection).query(`SELECT INDEX_NAME AS i, COLUMN_NAME AS name,
+  const parts = await connection.query(`SELECT INDEX_NAME AS i, COLUMN_NAME AS name,
       SUB_PART IS NULL AND COLLATION = 'A' AS ordered
     FROM information_schema.STATISTICS WHERE ${isOf(live)} AND NON_UNIQUE = 0 ORDER BY SEQ_IN_INDEX`);
   const key = live.columns.filter((column) => column.key);
@@ -62,6 +62,12 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
     this.selection = context.catalog.selection;
     this.#context = context;
     this.#tables = tables;
+  }
+
+  async survey({ key }: TrackedTable): Promise<SlicingSurvey | undefined> {
+    const { connection } = this.#context.catalog;
+    const known = this.#tables.get(key)?.definition;
+    return known && { slicing: await slicingOf(connection, known), estimate: await estimateRows(connection, known) };
   }
 
   /** The log leaves out what a cascading key does, and firn works that out from the rows in the target. */

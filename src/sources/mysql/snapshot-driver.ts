@@ -5,6 +5,7 @@ import type { SnapshotDriver, TableCopy } from '../database/driver.ts';
 import { EventSpool } from '../database/event-spool.ts';
 import { Notifier } from '../database/notifier.ts';
 import type { TableKey } from '../database/table-state.ts';
+import type { Connection } from './binlog/connection.ts';
 import { errnoOf } from './binlog/failure.ts';
 import type { CascadeResolver } from './cascades/resolver.ts';
 import type { Listed } from './catalog.ts';
@@ -142,7 +143,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
       estimate: snapshot.estimate,
       slicing:
         snapshot.estimate > this.#context.server.sliceRows
-          ? await lockWatch.unlessGivenWay(slicingOf(snapshot))
+          ? await lockWatch.unlessGivenWay(slicingOf(snapshot.connections[0] as Connection, snapshot.live))
           : undefined,
       keepsTurn: this.#tables.cascadeParents.has(key),
       lockWatch,

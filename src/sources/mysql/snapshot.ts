@@ -12,7 +12,7 @@ import { errnoOf } from './binlog/failure.ts';
 import { isOf, type Listed, type LiveTable, type MysqlCatalog } from './catalog.ts';
 import { beginBetweenCommits } from './lock-free.ts';
 import { LOCK_WAIT_TIMEOUT, Lookout } from './lookout.ts';
-import { sqlName } from './names.ts';
+import { type Name, sqlName } from './names.ts';
 import type { Place } from './position.ts';
 import { connect, type MysqlServer, readHead } from './server.ts';
 import { isShortString, partsOf } from './types.ts';
@@ -36,6 +36,11 @@ export interface MysqlSnapshot {
   readonly estimate: number;
   /** Each sees the same rows, and keeps DDL off the table until it is released. */
   readonly connections: readonly Connection[];
+}
+
+export async function estimateRows(connection: Connection, table: Name): Promise<number> {
+  const [size] = await connection.query(`SELECT TABLE_ROWS AS n FROM information_schema.TABLES WHERE ${isOf(table)}`);
+  return Number(size?.n ?? 0);
 }
 
 /** Takes snapshots of one table after another, on connections that it keeps between them. */
@@ -77,8 +82,7 @@ export class SnapshotReader {
   ): Promise<MysqlSnapshot | undefined> {
     this.#lockWatch?.stop();
     const [locker, table] = [await this.#connection(0), sqlName(listed)];
-    const [size] = await locker.query(`SELECT TABLE_ROWS AS n FROM information_schema.TABLES WHERE ${isOf(listed)}`);
-    const estimate = Number(size?.n ?? 0);
+    const estimate = await estimateRows(locker, listed);
     const count = Math.max(Math.min(Math.floor(estimate / ROWS_PER_READER), this.#server.copyConnections), 1);
     // An engine with no transactions has no snapshots either, so its table stays locked until it has been read.
     const connections = listed.engine === 'InnoDB' ? [] : [locker];

@@ -31,9 +31,10 @@ export class MysqlTable extends TrackedTable<EventSpool> {
 
   /** It needs a snapshot if the mapping or the selection of columns has changed since it was stored. */
   static restore(stored: StoredDefinition, listener: TableListener, selection: Selection): MysqlTable {
-    const { stale, mapping, unread, cascades, mayCompare, unconfirmed, unconfirmedParts, ...definition } = stored;
+    const { stale, mapping, unread, cascades, hasFollowed, mayCompare, unconfirmed, unconfirmedParts, ...definition } =
+      stored;
     const tracked = new MysqlTable(definition, listener, selection, stale);
-    tracked.restoreDoubt({ mayCompare, unconfirmed, unconfirmedParts });
+    tracked.restoreDoubt({ hasFollowed, mayCompare, unconfirmed, unconfirmedParts });
     tracked.markSaved();
     if (mapping !== selection.fingerprint?.(tracked.table)) tracked.requireSnapshot(SNAPSHOT_REASONS.remapped);
     if (cascades) tracked.requireSnapshot('its rows lack what foreign keys have done to them');

@@ -34,7 +34,9 @@ export class MysqlTables extends TableRegistry<MysqlTable> {
         this.markUnselected(refOf(stored));
       }
       // A resync that is asked for before a read goes ahead of the backlog, which may be what cannot be applied.
-      if (context.resyncs.has(tracked.key)) tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
+      // A table that keeps old rows needs that backlog, and takes it during the copy.
+      if (context.resyncs.has(tracked.key) && !this.#selection.keepsOldRows?.(tracked.table))
+        tracked.requireSnapshot(SNAPSHOT_REASONS.resync);
     }
   }
 

@@ -2,7 +2,7 @@ import { concerning } from '../../core/error.ts';
 import type { Selection } from '../../core/source.ts';
 import type { Table } from '../../core/table.ts';
 import { type KeySyntax, sliceClause } from '../database/slices/clause.ts';
-import type { SliceDriver, SliceSnapshot, Slicing } from '../database/slices/driver.ts';
+import type { SliceDriver, SliceSnapshot, Slicing, SlicingSurvey } from '../database/slices/driver.ts';
 import { definitionDigest } from '../database/slices/sliced-copy.ts';
 import type { TrackedTable } from '../database/table-state.ts';
 import { awaitNamingBlockers } from './blockers.ts';
@@ -82,6 +82,17 @@ export class PostgresSliceDriver implements SliceDriver<Lsn> {
     this.selection = context.catalog.selection;
     this.#context = context;
     this.#schema = schema;
+  }
+
+  async survey({ key }: TrackedTable): Promise<SlicingSurvey | undefined> {
+    const { tables, latest } = this.#schema;
+    const definition = tables.get(key)?.definition;
+    const live = definition && latest.tables.get(definition.id);
+    if (!live) return undefined;
+    const { estimate } = await this.#context.catalog.session.row<{ estimate: number | null }>(`
+      SELECT sum(reltuples::float8) AS estimate FROM pg_class
+      WHERE reltuples > 0 AND oid = ANY('{${live.leaves.map(({ id }) => id)}}')`);
+    return { slicing: slicingOf(definition, latest.charset), estimate };
   }
 
   obstacle({ key }: TrackedTable): string | undefined {

@@ -72,12 +72,12 @@ export class PostgresTable extends TrackedTable<FrameSpool> {
 
   /** It needs a snapshot if the selection or the mapping has changed since it was stored. */
   static restore(
-    { stale, mayCompare, unconfirmed, unconfirmedParts, ...stored }: StoredDefinition,
+    { stale, hasFollowed, mayCompare, unconfirmed, unconfirmedParts, ...stored }: StoredDefinition,
     listener: TableListener,
     options: TableOptions,
   ): PostgresTable {
     const tracked = new PostgresTable(stored.id, listener, options, stale);
-    tracked.restoreDoubt({ mayCompare, unconfirmed, unconfirmedParts });
+    tracked.restoreDoubt({ hasFollowed, mayCompare, unconfirmed, unconfirmedParts });
     tracked.redefine(stored);
     tracked.markSaved();
     if (!options.selection.table(stored)) tracked.requireSnapshot(SNAPSHOT_REASONS.deselected);

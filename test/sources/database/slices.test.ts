@@ -116,6 +116,75 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
     expect(await leftovers(replica)).toEqual([]);
   });
 
+  const OLD_ROWS = { 'firn.table.*.soft.mode': 'softDelete', 'firn.table.*.past.mode': 'history' };
+  const onBoth = (...statements: string[]) =>
+    ['soft', 'past'].flatMap((table) => statements.map((sql) => sql.replace('#', table)));
+  const valuesOf = async (replica: Replica, query: string) =>
+    (await replica.target(query)).map((row) => Object.values(row).join(' '));
+
+  test.runIf(!isMysql || IS_LONG_RUN)(
+    'a first copy begins softDelete and history with the rows at its end',
+    async () => {
+      await using standin = await startStandin();
+      await using replica = await replicaOn(standin, OLD_ROWS);
+      for (const table of ['soft', 'past']) await createLarge(replica, table);
+      await interrupt(replica, standin, 2);
+      const before = new Date().toJSON();
+      await replica.sql.run(...onBoth('DELETE FROM # WHERE id = 2', 'UPDATE # SET v = 1 WHERE id = 4'));
+      expect(resumed(await finish(replica))).toEqual({ soft: 100, past: 100 });
+
+      await replica.expectEqual('soft', 'past');
+      const early = `SELECT id FROM @.past WHERE id < 5 AND _firn_valid_from < '${before}'`;
+      expect(await valuesOf(replica, early)).toEqual(['0']);
+    },
+  );
+
+  test.runIf(!isMysql || IS_LONG_RUN)(
+    'a later copy loses no deleted row and no version, though it is interrupted',
+    async () => {
+      await using standin = await startStandin();
+      await using replica = await replicaOn(standin, OLD_ROWS);
+      await replica.createTables('soft', 'past');
+      await replica.sync(...onBoth(`INSERT INTO # VALUES ${Array.from({ length: 250 }, (_, n) => `(${n + 3}, 0)`)}`));
+      // Round n updates one row, and adds another that it then updates and deletes.
+      let rounds = 0;
+      const write = () => {
+        const n = 1000 + rounds++;
+        const passing = [`INSERT INTO # VALUES (${n}, 0)`, `UPDATE # SET v = 1 WHERE id = ${n}`];
+        return replica.sql.run(
+          ...onBoth(`UPDATE # SET v = ${n} WHERE id = 1`, ...passing, `DELETE FROM # WHERE id = ${n}`),
+          isMysql ? 'DO SLEEP(0.01)' : 'SELECT pg_sleep(0.01)',
+        );
+      };
+      await write();
+      let isCopied = false;
+      const writing = (async () => {
+        while (!isCopied) await write();
+      })();
+      try {
+        standin.faults.add({ action: 'kill-session', match: INTO_SHADOW, skip: 2 });
+        expect((await new Run(replica.config, { once: true }, ['soft', 'past']).ended)?.retry).toBe(true);
+        expect(resumed(await finish(replica))).toEqual({ soft: 100, past: 100 });
+      } finally {
+        isCopied = true;
+        await writing;
+      }
+      await finish(replica);
+
+      const ids = Array.from({ length: rounds }, (_, n) => 1000 + n);
+      const deleted = await valuesOf(replica, 'SELECT id, v FROM @.soft WHERE _firn_deleted ORDER BY id');
+      expect(deleted).toEqual(ids.map((id) => `${id} 1`));
+      const past = (where: string) =>
+        valuesOf(replica, `SELECT id, v FROM @.past WHERE ${where} ORDER BY _firn_valid_from`);
+      // The publish repeats the version that is current then, and no other.
+      const changed = (versions: string[]) => versions.filter((version, at) => version !== versions[at - 1]);
+      expect(changed(await past('id = 1'))).toEqual([1, ...ids].map((v) => `1 ${v}`));
+      expect(changed(await past('id >= 1000'))).toEqual(ids.flatMap((id) => [`${id} 0`, `${id} 1`]));
+      expect(await past('_firn_valid_to IS NULL')).toHaveLength(252);
+      expect(await past('_firn_valid_to <= _firn_valid_from')).toEqual([]);
+    },
+  );
+
   test.runIf(!isMysql || IS_LONG_RUN)(
     'a publish that always fails ends the retries, and the copied rows are kept',
     async () => {

@@ -13,6 +13,12 @@ export type Slicing =
   /** Why it cannot, in words that can follow a colon. */
   | { readonly obstacle: string };
 
+export interface SlicingSurvey {
+  readonly slicing: Slicing;
+  /** Rows. */
+  readonly estimate: number | null;
+}
+
 /** Some rows of a table, by the key's `columns`. Only the source knows the order of its keys. */
 export type SliceQuery = RowsAfter | RowsAmong;
 
@@ -37,6 +43,8 @@ export interface SliceDriver<Pos> {
   /** The rows in a table's first slice. */
   readonly sliceRows: number;
   readonly selection: Selection;
+  /** For a table that follows the stream, without a snapshot or a lock. Undefined if it is gone. */
+  survey?(tracked: TrackedTable): Promise<SlicingSurvey | undefined>;
   /** Like `Slicing.obstacle`, for one that can arise during the copy. */
   obstacle?(tracked: TrackedTable): string | undefined;
   /**

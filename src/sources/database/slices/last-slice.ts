@@ -42,9 +42,15 @@ export class LastSliceChanges {
     return !next || (snapshot.precedes?.(next) ?? true);
   }
 
-  /** The changes that the snapshot lacks. */
-  after(snapshot: SliceSnapshot<unknown>): AsyncIterable<readonly SourceEvent[]> {
-    return this.#spool.drain(this.#commits.findLast(({ position }) => snapshot.holds(position))?.count ?? 0);
+  /**
+   * The changes that the snapshot lacks. If they `areRepeats`, the target has their versions already. They then join
+   * the transaction of the publish, so that a history gains only their result.
+   */
+  async *after(snapshot: SliceSnapshot<unknown>, areRepeats: boolean): AsyncGenerator<readonly SourceEvent[]> {
+    const { transaction } = snapshot;
+    const held = this.#commits.findLast(({ position }) => snapshot.holds(position))?.count ?? 0;
+    for await (const changes of this.#spool.drain(held))
+      yield areRepeats ? changes.map((change) => ({ ...change, transaction })) : changes;
   }
 
   discard(): void {

@@ -20,7 +20,8 @@ export async function* revisionOf(
   for await (const rows of snapshot.rows({ kind: 'among', columns, keys: changed })) {
     for (const [, key] of rowsIn(rows).map((row) => keys.of(row))) found.set(spellingOf(key), key);
   }
-  const place = { table, transaction: snapshot.transaction, file: `the copy of ${qualifiedName(table)}`, offset: null };
+  const transaction = { ...snapshot.transaction, revisesCopy: true } as const;
+  const place = { table, transaction, file: `the copy of ${qualifiedName(table)}`, offset: null };
   const gone = changed.filter((key) => !found.has(spellingOf(key)));
   yield gone.map((key) => ({ ...place, kind: 'delete', before: keys.imageOf(key), after: null }));
   if (found.size === 0 || !last) return;

@@ -63,11 +63,6 @@ export class SliceRead<Pos> {
     return ready?.step;
   }
 
-  /** Whether the change is one of its revisions, and not from the stream. */
-  made({ transaction }: Change): boolean {
-    return transaction === this.#snapshot?.transaction;
-  }
-
   proceed(): void {
     this.#ready = undefined;
     this.#steps

@@ -20,6 +20,8 @@ const UNFINISHED = 'its copy has not been finished';
 const COMMIT = { kind: 'commit', position: null, time: null } as const;
 const STORE_NOW = { ...COMMIT, urgent: true } as const;
 
+type Subject = Pick<TableCopy<unknown>, 'tracked' | 'table'>;
+
 /** A copy whose shadow table has exactly the rows of a snapshot that the stream has reached. */
 export interface FinishedSlices<Pos> {
   readonly copy: SlicedCopy;
@@ -29,7 +31,7 @@ export interface FinishedSlices<Pos> {
 
 /**
  * Copies large tables in the order of their keys, one slice at a time, each from a snapshot of its own. Meanwhile the
- * driver decodes such a table's changes, and `divert` keeps only their keys. Now and then, and in the last slice, the
+ * driver decodes such a table's changes, and `divert` notes their keys. Now and then, and in the last slice, the
  * rows of those keys are read again, and revise the shadow table. The rows, the last key copied and the changed keys
  * all commit with the checkpoint, so a new read goes on where the last one stopped.
  */
@@ -78,9 +80,10 @@ export class SlicedCopies<Pos> {
     }
   }
 
-  /** Why a large table that the driver can slice must be copied from the snapshot of `copy` all the same. */
-  obstacleTo({ tracked, table }: TableCopy<Pos>, isFirst: boolean): string | undefined {
-    if (!isFirst && this.#driver.selection.keepsChanges?.(table))
+  /** Why a table that the driver can slice must be copied from one snapshot all the same. */
+  obstacleTo({ tracked, table }: Subject, isFirst: boolean): string | undefined {
+    const { selection } = this.#driver;
+    if (!isFirst && selection.keepsChanges?.(table) && !selection.keepsOldRows?.(table))
       return 'its target keeps every change, and slices would pass over those that come meanwhile';
     const failures = this.#failures.get(tracked.key) ?? [];
     return this.#obstacle(tracked, table) ?? (failures.length < MOST_FAILURES ? undefined : failures.at(-1));
@@ -91,12 +94,12 @@ export class SlicedCopies<Pos> {
     this.#failures.delete(key);
   }
 
-  /** From here on the table's changes are diverted. `key` is as in `Slicing`. */
-  begin({ tracked, table, estimate }: TableCopy<Pos>, key: readonly string[]): void {
-    const progress = { definition: definitionDigest(table), key, rows: 0, estimate };
+  /** From here on the changes of a table that `isSlicing` are diverted. `key` is as in `Slicing`. */
+  begin({ tracked, table }: Subject, key: readonly string[], estimate: number | null): void {
+    const follows = (tracked.hasFollowed && this.#driver.selection.keepsOldRows?.(table)) || undefined;
+    const progress = { definition: definitionDigest(table), key, rows: 0, estimate, follows };
     const copy = new SlicedCopy(this.#driver, tracked, table, progress);
     this.#copies.set(copy.id, copy);
-    tracked.beginSlices();
   }
 
   /** Begins a slice of the table whose turn it is. Call it between transactions. */
@@ -121,8 +124,8 @@ export class SlicedCopies<Pos> {
         for (const { changes } of this.#reads.values()) changes?.commit(event.position);
         this.#save(passed);
       } else if (event.kind === 'abort') for (const { changes } of this.#reads.values()) changes?.abort();
-      else if (this.#absorbs(event)) continue;
-      passed.push(event);
+      const remaining = this.#divertOne(event);
+      if (remaining) passed.push(remaining);
     }
     return passed;
   }
@@ -234,35 +237,34 @@ export class SlicedCopies<Pos> {
     events.push({ kind: 'copyStart', table, transaction: syntheticTransaction(clock), slices: 'resume' });
   }
 
-  /** Whether the event is a change to a table that is being copied, which must not reach the target. */
-  #absorbs(event: SourceEvent): boolean {
+  /** What goes on to the target of an event, which may be a change to a table that is being copied. */
+  #divertOne(event: SourceEvent): SourceEvent | undefined {
     const copy = 'table' in event && event.kind !== 'badRecord' && this.#copies.get(event.table.id ?? '');
-    if (!copy) return false;
+    if (!copy) return event;
     switch (event.kind) {
       case 'copyStart':
       case 'copy':
       case 'copyBlock':
       case 'define':
       case 'drop':
-        return false;
+        return event;
       case 'insert':
       case 'update':
       case 'delete':
-        return this.#absorbsChange(copy, event);
+        return event.transaction.revisesCopy ? event : this.#divertChange(copy, event);
       default:
         copy.abandonedFor ??= ALTERED;
-        return true;
+        return copy.progress.follows && event;
     }
   }
 
-  #absorbsChange(copy: SlicedCopy, change: Change): boolean {
-    const read = this.#reads.get(copy);
-    if (read?.made(change)) return false;
+  #divertChange(copy: SlicedCopy, change: Change): Change | undefined {
     if (!copy.isOf(change.table)) copy.abandonedFor ??= ALTERED;
-    if (copy.abandonedFor) return true;
-    copy.noteChange(change);
-    read?.changes?.add(change);
-    return true;
+    if (!copy.abandonedFor) {
+      copy.noteChange(change);
+      this.#reads.get(copy)?.changes?.add(change);
+    }
+    return copy.progress.follows && copy.inDoubt(change);
   }
 
   #save(events: SourceEvent[]): void {

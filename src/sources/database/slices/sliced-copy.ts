@@ -31,6 +31,11 @@ export interface Progress {
   readonly last?: RowKey;
   readonly rows: number;
   readonly estimate: number | null;
+  /**
+   * The table's changes go on to the target during the copy, as well as being noted. That is for a target which keeps
+   * deleted rows or old versions, since the copy will bring only the present rows.
+   */
+  readonly follows?: true;
 }
 
 /** A doubt about a partition makes no difference to a copy: that part is compared afterwards. */
@@ -64,6 +69,8 @@ export class SlicedCopy {
   #restMs = 1000;
   /** The last version of the table that `isOf` has accepted. */
   #accepted: Table | undefined;
+  /** For each version of the table, the same with `doubted`. Later stages cache by identity. */
+  readonly #doubted = new WeakMap<Table, Table>();
 
   /** With `state`, it goes on from what an earlier read stored. */
   constructor(driver: SliceDriver<unknown>, tracked: TrackedTable, table: Table, progress: Progress, state?: State) {
@@ -120,6 +127,13 @@ export class SlicedCopy {
     if (!this.keys.areExact(change)) this.abandonedFor ??= INEXACT_KEY;
     for (const key of this.keys.of(change)) this.changedKeys.add(key);
     if (change.transaction.id !== undefined) this.#unconfirmed.add(change.transaction.id);
+  }
+
+  /** The change as it goes on to the target, whose rows may be wrong until the publish. */
+  inDoubt(change: Change): Change {
+    const table = this.#doubted.get(change.table) ?? { ...change.table, doubted: true };
+    this.#doubted.set(change.table, table);
+    return { ...change, table };
   }
 
   /**
