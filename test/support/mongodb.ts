@@ -126,17 +126,21 @@ export class MongoServer implements AsyncDisposable {
     return () => killed.start();
   }
 
-  /** Copies the files of a set's only member. Returns a function that puts the set back to that state. */
+  /** Copies the files of every mongod. Returns a function that puts the deployment back to that state. */
   async backUp(): Promise<() => Promise<void>> {
-    const [member, backup] = [this.#seeds[0] as MongoProcess, this.#folder.path('backup')];
-    await this.admin({ fsync: 1, lock: true });
-    cpSync(member.folder, backup, { recursive: true });
-    await this.admin({ fsyncUnlock: 1 });
+    const members = this.#processes.filter((each) => !(this.#options.shards && this.#seeds.includes(each)));
+    for (const member of members) {
+      await member.command({ fsync: 1, lock: true });
+      cpSync(member.folder, `${member.folder}.backup`, { recursive: true });
+      await member.command({ fsyncUnlock: 1 });
+    }
     return async () => {
-      await member.kill();
-      rmSync(member.folder, { recursive: true });
-      cpSync(backup, member.folder, { recursive: true });
-      await member.start();
+      await Promise.all(this.#processes.map((each) => each.kill()));
+      for (const { folder } of members) {
+        rmSync(folder, { recursive: true });
+        cpSync(`${folder}.backup`, folder, { recursive: true });
+      }
+      await Promise.all(this.#processes.map((each) => each.start()));
     };
   }
 

@@ -7,6 +7,9 @@ import { mongoError } from './errors.ts';
 import type { ClusterTime } from './position.ts';
 import type { MongoSnapshotDriver } from './snapshot-driver.ts';
 
+const ARRIVING =
+  'it has come from another database, and for up to a minute the stream may still show from which collection';
+
 /** Finds the collections to copy, and checks what firn has made of the stream's DDL against the catalog. */
 export class MongoCatalogDriver implements CatalogDriver<ClusterTime> {
   readonly #context: MongoContext;
@@ -23,9 +26,9 @@ export class MongoCatalogDriver implements CatalogDriver<ClusterTime> {
     const { catalog, server, resyncs } = this.#context;
     const resyncSerial = resyncs.serial;
     this.#collections.altered.clear();
-    const { selected } = await catalog.list();
+    const { selected, others } = await catalog.list();
     const at = (await server.now()) + 1n;
-    return { at, apply: () => this.#reconcile(selected, resyncSerial, at) };
+    return { at, apply: () => this.#reconcile(selected, others, resyncSerial, at) };
   }
 
   /** The stream shows only what a majority has committed, and queries see that too. */
@@ -33,15 +36,17 @@ export class MongoCatalogDriver implements CatalogDriver<ClusterTime> {
     return true;
   }
 
-  #reconcile(selected: readonly Listed[], resyncSerial: number, at: ClusterTime): void {
+  #reconcile(selected: readonly Listed[], others: readonly Listed[], resyncSerial: number, at: ClusterTime): void {
     const { catalog, resyncs } = this.#context;
     const collections = this.#collections;
     const listed = new Set(selected.map(namespaceOf));
     const isGone = (key: string) => !listed.has(key) && !collections.altered.has(key);
     collections.keepOnly(selected.map(refOf));
-    const isSettled = (each: Listed) =>
-      !collections.altered.has(namespaceOf(each)) && !collections.renames.isArriving(each, at);
-    for (const each of selected.filter(isSettled)) this.#compare(each);
+    const existing = [...selected, ...others];
+    for (const each of selected.filter((one) => !collections.altered.has(namespaceOf(one)))) {
+      if (collections.renames.isArriving(each, at, existing)) collections.wait(refOf(each), ARRIVING);
+      else this.#compare(each);
+    }
     for (const tracked of collections.all.filter(({ key, definition }) => isGone(key) && catalog.selects(definition))) {
       if (collections.stateOf(tracked.key) === 'dropped') continue;
       tracked.requireSnapshot('it was gone from the source');

@@ -25,6 +25,7 @@ export async function check(
     const watched = await catalog.databaseToWatch();
     try {
       await server.requireWatchable(watched);
+      await server.hasRemovedShardSince(await server.now());
       await checkCollections(catalog, watched, findings);
     } catch (error) {
       if (!isUnauthorized(error)) throw error;
@@ -70,7 +71,7 @@ async function grantsFor(server: MongoServer, watched: string | undefined): Prom
   const privileges = [
     { resource: { db: watched ?? '', collection: '' }, actions: ['find', 'changeStream', 'listCollections'] },
     ...(server.isSharded
-      ? [find('collections'), find('version')]
+      ? [find('collections'), find('version'), find('changelog')]
       : [{ resource: { cluster: true }, actions: ['replSetGetConfig'] }]),
   ];
   const status = await server.client.db('admin').command({ connectionStatus: 1 }).catch(unlessUnauthorized);

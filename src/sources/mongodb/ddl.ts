@@ -29,6 +29,7 @@ export class DdlTracker {
     const newNames = to || operation === 'drop' ? this.#collections.renames.follow(event, events) : [];
     const selected = [event, ...newNames].filter((name) => this.#catalog.selects(name));
     for (const name of selected) this.#collections.noteDdl(name);
+    if (!to) for (const name of newNames) this.#applyInheritedRules(name);
     const subject = [event, to].find((name) => name && this.#catalog.selects(name));
     if (subject) {
       const { schema, name } = subject;
@@ -38,6 +39,12 @@ export class DdlTracker {
     if (to) this.#rename(tracked, uuid, to, transaction, events);
     else if (tracked && operation === 'drop') this.#drop(tracked, transaction, events);
     else if (operation === 'reshardCollection') tracked?.requireSnapshot('it was resharded');
+  }
+
+  #applyInheritedRules(name: Name): void {
+    const tracked = this.#collections.named(name);
+    if (tracked && tracked.encoder.rules?.digest !== this.#collections.renames.rulesOf(name))
+      tracked.requireSnapshot('the rules for fields of a collection that it may have been apply to it');
   }
 
   #drop(tracked: MongoCollection, transaction: Transaction, events: SourceEvent[]): void {

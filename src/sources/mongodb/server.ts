@@ -4,7 +4,7 @@ import { type Address, addressOf } from './address.ts';
 import type { MongoSettings } from './config.ts';
 import { mongoError } from './errors.ts';
 import { Code, hasCode, unlessUnauthorized } from './failure.ts';
-import { type ClusterTime, type Point, timeOf, timeOfToken, timestampOf, timeText } from './position.ts';
+import { type ClusterTime, type Point, SECOND, timeOf, timeOfToken, timestampOf, timeText } from './position.ts';
 
 /** A replica set or a sharded cluster that firn has logged in to. */
 export class MongoServer {
@@ -78,17 +78,18 @@ export class MongoServer {
   }
 
   /**
-   * Throws if the oplog covers that time and has no event at it, as after a restore from older files. A sharded cluster
-   * passes, since it also loses events when a shard is removed.
+   * Throws if the oplog covers that time and has no event at it, as after a restore from older files. A cluster that
+   * has given up a shard since then passes, as the event may have been in that shard's oplog.
    */
   async requireEventAt(database: string | undefined, at: ClusterTime | undefined): Promise<void> {
-    if (at === undefined || this.isSharded) return;
+    if (at === undefined) return;
     const stream = this.watch(database, { at }, [{ $project: { _id: 1 } }], { maxAwaitTimeMS: 100, batchSize: 1 });
     try {
       let reached = 0n;
       while (reached <= at) {
         const event = await stream.tryNext();
-        reached = timeOfToken((stream.resumeToken as Document)._data);
+        // After an event, a router's resume token may already be past it.
+        reached = timeOfToken(((event?._id ?? stream.resumeToken) as Document)._data);
         if (event && reached === at) return;
       }
     } catch (error) {
@@ -97,8 +98,17 @@ export class MongoServer {
     } finally {
       await stream.close();
     }
+    if (await this.hasRemovedShardSince(at)) return;
     const message = `the oplog lacks the change at ${timeText(at)} that firn has read, so the server was restored to an earlier time`;
     throw mongoError('MONGODB_OTHER_HISTORY', message);
+  }
+
+  /** A shard takes its oplog with it. */
+  async hasRemovedShardSince(at: ClusterTime): Promise<boolean> {
+    if (!this.isSharded) return false;
+    const removal = { what: 'removeShard', time: { $gte: new Date(Number(at / SECOND) * 1000) } };
+    const changelog = this.client.db('config').collection('changelog');
+    return (await changelog.findOne(removal, { readPreference: 'primary' })) !== null;
   }
 
   #admin(command: Document): Promise<Document> {

@@ -59,6 +59,16 @@ export async function resumedCheckpoint(
     const message = `the checkpoint is at ${timeText(at)}, and the server only at ${timeText(now)}`;
     throw mongoError('MONGODB_OTHER_HISTORY', message);
   }
+  // MongoDB 8.0 refuses such a stream itself, and 6.0 passes over the shard's changes.
+  if (await server.hasRemovedShardSince(at)) {
+    throw mongoError(
+      'MONGODB_GAP',
+      `a shard was removed after the checkpoint, ${timeText(at)}, and its changes are gone`,
+      {
+        fix: 'Run firn teardown, then firn run --begin earliest, which copies every collection again.',
+      },
+    );
+  }
   // Another stream may not have the last event, or that of the token.
   if (database !== watched) return { at, database: watched, deployment };
   await server.requireEventAt(watched, lastEvent);

@@ -131,6 +131,40 @@ export function clusterCases(version: MongoOptions['version']): void {
     expect(await pipeline.states()).toEqual({ renamed: 'dropped', bare: 'following', late: 'dropped' });
   });
 
+  longTest('a cluster that is put back from its files stops firn, as does a shard that goes unread', async () => {
+    const flags = ['--setParameter=orphanCleanupDelaySecs=0'];
+    await using server = await MongoServer.start({ version, shards: 2, flags });
+    // With a rule, the checkpoint has no token of an event for the server to miss.
+    const properties = { 'firn.source.excludeColumns': '/.*secret/' };
+    using pipeline = new Pipeline(server, properties);
+    await server.admin({ enableSharding: pipeline.database, primaryShard: 'shard0' });
+    const t = await pipeline.create('t', numbered(1));
+    await pipeline.once();
+    const restore = await server.backUp();
+    await t.insertOne({ _id: 2 });
+    await pipeline.once();
+    await pipeline.once();
+    await restore();
+    await eventually(() => t.updateOne({ _id: 1 }, { $inc: { n: 1 } }));
+    await expect(pipeline.once()).rejects.toMatchObject({ message: expect.stringContaining('lacks the change') });
+
+    using other = new Pipeline(server, properties);
+    await server.admin({ enableSharding: other.database, primaryShard: 'shard0' });
+    const u = await other.create('u', numbered(1));
+    await shard(other, 'u');
+    await other.once();
+    await u.insertOne({ _id: 2, branch: 2 });
+    await other.once();
+    await u.insertOne({ _id: 'unread', branch: 2 });
+    await server.admin({ moveChunk: `${other.database}.u`, find: { branch: 2 }, to: 'shard0' });
+    await eventually(
+      async () => expect((await server.admin({ removeShard: 'shard1' })).state).toBe('completed'),
+      300_000,
+    );
+    await u.insertOne({ _id: 3, branch: 2 });
+    await expect(other.once()).rejects.toMatchObject({ code: 'MONGODB_GAP' });
+  });
+
   longTest('transactions across shards commit whole, through kills', async () => {
     await using server = await MongoServer.start({ version, shards: 2 });
     using pipeline = await shardedPipeline(server);

@@ -126,6 +126,27 @@ export function privacyCases(server: () => MongoServer): void {
     ]);
   });
 
+  test('a rule follows a move although another collection is dropped in the middle of it', async () => {
+    using pipeline = new Pipeline(server(), { 'firn.source.excludeColumns': '@.a.x' });
+    const other = server().client.db(server().newDatabase());
+    pipeline.set({ 'firn.source.tables': `@.a, ${other.databaseName}.*` });
+    const document = { _id: 1, x: 'secret', y: 2 };
+    for (const name of ['a', 'unrelated']) await pipeline.create(name, [document]);
+    await pipeline.once();
+    // The steps of a move, as the server takes them.
+    const copy = other.collection<typeof document>('tmpAbCdE.renameCollection');
+    await copy.insertOne(document);
+    await copy.rename('b');
+    await pipeline.db.dropCollection('unrelated');
+    await pipeline.once();
+    expect((await pipeline.states()).b).toBe('waiting');
+    await other.renameCollection('b', 'c');
+    await pipeline.once();
+    await pipeline.db.dropCollection('a');
+    await pipeline.once();
+    expect(await pipeline.target(`SELECT doc FROM ${other.databaseName}.c`)).toEqual([{ doc: '{"_id":1,"y":2}' }]);
+  });
+
   test('a rule that no document can confirm yet is refused, unless it is a regular expression', async () => {
     using pipeline = new Pipeline(server(), { 'firn.source.excludeColumns': '@.people.snn' });
     await expect(pipeline.once()).rejects.toMatchObject({ code: 'MAPPING_MISMATCH' });
