@@ -235,6 +235,12 @@ export function segmentsOf(batch: Pick<Batch, 'tables' | 'rejects'>): Segment[] 
   return [...batch.tables.flatMap((table) => table.actions.flatMap(ofAction)), ...batch.rejects];
 }
 
+/** Whether the action adds rows to a shadow whose copy goes on after the batch, and so leaves the table as it is. */
+export function fillsUnpublishedShadow({ actions }: TableWork, action: Action): boolean {
+  if (action.kind !== 'shadow') return false;
+  return !actions.some((other) => other.kind === 'publish' && other.shadow?.id === action.shadow.id);
+}
+
 /** The totals of a batch. `orphans` counts, by table, the changes that found no row. */
 export function totalsOf(batch: Pick<Batch, 'tables' | 'rejects'>, orphans: ReadonlyMap<string, number>) {
   const sum = (numbers: readonly number[]) => numbers.reduce((total, number) => total + number, 0);

@@ -1,10 +1,11 @@
-import type { Batch, DdlStep, Segment } from '../core/batch.ts';
+import type { Batch, DdlStep, Segment, TableWork } from '../core/batch.ts';
 import type { Connection } from '../core/connection.ts';
 import type { Finding } from '../core/finding.ts';
 import type { StepTimes } from '../core/target.ts';
 import type { ColumnType, ExistingTable, TableName, TargetRules } from '../core/target-table.ts';
 import type { OwnObject } from '../core/teardown.ts';
 import type { CompareSql } from './compare.ts';
+import type { PlanContext } from './plan/context.ts';
 import type { StagedRows, TableSql } from './plan/table-sql.ts';
 import type { Script } from './script.ts';
 import type { Replacer } from './shadows/replacer.ts';
@@ -117,14 +118,17 @@ export interface Governance {
 
 /** For an engine that has to fit many rows at a time into a limited memory. */
 export interface LargeRowSupport {
-  /** Looks at the batch's tables, after their DDL. */
-  beforeBatch(session: Connection, batch: Batch): Promise<void>;
-  /** After `beforeBatch`: the statements for a segment with a key, if it has updates to a table with large values. */
+  /**
+   * After the load, and before the transaction. If the work has too many large values for one transaction, it is done
+   * on `context.draft`, and the result is what the transaction runs in place of the table's actions.
+   */
+  prepare(session: Connection, work: TableWork, context: PlanContext): Promise<Script | undefined>;
+  /** After `prepare`: the statements for a segment with a key, if it has updates to a table with large values. */
   apply(table: TableSql, segment: Segment, rows: StagedRows): Script | undefined;
   /** After the commit. It changes no table's rows. */
-  afterBatch(session: Connection, batch: Batch): Promise<void>;
+  afterBatch(session: Connection): Promise<void>;
   /** The error to report for a batch that has failed. */
-  explain(error: unknown, batch: Batch): unknown;
+  explain(error: unknown): unknown;
 }
 
 /** All that `SqlTarget` needs of a database. */

@@ -112,7 +112,7 @@ export class SqlTarget implements Target {
         return this.#engine.withCompute?.(session, batch, apply) ?? apply();
       });
     } catch (error) {
-      throw this.#engine.largeRows?.explain(error, batch) ?? error;
+      throw this.#engine.largeRows?.explain(error) ?? error;
     } finally {
       // The next batch may give a table to another connection, which must see this one's commits.
       if (shares.length > 1) await this.#endSessions();
@@ -237,7 +237,6 @@ export class SqlTarget implements Target {
     await this.#ddlJournal(session).storeAndRun(this.#shadows.stepsBefore(batch), batch.schema.intent);
     await this.#assertVisible(session, batch);
     const shadows = await this.#shadows.plan(session, first, staging);
-    await this.#engine.largeRows?.beforeBatch(session, batch);
     const plan = this.#plan(first, shadows);
     const preparingLanes = this.#parallel.begin(others, expectedNumber);
     // A lane's failure is thrown where it is awaited, below.
@@ -246,6 +245,7 @@ export class SqlTarget implements Target {
     times.ddl = clock.now() - started;
     const how = { ...staging, direct: shadows.direct };
     await loader.load(session, first, times, how);
+    await plan.prepareLargeRows(session).catch(plan.rethrow);
 
     const now = clock.now() * 1000;
     const copy = this.#copy(first, how, times);
@@ -263,7 +263,7 @@ export class SqlTarget implements Target {
     await this.#ddlJournal(session).runStored(shadows.after);
     await perform(session, plan.clean());
     await loader.clean(session, first, how);
-    await this.#engine.largeRows?.afterBatch(session, batch);
+    await this.#engine.largeRows?.afterBatch(session);
     return { number, times, statements: statements() + laneCommitStatements, orphans };
   }
 

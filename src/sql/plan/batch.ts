@@ -1,4 +1,5 @@
 import { type Batch, REJECT_FIELDS, type Segment, type TableWork } from '../../core/batch.ts';
+import type { Connection } from '../../core/connection.ts';
 import { digestOf } from '../../core/digest.ts';
 import { concerning } from '../../core/error.ts';
 import type { Micros } from '../../core/event.ts';
@@ -6,7 +7,7 @@ import { shadowIdIn } from '../../core/kept-shadow.ts';
 import { displayName } from '../../core/target-table.ts';
 import { isStepOf } from '../../schema/deferred-ddl.ts';
 import { type Engine, quote } from '../engine.ts';
-import type { OwnTables } from '../own-tables.ts';
+import { DRAFT_SUFFIX, type OwnTables } from '../own-tables.ts';
 import type { Script } from '../script.ts';
 import type { PlanContext } from './context.ts';
 import { readsOrigins } from './keyed.ts';
@@ -35,6 +36,8 @@ export class BatchPlan {
   /** The table whose statements `apply` is yielding. */
   #current: TableWork | undefined;
   readonly #tables: readonly { work: TableWork; context: PlanContext }[];
+  /** For a table whose actions have been applied to a draft, the statements that remain. */
+  readonly #drafted = new Map<TableWork, Script>();
 
   constructor(batch: Batch, options: PlanOptions) {
     this.#batch = batch;
@@ -59,12 +62,24 @@ export class BatchPlan {
     }
   }
 
+  /** Runs between the load and the transaction. See `LargeRowSupport.prepare`. */
+  async prepareLargeRows(session: Connection): Promise<void> {
+    for (const { work, context } of this.#tables) {
+      this.#current = work;
+      const remaining = await this.#options.engine.largeRows?.prepare(session, work, context);
+      if (remaining) this.#drafted.set(work, remaining);
+    }
+    this.#current = undefined;
+  }
+
   /** Runs inside the transaction, which gives the batch its number. */
   *apply(number: number): Script {
     this.#number = number;
     for (const { work, context } of this.#tables) {
       this.#current = work;
-      for (const action of work.actions) yield* applyAction(context, action);
+      const remaining = this.#drafted.get(work);
+      if (remaining) yield* remaining;
+      else for (const action of work.actions) yield* applyAction(context, action);
     }
     this.#current = undefined;
     for (const segment of this.#batch.rejects) {
@@ -90,7 +105,7 @@ export class BatchPlan {
   }
 
   #context(work: TableWork): PlanContext {
-    const { engine, deleteInsert } = this.#options;
+    const { engine, own, deleteInsert } = this.#options;
     const replacement = this.#shadows.replacements?.get(work.targetTable.id);
     // A shadow that replaces its table only after the commit takes the table's changes until then.
     const table = new TableSql(
@@ -100,10 +115,12 @@ export class BatchPlan {
     );
     const name = displayName(work.targetTable.name);
     const { literal } = engine.dialect;
+    const draft = own.name(`COPY_${digestOf(name, 12).toUpperCase()}${DRAFT_SUFFIX}`);
     const plan = this;
     return {
       table,
       scratch: engine.dialect.temporary(`_FIRN_ROWS_${digestOf(scratchColumns(table), 16)}`),
+      draft: { ...draft, schema: work.targetTable.name.schema },
       place: this.#batch.place,
       rows: (segment: Segment) => ({ ...segment, relation: engine.loader.relation(segment) }),
       plainStatements: (segment) => engine.loader.plainStatements?.(table, segment),

@@ -1,4 +1,5 @@
 import type { Action, Segment } from '../../core/batch.ts';
+import type { TableName } from '../../core/target-table.ts';
 import type { LargeRowSupport } from '../engine.ts';
 import type { Script } from '../script.ts';
 import type { ShadowPlan } from './shadows.ts';
@@ -9,6 +10,8 @@ export interface PlanContext {
   readonly table: TableSql;
   /** An empty temporary table with `op` and the table's columns under their aliases. See `needsScratch`. */
   readonly scratch: string;
+  /** A name beside the table, for a table that is to take its place. A claim drops such a table if one is left. */
+  readonly draft: TableName;
   /** Where the batch's first change came from. */
   readonly place: string | null;
   readonly shadows: ShadowPlan;

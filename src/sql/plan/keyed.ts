@@ -21,8 +21,8 @@ export function* applyKeyed(context: PlanContext, segment: Segment): Script {
   if (segment.ops.p > 0) yield* rejectOrphans(context, segment, rows);
   const aroundLargeValues = context.largeRows?.apply(table, segment, rows);
   const plain = onlyReplacesRows(table, segment) && context.plainStatements(segment);
-  if (history) yield mergeVersions(table, segment, rows);
-  else if (aroundLargeValues) yield* aroundLargeValues;
+  if (aroundLargeValues) yield* aroundLargeValues;
+  else if (history) yield mergeVersions(table, segment, rows);
   else if (plain) yield* each(plain);
   else if (segment.ops.n === segment.rows) yield table.insert(rows);
   else if (context.deletesAndInserts(segment)) yield* deleteAndInsert(context, segment, rows);
@@ -152,12 +152,13 @@ export function* replaceRows(table: TableSql, segment: Segment, rows: StagedRows
 /**
  * Each key's first record closes its current version, and each record but a tombstone adds one. A version that began
  * at the same instant is from an earlier segment of the same transaction, and so was never committed: it is removed.
+ * `origins` has the rows that updates are completed from.
  */
-function mergeVersions(table: TableSql, segment: Segment, rows: StagedRows): string {
+export function mergeVersions(table: TableSql, segment: Segment, rows: StagedRows, origins = table): string {
   const { system } = table;
   const from = table.own('validFrom');
   const window = `PARTITION BY ${list(rows.key.map((ordinal) => `s."c${ordinal}"`))} ORDER BY CAST(s."n" AS BIGINT)`;
-  const versions = resolve(table, segment, rows, [
+  const versions = resolve(origins, segment, rows, [
     `ROW_NUMBER() OVER (${window}) AS "nth"`,
     `LEAD(${table.staged(from)}) OVER (${window}) AS "until"`,
     `LEAD(s."op") OVER (${window}) AS "next"`,

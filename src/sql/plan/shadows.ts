@@ -1,4 +1,5 @@
 import { fieldsOf, type Publish, type Segment, type Shadow, type ShadowRows } from '../../core/batch.ts';
+import type { TableName } from '../../core/target-table.ts';
 import { quote } from '../engine.ts';
 import type { OwnTables } from '../own-tables.ts';
 import type { Script } from '../script.ts';
@@ -22,6 +23,9 @@ export interface ShadowPlan {
   add(context: PlanContext, shadow: Shadow, segments: readonly Segment[]): Script;
   rowsOf(table: TableSql, shadow: Shadow, action: Publish): StagedRows;
   drop(id: string): Script;
+  tableOf(id: string): TableName;
+  /** A plan on other tables with the same columns, as SQL names them, by the shadow's id. It replaces no table. */
+  redirected(tables: ReadonlyMap<string, string>): ShadowPlan;
 }
 
 const fieldsIn = ({ width }: Pick<Shadow, 'width'>) =>
@@ -30,9 +34,9 @@ const fieldsIn = ({ width }: Pick<Shadow, 'width'>) =>
     .map(quote);
 
 /** Shadow tables that hold rows as they were staged, for a target whose DDL is not SQL and so cannot be run on them. */
-export function textShadows(own: OwnTables): ShadowPlan {
+export function textShadows(own: OwnTables, redirects: ReadonlyMap<string, string> = new Map()): ShadowPlan {
   const { dialect } = own;
-  const nameOf = (id: string) => own.sql(`COPY_${id}`);
+  const nameOf = (id: string) => redirects.get(id) ?? own.sql(`COPY_${id}`);
   const text = dialect.rules.typeFor({ kind: 'text', lob: true }).sql;
   return {
     *prepare(_, { shadow, first, formerWidth = shadow.width }) {
@@ -51,5 +55,7 @@ export function textShadows(own: OwnTables): ShadowPlan {
     *drop(id) {
       yield `DROP TABLE IF EXISTS ${nameOf(id)}`;
     },
+    tableOf: (id) => own.name(`COPY_${id}`),
+    redirected: (tables) => textShadows(own, tables),
   };
 }

@@ -25,6 +25,8 @@ export interface TypedPlanOptions {
   /** The steps to run once the batch has committed, in place of its own. */
   readonly after: readonly DdlStep[];
   readonly how: LoadOptions;
+  /** See `ShadowPlan.redirected`. */
+  readonly redirects?: ReadonlyMap<string, string>;
 }
 
 /** One batch's statements on shadow tables that have the columns of their tables. */
@@ -41,7 +43,7 @@ export class TypedShadowPlan implements ShadowPlan {
     this.#options = options;
     this.replacements = options.replacements;
     this.after = options.after;
-    this.direct = new Set(options.engine.loader.loadInto ? this.#plainSegments() : []);
+    this.direct = new Set(options.engine.loader.loadInto && !options.redirects ? this.#plainSegments() : []);
   }
 
   *prepare({ targetTable, dialect }: TableSql, { shadow, first }: ShadowRows): Script {
@@ -96,10 +98,18 @@ export class TypedShadowPlan implements ShadowPlan {
     if (this.#options.shadows.has(id)) yield `DROP TABLE IF EXISTS ${this.#sql(id)}`;
   }
 
-  #sql(id: string): string {
+  tableOf(id: string): TableName {
     const shadow = this.#options.shadows.get(id);
     if (!shadow) throw new Error(`no shadow table ${id}`);
-    return this.#options.engine.dialect.table(shadow.name);
+    return shadow.name;
+  }
+
+  redirected(redirects: ReadonlyMap<string, string>): ShadowPlan {
+    return new TypedShadowPlan(this.#batch, { ...this.#options, replacements: new Map(), redirects });
+  }
+
+  #sql(id: string): string {
+    return this.#options.redirects?.get(id) ?? this.#options.engine.dialect.table(this.tableOf(id));
   }
 
   /** Those segments for shadow tables whose every value needs only a cast, which is all that a load can do. */

@@ -30,6 +30,9 @@ export interface DuckDbFileOptions {
 
 /** The storage format of a file that firn makes. Later formats compress text in a way that takes up to four times as long. */
 const NEW_FILE = "STORAGE_VERSION 'v1.2.0'";
+/** DuckDB may then rebuild the indexes of a table of up to so many rows, which it needs in order to free a row group. */
+const REBUILDS_INDEXES = 'VACUUM_REBUILD_INDEXES 10000000';
+const LOCKED = /Could not set lock|being used by another process/i;
 const POLL_MS = 20;
 /** A wait is logged once it has lasted about two seconds. */
 const POLLS_BEFORE_WARNING = 100;
@@ -45,6 +48,7 @@ export class DuckDbFile {
   readonly #options: DuckDbFileOptions;
   #instance: DuckDBInstance | undefined;
   #closed = false;
+  #rebuildsIndexes = false;
 
   constructor(options: DuckDbFileOptions) {
     this.#options = options;
@@ -52,11 +56,37 @@ export class DuckDbFile {
 
   /** Waits for as long as another process holds the file. To a reader, a file that does not exist is an empty database. */
   connect(access: 'read' | 'write'): Promise<Connection> {
+    return this.#onceFree(async () => (attached.has(this.#options.path) ? null : this.#attach(access)));
+  }
+
+  /**
+   * From now on a checkpoint also ends the last row group of a table with an index. That is an option of ATTACH, so the
+   * first call attaches the file again for `session`, which must be a writer's and outside a transaction.
+   */
+  async endRowGroupsDespiteIndexes(session: Connection): Promise<void> {
+    if (this.#rebuildsIndexes) return;
+    this.#rebuildsIndexes = true;
+    await session.run(`USE memory; DETACH ${quote(DATABASE)}`);
+    const attach = `ATTACH ${literal(this.#options.path)} AS ${quote(DATABASE)} (TYPE duckdb, ${REBUILDS_INDEXES})`;
+    await this.#onceFree(() =>
+      session.run(attach).catch((error) => (LOCKED.test(messageOf(error)) ? null : Promise.reject(error))),
+    );
+    await session.run(`USE ${quote(DATABASE)}`);
+  }
+
+  /** Ends any wait for the file. */
+  close(): void {
+    this.#closed = true;
+    if (!attached.has(this.#options.path)) this.#release();
+  }
+
+  /** Repeats `attach` while it gives null, which says that another process holds the file. */
+  #onceFree<T>(attach: () => Promise<T | null>): Promise<T> {
     const { path, log } = this.#options;
     const held = duckdbError('DUCKDB_UNAVAILABLE', 'another process holds the file', { place: path });
     const attempt = async (attemptNumber: number) => {
-      const connection = attached.has(path) ? null : await this.#attach(access);
-      if (connection) return connection;
+      const result = await attach();
+      if (result) return result;
       if (attemptNumber === POLLS_BEFORE_WARNING)
         log.warn({ path }, 'waiting for another process to release the DuckDB file');
       throw held;
@@ -67,12 +97,6 @@ export class DuckDbFile {
       factor: 1,
       shouldRetry: ({ error }) => error === held && !this.#closed,
     });
-  }
-
-  /** Ends any wait for the file. */
-  close(): void {
-    this.#closed = true;
-    if (!attached.has(this.#options.path)) this.#release();
   }
 
   async #attach(access: 'read' | 'write'): Promise<Connection | null> {
@@ -95,13 +119,14 @@ export class DuckDbFile {
       const options = ['TYPE duckdb'];
       if (access === 'read' && !isNew) options.push('READ_ONLY');
       if (access === 'write' && isNew) options.push(NEW_FILE);
+      if (access === 'write' && this.#rebuildsIndexes) options.push(REBUILDS_INDEXES);
       await native.run(`ATTACH ${literal(absent ? ':memory:' : path)} AS ${quote(DATABASE)} (${options})`);
       await native.run(`USE ${quote(DATABASE)}; SET TimeZone = 'UTC'`);
       return this.#wrap(native);
     } catch (error) {
       native?.closeSync();
       attached.delete(path);
-      if (/Could not set lock|being used by another process/i.test(messageOf(error))) return null;
+      if (LOCKED.test(messageOf(error))) return null;
       if (error instanceof FirnError) throw error;
       const isFull = /No space left|quota exceeded|File too large|not enough space/i.test(messageOf(error));
       throw duckdbError(isFull ? 'DUCKDB_UNAVAILABLE' : 'DUCKDB_FILE', messageOf(error), {

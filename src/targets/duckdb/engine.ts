@@ -25,8 +25,7 @@ const MERGE_BYTES = 1024 * 1024;
 /** Past this many rows that may be there already, it is several times sooner to delete and insert them than to update. */
 const MERGE_ROWS = 250;
 
-export function duckdbEngine(options: DuckDbOptions): Engine {
-  const file = new DuckDbFile(options);
+export function duckdbEngine(options: DuckDbOptions, file = new DuckDbFile(options)): Engine {
   const dialect = duckdbDialect(options.number);
   return {
     dialect,

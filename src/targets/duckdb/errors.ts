@@ -10,8 +10,9 @@ export const DUCKDB_ERRORS = {
   DUCKDB_TRANSACTION_TOO_LARGE: {
     exit: 3,
     blocksTable: true,
-    cause: 'One source transaction writes more large values to a table than DuckDB can commit within its memory.',
-    fix: "Raise firn.duckdb.memory above the size of the transaction's rows. A blocked table needs nothing, as firn copies it.",
+    cause:
+      'One transaction writes more large values than DuckDB can commit within its memory, to a table that firn cannot rewrite: it has a foreign key, a trigger or a generated key.',
+    fix: "Raise firn.duckdb.memory above the size of the transaction's rows, or drop the foreign key or trigger.",
   },
   DUCKDB_FILE: {
     exit: 2,

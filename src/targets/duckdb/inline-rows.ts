@@ -11,7 +11,7 @@ import { literal } from './dialect.ts';
 
 /** DuckDB is slow to parse constants, so more rows than this are read sooner from a file. */
 const MAX_ROWS = 8;
-const MAX_BYTES = 8 * 1024;
+export const MAX_INLINE_BYTES = 8 * 1024;
 /** With fewer small segments than this, a batch would gain less than a tenth of a second. */
 export const MIN_SEGMENTS = 20;
 const OP = HEADER_FIELDS.indexOf('op');
@@ -21,7 +21,7 @@ export type InlineRecord = readonly Cell[];
 
 /** Those of a batch's segments that are worth writing into its statements. */
 export function segmentsToInline(segments: readonly Segment[]): Set<Segment> {
-  const small = segments.filter(({ rows, rawBytes }) => rows > 0 && rows <= MAX_ROWS && rawBytes <= MAX_BYTES);
+  const small = segments.filter(({ rows, rawBytes }) => rows > 0 && rows <= MAX_ROWS && rawBytes <= MAX_INLINE_BYTES);
   return new Set(small.length >= MIN_SEGMENTS ? small : []);
 }
 

@@ -1,6 +1,7 @@
 import type { Segment } from '../../core/batch.ts';
+import type { ColumnType } from '../../core/target-table.ts';
 import { castToText } from '../../sql/compare.ts';
-import { IS_UPDATE, originField, readsOrigins, replaceRows, resolve } from '../../sql/plan/keyed.ts';
+import { IS_UPDATE, mergeVersions, originField, readsOrigins, replaceRows, resolve } from '../../sql/plan/keyed.ts';
 import {
   all,
   equals,
@@ -11,15 +12,29 @@ import {
   TableSql,
   where,
 } from '../../sql/plan/table-sql.ts';
-import type { Script } from '../../sql/script.ts';
+import { each, type Script } from '../../sql/script.ts';
 
 /** A value of up to this many bytes may be overwritten where it is. DuckDB keeps the old one in memory meanwhile. */
 export const SMALL_VALUE_BYTES = 4096;
 export const RESET_OPTIMIZERS = 'RESET disabled_optimizers';
 
+/** The size of a text or a binary value. NULL is 0. */
+export function bytesOf(value: string, { kind }: ColumnType): string {
+  return `COALESCE(${kind === 'binary' ? 'octet_length' : 'strlen'}(${value}), 0)`;
+}
+
+/** Matches each staged record with the table's row, `t`, that has the key of its origin. */
+export function matchesOrigin(table: TableSql, rows: StagedRows): string[] {
+  return rows.key.map((ordinal, index) => {
+    const column = table.at(ordinal);
+    return equals(`t.${column.name}`, table.staged(column, originField(ordinal, index)), rows.nullKeys);
+  });
+}
+
 /**
  * Applies a segment to a table with large values, without writing those that stay as they are. An update that keeps its
  * key and its large values sets the other columns in place. Any other record deletes and inserts its row.
+ * In `history` mode every update adds a version, with all its values.
  *
  * A join holds its right side in memory, so the side with the large values is always on the left. DuckDB would choose the
  * sides by their numbers of rows, and would hold the outer side of an EXISTS.
@@ -30,8 +45,20 @@ export function* applyAroundLargeValues(
   rows: StagedRows,
   largeOrdinals: readonly number[],
 ): Script {
-  const sql = new InPlaceSql(table, segment, rows);
   yield `SET disabled_optimizers = 'build_side_probe_side'`;
+  if (table.targetTable.mode === 'history')
+    yield* withOrigins(table, segment, rows, (origins) => each([mergeVersions(table, segment, rows, origins)]));
+  else yield* updateOrReplace(table, segment, rows, largeOrdinals);
+  yield RESET_OPTIMIZERS;
+}
+
+function* updateOrReplace(
+  table: TableSql,
+  segment: Segment,
+  rows: StagedRows,
+  largeOrdinals: readonly number[],
+): Script {
+  const sql = new InPlaceSql(table, segment, rows);
   const given = yield* sql.givenColumns();
   const large = given.filter(({ ordinal }) => largeOrdinals.includes(ordinal));
   const small = given.filter((column) => !large.includes(column));
@@ -42,22 +69,22 @@ export function* applyAroundLargeValues(
   for (const column of large) yield sql.updateLarge(column);
   if (small.length > 0) yield sql.updateSmall(small);
   yield `DROP TABLE ${sql.inPlace}`;
-  yield RESET_OPTIMIZERS;
 }
 
-/** The origins are set aside first. A join with the table itself would hold the large values of all its rows. */
-function* replaceOthers(table: TableSql, segment: Segment, rows: StagedRows): Script {
-  if (!readsOrigins(table, segment))
-    return yield* replaceRows(table, segment, rows, `(${resolve(table, segment, rows)})`);
+function replaceOthers(table: TableSql, segment: Segment, rows: StagedRows): Script {
+  return withOrigins(table, segment, rows, (origins) =>
+    replaceRows(table, segment, rows, `(${resolve(origins, segment, rows)})`),
+  );
+}
+
+/** Sets aside the rows that updates are completed from. A join with the table would hold the large values of all its rows. */
+function* withOrigins(table: TableSql, segment: Segment, rows: StagedRows, use: (origins: TableSql) => Script): Script {
+  if (!readsOrigins(table, segment)) return yield* use(table);
   const origins = new TableSql(table.dialect, table.targetTable, table.dialect.temporary('_FIRN_ORIGINS'));
-  const isOrigin = rows.key.map((ordinal, index) => {
-    const column = table.at(ordinal);
-    return equals(`t.${column.name}`, table.staged(column, originField(ordinal, index)), rows.nullKeys);
-  });
-  const from = `${table.name} AS t SEMI JOIN ${rows.relation} AS s ON ${all([IS_UPDATE, ...isOrigin])}`;
-  const inRange = where(table.within(segment.originBounds));
-  yield `CREATE OR REPLACE TEMPORARY TABLE ${origins.name} AS SELECT t.* FROM ${from}${inRange}`;
-  yield* replaceRows(table, segment, rows, `(${resolve(origins, segment, rows)})`);
+  const from = `${table.name} AS t SEMI JOIN ${rows.relation} AS s ON ${all([IS_UPDATE, ...matchesOrigin(table, rows)])}`;
+  const candidates = where([...table.current, ...table.within(segment.originBounds)]);
+  yield `CREATE OR REPLACE TEMPORARY TABLE ${origins.name} AS SELECT t.* FROM ${from}${candidates}`;
+  yield* use(origins);
   yield `DROP TABLE ${origins.name}`;
 }
 
