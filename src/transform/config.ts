@@ -109,6 +109,11 @@ const KEYS = {
     path: true,
     description: 'A GoldenGate Replicat parameter file, whose MAP statements select, filter and transform the changes.',
   }),
+  exceptions: key('firn.exceptions', choice('refuse', 'rejects'), {
+    default: 'refuse',
+    description:
+      'firn fills no exceptions table, so it refuses a parameter file that maps one. `rejects` says that you watch the rejects table in its place.',
+  }),
   conventions: key('firn.conventions', choice('firn', 'fivetran'), {
     default: 'firn',
     description:

@@ -1,21 +1,44 @@
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import type { TargetContext } from '../config/connector.ts';
+import type { MappingSettings } from './settings.ts';
 
 /**
- * Leaves out what selects no rows: the hash key, which is a secret, `listedKeys`, and the place of the parameter file.
- * The digest is stored, so a new setting must not change it while that setting has its default.
+ * Whether each setting decides which rows are sent, and so goes into the digest. The digest is stored, so the order is
+ * fixed, and a new setting that goes in must be undefined while it has its default.
  */
-export function mappingDigest({
-  mapping: { params, hashKey: _secret, listedKeys: _check, ...rest },
-  pipeline,
-}: Pick<TargetContext, 'mapping' | 'pipeline'>): string {
-  const spelled = JSON.stringify([rest, pipeline.onBadRecord], (_, value) =>
+const IS_DIGESTED: Readonly<Record<keyof MappingSettings, boolean>> = {
+  tables: true,
+  excludeTables: true,
+  excludeColumns: true,
+  hashColumns: true,
+  mode: true,
+  targetSchema: true,
+  targetTable: true,
+  commitTimeColumn: true,
+  operationColumn: true,
+  conventions: true,
+  tableRules: true,
+  shard: true,
+  // The file's content goes in, and not its path.
+  params: false,
+  // A secret.
+  hashKey: false,
+  listedKeys: false,
+  exceptions: false,
+  marksEveryCopy: false,
+  acceptSchemaChange: false,
+};
+
+export function mappingDigest({ mapping, pipeline }: Pick<TargetContext, 'mapping' | 'pipeline'>): string {
+  const names = (Object.keys(IS_DIGESTED) as (keyof MappingSettings)[]).filter((name) => IS_DIGESTED[name]);
+  const digested = Object.fromEntries(names.map((name) => [name, mapping[name]]));
+  const spelled = JSON.stringify([digested, pipeline.onBadRecord], (_, value) =>
     value instanceof RegExp ? String(value) : value,
   );
   const hash = createHash('sha256').update(spelled);
   try {
-    if (params) hash.update(readFileSync(params));
+    if (mapping.params) hash.update(readFileSync(mapping.params));
   } catch {
     // The mapping reports a file that cannot be read.
   }

@@ -1,4 +1,5 @@
 import { type Clock, systemClock } from '../core/clock.ts';
+import { FirnError } from '../core/error.ts';
 import { ImageWriter } from '../core/image.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping } from '../core/source.ts';
@@ -21,6 +22,7 @@ import { warnOnce } from './warnings.ts';
 /** Reads the parameter file, if there is one, and throws an error that lists every mistake in it. */
 export function createMapping(settings: MappingSettings, log: Log, clock: Pick<Clock, 'now'> = systemClock): Mapping {
   const params = settings.params === undefined ? undefined : readParams(settings.params, log);
+  if (params?.exceptionsMap && settings.exceptions !== 'rejects') throw unfilledExceptions(params.exceptionsMap);
   const warn = warnOnce(log);
   const privacy = new Privacy(settings, warn);
   const context = { privacy, warn, writer: new ImageWriter(), now: () => clock.now(), group: params?.group ?? 'FIRN' };
@@ -77,6 +79,17 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
 function keepsOldRows({ table, plan }: TableMapper): boolean {
   const mode = table.target?.mode;
   return (mode === 'softDelete' || mode === 'history') && !plan.rule.switches.ignoreTruncates;
+}
+
+function unfilledExceptions(place: string): FirnError {
+  return new FirnError(
+    'PARAMS_INVALID',
+    'firn fills no exceptions table, so this one would stay empty whatever fails',
+    {
+      place,
+      fix: 'Point whatever watches it at _FIRN.<name>_REJECTS, which firn rejects shows. Then remove the exceptions maps, or set firn.exceptions=rejects.',
+    },
+  );
 }
 
 function copiesRows([mapper, another]: readonly TableMapper[]): boolean {

@@ -45,6 +45,8 @@ export interface MappingSettings extends TableOptions {
   readonly marksEveryCopy?: boolean;
   /** The path of a Replicat parameter file. */
   readonly params?: string;
+  /** `rejects`: the file's exceptions maps are passed over. */
+  readonly exceptions?: 'refuse' | 'rejects';
   /** Lets the first transaction that a `DDL ... EVENTACTIONS (STOP)` rule would stop at go through. */
   readonly acceptSchemaChange?: boolean;
 }

@@ -43,7 +43,6 @@ export function parseRepError(cursor: Cursor, responses: Responses, parser: Pars
   if (enclosed) cursor.expect(')');
 
   const response = action === 'ABEND' || retries ? 'stop' : RESPONSES[action];
-  if (action === 'EXCEPTION') parser.hasExceptions = true;
   const refuse = (reason: string) =>
     new ParameterError({ place }, `REPERROR (${error}, ${action}) is not supported: ${reason}`);
   if (!response) throw refuse('firn can ABEND, DISCARD to the rejects table, or IGNORE');
@@ -121,7 +120,7 @@ const OPTIONS: Readonly<Record<string, (cursor: Cursor, rule: MapRule, parser: P
     cursor.expect(')');
   },
   MAPEXCEPTION(cursor, _, parser) {
-    parser.hasExceptions = true;
+    parser.exceptionsMap ??= cursor.place;
     cursor.skipGroup();
   },
   REPERROR: (cursor, rule, parser) => parseRepError(cursor, rule.responses, parser),

@@ -11,7 +11,8 @@ import { type Cursor, keywordOf, MAX_REPORTED, ParameterError } from './tokens.t
 type Statement = (cursor: Cursor, parser: ParserState, errors: ParameterError[]) => void;
 
 const map: Statement = (cursor, parser, errors) => {
-  if (skipExceptionsMap(cursor)) parser.hasExceptions = true;
+  const { place } = cursor;
+  if (skipExceptionsMap(cursor)) parser.exceptionsMap ??= place;
   else parser.maps.push(parseMap(cursor, parser, errors));
 };
 
@@ -105,13 +106,6 @@ export function readParams(path: string, log: Log): Params {
   throwIfAny(errors);
   if (parser.unneeded.size > 0) {
     log.info({ place: path }, `These parameters have no effect in firn: ${[...parser.unneeded].join(', ')}`);
-  }
-  if (parser.hasExceptions) {
-    const fix = 'Point whatever reads the exceptions table at the rejects table, which firn rejects shows.';
-    log.warn(
-      { place: path, fix },
-      'firn fills no exceptions table: an update that finds no row goes to the rejects table',
-    );
   }
   const undecided = parser.maps.find(({ switches }) => switches.ignoreTruncates === undefined);
   if (undecided) {

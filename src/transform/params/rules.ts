@@ -81,6 +81,8 @@ export interface Params {
   readonly text: TrailText;
   /** The name after REPLICAT. */
   group?: string;
+  /** The place of the first MAP that fills an exceptions table. */
+  exceptionsMap?: string;
 }
 
 /** What the statements read so far have set. */
@@ -89,8 +91,6 @@ export interface ParserState extends Params {
   responses: Responses;
   catalog?: NamePart;
   columnMatch?: ColumnMatch;
-  /** The file asks for an exceptions table. */
-  hasExceptions?: boolean;
   /** Double quotes hold strings, as they did before GoldenGate 12. */
   oldQuotes?: boolean;
   /** Keywords that were accepted and have no effect. */

@@ -70,7 +70,7 @@ test('a published Replicat file is taken, with its column matches, character set
     MAP APP.T, TARGET DW.T, COLMAP (USEDEFAULTS, LAG = @GETENV ('LAG', 'MIN'));
     MAP APP.T, TARGET DW.EXCEPTIONS, EXCEPTIONSONLY, INSERTALLRECORDS,
       COLMAP (ERRNO = @GETENV ('LASTERR', 'DBERRNUM'));`;
-  using site = new Site('', params);
+  using site = new Site('firn.exceptions=rejects', params);
   await site.rows('CREATE SCHEMA DW', 'CREATE TABLE DW.T (ID_K INT, CUSTOMER TEXT, DAY DATE, LAG BIGINT)');
   const table = tableOf(1, 'T', { name: 'CUST' }, { name: 'P_DAY', code: 192 });
   site.append(
@@ -81,6 +81,18 @@ test('a published Replicat file is taken, with its column matches, character set
   await site.run();
   const queries = ['SELECT * REPLACE (LAG > 500000 AS LAG) FROM DW.T', 'SELECT COUNT(*) FROM _FIRN.site_REJECTS'];
   expect(await site.rows(...queries)).toEqual([['1|€?a|2022-12-22|true'], ['1']]);
+});
+
+test.for([
+  'MAP APP.T, TARGET DW.T;\nMAP APP.T, TARGET DW.EXCEPTIONS, EXCEPTIONSONLY, INSERTALLRECORDS;',
+  'MAP APP.T, TARGET DW.T,\nMAPEXCEPTION (TARGET DW.EXCEPTIONS, INSERTALLRECORDS);',
+])('an exceptions table, which would stay empty, is refused: %s', async (params) => {
+  using site = new Site('', params);
+  await expect(site.run()).rejects.toMatchObject({
+    code: 'PARAMS_INVALID',
+    place: expect.stringMatching(/line 2$/),
+    fix: expect.stringMatching(/_REJECTS.*firn.exceptions=rejects/),
+  });
 });
 
 test.for([
