@@ -6,9 +6,12 @@ import type { Connection } from '../../../core/connection.ts';
 import { FirnError } from '../../../core/error.ts';
 import type { Log } from '../../../core/log.ts';
 import { displayName, type TargetTable } from '../../../core/target-table.ts';
+import { quote } from '../../../sql/engine.ts';
+import { logColumnsOf } from '../../../sql/log-columns.ts';
 import { snowflakeError } from '../errors.ts';
 import type { ChannelAddress, ChannelWriter, IngestClient } from './client.ts';
 import type { ChannelOffset } from './offset.ts';
+import type { IngestOptions } from './options.ts';
 
 /** Snowflake forgets a channel after 30 days with no rows. */
 const EXPIRY_MS = 29 * 86_400_000;
@@ -39,11 +42,13 @@ export class ChannelOffsets {
   readonly #offsets: Record<string, ChannelOffset>;
   readonly #client: IngestClient;
   readonly #clock: Clock;
+  readonly #engine: IngestOptions['engine'];
   readonly #opened = new Map<ChannelOffset, OpenChannel>();
   /** Channels to drop once their successors' names are stored. */
   #abandoned: ChannelAddress[] = [];
 
-  constructor(offsets: Record<string, ChannelOffset>, client: IngestClient, clock: Clock) {
+  constructor(offsets: Record<string, ChannelOffset>, { client, clock, engine }: IngestOptions) {
+    this.#engine = engine;
     this.#offsets = offsets;
     this.#client = client;
     this.#clock = clock;
@@ -55,7 +60,8 @@ export class ChannelOffsets {
    */
   async recover(session: Connection, log: Log): Promise<boolean> {
     for (const offset of Object.values(this.#offsets)) {
-      offset.reach = Math.max(offset.reach, offset.reserved ?? 0);
+      if (offset.reserved !== undefined && !(await this.#isUnusedAndOld(session, offset)))
+        offset.reach = Math.max(offset.reach, offset.reserved);
       offset.reserved = undefined;
     }
     const unsettled = Object.values(this.#offsets).filter((offset) => offset.reach > offset.held);
@@ -73,12 +79,13 @@ export class ChannelOffsets {
   /**
    * Call it just before the offsets are stored. It reserves numbers for each busy channel that keeps count, so that its
    * next rows need no write before them: a successor reopens every such channel, and learns from it how far it got.
+   * Only a change log gets them, since its rows can tell the same once the channel has expired.
    */
   reserve(): void {
     for (const offset of Object.values(this.#offsets)) {
       const isBusy = this.#opened.has(offset) && this.#clock.now() - offset.sentAt < RESERVED_FOR_MS;
       const isSteady = isBusy && offset.hasToken && offset.phase === 'following';
-      offset.reserved = isSteady ? offset.reach + RESERVED_ROWS : undefined;
+      offset.reserved = isSteady && offset.sequence ? offset.reach + RESERVED_ROWS : undefined;
     }
   }
 
@@ -112,13 +119,11 @@ export class ChannelOffsets {
   }
 
   /** `startsAfresh`: what comes next does not depend on what the table has, so a channel with a fault is just replaced. */
-  async open(
-    session: Connection,
-    { id, name }: TargetTable,
-    startsAfresh: boolean,
-  ): Promise<[ChannelOffset, ChannelWriter]> {
-    const offset = this.#offsets[id] as ChannelOffset;
-    offset.table = name;
+  async open(session: Connection, table: TargetTable, startsAfresh: boolean): Promise<[ChannelOffset, ChannelWriter]> {
+    const offset = this.#offsets[table.id] as ChannelOffset;
+    const log = logColumnsOf(table);
+    offset.table = table.name;
+    offset.sequence = log && table.mappedColumns[log.sequence]?.name;
     const { writer, fault } = await this.#open(session, offset);
     if (!fault) return [offset, writer];
     if (!startsAfresh) throw fault;
@@ -174,6 +179,15 @@ export class ChannelOffsets {
     }
     this.#opened.set(offset, { writer, fault });
     return { writer, fault };
+  }
+
+  /** Whether no row went out under a reservation so old that its channel may have expired, and can no longer tell. */
+  async #isUnusedAndOld(session: Connection, offset: ChannelOffset): Promise<boolean> {
+    const { table, sequence, held, sentAt } = offset;
+    const isOld = this.#clock.now() - sentAt > EXPIRY_MS;
+    if (!sequence || !isOld || !(await this.#engine.describe(session, table))) return false;
+    const [last] = (await session.run(`SELECT MAX(${quote(sequence)}) FROM ${this.#engine.dialect.table(table)}`)).rows;
+    return Number(last?.[0]) <= held;
   }
 
   /** Goes on in a new channel, with numbers above all that have been used. */

@@ -31,6 +31,8 @@ export interface ChannelOffset {
   reach: number;
   /** Rows up to this number may go through the open channel before `reach` is stored again. A claim takes it for `reach`. */
   reserved?: number;
+  /** In a change log, the column that holds each row's number. */
+  sequence?: string;
   /** The channel has shown an offset token, so it must show `held` or more. */
   hasToken: boolean;
   phase: TablePhase;

@@ -54,11 +54,11 @@ export class IngestTarget implements Target {
     this.#sessions = new Sessions(engine, clock);
     this.#store = new CheckpointStage(engine, `${this.rules.foldName(name)}_${client.name}`, scratch, clock);
     this.#rejects = { kind: 'createTable', table: rejects, columns };
-    this.#offsets = new ChannelOffsets({}, client, clock);
+    this.#offsets = new ChannelOffsets({}, options);
   }
 
   async claim(): Promise<Checkpoint> {
-    const { client, clock, log } = this.#options;
+    const { client, log } = this.#options;
     this.#isBetweenBatches = false;
     await this.#sessions.close();
     return this.#write(async (session) => {
@@ -69,7 +69,7 @@ export class IngestTarget implements Target {
       const claimed = await this.#store.claim(session, log);
       await this.#ddlJournal(session).resume(checkpointIn(claimed).state);
       await client.prepare(session);
-      this.#offsets = new ChannelOffsets(claimed.lanes, client, clock);
+      this.#offsets = new ChannelOffsets(claimed.lanes, this.#options);
       if (await this.#offsets.recover(session, log)) await this.#store.commit(session);
       return checkpointIn(this.#store.content);
     });
@@ -197,7 +197,7 @@ export class IngestTarget implements Target {
   }
 
   async close(): Promise<void> {
-    // A reservation whose channel expires looks like lost rows. If this fails, the next claim ends them.
+    // A reservation whose channel expires takes a warehouse to clear up. If this fails, the next claim ends them.
     if (this.#isBetweenBatches && this.#offsets.endReservations())
       await this.#write((session) => this.#store.commit(session)).catch(() => {});
     await this.#options.client.close();
@@ -257,7 +257,7 @@ export class IngestTarget implements Target {
         throw this.#store.translateError(error);
       throw new FirnError(error.kind, 'this step needs a warehouse, and the session has none', {
         place: error.place,
-        fix: 'Add warehouse=NAME to the URL. firn uses it only to fill or retype a column, and to follow auto-ingest.',
+        fix: 'Add warehouse=NAME to the URL. firn uses it only to fill or retype a column, to resume a channel that has expired, and to follow auto-ingest.',
       });
     });
   }

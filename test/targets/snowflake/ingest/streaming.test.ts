@@ -12,7 +12,7 @@ import { eventually } from '../../../support/firn.ts';
 import { play, sorted, steps } from '../../history.ts';
 import { ICEBERG, LAKE, VOLUME } from '../stage/iceberg.ts';
 import { ingestionSuite, lostCheckpoint, offsetSuite } from './ingestion.ts';
-import { DeliveryRig, propertiesOf, sharedStandin } from './rig.ts';
+import { DeliveryRig, login, propertiesOf, sharedStandin } from './rig.ts';
 
 const standin = sharedStandin([LAKE]);
 const open = (properties = {}) => new DeliveryRig(standin(), { 'firn.delivery': 'streaming', ...properties });
@@ -190,6 +190,29 @@ describe('Snowpipe Streaming', () => {
     expire(rig);
     age(62);
     await expect(rig.run(counted(rig, 2))).rejects.toMatchObject({ code: 'CHANNEL_GAP' });
+  });
+
+  test.for([
+    ['between batches goes on', 1, undefined],
+    ['with rows in flight has a gap', 2, 'CHANNEL_GAP'],
+  ] as const)('after 30 days, a process that was killed %s', async ([, sent, code]) => {
+    await using rig = open();
+    const script = counted(rig, 2).map((events) => [...events, ROLL]);
+    const onBatch = () => standin().faults.add({ match: /^PUT/, action: 'kill-session' });
+    await rig
+      .run(script.slice(0, sent), { onBatch })
+      .catch((error) => expect(error.code).toBe('SNOWFLAKE_SESSION_LOST'));
+    expire(rig);
+    vi.spyOn(systemClock, 'now').mockImplementation(() => Date.now() + 31 * 86_400_000);
+    await expect(rig.run(script)).rejects.toMatchObject({ message: expect.stringContaining('needs a warehouse') });
+    rig.set(login(standin(), true));
+    expect(
+      await rig.run(script).then(
+        () => undefined,
+        (error) => error.code,
+      ),
+    ).toBe(code);
+    expect(await ids(rig)).toBe('1 2');
   });
 
   test('a table that is quiet for 30 days while firn runs gets a new channel', async () => {
