@@ -67,6 +67,12 @@ export class Pipeline {
     this.#tracker.stopped();
   }
 
+  /** In place of `run`, when nothing comes after the checkpoint: `status` then shows it, and its tables' states. */
+  endIdle(checkpoint: Checkpoint): void {
+    this.#tracker.claimed(checkpoint, []);
+    this.#tracker.stopped();
+  }
+
   /** A fault of one table blocks that table. Any other failure, also one met while blocking, is for the retry policy. */
   async #decide(thrown: unknown, stop: AbortSignal): Promise<Decision> {
     const retry = (error: unknown) => this.#retryPolicy.after(error, this.#tracker.attempt(), stop.aborted);

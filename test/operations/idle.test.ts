@@ -1,9 +1,11 @@
 import { describe, expect, test } from 'vitest';
 import { loadSettings } from '../../src/config/settings.ts';
 import { silentLog } from '../../src/core/log.ts';
+import { Memo } from '../../src/monitor/memo.ts';
 import { openTarget } from '../../src/operations/open.ts';
 import type { RunChoices } from '../../src/operations/run/choices.ts';
 import { openPipeline } from '../../src/operations/run/pipeline.ts';
+import { Hook } from '../monitor/hook.ts';
 import { Site } from '../sources/goldengate/trail/site.ts';
 import * as mongodb from '../sources/mongodb/pipeline.ts';
 import * as mysql from '../sources/mysql/pipeline.ts';
@@ -65,7 +67,28 @@ describe('a run from a trail', () => {
 });
 
 describe('a run from PostgreSQL', () => {
-  const server = postgres.sharedServer(18, { synchronous_commit: 'off' });
+  const server = postgres.sharedServer(18, { synchronous_commit: 'off', max_slot_wal_keep_size: '64MB' });
+
+  test('raises and clears alerts with nothing to apply', async () => {
+    await using pipeline = await postgres.Pipeline.on(server());
+    using hook = await Hook.start();
+    const { sql, config } = pipeline;
+    pipeline.set(login(standin(), true));
+    await sql.run('CREATE TABLE quiet (id int PRIMARY KEY)');
+    await wakes(config);
+    // An open transaction keeps the slot from letting the log go.
+    await sql.run('BEGIN', "SELECT pg_logical_emit_message(true, 'noise', repeat('x', 49 * 1024 * 1024))");
+    await wakes(config);
+    pipeline.set({ 'firn.alert.webhook': hook.url });
+    const earlier = [{ kind: 'stopped' }, { kind: 'drifted', table: 'public.quiet' }].map((each) => ({
+      ...each,
+      detail: '',
+    }));
+    await new Memo(loadSettings(config).settings.pipeline, 'alerts', silentLog).write(earlier);
+    expect((await pipeline.firn('run', '--once')).stderr).toContain('there is nothing to apply');
+    expect(hook.events.sort()).toEqual(['drifted resolved', 'sourceLog firing', 'stopped resolved']);
+    await sql.run('ROLLBACK');
+  });
 
   test('wakes it for a row, a column, a table, and a log that the slot must let go', async () => {
     await using pipeline = await postgres.Pipeline.on(server());

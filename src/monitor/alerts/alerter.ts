@@ -45,6 +45,8 @@ export class Alerter {
   /** Sends the last messages. It never rejects, and takes a few seconds at most. */
   async end(ending: Ending): Promise<void> {
     this.#ending.abort();
+    // A short run may end before the source has answered, and only now has the checkpoint to ask about.
+    if (ending === 'finished') await this.#readKeptLog(LAST_WORD_MS);
     const deadline = setTimeout(() => this.#givingUp.abort(), LAST_WORD_MS);
     await this.#watching;
     if (ending !== 'replaced') await this.#announce(() => this.#holdingAfter(ending));
@@ -61,16 +63,20 @@ export class Alerter {
 
   /** On a connection of its own: the log grows fastest while the target is down, when the pipeline is not reading. */
   async #watchKeptLog(): Promise<void> {
-    const { clock, log, status, keptLog } = this.#options;
+    const { clock } = this.#options;
     const { signal } = this.#ending;
     while (!signal.aborted) {
-      const limit = AbortSignal.timeout(EVERY_MS.keptLog);
-      try {
-        this.#keptLog = await keptLog(status().checkpoint?.position ?? null, limit);
-      } catch (error) {
-        log.debug({ error }, 'the source could not be asked how much log it keeps');
-      }
+      await this.#readKeptLog(EVERY_MS.keptLog);
       await clock.sleep(this.#keptLog ? EVERY_MS.keptLog : EVERY_MS.keptLog / 6, signal);
+    }
+  }
+
+  async #readKeptLog(limitMs: number): Promise<void> {
+    const { log, status, keptLog } = this.#options;
+    try {
+      this.#keptLog = await keptLog(status().checkpoint?.position ?? null, AbortSignal.timeout(limitMs));
+    } catch (error) {
+      log.debug({ error }, 'the source could not be asked how much log it keeps');
     }
   }
 

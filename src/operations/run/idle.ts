@@ -6,7 +6,7 @@ import { asFirnError } from '../../core/error.ts';
 import type { SourceEvent } from '../../core/event.ts';
 import { type Log, silentLog } from '../../core/log.ts';
 import { storedTableStates } from '../../core/table-state.ts';
-import type { CheckpointCopies, CheckpointCopy, Target } from '../../core/target.ts';
+import type { Checkpoint, CheckpointCopies, CheckpointCopy, Target } from '../../core/target.ts';
 import { chain } from '../../core/transform.ts';
 import { startPointOf } from '../../pipeline/start.ts';
 import { ddlFollower } from '../../transform/ddl-follower.ts';
@@ -42,20 +42,20 @@ export class IdleCheck {
     this.#log = log;
   }
 
-  /** A failure means no: the usual run then meets it, and retries or reports it. */
-  async isIdle(stop: AbortSignal): Promise<boolean> {
+  /** The checkpoint, if nothing comes after it. A failure gives none: the usual run then meets it, and retries or reports it. */
+  async idleCheckpoint(stop: AbortSignal): Promise<Checkpoint | undefined> {
     const { force, acceptSchemaChange, eraseProtected } = this.#choices;
-    if (force || acceptSchemaChange || eraseProtected) return false;
+    if (force || acceptSchemaChange || eraseProtected) return undefined;
     try {
       const copy = await this.#copies.find();
-      if (copy?.settings !== this.#digest()) return false;
+      if (copy?.settings !== this.#digest()) return undefined;
       const states = [...storedTableStates(copy.checkpoint.state).values()];
-      if (states.some(({ state }) => UNSETTLED.includes(state)) || (await this.#hasWork(copy, stop))) return false;
+      if (states.some(({ state }) => UNSETTLED.includes(state)) || (await this.#hasWork(copy, stop))) return undefined;
       this.#log.info({}, 'there is nothing to apply, so the warehouse is left alone');
-      return true;
+      return copy.checkpoint;
     } catch (error) {
       this.#log.debug({ code: asFirnError(error).code }, 'could not tell whether there is anything to apply');
-      return false;
+      return undefined;
     }
   }
 

@@ -99,7 +99,8 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
     status: () => loop.status(),
     async run(stop) {
       try {
-        if (await idleCheck?.isIdle(stop)) return;
+        const idleAt = await idleCheck?.idleCheckpoint(stop);
+        if (idleAt) return loop.endIdle(idleAt);
         await loop.run(stop);
         if (!stop.aborted) await idleCheck?.prepareNextRun();
       } finally {
