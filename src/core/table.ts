@@ -141,6 +141,8 @@ export interface TargetChoice {
   readonly keepsMode?: boolean;
   /** Absent: firn's own. */
   readonly conventions?: ConventionsName;
+  /** The other names that an existing table may have for it under the conventions, less those that are another source table's own. */
+  readonly otherSpellings?: readonly string[];
   /** Of a change log: the key of the table that it logs, as `Table.key` has it. */
   readonly logKey?: readonly number[];
   /**

@@ -1,4 +1,3 @@
-import { conventionsOf } from '../core/conventions.ts';
 import type { NamePart, Table } from '../core/table.ts';
 import type { Target } from '../core/target.ts';
 import type { ExistingTable, TableName } from '../core/target-table.ts';
@@ -50,7 +49,7 @@ export class ExistingTables {
 
   async *#namesakes(name: TableName, table: Table): AsyncGenerator<TableName> {
     const choice = table.target ?? {};
-    const others = choice.name?.verbatim ? [] : conventionsOf(choice).otherSpellings(choice.name?.text ?? table.name);
+    const others = choice.otherSpellings ?? [];
     const { ignoresCase } = this.#target.rules;
     if (ignoresCase && others.length === 0) return;
     const cases = (text: string, part: NamePart | undefined) =>

@@ -182,7 +182,7 @@ export class Placement {
     return { targetTable, adopted: existing !== null };
   }
 
-  /** `log1` may have taken over `LOG_1` as another spelling of its own name, before `log_1` came. */
+  /** `log1` may have taken over `LOG_1` before firn could know of `log_1`, as a trail or a topic does not list its tables. */
   #requireNotTakenInError(table: Table): void {
     const holder = this.#plan.named(this.#targetName(table));
     const [other] = holder?.sources ?? [];

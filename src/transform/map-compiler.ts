@@ -1,6 +1,7 @@
 import { digestOf } from '../core/digest.ts';
 import { qualifiedName, type SourceName, type Table, type TargetChoice } from '../core/table.ts';
 import { stateName } from '../core/table-state.ts';
+import { ExactNames } from './exact-names.ts';
 import { Filters } from './filters.ts';
 import { fingerprintOf } from './fingerprint.ts';
 import { excludes, isLiteral, matches } from './names.ts';
@@ -25,12 +26,21 @@ export class MapCompiler {
   readonly #mappers = new WeakMap<Table, readonly TableMapper[]>();
   /** By `stateName`: what `keepsChanges` is for each table that has been compiled. */
   readonly #keepsChanges = new Map<string, boolean>();
+  readonly #exactNames = new ExactNames();
 
   constructor(settings: MappingSettings, params: Params | undefined, context: MappingContext) {
     this.#settings = settings;
     this.#commonOptions = { ...settings, keys: undefined, types: [] };
     this.#params = params;
     this.#context = context;
+  }
+
+  /** Records that the source has this table, whether or not it is replicated. */
+  notice(table: SourceName): void {
+    if (!this.#settings.conventions) return;
+    const options = this.#optionsFor(table);
+    for (const rule of [...PLAIN_RULES, ...this.#matching(table)])
+      this.#exactNames.add(table, targetChoice(table, rule, options));
   }
 
   /** Empty for a table that is not replicated. */
@@ -175,6 +185,7 @@ export class MapCompiler {
     const filtered = this.rulesFor(source).some((each) => each.filters.length > 0 || each.switches.allowDuplicates);
     const target: TargetChoice = {
       ...choice,
+      ...(choice.conventions && { otherSpellings: this.#exactNames.otherSpellings(source, choice) }),
       ...(filtered && { filtered }),
       ...(rule.switches.ignoreTruncates && { keepsTruncated: true }),
       ...(this.#params && {

@@ -31,6 +31,7 @@ export function createMapping(settings: MappingSettings, log: Log, clock: Pick<C
   const reportedUnmapped = new Set<string>();
   const isMapped = (table: SourceName) => {
     privacy.notice(table);
+    compiler.notice(table);
     if (compiler.rulesFor(table).length > 0) return true;
     const name = qualifiedName(table);
     if (params && !reportedUnmapped.has(name))

@@ -262,6 +262,8 @@ test('a table whose names or rows firn cannot be sure of is blocked, and the oth
     CREATE TABLE pg_public.named (id INT PRIMARY KEY, imya VARCHAR, ${system});
     CREATE TABLE pg_public.rekeyed (_fivetran_id VARCHAR PRIMARY KEY, id INT, v INT, ${system});
     INSERT INTO pg_public.rekeyed VALUES ('a', 1, 0, TRUE, NULL), ('b', 1, 1, FALSE, NULL)`);
+  const { stdout } = await firn(['check', '-c', replica.config]);
+  expect(stdout).toContain('public.log1 gets the new table pg_public.log1');
   await copiesOf(replica, NOW);
   expect(await replica.states()).toEqual({
     plain: 'following',
@@ -269,9 +271,24 @@ test('a table whose names or rows firn cannot be sure of is blocked, and the oth
     named: 'blocked TAKEOVER_UNCLEAR',
     rekeyed: 'blocked SCHEMA_CONFLICT',
     log1: 'following',
-    log_1: 'blocked TAKEOVER_UNCLEAR',
+    log_1: 'following',
   });
+  await replica.sync('INSERT INTO log1 VALUES (3, 3)');
+  const counts = 'SELECT (SELECT COUNT(*) FROM pg_public.log1) AS a, (SELECT COUNT(*) FROM pg_public.log_1) AS b';
+  expect(await values(replica, counts)).toEqual([['3', '2']]);
   expect(await values(replica, 'SELECT COUNT(DISTINCT ctid_fivetran_id) FROM pg_public.plain')).toEqual([['2']]);
+});
+
+test('a table that comes after another has taken over its name is blocked', async () => {
+  await using replica = await Replica.on(server, { 'firn.conventions': 'fivetran', 'firn.schemaPrefix': 'pg' });
+  await replica.createTables('log1');
+  await replica.target(
+    'CREATE SCHEMA pg_public; CREATE TABLE pg_public.log_1 (id INT, v INT, _fivetran_synced TIMESTAMPTZ)',
+  );
+  await copiesOf(replica, NOW);
+  await replica.createTables('log_1');
+  await copiesOf(replica, NOW);
+  expect(await replica.states()).toEqual({ log1: 'following', log_1: 'blocked TAKEOVER_UNCLEAR' });
 });
 
 test('any table whose name differs only in case is taken over, and compared with the source', async () => {
