@@ -45,7 +45,8 @@ export class SqlDdlRunner implements DdlRunner {
     const needsNoLook = step.kind === 'createTable' || (this.isAdditive(step) && !isResumed);
     const table = needsNoLook ? undefined : await this.#engine.describe(this.#connection, step.table);
     if (table === null) return;
-    if (step.kind === 'replaceTable') return replaceTable(this.#engine, this.#connection, step);
+    if (step.kind === 'replaceTable')
+      return replaceTable(this.#engine, this.#connection, step, () => this.commit(new Map()));
     const planned = statementsOf(this.#engine.dialect, step, table);
     const statements = (await this.#engine.governance?.guard(this.#connection, step, planned)) ?? planned;
     for (const sql of statements) {

@@ -62,9 +62,9 @@ const DEFINITIONS = {
   },
 } as const;
 
-/** Ends the name of a clone of a shadow table, which lasts only while the shadow is being published. */
+/** Follows a shadow's name in that of a draft: a table that lasts only until it takes another's place. An id may follow. */
 export const DRAFT_SUFFIX = '_DRAFT';
-const SHADOW_NAME = new RegExp(`^COPY_[0-9A-F]{12}(${DRAFT_SUFFIX})?$`);
+const SHADOW_NAME = new RegExp(`^COPY_[0-9A-F]{12}(${DRAFT_SUFFIX}(_[0-9A-F]+)?)?$`);
 
 export type OwnTable = keyof typeof DEFINITIONS;
 

@@ -2,6 +2,8 @@
 type Timed = { when?: 'before' | 'after' } & (
   | { action: 'fail'; code: string; message?: string }
   | { action: 'delay'; ms: number }
+  /** Waits for a promise, even if the statement is cancelled meanwhile. */
+  | { action: 'hold'; until: Promise<unknown> }
   /** Never answers, however often the driver asks. */
   | { action: 'hang' }
   /** Cuts the connection once. The driver sends the request again by itself. */

@@ -147,6 +147,7 @@ export class Queries {
   async #injectFault(session: Session, { effect, cancel }: Query, when: 'before' | 'after'): Promise<void> {
     // A cancelled delay just ends: execute() then reports the cancellation, if there is still anything to cancel.
     if (isDue(effect, 'delay', when)) await sleep(effect.ms, undefined, { signal: cancel.signal }).catch(() => {});
+    if (isDue(effect, 'hold', when)) await effect.until;
     if (isDue(effect, 'fail', when)) {
       await this.#account.statementFailed(session);
       throw new SnowflakeError(effect.code, effect.message ?? 'Injected failure.');

@@ -1,6 +1,9 @@
 import type { Connection } from '../../core/connection.ts';
 import type { TableName } from '../../core/target-table.ts';
 
+/** Commits with the checkpoint, and so fails if another writer has claimed the pipeline. */
+export type PassFence = () => Promise<void>;
+
 /** An engine's way to put a shadow table in the place of its table, at a cost that does not depend on its rows. */
 export type Replacer = Renamer | Cloner;
 
@@ -20,6 +23,9 @@ export interface Cloner {
   shadowKind(session: Connection, table: TableName): Promise<string>;
   /** Whether the table is empty, and would lose nothing by `clone`. */
   canClone(session: Connection, table: TableName, shadow: TableName): Promise<boolean>;
-  /** It can be repeated. Returns false, and changes nothing, if the table would lose something or the engine refuses. */
-  clone(session: Connection, table: TableName, shadow: TableName): Promise<boolean>;
+  /**
+   * It can be repeated. Returns false, and changes nothing, if the table would lose something or the engine refuses.
+   * Once it has returned, no call by an earlier writer can replace the table.
+   */
+  clone(session: Connection, table: TableName, shadow: TableName, passFence: PassFence): Promise<boolean>;
 }

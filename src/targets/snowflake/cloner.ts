@@ -1,11 +1,12 @@
+import type { Clock } from '../../core/clock.ts';
 import type { Connection } from '../../core/connection.ts';
 import type { TableName } from '../../core/target-table.ts';
 import type { Dialect } from '../../sql/engine.ts';
 import { DRAFT_SUFFIX } from '../../sql/own-tables.ts';
-import type { Cloner } from '../../sql/shadows/replacer.ts';
+import type { Cloner, PassFence } from '../../sql/shadows/replacer.ts';
 import { bodyOf, declarationsOf, UNKNOWN } from './governance/declared.ts';
 import { declaredQuery, unlessRefused } from './governance/lookups.ts';
-import { type Shown, show, showTable } from './show.ts';
+import { type Shown, show, showTable, showTablesLike } from './show.ts';
 
 /** What SHOW TABLES tells and GET_DDL does not. Change tracking is on once a stream or a dynamic table reads the table. */
 const SHOWN_PROPERTIES = [
@@ -26,12 +27,17 @@ const isEmpty = (table: Shown | undefined) => table?.rows === '0';
  * and with `COPY GRANTS` it keeps the grants of the table that it replaces, which `SWAP` and `RENAME` do not. All else
  * comes from the cloned table. So a draft first gets the table's policies, tags and comments, and the table is replaced
  * only if the two are then defined alike.
+ *
+ * DDL is outside the fence, so a writer that has been replaced may still run these statements. Each draft therefore has a
+ * name of its own. A writer passes the fence between making its draft and using it, and its successor drops that draft.
  */
 export class SnowflakeCloner implements Cloner {
   readonly kind = 'clone';
   readonly #dialect: Dialect;
+  readonly #clock: Clock;
 
-  constructor(dialect: Dialect) {
+  constructor(dialect: Dialect, clock: Clock) {
+    this.#clock = clock;
     this.#dialect = dialect;
   }
 
@@ -46,10 +52,20 @@ export class SnowflakeCloner implements Cloner {
     return isEmpty(shown) && this.#withDraft(session, table, shadow, async () => true);
   }
 
-  clone(session: Connection, table: TableName, shadow: TableName): Promise<boolean> {
-    return this.#withDraft(session, table, shadow, (draft, create) =>
-      runsAll(session, [`${create} ${this.#dialect.table(table)} CLONE ${draft} COPY GRANTS`]),
-    );
+  async clone(session: Connection, table: TableName, shadow: TableName, passFence: PassFence): Promise<boolean> {
+    await this.#dropEarlierDrafts(session, shadow, passFence);
+    return this.#withDraft(session, table, shadow, async (draft, create) => {
+      await passFence();
+      return runsAll(session, [`${create} ${this.#dialect.table(table)} CLONE ${draft} COPY GRANTS`]);
+    });
+  }
+
+  async #dropEarlierDrafts(session: Connection, shadow: TableName, passFence: PassFence): Promise<void> {
+    const drafts = await showTablesLike(session, this.#dialect, { ...shadow, name: `${shadow.name}${DRAFT_SUFFIX}%` });
+    // If this writer is still the owner, none of them is a successor's.
+    if (drafts.length > 0) await passFence();
+    for (const { name } of drafts)
+      await session.run(`DROP TABLE IF EXISTS ${this.#dialect.table({ ...shadow, name: name ?? '' })}`);
   }
 
   /** Calls `use` if a clone of the shadow can be made just like the table. The shadow itself gets no policy. */
@@ -65,7 +81,7 @@ export class SnowflakeCloner implements Cloner {
     const ddl = await this.#ddlOf(session, table);
     if (ddl === undefined || UNKNOWN.test(ddl)) return false;
 
-    const draftName = { ...shadow, name: shadow.name + DRAFT_SUFFIX };
+    const draftName = { ...shadow, name: `${shadow.name}${DRAFT_SUFFIX}_${this.#clock.uniqueId().toUpperCase()}` };
     const draft = dialect.table(draftName);
     const create = `CREATE OR REPLACE ${shown?.kind === 'TRANSIENT' ? dialect.transientTable : 'TABLE'}`;
     const changes = [...declarationsOf(ddl), ...(await this.#parametersOf(session, table))];

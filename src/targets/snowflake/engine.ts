@@ -42,7 +42,7 @@ export function snowflakeEngine(options: SnowflakeEngineOptions): Engine {
   return {
     dialect,
     loader: stageLoader(stage, dialect, clock),
-    replacer: new SnowflakeCloner(dialect),
+    replacer: new SnowflakeCloner(dialect, clock),
     governance: new SnowflakeGovernance(dialect, clock, (session, name) => describe(session, dialect, name)),
     exclusive: false,
     suitsMerge: () => true,

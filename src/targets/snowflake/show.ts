@@ -13,10 +13,13 @@ export async function show(session: Connection, sql: string): Promise<Shown[]> {
 
 /** What SHOW TABLES says of one table. */
 export async function showTable(session: Connection, dialect: Dialect, table: TableName): Promise<Shown | undefined> {
-  const schema = `${quote(table.database ?? dialect.rules.database ?? '')}.${quote(table.schema)}`;
-  const like = dialect.literal(table.name.replaceAll('\\', '_'));
-  const found = await show(session, `SHOW TABLES LIKE ${like} IN SCHEMA ${schema}`);
-  return found.find(({ name }) => name === table.name);
+  return (await showTablesLike(session, dialect, table)).find(({ name }) => name === table.name);
+}
+
+/** The tables of a schema whose names match a pattern of LIKE, in any letter case. */
+export function showTablesLike(session: Connection, dialect: Dialect, pattern: TableName): Promise<Shown[]> {
+  const schema = `${quote(pattern.database ?? dialect.rules.database ?? '')}.${quote(pattern.schema)}`;
+  return show(session, `SHOW TABLES LIKE ${dialect.literal(pattern.name.replaceAll('\\', '_'))} IN SCHEMA ${schema}`);
 }
 
 /** Null if the object does not exist or the role may not see it, which Snowflake does not tell apart. */
