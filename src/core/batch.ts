@@ -89,7 +89,8 @@ export interface ShadowRows {
 
 export type Action =
   | { readonly kind: 'apply'; readonly segment: Segment }
-  | { readonly kind: 'truncate'; readonly time: Micros }
+  /** With `only`, just the rows that meet all those SQL conditions. */
+  | { readonly kind: 'truncate'; readonly time: Micros; readonly only?: readonly string[] }
   | { readonly kind: 'fill'; readonly ordinal: number; readonly value: string }
   | Rekey
   | ShadowRows

@@ -121,6 +121,8 @@ export interface TableEvent {
   readonly slices?: 'begin' | 'resume';
   /** On `publish`: the copy is a repair, and replaces only the rows that have its keys. */
   readonly partial?: boolean;
+  /** With `partial`: it also replaces the rows that meet all these conditions, which are in the target's SQL. */
+  readonly clears?: readonly string[];
 }
 
 /** A column was added with a default: every row that exists at this point takes `value`. */

@@ -16,6 +16,8 @@ export interface InRange {
   readonly column: string;
   readonly from?: string;
   readonly to?: string;
+  /** The column is a text that the source sorts by its bytes in UTF-8. No other range of text can be evaluated. */
+  readonly bytewise?: true;
 }
 
 /** The columns hold one of these rows of values, as with a list of foreign keys. */
@@ -52,5 +54,6 @@ export type MendOutcome =
 /**
  * Compares a slice of a table that is following, and replaces the rows that differ. Its repairs travel with the stream,
  * so the read that asks must go on yielding while it waits. Rejects if the table or the read changes under it.
+ * `isUpkeep`: the slice is what upkeep of a partition has left in doubt, so much of it may differ while the rest is right.
  */
-export type Mend = (slice: Slice) => Promise<MendOutcome>;
+export type Mend = (slice: Slice, isUpkeep?: boolean) => Promise<MendOutcome>;

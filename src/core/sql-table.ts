@@ -18,6 +18,8 @@ export interface SqlColumn {
   readonly text?: string;
   /** Of a text: SQL for its length in UTF-8, where that is cheaper than measuring `text`. */
   readonly bytes?: string;
+  /** SQL for the column, such that it equals a constant only if the two are one value on every side. Absent if none does. */
+  readonly exact?: string;
   /** Whether this side sorts its values as every other does. */
   readonly isOrdered: boolean;
   /** SQL for a value, from its canonical text. Undefined if the column cannot hold it. */

@@ -125,6 +125,7 @@ export class CopyFolder {
       const how = { key, replaces, checksKey: whole && !event.table.keyEnforced, time: this.#versions.time };
       const bringsEveryColumn =
         targetTable.mappedColumns.every(({ state }) => !state) && inheritedColumns(targetTable).length === 0;
+      if (event.clears) table.act({ kind: 'truncate', time: how.time, only: event.clears }, false);
       table.publish(copy, how, replaces && targetTable.mode === 'merge' && bringsEveryColumn);
       this.#open.end(name);
     }

@@ -2,6 +2,7 @@ import type { ChecksumSyntax, SqlColumn } from '../core/sql-table.ts';
 import type { ValueType } from '../core/table.ts';
 import type { ColumnType, TargetColumn } from '../core/target-table.ts';
 import { coercerFor } from '../schema/coerce/column.ts';
+import { exactly } from './collation.ts';
 import type { Idioms } from './current-state/query.ts';
 import { type Dialect, quote } from './engine.ts';
 import { floatText, withoutTrailingZeros } from './slice.ts';
@@ -39,6 +40,7 @@ export function targetSqlColumn(dialect: Dialect, column: TargetColumn, kind: Ki
     name,
     kind,
     text: text && raw ? `COALESCE(${quote(raw.name)}, ${text})` : text,
+    exact: isAlike ? exactly(dialect, name, type) : undefined,
     isOrdered: isAlike && !('collated' in type && type.collated),
     constant: (value) => constantOf(dialect, value, type),
   };

@@ -21,7 +21,18 @@ export function canEvaluate(table: Columns, condition: Condition): boolean {
   if (condition.kind === 'values') return condition.columns.every((name) => columns.has(name));
   const column = columns.get(condition.column);
   const bounds = [condition.from, condition.to].filter((bound) => bound !== undefined);
-  return column?.isOrdered === true && bounds.every((bound) => column.constant(bound) !== undefined);
+  if (!(condition.bytewise ? column?.exact : column?.isOrdered)) return false;
+  return bounds.every((bound) => column?.constant(bound) !== undefined);
+}
+
+/** Whether this side evaluates the condition by the values alone, as every side does that says so. */
+export function evaluatesExactly(table: Columns, condition: Condition): boolean {
+  if (condition.kind === 'outside') return condition.part.every((each) => evaluatesExactly(table, each));
+  if (condition.kind !== 'values') return condition.kind === 'range' && canEvaluate(table, condition);
+  return condition.columns.every((name, index) => {
+    const column = table.columns.get(name);
+    return column?.exact && condition.values.every((values) => column.constant(values[index] ?? '') !== undefined);
+  });
 }
 
 export function conditionSql(table: Columns, condition: Condition): string {
@@ -82,9 +93,9 @@ export const whereSql = (conditions: readonly string[]): string =>
 const columnOf = ({ columns }: Columns, name: string) => columns.get(name) as SqlColumn;
 
 function rangeSql(table: Columns, { column, from, to }: InRange): string {
-  const { name, constant } = columnOf(table, column);
-  const below = to === undefined ? 'TRUE' : `${name} < ${constant(to)}`;
-  return from === undefined ? `(${below} OR ${name} IS NULL)` : `${name} >= ${constant(from)} AND ${below}`;
+  const { name, exact = name, constant } = columnOf(table, column);
+  const below = to === undefined ? 'TRUE' : `${exact} < ${constant(to)}`;
+  return from === undefined ? `(${below} OR ${name} IS NULL)` : `${exact} >= ${constant(from)} AND ${below}`;
 }
 
 function outsideSql(table: Columns, part: readonly Condition[]): string {
@@ -93,7 +104,7 @@ function outsideSql(table: Columns, part: readonly Condition[]): string {
   return `(NOT (${inside})${nulls.join('')})`;
 }
 
-function columnsIn(condition: Condition): readonly string[] {
+export function columnsIn(condition: Condition): readonly string[] {
   if (condition.kind === 'outside') return condition.part.flatMap(columnsIn);
   return condition.kind === 'range' ? [condition.column] : condition.columns;
 }
@@ -104,5 +115,5 @@ function valuesSql(table: Columns, condition: AmongValues): string {
     .map((values) => columns.map((column, index) => column.constant(values[index] ?? '')))
     .filter((constants) => !constants.includes(undefined));
   if (rows.length === 0) return 'FALSE';
-  return `(${columns.map(({ name }) => name)}) IN (${rows.map((constants) => (columns.length > 1 ? `(${constants})` : constants))})`;
+  return `(${columns.map(({ name, exact }) => exact ?? name)}) IN (${rows.map((constants) => (columns.length > 1 ? `(${constants})` : constants))})`;
 }

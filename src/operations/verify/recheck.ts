@@ -66,7 +66,7 @@ export async function recheck(examiner: Examiner, request: RecheckRequest): Prom
   return { ...first, differences };
 }
 
-async function comparedNow(sides: Sides, subject: Subject): Promise<ComparedTable> {
+export async function comparedNow(sides: Sides, subject: Subject): Promise<ComparedTable> {
   return ComparedTable.of(sides, (await checkpointOf(sides.target)).state, subject);
 }
 

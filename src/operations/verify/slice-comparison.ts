@@ -12,6 +12,8 @@ export interface SliceOptions extends Omit<Choices, 'names'> {
   readonly waitMs: number;
   /** How often a row that keeps changing is looked at. */
   readonly looks: number;
+  /** Both sides are known to put each row on the same side of the slice's conditions. */
+  readonly isExact?: boolean;
   recheck(request: RecheckRequest): Promise<Findings>;
 }
 
@@ -49,7 +51,8 @@ export async function compareSlice(
     for (const pass of passes) yield* stored.rows(sql?.targetConditions(pass.where), pass.indexes);
   }
   const { repair, waitMs } = options;
-  const within = shape.key.length === 0 ? differing?.filter((condition) => sql?.agreeOn(condition)) : undefined;
+  const isAgreed = (condition: Condition) => (options.isExact && where.includes(condition)) || sql?.agreeOn(condition);
+  const within = shape.key.length === 0 ? differing?.filter(isAgreed) : undefined;
   const look = (suspects: readonly string[]) => options.recheck({ ...subject, suspects, within, repair, waitMs });
   const comparison = { ...options, shape, source: source(), target: target(), look };
   const report = await compare(comparison, { ...reportOn(table), uncompared });

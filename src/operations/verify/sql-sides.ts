@@ -1,7 +1,7 @@
 import type { Condition } from '../../core/slice.ts';
 import type { SqlColumn, SqlTable } from '../../core/sql-table.ts';
 import type { Table } from '../../core/table.ts';
-import { canEvaluate, conditionSql } from '../../sql/slice.ts';
+import { canEvaluate, columnsIn, conditionSql, evaluatesExactly } from '../../sql/slice.ts';
 import { type ChecksumResult, compareChecksums } from './checksums.ts';
 import type { RowShape } from './shape.ts';
 import type { SourceRows } from './source-rows.ts';
@@ -49,6 +49,17 @@ export class SqlSides {
     return condition.kind === 'buckets' && condition.columns.every((name) => this.#isExact(name));
   }
 
+  /**
+   * How many rows meet the conditions on each side. Undefined if a row may meet them on one side only: for a collation,
+   * or as the target has NULL for a value that it cannot hold.
+   */
+  async countExactly(where: readonly Condition[]): Promise<{ source: number; target: number } | undefined> {
+    const sides = [this.source, this.target];
+    if (!sides.every((side) => where.every((condition) => evaluatesExactly(side, condition)))) return undefined;
+    const [source, target] = [await countWithNulls(this.source, where), await countWithNulls(this.target, where)];
+    return source.nulls === target.nulls ? { source: source.rows, target: target.rows } : undefined;
+  }
+
   targetConditions(where: readonly Condition[]): string[] {
     return where.map((condition) => conditionSql(this.target, condition));
   }
@@ -66,4 +77,14 @@ export class SqlSides {
   #isExact(name: string): boolean {
     return EXACT_KINDS.includes((this.source.columns.get(name) as SqlColumn).kind);
   }
+}
+
+/** `nulls` is how many of the rows have NULL in a column that the conditions test. */
+async function countWithNulls(side: SqlTable, where: readonly Condition[]): Promise<{ rows: number; nulls: number }> {
+  const tests = [...new Set(where.flatMap(columnsIn))].map((name) => `${side.columns.get(name)?.name} IS NULL`);
+  const from = side.from(where.map((condition) => conditionSql(side, condition)));
+  const [counts] = await side.query(
+    `SELECT COUNT(*) AS n, COUNT(CASE WHEN ${tests.join(' OR ') || 'FALSE'} THEN 1 END) AS z ${from}`,
+  );
+  return { rows: Number(counts?.[0]), nulls: Number(counts?.[1]) };
 }

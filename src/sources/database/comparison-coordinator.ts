@@ -89,7 +89,8 @@ export class ComparisonCoordinator<Pos> {
     if (!(await this.#database.catalog.prepareComparison(tracked))) return inconclusive('it was locked or altered');
     let [repaired, busy] = [0, 0];
     for (const where of doubt.parts ?? [[]]) {
-      const outcome = await mend({ table: { schema: table.schema, name: table.name }, where });
+      const slice = { table: { schema: table.schema, name: table.name }, where };
+      const outcome = await mend(slice, doubt.parts !== undefined);
       if (outcome.kind !== 'mended') return outcome;
       repaired += outcome.repaired;
       busy += outcome.busy;

@@ -16,12 +16,12 @@ export interface ChangeSpool {
 /** Why some rows of a table that follows may be wrong in the target. Each cause is an object of its own. */
 export interface Doubt {
   readonly reason: string;
-  /** The rows in doubt are all in these. Without them, any row may be wrong. */
+  /** After upkeep of partitions: the rows in doubt are all in these. Without them, any row may be wrong. */
   readonly parts?: readonly Part[];
 }
 
 /** Past this many parts, one comparison of the whole table is made. */
-const MOST_PARTS = 20;
+const MOST_PARTS = 50;
 
 /** What a table's state entry says of its rows in the target, while they are not known to be right. */
 export interface StoredDoubt {
@@ -173,8 +173,9 @@ export abstract class TrackedTable<Spool extends ChangeSpool = ChangeSpool> {
       return;
     }
     const earlier = state.doubt ? state.doubt.parts : [];
-    const parts = earlier && part.length > 0 && earlier.length < MOST_PARTS ? [...earlier, part] : undefined;
-    this.#enter({ ...state, doubt: { reason, parts } });
+    const parts = earlier && [...earlier, part];
+    const isWhole = parts && (parts.length > MOST_PARTS || parts.some((each) => each.length === 0));
+    this.#enter({ ...state, doubt: { reason, parts: isWhole ? [[]] : parts } });
   }
 
   /** To `copying`. `resyncSerial` is `ResyncRequests.serial` from before the snapshot was taken. */

@@ -156,7 +156,7 @@ export class MysqlCatalog {
         transactional: engine === 'InnoDB',
         borrowsKey: rows.some(({ role }) => role === 'PRI') && !unique.some((index) => index.name === 'PRIMARY'),
         hidden: engine === 'MEMORY' ? 0 : unique.filter(({ kind }) => kind === 'HASH').length,
-        ...(partitions && { partitions: partitionsIn(partitions, columnsOfTable) }),
+        ...(partitions && { partitions: partitionsIn(partitions, columnsOfTable, collationOf) }),
         ...(ancestry?.foreignKeys.length && ancestry),
       });
     }

@@ -29,9 +29,10 @@ export function sqlColumns(columns: readonly ColumnDefinition[]): Map<string, Sq
     if (!type) return [];
     const text = textOf(name, type, column.charset);
     const constant = (value: string) => literalOf(column, value);
-    return [
-      [column.name, { name, kind: valueTypeOf(column).kind, text, isOrdered: ORDERED.includes(type.family), constant }],
-    ];
+    const isOrdered = ORDERED.includes(type.family);
+    const bytes = type.family === 'text' && text ? `CAST(${text} AS BINARY)` : undefined;
+    const exact = isOrdered ? name : bytes;
+    return [[column.name, { name, kind: valueTypeOf(column).kind, text, exact, isOrdered, constant }]];
   });
   return new Map(known);
 }

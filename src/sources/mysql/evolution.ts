@@ -112,9 +112,8 @@ export class DdlTracker {
     for (const tracked of affected) {
       const { definition } = tracked;
       const isPartitioned = tracked === this.#tables.named(this.#catalog.fold(table));
-      // Rows can be compared in part only by the table's own key, which includes the column that picks the partition.
-      if (!isPartitioned || !tracked.table.key?.length) tracked.requireComparison(PARTITION_UPKEEP);
-      else tracked.doubtPart(PARTITION_UPKEEP, rowsIn(definition.partitions, names));
+      if (isPartitioned) tracked.doubtPart(PARTITION_UPKEEP, rowsIn(definition.partitions, names));
+      else tracked.requireComparison(PARTITION_UPKEEP);
       if (removesThem) tracked.redefine({ ...definition, partitions: without(definition.partitions, names) });
     }
   }

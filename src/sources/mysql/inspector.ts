@@ -67,7 +67,12 @@ export class MysqlInspector implements Inspector {
     const { tables } = await catalog.list((name) => this.#stored.has(sqlName(name)));
     return tables.map(({ schema, name }) => {
       const stored = this.#stored.get(sqlName({ schema, name }));
-      return { schema, name, behind: whyBehind(stored, stored?.stale), isDoubted: stored?.unconfirmed !== undefined };
+      return {
+        schema,
+        name,
+        behind: whyBehind(stored, stored?.stale),
+        isDoubted: stored?.unconfirmed !== undefined && !stored.stale,
+      };
     });
   }
 

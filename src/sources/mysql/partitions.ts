@@ -18,6 +18,8 @@ export const PARTITIONS = `SELECT TABLE_SCHEMA AS s, TABLE_NAME AS t, PARTITION_
   PARTITION_METHOD AS method, PARTITION_EXPRESSION AS expression, PARTITION_DESCRIPTION AS bound
   FROM information_schema.PARTITIONS`;
 
+/** The other binary collations pad with spaces, and so put a text that ends in a tab before the same without it. */
+const BYTEWISE_COLLATIONS = ['utf8mb4_0900_bin', 'utf8mb4_nopad_bin', 'utf8mb3_nopad_bin', 'ascii_nopad_bin'];
 const DAYS_BEFORE_1970 = 719_528;
 /** For each function that a range can be of: the first instant, in milliseconds since 1970, that gives a result. */
 const FIRST_INSTANT: Readonly<Record<string, (result: number) => number>> = {
@@ -28,7 +30,11 @@ const FIRST_INSTANT: Readonly<Record<string, (result: number) => number>> = {
 };
 
 /** From a table's rows of `PARTITIONS`, in their order. Empty unless one column, or a time in it, picks the partition. */
-export function partitionsIn(rows: readonly Row[], columns: readonly ColumnDefinition[]): Partition[] {
+export function partitionsIn(
+  rows: readonly Row[],
+  columns: readonly ColumnDefinition[],
+  collationOf: (column: string) => string | null,
+): Partition[] {
   const { method, expression } = rows[0] ?? {};
   const [, ofTime, timeName, plainName] = /^(?:(\w+)\(`([^`]+)`\)|`([^`]+)`)$/.exec(expression ?? '') ?? [];
   const column = columns.find(({ name }) => name.toLowerCase() === (timeName ?? plainName)?.toLowerCase());
@@ -36,6 +42,9 @@ export function partitionsIn(rows: readonly Row[], columns: readonly ColumnDefin
   const isRange = method?.startsWith('RANGE') && (!ofTime || firstInstant);
   if (!column || !(isRange || (method?.startsWith('LIST') && !ofTime))) return [];
 
+  const bytewise = BYTEWISE_COLLATIONS.includes(collationOf(column.name.toLowerCase()) ?? '') && {
+    bytewise: true as const,
+  };
   const partitions: Partition[] = [];
   let from: string | undefined;
   for (const [name, subpartitions] of groupBy(rows, (row) => row.name)) {
@@ -45,7 +54,7 @@ export function partitionsIn(rows: readonly Row[], columns: readonly ColumnDefin
     if (isRange) {
       const [bound] = constants;
       const to = bound && firstInstant ? timeText(firstInstant(Number(bound)), column) : bound;
-      partitions.push({ names, rows: [{ kind: 'range', column: column.name, from, to }] });
+      partitions.push({ names, rows: [{ kind: 'range', column: column.name, from, to, ...bytewise }] });
       from = to;
     } else {
       const values = constants.map((constant) => [constant]);

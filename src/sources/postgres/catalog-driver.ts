@@ -14,7 +14,7 @@ import { postgresError } from './errors.ts';
 import { stepToCatalog } from './evolution.ts';
 import { FLUSHED_END, markLog } from './log-end.ts';
 import { CurrentNames } from './names.ts';
-import { rowsOutside } from './partitions.ts';
+import { partsInDoubt } from './partitions.ts';
 import { type Lsn, lsnOf, lsnText } from './position.ts';
 import { prune, publishNewChildren, requirePublication } from './publication.ts';
 import type { SchemaTracker } from './schema-tracker.ts';
@@ -147,7 +147,8 @@ export class PostgresCatalogDriver implements CatalogDriver<Lsn> {
     if (drift) {
       const untouched = !namesObjects(definition) && untouchedLeaves(definition, view);
       if (!untouched) return tracked.requireComparison(drift);
-      tracked.doubtPart(drift, await rowsOutside(this.#context.catalog.session, table.id, untouched));
+      const parts = await partsInDoubt(this.#context.catalog.session, definition, table, untouched);
+      for (const part of parts) tracked.doubtPart(drift, part);
     }
     const step = reason
       ? { reason }

@@ -4,7 +4,7 @@ import type { DefinedColumn, PostgresDefinition } from './definition.ts';
 import { quoteName, quoteText } from './session.ts';
 import { type Format, OID, valueTypeOf } from './types.ts';
 
-const UUID = 2950;
+const [UUID, BPCHAR] = [2950, 1042];
 /** A function takes at most 100 arguments, and each text brings a comma. */
 const TEXTS_PER_CALL = 50;
 const INTEGERS: readonly number[] = [OID.int2, OID.int4, OID.int8];
@@ -40,9 +40,16 @@ function sqlColumn(column: DefinedColumn, isUtf8: boolean): SqlColumn {
     kind,
     text: holdsText && !isUtf8 ? undefined : textOf(name, format),
     bytes: format.type === UUID ? `CASE WHEN ${name} IS NOT NULL THEN 36 END` : undefined,
+    exact: isExact(format, isUtf8) ? name : undefined,
     isOrdered: ORDERED.includes(format.type),
     constant: (text) => constantOf(text, format),
   };
+}
+
+/** Text is so under any deterministic collation, and `partsInDoubt` names no column that has another. */
+function isExact(format: Format, isUtf8: boolean): boolean {
+  const isText = format.enum || [OID.text, OID.varchar, BPCHAR].includes(format.type);
+  return isText ? isUtf8 : ORDERED.includes(format.type);
 }
 
 /** `join` prints a value of any type as COPY does, so most need no cast. */

@@ -40,13 +40,12 @@ export function driftOf(known: PostgresDefinition, view: CatalogView): string | 
 }
 
 /**
- * If only upkeep of partitions has made the table drift: the partitions that it has left alone. Rows can be compared
- * in part only by a key, which then includes the columns that pick their partition.
+ * If only upkeep of partitions has made the table drift: the partitions that it has left alone.
  */
 export function untouchedLeaves(known: PostgresDefinition, view: CatalogView): Set<number> | undefined {
   const { table, catalogSnapshot } = view;
   const { marks, key, doubt, doubtedLeaves } = known;
-  const keepsKey = key.length > 0 && String(identityOf(table, catalogSnapshot).key) === String(key);
+  const keepsKey = String(identityOf(table, catalogSnapshot).key) === String(key);
   if (!table.partitioned || !keepsKey || table.primaryKey !== known.primaryKey || (doubt && !doubtedLeaves))
     return undefined;
   const otherDrift = driftOf({ ...known, marks: { ...marks, storage: {} } }, view);
@@ -126,7 +125,7 @@ export function isStillReadable(
     if (known.partitioned && known.full && (!full || sent?.full === false)) return false;
   }
   // With no key, an old row is found by all of its values, so each partition must be known to have logged them.
-  if (known.key.length > 0 || !sent) return true;
+  if (known.key.length > 0 || !sent || sent.full) return true;
   const leaf = table.leaves.find((each) => each.id === sent.id);
   return sent.id in known.marks.storage || (leaf !== undefined && !attachedPartitions(known, table).includes(leaf));
 }

@@ -64,7 +64,7 @@ export class PostgresInspector implements Inspector {
       const entry = state.get(STATE_PREFIX + id);
       const stored: StoredDefinition | undefined = entry ? JSON.parse(entry) : undefined;
       const behind = whyBehind(stored, stored?.stale ?? stored?.doubt);
-      return { schema, name, behind, isDoubted: stored?.unconfirmed !== undefined };
+      return { schema, name, behind, isDoubted: stored?.unconfirmed !== undefined && !stored.stale };
     });
   }
 

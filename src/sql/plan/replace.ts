@@ -8,16 +8,21 @@ import type { PlanContext } from './context.ts';
 import { all, list, type SqlColumn, type StagedRows, type TableSql, where } from './table-sql.ts';
 
 /** Uses DELETE, since TRUNCATE may need a privilege of its own and gains nothing. `isReplaced`: a copy's rows follow. */
-export function* truncate(table: TableSql, time: Micros, isReplaced = false): Script {
+export function* truncate(
+  table: TableSql,
+  { time, only = [] }: { readonly time: Micros; readonly only?: readonly string[] },
+  isReplaced = false,
+): Script {
   const { mode } = table.targetTable;
+  const current = [...table.current, ...only];
   if (mode === 'softDelete') {
-    yield `UPDATE ${table.name} AS t SET ${list(table.system.softDelete)}${where([...table.current, ...table.mine])}`;
+    yield `UPDATE ${table.name} AS t SET ${list(table.system.softDelete)}${where([...current, ...table.mine])}`;
   } else if (mode === 'history') {
     const from = table.own('validFrom');
-    yield `DELETE FROM ${table.name} AS t${where([...table.current, `t.${from.name} = ${table.instant(time, from)}`])}`;
-    yield `UPDATE ${table.name} AS t SET ${closing(table, time, isReplaced)}${where(table.current)}`;
+    yield `DELETE FROM ${table.name} AS t${where([...current, `t.${from.name} = ${table.instant(time, from)}`])}`;
+    yield `UPDATE ${table.name} AS t SET ${closing(table, time, isReplaced)}${where(current)}`;
   } else {
-    yield `DELETE FROM ${table.name}${where(table.mine)}`;
+    yield `DELETE FROM ${table.name}${where([...only, ...table.mine])}`;
   }
 }
 
@@ -72,7 +77,7 @@ function* insertCopiedRows(context: PlanContext, action: Publish): Script {
   const someRowsStay = mayHaveRows && (table.targetTable.mode === 'softDelete' || !action.replaces);
 
   if (viaScratch) for (const part of parts) yield* joinKeptColumns(context, part, key, kept);
-  if (action.replaces && mayHaveRows) yield* truncate(table, time, true);
+  if (action.replaces && mayHaveRows) yield* truncate(table, { time }, true);
   for (const part of parts) {
     const { rows } = part;
     if (key.length > 0 && someRowsStay) yield makeRoom(table, { ...rows, key, nullKeys: true }, time);

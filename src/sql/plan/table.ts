@@ -15,7 +15,7 @@ export function* applyAction(context: PlanContext, action: Action): Script {
     case 'apply':
       return yield* applySegment(context, action.segment);
     case 'truncate':
-      return yield* truncate(table, action.time);
+      return yield* truncate(table, action);
     case 'fill':
       yield fill(table, action);
       return;

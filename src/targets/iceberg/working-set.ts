@@ -94,7 +94,7 @@ export function scopeOf(db: ScratchSession, table: IcebergTable, { targetTable, 
   const empties = (action: Action) =>
     !keepsRows &&
     !targetTable.range &&
-    (action.kind === 'truncate' ||
+    ((action.kind === 'truncate' && !action.only) ||
       (action.kind === 'publish' && action.replaces && keptThrough(sql, action).length === 0));
 
   // After the table has been emptied, the working set is all of it, so later actions need no rows loaded.

@@ -40,8 +40,8 @@ const POSTGRES: Cases = {
   },
   keyless: {
     setup: ['CREATE TABLE # (id int, v int); ALTER TABLE # REPLICA IDENTITY FULL', `INSERT INTO # VALUES ${ROWS}`],
-    change: ['ALTER TABLE # ALTER v TYPE bigint'],
-    costs: 'a copy',
+    change: ['ALTER TABLE # ALTER v TYPE bigint USING nullif(v, 2)'],
+    costs: 2,
   },
 };
 

@@ -12,10 +12,15 @@ import { snowflakeProperties } from '../../support/rig.ts';
 import { Run } from '../mysql/pipeline.ts';
 import { type Properties, sorted } from '../postgres/pipeline.ts';
 
+/** What a pipeline keeps in its target. */
+export async function storedOf(config: string) {
+  const target = await openTarget(loadSettings(config).settings, silentLog);
+  return target.peek().finally(() => target.close());
+}
+
 /** The table states in a pipeline's checkpoint, by the tables' names without their schemas. */
 export async function statesOf(config: string): Promise<Record<string, TableState>> {
-  const target = await openTarget(loadSettings(config).settings, silentLog);
-  const stored = await target.peek().finally(() => target.close());
+  const stored = await storedOf(config);
   const states = storedTableStates(stored?.checkpoint.state ?? new Map());
   return Object.fromEntries([...states].map(([name, state]) => [name.replace(/^\w+\./, ''), state]));
 }

@@ -90,7 +90,8 @@ describe.for(Object.entries(servers))('%s', ([source, start]) => {
       const key = columns.map((column) => column.split(' ')[0]);
       await create(replica, name, `(${columns}, n int, v int, PRIMARY KEY (${key}))`, (n) => `${values(n)}, ${n}, 0`);
     }
-    await interrupt(replica, standin, tables.length);
+    // Each table has had its first slice by then, and no table its last. That of `mapped` has no row for the target.
+    await interrupt(replica, standin, tables.length - 1);
 
     for (const [name, { values }] of tables) {
       await replica.sql.run(

@@ -85,9 +85,11 @@ export class BackgroundChecks implements CheckSteps {
       });
   }
 
-  readonly mend: Mend = (slice) => {
+  readonly mend: Mend = (slice, isUpkeep) => {
     const run = () =>
-      this.#examine((examiner) => mend(examiner, slice, this.#sliceOptions(examiner, true, 5, MEND_WAIT_MS)));
+      this.#examine((examiner) =>
+        mend(examiner, slice, { ...this.#sliceOptions(examiner, true, 5, MEND_WAIT_MS), isUpkeep }),
+      );
     const outcome = this.#mending.then(run);
     this.#mending = outcome.catch(() => {});
     return outcome;
