@@ -21,6 +21,14 @@ export function decodeUtf8(bytes: Buffer): string {
   }
 }
 
+/** A file with a token or SSH keys, without the white space that an editor leaves around it and at the ends of its lines. */
+export function decodeCredential(bytes: Buffer): string {
+  const text = decodeUtf8(bytes).trim();
+  if (!text) throw new Error('it is empty');
+  const lines = text.split(/\r\n?|\n/);
+  return lines.map((line) => line.trimEnd()).join('\n');
+}
+
 function firstBadLine(bytes: Buffer): number {
   const lines = bytes.toString('latin1').split(/\r\n?|\n/);
   return 1 + lines.findIndex((line) => line.includes('\0') || !isUtf8(Buffer.from(line, 'latin1')));

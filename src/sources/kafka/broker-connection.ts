@@ -4,6 +4,7 @@ import { createSecureContext } from 'node:tls';
 import { apiVersionsV3, Connection, type ConnectionOptions, ResponseError } from '@platformatic/kafka';
 import { FirnError, messageOf } from '../../core/error.ts';
 import { keepSecret, scrub } from '../../core/secrets.ts';
+import { decodeCredential } from '../../core/text.ts';
 import { newestShared, type VersionRange, type Versions } from './api-versions.ts';
 import { kafkaError } from './errors.ts';
 import { readPem } from './pem.ts';
@@ -112,7 +113,7 @@ function optionsOf({ tls, caFile, login, timeoutMs }: KafkaSettings, { host }: B
   const [ca, cert, key] = [caFile, login.certFile, login.keyFile].map((path) => readPem(path, 'KAFKA_LOGIN'));
   try {
     const { mechanism, user: username, password, keyPassword: passphrase } = login;
-    const token = login.token ?? (login.tokenFile && readFileSync(login.tokenFile, 'utf8').trim());
+    const token = login.token ?? (login.tokenFile && decodeCredential(readFileSync(login.tokenFile)));
     if (token !== login.token) keepSecret(token);
     const identity = { ca, cert, key, passphrase };
     return {

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import type { ConnectionOptions } from 'snowflake-sdk';
 import { type FirnError, messageOf } from '../../core/error.ts';
 import { keepSecret } from '../../core/secrets.ts';
+import { decodeCredential } from '../../core/text.ts';
 import { requestAccessToken } from './client-credentials.ts';
 import { literal } from './dialect.ts';
 import { snowflakeError } from './errors.ts';
@@ -97,14 +98,14 @@ async function authentication(options: SnowflakeOptions): Promise<Partial<Connec
 }
 
 async function tokenOf(source: SecretSource): Promise<string> {
-  const token = 'file' in source ? (await read(source.file)).toString().trim() : source.text;
+  const token = 'file' in source ? await read(source.file, decodeCredential) : source.text;
   if (!token) throw unreadable('The token is empty', source, 'Put the token in the file.');
   keepSecret(token);
   return token;
 }
 
 async function privateKey(source: SecretSource, passphrase: string | undefined): Promise<KeyObject> {
-  const bytes = 'file' in source ? await read(source.file) : Buffer.from(source.text, 'base64');
+  const bytes = 'file' in source ? await read(source.file, (content) => content) : Buffer.from(source.text, 'base64');
   const pem = /-----BEGIN [A-Z ]*PRIVATE KEY-----.*/s.exec(bytes.toString())?.[0];
   let key: KeyObject;
   try {
@@ -130,14 +131,16 @@ function isEncrypted(pem: string | undefined, der: Buffer): boolean {
   return pem ? pem.includes('ENCRYPTED') : der.subarray(0, 32).includes(pkcs5);
 }
 
-function read(file: string): Promise<Buffer> {
-  return readFile(file).catch((error) => {
-    throw unreadable(
-      `Cannot read the key or token: ${messageOf(error)}`,
-      { file },
-      'Correct the path or its permissions.',
-    );
-  });
+function read<T>(file: string, decode: (bytes: Buffer) => T): Promise<T> {
+  return readFile(file)
+    .then(decode)
+    .catch((error) => {
+      throw unreadable(
+        `Cannot read the key or token: ${messageOf(error)}`,
+        { file },
+        'Correct the file, its path or its permissions.',
+      );
+    });
 }
 
 function unreadable(message: string, source: SecretSource, fix?: string): FirnError {

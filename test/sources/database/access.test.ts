@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, writeFileSync } from 'node:fs';
+import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
@@ -37,6 +37,13 @@ test('through an SSH tunnel, TLS is verified against the database, the host key 
   expect(await refusal({ 'firn.ssh.knownHosts': sshd.folder.path('wrong_hosts') })).toEqual([2, 'SSH_HOST_KEY']);
   expect(await refusal({ 'firn.ssh.keyFile': sshd.folder.path('stranger') })).toEqual([2, 'SSH_REFUSED']);
   expect(await refusal({})).toEqual([2, 'POSTGRES_TLS']);
+  const saveAgain = (name: string, save: (text: string) => string | Buffer) =>
+    sshd.folder.write(`${name}.saved`, save(readFileSync(sshd.folder.path(name), 'utf8')));
+  // As `ssh-keyscan > known_hosts` writes it in Windows PowerShell.
+  pipeline.set({ 'firn.ssh.knownHosts': saveAgain('known_hosts', (text) => Buffer.from(`\uFEFF${text}`, 'utf16le')) });
+  expect((await pipeline.firn('run', '--once')).stderr).toContain('save it as UTF-8');
+  const pasted = saveAgain('client', (text) => `\uFEFF${text.replaceAll('\n', ' \r\n')}`);
+  expect(await refusal({ 'firn.ssh.keyFile': pasted })).toEqual([2, 'POSTGRES_TLS']);
 
   pipeline.set({ 'firn.source.url': url.replace('127.0.0.1', 'localhost') });
   await using daemon = pipeline.start();

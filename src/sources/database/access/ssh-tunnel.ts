@@ -8,6 +8,7 @@ import { promisify } from 'node:util';
 import ssh2, { type Client, type ServerHostKeyAlgorithm } from 'ssh2';
 import { FirnError, messageOf } from '../../../core/error.ts';
 import type { SshSettings } from '../../../core/login.ts';
+import { decodeCredential } from '../../../core/text.ts';
 import { trustedKeys } from './known-hosts.ts';
 
 const READY_MS = 20_000;
@@ -34,7 +35,7 @@ export async function openTunnel(ssh: SshSettings, host: string, port: number): 
 }
 
 async function logIn({ host, port, user, keyFile, passphrase, knownHosts }: SshSettings): Promise<Client> {
-  const trusted = trustedKeys((await read(knownHosts)).toString(), host, port);
+  const trusted = trustedKeys(await read(knownHosts), host, port);
   const privateKey = await read(keyFile);
   let stranger: Buffer | undefined;
   const client = new ssh2.Client().on('error', () => {});
@@ -76,8 +77,13 @@ function unknownHostKey(key: Buffer, host: string, knownHosts: string): FirnErro
   return new FirnError('SSH_HOST_KEY', message, { place: knownHosts });
 }
 
-function read(path: string): Promise<Buffer> {
-  return readFile(path).catch((error) => Promise.reject(new FirnError('SSH_REFUSED', `SSH: ${messageOf(error)}`)));
+function read(path: string): Promise<string> {
+  return readFile(path)
+    .then(decodeCredential)
+    .catch((error) => {
+      const details = { place: path, fix: 'Correct the file, its path or its permissions.' };
+      throw new FirnError('SSH_REFUSED', `SSH: the file cannot be used: ${messageOf(error)}`, details);
+    });
 }
 
 /**

@@ -4,6 +4,7 @@ import type { ClientOptions } from 'ws';
 import { messageOf } from '../../../core/error.ts';
 import type { Micros } from '../../../core/event.ts';
 import { keepSecret } from '../../../core/secrets.ts';
+import { decodeCredential } from '../../../core/text.ts';
 import { dataStreamError } from './errors.ts';
 import type { DataStreamSettings } from './settings.ts';
 
@@ -48,7 +49,7 @@ export function secondOf(time: Micros): string {
 /** Reads the files anew, so that a rotated token or certificate serves the next connection. */
 export function credentialsOf({ login, caFile }: DataStreamSettings): ClientOptions {
   const basic = login.user && Buffer.from(`${login.user}:${login.password}`).toString('base64');
-  const token = login.token ?? read(login.tokenFile, 'tokenFile')?.trim();
+  const token = login.token ?? read(login.tokenFile, 'tokenFile');
   keepSecret(basic);
   keepSecret(token);
   if (token !== undefined && !/^[!-~]+$/.test(token)) {
@@ -73,9 +74,9 @@ export function credentialsOf({ login, caFile }: DataStreamSettings): ClientOpti
 
 function read(path: string | undefined, property: string): string | undefined {
   try {
-    return path === undefined ? undefined : readFileSync(path, 'utf8');
+    return path === undefined ? undefined : decodeCredential(readFileSync(path));
   } catch (cause) {
     const details = { place: `firn.datastream.${property}`, fix: 'Name a file that firn may read.', cause };
-    throw dataStreamError('DATASTREAM_LOGIN', messageOf(cause), details);
+    throw dataStreamError('DATASTREAM_LOGIN', `The file cannot be used: ${messageOf(cause)}`, details);
   }
 }

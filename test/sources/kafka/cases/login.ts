@@ -53,6 +53,8 @@ export function loginCases(kafka: () => KafkaCluster): void {
     const token = (exp: number) => `${part({ alg: 'none' })}.${part({ sub: 'firn', exp })}.`;
     const tokenFile = shop.folder.write('token', `${token(Date.now() / 1000 + 3600)}\n`);
     expect(await attempt(shop, sasl, ca, `tokenFile=${tokenFile}`)).toBe(1);
+    shop.folder.write('token', '\n');
+    expect(await shop.check()).toMatchObject([{ message: expect.stringContaining('it is empty') }]);
     expect(await attempt(shop, sasl, ca, `token=${token(1)}`)).toBe('KAFKA_LOGIN');
   });
 
