@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { statesOf } from '../sources/database/replica.ts';
+import { sourceIdIn } from '../../src/core/kept-shadow.ts';
+import { statesOf, storedOf } from '../sources/database/replica.ts';
 import { startStandin } from '../standin/index.ts';
-import { type FirnProcess, rowsOf } from '../support/firn.ts';
+import { eventually, type FirnProcess, rowsOf } from '../support/firn.ts';
 import { IS_LONG_RUN, inLongRun } from '../support/long.ts';
 import { Bank, TABLES } from './bank.ts';
 import { Dice } from './dice.ts';
@@ -14,6 +15,7 @@ const KILLS = Number(process.env.FIRN_KILLS ?? (IS_LONG_RUN ? 24 : 12));
 const SEED = Number(process.env.FIRN_SEED ?? 1);
 /** After this many kills a new pipeline begins, so that first starts and initial copies are killed too. */
 const KILLS_PER_PIPELINE = 12;
+const NO_LIMIT = 1_000_000;
 
 /** A kill comes some time after one of these lines of the log, so that it lands in the work however slow the machine. */
 const CUES = {
@@ -29,21 +31,46 @@ function phaseOf({ stderr }: FirnProcess): 'copy' | 'ddl' | 'other' {
   return stderr.split(/"copying |goes on after/).length > stderr.split(' is copied').length ? 'copy' : 'other';
 }
 
+/** How many rows each unfinished copy has in the checkpoint. */
+async function copiedRows(trial: Trial): Promise<number[]> {
+  const { state = [] } = (await storedOf(trial.writeConfig()))?.checkpoint ?? {};
+  return [...state].flatMap(([key, value]) => (sourceIdIn(key) ? JSON.parse(value).rows : [])).sort();
+}
+
+/** Kills a process in the middle of its copies. The next must go on with each from its last committed row. */
+async function expectCopiesResume(trial: Trial, copyRate: string): Promise<void> {
+  const copying = trial.start();
+  await eventually(async () => expect(Math.max(...(await copiedRows(trial)))).toBeGreaterThan(0), 180_000);
+  await copying.stop('SIGKILL');
+  const stored = await copiedRows(trial);
+
+  const next = trial.start({ [copyRate]: NO_LIMIT });
+  const resumed = () => next.logs.filter(({ msg }) => /goes on after/.test(String(msg))).map(({ rows }) => rows);
+  await trial.watch(next, () => resumed().length === stored.length || /is copied/.test(next.stderr));
+  await next.stop('SIGKILL');
+  expect(resumed().sort(), next.stderr).toEqual(stored);
+}
+
 async function round(server: Server, target: string, kills: number, seed: number): Promise<string> {
   const dice = new Dice('kills', target, seed);
   await using standin = target === 'DuckDB' ? undefined : await startStandin();
   await using database = await server.createDatabase();
   await using bank = await Bank.create(database, 600, seed);
-  // A table's copy takes more than one batch, and several slices.
+  // MySQL's estimate of the rows decides whether a table is sliced.
+  if (database.kind === 'mysql') await bank.run('ANALYZE TABLE checking, savings');
+  const copyRate = `firn.${database.kind}.copyRate`;
+  // A table's copy takes more than one batch, and several slices. None can end before the rate is raised.
   await using trial = new Trial(bank, standin, {
     'firn.batch.maxSize': '64k',
     [`firn.${database.kind}.sliceRows`]: '150',
+    [copyRate]: 2,
   });
   const phases = { copy: 0, ddl: 0, other: 0 };
   // How long a batch takes on this machine, from the last one that was logged.
   let batchMs = 200;
 
   for (let kill = 0; kill < kills; kill++) {
+    if (kill === 1) await expectCopiesResume(trial, copyRate);
     const early = kill < kills / 3;
     const cue = early ? dice.pick(['start', 'copy', 'copy']) : dice.pick(['start', 'ddl', 'ddl', 'stream']);
     if (cue === 'ddl') await bank.migrate();
@@ -57,7 +84,7 @@ async function round(server: Server, target: string, kills: number, seed: number
     await trial.checkTotal();
   }
 
-  const last = trial.start();
+  const last = trial.start({ [copyRate]: NO_LIMIT });
   await trial.untilLogged(last, 'batch committed');
   await trial.expectEqual(last);
   expect((await last.stop()).exit).toBe(0);
