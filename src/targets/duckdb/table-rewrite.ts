@@ -157,14 +157,14 @@ export class TableRewrite {
     return { from: `(SELECT *, ROW_NUMBER() OVER () AS "row" FROM ${relation} AS s) AS s`, row: 's."row"', fields };
   }
 
-  /** Statements compare a key with constants, and write a constant to a column that is filled. Those keep their values. */
+  /** A column keeps its values if a statement has a constant for it: a bound of a key or of a partition, or a fill. */
   #replaceable(columns: readonly TargetColumn[]): TargetColumn[] {
     const { targetTable, actions } = this.#work;
     const filled = actions.flatMap((action) => (action.kind === 'fill' ? action.ordinal : []));
-    const whole = [...this.#keyOrdinals(), ...filled].map((ordinal) =>
-      targetTable.mappedColumns[ordinal]?.name.toLowerCase(),
-    );
-    return columns.filter(({ name, type }) => 'maxBytes' in type && !whole.includes(name.toLowerCase()));
+    const names = [...this.#keyOrdinals(), ...filled].map((ordinal) => targetTable.mappedColumns[ordinal]?.name ?? '');
+    const conditions = actions.flatMap((action) => (action.kind === 'truncate' && action.only) || []);
+    const mentions = [...names.map(quote), ...conditions].join(' ').toLowerCase();
+    return columns.filter(({ name, type }) => 'maxBytes' in type && !mentions.includes(quote(name).toLowerCase()));
   }
 
   #keyOrdinals(): number[] {

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import type { Table } from '../../../src/core/table.ts';
 import { Pipeline, sharedServer, succeeded } from '../../sources/postgres/pipeline.ts';
-import { copied, event, INT, insert, ROLL, TEXT, update } from '../../support/events.ts';
+import { copied, event, INT, insert, ROLL, TEXT, truncate, update } from '../../support/events.ts';
 import { firn } from '../../support/firn.ts';
 import { longTest } from '../../support/long.ts';
 import { Rig } from '../../support/rig.ts';
@@ -173,6 +173,18 @@ describe('a transaction with more large values than DuckDB has memory', () => {
       [JSON.stringify({ id: '-2', rowid: bodyOf(-2) })],
     ]);
     expect(await rig.sql(properties)).toEqual(before);
+  });
+
+  test('is tried again by a rewrite, if only an index makes it write them', async () => {
+    await using rig = new Rig('firn.duckdb.memory=48m');
+    const t = { ...tableIn(rig), target: { mode: 'softDelete' as const } };
+    await rig.run([insertsInto(t)]);
+    await rig.sql('CREATE INDEX by_deleted ON @.t (_FIRN_DELETED)');
+    await expect(rig.run([[], [truncate(t)]])).rejects.toMatchObject({ code: 'DUCKDB_UNAVAILABLE' });
+    await rig.run([[], [truncate(t)]], { retries: 1 });
+    expect(await rig.sql(`SELECT COUNT(*) FROM @.t WHERE _FIRN_DELETED AND strlen(rowid) = ${2 ** 18}`)).toEqual([
+      ['200'],
+    ]);
   });
 
   test('is refused for a table that a foreign key refers to', async () => {
