@@ -69,8 +69,8 @@ export interface LoadOptions {
 export interface LoadDestination {
   readonly table: string;
   readonly columns: readonly string[];
-  /** A value for each column, given the expression for a staged field. */
-  values(field: (name: string) => string): string[];
+  /** A value for each column, given the expressions for a staged field and for the time of the load. */
+  values(field: (name: string) => string, now: string): string[];
 }
 
 /** Brings a batch's segments to where SQL can read them. */

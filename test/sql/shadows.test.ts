@@ -149,6 +149,38 @@ test('a copy for Snowflake is cut into files, which one statement loads', async 
   expect(await rig.sql('SELECT COUNT(*) FROM @.t')).toEqual([['3']]);
 });
 
+test.for([
+  ['through a shadow', [ROLL]],
+  ['in one batch', []],
+] as const)('on Snowflake, the rows of a first copy %s are written once, in every mode', async ([, roll]) => {
+  await using standin = await startStandin();
+  await using rig = new Rig(snowflakeProperties(standin.jdbcUrl));
+  const tables = (['firn', 'fivetran'] as const).flatMap((conventions) => [
+    ...(['merge', 'softDelete', 'history'] as const).map((mode) =>
+      rig.table(`${conventions}_${mode.toLowerCase()}`, { id: INT, v: TEXT }, { target: { conventions, mode } }),
+    ),
+    rig.table(`${conventions}_keyless`, { id: INT, v: TEXT }, { key: [], target: { conventions, mode: 'merge' } }),
+  ]);
+  // Each row then fills a file.
+  const target = await rig.open();
+  Object.assign(target.rules, { copyFileBytes: 1 });
+  const rows = tables.flatMap((t) => [event('copyStart', t), copied(t, '1', 'a'), copied(t, '2', 'b')]);
+  await rig.run([[...rows, ...roll], tables.map((t) => event('publish', t))], { target });
+
+  const inserts = standin.statements.filter(({ sql }) =>
+    /^(INSERT|MERGE) INTO \S*"(FIRN|FIVETRAN)_|^INSERT INTO \S*_COPY_/.test(sql),
+  );
+  expect(inserts.map(({ sql }) => sql)).toEqual([]);
+  for (const { name } of tables)
+    expect(await rig.sql(`SELECT id, v FROM @.${name} ORDER BY id`), name).toEqual([
+      ['1', 'a'],
+      ['2', 'b'],
+    ]);
+  const current = "_FIVETRAN_ACTIVE AND _FIVETRAN_START < _FIVETRAN_SYNCED AND _FIVETRAN_END > '9999-01-01'";
+  expect(await rig.sql(`SELECT COUNT(*) FROM @.fivetran_history WHERE ${current}`)).toEqual([['2']]);
+  expect(await rig.sql('SELECT COUNT(DISTINCT _FIVETRAN_ID) FROM @.fivetran_keyless')).toEqual([['2']]);
+});
+
 describe.for(['DuckDB', 'Snowflake'])('on %s', (target) => {
   test('values that outgrow their columns late in a copy are kept, as are the rows before them', async () => {
     await using standin = await startStandin();

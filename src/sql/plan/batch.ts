@@ -1,4 +1,4 @@
-import { type Batch, REJECT_FIELDS, type Segment, type TableWork } from '../../core/batch.ts';
+import { type Action, type Batch, REJECT_FIELDS, type Segment, type TableWork } from '../../core/batch.ts';
 import type { Connection } from '../../core/connection.ts';
 import { digestOf } from '../../core/digest.ts';
 import { concerning } from '../../core/error.ts';
@@ -125,9 +125,7 @@ export class BatchPlan {
       rows: (segment: Segment) => ({ ...segment, relation: engine.loader.relation(segment) }),
       plainStatements: (segment) => engine.loader.plainStatements?.(table, segment),
       shadows: this.#shadows,
-      findsEmpty: (action) =>
-        action === work.actions[0] &&
-        this.#batch.schema.before.some((step) => step.kind === 'createTable' && isStepOf(step, work.targetTable)),
+      findsEmpty: (action) => findsEmpty(this.#batch, work, action),
       largeRows: engine.largeRows,
       deletesAndInserts: (segment) => deleteInsert || !engine.suitsMerge(segment, readsOrigins(table, segment)),
       *reject(reason, key, original, from) {
@@ -139,6 +137,13 @@ export class BatchPlan {
       },
     };
   }
+}
+
+/** See `PlanContext.findsEmpty`. */
+export function findsEmpty({ schema }: Batch, { targetTable, actions }: TableWork, action: Action): boolean {
+  return (
+    action === actions[0] && schema.before.some((step) => step.kind === 'createTable' && isStepOf(step, targetTable))
+  );
 }
 
 /** The ids of the shadows whose copies the batch publishes or gives up, and that it does not fill anew. */

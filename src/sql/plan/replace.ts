@@ -57,7 +57,7 @@ export function* publish(context: PlanContext, action: Publish): Script {
     yield* shadows.add(context, action.shadow, action.segments);
     yield* assertWhole(table, replacement.shadow, action);
     yield* each(replacement.statements ?? []);
-  } else yield* insertCopiedRows(context, action);
+  } else yield* shadows.loadIntoTable?.(table, action) ?? insertCopiedRows(context, action);
   if (action.checksKey && action.key.length > 0) yield* assertUniqueKey(table, action.key);
 }
 

@@ -21,6 +21,8 @@ export interface ShadowPlan {
   /** The DDL that must run before the transaction. */
   prepare(table: TableSql, action: ShadowRows): Script;
   add(context: PlanContext, shadow: Shadow, segments: readonly Segment[]): Script;
+  /** The statements that load a copy with no shadow from the stage straight into its table, where that can be done. */
+  loadIntoTable?(table: TableSql, action: Publish): Script | undefined;
   rowsOf(table: TableSql, shadow: Shadow, action: Publish): StagedRows;
   drop(id: string): Script;
   tableOf(id: string): TableName;

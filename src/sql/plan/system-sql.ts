@@ -29,11 +29,11 @@ export class SystemSql {
   }
 
   /** The value of a system column in a row that is being written, unless staged rows carry it. */
-  computed(column: TargetColumn): string | undefined {
+  computed(column: TargetColumn, now = 'CURRENT_TIMESTAMP'): string | undefined {
     const { openEnd } = conventionsOf(this.#table);
     switch (roleOf(this.#table, column)) {
       case 'synced':
-        return `CAST(CURRENT_TIMESTAMP AS ${column.type.sql})`;
+        return `CAST(${now} AS ${column.type.sql})`;
       case 'rowId':
         return this.#dialect.randomId;
       case 'active':

@@ -139,18 +139,16 @@ export class TableSql {
   }
 
   /** Whether the rows have every column that firn fills, and each value needs nothing but a cast. */
-  needsOnlyCasts({ width, holes }: Pick<StagedRows, 'width' | 'holes'>): boolean {
-    return this.columns.every(({ ordinal }) => {
-      const column = this.targetTable.mappedColumns[ordinal];
-      if (!column) return true;
-      return (
-        !this.system.computed(column) &&
-        ordinal < width &&
-        !holes.includes(ordinal) &&
-        !column.former &&
-        !column.rescaled
-      );
-    });
+  needsOnlyCasts(rows: Pick<StagedRows, 'width' | 'holes'>): boolean {
+    return this.columns.every((column) => this.isOnlyCast(column, rows));
+  }
+
+  /** See `needsOnlyCasts`. A column that only the target has needs nothing. */
+  isOnlyCast({ ordinal }: SqlColumn, { width, holes }: Pick<StagedRows, 'width' | 'holes'>): boolean {
+    const column = this.targetTable.mappedColumns[ordinal];
+    if (!column) return true;
+    const isStaged = !this.system.computed(column) && ordinal < width && !holes.includes(ordinal);
+    return isStaged && !column.former && !column.rescaled;
   }
 
   /** The columns that some staged row gives no value for. */

@@ -1,7 +1,9 @@
-import type { Batch, DdlStep, Publish, Segment, Shadow, ShadowRows } from '../../core/batch.ts';
+import type { Action, Batch, DdlStep, Publish, Segment, Shadow, ShadowRows, TableWork } from '../../core/batch.ts';
+import type { Micros } from '../../core/event.ts';
 import type { TableName, TargetTable } from '../../core/target-table.ts';
 import { defineColumn } from '../ddl.ts';
 import { type Engine, type LoadOptions, quote } from '../engine.ts';
+import { findsEmpty } from '../plan/batch.ts';
 import type { PlanContext } from '../plan/context.ts';
 import { deleteByKey } from '../plan/replace.ts';
 import type { Replacement, ShadowPlan } from '../plan/shadows.ts';
@@ -33,7 +35,7 @@ export interface TypedPlanOptions {
 export class TypedShadowPlan implements ShadowPlan {
   readonly replacements: ReadonlyMap<string, Replacement>;
   readonly after: readonly DdlStep[];
-  /** The segments that are loaded from the stage straight into a shadow table. */
+  /** The segments that are loaded from the stage straight into a shadow table or a new table. */
   readonly direct: ReadonlySet<Segment>;
   readonly #batch: Batch;
   readonly #options: TypedPlanOptions;
@@ -43,7 +45,7 @@ export class TypedShadowPlan implements ShadowPlan {
     this.#options = options;
     this.replacements = options.replacements;
     this.after = options.after;
-    this.direct = new Set(options.engine.loader.loadInto && !options.redirects ? this.#plainSegments() : []);
+    this.direct = new Set(options.engine.loader.loadInto && !options.redirects ? this.#loadableSegments() : []);
   }
 
   *prepare({ targetTable, dialect }: TableSql, { shadow, first }: ShadowRows): Script {
@@ -53,9 +55,9 @@ export class TypedShadowPlan implements ShadowPlan {
   }
 
   *add(context: PlanContext, shadow: Shadow, segments: readonly Segment[]): Script {
-    const { dialect, loader } = this.#options.engine;
+    const { dialect } = this.#options.engine;
     const table = new TableSql(dialect, context.table.targetTable, this.#sql(shadow.id));
-    const overrides = validFrom(table, shadow);
+    const overrides = validFrom(table, shadow.began);
     for (const segment of segments.filter((each) => !this.direct.has(each))) {
       const rows = context.rows(segment);
       if (segment.form !== 'keyed') yield table.insert(rows, [], overrides);
@@ -64,16 +66,15 @@ export class TypedShadowPlan implements ShadowPlan {
         if (segment.ops.d < segment.rows) yield table.insert(rows, [`s."op" <> 'd'`], overrides);
       }
     }
+    yield* this.#load(
+      table,
+      segments.filter((each) => this.direct.has(each)),
+      shadow.began,
+    );
+  }
 
-    const direct = segments.filter((segment) => this.direct.has(segment));
-    if (!loader.loadInto || direct.length === 0) return;
-    const columns = table.columns.filter(({ ordinal }) => Number.isFinite(ordinal));
-    yield* loader.loadInto(this.#batch, this.#options.how, direct, {
-      table: table.name,
-      columns: columns.map(({ name }) => name),
-      values: (field) =>
-        columns.map(({ ordinal, column }) => overrides.get(ordinal) ?? dialect.cast(field(`c${ordinal}`), column.type)),
-    });
+  loadIntoTable(table: TableSql, { segments, time }: Publish): Script | undefined {
+    return segments.some((each) => this.direct.has(each)) ? this.#load(table, segments, time) : undefined;
   }
 
   /** A column that the source has dropped counts as missing from every row, as it was when the row was staged. */
@@ -112,18 +113,46 @@ export class TypedShadowPlan implements ShadowPlan {
     return this.#options.redirects?.get(id) ?? this.#options.engine.dialect.table(this.tableOf(id));
   }
 
-  /** Those segments for shadow tables whose every value needs only a cast, which is all that a load can do. */
-  #plainSegments(): Segment[] {
-    return this.#batch.tables.flatMap(({ targetTable, actions }) => {
-      const table = new TableSql(this.#options.engine.dialect, targetTable);
-      const isReplaced = this.replacements.has(targetTable.id);
-      return actions
-        .flatMap((action) =>
-          action.kind === 'shadow' || (action.kind === 'publish' && isReplaced) ? action.segments : [],
-        )
-        .filter((segment) => segment.form !== 'keyed' && table.needsOnlyCasts(segment));
+  /** In `history` mode, the rows are valid from `time`. */
+  *#load(table: TableSql, segments: readonly Segment[], time: Micros): Script {
+    const { dialect, loader } = this.#options.engine;
+    if (!loader.loadInto || segments.length === 0) return;
+    const overrides = validFrom(table, time);
+    const columns = table.columns.filter(({ ordinal }) => Number.isFinite(ordinal));
+    yield* loader.loadInto(this.#batch, this.#options.how, segments, {
+      table: table.name,
+      columns: columns.map(({ name }) => name),
+      values: (field, now) =>
+        columns.map(
+          ({ ordinal, column }) =>
+            overrides.get(ordinal) ??
+            table.system.computed(column, now) ??
+            dialect.cast(field(`c${ordinal}`), column.type),
+        ),
     });
   }
+
+  #loadableSegments(): Segment[] {
+    return this.#batch.tables.flatMap((work) => work.actions.flatMap((action) => this.#loadableIn(work, action)));
+  }
+
+  #loadableIn(work: TableWork, action: Action): readonly Segment[] {
+    if (action.kind !== 'shadow' && action.kind !== 'publish') return [];
+    const table = new TableSql(this.#options.engine.dialect, work.targetTable);
+    const loadable = action.segments.filter((segment) => isLoadable(table, segment));
+    if (action.kind === 'shadow' || this.replacements.has(work.targetTable.id)) return loadable;
+    // A copy of one file is small, and shares its load with the batch's other tables.
+    const isLargeFirstCopy = !action.shadow && action.segments.length > 1 && findsEmpty(this.#batch, work, action);
+    return isLargeFirstCopy && loadable.length === action.segments.length ? loadable : [];
+  }
+}
+
+/** A load can add rows, cast their values and fill their system columns, but nothing else. */
+function isLoadable(table: TableSql, segment: Segment): boolean {
+  return (
+    segment.form !== 'keyed' &&
+    table.columns.every((column) => table.system.computed(column.column) || table.isOnlyCast(column, segment))
+  );
 }
 
 /** Columns that the target computes, or that only it has, are filled when the copy is published. */
@@ -136,8 +165,8 @@ function columnsOf({ mappedColumns, extras }: TargetTable): string[] {
   ];
 }
 
-function validFrom(table: TableSql, { began }: Shadow): Map<number, string> {
+function validFrom(table: TableSql, time: Micros): Map<number, string> {
   if (table.targetTable.mode !== 'history') return new Map();
   const column = table.own('validFrom');
-  return new Map([[column.ordinal, table.instant(began, column)]]);
+  return new Map([[column.ordinal, table.instant(time, column)]]);
 }

@@ -8,11 +8,13 @@ import { ScratchTable, shapeOf } from './scratch-table.ts';
 import { type Stage, stageFolder } from './stage/stage.ts';
 
 const MAX_FILES = 1000;
+/** CURRENT_TIMESTAMP is not among the functions that a COPY may call. */
+const LOAD_TIME = 'METADATA$START_SCAN_TIME';
 
 /**
  * Loads all of a batch's files into one temporary table of text columns, so that loading takes the same few statements
  * however many tables changed. It must run on the session that merges: another might not see the rows yet. Copied rows
- * go straight into their shadow table instead.
+ * go straight into their shadow table, or a new table, instead.
  */
 export function stageLoader(stage: Stage, dialect: Dialect, clock: Clock): Loader {
   const scratch = new ScratchTable(dialect);
@@ -36,7 +38,7 @@ export function stageLoader(stage: Stage, dialect: Dialect, clock: Clock): Loade
   }
 
   function* loadInto(batch: Batch, how: LoadOptions, segments: readonly Segment[], into: LoadDestination): Script {
-    const values = into.values((field) => `$1:${field}::${text}`);
+    const values = into.values((field) => `$1:${field}::${text}`, LOAD_TIME);
     for (let at = 0; at < segments.length; at += MAX_FILES) {
       const some = segments.slice(at, at + MAX_FILES);
       const result = yield [

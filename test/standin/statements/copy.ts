@@ -23,7 +23,7 @@ const TRANSFORM_FUNCTIONS = new Set(
   NVL2 OBJECT_CONSTRUCT PARSE_JSON REGEXP_REPLACE REGEXP_SUBSTR REPLACE REVERSE RIGHT RPAD RTRIM SPLIT SPLIT_PART
   STARTSWITH SUBSTR SUBSTRING TO_ARRAY TO_BINARY TO_BOOLEAN TO_CHAR TO_DATE TO_DECIMAL TO_DOUBLE TO_NUMBER TO_NUMERIC
   TO_OBJECT TO_TIME TO_TIMESTAMP TO_TIMESTAMP_LTZ TO_TIMESTAMP_NTZ TO_TIMESTAMP_TZ TO_VARCHAR TO_VARIANT TRIM TRY_CAST
-  UNICODE`.split(/\s+/),
+  UNICODE UUID_STRING`.split(/\s+/),
 );
 
 async function copy(context: Context, cursor: Cursor): Promise<Result> {
@@ -78,7 +78,8 @@ function readSource(context: Context, cursor: Cursor): { select: string; locatio
   if (!cursor.sees(')')) cursor.identifier();
   if (!cursor.take(')'))
     throw new SnowflakeError('002098', 'COPY statement only supports simple SELECT from stage statements for import.');
-  return { select: cursor.sql.slice(tokens[0]?.start, tokens.at(-1)?.end), location };
+  const select = cursor.sql.slice(tokens[0]?.start, tokens.at(-1)?.end);
+  return { select: select.replaceAll('METADATA$START_SCAN_TIME', 'CURRENT_TIMESTAMP'), location };
 }
 
 function checkTransform(tokens: Token[]): void {
