@@ -5,7 +5,7 @@ import type { ColumnType } from '../core/target-table.ts';
 import { rangesOf } from './key-ranges.ts';
 
 /**
- * A row's key, for a `Map`: its encoded cells, one character per byte. A key that is one plain whole number is that
+ * A row's key, for a `KeyMap`: its encoded cells, one character per byte. A key that is one plain whole number is that
  * number instead, which is several times cheaper to make, find and keep. Each key has only one of the two forms.
  */
 export type Key = string | number;

@@ -2,6 +2,7 @@ import type { Op } from '../core/batch.ts';
 import { Cells } from '../core/image.ts';
 import type { Arena } from './arena.ts';
 import { type Key, keyOf } from './key.ts';
+import { KeyMap } from './key-map.ts';
 import type { Fold, StagedRecord } from './segment.ts';
 
 export interface KeyedRules {
@@ -31,23 +32,17 @@ const NOTHING = Buffer.alloc(0);
 const ENTRY_BYTES = 200;
 
 /** The net change to one key. */
-class Entry implements StagedRecord {
-  op: Op = 'd';
-  slab: Buffer = NOTHING;
-  start = 0;
-  end = 0;
-  filled = 0;
-  key: Key;
+interface Entry extends StagedRecord {
+  readonly key: Key;
   /** The key of the row that this one continues, as the target has it before the segment. */
-  origin: Key | null = null;
-  n: number | null = null;
-  expect: string | null = null;
+  origin: Key | null;
   /** The source has no row with this key now. */
-  gone = true;
+  gone: boolean;
+}
 
-  constructor(key: Key) {
-    this.key = key;
-  }
+/** V8 learns that the objects of a literal live long, and stops moving them. It does not learn that of a class. */
+function newEntry(key: Key): Entry {
+  return { op: 'd', slab: NOTHING, start: 0, end: 0, filled: 0, key, origin: null, n: null, expect: null, gone: true };
 }
 
 /**
@@ -64,7 +59,7 @@ export class KeyedFold implements Fold {
   readonly #rules: KeyedRules;
   readonly #arena: Arena;
   readonly #progress: BatchProgress;
-  readonly #entries = new Map<Key, Entry>();
+  readonly #entries = new KeyMap<Entry>();
   /** Earlier versions of rows, in `history` mode. */
   readonly #superseded: Entry[] = [];
   readonly #base = new Cells();
@@ -78,7 +73,7 @@ export class KeyedFold implements Fold {
   }
 
   get empty(): boolean {
-    return this.#entries.size === 0;
+    return this.#entries.items.length === 0;
   }
 
   /** `expectsVacancy` is as in `Change`. */
@@ -142,7 +137,7 @@ export class KeyedFold implements Fold {
   }
 
   records(): Iterable<StagedRecord> {
-    return this.#superseded.length ? [...this.#superseded, ...this.#entries.values()] : this.#entries.values();
+    return this.#superseded.length ? [...this.#superseded, ...this.#entries.items] : this.#entries.items;
   }
 
   /** `old` holds the key, and the mark of a soft delete or the end of a version. */
@@ -171,8 +166,8 @@ export class KeyedFold implements Fold {
   }
 
   #add(key: Key): Entry {
-    const entry = new Entry(key);
-    this.#entries.set(key, entry);
+    const entry = newEntry(key);
+    this.#entries.add(entry);
     this.#arena.bytes += ENTRY_BYTES + (typeof key === 'string' ? key.length : 0);
     return entry;
   }
@@ -183,7 +178,7 @@ export class KeyedFold implements Fold {
   #beginVersion(entry: Entry): Entry {
     if (!this.#rules.keepsVersions) return entry;
     if (entry.n !== null && entry.n !== this.#progress.version) {
-      this.#superseded.push(Object.assign(new Entry(entry.key), entry));
+      this.#superseded.push(Object.assign(newEntry(entry.key), entry));
       this.#arena.bytes += ENTRY_BYTES;
     }
     entry.n = this.#progress.version;

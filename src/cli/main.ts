@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { asFirnError, FirnError } from '../core/error.ts';
+import { collectGarbageLessOften } from '../core/heap.ts';
 import { logStrayOutput } from '../monitor/stray-output.ts';
 import { createProgram } from './program.ts';
 
@@ -38,6 +39,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 });
 process.stderr.on('error', () => {});
 logStrayOutput();
+collectGarbageLessOften();
 // Node's own report would print the error unscrubbed.
 process.on('uncaughtException', die);
 

@@ -3,7 +3,7 @@
  * four at a time, and a loop over single bytes is five times slower than that.
  */
 
-const LONG = 192;
+export const LONG = 192;
 
 export const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 

@@ -1,4 +1,4 @@
-import { copyBytes, Lens, viewOf } from './bytes.ts';
+import { copyBytes, Lens, LONG, viewOf } from './bytes.ts';
 
 /**
  * A row as bytes: one cell per column, in column order.
@@ -62,6 +62,31 @@ export class ImageWriter {
   short(source: Buffer, start: number, end: number): void {
     this.#open(end - start);
     this.#end = copyBytes(source, start, end, this.#slab, this.#end);
+  }
+
+  /** Like `bytes`, and faster, for a caller that has a view of `source` at hand. */
+  viewed(source: Buffer, sourceView: DataView, start: number, end: number): void {
+    const length = end - start;
+    // The copy below moves eight bytes at a time, so it reads and writes past the value's end.
+    if (length > LONG || end + 8 > source.length) {
+      this.bytes(source, start, end);
+      return;
+    }
+    this.#reserve(length + 16);
+    const view = this.#view;
+    let at = this.#end;
+    if (length < 64) {
+      view.setInt16(at, VALUE | (length << 9), true);
+      at += 2;
+    } else {
+      view.setInt8(at, VALUE);
+      at = writeLength(this.#slab, at + 1, length);
+    }
+    for (let done = 0; done < length; done += 8) {
+      view.setInt32(at + done, sourceView.getInt32(start + done, true), true);
+      view.setInt32(at + done + 4, sourceView.getInt32(start + done + 4, true), true);
+    }
+    this.#end = at + length;
   }
 
   /** Replaces the byte that is `back` bytes before the end of the value just added. */

@@ -2,7 +2,7 @@ import { CODECS } from '../batch/avro/codec.ts';
 import type { BlockFormat, EncodedBlock } from '../core/copy-block.ts';
 import { type CellWriter, ImageWriter, imageOf } from '../core/image.ts';
 import type { Coercer } from './coerce/coercer.ts';
-import { coercerFor } from './coerce/column.ts';
+import { coercerFor, safeAsciiBytes } from './coerce/column.ts';
 
 /**
  * Checks a copy's values against their columns as a decoder finds them, and writes them straight into one block of a
@@ -12,6 +12,7 @@ import { coercerFor } from './coerce/column.ts';
 export class BlockWriter implements CellWriter {
   readonly #format: BlockFormat;
   readonly #coercers: readonly Coercer[];
+  readonly #safeAsciiBytes: Int32Array;
   readonly #before: Buffer;
   readonly #after: Buffer;
   readonly #block: ImageWriter;
@@ -26,6 +27,7 @@ export class BlockWriter implements CellWriter {
     this.#coercers = format.checks.map(({ column, type, canonical, keeping }) =>
       coercerFor(column, type, canonical, keeping),
     );
+    this.#safeAsciiBytes = Int32Array.from(format.checks, ({ column, type }) => safeAsciiBytes(column, type));
     this.#before = imageOf(format.before);
     this.#after = imageOf(format.after);
     this.#block = new ImageWriter(sourceBytes + (sourceBytes >> 2));
@@ -45,6 +47,16 @@ export class BlockWriter implements CellWriter {
   bytes(source: Buffer, start: number, end: number): void {
     const coerced = (this.#coercers[this.#column++] as Coercer)(source, start, end);
     if (coerced === undefined) this.#block.bytes(source, start, end);
+    else if (coerced.reason) this.#isSpoiled = true;
+    else this.#block.cell(coerced.text);
+  }
+
+  /** Like `bytes`, for ASCII that is spelled as its `ValueType` says. Most such values need no check. */
+  ascii(source: Buffer, view: DataView, start: number, end: number): void {
+    const column = this.#column++;
+    const isSafe = end - start <= (this.#safeAsciiBytes[column] as number);
+    const coerced = isSafe ? undefined : (this.#coercers[column] as Coercer)(source, start, end);
+    if (coerced === undefined) this.#block.viewed(source, view, start, end);
     else if (coerced.reason) this.#isSpoiled = true;
     else this.#block.cell(coerced.text);
   }

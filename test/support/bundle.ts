@@ -14,9 +14,9 @@ function required(external: RegExp): Plugin {
       onLoad({ filter: /./, namespace: 'required' }, ({ path }) => ({
         contents: `module.exports = require(${JSON.stringify(path)});`,
       }));
-      // firn must find the very modules that the bundled driver uses.
-      onLoad({ filter: /\/snowflake\/driver\.ts$/ }, async ({ path }) => ({
-        contents: (await readFile(path, 'utf8')).replace('createRequire(import.meta.url)(', 'require('),
+      // firn must find the very modules that the bundled drivers use.
+      onLoad({ filter: /\/(snowflake|duckdb)\/driver\.ts$/ }, async ({ path }) => ({
+        contents: (await readFile(path, 'utf8')).replaceAll('createRequire(import.meta.url)(', 'require('),
         loader: 'ts',
       }));
     },

@@ -4,7 +4,7 @@ import type { Column } from '../../core/table.ts';
 import type { Calendar, ColumnType } from '../../core/target-table.ts';
 import { bad, type Coercer } from './coercer.ts';
 import { jsonCoercer } from './json.ts';
-import { decimalCoercer, floatCoercer } from './number.ts';
+import { decimalCoercer, floatCoercer, safeDigitsOf } from './number.ts';
 import { COMMON_CALENDAR, dateCoercer, timeCoercer, timestampCoercer } from './time.ts';
 
 /** Given where `firn.onBadValue` is `keep`. */
@@ -43,6 +43,16 @@ export function coercerFor(column: Column, type: ColumnType, canonical: boolean,
     case 'other':
       return textCoercer({ ...type, kind: 'text', maxBytes: Number.POSITIVE_INFINITY });
   }
+}
+
+/**
+ * The column's coercer passes every ASCII value of up to this many bytes, if it is spelled as its `ValueType` says. It is
+ * -1 where no length is safe.
+ */
+export function safeAsciiBytes({ type: from }: Column, type: ColumnType): number {
+  if (type.kind === 'text') return Math.min(type.maxBytes, type.maxCharacters ?? type.maxBytes, 2 ** 30);
+  const takesIntegers = from.kind === 'integer' && type.kind === 'decimal' && type.range?.[0] !== '0';
+  return takesIntegers ? safeDigitsOf(type) : -1;
 }
 
 const [TRUE, FALSE] = [Buffer.from('true'), Buffer.from('false')];

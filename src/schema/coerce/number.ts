@@ -61,9 +61,14 @@ function extremeOf({ range, precision, scale }: Decimal, negative: boolean): str
   return `${negative ? '-' : ''}${'9'.repeat(precision - scale) || '0'}${scale > 0 ? '.' : ''}${'9'.repeat(scale)}`;
 }
 
+/** The type holds every whole number of this many digits. */
+export function safeDigitsOf({ range, precision, scale }: Decimal): number {
+  return range ? precision - 1 : precision - scale;
+}
+
 /** With `canonical`, equal numbers come out as equal bytes, as keys must. */
 export function decimalCoercer(type: Decimal, canonical: boolean): Coercer {
-  const safeDigits = type.range ? type.precision - 1 : type.precision - type.scale;
+  const safeDigits = safeDigitsOf(type);
   const signed = type.range?.[0] !== '0';
   return (bytes, start, end) => {
     const first = signed && bytes[start] === MINUS ? start + 1 : start;

@@ -63,28 +63,44 @@ export class RowWriter {
   invalidValues: InvalidValue[] | undefined;
   /** Those that the last call of `before` found. */
   invalidBefore: InvalidValue[] | undefined;
-  readonly #writer = new ImageWriter();
+  readonly #writer: ImageWriter;
 
-  /** A placeholder is written as missing here, because NULL could match the wrong row. */
+  constructor(writer = new ImageWriter()) {
+    this.#writer = writer;
+  }
+
   before(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): Image | null {
-    this.invalidBefore = undefined;
-    return rows.before ? this.#image(json, binding, binding.before, 'before') : null;
+    // A record that was refused may have left some cells.
+    this.#writer.discard();
+    this.addBefore(json, binding, rows);
+    return rows.before ? this.#writer.finish() : null;
   }
 
   after(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): Image | null {
-    this.invalidValues = undefined;
-    return rows.after ? this.#image(json, binding, binding.after, rows.kind) : null;
+    this.#writer.discard();
+    this.addAfter(json, binding, rows);
+    return rows.after ? this.#writer.finish() : null;
   }
 
-  #image(
+  /** Like `before`, but leaves the cells in the writer. A placeholder is missing here, as NULL could match the wrong row. */
+  addBefore(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): void {
+    this.invalidBefore = undefined;
+    if (rows.before) this.#addCells(json, binding, binding.before, 'before');
+  }
+
+  /** Like `after`, but leaves the cells in the writer. */
+  addAfter(json: JsonIndex, binding: ColumnBinding, rows: RowTokens): void {
+    this.invalidValues = undefined;
+    if (rows.after) this.#addCells(json, binding, binding.after, rows.kind);
+  }
+
+  #addCells(
     json: JsonIndex,
     { ids, converts }: ColumnBinding,
     members: Members,
     role: RowTokens['kind'] | 'before',
-  ): Image {
+  ): void {
     const writer = this.#writer;
-    // A record that was refused may have left some cells.
-    writer.discard();
     for (let column = 0; column < ids.length; column++) {
       const token = members.get(ids[column] as number);
       const kind = json.kind(token);
@@ -92,11 +108,10 @@ export class RowWriter {
       if (kind === NULL) writer.null();
       else if (kind === ABSENT) writer.missing();
       else if (kind !== ESCAPED && kind !== UNAVAILABLE && !convert) {
-        writer.bytes(json.bytes, json.start(token), json.end(token));
+        writer.viewed(json.bytes, json.view, json.start(token), json.end(token));
       } else if (kind === UNAVAILABLE && role === 'update') writer.missing();
       else this.#convert(json, token, column, convert, role === 'before');
     }
-    return writer.finish();
   }
 
   #convert(json: JsonIndex, token: JsonToken, column: number, convert: Convert | undefined, before: boolean): void {

@@ -4,7 +4,8 @@ import { ImageWriter } from '../../core/image.ts';
 import { unknownInput } from './failure.ts';
 import type { Codec } from './values.ts';
 
-const [TAB, BACKSLASH, CAPITAL_N] = [0x09, 0x5c, 0x4e];
+export const TAB = 0x09;
+const [BACKSLASH, CAPITAL_N] = [0x5c, 0x4e];
 
 /** What follows a backslash, and the byte it stands for. COPY TO writes no octal or hexadecimal escapes. */
 const UNESCAPED = Uint8Array.from({ length: 256 }, (_, byte) => byte);
@@ -17,6 +18,7 @@ const lens = new Lens();
 
 /** The offset of the first tab or backslash from `start`, or `end`. It passes over four other bytes at a time. */
 function findSpecial(data: Buffer, start: number, end: number): number {
+  lens.focus(data);
   const { view, base } = lens;
   let at = start;
   for (; at + 4 <= end; at += 4) {
@@ -33,38 +35,28 @@ function findSpecial(data: Buffer, start: number, end: number): number {
 
 /** The image of one line of COPY's text format, `data[start, end)` without its newline. It unescapes in place. */
 export function imageOfLine(codecs: readonly Codec[], data: Buffer, start: number, end: number): Image {
-  if (writeLine(imageWriter, codecs, data, start, end)) return imageWriter.finish();
+  let at = start;
+  for (const codec of codecs) at = writeCell(imageWriter, codec, data, at, end) + 1;
+  if (at === end + 1) return imageWriter.finish();
   imageWriter.discard();
   throw unknownInput('a copied row with the wrong number of columns');
 }
 
-/** Like `imageOfLine`, but gives the cells to `writer`. False if the line has too many cells or too few. */
-export function writeLine(
-  writer: CellWriter,
-  codecs: readonly Codec[],
-  data: Buffer,
-  start: number,
-  end: number,
-): boolean {
-  let at = start;
-  lens.focus(data);
-  for (let column = 0; column < codecs.length; column++) {
-    const codec = codecs[column] as Codec;
-    const from = at;
-    at = findSpecial(data, at, end);
-    if (at >= end || data[at] === TAB) {
-      if (at <= end) codec(writer, data, from, at);
-    } else if (at === from && data[at + 1] === CAPITAL_N) {
-      writer.null();
-      at += 2;
-    } else {
-      let to = at;
-      for (; at < end && data[at] !== TAB; at++) {
-        data[to++] = (data[at] === BACKSLASH ? UNESCAPED[data[++at] as number] : data[at]) as number;
-      }
-      codec(writer, data, from, to);
-    }
-    at++;
+/** Gives `writer` the cell at `start`, of a line that stops at `end`. Returns where the cell stops. */
+export function writeCell(writer: CellWriter, codec: Codec, data: Buffer, start: number, end: number): number {
+  let at = findSpecial(data, start, end);
+  if (at >= end || data[at] === TAB) {
+    if (at <= end) codec(writer, data, start, at);
+    return at;
   }
-  return at === end + 1;
+  if (at === start && data[at + 1] === CAPITAL_N) {
+    writer.null();
+    return at + 2;
+  }
+  let to = at;
+  for (; at < end && data[at] !== TAB; at++) {
+    data[to++] = (data[at] === BACKSLASH ? UNESCAPED[data[++at] as number] : data[at]) as number;
+  }
+  codec(writer, data, start, to);
+  return at;
 }

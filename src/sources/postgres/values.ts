@@ -11,7 +11,7 @@ const BOOLEANS = Buffer.from('truefalse');
 const BRACKET = 0x5b;
 const JSON_NUMBER = /^-?\d/;
 
-const verbatim: Codec = (writer, data, start, end) => writer.bytes(data, start, end);
+export const verbatim: Codec = (writer, data, start, end) => writer.bytes(data, start, end);
 const binary: Codec = (writer, data, start, end) => writer.bytes(data, start + 2, end);
 const boolean: Codec = (writer, data, start) =>
   data[start] === 0x74 ? writer.bytes(BOOLEANS, 0, 4) : writer.bytes(BOOLEANS, 4, 9);

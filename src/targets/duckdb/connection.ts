@@ -1,22 +1,16 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { link, mkdir, rm } from 'node:fs/promises';
+import { availableParallelism } from 'node:os';
 import { dirname } from 'node:path';
-import {
-  DuckDBBlobValue,
-  type DuckDBConnection,
-  DuckDBDateValue,
-  DuckDBInstance,
-  DuckDBTimestampTZValue,
-  type DuckDBValue,
-} from '@duckdb/node-api';
-import accessors from '@duckdb/node-api/lib/vectors/dataAccessors.js';
+import type { DuckDBConnection, DuckDBInstance, DuckDBValue } from '@duckdb/node-api';
 import pRetry from 'p-retry';
 import type { Connection, OnPage, SqlResult } from '../../core/connection.ts';
 import { asScratchError, FirnError, messageOf } from '../../core/error.ts';
 import type { Log } from '../../core/log.ts';
 import { quote } from '../../sql/engine.ts';
 import { DATABASE, literal } from './dialect.ts';
+import { duckdb } from './driver.ts';
 import { duckdbError } from './errors.ts';
 
 export interface DuckDbFileOptions {
@@ -32,6 +26,11 @@ export interface DuckDbFileOptions {
 const NEW_FILE = "STORAGE_VERSION 'v1.2.0'";
 /** DuckDB may then rebuild the indexes of a table of up to so many rows, which it needs in order to free a row group. */
 const REBUILDS_INDEXES = 'VACUUM_REBUILD_INDEXES 10000000';
+/**
+ * FSST would take a third of DuckDB's CPU for each batch, to make a file of mostly text 30% smaller. The files that
+ * DuckDB reads have just been written, so reading ahead in them only fills memory.
+ */
+const TUNING = "SET disabled_compression_methods = 'fsst'; SET async_threads = 0; SET read_ahead_depth = 0";
 const LOCKED = /Could not set lock|being used by another process/i;
 const POLL_MS = 20;
 /** A wait is logged once it has lasted about two seconds. */
@@ -39,9 +38,10 @@ const POLLS_BEFORE_WARNING = 100;
 /** The operating system's file lock does not keep out another user in the same process. */
 const attached = new Set<string>();
 
-DuckDBTimestampTZValue.timezoneOffsetInMinutes = 0;
-// The driver's own decoder drops a U+FEFF from the start of every text, and it has no option for that.
-Object.assign(accessors, { textDecoder: new TextDecoder('utf-8', { ignoreBOM: true }) });
+/** A writer leaves a core to the reading of the source. DuckDB's spare threads would spin there, not sleep. */
+export function threadsFor(access: 'read' | 'write'): number {
+  return Math.max(availableParallelism() - (access === 'write' ? 1 : 0), 1);
+}
 
 /** A DuckDB file that is attached, and so locked, only while a connection to it is open. */
 export class DuckDbFile {
@@ -121,7 +121,7 @@ export class DuckDbFile {
       if (access === 'write' && isNew) options.push(NEW_FILE);
       if (access === 'write' && this.#rebuildsIndexes) options.push(REBUILDS_INDEXES);
       await native.run(`ATTACH ${literal(absent ? ':memory:' : path)} AS ${quote(DATABASE)} (${options})`);
-      await native.run(`USE ${quote(DATABASE)}; SET TimeZone = 'UTC'`);
+      await native.run(`USE ${quote(DATABASE)}; SET TimeZone = 'UTC'; SET threads = ${threadsFor(access)}; ${TUNING}`);
       return this.#wrap(native);
     } catch (error) {
       native?.closeSync();
@@ -137,7 +137,7 @@ export class DuckDbFile {
   }
 
   #start(): Promise<DuckDBInstance> {
-    return DuckDBInstance.create(':memory:', {
+    return duckdb.DuckDBInstance.create(':memory:', {
       memory_limit: `${this.#options.memory}B`,
       temp_directory: this.#options.spill,
       autoinstall_known_extensions: 'false',
@@ -202,9 +202,9 @@ async function stream(native: DuckDBConnection, sql: string, onPage: OnPage): Pr
 }
 
 function textOf(value: DuckDBValue): string | null {
-  if (value instanceof DuckDBBlobValue) return Buffer.from(value.bytes).toString('hex');
+  if (value instanceof duckdb.DuckDBBlobValue) return Buffer.from(value.bytes).toString('hex');
   // The driver prints an infinite date as a day some million years away.
-  if (value instanceof DuckDBDateValue && !value.isFinite) return value.days > 0 ? 'infinity' : '-infinity';
+  if (value instanceof duckdb.DuckDBDateValue && !value.isFinite) return value.days > 0 ? 'infinity' : '-infinity';
   return value === null ? null : Object.is(value, -0) ? '-0' : String(value);
 }
 

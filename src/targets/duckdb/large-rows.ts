@@ -1,4 +1,3 @@
-import { availableParallelism } from 'node:os';
 import { fillsUnpublishedShadow, type Segment, type TableWork } from '../../core/batch.ts';
 import type { Connection } from '../../core/connection.ts';
 import { concerning, messageOf } from '../../core/error.ts';
@@ -7,7 +6,7 @@ import type { Engine, LargeRowSupport } from '../../sql/engine.ts';
 import type { PlanContext } from '../../sql/plan/context.ts';
 import type { StagedRows, TableSql } from '../../sql/plan/table-sql.ts';
 import type { Script } from '../../sql/script.ts';
-import type { DuckDbFile } from './connection.ts';
+import { type DuckDbFile, threadsFor } from './connection.ts';
 import { LARGE_ROWS } from './dialect.ts';
 import { duckdbError } from './errors.ts';
 import { applyAroundLargeValues, RESET_OPTIMIZERS } from './large-values.ts';
@@ -154,7 +153,7 @@ export class LargeRows implements LargeRowSupport {
   async #configure(session: Connection, access: 'read' | 'write'): Promise<void> {
     this.#fileHasThem = (await this.#engine.describe(session, MARKER)) !== null;
     if (!this.#fileHasThem) return;
-    const threads = Math.max(1, Math.min(Math.floor(this.#memory / THREAD_BYTES), availableParallelism()));
+    const threads = Math.max(1, Math.min(Math.floor(this.#memory / THREAD_BYTES), threadsFor(access)));
     await session.run(`SET max_vacuum_tasks = 0; SET threads = ${threads}`);
     // A scan by an index gathers rows from many row groups at once.
     await session.run('SET index_scan_max_count = 0; SET index_scan_percentage = 0');

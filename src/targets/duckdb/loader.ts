@@ -25,7 +25,9 @@ export function parquetLoader(clock: Clock, workers: Workers): Loader {
 
   function rewrite(segment: Segment): Promise<number> {
     const files = { from: segment.file, to: parquetOf(segment), fields: fieldsOf(segment) };
-    return (segment.rawBytes < WORKER_BYTES ? noWorkers : workers).run(parquetJob, files);
+    // A lone worker shares two cores with the main thread and DuckDB, so moving this work there only adds a thread's cost.
+    const isWorthAThread = workers.threads > 1 && segment.rawBytes >= WORKER_BYTES;
+    return (isWorthAThread ? workers : noWorkers).run(parquetJob, files);
   }
 
   return {

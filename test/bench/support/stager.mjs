@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { loadSettings } from '../../../dist/config/settings.js';
+import { collectGarbageLessOften } from '../../../dist/core/heap.js';
 import { silentLog } from '../../../dist/core/log.js';
 import { openPipeline } from '../../../dist/operations/run/pipeline.js';
 import { usage } from './usage.mjs';
@@ -8,6 +9,7 @@ import { usage } from './usage.mjs';
 // A program: `run --once` as far as the staged files. It prints what it has used by then, and only afterwards applies
 // the files to DuckDB, so that they can be checked.
 
+collectGarbageLessOften();
 const config = process.argv[2];
 const pipeline = await openPipeline(loadSettings(config).settings, silentLog, { once: true });
 const { target } = pipeline;

@@ -1,11 +1,14 @@
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { CODECS } from '../../../src/batch/avro/codec.ts';
 import { cellsOf } from '../../../src/core/image.ts';
 import { asBuffer } from '../../../src/core/workers.ts';
 import { workerPool } from '../../../src/pipeline/worker-pool.ts';
 import { encodeCopyJob } from '../../../src/sources/postgres/copy-job.ts';
+import { imageOfLine } from '../../../src/sources/postgres/copy-text.ts';
 import { frameOf } from '../../../src/sources/postgres/frames.ts';
 import { OID } from '../../../src/sources/postgres/types.ts';
+import { codecOf } from '../../../src/sources/postgres/values.ts';
 import { blockFormat } from '../../support/block-format.ts';
 import { Pipeline, sharedServer } from './pipeline.ts';
 
@@ -13,10 +16,8 @@ describe('a worker thread', () => {
   const format = blockFormat('snappy', { kind: 'boolean' });
   const layout = [1700, 25, OID.bool].map((type) => ({ type, modifier: -1 }));
   const workers = workerPool(1);
-  const encode = (...lines: string[]) => {
-    const bytes = Buffer.concat(lines.map((line) => frameOf('d', Buffer.from(`${line}\n`))));
-    return workers.run(encodeCopyJob, { bytes, layout, format });
-  };
+  const framesOf = (lines: string[]) => Buffer.concat(lines.map((line) => frameOf('d', Buffer.from(`${line}\n`))));
+  const encode = (...lines: string[]) => workers.run(encodeCopyJob, { bytes: framesOf(lines), layout, format });
 
   test('decodes, respells and compresses rows as one block', async () => {
     const block = await encode('1.50\ta\\tb\tt', '\\N\té\tf');
@@ -25,13 +26,32 @@ describe('a worker thread', () => {
     expect(cellsOf(cells)).toEqual(['7', null, '1.5', 'a\tb', 'true', 'false', '7', null, null, 'é', 'false', 'false']);
   });
 
+  test('gives the cells that the main thread would, whatever their length and their bytes', async () => {
+    const wide = { ...blockFormat('null', { kind: 'boolean' }), maxRowBytes: 10_000 };
+    const pieces = fc.constantFrom('a', ' ', '~', 'x'.repeat(31), 'é', '\x7f', '\x01', '\\t', '\\\\', ']', '[');
+    const text = fc.oneof(
+      fc.constant('\\N'),
+      fc.array(pieces, { maxLength: 30, size: 'max' }).map((all) => all.join('')),
+    );
+    const property = fc.asyncProperty(fc.array(text, { minLength: 1 }), async (texts) => {
+      const lines = texts.map((each, index) => `${index}\t${each}\tt`);
+      const block = await encodeCopyJob.run({ bytes: framesOf(lines), layout, format: wide });
+      const expected = lines.flatMap((line) => {
+        const bytes = Buffer.from(line);
+        return ['7', null, ...cellsOf(imageOfLine(layout.map(codecOf), bytes, 0, bytes.length)), 'false'];
+      });
+      expect(cellsOf(asBuffer(block?.data as Uint8Array))).toEqual(expected);
+    });
+    await fc.assert(property);
+  });
+
   test.for([
     ['a value that its column cannot hold', 'NaN\ta\tt'],
     ['a row that is too long', `1\t${'a'.repeat(100)}\tt`],
     ['too few cells', '1\ta'],
     ['too many cells', '1\ta\tt\tt'],
   ])('leaves a block with %s to the main thread', async ([, line]) => {
-    expect(await encode('1\ta\tt', line as string)).toBeUndefined();
+    expect(await encode('1\ta\tt', line as string, '2\ta\tt')).toBeUndefined();
   });
 });
 

@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { isDeepStrictEqual } from 'node:util';
-import type { Image } from '../../../core/image.ts';
+import { ImageWriter } from '../../../core/image.ts';
 import { asBuffer, type Job } from '../../../core/workers.ts';
 import { CommitTimes } from '../../formats/commit-time.ts';
 import { digest } from '../../formats/digest.ts';
@@ -41,17 +41,19 @@ class Predecoder {
   readonly #tables: ByteCache<SettledColumns | undefined>;
   readonly #json = new JsonIndex();
   readonly #record = new Members(new MemberNames(ENVELOPE_NAMES));
-  readonly #writer = new RowWriter();
+  /** Has the images of all the lines, one after another. */
+  readonly #images: ImageWriter;
+  readonly #writer: RowWriter;
   readonly #kinds = new ByteCache(64, kindIndexOf);
   readonly #boundaries = new ByteCache(64, boundaryIndexOf);
   readonly #labels: (string | undefined)[] = [undefined];
-  readonly #images: Image[] = [];
-  #imageBytes = 0;
-  #fields = new Float64Array(FIELD_COUNT * 1024);
+  #fields = new Float64Array(FIELD_COUNT * 2048);
   #used = 0;
 
   constructor({ bytes, tables, timeZone }: PredecodeInput) {
     this.#bytes = asBuffer(bytes);
+    this.#images = new ImageWriter(bytes.length);
+    this.#writer = new RowWriter(this.#images);
     this.#times = new CommitTimes(timeZone);
     this.#tables = new ByteCache(4096, (json, token) => {
       const name = parseTableName(json.text(token));
@@ -72,7 +74,9 @@ class Predecoder {
       }
       start = end + 1;
     }
-    return { fields: this.#fields.slice(0, this.#used), images: Buffer.concat(this.#images), labels: this.#labels };
+    // All the memory under an array is sent to the main thread, so these are copied to memory of their own size.
+    const images = new Uint8Array(this.#images.finish());
+    return { fields: this.#fields.slice(0, this.#used), images, labels: this.#labels };
   }
 
   #decodeLine(start: number, lineEnd: number): void {
@@ -87,8 +91,11 @@ class Predecoder {
     const kind = KINDS[kindIndex] as RowTokens['kind'];
     const rows = rowTokensOf(json, kind, record.get(ENVELOPE.before), record.get(ENVELOPE.after), undefined);
     if (!columns.load(json, rows)) return;
-    const before = this.#writer.before(json, columns.binding, rows);
-    const after = this.#writer.after(json, columns.binding, rows);
+    this.#set(FIELD.beforeStart, this.#images.length);
+    this.#writer.addBefore(json, columns.binding, rows);
+    this.#set(FIELD.afterStart, this.#images.length);
+    this.#writer.addAfter(json, columns.binding, rows);
+    this.#set(FIELD.afterEnd, this.#images.length);
     if (this.#writer.invalidBefore || this.#writer.invalidValues || !this.#setHeader(record)) return;
 
     this.#set(FIELD.start, start);
@@ -96,9 +103,6 @@ class Predecoder {
     this.#set(FIELD.tailDigest, digest(json.view, end - TAIL_BYTES, end));
     this.#set(FIELD.table, columns.index);
     this.#set(FIELD.kind, kindIndex);
-    this.#set(FIELD.beforeStart, this.#imageBytes);
-    this.#set(FIELD.afterStart, this.#addImage(before));
-    this.#set(FIELD.afterEnd, this.#addImage(after));
     this.#endRecord();
   }
 
@@ -127,13 +131,6 @@ class Predecoder {
     // The records of one transaction repeat its id and its CSN.
     const known = this.#labels.indexOf(label, -2);
     return known < 0 ? this.#labels.push(label) - 1 : known;
-  }
-
-  /** Returns the offset after it. */
-  #addImage(image: Image | null): number {
-    if (image) this.#images.push(image);
-    this.#imageBytes += image?.length ?? 0;
-    return this.#imageBytes;
   }
 
   #set(field: number, value: number): void {
