@@ -1,4 +1,4 @@
-import { mkdir } from 'node:fs/promises';
+import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../core/batch.ts';
 import { asScratchError } from '../core/error.ts';
@@ -105,7 +105,7 @@ export class BatchBuilder {
 
   async #write(fold: Fold | CopiedRows, types: readonly ColumnType[]): Promise<Segment> {
     try {
-      await mkdir(this.folder, { recursive: true, mode: 0o700 });
+      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
       const segment = await (fold instanceof CopiedRows ? fold.save() : writeSegment(fold, types, this.#nextFile()));
       this.#sealedBytes += segment.rawBytes;
       return segment;

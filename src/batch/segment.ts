@@ -95,15 +95,20 @@ export class SegmentWriter {
   /** Writes the file: what is held, and then `records`. */
   async save(records: Iterable<StagedRecord>): Promise<Segment> {
     const avro = this.#avro;
-    await avro.open();
-    try {
-      for (const rest = records[Symbol.iterator](); this.#fillBlock(rest); ) await avro.flush();
-      await avro.finish();
-    } finally {
-      await avro.close();
+    const rest = records[Symbol.iterator]();
+    let hasMore = this.#fillBlock(rest);
+    const cells = hasMore ? undefined : await avro.saveIfTiny();
+    if (!cells) {
+      await avro.open();
+      try {
+        for (; hasMore; hasMore = this.#fillBlock(rest)) await avro.flush();
+        await avro.finish();
+      } finally {
+        await avro.close();
+      }
     }
     const { id, file } = this.#to;
-    return { id, file, bytes: avro.bytes, rawBytes: avro.rawBytes, ...this.#shape, ...this.#summary() };
+    return { id, file, bytes: avro.bytes, rawBytes: avro.rawBytes, cells, ...this.#shape, ...this.#summary() };
   }
 
   /** Returns false when the records have run out. */

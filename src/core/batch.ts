@@ -34,6 +34,8 @@ export interface Bound {
   readonly ranges?: readonly (readonly [number, number])[];
 }
 
+export const TINY_SEGMENT_BYTES = 8 * 1024;
+
 /** One table's share of a batch, or part of it, as an Avro file. */
 export interface Segment {
   readonly id: number;
@@ -47,6 +49,8 @@ export interface Segment {
   readonly bytes: number;
   /** The bytes of its records before compression. */
   readonly rawBytes: number;
+  /** The cells of all its records, up to `TINY_SEGMENT_BYTES`. That spares a reader the file. */
+  readonly cells?: Buffer;
   /** How many `o` and `c` fields it has. */
   readonly origins: number;
   readonly width: number;

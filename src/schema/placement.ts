@@ -222,6 +222,7 @@ export class Placement {
       return empty;
     }
     const targetTable = withManualChanges(stored, existing);
+    if (JSON.stringify(targetTable) === JSON.stringify(stored)) return stored;
     this.#plan.observe(targetTable, true);
     return targetTable;
   }

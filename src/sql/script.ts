@@ -2,6 +2,8 @@ import type { Connection, SqlResult } from '../core/connection.ts';
 
 /** Well below 1 MB, the size of the largest statement that every engine can retry. */
 const STATEMENT_BYTES = 500_000;
+/** DuckDB takes 6 kB of memory to parse each constant. */
+const STATEMENT_ROWS = 1000;
 
 /**
  * Statements in order, each yielded for its result. A dry run answers `undefined`, so that the same code gives both
@@ -25,12 +27,13 @@ export function recordsOf(result: SqlResult): Record<string, string | null | und
   return result.rows.map((row) => Object.fromEntries(names.map((name, index) => [name, row[index]])));
 }
 
-/** Joins the rows of a VALUES list into as few lists as stay within a statement's size. */
+/** Joins the rows of a VALUES list into as few lists as stay within a statement's limits. */
 export function chunked(rows: readonly string[]): string[] {
   const lists: string[] = [];
-  for (const row of rows) {
+  for (const [index, row] of rows.entries()) {
     const last = lists.at(-1);
-    if (last === undefined || last.length + row.length > STATEMENT_BYTES) lists.push(row);
+    if (last === undefined || index % STATEMENT_ROWS === 0 || last.length + row.length > STATEMENT_BYTES)
+      lists.push(row);
     else lists[lists.length - 1] = `${last}, ${row}`;
   }
   return lists;

@@ -7,7 +7,7 @@ export type { Codec };
 interface Compression {
   /** Works off the main thread. */
   compress(bytes: Buffer, records?: number): Promise<Buffer>;
-  /** Works on the caller's thread, which should be a worker. */
+  /** Works on the caller's thread, which should be a worker unless the bytes are few. */
   compressHere(bytes: Buffer, records: number): Promise<Buffer>;
   expand(bytes: Buffer): Promise<Buffer>;
 }

@@ -1,5 +1,7 @@
 import { createHash } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
+import { TINY_SEGMENT_BYTES } from '../../core/batch.ts';
 import { Lens, viewOf } from '../../core/bytes.ts';
 import type { EncodedBlock } from '../../core/copy-block.ts';
 import { NULL, VALUE, writeLength } from '../../core/image.ts';
@@ -32,6 +34,7 @@ export class AvroWriter {
   #opened = () => {};
   readonly #codec: Codec;
   readonly #sync: Buffer;
+  readonly #header: Buffer[];
   #block = Buffer.allocUnsafeSlow(4096);
   #view = viewOf(this.#block);
   /** Blocks that are done with, and can be filled again. */
@@ -57,12 +60,28 @@ export class AvroWriter {
     const opened = new Promise<void>((resolve) => {
       this.#opened = resolve;
     });
-    this.#queue(opened.then(() => [MAGIC, long(2), ...entries, long(0), this.#sync]));
+    this.#header = [MAGIC, long(2), ...entries, long(0), this.#sync];
+    this.#queue(opened.then(() => this.#header));
   }
 
   async open(): Promise<void> {
     this.#file = await open(this.#path, 'wx', 0o600);
     this.#opened();
+  }
+
+  /**
+   * If all the records so far are tiny, writes them as the whole file, and returns their cells. It does so on this thread,
+   * as handing each step to another would take several times the CPU.
+   */
+  async saveIfTiny(): Promise<Buffer | undefined> {
+    if (this.rawBytes > 0 || this.#records === 0 || this.#at > TINY_SEGMENT_BYTES) return undefined;
+    const cells = Buffer.from(this.#block.subarray(0, this.#at));
+    const data = await CODECS[this.#codec].compressHere(cells, this.#records);
+    const content = Buffer.concat([...this.#header, ...this.#framed(this.#records, data)]);
+    writeFileSync(this.#path, content, { flag: 'wx', mode: 0o600 });
+    this.rawBytes = cells.length;
+    this.bytes = content.length;
+    return cells;
   }
 
   null(): void {

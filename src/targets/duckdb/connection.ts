@@ -22,8 +22,11 @@ export interface DuckDbFileOptions {
   readonly log: Log;
 }
 
-/** The storage format of a file that firn makes. Later formats compress text in a way that takes up to four times as long. */
-const NEW_FILE = "STORAGE_VERSION 'v1.2.0'";
+/**
+ * For a file that firn makes. Later storage formats compress text in a way that takes up to four times as long. A table
+ * takes at least one block, on disk and in memory, and DuckDB's usual blocks are four times this size.
+ */
+const NEW_FILE = "STORAGE_VERSION 'v1.2.0', BLOCK_SIZE 65536";
 /** DuckDB may then rebuild the indexes of a table of up to so many rows, which it needs in order to free a row group. */
 const REBUILDS_INDEXES = 'VACUUM_REBUILD_INDEXES 10000000';
 /**
@@ -45,6 +48,8 @@ export function threadsFor(access: 'read' | 'write'): number {
 
 /** A DuckDB file that is attached, and so locked, only while a connection to it is open. */
 export class DuckDbFile {
+  /** Counts its connections and their statements. While this stays the same, nothing in an attached file changes. */
+  uses = 0;
   readonly #options: DuckDbFileOptions;
   #instance: DuckDBInstance | undefined;
   #closed = false;
@@ -102,6 +107,7 @@ export class DuckDbFile {
   async #attach(access: 'read' | 'write'): Promise<Connection | null> {
     const { path, spill } = this.#options;
     attached.add(path);
+    this.uses++;
     let native: DuckDBConnection | undefined;
     try {
       this.#instance ??= await this.#start();
@@ -147,10 +153,11 @@ export class DuckDbFile {
 
   #wrap(native: DuckDBConnection): Connection {
     return {
-      run: (sql, onPage) =>
-        (onPage ? stream(native, sql, onPage) : run(native, sql)).catch((error) =>
-          Promise.reject(classify(error, this.#options.path)),
-        ),
+      run: (sql, onPage) => {
+        this.uses++;
+        const result = onPage ? stream(native, sql, onPage) : run(native, sql);
+        return result.catch((error) => Promise.reject(classify(error, this.#options.path)));
+      },
       close: async () => {
         await native.run('ROLLBACK').catch(() => {});
         const detached = await native.run(`USE memory; DETACH ${quote(DATABASE)}`).catch(() => null);

@@ -1,16 +1,14 @@
 import { access, constants } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Clock } from '../../core/clock.ts';
-import type { Connection } from '../../core/connection.ts';
-import { messageOf } from '../../core/error.ts';
 import type { Finding } from '../../core/finding.ts';
-import type { ExistingTable, TableName, TargetColumn } from '../../core/target-table.ts';
 import { noWorkers, type Workers } from '../../core/workers.ts';
-import { type Engine, quote } from '../../sql/engine.ts';
+import type { Engine } from '../../sql/engine.ts';
 import type { NumberBounds } from '../../sql/types.ts';
 import { commentKeeper } from './comments.ts';
 import { DuckDbFile, type DuckDbFileOptions } from './connection.ts';
-import { DATABASE, duckdbDialect, literal, parseType } from './dialect.ts';
+import { Descriptions, inSchema } from './descriptions.ts';
+import { duckdbDialect } from './dialect.ts';
 import { parquetLoader } from './loader.ts';
 import { duckdbReplacer } from './replacer.ts';
 
@@ -27,6 +25,7 @@ const MERGE_ROWS = 250;
 
 export function duckdbEngine(options: DuckDbOptions, file = new DuckDbFile(options)): Engine {
   const dialect = duckdbDialect(options.number);
+  const descriptions = new Descriptions(file);
   return {
     dialect,
     governance: commentKeeper(dialect),
@@ -37,7 +36,7 @@ export function duckdbEngine(options: DuckDbOptions, file = new DuckDbFile(optio
     suitsMerge: ({ rawBytes, rows, ops }, readsTable) =>
       !readsTable && rawBytes <= MERGE_BYTES && rows - ops.n <= MERGE_ROWS,
     connect: (access) => file.connect(access),
-    describe,
+    describe: (session, name) => descriptions.of(session, name),
     async listTables(session, name) {
       const schemas = await session.run(`SELECT 1 FROM duckdb_schemas() WHERE ${inSchema(name.schema)}`);
       if (schemas.rows.length === 0) return null;
@@ -50,38 +49,6 @@ export function duckdbEngine(options: DuckDbOptions, file = new DuckDbFile(optio
     ownObjects: () => [],
     close: async () => file.close(),
   };
-}
-
-const inSchema = (schema: string) =>
-  `database_name = ${literal(DATABASE)} AND lower(schema_name) = lower(${literal(schema)})`;
-
-/** Not in a transaction, which a missing table would abort. The catalog's views read every table, so they come last. */
-async function describe(session: Connection, name: TableName): Promise<ExistingTable | null> {
-  const path = literal([DATABASE, name.schema, name.name].map(quote).join('.'));
-  const found = await session
-    .run(`SELECT name, type, dflt_value, pk FROM pragma_table_info(${path})`)
-    .catch((error) => {
-      if (!/^Catalog Error: Table with name [\s\S]* does not exist/.test(messageOf(error))) throw error;
-    });
-  if (!found) return null;
-  const { rows } = found;
-  const names = async (sql: string) => (await session.run(sql)).rows.map(([column]) => column ?? '');
-  const inTable = `${inSchema(name.schema)} AND lower(table_name) = lower(${literal(name.name)})`;
-  // A generated column shows its expression as a default.
-  const generated = rows.some(([, , fallback]) => fallback !== null)
-    ? await names(`SELECT column_name FROM duckdb_columns() WHERE ${inTable} AND is_generated`)
-    : [];
-  const columns = rows.map(
-    ([column, type, fallback]): TargetColumn => ({
-      name: column ?? '',
-      type: parseType(type ?? ''),
-      default: fallback ?? undefined,
-      generated: generated.includes(column ?? '') ? 'virtual' : undefined,
-    }),
-  );
-  const key = rows.filter(([, , , pk]) => pk === 'true').map(([column]) => column ?? '');
-  const inOrder = `SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE ${inTable} AND constraint_type = 'PRIMARY KEY'`;
-  return { name, columns, primaryKey: key.length > 1 ? await names(inOrder) : key };
 }
 
 async function checkWritable(path: string): Promise<Finding[]> {

@@ -1,4 +1,3 @@
-import { readBlocks } from '../../batch/avro/reader.ts';
 import { fieldsOf, HEADER_FIELDS, type Segment } from '../../core/batch.ts';
 import { type Cell, cellsOf } from '../../core/image.ts';
 import { quote } from '../../sql/engine.ts';
@@ -7,11 +6,10 @@ import { literal } from './dialect.ts';
 
 // A segment of a few rows can be written into its statements. For one row of ten columns, a MERGE from a Parquet file
 // takes 7 ms of CPU, most of it to plan, and the transaction holds 400 kB for it. A DELETE and an INSERT of constants
-// take 2.3 ms and 50 kB.
+// take 1.7 ms and 50 kB.
 
 /** DuckDB is slow to parse constants, so more rows than this are read sooner from a file. */
 const MAX_ROWS = 8;
-export const MAX_INLINE_BYTES = 8 * 1024;
 /** With fewer small segments than this, a batch would gain less than a tenth of a second. */
 export const MIN_SEGMENTS = 20;
 const OP = HEADER_FIELDS.indexOf('op');
@@ -21,18 +19,15 @@ export type InlineRecord = readonly Cell[];
 
 /** Those of a batch's segments that are worth writing into its statements. */
 export function segmentsToInline(segments: readonly Segment[]): Set<Segment> {
-  const small = segments.filter(({ rows, rawBytes }) => rows > 0 && rows <= MAX_ROWS && rawBytes <= MAX_INLINE_BYTES);
+  const small = segments.filter(({ rows, cells }) => cells && rows > 0 && rows <= MAX_ROWS);
   return new Set(small.length >= MIN_SEGMENTS ? small : []);
 }
 
-export async function readRecords(segment: Segment): Promise<InlineRecord[]> {
+/** Of a segment that has its `cells`. */
+export function recordsOf(segment: Segment): InlineRecord[] {
   const { length } = fieldsOf(segment);
-  const records: InlineRecord[] = [];
-  for await (const block of readBlocks(segment.file)) {
-    const cells = cellsOf(block.cells);
-    for (let at = 0; at < cells.length; at += length) records.push(cells.slice(at, at + length));
-  }
-  return records;
+  const cells = cellsOf(segment.cells as Buffer);
+  return Array.from({ length: cells.length / length }, (_, row) => cells.slice(row * length, (row + 1) * length));
 }
 
 /** See `Loader.relation`. */
@@ -56,10 +51,12 @@ export function inlineStatements(table: TableSql, segment: Segment, records: rea
     .filter((record) => record[OP] !== 'd')
     .map((record) => `(${list(columns.map((column) => valueFor(table, column, cellOf(record, column))))})`);
   const names = list(columns.map(({ name }) => name));
-  return [
+  const statements = [
     ...(keys.length > 0 ? [`DELETE FROM ${table.name} AS t WHERE ${keys.join(' OR ')}`] : []),
     ...(rows.length > 0 ? [`INSERT INTO ${table.name} (${names}) VALUES ${list(rows)}`] : []),
   ];
+  // They go as one text, since a call into DuckDB costs half as much as such a statement.
+  return [statements.join('; ')];
 }
 
 const isText = (cell: Cell) => typeof cell === 'string';

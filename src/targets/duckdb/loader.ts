@@ -5,7 +5,7 @@ import { FirnError, messageOf } from '../../core/error.ts';
 import { noWorkers, type Workers } from '../../core/workers.ts';
 import type { Loader } from '../../sql/engine.ts';
 import { literal } from './dialect.ts';
-import { type InlineRecord, inlineRelation, inlineStatements, readRecords, segmentsToInline } from './inline-rows.ts';
+import { type InlineRecord, inlineRelation, inlineStatements, recordsOf, segmentsToInline } from './inline-rows.ts';
 import { parquetJob } from './parquet.ts';
 
 /** A smaller file is rewritten in less time than a thread takes to start. */
@@ -18,7 +18,7 @@ export function parquetLoader(clock: Clock, workers: Workers): Loader {
   const inlined = new WeakMap<Segment, readonly InlineRecord[]>();
 
   async function inline(segment: Segment): Promise<number> {
-    const records = await readRecords(segment);
+    const records = recordsOf(segment);
     inlined.set(segment, records);
     return records.length;
   }

@@ -15,7 +15,6 @@ import { originField } from '../../sql/plan/keyed.ts';
 import { applyAction } from '../../sql/plan/table.ts';
 import { list, type StagedRows, TableSql } from '../../sql/plan/table-sql.ts';
 import { each, perform, type Script } from '../../sql/script.ts';
-import { MAX_INLINE_BYTES } from './inline-rows.ts';
 import { Placeholders, type SourceField, type ValueSource } from './placeholders.ts';
 import { createLike, isReplaceable, replaceWith } from './replacer.ts';
 
@@ -153,7 +152,7 @@ export class TableRewrite {
       (name) => ofColumns.find((field) => field.name === name) ?? { name, stored: `s.${quote(name)}` },
     );
     const { relation } = this.#context.rows(segment);
-    if (segment.rawBytes > MAX_INLINE_BYTES) return { from: `${relation} AS s`, row: 's.file_row_number', fields };
+    if (!segment.cells) return { from: `${relation} AS s`, row: 's.file_row_number', fields };
     return { from: `(SELECT *, ROW_NUMBER() OVER () AS "row" FROM ${relation} AS s) AS s`, row: 's."row"', fields };
   }
 
