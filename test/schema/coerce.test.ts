@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { Column } from '../../src/core/table.ts';
-import { coercerFor } from '../../src/schema/coerce/column.ts';
+import type { ColumnType } from '../../src/core/target-table.ts';
+import { coercerFor, safeAsciiBytes } from '../../src/schema/coerce/column.ts';
 import { parseType as duckdbType } from '../../src/targets/duckdb/dialect.ts';
 import { parseType as snowflakeType } from '../../src/targets/snowflake/dialect.ts';
 import { Rig } from '../support/rig.ts';
@@ -72,4 +73,28 @@ test("decimals round and overflow as DuckDB's own cast does, and equal ones get 
     cast ? `${lost === 'true' ? '~' : ''}${cast.replace(/\.?0+$/, '')}` : '~null',
   );
   expect(rows.map(([text]) => stored('DECIMAL(5,2)', text ?? '', true))).toEqual(expected);
+});
+
+test('a coercer passes every value that is said to need no check', () => {
+  const types: ColumnType[] = [
+    ...['TINYINT', 'UTINYINT', 'INTEGER', 'BIGINT', 'DECIMAL(5,2)', 'DECIMAL(2,2)', 'DOUBLE', 'DATE'].map(duckdbType),
+    { sql: 'VARCHAR(3)', kind: 'text', maxBytes: 12, maxCharacters: 3 },
+    { sql: 'VARCHAR', kind: 'text', maxBytes: 5 },
+  ];
+  const integers = [
+    '0',
+    ...[...Array(20).keys()].flatMap((digits) => ['', '-'].map((sign) => `${sign}9${'9'.repeat(digits)}`)),
+  ];
+  const values = [
+    ...integers.map((text) => ({ text, type: { kind: 'integer', bits: 64 } as const })),
+    ...['', 'a', '1.5', '007', 'abcd', 'abcdef'].map((text) => ({ text, type: { kind: 'text' } as const })),
+  ];
+  const unchecked = types
+    .flatMap((to) => values.map(({ text, type }) => ({ text, to, column: { name: 'c', type, nullable: true } })))
+    .filter(({ text, to, column }) => text.length <= safeAsciiBytes(column, to));
+  expect(unchecked.length).toBeGreaterThan(50);
+  const changed = unchecked.filter(({ text, to, column }) =>
+    coercerFor(column, to, true)(Buffer.from(text), 0, text.length),
+  );
+  expect(changed).toEqual([]);
 });
