@@ -195,6 +195,18 @@ export function rowsMergeContract(newRig: NewRig): void {
       ]);
     });
 
+    test('a copy of a slice replaces the rows of that slice, and no others', async () => {
+      await using rig = newRig();
+      const t = rig.table('t', COLUMNS, { keyEnforced: true });
+      const publish = { kind: 'publish', table: t, transaction: { time: null }, partial: true } as const;
+      await rig.run([
+        [...['1', '2', '9'].map((id) => insert(t, id, 'old', null)), ROLL],
+        [event('copyStart', t), copied(t, '2', 'new', null), ROLL],
+        [copied(t, '3', 'new', null), { ...publish, clears: ['id < 5'] }],
+      ]);
+      expect((await rig.sql('SELECT id, a FROM @.t ORDER BY id')).join(' ')).toBe('2,new 3,new 9,old');
+    });
+
     test('after a record is rejected, an insert is no longer taken as new', async () => {
       await using rig = newRig();
       const t = rig.table('t', COLUMNS, { keyEnforced: true });
