@@ -1,11 +1,11 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../core/batch.ts';
+import type { Codec } from '../core/copy-block.ts';
 import { asScratchError } from '../core/error.ts';
 import { Cells, imageOf } from '../core/image.ts';
 import type { ColumnType, TargetTable } from '../core/target-table.ts';
 import { Arena } from './arena.ts';
-import type { Codec } from './avro/codec.ts';
 import { KeyedFold } from './keyed.ts';
 import { type Fold, type SegmentFile, writeSegment } from './segment.ts';
 import { type Copy, TableBuilder } from './table.ts';

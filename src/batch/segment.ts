@@ -1,9 +1,8 @@
 import { fieldsOf, HEADER_FIELDS, type Op, type Segment } from '../core/batch.ts';
-import type { EncodedBlock } from '../core/copy-block.ts';
+import type { Codec, EncodedBlock } from '../core/copy-block.ts';
 import { type Cell, Cells, imageOf, MISSING } from '../core/image.ts';
 import type { ColumnType } from '../core/target-table.ts';
 import type { StoredRow } from './arena.ts';
-import type { Codec } from './avro/codec.ts';
 import { AvroWriter } from './avro/writer.ts';
 import { type Key, KeyBounds } from './key.ts';
 

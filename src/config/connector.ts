@@ -1,5 +1,5 @@
-import type { Codec } from '../batch/avro/codec.ts';
 import type { Capabilities, SourceCapability, TargetCapability } from '../core/capability.ts';
+import type { Codec } from '../core/copy-block.ts';
 import type { ErrorEntries } from '../core/errors/entry.ts';
 import type { Position } from '../core/event.ts';
 import type { Finding } from '../core/finding.ts';

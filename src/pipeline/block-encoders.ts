@@ -1,6 +1,5 @@
-import type { Codec } from '../batch/avro/codec.ts';
 import type { CopiedRows } from '../batch/unkeyed.ts';
-import type { BlockEncoder } from '../core/copy-block.ts';
+import type { BlockEncoder, Codec } from '../core/copy-block.ts';
 import type { Workers } from '../core/workers.ts';
 import type { Binding } from '../schema/binding.ts';
 

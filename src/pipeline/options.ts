@@ -1,5 +1,5 @@
-import type { Codec } from '../batch/avro/codec.ts';
 import type { Clock } from '../core/clock.ts';
+import type { Codec } from '../core/copy-block.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Source, Start, TakeoverSurvey } from '../core/source.ts';
 import type { BatchReport } from '../core/status.ts';

@@ -1,7 +1,7 @@
 import { Arena } from '../../src/batch/arena.ts';
-import type { Codec } from '../../src/batch/avro/codec.ts';
 import { KeyedFold } from '../../src/batch/keyed.ts';
 import { writeSegment } from '../../src/batch/segment.ts';
+import type { Codec } from '../../src/core/copy-block.ts';
 import { type Cell, Cells, imageOf } from '../../src/core/image.ts';
 import { parseType } from '../../src/targets/duckdb/dialect.ts';
 

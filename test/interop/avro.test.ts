@@ -1,6 +1,6 @@
 import zlib from 'node:zlib';
 import { expect, test } from 'vitest';
-import type { Codec } from '../../src/batch/avro/codec.ts';
+import type { Codec } from '../../src/core/copy-block.ts';
 import { SAMPLE, writeSample } from '../batch/segment.ts';
 import { Folder } from '../support/folder.ts';
 import { readWithFastavro } from './support/fastavro.ts';

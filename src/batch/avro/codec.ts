@@ -2,8 +2,6 @@ import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import type { Codec } from '../../core/copy-block.ts';
 
-export type { Codec };
-
 interface Compression {
   /** Works off the main thread. */
   compress(bytes: Buffer, records?: number): Promise<Buffer>;

@@ -1,6 +1,7 @@
 import { type FileHandle, open } from 'node:fs/promises';
+import type { Codec } from '../../core/copy-block.ts';
 import { FirnError } from '../../core/error.ts';
-import { CODECS, type Codec } from './codec.ts';
+import { CODECS } from './codec.ts';
 import { MAGIC, SYNC_BYTES } from './writer.ts';
 
 export interface Block {

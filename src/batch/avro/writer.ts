@@ -3,11 +3,11 @@ import { writeFileSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { TINY_SEGMENT_BYTES } from '../../core/batch.ts';
 import { Lens, viewOf } from '../../core/bytes.ts';
-import type { EncodedBlock } from '../../core/copy-block.ts';
+import type { Codec, EncodedBlock } from '../../core/copy-block.ts';
 import { NULL, VALUE, writeLength } from '../../core/image.ts';
 import { asBuffer } from '../../core/workers.ts';
 import { writeAll } from '../write.ts';
-import { CODECS, type Codec } from './codec.ts';
+import { CODECS } from './codec.ts';
 
 export const MAGIC = Buffer.from('Obj\x01', 'latin1');
 export const SYNC_BYTES = 16;

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import avro from 'avsc';
-import { CODECS, type Codec } from '../../batch/avro/codec.ts';
+import { CODECS } from '../../batch/avro/codec.ts';
+import type { Codec } from '../../core/copy-block.ts';
 
 const MAGIC = Buffer.from('Obj\x01');
 const SYNC_BYTES = 16;
