@@ -2,11 +2,10 @@ import type { Job } from './core/workers.ts';
 import { predecodeJob } from './sources/goldengate/trail/predecoder.ts';
 import { encodeRowsJob } from './sources/mysql/binlog/copy-job.ts';
 import { encodeCopyJob } from './sources/postgres/copy-job.ts';
-import { parquetJob } from './targets/duckdb/parquet.ts';
 
 // What each thread of the worker pool runs. A job's file must import no driver, as every thread loads them all.
 
-const JOBS: readonly Job<never, unknown>[] = [encodeCopyJob, encodeRowsJob, parquetJob, predecodeJob];
+const JOBS: readonly Job<never, unknown>[] = [encodeCopyJob, encodeRowsJob, predecodeJob];
 
 export default function run({ name, input }: { readonly name: string; readonly input: never }): unknown {
   const job = JOBS.find((each) => each.name === name);

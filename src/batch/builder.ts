@@ -1,7 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../core/batch.ts';
-import type { Codec } from '../core/copy-block.ts';
+import type { Encoding } from '../core/copy-block.ts';
 import { asScratchError } from '../core/error.ts';
 import { Cells, imageOf } from '../core/image.ts';
 import type { ColumnType, TargetTable } from '../core/target-table.ts';
@@ -21,7 +21,7 @@ export class BatchBuilder {
   readonly folder: string;
   /** Replaced at each seal. */
   arena = new Arena();
-  readonly #codec: Codec;
+  readonly #encoding: Encoding;
   readonly #targetTableOf: (id: string) => TargetTable;
   readonly #tables = new Map<string, TableBuilder>();
   readonly #rejects: Segment[] = [];
@@ -29,10 +29,10 @@ export class BatchBuilder {
   #sealedBytes = 0;
   #segments = 0;
 
-  constructor(id: string, scratch: string, codec: Codec, targetTableOf: (id: string) => TargetTable) {
+  constructor(id: string, scratch: string, encoding: Encoding, targetTableOf: (id: string) => TargetTable) {
     this.id = id;
     this.folder = join(scratch, id);
-    this.#codec = codec;
+    this.#encoding = encoding;
     this.#targetTableOf = targetTableOf;
   }
 
@@ -100,7 +100,11 @@ export class BatchBuilder {
 
   #nextFile(): SegmentFile {
     const id = ++this.#segments;
-    return { id, file: join(this.folder, `${id}.avro`), codec: this.#codec };
+    return {
+      id,
+      file: join(this.folder, `${id}.${this.#encoding === 'parquet' ? 'parquet' : 'avro'}`),
+      encoding: this.#encoding,
+    };
   }
 
   async #write(fold: Fold | CopiedRows, types: readonly ColumnType[]): Promise<Segment> {

@@ -1,10 +1,10 @@
 import { fieldsOf, HEADER_FIELDS, type Op, type Segment } from '../core/batch.ts';
-import type { Codec, EncodedBlock } from '../core/copy-block.ts';
+import type { EncodedBlock, Encoding } from '../core/copy-block.ts';
 import { type Cell, Cells, imageOf, MISSING } from '../core/image.ts';
 import type { ColumnType } from '../core/target-table.ts';
 import type { StoredRow } from './arena.ts';
-import { AvroWriter } from './avro/writer.ts';
 import { type Key, KeyBounds } from './key.ts';
+import { RecordWriter } from './record-writer.ts';
 
 /** One record of a staged file. See `HEADER_FIELDS`. */
 export interface StagedRecord extends StoredRow {
@@ -29,10 +29,10 @@ export interface Fold {
 export interface SegmentFile {
   readonly id: number;
   readonly file: string;
-  readonly codec: Codec;
+  readonly encoding: Encoding;
 }
 
-/** Writes a fold as an Avro file with a field for each of `types`. The result has what the apply plan needs to know. */
+/** Writes a fold as a staged file with a field for each of `types`. The result has what the apply plan needs to know. */
 export async function writeSegment(fold: Fold, types: readonly ColumnType[], to: SegmentFile): Promise<Segment> {
   const origins = fold.form === 'keyed' || fold.form === 'versions' || fold.hasOrigins ? fold.key.length : 0;
   return new SegmentWriter(to, { form: fold.form, key: fold.key, origins, width: types.length }, types).save(
@@ -48,7 +48,7 @@ const OPS: readonly Op[] = ['n', 'i', 'u', 'p', 'q', 'd'];
 export class SegmentWriter {
   readonly #to: SegmentFile;
   readonly #shape: SegmentShape;
-  readonly #avro: AvroWriter;
+  readonly #writer: RecordWriter;
   readonly #width: number;
   readonly #origins: number;
   /** By the op's character code: the encoded `seg` and `op` fields, and below, how many records have the op. */
@@ -66,7 +66,7 @@ export class SegmentWriter {
     const { key, origins, width } = shape;
     this.#to = to;
     this.#shape = shape;
-    this.#avro = new AvroWriter(to.file, fieldsOf(shape), to.codec);
+    this.#writer = new RecordWriter(to.file, fieldsOf(shape), to.encoding);
     this.#width = width;
     this.#origins = origins;
     for (const op of OPS) this.#prefixes[op.charCodeAt(0)] = imageOf([String(to.id), op]).toString('latin1');
@@ -77,7 +77,7 @@ export class SegmentWriter {
   /** The record is held in memory until `save`, and compressed meanwhile. */
   hold(record: StagedRecord): void {
     this.#add(record);
-    if (this.#avro.endRecord()) this.#avro.cut();
+    if (this.#writer.endRecord()) this.#writer.cut();
   }
 
   /** The cells before the columns in a record that adds a whole row, and has no origin. */
@@ -87,34 +87,34 @@ export class SegmentWriter {
 
   /** Like `hold`, for a block of records that each begin with `headerOfNewRow`. */
   holdBlock(block: EncodedBlock): void {
-    this.#avro.addBlock(block);
+    this.#writer.addBlock(block);
     (this.#counts['n'.charCodeAt(0)] as number) += block.records;
   }
 
   /** Writes the file: what is held, and then `records`. */
   async save(records: Iterable<StagedRecord>): Promise<Segment> {
-    const avro = this.#avro;
+    const writer = this.#writer;
     const rest = records[Symbol.iterator]();
     let hasMore = this.#fillBlock(rest);
-    const cells = hasMore ? undefined : await avro.saveIfTiny();
+    const cells = hasMore ? undefined : await writer.saveIfTiny();
     if (!cells) {
-      await avro.open();
+      await writer.open();
       try {
-        for (; hasMore; hasMore = this.#fillBlock(rest)) await avro.flush();
-        await avro.finish();
+        for (; hasMore; hasMore = this.#fillBlock(rest)) await writer.flush();
+        await writer.finish();
       } finally {
-        await avro.close();
+        await writer.close();
       }
     }
     const { id, file } = this.#to;
-    return { id, file, bytes: avro.bytes, rawBytes: avro.rawBytes, cells, ...this.#shape, ...this.#summary() };
+    return { id, file, bytes: writer.bytes, rawBytes: writer.rawBytes, cells, ...this.#shape, ...this.#summary() };
   }
 
   /** Returns false when the records have run out. */
   #fillBlock(records: Iterator<StagedRecord>): boolean {
     for (let next = records.next(); !next.done; next = records.next()) {
       this.#add(next.value);
-      if (this.#avro.endRecord()) return true;
+      if (this.#writer.endRecord()) return true;
     }
     return false;
   }
@@ -133,19 +133,19 @@ export class SegmentWriter {
   }
 
   #add({ op, key, origin, n, expect, slab, start, end, filled }: StagedRecord): void {
-    const avro = this.#avro;
+    const writer = this.#writer;
     const dense = filled === this.#width;
     const code = op.charCodeAt(0);
     if (!dense) this.#cells.load(slab, start, end);
-    avro.encoded(this.#prefixes[code] as string);
+    writer.encoded(this.#prefixes[code] as string);
     this.#field(dense || op === 'd' ? null : maskOf(this.#cells, this.#width, this.#holes));
     this.#field(n === null ? null : String(n));
     this.#field(expect);
-    if (origin === null) for (let index = 0; index < this.#origins; index++) avro.null();
-    else if (typeof origin === 'string') avro.encoded(origin);
-    else avro.ascii(String(origin));
-    if (dense) avro.cells(slab, start, end);
-    else writeSparse(avro, this.#cells, start, this.#width);
+    if (origin === null) for (let index = 0; index < this.#origins; index++) writer.null();
+    else if (typeof origin === 'string') writer.encoded(origin);
+    else writer.ascii(String(origin));
+    if (dense) writer.cells(slab, start, end);
+    else writeSparse(writer, this.#cells, start, this.#width);
 
     (this.#counts[code] as number)++;
     if (expect !== null) this.#expects = true;
@@ -155,8 +155,8 @@ export class SegmentWriter {
   }
 
   #field(text: string | null): void {
-    if (text === null) this.#avro.null();
-    else this.#avro.ascii(text);
+    if (text === null) this.#writer.null();
+    else this.#writer.ascii(text);
   }
 }
 
@@ -170,9 +170,9 @@ function maskOf(cells: Cells, width: number, holes: Set<number>): string {
   return mask;
 }
 
-function writeSparse(avro: AvroWriter, cells: Cells, start: number, width: number): void {
+function writeSparse(writer: RecordWriter, cells: Cells, start: number, width: number): void {
   for (let ordinal = 0; ordinal < width; ordinal++) {
-    if (cells.tag(ordinal) === MISSING) avro.null();
-    else avro.cells(cells.image, ordinal === 0 ? start : cells.end(ordinal - 1), cells.end(ordinal));
+    if (cells.tag(ordinal) === MISSING) writer.null();
+    else writer.cells(cells.image, ordinal === 0 ? start : cells.end(ordinal - 1), cells.end(ordinal));
   }
 }

@@ -76,9 +76,10 @@ export class TableBuilder {
     return fold;
   }
 
-  /** Whether rows can still be added to this file of the copy, which need not be its last. */
-  isUnsealed(copy: Copy, file: CopiedRows): boolean {
-    return this.#copies.get(copy)?.some(({ fold }) => fold === file) ?? false;
+  /** The files of the copy to which rows can still be added. A revision must come after the rows before it. */
+  unsealedFiles(copy: Copy): CopiedRows[] {
+    const folds = (this.#copies.get(copy) ?? []).map(({ fold }) => fold);
+    return folds.slice(folds.findLastIndex((fold) => !(fold instanceof CopiedRows)) + 1) as CopiedRows[];
   }
 
   /** The copy's open fold of revisions if it was made for the same `key`; otherwise a new one. */

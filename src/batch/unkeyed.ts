@@ -30,6 +30,8 @@ const blank = (): StagedRecord => ({
  */
 export class CopiedRows {
   empty = true;
+  /** Of its segment. */
+  readonly id: number;
   readonly width: number;
   readonly #arena: Arena;
   readonly #writer: SegmentWriter;
@@ -38,6 +40,7 @@ export class CopiedRows {
 
   constructor(arena: Arena, to: SegmentFile, width: number, maxBytes: number) {
     this.#room = maxBytes;
+    this.id = to.id;
     this.width = width;
     this.#arena = arena;
     this.#writer = new SegmentWriter(to, { form: 'append', key: [], origins: 0, width }, []);

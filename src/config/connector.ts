@@ -164,6 +164,5 @@ export interface TargetContext {
   readonly batchRetention: number;
   /** A folder for data that does not fit in memory. No other process uses it. */
   readonly spill: string;
-  readonly workers: Workers;
   readonly log: Log;
 }

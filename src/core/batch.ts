@@ -36,7 +36,7 @@ export interface Bound {
 
 export const TINY_SEGMENT_BYTES = 8 * 1024;
 
-/** One table's share of a batch, or part of it, as an Avro file. */
+/** One table's share of a batch, or part of it, as a staged file. */
 export interface Segment {
   readonly id: number;
   readonly file: string;

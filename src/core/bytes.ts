@@ -64,11 +64,19 @@ export class Lens {
 }
 
 /** `length` is at least 4. The last word overlaps the one before it, so that nothing past the end is touched. */
-export function copyWords(source: DataView, start: number, length: number, target: DataView, at: number): number {
+function copyWords(source: DataView, start: number, length: number, target: DataView, at: number): number {
   const last = length - 4;
   for (let done = 0; done < last; done += 4) target.setInt32(at + done, source.getInt32(start + done, true), true);
   target.setInt32(at + last, source.getInt32(start + last, true), true);
   return at + length;
+}
+
+/** Faster than `copyWords`, but it reads and writes up to seven bytes past the end. */
+export function copyPairsOfWords(source: DataView, start: number, length: number, target: DataView, at: number): void {
+  for (let done = 0; done < length; done += 8) {
+    target.setInt32(at + done, source.getInt32(start + done, true), true);
+    target.setInt32(at + done + 4, source.getInt32(start + done + 4, true), true);
+  }
 }
 
 /** Copies `source[start, end)` to `target` at `at`, and returns the offset after it. */

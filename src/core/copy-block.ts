@@ -33,7 +33,7 @@ export interface BlockEncoder {
 
 /** All that a worker needs to turn a source's rows into a block of one staged file. */
 export interface BlockFormat {
-  readonly codec: Codec;
+  readonly encoding: Encoding;
   /** The cells that a record has before the source's columns, and after them. */
   readonly before: readonly Cell[];
   readonly after: readonly Cell[];
@@ -45,6 +45,9 @@ export interface BlockFormat {
 
 export type Codec = 'null' | 'deflate' | 'snappy' | 'zstandard';
 
+/** Of a staged file: Avro with a codec, or Parquet. */
+export type Encoding = Codec | 'parquet';
+
 /** The arguments of `coercerFor`. */
 export interface ValueCheck {
   readonly column: Column;
@@ -53,11 +56,11 @@ export interface ValueCheck {
   readonly keeping: { readonly calendar: Calendar | undefined } | undefined;
 }
 
-/** A block of an Avro file. */
+/** A block of a staged file. */
 export interface EncodedBlock {
   readonly records: number;
   readonly data: Uint8Array;
-  /** The size of `data` before compression. */
+  /** The size of its cells before they were encoded. */
   readonly rawBytes: number;
 }
 

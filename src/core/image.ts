@@ -1,4 +1,4 @@
-import { copyBytes, Lens, LONG, viewOf } from './bytes.ts';
+import { copyBytes, copyPairsOfWords, Lens, LONG, viewOf } from './bytes.ts';
 
 /**
  * A row as bytes: one cell per column, in column order.
@@ -67,7 +67,6 @@ export class ImageWriter {
   /** Like `bytes`, and faster, for a caller that has a view of `source` at hand. */
   viewed(source: Buffer, sourceView: DataView, start: number, end: number): void {
     const length = end - start;
-    // The copy below moves eight bytes at a time, so it reads and writes past the value's end.
     if (length > LONG || end + 8 > source.length) {
       this.bytes(source, start, end);
       return;
@@ -82,10 +81,7 @@ export class ImageWriter {
       view.setInt8(at, VALUE);
       at = writeLength(this.#slab, at + 1, length);
     }
-    for (let done = 0; done < length; done += 8) {
-      view.setInt32(at + done, sourceView.getInt32(start + done, true), true);
-      view.setInt32(at + done + 4, sourceView.getInt32(start + done + 4, true), true);
-    }
+    copyPairsOfWords(sourceView, start, length, view, at);
     this.#end = at + length;
   }
 

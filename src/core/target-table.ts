@@ -64,6 +64,8 @@ export interface TargetRules {
   readonly ignoresCase: boolean;
   /** The largest row that a staged file may hold. */
   readonly maxRowBytes: number;
+  /** Its staged files are Parquet, and not Avro. */
+  readonly readsParquet?: boolean;
   /** A copy's rows are cut into files of this size before compression, for a target that loads files side by side. */
   readonly copyFileBytes?: number;
   /** A batch whose rows average `rowBytes` rolls at `batchBytes`, for a target that holds many rows in memory at once. */

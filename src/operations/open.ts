@@ -46,7 +46,7 @@ function inspectorContext({ file, mapping }: Settings, selection: Selection): In
   return { folder: dirname(file), selection, namesTables: Boolean(mapping.tables?.length || mapping.params) };
 }
 
-export function openTarget(settings: Settings, log: Log, workers = noWorkers): Promise<Target> {
+export function openTarget(settings: Settings, log: Log): Promise<Target> {
   const { target, pipeline, mapping, scale, apply, monitor } = settings;
   return target.connector.open(settings, {
     pipeline,
@@ -56,7 +56,6 @@ export function openTarget(settings: Settings, log: Log, workers = noWorkers): P
     live: settings.live,
     batchRetention: monitor.retention,
     spill: scratchOf(settings, 'spill'),
-    workers,
     log,
   });
 }

@@ -23,7 +23,7 @@ import { startsLogAfresh } from '../schema/key-doubts.ts';
 import { ColumnOutgrown } from '../schema/room.ts';
 import { LEFT_OUT } from '../schema/takeover.ts';
 import { CopyFolder } from './copy-folder.ts';
-import type { PipelineOptions } from './options.ts';
+import { encodingOf, type PipelineOptions } from './options.ts';
 import type { SchemaGate } from './schema-gate.ts';
 import { checkExistingRows, type StartPoint } from './start.ts';
 import { TableFolder } from './table-folder.ts';
@@ -126,8 +126,10 @@ export class Aggregator {
   }
 
   #newBatch(): BatchBuilder {
-    const { clock, codec } = this.#options;
-    return new BatchBuilder(clock.uniqueId(), this.#scratch, codec, (id) => this.#catalog.targetTables.duringBatch(id));
+    const options = this.#options;
+    return new BatchBuilder(options.clock.uniqueId(), this.#scratch, encodingOf(options), (id) =>
+      this.#catalog.targetTables.duringBatch(id),
+    );
   }
 
   /** Finds or plans the target table for a table that is new or has changed. */

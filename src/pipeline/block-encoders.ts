@@ -1,39 +1,31 @@
 import type { CopiedRows } from '../batch/unkeyed.ts';
-import type { BlockEncoder, Codec } from '../core/copy-block.ts';
+import type { BlockEncoder, Encoding } from '../core/copy-block.ts';
 import type { Workers } from '../core/workers.ts';
 import type { Binding } from '../schema/binding.ts';
 
 /**
  * Names the encoder whose blocks can go into a staged file as they are. A block holds the file's id and was checked
- * against one version of the table, so a new file or a new binding gets a new encoder.
+ * against one version of the table, so there is one encoder for each id and binding. It serves that id in any batch.
  */
 export class BlockEncoders {
   readonly #workers: Workers;
-  readonly #codec: Codec;
-  readonly #known = new WeakMap<CopiedRows, { readonly binding: Binding; readonly encoder?: BlockEncoder }>();
-  /** A source may keep an encoder for long, which must not keep a file's rows in memory. */
-  readonly #files = new WeakMap<BlockEncoder, WeakRef<CopiedRows>>();
+  readonly #encoding: Encoding;
+  readonly #known = new WeakMap<Binding, Map<number, BlockEncoder | undefined>>();
 
-  constructor(workers: Workers, codec: Codec) {
+  constructor(workers: Workers, encoding: Encoding) {
     this.#workers = workers;
-    this.#codec = codec;
+    this.#encoding = encoding;
   }
 
   /** Undefined if the table's rows need more than a worker can do. */
-  of(rows: CopiedRows, binding: Binding): BlockEncoder | undefined {
-    const known = this.#known.get(rows);
-    if (known?.binding === binding) return known.encoder;
-    const row = binding.plainRowFormat();
-    const encoder = row && { workers: this.#workers, format: { ...row, before: rows.header, codec: this.#codec } };
-    this.#known.set(rows, { binding, encoder });
-    if (encoder) this.#files.set(encoder, new WeakRef(rows));
-    return encoder;
-  }
-
-  /** The file for which the encoder was made, if that was under this binding. */
-  fileOf(encoder: BlockEncoder, binding: Binding): CopiedRows | undefined {
-    const rows = this.#files.get(encoder)?.deref();
-    const known = rows && this.#known.get(rows);
-    return known?.encoder === encoder && known.binding === binding ? rows : undefined;
+  of(file: CopiedRows, binding: Binding): BlockEncoder | undefined {
+    const byId = this.#known.get(binding) ?? new Map<number, BlockEncoder | undefined>();
+    this.#known.set(binding, byId);
+    if (!byId.has(file.id)) {
+      const row = binding.plainRowFormat();
+      const format = row && { ...row, before: file.header, encoding: this.#encoding };
+      byId.set(file.id, format && { workers: this.#workers, format });
+    }
+    return byId.get(file.id);
   }
 }

@@ -13,7 +13,7 @@ import type { Binding } from '../schema/binding.ts';
 import { digest } from '../schema/names.ts';
 import { BlockEncoders } from './block-encoders.ts';
 import { OpenCopies } from './open-copies.ts';
-import type { PipelineOptions } from './options.ts';
+import { encodingOf, type PipelineOptions } from './options.ts';
 import type { VersionClock } from './version-clock.ts';
 
 /** Puts the events of copies into a batch: their starts, rows, revisions and publishes. */
@@ -31,7 +31,7 @@ export class CopyFolder {
     this.#scratch = scratch;
     this.#versions = versions;
     this.#open = new OpenCopies(state, () => digest(options.clock.uniqueId(), 12));
-    this.#encoders = new BlockEncoders(options.workers ?? noWorkers, options.codec);
+    this.#encoders = new BlockEncoders(options.workers ?? noWorkers, encodingOf(options));
   }
 
   /** Adds the entries of the shadow tables that have changed. */
@@ -56,9 +56,11 @@ export class CopyFolder {
     const next = this.#encoders.of(this.#openFile(block, binding, batch), binding);
     if (next) block.encodeNextWith(next);
     const { encoded } = block;
-    const file = encoded && this.#encoders.fileOf(encoded.by, binding);
     const table = batch.table(binding.targetTable.id);
-    if (!file || !table.isUnsealed(this.#copyOf(block, binding), file)) return false;
+    const { length: width } = binding.targetTable.mappedColumns;
+    const fits = (file: CopiedRows) => file.width === width && this.#encoders.of(file, binding) === encoded?.by;
+    const file = table.unsealedFiles(this.#copyOf(block, binding)).findLast(fits);
+    if (!encoded || !file) return false;
     file.insertBlock(encoded.block);
     table.counts.copied += block.count;
     return true;

@@ -1,5 +1,5 @@
 import type { Clock } from '../core/clock.ts';
-import type { Codec } from '../core/copy-block.ts';
+import type { Codec, Encoding } from '../core/copy-block.ts';
 import type { Log } from '../core/log.ts';
 import type { Mapping, Source, Start, TakeoverSurvey } from '../core/source.ts';
 import type { BatchReport } from '../core/status.ts';
@@ -58,4 +58,8 @@ export interface PipelineOptions extends SchemaPolicy {
   /** Given, it receives the statements of the next batch, and nothing is written or acknowledged. */
   readonly dryRun?: (statements: readonly string[]) => void;
   readonly onBatch?: (report: BatchReport) => void;
+}
+
+export function encodingOf({ target, codec }: PipelineOptions): Encoding {
+  return target.rules.readsParquet ? 'parquet' : codec;
 }

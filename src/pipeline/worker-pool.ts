@@ -27,8 +27,8 @@ async function startPool(threads: number): Promise<Piscina> {
     minThreads: 0,
     maxThreads: threads,
     idleTimeout: IDLE_MS,
-    // Each thread has its next job at hand, so that it does not wait for a busy main thread to send it.
-    concurrentTasksPerWorker: 2,
+    // Each thread has its next job at hand, so that it waits neither for the main thread nor for compression.
+    concurrentTasksPerWorker: 4,
     atomics: 'disabled',
     recordTiming: false,
   });

@@ -1,4 +1,4 @@
-import { CODECS } from '../batch/avro/codec.ts';
+import { encodeBlock } from '../batch/container.ts';
 import type { BlockFormat, EncodedBlock } from '../core/copy-block.ts';
 import { type CellWriter, ImageWriter, imageOf } from '../core/image.ts';
 import type { Coercer } from './coerce/coercer.ts';
@@ -78,7 +78,9 @@ export class BlockWriter implements CellWriter {
   /** Call it only if no `endRow` was false. */
   async finish(): Promise<EncodedBlock> {
     const cells = this.#block.finish();
-    const data = await CODECS[this.#format.codec].compressHere(cells, this.#records);
+    const { encoding, before, checks, after } = this.#format;
+    const fields = before.length + checks.length + after.length;
+    const data = await encodeBlock(encoding, { cells, records: this.#records, fields });
     return { records: this.#records, data, rawBytes: cells.length };
   }
 }

@@ -247,7 +247,7 @@ const pendingSharesIn = (state: State) =>
 
 /** Two members have other names where they are stored. */
 const encode = (share: PendingShare): string =>
-  JSON.stringify(share, (key, value) => renamed(withoutFolders(key, value), STORED_NAMES));
+  JSON.stringify(share, (key, value) => renamed(asOnStage(key, value), STORED_NAMES));
 const decode = (text: string): PendingShare => JSON.parse(text, (_, value) => renamed(value, NAMES_IN_MEMORY));
 
 const STORED_NAMES = new Map([
@@ -261,7 +261,11 @@ function renamed(value: unknown, names: ReadonlyMap<string, string>): unknown {
   return Object.fromEntries(Object.entries(value).map(([name, member]) => [names.get(name) ?? name, member]));
 }
 
-const withoutFolders = (key: string, value: unknown) => (key === 'file' ? basename(String(value)) : value);
+/** A stored segment names its file on the stage, and holds none of its rows. */
+function asOnStage(key: string, value: unknown): unknown {
+  if (key === 'cells') return undefined;
+  return key === 'file' ? basename(String(value)) : value;
+}
 
 function unfinished(error: unknown, number: number, works: readonly TableWork[]): unknown {
   if (!(error instanceof FirnError) || (error.retry && error.code !== 'LOAD_INCOMPLETE')) return error;

@@ -60,7 +60,11 @@ test.for(['null', 'deflate'] as const)(
     const values = Array.from({ length: 90 }, (_, index) => `${index},`.repeat(index === 50 ? 900_000 : 30_000));
     const fold = new AppendFold(new Arena());
     for (const value of values) fold.insert(row(value));
-    const { file } = await writeSegment(fold, [parseType('VARCHAR')], { id: 1, file: folder.path('1.avro'), codec });
+    const { file } = await writeSegment(fold, [parseType('VARCHAR')], {
+      id: 1,
+      file: folder.path('1.avro'),
+      encoding: codec,
+    });
     const read: unknown[] = [];
     for await (const { cells } of readBlocks(file)) read.push(...cellsOf(cells).filter((_, index) => index % 6 === 5));
     expect(read.map((value) => values.indexOf(value as string))).toEqual([...values.keys()]);

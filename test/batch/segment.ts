@@ -1,7 +1,7 @@
 import { Arena } from '../../src/batch/arena.ts';
 import { KeyedFold } from '../../src/batch/keyed.ts';
 import { writeSegment } from '../../src/batch/segment.ts';
-import type { Codec } from '../../src/core/copy-block.ts';
+import type { Encoding } from '../../src/core/copy-block.ts';
 import { type Cell, Cells, imageOf } from '../../src/core/image.ts';
 import { parseType } from '../../src/targets/duckdb/dialect.ts';
 
@@ -17,7 +17,7 @@ export const SAMPLE = [
   { ...NOTHING, op: 'i', c0: '-40', c1: '' },
 ];
 
-export function writeSample(file: string, codec: Codec) {
+export function writeSample(file: string, encoding: Encoding) {
   const rules = {
     key: [0],
     onMissingRow: 'reject',
@@ -30,5 +30,5 @@ export function writeSample(file: string, codec: Codec) {
   fold.update(row('-5'), row('-5', LONG), true);
   fold.update(row('9'), row('10'), false);
   fold.insert(row('-40', ''));
-  return writeSegment(fold, ['BIGINT', 'VARCHAR'].map(parseType), { id: 7, file, codec });
+  return writeSegment(fold, ['BIGINT', 'VARCHAR'].map(parseType), { id: 7, file, encoding });
 }

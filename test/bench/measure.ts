@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { FirnProcess, type Launch, type Outcome } from '../support/firn.ts';
 
 export const CHANGES = Number(process.env.FIRN_BENCH_CHANGES ?? 1_000_000);
@@ -52,7 +53,11 @@ export async function race<Name extends string>(
   const entries = Object.entries<() => Promise<number | Measured>>(contenders);
   const results = entries.map((): (number | Measured)[] => []);
   for (let run = 0; run < turns; run++) {
-    for (const [index, [, contend]] of entries.entries()) results[index]?.push(await contend());
+    for (const [index, [, contend]] of entries.entries()) {
+      // Otherwise a contender that waits for the disk would wait for what was written before its turn, too.
+      execFileSync('sync');
+      results[index]?.push(await contend());
+    }
   }
   const medians = entries.map(([name], index) => [name, summarize(name, results[index] ?? [])]);
   return Object.fromEntries(medians);

@@ -1,13 +1,13 @@
-import type { BlockFormat, Codec } from '../../src/core/copy-block.ts';
+import type { BlockFormat, Encoding } from '../../src/core/copy-block.ts';
 import type { ValueType } from '../../src/core/table.ts';
 import { duckdbDialect } from '../../src/targets/duckdb/dialect.ts';
 
 /** For rows of up to 100 bytes with a `numeric(5,2)`, a text and a `last` column, between cells that firn adds. */
-export function blockFormat(codec: Codec, last: ValueType): BlockFormat {
+export function blockFormat(encoding: Encoding, last: ValueType): BlockFormat {
   const { rules } = duckdbDialect({ precision: 38, scale: 9 });
   const types: ValueType[] = [{ kind: 'decimal', precision: 5, scale: 2 }, { kind: 'text' }, last];
   return {
-    codec,
+    encoding,
     before: ['7', null],
     after: ['false'],
     maxRowBytes: 100,

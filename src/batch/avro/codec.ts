@@ -3,15 +3,13 @@ import zlib from 'node:zlib';
 import type { Codec } from '../../core/copy-block.ts';
 
 interface Compression {
-  /** Works off the main thread. */
+  /** Works on a thread of Node's own pool. */
   compress(bytes: Buffer, records?: number): Promise<Buffer>;
-  /** Works on the caller's thread, which should be a worker unless the bytes are few. */
-  compressHere(bytes: Buffer, records: number): Promise<Buffer>;
   expand(bytes: Buffer): Promise<Buffer>;
 }
 
 /** `node:zlib` has zstd from Node 22 on; the configuration refuses the codec before that. */
-const zstd = (name: 'zstdCompress' | 'zstdCompressSync' | 'zstdDecompress') => Reflect.get(zlib, name);
+const zstd = (name: 'zstdCompress' | 'zstdDecompress') => Reflect.get(zlib, name);
 const unchanged = async (bytes: Buffer) => bytes;
 
 function deflateOptions(bytes: Buffer, records = 1): zlib.ZlibOptions {
@@ -29,20 +27,17 @@ function withChecksum(compressed: Buffer, bytes: Buffer): Buffer {
 }
 
 export const CODECS: Record<Codec, Compression> = {
-  null: { compress: unchanged, compressHere: unchanged, expand: unchanged },
+  null: { compress: unchanged, expand: unchanged },
   deflate: {
     compress: (bytes, records) => promisify(zlib.deflateRaw)(bytes, deflateOptions(bytes, records)),
-    compressHere: async (bytes, records) => zlib.deflateRawSync(bytes, deflateOptions(bytes, records)),
     expand: (bytes) => promisify(zlib.inflateRaw)(bytes, { chunkSize: 256 * 1024 }),
   },
   snappy: {
     compress: async (bytes) => withChecksum(await (await import('snappy')).compress(bytes), bytes),
-    compressHere: async (bytes) => withChecksum((await import('snappy')).compressSync(bytes), bytes),
     expand: async (bytes) => (await (await import('snappy')).uncompress(bytes.subarray(0, -4))) as Buffer,
   },
   zstandard: {
     compress: (bytes) => promisify(zstd('zstdCompress'))(bytes),
-    compressHere: async (bytes) => zstd('zstdCompressSync')(bytes),
     expand: (bytes) => promisify(zstd('zstdDecompress'))(bytes),
   },
 };

@@ -2,7 +2,7 @@ import { type FileHandle, open } from 'node:fs/promises';
 import type { Codec } from '../../core/copy-block.ts';
 import { FirnError } from '../../core/error.ts';
 import { CODECS } from './codec.ts';
-import { MAGIC, SYNC_BYTES } from './writer.ts';
+import { MAGIC, SYNC_BYTES } from './container.ts';
 
 export interface Block {
   readonly records: number;
@@ -10,7 +10,7 @@ export interface Block {
   readonly cells: Buffer;
 }
 
-/** Reads back the blocks of a file that `AvroWriter` wrote. */
+/** Reads back the blocks of a staged Avro file. */
 export async function* readBlocks(path: string): AsyncGenerator<Block> {
   const file = await open(path);
   try {

@@ -43,7 +43,7 @@ export async function openPipeline(settings: Settings, log: Log, choices: RunCho
   const targetLookup = new SqlTargetLookup(settings, () => target);
   const workers = workerPool(pipeline.threads);
   const source = await openSource(settings, mapping.selection, log, sharesPartitions, targetLookup, workers);
-  const target: Target = await openTarget(settings, log, workers);
+  const target: Target = await openTarget(settings, log);
   if (settings.scale.shared) await removeDeadMembersScratch(settings);
   const commands = new CommandQueue(clock);
   const checks = openChecks(settings, { target, stream: commands, rules, log }, choices);

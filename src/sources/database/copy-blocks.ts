@@ -28,8 +28,8 @@ export interface RawFormat<Layout> extends Pick<CopyBlock, 'table' | 'transactio
 /** A read is sent in blocks only past this size, since starting a thread costs as much as decoding this much. */
 const SMALL_READ_BYTES = 2 * 1024 * 1024;
 const BLOCK_BYTES = 1024 * 1024;
-/** Blocks that are read ahead for each thread: the one that it works on, and its next. */
-const BLOCKS_PER_THREAD = 2;
+/** Blocks that are read ahead for each thread: the one that it works on, its next, and those being compressed. */
+const BLOCKS_PER_THREAD = 4;
 
 /**
  * Turns what a server sends for a copy into chunks of events, in the same order. Once the batch has named an encoder,

@@ -103,6 +103,7 @@ export function duckdbDialect(number: NumberBounds): Dialect {
       database: null,
       ignoresCase: true,
       maxRowBytes: MAX_BYTES,
+      readsParquet: true,
       largeRows: LARGE_ROWS,
       foldName: (name) => name,
       refusesColumn: () => false,

@@ -1,8 +1,6 @@
 import { access, constants } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import type { Clock } from '../../core/clock.ts';
 import type { Finding } from '../../core/finding.ts';
-import { noWorkers, type Workers } from '../../core/workers.ts';
 import type { Engine } from '../../sql/engine.ts';
 import type { NumberBounds } from '../../sql/types.ts';
 import { commentKeeper } from './comments.ts';
@@ -14,8 +12,6 @@ import { duckdbReplacer } from './replacer.ts';
 
 export interface DuckDbOptions extends DuckDbFileOptions {
   readonly number: NumberBounds;
-  readonly clock: Clock;
-  readonly workers?: Workers;
 }
 
 /** DuckDB's MERGE keeps the old values of every updated row in memory, outside its limit. */
@@ -29,7 +25,7 @@ export function duckdbEngine(options: DuckDbOptions, file = new DuckDbFile(optio
   return {
     dialect,
     governance: commentKeeper(dialect),
-    loader: parquetLoader(options.clock, options.workers ?? noWorkers),
+    loader: parquetLoader(),
     replacer: duckdbReplacer(dialect),
     exclusive: true,
     // A DuckDB statement that streams from the table it writes can see its own changes.

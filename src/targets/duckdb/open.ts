@@ -9,8 +9,8 @@ import { duckdbEngine } from './engine.ts';
 import { LargeRows } from './large-rows.ts';
 
 export function openDuckDb(config: { readonly path: string; readonly memory: number }, context: TargetContext): Target {
-  const { pipeline, scale, deleteInsert, batchRetention, spill, workers, log } = context;
-  const options = { ...config, spill, workers, number: pipeline.number, clock, log };
+  const { pipeline, scale, deleteInsert, batchRetention, spill, log } = context;
+  const options = { ...config, spill, number: pipeline.number, log };
   const file = new DuckDbFile(options);
   const plain = duckdbEngine(options, file);
   const largeRows = new LargeRows(plain, file, config.memory);

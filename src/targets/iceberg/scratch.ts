@@ -29,7 +29,6 @@ export class ScratchDatabase {
       spill: join(folder, 'spill'),
       memory,
       number,
-      clock,
       log,
     });
     this.engine = { ...duckdb, dialect: icebergDialect(duckdb.dialect), exclusive: false };

@@ -1,18 +1,23 @@
 import { mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { readBlocks } from '../../../dist/batch/avro/reader.js';
+import { rowGroupOf } from '../../../dist/batch/parquet/row-group.js';
+import { RecordWriter } from '../../../dist/batch/record-writer.js';
 import { loadSettings } from '../../../dist/config/settings.js';
+import { fieldsOf, segmentsOf } from '../../../dist/core/batch.js';
 import { collectGarbageLessOften } from '../../../dist/core/heap.js';
 import { silentLog } from '../../../dist/core/log.js';
 import { openPipeline } from '../../../dist/operations/run/pipeline.js';
 import { usage } from './usage.mjs';
 
-// A program: `run --once` as far as the staged files. It prints what it has used by then, and only afterwards applies
+// A program: `run --once` as far as staged Avro files. It prints what it has used by then, and only afterwards applies
 // the files to DuckDB, so that they can be checked.
 
 collectGarbageLessOften();
 const config = process.argv[2];
 const pipeline = await openPipeline(loadSettings(config).settings, silentLog, { once: true });
 const { target } = pipeline;
+target.rules = { ...target.rules, readsParquet: false };
 const [apply, close] = [target.apply.bind(target), target.close.bind(target)];
 const staged = [];
 const shelfOf = (batch) => join(dirname(config), batch.id);
@@ -30,7 +35,19 @@ console.log(JSON.stringify({ ...usage(), endedAt: Date.now() }));
 for (const batch of staged) {
   mkdirSync(dirname(batch.folder), { recursive: true });
   renameSync(shelfOf(batch), batch.folder);
+  for (const segment of segmentsOf(batch)) await rewriteAsParquet(segment);
   await apply(batch);
 }
 await close();
 process.exit();
+
+async function rewriteAsParquet(segment) {
+  const [file, fields] = [`${segment.file}.parquet`, fieldsOf(segment)];
+  const writer = new RecordWriter(file, fields, 'parquet');
+  await writer.open();
+  for await (const { cells, records } of readBlocks(segment.file))
+    writer.addBlock({ records, data: rowGroupOf(cells, records, fields.length), rawBytes: cells.length });
+  await writer.finish();
+  await writer.close();
+  Object.assign(segment, { file, bytes: writer.bytes });
+}

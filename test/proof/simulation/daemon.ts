@@ -60,7 +60,7 @@ export class Daemon {
     };
     const log = { ...silentLog, warn: (_: unknown, message: string) => this.#world.note(this, message) };
     const number = { precision: 38, scale: 18 };
-    const duckdb = duckdbEngine({ path: '', spill: '', memory: 0, number, clock, log });
+    const duckdb = duckdbEngine({ path: '', spill: '', memory: 0, number, log });
     const target = new SqlTarget(
       {
         ...duckdb,

@@ -1,40 +1,28 @@
-import { createHash } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
-import { TINY_SEGMENT_BYTES } from '../../core/batch.ts';
-import { Lens, viewOf } from '../../core/bytes.ts';
-import type { Codec, EncodedBlock } from '../../core/copy-block.ts';
-import { NULL, VALUE, writeLength } from '../../core/image.ts';
-import { asBuffer } from '../../core/workers.ts';
-import { writeAll } from '../write.ts';
-import { CODECS } from './codec.ts';
+import { TINY_SEGMENT_BYTES } from '../core/batch.ts';
+import { Lens, viewOf } from '../core/bytes.ts';
+import type { EncodedBlock, Encoding } from '../core/copy-block.ts';
+import { NULL, VALUE, writeLength } from '../core/image.ts';
+import { asBuffer } from '../core/workers.ts';
+import { type Container, containerOf, encodeBlock } from './container.ts';
 
-export const MAGIC = Buffer.from('Obj\x01', 'latin1');
-export const SYNC_BYTES = 16;
 const BLOCK_BYTES = 1024 * 1024;
 /** A block ends after the record that takes it past `BLOCK_BYTES`, so its buffer has room to spare. */
 const BUFFER_BYTES = BLOCK_BYTES + 65536;
 /** Blocks being compressed side by side. Node has four threads for that, and for all file work. */
 const IN_FLIGHT = 3;
 
-function long(value: number): Buffer {
-  const bytes = Buffer.alloc(5);
-  return bytes.subarray(0, writeLength(bytes, 0, value));
-}
-
-/**
- * Writes an Avro container file whose fields are all nullable strings. It is not left to a library because rows are
- * already held in this encoding, and a library would need an object per record and a string per value.
- */
-export class AvroWriter {
+/** Writes a staged file: it gathers cells into blocks, has each block encoded, and writes them in order. */
+export class RecordWriter {
   bytes = 0;
   rawBytes = 0;
   readonly #path: string;
   #file: FileHandle | undefined;
   #opened = () => {};
-  readonly #codec: Codec;
-  readonly #sync: Buffer;
-  readonly #header: Buffer[];
+  readonly #encoding: Encoding;
+  readonly #container: Container;
+  readonly #fields: number;
   #block = Buffer.allocUnsafeSlow(4096);
   #view = viewOf(this.#block);
   /** Blocks that are done with, and can be filled again. */
@@ -46,22 +34,15 @@ export class AvroWriter {
   readonly #writes: Promise<void>[] = [];
 
   /** Until `open` is called, blocks stay in memory, and the writer can be discarded without being closed. */
-  constructor(path: string, fields: readonly string[], codec: Codec) {
+  constructor(path: string, fields: readonly string[], encoding: Encoding) {
     this.#path = path;
-    this.#codec = codec;
-    this.#sync = createHash('sha256').update(path).digest().subarray(0, SYNC_BYTES);
-    const schema = {
-      type: 'record',
-      name: 'Change',
-      fields: fields.map((name) => ({ name, type: ['null', 'string'] })),
-    };
-    const metadata = ['avro.schema', JSON.stringify(schema), 'avro.codec', codec].map((text) => Buffer.from(text));
-    const entries = metadata.flatMap((bytes) => [long(bytes.length), bytes]);
+    this.#encoding = encoding;
+    this.#container = containerOf(encoding, path, fields);
+    this.#fields = fields.length;
     const opened = new Promise<void>((resolve) => {
       this.#opened = resolve;
     });
-    this.#header = [MAGIC, long(2), ...entries, long(0), this.#sync];
-    this.#queue(opened.then(() => this.#header));
+    this.#queue(opened, () => this.#container.header());
   }
 
   async open(): Promise<void> {
@@ -76,8 +57,13 @@ export class AvroWriter {
   async saveIfTiny(): Promise<Buffer | undefined> {
     if (this.rawBytes > 0 || this.#records === 0 || this.#at > TINY_SEGMENT_BYTES) return undefined;
     const cells = Buffer.from(this.#block.subarray(0, this.#at));
-    const data = await CODECS[this.#codec].compressHere(cells, this.#records);
-    const content = Buffer.concat([...this.#header, ...this.#framed(this.#records, data)]);
+    const container = this.#container;
+    const data = await encodeBlock(this.#encoding, { cells, records: this.#records, fields: this.#fields });
+    const content = Buffer.concat([
+      ...container.header(),
+      ...container.block(this.#records, data),
+      ...container.footer(),
+    ]);
     writeFileSync(this.#path, content, { flag: 'wx', mode: 0o600 });
     this.rawBytes = cells.length;
     this.bytes = content.length;
@@ -121,7 +107,7 @@ export class AvroWriter {
     return this.#at >= BLOCK_BYTES;
   }
 
-  /** Ends the block, which is compressed and written while the next is filled. */
+  /** Ends the block, which is encoded and written while the next is filled. */
   cut(): void {
     if (this.#records === 0) return;
     const [full, block, records] = [this.#block, this.#block.subarray(0, this.#at), this.#records];
@@ -129,16 +115,18 @@ export class AvroWriter {
     this.rawBytes += block.length;
     this.#at = 0;
     this.#records = 0;
-    const framed = (data: Buffer) => this.#framed(records, data);
-    if (this.#codec === 'null') this.#queue(Promise.resolve(framed(block)), spare);
-    else this.#queue(CODECS[this.#codec].compress(block, records).then(framed).finally(spare));
+    const encoded = encodeBlock(this.#encoding, { cells: block, records, fields: this.#fields });
+    const framed = (data: Buffer) => this.#container.block(records, data);
+    // With no codec, what is written is the block itself.
+    if (this.#encoding === 'null') this.#queue(encoded, framed, spare);
+    else this.#queue(encoded.finally(spare), framed);
     this.#use(this.#spares.pop() ?? Buffer.allocUnsafeSlow(block.length < BLOCK_BYTES ? 0 : BUFFER_BYTES));
   }
 
-  /** Adds a block that is already compressed with this file's codec. It goes before the block being filled. */
+  /** Adds a block that is already in this file's encoding. It goes before the block being filled. */
   addBlock({ records, data, rawBytes }: EncodedBlock): void {
     this.rawBytes += rawBytes;
-    this.#queue(Promise.resolve(this.#framed(records, asBuffer(data))));
+    this.#queue(asBuffer(data), (bytes) => this.#container.block(records, bytes));
   }
 
   /** As `cut`, and waits until few blocks are held. */
@@ -151,6 +139,7 @@ export class AvroWriter {
 
   async finish(): Promise<void> {
     this.cut();
+    this.#queue(undefined, () => this.#container.footer());
     await this.#writes.at(-1);
   }
 
@@ -159,13 +148,10 @@ export class AvroWriter {
     await this.#file?.close();
   }
 
-  #framed(records: number, data: Buffer): Buffer[] {
-    return [long(records), long(data.length), data, this.#sync];
-  }
-
-  #queue(parts: Promise<Buffer[]>, written?: () => void): void {
-    const write = Promise.all([parts, this.#writes.at(-1)]).then(async ([buffers]) => {
-      const length = await writeAll(this.#file as FileHandle, buffers);
+  /** Writes `partsOf` in its turn, once `ready`. */
+  #queue<T>(ready: Promise<T> | T, partsOf: (value: T) => Buffer[], written?: () => void): void {
+    const write = Promise.all([ready, this.#writes.at(-1)]).then(async ([value]) => {
+      const length = await writeAll(this.#file as FileHandle, partsOf(value));
       this.bytes += length;
       written?.();
     });
@@ -189,4 +175,11 @@ export class AvroWriter {
     this.#block = block;
     this.#view = viewOf(block);
   }
+}
+
+/** Returns the number of bytes written. On a full disk `writev` writes only some and reports no error, so this throws. */
+async function writeAll(file: FileHandle, buffers: Buffer[]): Promise<number> {
+  const { bytesWritten } = await file.writev(buffers);
+  if (bytesWritten === buffers.reduce((sum, { length }) => sum + length, 0)) return bytesWritten;
+  throw Object.assign(new Error('no space left on device'), { syscall: 'writev' });
 }

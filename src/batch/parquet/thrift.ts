@@ -26,25 +26,26 @@ function typeOf(value: Value | undefined): number {
   return Array.isArray(value) ? LIST : STRUCT;
 }
 
-function varint(value: bigint, bytes: number[]): void {
+function varint(value: number, bytes: number[]): void {
   let rest = value;
-  for (; rest > 0x7fn; rest >>= 7n) bytes.push(Number(rest & 0x7fn) | 0x80);
-  bytes.push(Number(rest));
+  for (; rest > 0x7f; rest = Math.floor(rest / 128)) bytes.push((rest % 128) | 0x80);
+  bytes.push(rest);
 }
 
 function write(value: Value, bytes: number[]): void {
   if (typeof value === 'number' || typeof value === 'bigint') {
-    varint(BigInt(value) << 1n, bytes);
+    varint(Number(value) * 2, bytes);
   } else if (typeof value === 'string') {
-    varint(BigInt(Buffer.byteLength(value)), bytes);
+    varint(Buffer.byteLength(value), bytes);
     bytes.push(...Buffer.from(value));
   } else if (Array.isArray(value)) {
     bytes.push((Math.min(value.length, 15) << 4) | typeOf(value[0]));
-    if (value.length >= 15) varint(BigInt(value.length), bytes);
+    if (value.length >= 15) varint(value.length, bytes);
     for (const item of value) write(item, bytes);
   } else {
     let last = 0;
-    for (const [id, field] of Object.entries<Value>(value as Record<number, Value>)) {
+    for (const id in value) {
+      const field = (value as Struct)[Number(id)] as Value;
       bytes.push(((Number(id) - last) << 4) | typeOf(field));
       write(field, bytes);
       last = Number(id);
