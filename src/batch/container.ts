@@ -26,6 +26,6 @@ export function containerOf(encoding: Encoding, path: string, fields: readonly s
 
 /** The result may be `block.cells` itself. */
 export async function encodeBlock(encoding: Encoding, block: RawBlock): Promise<Buffer> {
-  if (encoding === 'parquet') return rowGroupOf(block.cells, block.records, block.fields);
+  if (encoding === 'parquet') return rowGroupOf(block.cells, block.fields);
   return CODECS[encoding].compress(block.cells, block.records);
 }

@@ -1,7 +1,8 @@
-import { encodeBlock } from '../batch/container.ts';
+import { CODECS } from '../batch/avro/codec.ts';
+import { RowGroupWriter } from '../batch/parquet/row-group.ts';
 import type { BlockFormat, EncodedBlock } from '../core/copy-block.ts';
-import { type CellWriter, ImageWriter, imageOf } from '../core/image.ts';
-import type { Coercer } from './coerce/coercer.ts';
+import { type CellWriter, type Image, ImageWriter, imageOf } from '../core/image.ts';
+import type { Coerced, Coercer } from './coerce/coercer.ts';
 import { coercerFor, safeAsciiBytes } from './coerce/column.ts';
 
 /**
@@ -13,9 +14,9 @@ export class BlockWriter implements CellWriter {
   readonly #format: BlockFormat;
   readonly #coercers: readonly Coercer[];
   readonly #safeAsciiBytes: Int32Array;
-  readonly #before: Buffer;
-  readonly #after: Buffer;
-  readonly #block: ImageWriter;
+  readonly #before: Image;
+  readonly #after: Image;
+  readonly #block: ImageWriter | RowGroupWriter;
   #column = 0;
   #records = 0;
   #rowStart = 0;
@@ -23,14 +24,16 @@ export class BlockWriter implements CellWriter {
 
   /** `sourceBytes` is the size of the rows as the source sent them. */
   constructor(format: BlockFormat, sourceBytes: number) {
+    const { encoding, before, checks, after } = format;
     this.#format = format;
-    this.#coercers = format.checks.map(({ column, type, canonical, keeping }) =>
-      coercerFor(column, type, canonical, keeping),
-    );
-    this.#safeAsciiBytes = Int32Array.from(format.checks, ({ column, type }) => safeAsciiBytes(column, type));
-    this.#before = imageOf(format.before);
-    this.#after = imageOf(format.after);
-    this.#block = new ImageWriter(sourceBytes + (sourceBytes >> 2));
+    this.#coercers = checks.map(({ column, type, canonical, keeping }) => coercerFor(column, type, canonical, keeping));
+    this.#safeAsciiBytes = Int32Array.from(checks, ({ column, type }) => safeAsciiBytes(column, type));
+    this.#before = imageOf(before);
+    this.#after = imageOf(after);
+    this.#block =
+      encoding === 'parquet'
+        ? new RowGroupWriter(before.length + checks.length + after.length)
+        : new ImageWriter(sourceBytes + (sourceBytes >> 2));
   }
 
   beginRow(): void {
@@ -46,9 +49,8 @@ export class BlockWriter implements CellWriter {
 
   bytes(source: Buffer, start: number, end: number): void {
     const coerced = (this.#coercers[this.#column++] as Coercer)(source, start, end);
-    if (coerced === undefined) this.#block.bytes(source, start, end);
-    else if (coerced.reason) this.#isSpoiled = true;
-    else this.#block.cell(coerced.text);
+    if (coerced) this.#replace(coerced);
+    else this.#block.bytes(source, start, end);
   }
 
   /** Like `bytes`, for ASCII that is spelled as its `ValueType` says. Most such values need no check. */
@@ -56,9 +58,8 @@ export class BlockWriter implements CellWriter {
     const column = this.#column++;
     const isSafe = end - start <= (this.#safeAsciiBytes[column] as number);
     const coerced = isSafe ? undefined : (this.#coercers[column] as Coercer)(source, start, end);
-    if (coerced === undefined) this.#block.viewed(source, view, start, end);
-    else if (coerced.reason) this.#isSpoiled = true;
-    else this.#block.cell(coerced.text);
+    if (coerced) this.#replace(coerced);
+    else this.#block.viewed(source, view, start, end);
   }
 
   text(value: string): void {
@@ -77,10 +78,16 @@ export class BlockWriter implements CellWriter {
 
   /** Call it only if no `endRow` was false. */
   async finish(): Promise<EncodedBlock> {
-    const cells = this.#block.finish();
-    const { encoding, before, checks, after } = this.#format;
-    const fields = before.length + checks.length + after.length;
-    const data = await encodeBlock(encoding, { cells, records: this.#records, fields });
-    return { records: this.#records, data, rawBytes: cells.length };
+    const { encoding } = this.#format;
+    const [records, rawBytes] = [this.#records, this.#block.length];
+    const written = this.#block.finish();
+    const data = encoding === 'parquet' ? written : await CODECS[encoding].compress(written, records);
+    return { records, data, rawBytes };
+  }
+
+  #replace({ text, reason }: Coerced): void {
+    if (reason) this.#isSpoiled = true;
+    else if (text === null) this.#block.null();
+    else this.#block.text(text);
   }
 }

@@ -46,7 +46,7 @@ async function rewriteAsParquet(segment) {
   const writer = new RecordWriter(file, fields, 'parquet');
   await writer.open();
   for await (const { cells, records } of readBlocks(segment.file))
-    writer.addBlock({ records, data: rowGroupOf(cells, records, fields.length), rawBytes: cells.length });
+    writer.addBlock({ records, data: rowGroupOf(cells, fields.length), rawBytes: cells.length });
   await writer.finish();
   await writer.close();
   Object.assign(segment, { file, bytes: writer.bytes });
