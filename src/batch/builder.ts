@@ -1,4 +1,3 @@
-import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Batch, REJECT_FIELDS, type Reject, type Segment } from '../core/batch.ts';
 import type { Encoding } from '../core/copy-block.ts';
@@ -109,7 +108,6 @@ export class BatchBuilder {
 
   async #write(fold: Fold | CopiedRows, types: readonly ColumnType[]): Promise<Segment> {
     try {
-      mkdirSync(this.folder, { recursive: true, mode: 0o700 });
       const segment = await (fold instanceof CopiedRows ? fold.save() : writeSegment(fold, types, this.#nextFile()));
       this.#sealedBytes += segment.rawBytes;
       return segment;

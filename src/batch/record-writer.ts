@@ -1,16 +1,15 @@
-import { writeFileSync } from 'node:fs';
-import { type FileHandle, open } from 'node:fs/promises';
 import { TINY_SEGMENT_BYTES } from '../core/batch.ts';
 import { Lens, viewOf } from '../core/bytes.ts';
 import type { EncodedBlock, Encoding } from '../core/copy-block.ts';
 import { NULL, VALUE, writeLength } from '../core/image.ts';
 import { asBuffer } from '../core/workers.ts';
 import { type Container, containerOf, encodeBlock } from './container.ts';
+import { appendAll, createFile } from './files.ts';
 
 const BLOCK_BYTES = 1024 * 1024;
 /** A block ends after the record that takes it past `BLOCK_BYTES`, so its buffer has room to spare. */
 const BUFFER_BYTES = BLOCK_BYTES + 65536;
-/** Blocks being compressed side by side. Node has four threads for that, and for all file work. */
+/** Blocks being compressed side by side. Node has four threads for that. */
 const IN_FLIGHT = 3;
 
 /** Writes a staged file: it gathers cells into blocks, has each block encoded, and writes them in order. */
@@ -18,8 +17,6 @@ export class RecordWriter {
   bytes = 0;
   rawBytes = 0;
   readonly #path: string;
-  #file: FileHandle | undefined;
-  #opened = () => {};
   readonly #encoding: Encoding;
   readonly #container: Container;
   readonly #fields: number;
@@ -32,42 +29,20 @@ export class RecordWriter {
   #records = 0;
   /** The writes under way, in file order. Each waits for the one before it. */
   readonly #writes: Promise<void>[] = [];
+  #lastWrite: Promise<void> | undefined;
 
-  /** Until `open` is called, blocks stay in memory, and the writer can be discarded without being closed. */
+  /** It holds no open file, so it can be discarded at any time. */
   constructor(path: string, fields: readonly string[], encoding: Encoding) {
     this.#path = path;
     this.#encoding = encoding;
     this.#container = containerOf(encoding, path, fields);
     this.#fields = fields.length;
-    const opened = new Promise<void>((resolve) => {
-      this.#opened = resolve;
-    });
-    this.#queue(opened, () => this.#container.header());
   }
 
-  async open(): Promise<void> {
-    this.#file = await open(this.#path, 'wx', 0o600);
-    this.#opened();
-  }
-
-  /**
-   * If all the records so far are tiny, writes them as the whole file, and returns their cells. It does so on this thread,
-   * as handing each step to another would take several times the CPU.
-   */
-  async saveIfTiny(): Promise<Buffer | undefined> {
-    if (this.rawBytes > 0 || this.#records === 0 || this.#at > TINY_SEGMENT_BYTES) return undefined;
-    const cells = Buffer.from(this.#block.subarray(0, this.#at));
-    const container = this.#container;
-    const data = await encodeBlock(this.#encoding, { cells, records: this.#records, fields: this.#fields });
-    const content = Buffer.concat([
-      ...container.header(),
-      ...container.block(this.#records, data),
-      ...container.footer(),
-    ]);
-    writeFileSync(this.#path, content, { flag: 'wx', mode: 0o600 });
-    this.rawBytes = cells.length;
-    this.bytes = content.length;
-    return cells;
+  /** The cells of all the records, if they are tiny. Call it before `finish`. */
+  tinyCells(): Buffer | undefined {
+    const isTiny = this.rawBytes === 0 && this.#at <= TINY_SEGMENT_BYTES;
+    return isTiny ? Buffer.from(this.#block.subarray(0, this.#at)) : undefined;
   }
 
   null(): void {
@@ -139,25 +114,24 @@ export class RecordWriter {
 
   async finish(): Promise<void> {
     this.cut();
-    this.#queue(undefined, () => this.#container.footer());
-    await this.#writes.at(-1);
-  }
-
-  async close(): Promise<void> {
-    await Promise.allSettled(this.#writes);
-    await this.#file?.close();
+    await this.#queue(undefined, () => this.#container.footer());
   }
 
   /** Writes `partsOf` in its turn, once `ready`. */
-  #queue<T>(ready: Promise<T> | T, partsOf: (value: T) => Buffer[], written?: () => void): void {
-    const write = Promise.all([ready, this.#writes.at(-1)]).then(async ([value]) => {
-      const length = await writeAll(this.#file as FileHandle, partsOf(value));
-      this.bytes += length;
+  #queue<T>(ready: Promise<T> | T, partsOf: (value: T) => Buffer[], written?: () => void): Promise<void> {
+    const write = Promise.all([ready, this.#lastWrite ?? this.#create()]).then(([value]) => {
+      this.bytes += appendAll(this.#path, partsOf(value));
       written?.();
     });
     // The failure surfaces at a later `flush` or at `finish`, and no later block is written.
     write.catch(() => {});
     this.#writes.push(write);
+    this.#lastWrite = write;
+    return write;
+  }
+
+  async #create(): Promise<void> {
+    this.bytes += createFile(this.#path, this.#container.header());
   }
 
   #reserve(bytes: number): void {
@@ -175,11 +149,4 @@ export class RecordWriter {
     this.#block = block;
     this.#view = viewOf(block);
   }
-}
-
-/** Returns the number of bytes written. On a full disk `writev` writes only some and reports no error, so this throws. */
-async function writeAll(file: FileHandle, buffers: Buffer[]): Promise<number> {
-  const { bytesWritten } = await file.writev(buffers);
-  if (bytesWritten === buffers.reduce((sum, { length }) => sum + length, 0)) return bytesWritten;
-  throw Object.assign(new Error('no space left on device'), { syscall: 'writev' });
 }

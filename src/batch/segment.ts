@@ -74,8 +74,8 @@ export class SegmentWriter {
     this.#originBounds = new KeyBounds(key, types);
   }
 
-  /** The record is held in memory until `save`, and compressed meanwhile. */
-  hold(record: StagedRecord): void {
+  /** Adds a record before `save`. Full blocks are written meanwhile. */
+  add(record: StagedRecord): void {
     this.#add(record);
     if (this.#writer.endRecord()) this.#writer.cut();
   }
@@ -85,27 +85,19 @@ export class SegmentWriter {
     return HEADER_FIELDS.map((field) => (field === 'seg' ? String(this.#to.id) : field === 'op' ? 'n' : null));
   }
 
-  /** Like `hold`, for a block of records that each begin with `headerOfNewRow`. */
-  holdBlock(block: EncodedBlock): void {
+  /** Like `add`, for a block of records that each begin with `headerOfNewRow`. */
+  addBlock(block: EncodedBlock): void {
     this.#writer.addBlock(block);
     (this.#counts['n'.charCodeAt(0)] as number) += block.records;
   }
 
-  /** Writes the file: what is held, and then `records`. */
+  /** Adds `records`, and ends the file. */
   async save(records: Iterable<StagedRecord>): Promise<Segment> {
     const writer = this.#writer;
     const rest = records[Symbol.iterator]();
-    let hasMore = this.#fillBlock(rest);
-    const cells = hasMore ? undefined : await writer.saveIfTiny();
-    if (!cells) {
-      await writer.open();
-      try {
-        for (; hasMore; hasMore = this.#fillBlock(rest)) await writer.flush();
-        await writer.finish();
-      } finally {
-        await writer.close();
-      }
-    }
+    while (this.#fillBlock(rest)) await writer.flush();
+    const cells = writer.tinyCells();
+    await writer.finish();
     const { id, file } = this.#to;
     return { id, file, bytes: writer.bytes, rawBytes: writer.rawBytes, cells, ...this.#shape, ...this.#summary() };
   }

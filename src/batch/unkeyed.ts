@@ -25,7 +25,7 @@ const blank = (): StagedRecord => ({
 });
 
 /**
- * A copy's rows. Their width is known from the start, so they are encoded as they come, and compressed while more are
+ * A copy's rows. Their width is known from the start, so they are encoded as they come, and written while more are
  * read.
  */
 export class CopiedRows {
@@ -55,7 +55,7 @@ export class CopiedRows {
     record.slab = image;
     record.end = image.length;
     record.filled = filled;
-    this.#writer.hold(record);
+    this.#writer.add(record);
     this.#arena.bytes += image.length + RECORD_BYTES;
     this.#room -= image.length;
     this.empty = false;
@@ -67,7 +67,7 @@ export class CopiedRows {
   }
 
   insertBlock(block: EncodedBlock): void {
-    this.#writer.holdBlock(block);
+    this.#writer.addBlock(block);
     this.#arena.bytes += block.rawBytes;
     this.#room -= block.rawBytes;
     this.empty = false;

@@ -44,10 +44,8 @@ process.exit();
 async function rewriteAsParquet(segment) {
   const [file, fields] = [`${segment.file}.parquet`, fieldsOf(segment)];
   const writer = new RecordWriter(file, fields, 'parquet');
-  await writer.open();
   for await (const { cells, records } of readBlocks(segment.file))
     writer.addBlock({ records, data: rowGroupOf(cells, fields.length), rawBytes: cells.length });
   await writer.finish();
-  await writer.close();
   Object.assign(segment, { file, bytes: writer.bytes });
 }
