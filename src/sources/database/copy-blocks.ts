@@ -25,8 +25,9 @@ export interface RawFormat<Layout> extends Pick<CopyBlock, 'table' | 'transactio
   readonly encoding?: { readonly job: EncodeJob<Layout>; readonly layout: Layout };
 }
 
-/** A read is sent in blocks only past this size, since starting a thread costs as much as decoding this much. */
-const SMALL_READ_BYTES = 2 * 1024 * 1024;
+/** A read is sent in blocks only past this size. */
+const SMALL_READ_BYTES = 64 * 1024;
+/** A read that never fills a block starts no thread, which would cost more than decoding it. */
 const BLOCK_BYTES = 1024 * 1024;
 /** Blocks that are read ahead for each thread: the one that it works on, its next, and those being compressed. */
 const BLOCKS_PER_THREAD = 4;
@@ -58,6 +59,7 @@ class BlockMaker<Layout> {
   #encoder: BlockEncoder | undefined;
   #pieces: RawRows[] = [];
   #bytes = 0;
+  #hasFilledBlock = false;
 
   constructor(format: RawFormat<Layout>) {
     this.#format = format;
@@ -75,7 +77,9 @@ class BlockMaker<Layout> {
   add(piece: RawRows): boolean {
     this.#pieces.push(piece);
     this.#bytes += piece.bytes.length;
-    return !this.#encoder || this.#bytes >= BLOCK_BYTES;
+    const isFull = this.#bytes >= BLOCK_BYTES;
+    this.#hasFilledBlock ||= isFull;
+    return isFull || !this.#encoder;
   }
 
   take(): Promise<CopiedChunk> {
@@ -113,7 +117,7 @@ class BlockMaker<Layout> {
   /** The worker gets a copy of the bytes, as the main thread needs them if it cannot use the result. */
   async #encode(parts: readonly Buffer[]): Promise<CopyBlock['encoded']> {
     const [encoder, { encoding }] = [this.#encoder, this.#format];
-    if (!encoder || !encoding) return undefined;
+    if (!encoder || !encoding || !this.#hasFilledBlock) return undefined;
     const bytes = Buffer.allocUnsafeSlow(parts.reduce((sum, part) => sum + part.length, 0));
     let at = 0;
     for (const part of parts) at += part.copy(bytes, at);

@@ -31,9 +31,16 @@ const NEW_FILE = "STORAGE_VERSION 'v1.2.0', BLOCK_SIZE 65536";
 const REBUILDS_INDEXES = 'VACUUM_REBUILD_INDEXES 10000000';
 /**
  * FSST would take a third of DuckDB's CPU for each batch, to make a file of mostly text 30% smaller. The files that
- * DuckDB reads have just been written, so reading ahead in them only fills memory.
+ * DuckDB reads have just been written, so reading ahead in them only fills memory. So does holding new row groups back.
  */
-const TUNING = "SET disabled_compression_methods = 'fsst'; SET async_threads = 0; SET read_ahead_depth = 0";
+const TUNING = [
+  "disabled_compression_methods = 'fsst'",
+  'async_threads = 0',
+  'read_ahead_depth = 0',
+  'write_buffer_row_group_count = 1',
+]
+  .map((setting) => `SET ${setting}`)
+  .join('; ');
 const LOCKED = /Could not set lock|being used by another process/i;
 const POLL_MS = 20;
 /** A wait is logged once it has lasted about two seconds. */

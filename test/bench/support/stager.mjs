@@ -1,13 +1,13 @@
 import { mkdirSync, renameSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { readBlocks } from '../../../dist/batch/avro/reader.js';
-import { rowGroupOf } from '../../../dist/batch/parquet/row-group.js';
-import { RecordWriter } from '../../../dist/batch/record-writer.js';
-import { loadSettings } from '../../../dist/config/settings.js';
-import { fieldsOf, segmentsOf } from '../../../dist/core/batch.js';
-import { collectGarbageLessOften } from '../../../dist/core/heap.js';
-import { silentLog } from '../../../dist/core/log.js';
-import { openPipeline } from '../../../dist/operations/run/pipeline.js';
+import { readBlocks } from '../../../src/batch/avro/reader.ts';
+import { rowGroupOf } from '../../../src/batch/parquet/row-group.ts';
+import { RecordWriter } from '../../../src/batch/record-writer.ts';
+import { loadSettings } from '../../../src/config/settings.ts';
+import { fieldsOf, segmentsOf } from '../../../src/core/batch.ts';
+import { collectGarbageLessOften } from '../../../src/core/heap.ts';
+import { silentLog } from '../../../src/core/log.ts';
+import { openPipeline } from '../../../src/operations/run/pipeline.ts';
 import { usage } from './usage.mjs';
 
 // A program: `run --once` as far as staged Avro files. It prints what it has used by then, and only afterwards applies
