@@ -1,3 +1,4 @@
+import { move, transferableSymbol, valueSymbol } from 'piscina';
 import type { Job } from './core/workers.ts';
 import { predecodeJob } from './sources/goldengate/trail/predecoder.ts';
 import { encodeRowsJob } from './sources/mysql/binlog/copy-job.ts';
@@ -7,8 +8,9 @@ import { encodeCopyJob } from './sources/postgres/copy-job.ts';
 
 const JOBS: readonly Job<never, unknown>[] = [encodeCopyJob, encodeRowsJob, predecodeJob];
 
-export default function run({ name, input }: { readonly name: string; readonly input: never }): unknown {
+export default async function run({ name, input }: { readonly name: string; readonly input: never }): Promise<unknown> {
   const job = JOBS.find((each) => each.name === name);
   if (!job) throw new Error(`there is no job ${name}`);
-  return job.run(input);
+  const output = await job.run(input);
+  return move({ [transferableSymbol]: job.moved?.(output) ?? [], [valueSymbol]: output as object });
 }

@@ -5,6 +5,8 @@
 export interface Job<Input, Output> {
   readonly name: string;
   run(input: Input): Output | Promise<Output>;
+  /** The memory of a result that is handed over and not copied. That slows a thread's loops over bytes by a tenth. */
+  moved?(output: Output): ArrayBuffer[];
 }
 
 /** Runs jobs beside the main thread, so that a pipeline can use more than one core. */

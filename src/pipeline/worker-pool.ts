@@ -31,5 +31,7 @@ async function startPool(threads: number): Promise<Piscina> {
     concurrentTasksPerWorker: 4,
     atomics: 'disabled',
     recordTiming: false,
+    // Where cores are few, the stream and the batch being applied come before a backlog that is only being read ahead.
+    niceIncrement: 10,
   });
 }

@@ -91,3 +91,8 @@ export class BlockWriter implements CellWriter {
     else this.#block.text(text);
   }
 }
+
+/** See `Job.moved`. A small block lies in Node's pool of buffers, which cannot be handed over. */
+export function memoryOf(block: EncodedBlock | undefined): ArrayBuffer[] {
+  return block && block.data.length > Buffer.poolSize ? [block.data.buffer as ArrayBuffer] : [];
+}

@@ -1,7 +1,7 @@
 import { viewOf } from '../../core/bytes.ts';
 import type { InvalidValue } from '../../core/event.ts';
 import { asBuffer } from '../../core/workers.ts';
-import { BlockWriter } from '../../schema/block-writer.ts';
+import { BlockWriter, memoryOf } from '../../schema/block-writer.ts';
 import type { EncodeJob } from '../database/copy-blocks.ts';
 import { TAB, writeCell } from './copy-text.ts';
 import { frameEnd, HEADER } from './frames.ts';
@@ -28,6 +28,7 @@ export const encodeCopyJob: EncodeJob<readonly Format[]> = {
     }
     return writer.finish();
   },
+  moved: memoryOf,
 };
 
 /**

@@ -1,7 +1,7 @@
 import { FirnError } from '../../../core/error.ts';
 import { Cells, VALUE } from '../../../core/image.ts';
 import { asBuffer } from '../../../core/workers.ts';
-import { BlockWriter } from '../../../schema/block-writer.ts';
+import { BlockWriter, memoryOf } from '../../../schema/block-writer.ts';
 import type { EncodeJob } from '../../database/copy-blocks.ts';
 import { type ConverterName, TEXT_CONVERTERS, TextRowReader } from './text-rows.ts';
 
@@ -22,6 +22,7 @@ export const encodeRowsJob: EncodeJob<readonly ConverterName[]> = {
     }
     return writer.finish();
   },
+  moved: memoryOf,
 };
 
 /** False once the block is spoiled. */
