@@ -33,12 +33,15 @@ export default async function (): Promise<void> {
   };
   const results = await race({
     'firn into DuckDB': checked(() => measureFirn(site.once)),
-    'a native subscription': () => initialSync(site, CHECK),
+    // firn waits for the disk at each commit, as a server does unless it is told not to.
+    'a native subscription': () => initialSync(site, CHECK, 'on'),
+    'the same with fsync=off': () => initialSync(site, CHECK, 'off'),
     'firn to staged files': checked(() => measureStaging(site)),
     'the same with deflate': checked(() => measureStaging(site, 'deflate')),
     'COPY TO STDOUT': () => discardCopy(site.url, 'orders', ROWS),
   });
   printRatio(results, 'firn into DuckDB', 'a native subscription');
+  printRatio(results, 'firn into DuckDB', 'the same with fsync=off');
   printRatio(results, 'firn to staged files', 'COPY TO STDOUT');
   printRatio(results, 'the same with deflate', 'COPY TO STDOUT');
 }

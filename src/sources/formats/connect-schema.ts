@@ -4,7 +4,7 @@ import { type Column, qualifiedName, type SourceName, type Table } from '../../c
 import { type ConnectField, type ConnectType, connectTypeOf } from './connect-types.ts';
 import { RecordFault, ValueFault } from './fault.ts';
 import { typeOfValueClasses, valueClassOf } from './inference.ts';
-import type { FormatTraits } from './inferred-columns.ts';
+import type { FormatTraits, SettledTable } from './inferred-columns.ts';
 import { JsonIndex, type JsonToken, OBJECT, ROOT } from './json-index.ts';
 import { doubtOfListedKey } from './listed-key.ts';
 import { ByteCache, MemberNames, Members } from './members.ts';
@@ -41,6 +41,8 @@ export interface SchemaColumn extends ConnectType {
 export interface RowSchema {
   /** The schema's own name, such as `server.inventory.orders.Envelope`. */
   readonly name: string | undefined;
+  /** As a JSON record wrote it. */
+  readonly text?: string;
   readonly columns: readonly SchemaColumn[];
   /** A column has a default and may be NULL. */
   readonly hasOptionalDefault: boolean;
@@ -48,7 +50,11 @@ export interface RowSchema {
 
 /** Every record repeats its schema, so each is parsed once and then known by its bytes. */
 export class ConnectSchemas {
-  readonly #cache = new ByteCache(4096, (json, token) => rowSchemaOf(JSON.parse(json.text(token))));
+  readonly #cache = new ByteCache(4096, (json, token) => {
+    const text = json.text(token);
+    const schema = rowSchemaOf(JSON.parse(text));
+    return schema && { ...schema, text };
+  });
 
   /** Undefined if the record has no schema, or one that describes no row. */
   get(json: JsonIndex, token: JsonToken): RowSchema | undefined {
@@ -104,6 +110,7 @@ export class DeclaredColumns implements ColumnBinder {
   #keys: readonly string[] | undefined;
   #table: Table | undefined;
   #binding: ColumnBinding | undefined;
+  #settled: SettledTable | undefined;
 
   /** If the table is as it was under the `previous` schema, it stays the same object. */
   constructor(name: SourceName, schema: RowSchema, traits: FormatTraits, previous?: DeclaredColumns) {
@@ -134,7 +141,21 @@ export class DeclaredColumns implements ColumnBinder {
     return this.#binding;
   }
 
+  /** Undefined if records have had columns that the schema does not list. */
+  settled(): SettledTable | undefined {
+    const table = this.#binding?.table;
+    if (!table || this.#unlistedValueClasses.length > 0) return undefined;
+    this.#settled ??= { name: this.#name, table, valueClasses: [], keys: this.#keys, isCurrent: true };
+    return this.#settled;
+  }
+
+  unsettle(): void {
+    if (this.#settled) this.#settled.isCurrent = false;
+    this.#settled = undefined;
+  }
+
   #define(keys: readonly string[] | undefined): ColumnBinding {
+    this.unsettle();
     const listed = this.schema.columns;
     const columns = this.#names.list.map((name, id): Column => {
       const type = listed[id]?.type;

@@ -8,6 +8,7 @@ import { ddlEvent } from './ddl/statement.ts';
 import { DebeziumSource } from './debezium-source.ts';
 import { digestOf } from './digest.ts';
 import { RecordFault } from './fault.ts';
+import type { SettledTable } from './inferred-columns.ts';
 import type { JsonIndex } from './json-index.ts';
 import { KnownTable } from './known-table.ts';
 import type { Members } from './members.ts';
@@ -33,17 +34,38 @@ const DIALECTS = new Map<string | undefined, DdlDialect>([
   ['oracle', 'oracle'],
 ]);
 
+export type DebeziumTable = Pick<KnownTable, 'name' | 'wanted' | 'keys' | 'binder' | 'forgetColumns' | 'settled'>;
+
+/** Gives a table in place of one that the decoder would gather from its records. */
+export type FixedTables = (name: SourceName) => DebeziumTable | undefined;
+
+/** All that another thread needs to decode a table's changes as this one would, as plain data. */
+export interface SettledDebeziumTable {
+  readonly columns: SettledTable;
+  readonly schemaText: string | undefined;
+  readonly declaredKeys: readonly string[] | undefined;
+  /** See `SchemalessCheck.entry`. */
+  readonly textColumns: SchemalessCheck['entry'] | undefined;
+}
+
+export interface DescribedTable {
+  readonly settled: SettledDebeziumTable;
+  readonly schema: RowSchema | undefined;
+}
+
 /** Decodes Debezium's change and schema-change records. */
 export class DebeziumJson {
   readonly #settings: DecoderSettings;
   readonly #placeholder: Placeholder;
   readonly #writer = new RowWriter();
   readonly #source = new DebeziumSource();
-  readonly #tables = new Map<string, KnownTable>();
-  readonly #schemalessChecks = new Map<KnownTable, SchemalessCheck>();
-  #lastTable: KnownTable | undefined;
+  readonly #tables = new Map<string, DebeziumTable>();
+  readonly #schemalessChecks = new Map<DebeziumTable, SchemalessCheck>();
+  readonly #fixedTables: FixedTables | undefined;
+  #lastTable: DebeziumTable | undefined;
 
-  constructor(settings: DecoderSettings) {
+  constructor(settings: DecoderSettings, fixedTables?: FixedTables) {
+    this.#fixedTables = fixedTables;
     this.#settings = settings;
     this.#placeholder = new Placeholder(settings.placeholder);
   }
@@ -145,11 +167,21 @@ export class DebeziumJson {
     return this.#source.load(json, record).tableName();
   }
 
+  /** Undefined if the table's next record may have to be decoded here, as when a state entry must go with it. */
+  describe(name: SourceName): DescribedTable | undefined {
+    const known = this.#table(name);
+    const [last, check] = [known.settled(), this.#schemalessChecks.get(known)];
+    if (!last || check?.isStored === false) return undefined;
+    const { columns, schema } = last;
+    const settled = { columns, schemaText: schema?.text, declaredKeys: known.keys, textColumns: check?.entry };
+    return { settled, schema };
+  }
+
   resendStateEntries(): void {
     for (const check of this.#schemalessChecks.values()) check.resendStateEntry();
   }
 
-  #schemalessCheck(table: KnownTable): SchemalessCheck {
+  #schemalessCheck(table: DebeziumTable): SchemalessCheck {
     if (!this.#schemalessChecks.has(table))
       this.#schemalessChecks.set(table, new SchemalessCheck(table.name, this.#settings));
     return this.#schemalessChecks.get(table) as SchemalessCheck;
@@ -164,12 +196,12 @@ export class DebeziumJson {
     if (connector === 'postgresql') into.sharesPlace = op === 'c' ? 'often' : 'never';
   }
 
-  #table(name: SourceName): KnownTable {
+  #table(name: SourceName): DebeziumTable {
     if (this.#lastTable && isSameName(this.#lastTable.name, name)) return this.#lastTable;
     const key = `${name.catalog}\0${name.schema}\0${name.name}`;
     let known = this.#tables.get(key);
     if (!known) {
-      known = new KnownTable(name, this.#settings, { wholeRows: true });
+      known = this.#fixedTables?.(name) ?? new KnownTable(name, this.#settings, { wholeRows: true });
       this.#tables.set(key, known);
     }
     this.#lastTable = known;

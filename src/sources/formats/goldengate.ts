@@ -106,7 +106,8 @@ export class GoldenGateJson {
   /** Undefined if the table's next record may have to be decoded here, as when a state entry must go with it. */
   settled(name: SourceName): SettledTable | undefined {
     const known = this.#table(name);
-    const settled = known.settled();
+    const { columns: settled, schema } = known.settled() ?? {};
+    if (schema) return undefined;
     const isKeyless = settled?.table.key?.length === 0 && Boolean(settled.keys?.length);
     return isKeyless === this.#storedAsKeyless.has(known) ? settled : undefined;
   }

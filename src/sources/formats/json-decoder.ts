@@ -5,7 +5,7 @@ import { type Selection, usesColumn } from '../../core/source.ts';
 import type { SourceName } from '../../core/table.ts';
 import { ConnectSchemas } from './connect-schema.ts';
 import { ConnectorTracker } from './connector/tracker.ts';
-import { DebeziumJson } from './debezium.ts';
+import { DebeziumJson, type DescribedTable, type FixedTables } from './debezium.ts';
 import { JsonSyntaxFault, RecordFault, SAVE_AS_UTF8 } from './fault.ts';
 import { GoldenGateJson } from './goldengate.ts';
 import type { SettledTable } from './inferred-columns.ts';
@@ -41,11 +41,11 @@ export class JsonDecoder {
   readonly #goldenGate: GoldenGateJson;
   readonly #debezium: DebeziumJson;
 
-  constructor(settings: DecoderSettings) {
+  constructor(settings: DecoderSettings, debeziumTables?: FixedTables) {
     this.tracker = new ConnectorTracker(settings);
     this.#selection = settings.selection;
     this.#goldenGate = new GoldenGateJson(settings);
-    this.#debezium = new DebeziumJson(settings);
+    this.#debezium = new DebeziumJson(settings, debeziumTables);
   }
 
   /** Decodes a message that holds one record. An empty message is a tombstone. */
@@ -76,6 +76,11 @@ export class JsonDecoder {
   /** What a `Predecoder` needs to take the GoldenGate records of this table, if it may. */
   settled(name: SourceName): SettledTable | undefined {
     return this.#goldenGate.settled(name);
+  }
+
+  /** The same for Debezium's records. */
+  describeDebezium(name: SourceName): DescribedTable | undefined {
+    return this.#debezium.describe(name);
   }
 
   /** Makes the decoder give its state entries again. Call it after discarding decoded records. */

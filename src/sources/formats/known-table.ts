@@ -14,6 +14,7 @@ export class KnownTable {
   #traits: FormatTraits;
   #inferred: InferredColumns | undefined;
   #declared: DeclaredColumns | undefined;
+  #lastHadSchema = false;
 
   constructor(name: SourceName, settings: DecoderSettings, traits: FormatTraits) {
     this.name = name;
@@ -29,17 +30,22 @@ export class KnownTable {
     this.#inferred = undefined;
   }
 
-  settled(): SettledTable | undefined {
-    return this.#inferred?.settled();
+  /** The table as its last record left it, and that record's schema. */
+  settled(): { readonly columns: SettledTable; readonly schema: RowSchema | undefined } | undefined {
+    const declared = this.#lastHadSchema ? this.#declared : undefined;
+    const columns = (declared ?? this.#inferred)?.settled();
+    return columns && { columns, schema: declared?.schema };
   }
 
   binder(schema: RowSchema | undefined): ColumnBinder {
+    this.#lastHadSchema = schema !== undefined;
     if (!schema) {
       this.#inferred ??= new InferredColumns(this.name, this.#traits);
       return this.#inferred;
     }
     this.#inferred?.unsettle();
     if (this.#declared?.schema !== schema) {
+      this.#declared?.unsettle();
       this.#declared = new DeclaredColumns(this.name, schema, this.#traits, this.#declared);
     }
     return this.#declared;

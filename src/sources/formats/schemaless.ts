@@ -46,7 +46,17 @@ export class SchemalessCheck {
     }
     if (this.#isStored) return undefined;
     this.#isStored = true;
-    return { kind: 'state', key: this.#stateKey, value: JSON.stringify([...this.#textColumns]) };
+    const [key, value] = this.entry;
+    return { kind: 'state', key, value };
+  }
+
+  /** The state entry that lists the columns known to be text. */
+  get entry(): readonly [key: string, value: string] {
+    return [this.#stateKey, JSON.stringify([...this.#textColumns])];
+  }
+
+  get isStored(): boolean {
+    return this.#isStored;
   }
 
   resendStateEntry(): void {

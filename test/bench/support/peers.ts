@@ -31,8 +31,8 @@ export async function subscription(backlog: Backlog): Promise<number> {
 }
 
 /** PostgreSQL's own first copy of a table into a second server that has its primary key, until that has committed. */
-export async function initialSync(site: Site, check: string): Promise<number> {
-  await using subscriber = await PostgresServer.start(18, { ...QUIET, wal_level: 'replica' });
+export async function initialSync(site: Site, check: string, fsync: 'on' | 'off'): Promise<number> {
+  await using subscriber = await PostgresServer.start(18, { ...QUIET, wal_level: 'replica', fsync });
   await using sql = await Sql.open(subscriber.url('postgres'));
   await sql.run(createOrders('postgres'));
   await site.dropSlot();

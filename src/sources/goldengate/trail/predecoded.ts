@@ -39,8 +39,17 @@ export interface PackedChanges {
   readonly labels: readonly (string | undefined)[];
 }
 
-/** The changes that a `Predecoder` found in one chunk of a file, to be taken in order. */
-export class PredecodedChunk {
+/** The changes that a worker found in one chunk of a file, to be taken in order. */
+export interface Predecoded {
+  /** Moves to the record that begins at `start`. False if it was not decoded, or its table has changed since. */
+  seek(start: number): boolean;
+  readonly length: number;
+  /** As `ReadBuffer` gives it at the record's end. */
+  readonly tailDigest: number;
+  record(context: RecordContext): DecodedRecord;
+}
+
+export class PredecodedGoldenGate implements Predecoded {
   readonly #bytes: Buffer;
   readonly #tables: readonly SettledTable[];
   readonly #fields: Float64Array;
@@ -60,7 +69,6 @@ export class PredecodedChunk {
     this.#memoryOffset = images.byteOffset;
   }
 
-  /** Moves to the record that begins at `start`. False if it was not decoded, or its table has changed since. */
   seek(start: number): boolean {
     const { length } = this.#fields;
     while (this.#at < length && this.#get(FIELD.start) < start) this.#at += FIELD_COUNT;
@@ -71,7 +79,6 @@ export class PredecodedChunk {
     return this.#get(FIELD.end) - this.#get(FIELD.start);
   }
 
-  /** As `ReadBuffer` gives it at the record's end. */
   get tailDigest(): number {
     return this.#get(FIELD.tailDigest);
   }

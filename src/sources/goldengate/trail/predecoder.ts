@@ -4,20 +4,17 @@ import { ImageWriter } from '../../../core/image.ts';
 import { asBuffer, type Job } from '../../../core/workers.ts';
 import { CommitTimes } from '../../formats/commit-time.ts';
 import { digest } from '../../formats/digest.ts';
-import { RecordFault } from '../../formats/fault.ts';
 import { BOUNDARIES, digestOfRecord, keysOf, lookUp, OPERATIONS, posOf } from '../../formats/goldengate-members.ts';
-import { valueClassOf } from '../../formats/inference.ts';
 import type { SettledTable } from '../../formats/inferred-columns.ts';
 import { JsonIndex, type JsonToken, NULL, OBJECT, ROOT } from '../../formats/json-index.ts';
 import { ByteCache, MemberNames, Members } from '../../formats/members.ts';
 import { ENVELOPE, ENVELOPE_NAMES } from '../../formats/record.ts';
-import { type ColumnBinding, type RowTokens, RowWriter, rowTokensOf } from '../../formats/row.ts';
+import { type RowTokens, RowWriter, rowTokensOf } from '../../formats/row.ts';
+import { SettledColumns } from '../../formats/settled-columns.ts';
 import { isSameName, parseTableName } from '../../formats/table-name.ts';
+import { forEachLine } from './lines.ts';
 import { BOUNDARY_LIST, FIELD, FIELD_COUNT, KINDS, type PackedChanges } from './predecoded.ts';
 import { TAIL_BYTES } from './read-buffer.ts';
-
-const LINE_FEED = 0x0a;
-const OPEN_BRACE = 0x7b;
 
 interface PredecodeInput {
   /** Any part of a file. It may begin and end in the middle of a record. */
@@ -38,7 +35,7 @@ export const predecodeJob: Job<PredecodeInput, PackedChanges> = {
 class Predecoder {
   readonly #bytes: Buffer;
   readonly #times: CommitTimes;
-  readonly #tables: ByteCache<SettledColumns | undefined>;
+  readonly #tables: ByteCache<SettledTableColumns | undefined>;
   readonly #json = new JsonIndex();
   readonly #record = new Members(new MemberNames(ENVELOPE_NAMES));
   /** Has the images of all the lines, one after another. */
@@ -58,22 +55,12 @@ class Predecoder {
     this.#tables = new ByteCache(4096, (json, token) => {
       const name = parseTableName(json.text(token));
       const index = tables.findIndex((each) => isSameName(each.name, name));
-      return index < 0 ? undefined : new SettledColumns(tables[index] as SettledTable, index);
+      return index < 0 ? undefined : new SettledTableColumns(tables[index] as SettledTable, index);
     });
   }
 
   decodeLines(): PackedChanges {
-    const bytes = this.#bytes;
-    // A position has a checksum of the bytes before it, so the first records are left out.
-    for (let start = bytes.indexOf(LINE_FEED, TAIL_BYTES) + 1; start > 0; ) {
-      const end = bytes.indexOf(LINE_FEED, start);
-      try {
-        if (end > 0 && bytes[start] === OPEN_BRACE) this.#decodeLine(start, end);
-      } catch (fault) {
-        if (!(fault instanceof RecordFault)) throw fault;
-      }
-      start = end + 1;
-    }
+    forEachLine(this.#bytes, (start, end) => this.#decodeLine(start, end));
     // All the memory under an array is sent to the main thread, so these are copied to memory of their own size.
     const images = new Uint8Array(this.#images.finish());
     return { fields: this.#fields.slice(0, this.#used), images, labels: this.#labels };
@@ -146,44 +133,19 @@ class Predecoder {
   }
 }
 
-/** Binds records to the columns of a settled table, if `InferredColumns` would learn nothing from them. */
-class SettledColumns {
+class SettledTableColumns extends SettledColumns {
+  /** Its place among the input's tables. */
   readonly index: number;
-  readonly binding: ColumnBinding;
-  readonly #settled: SettledTable;
-  readonly #names: MemberNames;
-  readonly #keyLists = new ByteCache(64, (json, token) => isDeepStrictEqual(keysOf(json, token), this.#settled.keys));
+  readonly #keyLists: ByteCache<boolean>;
 
   constructor(settled: SettledTable, index: number) {
-    const { table } = settled;
-    const names = new MemberNames(table.columns.map((column) => column.name));
-    const ids = [...table.columns.keys()];
+    super(settled, false);
     this.index = index;
-    this.binding = { table, ids, converts: null, before: new Members(names), after: new Members(names) };
-    this.#settled = settled;
-    this.#names = names;
+    this.#keyLists = new ByteCache(64, (json, token) => isDeepStrictEqual(keysOf(json, token), settled.keys));
   }
 
   hasKeys(json: JsonIndex, list: JsonToken): boolean {
     return json.kind(list) <= NULL || this.#keyLists.get(json, list);
-  }
-
-  /** False if the record has a new column, a new class of value, or the table's first insert. */
-  load(json: JsonIndex, rows: RowTokens): boolean {
-    const { table, before, after } = this.binding;
-    if (rows.kind === 'insert' && table.shape !== 'inserted') return false;
-    before.load(json, rows.before);
-    after.load(json, rows.after);
-    if (this.#names.list.length > table.columns.length) return false;
-    return (!rows.before || this.#holdsKnownClasses(json, before)) && this.#holdsKnownClasses(json, after);
-  }
-
-  #holdsKnownClasses(json: JsonIndex, members: Members): boolean {
-    const { valueClasses } = this.#settled;
-    for (let id = 0; id < valueClasses.length; id++) {
-      if (valueClassOf(json, members.get(id)) & ~(valueClasses[id] as number)) return false;
-    }
-    return true;
   }
 }
 

@@ -1,36 +1,38 @@
 import type { SourceName } from '../../../core/table.ts';
 import type { Workers } from '../../../core/workers.ts';
-import type { SettledTable } from '../../formats/inferred-columns.ts';
 import type { JsonDecoder } from '../../formats/json-decoder.ts';
-import type { DecodedRecord } from '../../formats/record.ts';
+import type { DecodedRecord, RecordSettings } from '../../formats/record.ts';
+import { PredecodedDebezium, predecodeDebeziumJob } from './debezium-predecoded.ts';
 import type { FileContent } from './file-content.ts';
-import { PredecodedChunk } from './predecoded.ts';
+import { type Predecoded, PredecodedGoldenGate } from './predecoded.ts';
 import { predecodeJob } from './predecoder.ts';
 
 /** Reading ahead begins after this much has come without a pause. Less is not worth starting a thread for. */
 const BACKLOG_BYTES = 4 << 20;
-/** A worker decodes faster than the pipeline takes the changes, so more would only start more threads. */
+/** The main thread cannot take changes from more workers than this. */
 const CHUNKS_AHEAD = 3;
 /** A table with fewer records in a chunk is not worth describing to a worker. */
 const BUSY_RECORDS = 16;
 
-export interface ThreadSettings {
+export interface ThreadSettings extends Pick<RecordSettings, 'timeZone' | 'placeholder' | 'schemaless'> {
   readonly workers: Workers;
-  readonly timeZone: string | undefined;
 }
+
+/** Has a worker decode a chunk. */
+type Predecode = (bytes: Buffer) => Promise<Predecoded>;
 
 interface Chunk {
   readonly bytes: Buffer;
-  readonly predecoded: PredecodedChunk;
+  readonly predecoded: Predecoded;
 }
 
 /**
- * Gives a file's content in order. In a backlog, a `Predecoder` on a worker thread has the next few chunks meanwhile,
+ * Gives a file's content in order. In a backlog, a worker thread decodes the next few chunks meanwhile,
  * which halves what reading costs the main thread. Near the end of a file that grows, it only passes reads on.
  */
 export class ReadAhead {
   /** What has been decoded of the chunk that `read` gave last. */
-  predecoded: PredecodedChunk | undefined;
+  predecoded: Predecoded | undefined;
   readonly #content: FileContent;
   readonly #decoder: JsonDecoder;
   readonly #settings: ThreadSettings;
@@ -40,6 +42,8 @@ export class ReadAhead {
   /** The memory that the chunks use in turn. */
   readonly #slots: Buffer[] = [];
   #bytesSincePause = 0;
+  /** Of the last record. */
+  #isDebezium = false;
 
   constructor(content: FileContent, decoder: JsonDecoder, settings: ThreadSettings) {
     this.#content = content;
@@ -49,29 +53,52 @@ export class ReadAhead {
 
   /** Takes each record that is on one line, to find the tables that the next chunks are likely to be about. */
   count({ table, connectorName }: DecodedRecord): void {
-    if (table && connectorName === undefined) this.#counts.set(table, (this.#counts.get(table) ?? 0) + 1);
+    if (!table) return;
+    this.#counts.set(table, (this.#counts.get(table) ?? 0) + 1);
+    this.#isDebezium = connectorName !== undefined;
   }
 
   /** As in `FileContent`. */
   async read(): Promise<Buffer | null> {
-    const tables = this.#bytesSincePause > BACKLOG_BYTES ? this.#busyTables() : [];
+    const predecode = this.#bytesSincePause > BACKLOG_BYTES && this.#predecodeOfBusyTables();
     this.#counts.clear();
-    if (tables.length > 0) await this.#readAhead(tables);
+    if (predecode) await this.#readAhead(predecode);
     const chunk = await this.#ahead.shift();
     this.predecoded = chunk?.predecoded;
     return chunk ? chunk.bytes : this.#readContent();
   }
 
-  #busyTables(): SettledTable[] {
-    return [...this.#counts].flatMap(([name, count]) => (count >= BUSY_RECORDS && this.#decoder.settled(name)) || []);
+  /** Undefined if no table is both busy and settled. */
+  #predecodeOfBusyTables(): Predecode | undefined {
+    const busy = [...this.#counts].flatMap(([name, count]) => (count >= BUSY_RECORDS ? name : []));
+    return this.#isDebezium ? this.#debezium(busy) : this.#goldenGate(busy);
   }
 
-  async #readAhead(tables: readonly SettledTable[]): Promise<void> {
+  #goldenGate(names: readonly SourceName[]): Predecode | undefined {
+    const { workers, timeZone } = this.#settings;
+    const tables = names.flatMap((name) => this.#decoder.settled(name) ?? []);
+    if (tables.length === 0) return undefined;
+    return async (bytes) =>
+      new PredecodedGoldenGate(bytes, tables, await workers.run(predecodeJob, { bytes, tables, timeZone }));
+  }
+
+  #debezium(names: readonly SourceName[]): Predecode | undefined {
+    const { workers, placeholder, schemaless } = this.#settings;
+    const described = names.flatMap((name) => this.#decoder.describeDebezium(name) ?? []);
+    // Decoding these records is most of the work, so a lone worker would only take the main thread's place.
+    if (described.length === 0 || workers.threads < 2) return undefined;
+    const input = { tables: described.map(({ settled }) => settled), placeholder, schemaless };
+    return async (bytes) =>
+      new PredecodedDebezium(described, await workers.run(predecodeDebeziumJob, { ...input, bytes }));
+  }
+
+  async #readAhead(predecode: Predecode): Promise<void> {
     try {
       while (this.#ahead.length <= CHUNKS_AHEAD) {
         const bytes = await this.#readContent();
         if (!bytes) return;
-        this.#enqueue(this.#predecode(this.#keep(bytes), tables));
+        const kept = this.#keep(bytes);
+        this.#enqueue(predecode(kept).then((predecoded) => ({ bytes: kept, predecoded })));
       }
     } catch (error) {
       this.#bytesSincePause = 0;
@@ -97,11 +124,5 @@ export class ReadAhead {
     if (!slot || slot.length < bytes.length) slot = Buffer.allocUnsafeSlow(bytes.length);
     this.#slots.push(slot);
     return slot.subarray(0, bytes.copy(slot));
-  }
-
-  async #predecode(bytes: Buffer, tables: readonly SettledTable[]): Promise<Chunk> {
-    const { workers, timeZone } = this.#settings;
-    const changes = await workers.run(predecodeJob, { bytes, tables, timeZone });
-    return { bytes, predecoded: new PredecodedChunk(bytes, tables, changes) };
   }
 }

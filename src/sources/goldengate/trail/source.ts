@@ -45,7 +45,7 @@ export class TrailSource implements Source {
   }
 
   async *read({ position, start, state, once, signal }: ReadRequest): AsyncGenerator<readonly SourceEvent[]> {
-    const { clock, selection, log, unmarked, workers, timeZone, pollMs = 100 } = this.#settings;
+    const { clock, selection, log, unmarked, workers, pollMs = 100 } = this.#settings;
     const context = { files: this.#files, clock, signal, charset: this.#charset };
     const stored = position === null ? undefined : parseTrailPosition(position);
     this.#storedFile = stored?.file ?? '';
@@ -59,7 +59,7 @@ export class TrailSource implements Source {
     const decoder = new JsonDecoder({ ...this.#settings, state });
     const midTransaction = !stored && start.kind === 'position' ? 'TRAIL_START' : 'TRAIL_GAP';
     const options = { ...context, selection, log, decoder, pollMs: once ? undefined : pollMs, midTransaction } as const;
-    const threads = workers?.threads ? { workers, timeZone } : undefined;
+    const threads = workers?.threads ? { ...this.#settings, workers } : undefined;
     for (let duplicates: TrailDuplicates | undefined; !signal.aborted; ) {
       const scan = new TrailScan({ ...options, from, duplicates, unmarked, threads });
       this.#scan = scan;

@@ -1,11 +1,13 @@
 import { expect, test } from 'vitest';
 import type { Workers } from '../../../../src/core/workers.ts';
+import type { DebeziumChanges } from '../../../../src/sources/goldengate/trail/debezium-predecoded.ts';
 import { FIELD_COUNT, type PackedChanges } from '../../../../src/sources/goldengate/trail/predecoded.ts';
-import { goldenGate, lines } from '../../formats/records.ts';
-import { readOnce } from './reading.ts';
+import { debezium, goldenGate, KEYED_BY_ID, lines, withSchema } from '../../formats/records.ts';
+import { type Plan, readOnce } from './reading.ts';
 import { Site } from './site.ts';
 
 const ROWS = 9000;
+const UNAVAILABLE = '__debezium_unavailable_value';
 /** Makes the file about 19 MB, of which the first 4 are read before any worker starts. */
 const PADDING = 'x'.repeat(1900);
 
@@ -65,24 +67,86 @@ test('a backlog that worker threads decode gives the same events as on the main 
     ['Oslo|1800', 'Rome|1999', 'null|5194'],
   ]);
 
-  let [jobs, predecoded] = [0, 0];
+  const packed = await expectSameOnWorkers<PackedChanges>(site.path('dirdat/tr'));
+  expect(sum(packed.map(({ fields }) => fields.length / FIELD_COUNT))).toBeGreaterThan(ROWS / 3);
+  expect(await expectSameOnWorkers(site.write('small.json', lines(...insertsBetween(1, 1000))))).toEqual([]);
+}, 60_000);
+
+const sum = (numbers: readonly number[]) => numbers.reduce((total, number) => total + number, 0);
+
+/** Reads the trail with workers and without, and returns the results of their jobs. */
+async function expectSameOnWorkers<Result>(path: string, plan: Plan = {}): Promise<Result[]> {
+  const results: Result[] = [];
   const workers: Workers = {
-    threads: 1,
+    threads: 2,
     async run(job, input) {
-      jobs++;
       const result = structuredClone(await job.run(structuredClone(input)));
-      predecoded += (result as PackedChanges).fields.length / FIELD_COUNT;
+      results.push(result as unknown as Result);
       return result;
     },
   };
-  const eventsOf = async (plan: object) =>
-    (await readOnce(site.path('dirdat/tr'), plan)).events.map((event) =>
-      JSON.stringify(event, (_, value) => (value instanceof Map ? [...value] : value)),
-    );
-  expect(await eventsOf({ workers })).toEqual(await eventsOf({}));
-  expect(predecoded).toBeGreaterThan(ROWS / 3);
+  async function eventsOf(settings: Plan): Promise<string[]> {
+    const { events, error } = await readOnce(path, settings);
+    expect(error).toBeUndefined();
+    return events.map((event) => JSON.stringify(event, (_, value) => (value instanceof Map ? [...value] : value)));
+  }
+  expect(await eventsOf({ ...plan, workers })).toEqual(await eventsOf(plan));
+  return results;
+}
 
-  jobs = 0;
-  await readOnce(site.write('small.json', lines(...insertsBetween(1, 1000))), { workers });
-  expect(jobs).toBe(0);
-}, 60_000);
+test.for(['with', 'without'])(
+  "Debezium's records %s schemas are the same from worker threads",
+  async (how) => {
+    const types: Record<string, string> = { id: 'int64', name: 'string', amount: 'double', city: 'string' };
+    let lsn = 0;
+    function record(op: string, before: object | null, after: object | null, listed = after ?? before): object {
+      const source = { name: 'shop', lsn: ++lsn, txId: Math.floor(lsn / 10), padding: PADDING };
+      const payload = debezium(op, before, after, op === 'r' ? { ...source, lsn: 0, snapshot: 'true' } : source);
+      const fields = Object.keys(listed ?? {}).map((field) => ({ field, type: types[field], optional: true }));
+      return how === 'with' ? withSchema(fields, payload) : payload;
+    }
+    const row = (id: number, columns: object = {}) => ({ id, name: `row ${id}`, amount: id, ...columns });
+    const run = (op: string, first: number, last: number, rowOf: (id: number) => object = row) =>
+      Array.from({ length: last - first + 1 }, (_, index) => record(op, null, rowOf(first + index)));
+    /** Its two halves have one LSN. */
+    function keyChange(): object[] {
+      const deleted = record('d', row(4), null);
+      lsn--;
+      return [deleted, record('c', null, row(-4, { name: UNAVAILABLE }))];
+    }
+    const repeated = (each: object) => [each, each];
+
+    using site = new Site('firn.onBadRecord=record\nfirn.threads=2\nfirn.table.public.t.keys=id').append(
+      ...run('r', 1, 2500),
+      ...run('c', 2501, 3000),
+      record('u', null, row(1, { name: UNAVAILABLE, amount: -1 })),
+      record('u', row(2), row(2, { name: 'a "quote" and Zoë' })),
+      record('d', { id: 3, name: null, amount: null }, null),
+      ...keyChange(),
+      ...repeated(record('c', null, row(3001))),
+      record('c', null, row(3002, { name: '\ud800' })),
+      Buffer.from('{"op":"c","after":{"id":3003,}}\n'),
+      ...run('c', 3004, 4000),
+      record('c', null, row(4001, { amount: 0.5 })),
+      ...run('c', 4002, 5500),
+      ...run('c', 5501, 7000, (id) => row(id, { city: 'St. John' })),
+      ...run('c', 7001, 8500, (id) => ({ id, name: `row ${id}`, city: 'St. Paul' })),
+      record('c', null, { id: 8501, name: 'unlisted', city: 'St. Paul', more: 1 }, { id: 0, name: 0, city: 0 }),
+      ...run('c', 8502, ROWS, (id) => ({ id, name: `row ${id}`, city: 'St. Paul' })),
+    );
+    await site.run();
+    expect(
+      await site.rows(
+        'SELECT id, name FROM public.t WHERE id IN (-4, 1, 2, 3, 4, 3001, 3003, 9000)',
+        'SELECT city, COUNT(*) FROM public.t GROUP BY city',
+      ),
+    ).toEqual([
+      ['-4|row 4', '1|row 1', '2|a "quote" and Zoë', '3001|row 3001', '9000|row 9000'],
+      ['St. John|1500', 'St. Paul|2000', 'null|5498'],
+    ]);
+
+    const results = await expectSameOnWorkers<DebeziumChanges>(site.path('dirdat/tr'), { selection: KEYED_BY_ID });
+    expect(sum(results.map(({ changes }) => changes.length))).toBeGreaterThan(ROWS / 4);
+  },
+  60_000,
+);
