@@ -96,6 +96,7 @@ async function expectSameOnWorkers<Result>(path: string, plan: Plan = {}): Promi
 
 test.for(['with', 'without'])(
   "Debezium's records %s schemas are the same from worker threads",
+  { timeout: 60_000 },
   async (how) => {
     const types: Record<string, string> = { id: 'int64', name: 'string', amount: 'double', city: 'string' };
     let lsn = 0;
@@ -148,5 +149,4 @@ test.for(['with', 'without'])(
     const results = await expectSameOnWorkers<DebeziumChanges>(site.path('dirdat/tr'), { selection: KEYED_BY_ID });
     expect(sum(results.map(({ changes }) => changes.length))).toBeGreaterThan(ROWS / 4);
   },
-  60_000,
 );
