@@ -16,7 +16,7 @@ const KEYS = {
   codec: key('firn.avro.codec', choice('null', 'deflate', 'snappy', 'zstandard'), {
     defaultText: '`snappy` for Snowflake, otherwise `null`',
     description:
-      'Compresses the Avro files that go to Snowflake. DuckDB and Iceberg read local Parquet files, which are not compressed. `deflate` makes files a third smaller than `snappy` does, with five times the CPU, so it suits a slow link; `zstandard` needs Node 22.15 or later.',
+      'Compresses the Avro files that go to Snowflake, and has no effect on DuckDB or Iceberg. `deflate` makes files a third smaller than `snappy` does, with five times the CPU, so it suits a slow link; `zstandard` needs Node 22.15 or later.',
   }),
   createTable: key('firn.apply.createTables', flag, {
     default: 'true',

@@ -32,6 +32,7 @@ async function startPool(threads: number): Promise<Piscina> {
     atomics: 'disabled',
     recordTiming: false,
     // Where cores are few, the stream and the batch being applied come before a backlog that is only being read ahead.
-    niceIncrement: 10,
+    // Only Linux gives each thread a nice value of its own.
+    niceIncrement: process.platform === 'linux' ? 10 : 0,
   });
 }

@@ -9,6 +9,7 @@ import { imageOfLine } from '../../../src/sources/postgres/copy-text.ts';
 import { frameOf } from '../../../src/sources/postgres/frames.ts';
 import { OID } from '../../../src/sources/postgres/types.ts';
 import { codecOf } from '../../../src/sources/postgres/values.ts';
+import { startStandin } from '../../standin/index.ts';
 import { blockFormat } from '../../support/block-format.ts';
 import { Pipeline, sharedServer } from './pipeline.ts';
 
@@ -70,7 +71,6 @@ describe('a copy that is large enough to go in blocks', () => {
   test('has the same rows as one made row by row, whatever its mapping and its values', async () => {
     await using pipeline = await Pipeline.on(server());
     pipeline.set({
-      'firn.avro.codec': 'deflate',
       ...ONE_BATCH,
       'firn.hash.columns': 'public.hashed.secret',
       'firn.hash.key': 'a key that is long enough',
@@ -97,6 +97,19 @@ describe('a copy that is large enough to go in blocks', () => {
       { id: '1', amount: 'NaN', tags: null },
       { id: '2', amount: null, tags: '[0:1]={7,8}' },
     ]);
+  });
+
+  test('reaches Snowflake as compressed Avro', async () => {
+    await using standin = await startStandin();
+    await using pipeline = await Pipeline.on(server());
+    pipeline.writeTo(standin);
+    pipeline.set(ONE_BATCH);
+    await pipeline.sync(create('plain'));
+    const sums = 'SUM(id * amount) AS "total", COUNT(gift) AS "gifts", SUM(id * LENGTH(note)) AS "notes"';
+    const query = `SELECT COUNT(*) AS "n", ${sums}, MAX(note) AS "last" FROM public.plain`;
+    const [{ total, ...rest } = {}] = await pipeline.sql.run(query.replace('MAX(note)', 'MAX(note COLLATE "C")'));
+    const [{ total: copiedTotal, ...copied } = {}] = await pipeline.target(query);
+    expect([Number(copiedTotal), copied]).toEqual([Number(total), rest]);
   });
 
   test('goes slice by slice, and a shard takes only its own rows', async () => {

@@ -88,7 +88,10 @@ export function valuesContract(newRig: NewRig): void {
       const t = rig.table('t', { id: INT, a: TEXT });
       await rig.run([Array.from({ length: 3000 }, (_, id) => insert(t, String(id), 'x'.repeat(id)))], { codec });
       expect(await rig.sql('SELECT COUNT(*) FROM @.t WHERE LENGTH(a) = id')).toEqual([['3000']]);
-      expect(rig.reports[0]?.bytes).toBeLessThan(1_000_000);
+      const target = await rig.open();
+      await target.close();
+      const isCompressed = (rig.reports[0]?.bytes as number) < 1_000_000;
+      expect(isCompressed).toBe(!target.rules.readsParquet);
     });
   });
 }
