@@ -1,13 +1,12 @@
 import { rmSync } from 'node:fs';
-import { concerning } from '../../core/error.ts';
 import type { Commit, SourceEvent, TableEvent } from '../../core/event.ts';
 import type { ReadRequest, SourceStatus } from '../../core/source.ts';
 import { qualifiedName, type Table } from '../../core/table.ts';
 import { type ReadContext, syntheticTransaction } from './context.ts';
 import type { CopyStep } from './copier.ts';
 import { CopyLanes } from './copy-lanes.ts';
+import { CopyPlanner, isAbandoned, reasonFor } from './copy-planner.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
-import type { Slicing } from './slices/driver.ts';
 import { type FinishedSlices, SlicedCopies } from './slices/sliced-copies.ts';
 import { SNAPSHOT_REASONS, type TrackedTable } from './table-state.ts';
 
@@ -29,16 +28,12 @@ export class SnapshotCoordinator<Pos> {
   readonly #driver: DatabaseDriver<Pos>;
   readonly #database: OpenDatabase<Pos>;
   readonly #sliced: SlicedCopies<Pos> | undefined;
-  /** The copies that will be handed over to `#sliced`, each with the columns of its key. */
-  readonly #toSlice = new WeakMap<TableCopy<Pos>, readonly string[]>();
-  /** The copies that will be made again in the large lane. */
-  readonly #toMove = new WeakSet<TableCopy<Pos>>();
   readonly #lanes: CopyLanes<Pos>;
+  readonly #planner: CopyPlanner<Pos>;
   /** Copies whose rows have all been passed on. */
   #unpublished: TableCopy<Pos>[] = [];
   /** When the oldest copy began that is published, and that no urgent commit has followed yet. */
   #unflushedSince: number | undefined;
-  readonly #startedAt = new WeakMap<TableCopy<Pos>, number>();
   /** `ResyncRequests.serial` when `startResyncs` last tried each table. */
   readonly #surveyedAt = new WeakMap<TrackedTable, number>();
 
@@ -49,6 +44,7 @@ export class SnapshotCoordinator<Pos> {
     this.#database = database;
     this.#lanes = new CopyLanes(context.notifier);
     this.#sliced = database.slices && new SlicedCopies(context, database, database.slices, request);
+    this.#planner = new CopyPlanner(context, database, this.#lanes, this.#sliced);
     if (!context.dryRun) rmSync(driver.spoolRoot, { recursive: true, force: true });
   }
 
@@ -103,7 +99,7 @@ export class SnapshotCoordinator<Pos> {
     tracked.beginSlices(resyncs.serial);
     const table = tracked.table as Table;
     this.#sliced?.begin({ tracked, table }, slicing.key, estimate);
-    this.#logStart(table, reason);
+    this.#planner.logStart(table, reason);
     const requested = resyncs.has(tracked.key);
     events.push({ kind: 'copyStart', table, transaction: syntheticTransaction(clock), requested, slices: 'begin' });
     return true;
@@ -113,7 +109,7 @@ export class SnapshotCoordinator<Pos> {
   startQueued(): void {
     const { tables, snapshots } = this.#database;
     if (!tables.snapshotQueue.isEmpty)
-      this.#lanes.start(tables.snapshotQueue.due(), (share) => this.#plan(snapshots.copy(share)));
+      this.#lanes.start(tables.snapshotQueue.due(), (share) => this.#planner.plan(snapshots.copy(share)));
     if (!this.#lanes.isReadingSmall) this.#sliced?.startSlice();
   }
 
@@ -131,8 +127,10 @@ export class SnapshotCoordinator<Pos> {
     const due = this.#unpublished.filter((copy) => this.#driver.reached(at, copy.at));
     this.#unpublished = this.#unpublished.filter((copy) => !due.includes(copy));
     for (const copy of due) {
-      const key = this.#toSlice.get(copy);
-      if (!isAbandoned(copy)) yield* key ? this.#handOver(copy, key, at) : this.#publish(copy, at);
+      if (isAbandoned(copy)) continue;
+      const plan = this.#planner.planOf(copy);
+      if (plan.kind === 'inSlices') yield* this.#handOver(copy, plan.key, at);
+      else if (plan.kind === 'whole') yield* this.#publish(copy, plan.startedAt, at);
     }
 
     if (this.#isFlushDue()) {
@@ -151,7 +149,7 @@ export class SnapshotCoordinator<Pos> {
   *#passOn(step: CopyStep<Pos>): Generator<SourceEvent[]> {
     const { copy } = step;
     if (isAbandoned(copy)) return;
-    if (this.#toMove.has(copy)) this.#moveToLargeLane(copy);
+    if (this.#planner.planOf(copy).kind === 'inLargeLane') this.#moveToLargeLane(copy);
     else if (step.kind === 'finished') this.#unpublished.push(copy);
     else if (step.kind === 'gaveWay') this.#postpone(copy);
     else if (step.kind === 'rows') yield [...step.rows, COMMIT];
@@ -178,54 +176,9 @@ export class SnapshotCoordinator<Pos> {
     this.#context.log.warn({ table: name }, `the copy of ${name} gave way to another session, and will begin again`);
   }
 
-  /** Decides how each copy is made. */
-  async *#plan(copies: AsyncIterable<TableCopy<Pos>>): AsyncGenerator<TableCopy<Pos>> {
-    for await (const copy of copies) {
-      const slicing = this.#slicingOf(copy);
-      const obstacle = slicing && 'obstacle' in slicing ? slicing.obstacle : undefined;
-      const isMoved = obstacle !== undefined && !copy.keepsTurn && !this.#lanes.large.has(copy.tracked.key);
-      const key = slicing && 'key' in slicing ? slicing.key : undefined;
-      const planned = key || isMoved ? await withoutReaders(copy) : this.#paced(copy);
-      if (key) this.#toSlice.set(planned, key);
-      if (isMoved) this.#toMove.add(planned);
-      else this.#announce(copy, obstacle);
-      this.#startedAt.set(planned, this.#context.clock.now());
-      yield planned;
-    }
-  }
-
-  /** Logs and reports the start of a copy. `obstacle` is why a large table is not sliced. */
-  #announce(copy: TableCopy<Pos>, obstacle: string | undefined): void {
-    const { log } = this.#context;
-    const [name, reason] = [qualifiedName(copy.table), reasonFor(copy)];
-    const warning = obstacle && `cannot resume if it is interrupted: ${obstacle}`;
-    if (!isAbandoned(copy))
-      this.#database.tables.markCopying(copy.tracked.key, warning ? `${reason}; its copy ${warning}` : reason);
-    this.#logStart(copy.table, reason);
-    if (warning) log.warn({ table: name }, `the copy of ${name} ${warning}`);
-  }
-
-  #logStart(table: Table, reason: string): void {
-    const { log } = this.#context;
-    const name = qualifiedName(table);
-    if (reason === SNAPSHOT_REASONS.new) log.info({ table: name }, `copying ${name}`);
-    else log.warn({ table: name, reason }, `copying ${name} again: ${reason}`);
-  }
-
-  /** Undefined for a small table, and in a dry run. */
-  #slicingOf(copy: TableCopy<Pos>): Slicing | undefined {
-    const { slicing } = copy;
-    if (!slicing || !this.#sliced || this.#context.dryRun) return undefined;
-    const obstacle = 'key' in slicing && this.#sliced.obstacleTo(copy, reasonFor(copy) === SNAPSHOT_REASONS.new);
-    return obstacle ? { obstacle } : slicing;
-  }
-
-  #paced(copy: TableCopy<Pos>): TableCopy<Pos> {
-    return { ...copy, readers: copy.readers.map((reader) => this.#context.copyRate.pace(reader)) };
-  }
-
   #startOf(copy: TableCopy<Pos>): SourceEvent {
-    return { ...eventOf('copyStart', copy), ...(this.#toSlice.has(copy) && { slices: 'begin' }) };
+    const isSliced = this.#planner.planOf(copy).kind === 'inSlices';
+    return { ...eventOf('copyStart', copy), ...(isSliced && { slices: 'begin' }) };
   }
 
   /** The spool is replayed only so that the driver's definition reaches the stream's position. */
@@ -256,7 +209,7 @@ export class SnapshotCoordinator<Pos> {
     yield this.#endPublish(tracked, table, this.#context.clock.now());
   }
 
-  async *#publish(copy: TableCopy<Pos>, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
+  async *#publish(copy: TableCopy<Pos>, startedAt: number, streamAt: Pos): AsyncGenerator<readonly SourceEvent[]> {
     const { faults } = this.#context;
     const { tracked, table } = copy;
     yield [eventOf('publish', copy)];
@@ -265,11 +218,11 @@ export class SnapshotCoordinator<Pos> {
     tracked.startFollowing();
     yield* copy.replay(streamAt);
     copy.spool.discard();
-    yield this.#endPublish(tracked, table, this.#startedAt.get(copy));
+    yield this.#endPublish(tracked, table, startedAt);
   }
 
   /** The end of the transaction that publishes a copy. */
-  #endPublish(tracked: TrackedTable, table: Table, startedAt: number | undefined): SourceEvent[] {
+  #endPublish(tracked: TrackedTable, table: Table, startedAt: number): SourceEvent[] {
     const { log, resyncs } = this.#context;
     const { tables, stream } = this.#database;
     const { key, lastResyncServed } = tracked;
@@ -291,21 +244,6 @@ export class SnapshotCoordinator<Pos> {
     if (this.#unflushedSince === undefined) return false;
     return !this.#lanes.isReadingSmall || this.#context.clock.now() - this.#unflushedSince >= PUBLISH_DELAY_MS;
   }
-}
-
-async function withoutReaders<Pos>(copy: TableCopy<Pos>): Promise<TableCopy<Pos>> {
-  await copy.release?.().catch((error) => {
-    throw concerning(error, copy.table);
-  });
-  return { ...copy, readers: [] };
-}
-
-function reasonFor<Pos>({ recopyReason }: TableCopy<Pos>): string {
-  return recopyReason ?? SNAPSHOT_REASONS.new;
-}
-
-function isAbandoned<Pos>({ tracked, spool }: TableCopy<Pos>): boolean {
-  return tracked.spool !== spool;
 }
 
 function eventOf<Pos>(kind: 'copyStart' | 'publish', { table, transaction, requested }: TableCopy<Pos>): TableEvent {
