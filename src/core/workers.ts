@@ -1,6 +1,6 @@
 /**
- * A function that can run on another thread. Its input and its result are plain data, since they are copied between
- * threads. `worker.ts` lists every job.
+ * A function that can run on another thread. Its input and its result are plain data, since all but shared
+ * memory is copied between threads. `worker.ts` lists every job.
  */
 export interface Job<Input, Output> {
   readonly name: string;

@@ -27,8 +27,8 @@ async function startPool(threads: number): Promise<Piscina> {
     minThreads: 0,
     maxThreads: threads,
     idleTimeout: IDLE_MS,
-    // Each thread has its next job at hand, so that it waits neither for the main thread nor for compression.
-    concurrentTasksPerWorker: 4,
+    // Callers limit their jobs. Each goes to a thread at once, which then never waits for a busy main thread to hand it over.
+    concurrentTasksPerWorker: 128,
     atomics: 'disabled',
     recordTiming: false,
     // Where cores are few, the stream and the batch being applied come before a backlog that is only being read ahead.
