@@ -1,5 +1,6 @@
 import type { SourceEvent } from '../../../core/event.ts';
 import type { Log } from '../../../core/log.ts';
+import type { SourceName } from '../../../core/table.ts';
 import type { Stream } from '../../formats/connector/stream.ts';
 import { RecordFault } from '../../formats/fault.ts';
 import { badRecordOf, type JsonDecoder } from '../../formats/json-decoder.ts';
@@ -8,8 +9,10 @@ import type { TrailDuplicates } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from './format-reader.ts';
 import { JsonFraming } from './json-framing.ts';
+import { debeziumPredecode, goldenGatePredecode, type ThreadSettings } from './json-jobs.ts';
 import type { FileIdentity, TrailPosition } from './position.ts';
-import { ReadAhead, type ThreadSettings } from './read-ahead.ts';
+import type { Predecoded } from './predecoded.ts';
+import { ReadAhead } from './read-ahead.ts';
 import { HEAD_BYTES } from './read-buffer.ts';
 import type { TrailTransactions } from './transactions.ts';
 
@@ -26,7 +29,9 @@ export class JsonReader implements FormatReader {
   readonly #streams = new Map<string, Stream>();
   #file!: OpenFile;
   #framing!: JsonFraming;
-  #ahead: ReadAhead | undefined;
+  #ahead: ReadAhead<SourceName, Predecoded> | undefined;
+  /** Of the last record that `#ahead` has counted. */
+  #isDebezium = false;
   /** Of the bytes before the end of the last record. */
   #tailDigest = 0;
   /** Kept once the offset has passed the bytes that identify the file. */
@@ -56,8 +61,7 @@ export class JsonReader implements FormatReader {
     this.#fileIdentity = undefined;
     this.#warnedOfPos = false;
     this.#tailDigest = file.buffer.tailDigest(0);
-    this.#ahead = this.#threads && new ReadAhead(file.buffer.content, this.#decoder, this.#threads);
-    if (this.#ahead) file.buffer.chunks = this.#ahead;
+    if (this.#threads) file.buffer.chunks = this.#ahead = this.#readAheadOf(file, this.#threads);
     if (file.rolledOver) this.#skipRecord();
   }
 
@@ -84,7 +88,7 @@ export class JsonReader implements FormatReader {
         record = this.#decodeParsed(context);
         this.#tailDigest = buffer.tailDigest(0);
       } else return;
-      if (framing.line === framing.nextLine) this.#ahead?.count(record);
+      if (framing.line === framing.nextLine) this.#count(record);
       const saysNothing = !record.event && !record.transaction && !record.boundary && !record.notification;
       if (saysNothing || this.#isDuplicate(record, context)) this.#skipRecord();
       else this.#accept(record, context);
@@ -101,6 +105,19 @@ export class JsonReader implements FormatReader {
     if (due.length === 0) return;
     this.#addAll(due);
     this.#transactions.commit();
+  }
+
+  #readAheadOf({ buffer }: OpenFile, threads: ThreadSettings): ReadAhead<SourceName, Predecoded> {
+    return new ReadAhead(buffer.content, threads.workers.threads, (busy) =>
+      (this.#isDebezium ? debeziumPredecode : goldenGatePredecode)(busy, this.#decoder, threads),
+    );
+  }
+
+  /** Takes a record that is on one line, as workers decode no others. */
+  #count({ table, connectorName }: DecodedRecord): void {
+    if (!table) return;
+    this.#ahead?.count(table);
+    this.#isDebezium = connectorName !== undefined;
   }
 
   #decodeParsed(context: RecordContext): DecodedRecord {

@@ -1,56 +1,50 @@
-import type { SourceName } from '../../../core/table.ts';
-import type { Workers } from '../../../core/workers.ts';
-import type { JsonDecoder } from '../../formats/json-decoder.ts';
-import type { DecodedRecord, RecordSettings } from '../../formats/record.ts';
-import { PredecodedDebezium, predecodeDebeziumJob } from './debezium-predecoded.ts';
 import type { FileContent } from './file-content.ts';
-import { type Predecoded, PredecodedGoldenGate } from './predecoded.ts';
-import { predecodeJob } from './predecoder.ts';
 
 /** Reading ahead begins after this much has come without a pause. Less is not worth starting a thread for. */
 const BACKLOG_BYTES = 4 << 20;
-/** With this much in hand, a worker goes on while the main thread seals a batch. That saves a tenth of a backlog's time. */
-const AHEAD_BYTES = 32 << 20;
+/** Each can start a thread, and the main thread cannot take changes from more workers than this. */
+const CHUNKS_AHEAD = 4;
+/** A lone worker has little time to spare. With this many it goes on while a batch is sealed, which saves a tenth. */
+const CHUNKS_AHEAD_OF_LONE_WORKER = 64;
+/** A chunk of a gzip file can be very large. */
+const MOST_HELD_BYTES = 32 << 20;
 /** A table with fewer records in a chunk is not worth describing to a worker. */
 const BUSY_RECORDS = 16;
 
-export interface ThreadSettings extends Pick<RecordSettings, 'timeZone' | 'placeholder' | 'schemaless'> {
-  readonly workers: Workers;
-}
-
 /** Has a worker decode a chunk. */
-type Predecode = (bytes: Buffer) => Promise<Predecoded>;
+export type Predecode<Predecoded> = (bytes: Buffer) => Promise<Predecoded>;
 
-interface Chunk {
+/** Undefined if a worker can do nothing for these tables. */
+type PredecodeOf<Table, Predecoded> = (busy: readonly Table[]) => Predecode<Predecoded> | undefined;
+
+interface Chunk<Predecoded> {
   readonly bytes: Buffer;
   readonly predecoded: Predecoded;
 }
 
 /**
- * Gives a file's content in order. In a backlog, a worker thread decodes the next chunks meanwhile,
- * which halves what reading costs the main thread. Near the end of a file that grows, it only passes reads on.
+ * Gives a file's content in order. In a backlog, worker threads decode the next chunks meanwhile. Near the end of a
+ * file that grows, it only passes reads on.
  */
-export class ReadAhead {
+export class ReadAhead<Table, Predecoded> {
   readonly #content: FileContent;
-  readonly #decoder: JsonDecoder;
-  readonly #settings: ThreadSettings;
-  readonly #ahead: Promise<Chunk>[] = [];
+  readonly #chunksAhead: number;
+  readonly #predecodeOf: PredecodeOf<Table, Predecoded>;
+  readonly #ahead: Promise<Chunk<Predecoded>>[] = [];
   /** The changes of each table since the last `read`. */
-  readonly #counts = new Map<SourceName, number>();
+  readonly #counts = new Map<Table, number>();
   /** The memory of chunks that are done with. */
   readonly #spares: ArrayBufferLike[] = [];
   /** The chunk that `read` gave last, if it was read ahead. */
-  #current: Chunk | undefined;
+  #current: Chunk<Predecoded> | undefined;
   /** The memory of that chunk and of those ahead. */
   #heldBytes = 0;
   #bytesSincePause = 0;
-  /** Of the last record. */
-  #isDebezium = false;
 
-  constructor(content: FileContent, decoder: JsonDecoder, settings: ThreadSettings) {
+  constructor(content: FileContent, threads: number, predecodeOf: PredecodeOf<Table, Predecoded>) {
     this.#content = content;
-    this.#decoder = decoder;
-    this.#settings = settings;
+    this.#chunksAhead = threads === 1 ? CHUNKS_AHEAD_OF_LONE_WORKER : CHUNKS_AHEAD;
+    this.#predecodeOf = predecodeOf;
   }
 
   /** What has been decoded of the chunk that `read` gave last. */
@@ -58,11 +52,9 @@ export class ReadAhead {
     return this.#current?.predecoded;
   }
 
-  /** Takes each record that is on one line, to find the tables that the next chunks are likely to be about. */
-  count({ table, connectorName }: DecodedRecord): void {
-    if (!table) return;
+  /** Takes the table of each record, to find those that the next chunks are likely to be about. */
+  count(table: Table): void {
     this.#counts.set(table, (this.#counts.get(table) ?? 0) + 1);
-    this.#isDebezium = connectorName !== undefined;
   }
 
   /** As in `FileContent`. */
@@ -75,33 +67,14 @@ export class ReadAhead {
     return this.#current ? this.#current.bytes : this.#readContent();
   }
 
-  /** Undefined if no table is both busy and settled. */
-  #predecodeOfBusyTables(): Predecode | undefined {
-    const busy = [...this.#counts].flatMap(([name, count]) => (count >= BUSY_RECORDS ? name : []));
-    return this.#isDebezium ? this.#debezium(busy) : this.#goldenGate(busy);
+  #predecodeOfBusyTables(): Predecode<Predecoded> | undefined {
+    const busy = [...this.#counts].filter(([, count]) => count >= BUSY_RECORDS).map(([table]) => table);
+    return busy.length > 0 ? this.#predecodeOf(busy) : undefined;
   }
 
-  #goldenGate(names: readonly SourceName[]): Predecode | undefined {
-    const { workers, timeZone } = this.#settings;
-    const tables = names.flatMap((name) => this.#decoder.settled(name) ?? []);
-    if (tables.length === 0) return undefined;
-    return async (bytes) =>
-      new PredecodedGoldenGate(bytes, tables, await workers.run(predecodeJob, { bytes, tables, timeZone }));
-  }
-
-  #debezium(names: readonly SourceName[]): Predecode | undefined {
-    const { workers, placeholder, schemaless } = this.#settings;
-    const described = names.flatMap((name) => this.#decoder.describeDebezium(name) ?? []);
-    // Decoding these records is most of the work, so a lone worker would only take the main thread's place.
-    if (described.length === 0 || workers.threads < 2) return undefined;
-    const input = { tables: described.map(({ settled }) => settled), placeholder, schemaless };
-    return async (bytes) =>
-      new PredecodedDebezium(described, await workers.run(predecodeDebeziumJob, { ...input, bytes }));
-  }
-
-  async #readAhead(predecode: Predecode): Promise<void> {
+  async #readAhead(predecode: Predecode<Predecoded>): Promise<void> {
     try {
-      while (this.#heldBytes < AHEAD_BYTES) {
+      while (this.#ahead.length < this.#chunksAhead && this.#heldBytes < MOST_HELD_BYTES) {
         const bytes = await this.#readContent();
         if (!bytes) return;
         const kept = this.#keep(bytes);
@@ -120,7 +93,7 @@ export class ReadAhead {
   }
 
   /** A failure is thrown in its turn, after the records before it, or never if the scan ends first. */
-  #enqueue(chunk: Promise<Chunk>): void {
+  #enqueue(chunk: Promise<Chunk<Predecoded>>): void {
     chunk.catch(() => {});
     this.#ahead.push(chunk);
   }

@@ -10,10 +10,10 @@ import { trailError } from './errors.ts';
 import { FileBytes } from './file-bytes.ts';
 import { FileContent, isBinaryTrail } from './file-content.ts';
 import { type FormatReader, type OpenFile, shortened } from './format-reader.ts';
+import type { ThreadSettings } from './json-jobs.ts';
 import { JsonReader } from './json-reader.ts';
 import { refuseOtherFormat } from './other-formats.ts';
 import type { TrailPosition } from './position.ts';
-import type { ThreadSettings } from './read-ahead.ts';
 import { ReadBuffer } from './read-buffer.ts';
 import type { TrailFiles } from './trail-files.ts';
 import { TrailTransactions } from './transactions.ts';
@@ -40,7 +40,7 @@ export interface ScanOptions {
   readonly duplicates?: TrailDuplicates;
   /** Absent: as `split`. */
   readonly unmarked?: UnmarkedPolicy;
-  /** With these, a backlog of JSON is decoded on worker threads. That reads ahead, so it does not go with `stopAt`. */
+  /** With these, a backlog is decoded on worker threads. That reads ahead, so it does not go with `stopAt`. */
   readonly threads?: ThreadSettings;
 }
 

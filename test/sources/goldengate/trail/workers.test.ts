@@ -1,8 +1,13 @@
 import { expect, test } from 'vitest';
 import type { Workers } from '../../../../src/core/workers.ts';
+import {
+  FIELD_COUNT as BINARY_FIELD_COUNT,
+  type PackedImages,
+} from '../../../../src/sources/goldengate/trail/binary/predecoded.ts';
 import type { DebeziumChanges } from '../../../../src/sources/goldengate/trail/debezium-predecoded.ts';
 import { FIELD_COUNT, type PackedChanges } from '../../../../src/sources/goldengate/trail/predecoded.ts';
 import { debezium, goldenGate, KEYED_BY_ID, lines, withSchema } from '../../formats/records.ts';
+import { allIn, BinaryWriter, PEOPLE, person, type TablePlan } from './binary-writer.ts';
 import { type Plan, readOnce } from './reading.ts';
 import { Site } from './site.ts';
 
@@ -150,3 +155,40 @@ test.for(['with', 'without'])(
     expect(sum(results.map(({ changes }) => changes.length))).toBeGreaterThan(ROWS / 4);
   },
 );
+
+test("a binary trail's rows are the same from worker threads", { timeout: 60_000 }, async () => {
+  const writer = new BinaryWriter();
+  const otherOrder = new BinaryWriter({ ...allIn('BE'), images: 'LE' });
+  const wider: TablePlan = { ...PEOPLE, columns: [...PEOPLE.columns, { name: 'PHOTO', subtype: 4 }] };
+  /** It takes over the index. Its records look the same as those before it, but their second column is binary. */
+  const pictures: TablePlan = { ...PEOPLE, name: 'APP.PICTURES', columns: wider.columns.toSpliced(1, 1) };
+  const inserts = (first: number, last: number, table = PEOPLE, by = writer, ...more: Buffer[]) =>
+    Array.from({ length: last - first + 1 }, (_, index) =>
+      by.insert(table, [BigInt(first + index), PADDING, ...more], { csn: String(first + index) }),
+    );
+  const file = Buffer.concat([
+    ...[writer.fileHeader(0), writer.database(), writer.table(PEOPLE), ...inserts(1, 3500)],
+    writer.update(134, PEOPLE, [1n, PADDING], [1n, 'Zoë']),
+    writer.update(115, PEOPLE, [2n], [-2n, 'moved']),
+    writer.delete(PEOPLE, [3n]),
+    writer.insert(PEOPLE, [3501n, Buffer.of(0xff)]),
+    ...inserts(3502, 5000),
+    ...inserts(5001, 6500, PEOPLE, otherOrder),
+    // Wherever a chunk begins, a value is likely to come first that looks like a record.
+    ...[writer.table(wider), ...inserts(6501, 8500, wider, writer, person(0))],
+    ...[writer.table(pictures), ...inserts(1, 1500, pictures)],
+  ]);
+  using site = new Site('firn.onBadRecord=record\nfirn.threads=2');
+  site.write('dirdat/tr000000000', file);
+  await site.run();
+  expect(
+    await site.rows(
+      'SELECT ID, LEFT(NAME, 5), PHOTO IS NULL FROM APP.PEOPLE WHERE ID IN (-2, 0, 1, 2, 3, 3501, 5001, 8500)',
+      'SELECT COUNT(*), COUNT(PHOTO) FROM APP.PEOPLE',
+      'SELECT COUNT(*), MAX(octet_length(PHOTO)) FROM APP.PICTURES',
+    ),
+  ).toEqual([['-2|moved|true', '1|Zoë|true', '5001|xxxxx|true', '8500|xxxxx|false'], ['8498|2000'], ['1500|1900']]);
+
+  const results = await expectSameOnWorkers<PackedImages>(site.path('dirdat/tr'));
+  expect(sum(results.map(({ fields }) => fields.length / BINARY_FIELD_COUNT))).toBeGreaterThan(ROWS / 3);
+});

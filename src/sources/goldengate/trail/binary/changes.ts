@@ -6,7 +6,7 @@ import { qualifiedName, type Table } from '../../../../core/table.ts';
 import { ddlEvent } from '../../../formats/ddl/statement.ts';
 import { type DdlRecord, parseDdl } from './ddl.ts';
 import type { TableDefinition, TableDefinitions } from './definitions.ts';
-import { ImageReader } from './images.ts';
+import { ImageReader, type Images } from './images.ts';
 import { requireUnusedLob } from './lob-pieces.ts';
 import { OPERATION, type TrailRecord } from './record.ts';
 import { decodeText, validText } from './text.ts';
@@ -31,7 +31,9 @@ export class ChangeDecoder {
     this.#selection = selection;
   }
 
-  change(record: TrailRecord, definition: TableDefinition, { transaction, file, offset }: Origin): SourceEvent[] {
+  /** `predecoded` are the record's images, if a worker has read them. */
+  change(record: TrailRecord, definition: TableDefinition, origin: Origin, predecoded?: Images): SourceEvent[] {
+    const { transaction, file, offset } = origin;
     const held = this.#heldBefore;
     this.#heldBefore = undefined;
     if (!definition.wanted) return [];
@@ -41,7 +43,7 @@ export class ChangeDecoder {
     }
     if (record.unsupportedFeature) throw unsupported(record.unsupportedFeature);
     const { table } = definition;
-    const { kind, before: own, after } = this.images.read(record, definition);
+    const { kind, before: own, after } = predecoded ?? this.images.read(record, definition.readers);
     if (kind === 'update' && !after) {
       this.#heldBefore = { table, transaction, image: own };
       return [];

@@ -108,9 +108,7 @@ export class TableDefinitions {
 
   #definition(name: SourceName, specs: readonly KeyedColumn[]): TableDefinition {
     const decoders = specs.map((spec) => ({ name: spec.name, ...columnDecoderOf(spec) }));
-    const flagged = specs.flatMap((spec, index) => (spec.key ? [index] : []));
-    // GoldenGate calls every column a key when a table has none, and such a table may hold equal rows.
-    const key = flagged.length === specs.length ? [] : flagged;
+    const key = keyOf(specs);
     const columns = decoders.map(({ name, type }, index) => ({
       name,
       type,
@@ -125,12 +123,7 @@ export class TableDefinitions {
       ...doubtOfListedKey(columns, key, (_, index) => lobLikelihoodOf(specs[index] as ColumnSpec) === 'likely'),
     };
     const used = specs.map((spec) => usesColumn(this.#selection, name, spec.name));
-    // NULL and not missing, as an update that leaves a column out has another OPTYPE. So does one that changes its key.
-    const omit: ValueReader = (_data, _start, _end, _order, writer) => writer.null();
-    const readers = decoders.map(({ read, unsupported }, index) =>
-      used[index] || (table.key?.includes(index) && !unsupported) ? read : omit,
-    );
-    return { table, wanted: this.#selection.table(name), readers, columns: specs, used };
+    return { table, wanted: this.#selection.table(name), readers: readersOf(specs, used), columns: specs, used };
   }
 
   #columns(data: Buffer, order: ByteOrder, databaseCharset: number | undefined): KeyedColumn[] {
@@ -170,6 +163,22 @@ export class TableDefinitions {
   #name(bytes: Buffer): string {
     return decodeText(bytes, isUtf8(bytes) ? 'utf8' : this.encoding, 'A name');
   }
+}
+
+/** GoldenGate calls every column a key when a table has none, and such a table may hold equal rows. */
+function keyOf(specs: readonly KeyedColumn[]): number[] {
+  const flagged = specs.flatMap((spec, index) => (spec.key ? [index] : []));
+  return flagged.length === specs.length ? [] : flagged;
+}
+
+/** NULL and not missing, as an update that leaves a column out has another OPTYPE. So does one that changes its key. */
+const omit: ValueReader = (_data, _start, _end, _order, writer) => writer.null();
+
+export function readersOf(specs: readonly KeyedColumn[], used: readonly boolean[]): ValueReader[] {
+  const key = keyOf(specs);
+  return specs
+    .map(columnDecoderOf)
+    .map(({ read, unsupported }, index) => (used[index] || (key.includes(index) && !unsupported) ? read : omit));
 }
 
 /** firn knows only two character set ids, and does not know the byte order of UTF-16 in a little-endian trail. */

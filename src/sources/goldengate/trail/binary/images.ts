@@ -1,7 +1,6 @@
 import { Lens } from '../../../../core/bytes.ts';
 import { type Image, ImageWriter } from '../../../../core/image.ts';
 import { MAX_COLUMNS } from '../../../formats/members.ts';
-import type { TableDefinition } from './definitions.ts';
 import { OPERATION, type TrailRecord } from './record.ts';
 import { type ByteOrder, damaged, inEitherOrder, unsupported } from './tokens.ts';
 import type { ValueReader } from './values.ts';
@@ -24,21 +23,25 @@ export class ImageReader {
   #order: ByteOrder | undefined;
   #present = 0;
 
+  get order(): ByteOrder | undefined {
+    return this.#order;
+  }
+
   enterFile(): void {
     this.#order = undefined;
   }
 
-  read(record: TrailRecord, definition: TableDefinition): Images {
+  read(record: TrailRecord, readers: readonly ValueReader[]): Images {
     return inEitherOrder(this.#order ?? record.order, (order) => {
-      const images = this.#images(record, definition, order);
+      const images = this.readInOrder(record, readers, order);
       if (images.kind !== 'truncate') this.#order = order;
       return images;
     });
   }
 
-  #images(record: TrailRecord, definition: TableDefinition, order: ByteOrder): Images {
+  readInOrder(record: TrailRecord, readers: readonly ValueReader[], order: ByteOrder): Images {
     const { data, operation, isBeforeImage } = record;
-    const image = (start: number, end = data.length) => this.#image(data, start, end, definition, order);
+    const image = (start: number, end = data.length) => this.#image(data, start, end, readers, order);
     const pair = (start: number, length: number): Images => ({
       kind: 'update',
       before: length === 0 ? null : image(start, start + length),
@@ -53,7 +56,7 @@ export class ImageReader {
       case OPERATION.upsert: {
         if (isBeforeImage) throw unsupported('an insert that is marked as a before image');
         const after = image(0);
-        const partial = operation === OPERATION.upsert && this.#present < definition.readers.length;
+        const partial = operation === OPERATION.upsert && this.#present < readers.length;
         if (partial) throw unsupported('an upsert that leaves columns out');
         return { kind: 'insert', before: null, after };
       }
@@ -71,7 +74,7 @@ export class ImageReader {
     }
   }
 
-  #image(data: Buffer, start: number, end: number, { readers }: TableDefinition, order: ByteOrder): Image {
+  #image(data: Buffer, start: number, end: number, readers: readonly ValueReader[], order: ByteOrder): Image {
     if (start >= end || end > data.length) throw damaged('an image is empty, or longer than the data');
     this.#lens.focus(data);
     const { view, base } = this.#lens;

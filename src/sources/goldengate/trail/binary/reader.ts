@@ -1,21 +1,25 @@
 import { FirnError } from '../../../../core/error.ts';
 import { placeOf, type Transaction } from '../../../../core/event.ts';
+import type { Workers } from '../../../../core/workers.ts';
 import { RecordFault } from '../../../formats/fault.ts';
 import { trailError } from '../errors.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from '../format-reader.ts';
 import type { FileIdentity, TrailPosition } from '../position.ts';
+import { ReadAhead } from '../read-ahead.ts';
 import type { ScanOptions } from '../scan.ts';
 import type { TrailTransactions } from '../transactions.ts';
 import { ChangeDecoder, type Origin } from './changes.ts';
-import { TableDefinitions } from './definitions.ts';
+import { type TableDefinition, TableDefinitions } from './definitions.ts';
 import { type FileHeader, parseFileHeader } from './file-header.ts';
+import type { Images } from './images.ts';
+import { binaryPredecode, type PredecodedImages } from './predecoded.ts';
 import { OPERATION, recordLength, TrailRecord } from './record.ts';
 import { damaged, unsupported } from './tokens.ts';
 
 const PLACE = { first: 0, middle: 1, last: 2, only: 3 };
 const KNOWN = new Set<number>(Object.values(OPERATION));
 
-type BinaryReaderOptions = Pick<ScanOptions, 'selection' | 'charset' | 'midTransaction'>;
+type BinaryReaderOptions = Pick<ScanOptions, 'selection' | 'charset' | 'midTransaction' | 'threads'>;
 
 /** Reads GoldenGate's binary trail files. */
 export class BinaryReader implements FormatReader {
@@ -25,6 +29,8 @@ export class BinaryReader implements FormatReader {
   readonly #definitions: TableDefinitions;
   readonly #changes: ChangeDecoder;
   #file!: OpenFile;
+  /** It knows a table by its index in the file. */
+  #ahead: ReadAhead<number, PredecodedImages> | undefined;
   #opened: { readonly header: FileHeader; readonly mark: FileIdentity } | undefined;
   #sequence: number | undefined;
   #transaction: Transaction | undefined;
@@ -40,6 +46,9 @@ export class BinaryReader implements FormatReader {
   enter(file: OpenFile): void {
     this.#file = file;
     this.#opened = undefined;
+    const workers = this.#options.threads?.workers;
+    // Workers take a sixth of the main thread's work. On two cores, what they add to the total cancels that gain.
+    if (workers && workers.threads >= 2) file.buffer.chunks = this.#ahead = this.#readAheadOf(file, workers);
   }
 
   /** Reads the file from its start up to the position, because later changes need the table definitions before it. */
@@ -78,6 +87,14 @@ export class BinaryReader implements FormatReader {
 
   /** There is nothing to do, as every transaction of a binary trail ends with a marker. */
   commitIfUnmarked(): void {}
+
+  #readAheadOf({ buffer }: OpenFile, workers: Workers): ReadAhead<number, PredecodedImages> {
+    return new ReadAhead(buffer.content, workers.threads, (busy) => {
+      const { order } = this.#changes.images;
+      const definitions = new Map(busy.map((index) => [index, this.#definitions.at(index)]));
+      return order && binaryPredecode(definitions, order, workers);
+    });
+  }
 
   #readHeader(): boolean {
     if (this.#opened) return true;
@@ -170,13 +187,24 @@ export class BinaryReader implements FormatReader {
     const definition = !isDdl && KNOWN.has(record.operation) ? this.#definitions.at(record.tableIndex) : undefined;
     try {
       if (!isDdl && !definition) throw unsupported(`a record of type ${record.operation}`);
-      const events = definition ? this.#changes.change(record, definition, origin) : this.#changes.ddl(record, origin);
+      const events = definition
+        ? this.#changes.change(record, definition, origin, this.#predecoded(record, definition))
+        : this.#changes.ddl(record, origin);
       for (const event of events) this.#transactions.add(event);
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
       const raw = record.bytes.toString('hex');
       this.#transactions.add({ kind: 'badRecord', error: this.#coded(fault), raw, table: definition?.table });
     }
+  }
+
+  /** The record's images, if a worker has read them. It also counts the record, for the chunks to come. */
+  #predecoded({ tableIndex }: TrailRecord, definition: TableDefinition): Images | undefined {
+    if (!this.#ahead || !definition.wanted) return undefined;
+    this.#ahead.count(tableIndex);
+    const { predecoded } = this.#ahead;
+    if (!predecoded?.isCurrent(tableIndex, definition, this.#changes.images.order)) return undefined;
+    return predecoded.imagesAt(this.#file.buffer.at - this.#file.buffer.chunkStart);
   }
 
   /** Computing a position takes a checksum of many bytes, so it is done at the commit and not for each record. */

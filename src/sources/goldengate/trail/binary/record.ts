@@ -20,6 +20,7 @@ export const OPERATION = {
 } as const;
 
 const FIXED_HEADER = 34;
+const SHORTEST_RECORD = 12 + FIXED_HEADER;
 /** Microseconds from the Julian epoch to 1970. */
 const UNIX_EPOCH = 210_866_760_000_000_000n;
 const EMPTY = Buffer.alloc(0);
@@ -30,10 +31,20 @@ export function recordLength(bytes: Buffer, at: number, end: number): number {
   if (end - at < 8) return 0;
   if (bytes[at + 4] !== 0x48) throw damaged('it has no header');
   const length = framingOrder(bytes, at).u16(bytes, at + 2);
-  if (length < 12 + FIXED_HEADER) throw damaged('it is too short');
+  if (length < SHORTEST_RECORD) throw damaged('it is too short');
   if (at + length > end) return 0;
   if (!isTrailer(bytes, at, at + length)) throw damaged('it has no trailer');
   return length;
+}
+
+/** Where the first whole record from `from` on begins, or -1. For such a place `recordLength` throws nothing. */
+export function findRecord(bytes: Buffer, from: number): number {
+  for (let at = from; at + 8 <= bytes.length; at++) {
+    if (bytes[at] !== 0x47 || bytes[at + 4] !== 0x48) continue;
+    const length = framingOrder(bytes, at).u16(bytes, at + 2);
+    if (length >= SHORTEST_RECORD && isTrailer(bytes, at, at + length)) return at;
+  }
+  return -1;
 }
 
 /** A header has 34 bytes and at most a table name, so its length is plausible in only one order. */
