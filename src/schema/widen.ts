@@ -5,7 +5,7 @@ const FLOAT_DIGITS = 15;
 const TEMPORAL: readonly string[] = ['date', 'timestamp', 'timestamptz'];
 
 export function sameType(a: ColumnType, b: ColumnType): boolean {
-  return JSON.stringify({ ...a, sql: '' }) === JSON.stringify({ ...b, sql: '' });
+  return a === b || JSON.stringify({ ...a, sql: '' }) === JSON.stringify({ ...b, sql: '' });
 }
 
 /**

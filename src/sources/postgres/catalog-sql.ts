@@ -47,6 +47,8 @@ export const HYPERTABLES = `
   FROM timescaledb_information.chunks GROUP BY 1, 2`;
 
 // One statement, so one snapshot; and no function that locks a table, so a migration never blocks it.
+// `leaves` has a row for every table, and is joined only to indexed catalogs. The server misjudges the size of `tree`, and
+// would join the two by comparing every pair of their rows.
 export const catalogSql = (ids: Iterable<number>, publication: string, isOfAll: boolean, major: number) => `
   WITH RECURSIVE ${major < 15 ? CATALOGS_OF_14 : ''}
   tree(root, id, link, born, path) AS (
@@ -57,13 +59,13 @@ export const catalogSql = (ids: Iterable<number>, publication: string, isOfAll: 
     WHERE NOT i.inhdetachpending AND below.relpersistence <> 't'),
   pub AS (SELECT oid || '@' || xmin AS version, * FROM pg_publication WHERE pubname = ${quoteText(publication)}),
   leaves AS (
-    SELECT root, array_agg(l.oid) FILTER (WHERE l.oid = root OR relispartition) AS ids, json_agg(json_build_object(
+    SELECT root, array_agg(l.oid) FILTER (WHERE relkind <> 'p' AND (l.oid = root OR relispartition)) AS ids, json_agg(json_build_object(
       'id', l.oid::int8, 'schema', nspname, 'name', relname, 'file', relfilenode::int8, 'link', link, 'born', born,
       'logged', relpersistence = 'p' AND relkind = 'r', 'full', relreplident = 'f',
       'inheritance', CASE WHEN l.oid <> root AND NOT relispartition THEN ${INHERITANCE} END,
       'identity', (SELECT ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = l.oid AND attnum = ANY(${KEY_COLUMNS}))
-        ${keyIndex('l')} AND l.relreplident <> 'n')) ORDER BY l.oid, link) AS list
-    FROM tree JOIN pg_class l ON l.oid = tree.id AND relkind <> 'p' JOIN pg_namespace n ON n.oid = relnamespace
+        ${keyIndex('l')} AND l.relreplident <> 'n')) ORDER BY l.oid, link) FILTER (WHERE relkind <> 'p') AS list
+    FROM tree JOIN pg_class l ON l.oid = tree.id JOIN pg_namespace n ON n.oid = relnamespace
     GROUP BY root)
   SELECT pg_current_snapshot()::text AS snapshot, current_setting('server_version_num')::int AS version,
     current_user AS user, getdatabaseencoding() AS encoding,
@@ -94,5 +96,4 @@ export const catalogSql = (ids: Iterable<number>, publication: string, isOfAll: 
       'member', ${membership('c')},
       'owned', pg_has_role(relowner, 'USAGE'), 'schemaUsable', has_schema_privilege(n.oid, 'USAGE'),
       'rowSecurity', row_security_active(c.oid)) ORDER BY c.oid), '[]')
-      FROM tree JOIN pg_class c ON c.oid = tree.id AND tree.id = tree.root JOIN pg_namespace n ON n.oid = relnamespace
-      LEFT JOIN leaves ON leaves.root = c.oid) AS tables`;
+      FROM leaves JOIN pg_class c ON c.oid = leaves.root JOIN pg_namespace n ON n.oid = relnamespace) AS tables`;
