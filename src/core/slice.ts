@@ -51,9 +51,14 @@ export type MendOutcome =
   /** A repair cannot make it right, or would take longer than a copy. */
   | { readonly kind: 'needsCopy'; readonly reason: string };
 
+/** Says that a slice is what upkeep of a partition has left in doubt, so much of it may differ while the rest is right. */
+export interface Upkeep {
+  /** Await it for the rows that are copied. It keeps them to the source's limit on the rate of copies. */
+  admit(rows: number): Promise<void>;
+}
+
 /**
  * Compares a slice of a table that is following, and replaces the rows that differ. Its repairs travel with the stream,
  * so the read that asks must go on yielding while it waits. Rejects if the table or the read changes under it.
- * `isUpkeep`: the slice is what upkeep of a partition has left in doubt, so much of it may differ while the rest is right.
  */
-export type Mend = (slice: Slice, isUpkeep?: boolean) => Promise<MendOutcome>;
+export type Mend = (slice: Slice, upkeep?: Upkeep) => Promise<MendOutcome>;

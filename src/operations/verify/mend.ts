@@ -1,5 +1,5 @@
 import { FirnError } from '../../core/error.ts';
-import type { Condition, MendOutcome, Slice } from '../../core/slice.ts';
+import type { Condition, MendOutcome, Slice, Upkeep } from '../../core/slice.ts';
 import { keyOf } from '../../core/source.ts';
 import { stateName } from '../../core/table-state.ts';
 import { tableStatesOf } from '../../pipeline/status/table-states.ts';
@@ -16,8 +16,7 @@ const [MANY_ROWS, LARGE_SHARE] = [20_000, 0.1];
 /** A slice in which more rows than this differ is replaced as a whole, where it can be. */
 const FEW_ROWS = 1000;
 
-/** For `isUpkeep`, see `Mend`. */
-type MendOptions = SliceOptions & { readonly isUpkeep?: boolean };
+type MendOptions = SliceOptions & { readonly upkeep?: Upkeep };
 
 /** Ends a comparison that is no longer worth finishing. */
 class TooManyDifferences extends Error {}
@@ -50,23 +49,24 @@ async function mendTable(
   const sql = await compared.sqlSides();
   const where = slice.where.filter((condition) => sql?.canEvaluate(condition));
   const isKeyless = compared.shape.key.length === 0;
-  const counts = options.isUpkeep ? await sql?.countExactly(where) : undefined;
+  const { upkeep, waitMs } = options;
+  const counts = upkeep ? await sql?.countExactly(where) : undefined;
   const repair = (limit: number) => repairUpTo(limit, compared, where, { ...options, isExact: !!counts });
 
   // With no bounds to go by, replacing the source's rows would be a copy that cannot resume.
-  const canReplace = sql && counts && (where.length > 0 || counts.source === 0);
+  const canReplace = upkeep && sql && counts && (where.length > 0 || counts.source === 0);
   let replaced = 0;
   if (canReplace) {
     const isOneSided = Math.min(counts.source, counts.target) === 0 && counts.source + counts.target > FEW_ROWS;
     // With no key, each round of repairs reads the slice again.
     const outcome = isOneSided ? undefined : await repair(isKeyless ? FEW_ROWS : Infinity);
     if (outcome) return outcome;
-    if (await replaceSlice(examiner, compared, sql, where, options.waitMs))
+    if (await replaceSlice({ examiner, compared, sql, upkeep, waitMs }, where))
       replaced = Math.max(counts.source, counts.target);
   }
 
   // However much of a partition differs, a copy would replace the other partitions too.
-  const limit = options.isUpkeep && !isKeyless ? Infinity : await worthRepairing(compared);
+  const limit = upkeep && !isKeyless ? Infinity : await worthRepairing(compared);
   const outcome = (await repair(limit)) ?? needsCopy('much of it differs');
   return outcome.kind === 'mended' ? { ...outcome, repaired: Math.max(outcome.repaired, replaced) } : outcome;
 }

@@ -1,5 +1,5 @@
 import type { Change, SourceEvent } from '../../core/event.ts';
-import type { Condition } from '../../core/slice.ts';
+import type { Condition, Upkeep } from '../../core/slice.ts';
 import type { Table } from '../../core/table.ts';
 import type { ComparedTable } from './compared-table.ts';
 import { catchUp, comparedNow, type Examiner } from './recheck.ts';
@@ -9,23 +9,26 @@ import type { SqlSides } from './sql-sides.ts';
 /** Roughly the memory that a row takes beside its image. */
 const ROW_BYTES = 400;
 
+interface Replacement {
+  readonly examiner: Examiner;
+  readonly compared: ComparedTable;
+  readonly sql: SqlSides;
+  readonly upkeep: Upkeep;
+  /** The longest wait for the stream. */
+  readonly waitMs: number;
+}
+
 /**
  * Gives the target the source's rows of a slice in place of its own, in one transaction. Both sides must pick out the
  * same rows. If the stream changes the slice meanwhile, it tries once more with the rows below those changes, as a log
  * grows at its end. Returns whether it has replaced anything. The slice must be compared afterwards.
  */
-export async function replaceSlice(
-  examiner: Examiner,
-  compared: ComparedTable,
-  sql: SqlSides,
-  where: readonly Condition[],
-  waitMs: number,
-): Promise<boolean> {
-  const first = await replaceIfQuiet(examiner, compared, sql, where, waitMs);
+export async function replaceSlice(replacement: Replacement, where: readonly Condition[]): Promise<boolean> {
+  const first = await replaceIfQuiet(replacement, where);
   if (!first.isTouched) return true;
   const below = first.belowChanges;
-  if (!below || !sql.canEvaluate(below)) return false;
-  return !(await replaceIfQuiet(examiner, compared, sql, [...where, below], waitMs)).isTouched;
+  if (!below || !replacement.sql.canEvaluate(below)) return false;
+  return !(await replaceIfQuiet(replacement, [...where, below])).isTouched;
 }
 
 /**
@@ -33,11 +36,8 @@ export async function replaceSlice(
  * from before the source was read until the publish, the rows as read are still the newest.
  */
 async function replaceIfQuiet(
-  examiner: Examiner,
-  { subject, sources }: ComparedTable,
-  sql: SqlSides,
+  { examiner, compared: { subject, sources }, sql, upkeep, waitMs }: Replacement,
   where: readonly Condition[],
-  waitMs: number,
 ): Promise<{ readonly isTouched: boolean; readonly belowChanges?: Condition }> {
   const { stream, pieceBytes } = examiner;
   const watcher = new SliceWatcher(sources[0] as Table, where);
@@ -61,6 +61,7 @@ async function replaceIfQuiet(
       [pending, bytes] = [[], 0];
     };
     for await (const chunk of compared.expected({ where, after })) {
+      await upkeep.admit(chunk.length);
       if (watcher.isTouched) return watcher;
       for (const { change } of chunk) {
         pending.push({ ...change, transaction } satisfies Change);

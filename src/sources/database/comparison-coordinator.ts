@@ -81,7 +81,7 @@ export class ComparisonCoordinator<Pos> {
   }
 
   async #compare({ tracked, table, doubt }: Comparison): Promise<Outcome> {
-    const { mend, log } = this.#context;
+    const { mend, log, copyRate } = this.#context;
     if (!mend) return { kind: 'needsCopy', reason: 'this run makes no comparisons' };
     const name = qualifiedName(table);
     if (!this.#attempts.has(tracked))
@@ -90,7 +90,7 @@ export class ComparisonCoordinator<Pos> {
     let [repaired, busy] = [0, 0];
     for (const where of doubt.parts ?? [[]]) {
       const slice = { table: { schema: table.schema, name: table.name }, where };
-      const outcome = await mend(slice, doubt.parts !== undefined);
+      const outcome = await mend(slice, doubt.parts && copyRate);
       if (outcome.kind !== 'mended') return outcome;
       repaired += outcome.repaired;
       busy += outcome.busy;

@@ -23,16 +23,22 @@ export class RateLimit {
     return this.#rowsPerSecond === undefined ? chunks : this.#paced(chunks, this.#rowsPerSecond);
   }
 
+  /** Resolves once the rows before these have used up their time. */
+  readonly admit = async (rows: number): Promise<void> => {
+    if (this.#rowsPerSecond === undefined) return;
+    const now = this.#clock.now();
+    const startAt = Math.max(this.#freeAt, now);
+    this.#freeAt = startAt + (1000 * rows) / this.#rowsPerSecond;
+    if (startAt > now) await this.#clock.sleep(startAt - now, this.#signal);
+  };
+
   async *#paced(chunks: AsyncIterable<CopiedChunk>, rowsPerSecond: number): AsyncGenerator<CopiedChunk> {
     const pieceRows = Math.ceil(rowsPerSecond * PIECE_SECONDS);
     for await (const chunk of chunks) {
       const rows = rowsIn(chunk);
       for (let at = 0; at < rows.length; at += pieceRows) {
         const piece = rows.slice(at, at + pieceRows);
-        const now = this.#clock.now();
-        const startAt = Math.max(this.#freeAt, now);
-        this.#freeAt = startAt + (1000 * piece.length) / rowsPerSecond;
-        if (startAt > now) await this.#clock.sleep(startAt - now, this.#signal);
+        await this.admit(piece.length);
         yield piece;
       }
     }

@@ -272,7 +272,19 @@ describe.for(Object.entries(servers))('%s', ([source, start]) => {
     await expectReplacedAtOnce(replica);
   });
 
-  longTest('so it is on Snowflake', async () => {
+  longTest('the limit on the rate of copies holds for such partitions too', async () => {
+    const [size, rate, tables] = [1200, 60, ['a', 'b']];
+    const copyRate = `firn.${source === 'PostgreSQL' ? 'postgres' : 'mysql'}.copyRate`;
+    await using replica = await replicaOn({ ...LARGE, [copyRate]: String(rate) });
+    await replica.sync(...tables.flatMap((name) => named(name, createLarge(name, size))));
+    const started = performance.now();
+    await replica.sync(...tables.flatMap((name) => named(name, rotate(size, rowsFrom(2 * size, size)))));
+    // The second partition waits until the first has used up its time.
+    expect(performance.now() - started).toBeGreaterThan((1000 * size) / rate);
+    for (const name of tables) await replica.expectEqual(name);
+  });
+
+  longTest('a large partition is replaced at once on Snowflake too', async () => {
     await using standin = await startStandin();
     await using replica = await replicaOn(LARGE, standin);
     await expectReplacedAtOnce(replica);

@@ -85,10 +85,10 @@ export class BackgroundChecks implements CheckSteps {
       });
   }
 
-  readonly mend: Mend = (slice, isUpkeep) => {
+  readonly mend: Mend = (slice, upkeep) => {
     const run = () =>
       this.#examine((examiner) =>
-        mend(examiner, slice, { ...this.#sliceOptions(examiner, true, 5, MEND_WAIT_MS), isUpkeep }),
+        mend(examiner, slice, { ...this.#sliceOptions(examiner, true, 5, MEND_WAIT_MS), upkeep }),
       );
     const outcome = this.#mending.then(run);
     this.#mending = outcome.catch(() => {});
