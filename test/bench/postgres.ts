@@ -25,12 +25,16 @@ export default async function (): Promise<void> {
     'a native subscription': () => subscription(backlog),
     'firn to staged files': checked(() => measureStaging(site)),
     'a client that discards': () => discardStream(backlog),
+    // The server sends sooner if it need not wake its reader for each message.
+    'one that pauses as firn does': () => discardStream(backlog, 4),
   });
   printRatio(results, 'firn into DuckDB', 'a native subscription');
   printRatio(results, 'firn into DuckDB', 'a client that discards');
+  printRatio(results, 'firn into DuckDB', 'one that pauses as firn does');
   printRatio(results, 'firn into DuckDB', 'release 0.1.0 into DuckDB', 'cpuSeconds');
   printRatio(results, 'a binary trail into DuckDB', 'firn into DuckDB');
   printRatio(results, 'firn to staged files', 'a client that discards');
+  printRatio(results, 'firn to staged files', 'one that pauses as firn does');
   const slow = await race({ 'Debezium to nowhere': () => debezium(backlog) }, 1);
   printRatio({ ...results, ...slow }, 'firn to staged files', 'Debezium to nowhere');
 }

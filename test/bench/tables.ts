@@ -1,4 +1,4 @@
-import { copyFileSync } from 'node:fs';
+import { copyFileSync, rmSync } from 'node:fs';
 import { Sql } from '../support/postgres.ts';
 import { CHANGES, measureFirn, printRatio, race, whole } from './measure.ts';
 import { NAME, Site } from './support/backlog.ts';
@@ -30,7 +30,7 @@ async function createTables(site: Site, count: number): Promise<string[]> {
   return names;
 }
 
-/** Each contender starts from a target in its own stored format. firn runs last, so the site is left with its target. */
+/** Each contender starts from a target that it has made itself. firn runs last, so the site is left with its target. */
 async function oneChangeInEach(site: Site, names: readonly string[]): Promise<void> {
   const [earlier, current] = [await saveStart(site, 'earlier', firstRelease()), await saveStart(site, 'current')];
   // The workload's own ids are positive.
@@ -47,8 +47,10 @@ async function oneChangeInEach(site: Site, names: readonly string[]): Promise<vo
   printRatio(results, 'firn', 'release 0.1.0', 'cpuSeconds');
 }
 
-/** Runs the pipeline to the end of the log. Returns the step that puts the slot and the target back to that point. */
+/** Makes the pipeline's first start. Returns the step that puts the slot and the target back to that point. */
 async function saveStart(site: Site, label: string, binary?: string): Promise<() => Promise<void>> {
+  await site.dropSlot();
+  rmSync(site.target, { force: true });
   await measureFirn(site.once, binary);
   copyFileSync(site.target, `${site.target}.${label}`);
   await site.server.run(`SELECT pg_copy_logical_replication_slot('${NAME}', '${label}')`);

@@ -12,6 +12,8 @@ import { createOrders } from '../workload.ts';
 import { type Backlog, NAME, QUIET, type Site } from './backlog.ts';
 
 const COPY_DATA = 0x64;
+/** The most that Node reads from a socket at once. A shorter piece shows that the reader has caught up. */
+const FULL_READ = 65536;
 
 /** PostgreSQL's own logical replication into a second server, until it has committed the last transaction. */
 export async function subscription(backlog: Backlog): Promise<number> {
@@ -66,8 +68,8 @@ export async function debezium(backlog: Backlog): Promise<number> {
   return secondsOf(() => promisify(execFile)('java', args));
 }
 
-/** Receives the replication stream, and only counts its changes. */
-export async function discardStream(backlog: Backlog): Promise<number> {
+/** Receives the replication stream, and only counts its changes. It stops listening for `pauseMs` when it has caught up. */
+export async function discardStream(backlog: Backlog, pauseMs = 0): Promise<number> {
   await backlog.rewind();
   const command = `START_REPLICATION SLOT ${NAME} LOGICAL 0/0 (proto_version '1', publication_names '${NAME}')`;
   const [xlog, insert, update, remove] = Buffer.from('wIUD');
@@ -75,7 +77,8 @@ export async function discardStream(backlog: Backlog): Promise<number> {
     const type = data[at + 25];
     return data[at] === xlog && (type === insert || type === update || type === remove);
   };
-  return discard({ connectionString: backlog.site.url, replication: 'database' }, command, backlog.changes, isChange);
+  const config = { connectionString: backlog.site.url, replication: 'database' };
+  return discard(config, command, backlog.changes, isChange, pauseMs);
 }
 
 /** Receives a table as text, and only counts its rows. */
@@ -84,7 +87,13 @@ export function discardCopy(url: string, table: string, rows: number): Promise<n
 }
 
 /** Takes the socket from the driver, which would make an object of each message. */
-function discard(config: object, command: string, count: number, counts: (data: Buffer, at: number) => boolean) {
+function discard(
+  config: object,
+  command: string,
+  count: number,
+  counts: (data: Buffer, at: number) => boolean,
+  pauseMs = 0,
+) {
   return secondsOf(async () => {
     const client = new pg.Client(config).on('error', () => {});
     await client.connect();
@@ -105,6 +114,9 @@ function discard(config: object, command: string, count: number, counts: (data: 
         }
         rest = data.subarray(at);
         if (left === 0) resolve();
+        if (pauseMs === 0 || piece.length >= FULL_READ) return;
+        socket.pause();
+        setTimeout(() => socket.resume(), pauseMs);
       });
     }).finally(() => socket.destroy());
   });
