@@ -5,8 +5,10 @@ import { OPERATION, type TrailRecord } from './record.ts';
 import { type ByteOrder, damaged, inEitherOrder, unsupported } from './tokens.ts';
 import type { ValueReader } from './values.ts';
 
+export const KINDS = ['insert', 'update', 'delete', 'truncate'] as const;
+
 export interface Images {
-  readonly kind: 'insert' | 'update' | 'delete' | 'truncate';
+  readonly kind: (typeof KINDS)[number];
   readonly before: Image | null;
   readonly after: Image | null;
 }

@@ -2,10 +2,9 @@ import type { Image } from '../../../../core/image.ts';
 import { asBuffer, type Job, type Workers } from '../../../../core/workers.ts';
 import type { Predecode } from '../read-ahead.ts';
 import type { TableDefinition } from './definitions.ts';
-import type { Images } from './images.ts';
+import { type Images, KINDS } from './images.ts';
 import type { ByteOrder } from './tokens.ts';
 
-export const KINDS = ['insert', 'update', 'delete', 'truncate'] as const;
 /** The numbers that describe one record. `kind` is an index into `KINDS`. An image that it does not have is empty. */
 const FIELD = { start: 0, kind: 1, beforeBytes: 2, afterBytes: 3 } as const;
 export const FIELD_COUNT = 4;

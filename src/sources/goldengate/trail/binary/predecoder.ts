@@ -1,7 +1,7 @@
 import { RecordFault } from '../../../formats/fault.ts';
 import { readersOf } from './definitions.ts';
-import { ImageReader } from './images.ts';
-import { type BinaryInput, KINDS, type PackedImages } from './predecoded.ts';
+import { ImageReader, KINDS } from './images.ts';
+import type { BinaryInput, PackedImages } from './predecoded.ts';
 import { findRecord, OPERATION, recordLength, TrailRecord } from './record.ts';
 import { BIG, LITTLE } from './tokens.ts';
 
