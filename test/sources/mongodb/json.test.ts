@@ -27,7 +27,8 @@ const scalars = fc.oneof(
     return bsonOf(Decimal128.fromString(`${digits}E${exponent}`));
   }),
   fc.tuple(texts, fc.constantFrom(Type.string, Type.symbol, Type.code)).map(([each, type]) => text(each, type)),
-  fc.tuple(fc.nat(255), bytes).map(([subtype, each]) => binary(subtype, each)),
+  fc.tuple(fc.oneof(fc.nat(9), fc.nat(255)), bytes).map(([subtype, each]) => binary(subtype, each)),
+  fc.tuple(fc.constantFrom(0x03, 0x10, 0x27), bytes).map(([of, each]) => binary(9, Buffer.of(of, ...each))),
   fc.constantFrom(...[true, null, new ObjectId(), new Timestamp({ t: 2 ** 32 - 1, i: 7 }), /a\/"/im].map(bsonOf)),
 );
 const { document } = fc.letrec<{ document: Value; value: Value }>((tie) => ({
@@ -50,6 +51,25 @@ test('any document reads back exactly from its JSON, and the JSON for verify is 
     }),
     { numRuns: 1000 },
   );
+});
+
+test('the JSON for verify is also the same for values that a server stores and no driver writes', () => {
+  const anyBytes = (type: number, size: number) =>
+    fc.uint8Array({ minLength: size, maxLength: size }).map((each) => ({ type, value: Buffer.from(each) }));
+  const cString = texts.filter((each) => !each.includes(0)).map((each) => Buffer.of(...each, 0));
+  const value = fc.oneof(
+    anyBytes(Type.decimal, 16),
+    ...[Type.double, Type.date, Type.timestamp].map((type) => anyBytes(type, 8)),
+    fc.tuple(cString, cString).map((parts) => ({ type: Type.regex, value: Buffer.concat(parts) })),
+    fc.constantFrom('\ufeff', '\ufeffa', '\ufffd').map((each) => text(Buffer.from(each))),
+    fc.constantFrom(Type.string, Type.symbol, Type.code).map((type) => text(Buffer.from('\ufeff'.repeat(30)), type)),
+  );
+  const writer = new JsonWriter();
+  const property = fc.property(value, (given) => {
+    const bson = fields(['v', given]).value;
+    expect(libraryJson(bson)).toBe(writer.document(bson).toString());
+  });
+  fc.assert(property, { numRuns: 1000 });
 });
 
 test('a repeated name is found among many', () => {

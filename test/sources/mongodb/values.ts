@@ -24,6 +24,8 @@ import { Pipeline } from './pipeline.ts';
 const NOT_UTF8 = Buffer.of(0x61, 0xff, 0xed, 0xa0, 0x80);
 const DOUBLES = [0, -0, 1, 0.1, 0.1 + 0.2, 1e-7, 1.2345678901234567e-20, 5e-324, 2 ** 53, 1e20, 1e21, Number.MAX_VALUE];
 const DECIMALS = ['1.10', '-0', 'NaN', '-Infinity', '9.999999999999999999999999999999999E+6144', '1E-6176'];
+/** A vector of floats that lacks its padding byte. A server stores it, and the driver refuses to write it. */
+const MALFORMED_VECTOR = binary(9, Buffer.of(0x27));
 const OID = new ObjectId('65a1b2c3d4e5f60718293a4b');
 
 const VALUES: Value[] = [
@@ -39,6 +41,7 @@ const VALUES: Value[] = [
     bsonOf,
   ),
   binary(0x80, Buffer.of(0, 255)),
+  MALFORMED_VECTOR,
   text(NOT_UTF8),
   { type: Type.undefined, value: Buffer.alloc(0) },
   { type: Type.dbPointer, value: Buffer.concat([text(Buffer.from('a.b')).value, OID.id]) },
@@ -52,6 +55,7 @@ const IDS: Value[] = [
   ),
   ...[true, new Date(1), new UUID(), Long.fromString('9007199254740993'), { a: 1, b: 2 }, { b: 2, a: 1 }].map(bsonOf),
   text(NOT_UTF8),
+  MALFORMED_VECTOR,
   date(2n ** 62n),
   fields(['b', bsonOf(1)], ['2', bsonOf(1)]),
 ];

@@ -65,9 +65,10 @@ function spell(type: number, bytes: Buffer): Spelled {
       const isUsual = date.getUTCFullYear() >= 1 && date.getUTCFullYear() <= 9999;
       return plain({ $date: isUsual ? date : { $numberLong: String(decode(BSONType.long, bytes)) } });
     }
-    // The library takes the inner length out of a value of subtype 2, and puts a regular expression's options in order.
+    // The library would take the inner length out of a value of subtype 2, refuse a malformed vector (subtype 9), and
+    // put a regular expression's options in order.
     case BSONType.binData:
-      return plain(new BSON.Binary(bytes.subarray(5), bytes[4]));
+      return plain({ $binary: { base64: bytes.toString('base64', 5), subType: bytes.toString('hex', 4, 5) } });
     case BSONType.regex: {
       const [pattern, options] = bytes.toString().split('\0');
       return plain({ $regularExpression: { pattern, options } });
