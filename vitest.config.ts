@@ -8,7 +8,7 @@ const LONG_ONLY = IS_LONG_RUN ? [] : ['test/interop/fakesnow.test.ts'];
 const shared = {
   isolate: false,
   runner: 'test/support/runner.ts',
-  setupFiles: ['test/support/reset.ts'],
+  setupFiles: ['test/support/reset.ts', 'test/support/seed.ts'],
   execArgv: ['--import', resolve('test/support/typescript-in-threads.mjs')],
   testTimeout: 120_000,
   hookTimeout: 600_000,
