@@ -1,7 +1,8 @@
-import type { Change, Transaction } from '../../../core/event.ts';
+import type { Transaction } from '../../../core/event.ts';
 import { asBuffer, type Job } from '../../../core/workers.ts';
 import type { DescribedTable, SettledDebeziumTable } from '../../formats/debezium.ts';
 import { DecodedRecord, type RecordContext, type RecordSettings } from '../../formats/record.ts';
+import { ImageCursor, type PackedImages } from './packed-images.ts';
 import type { Predecoded } from './predecoded.ts';
 
 export interface DebeziumInput extends Pick<RecordSettings, 'placeholder' | 'schemaless'> {
@@ -11,23 +12,17 @@ export interface DebeziumInput extends Pick<RecordSettings, 'placeholder' | 'sch
 }
 
 export interface PredecodedChange {
-  /** Offsets in the chunk. */
-  readonly start: number;
-  readonly end: number;
+  /** Of its record, in bytes. */
+  readonly length: number;
   readonly tailDigest: number;
   /** An index into the input's tables. */
   readonly table: number;
-  readonly kind: Change['kind'];
-  /** The sizes of its images. One that it does not have is empty. */
-  readonly beforeBytes: number;
-  readonly afterBytes: number;
   readonly envelope: Omit<DecodedRecord, 'event' | 'table' | 'schema' | 'stateEntry'>;
 }
 
 export interface DebeziumChanges {
   readonly changes: readonly PredecodedChange[];
-  /** Those of all the changes, one after another. */
-  readonly images: Uint8Array;
+  readonly images: PackedImages;
 }
 
 export const predecodeDebeziumJob: Job<DebeziumInput, DebeziumChanges> = {
@@ -39,25 +34,20 @@ export const predecodeDebeziumJob: Job<DebeziumInput, DebeziumChanges> = {
 export class PredecodedDebezium implements Predecoded {
   readonly #tables: readonly DescribedTable[];
   readonly #changes: readonly PredecodedChange[];
-  readonly #images: Buffer;
-  #index = 0;
-  /** Where the current change's images begin. */
-  #imageStart = 0;
+  readonly #cursor: ImageCursor;
 
   constructor(tables: readonly DescribedTable[], { changes, images }: DebeziumChanges) {
     this.#tables = tables;
     this.#changes = changes;
-    this.#images = asBuffer(images);
+    this.#cursor = new ImageCursor(images);
   }
 
   seek(start: number): boolean {
-    for (; this.#index < this.#changes.length && this.#change.start < start; this.#index++)
-      this.#imageStart += this.#change.beforeBytes + this.#change.afterBytes;
-    return this.#changes[this.#index]?.start === start && this.#table.settled.columns.isCurrent;
+    return this.#cursor.seek(start) && this.#table.settled.columns.isCurrent;
   }
 
   get length(): number {
-    return this.#change.end - this.#change.start;
+    return this.#change.length;
   }
 
   get tailDigest(): number {
@@ -65,7 +55,8 @@ export class PredecodedDebezium implements Predecoded {
   }
 
   record({ file, offset }: RecordContext): DecodedRecord {
-    const { kind, beforeBytes, afterBytes, envelope } = this.#change;
+    const { kind, before, after } = this.#cursor.images();
+    const { envelope } = this.#change;
     const { settled, schema } = this.#table;
     const record = Object.assign(new DecodedRecord(), envelope);
     record.table = settled.columns.name;
@@ -73,8 +64,8 @@ export class PredecodedDebezium implements Predecoded {
     record.event = {
       kind,
       table: settled.columns.table,
-      before: this.#image(this.#imageStart, beforeBytes),
-      after: this.#image(this.#imageStart + beforeBytes, afterBytes),
+      before,
+      after,
       transaction: envelope.transaction as Transaction,
       file,
       offset,
@@ -86,14 +77,10 @@ export class PredecodedDebezium implements Predecoded {
   }
 
   get #change(): PredecodedChange {
-    return this.#changes[this.#index] as PredecodedChange;
+    return this.#changes[this.#cursor.index] as PredecodedChange;
   }
 
   get #table(): DescribedTable {
     return this.#tables[this.#change.table] as DescribedTable;
-  }
-
-  #image(start: number, bytes: number): Buffer | null {
-    return bytes > 0 ? this.#images.subarray(start, start + bytes) : null;
   }
 }

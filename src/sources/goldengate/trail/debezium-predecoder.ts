@@ -9,6 +9,7 @@ import { SettledColumns } from '../../formats/settled-columns.ts';
 import { isSameName } from '../../formats/table-name.ts';
 import type { DebeziumChanges, DebeziumInput, PredecodedChange } from './debezium-predecoded.ts';
 import { forEachLine } from './lines.ts';
+import { ImagePacker } from './packed-images.ts';
 import { TAIL_BYTES } from './read-buffer.ts';
 
 const NO_CONTEXT = { file: '', offset: null };
@@ -25,7 +26,7 @@ export function predecodeDebezium(bytes: Buffer, { tables, placeholder, schemale
     return settled && fixedTable(settled);
   });
   const changes: PredecodedChange[] = [];
-  const images: Buffer[] = [];
+  const packer = new ImagePacker();
   let hasLearned = false;
 
   forEachLine(bytes, (start, lineEnd) => {
@@ -36,13 +37,11 @@ export function predecodeDebezium(bytes: Buffer, { tables, placeholder, schemale
     if (hasLearned || !event || !('after' in event) || envelope.orphaned) return;
     const table = tables.findIndex(({ columns }) => columns.name === name);
     if (table < 0 || event.invalidValues || event.invalidBefore) return;
-    const { kind, before, after } = event;
     const tailDigest = digest(decoder.json.view, end - TAIL_BYTES, end);
-    const [beforeBytes, afterBytes] = [before?.length ?? 0, after?.length ?? 0];
-    changes.push({ start, end, tailDigest, table, kind, beforeBytes, afterBytes, envelope });
-    images.push(...[before, after].filter((image) => image !== null));
+    changes.push({ length: end - start, tailDigest, table, envelope });
+    packer.add(start, event);
   });
-  return { changes, images: Buffer.concat(images) };
+  return { changes, images: packer.finish() };
 }
 
 function fixedTable({ columns: settled, schemaText, declaredKeys }: SettledDebeziumTable): DebeziumTable {

@@ -1,17 +1,11 @@
 import type { SourceName } from '../../../core/table.ts';
-import type { Workers } from '../../../core/workers.ts';
 import type { JsonDecoder } from '../../formats/json-decoder.ts';
-import type { RecordSettings } from '../../formats/record.ts';
 import { PredecodedDebezium, predecodeDebeziumJob } from './debezium-predecoded.ts';
 import { type Predecoded, PredecodedGoldenGate } from './predecoded.ts';
 import { predecodeJob } from './predecoder.ts';
-import type { Predecode } from './read-ahead.ts';
+import { hasSeveralThreads, type Predecode, type ThreadSettings } from './read-ahead.ts';
 
 // How a worker is asked to decode a chunk of JSON. Each function gives undefined if none of the tables is settled.
-
-export interface ThreadSettings extends Pick<RecordSettings, 'timeZone' | 'placeholder' | 'schemaless'> {
-  readonly workers: Workers;
-}
 
 export function goldenGatePredecode(
   names: readonly SourceName[],
@@ -31,7 +25,7 @@ export function debeziumPredecode(
 ): Predecode<Predecoded> | undefined {
   const described = names.flatMap((name) => decoder.describeDebezium(name) ?? []);
   // Decoding these records is most of the work, so a lone worker would only take the main thread's place.
-  if (described.length === 0 || workers.threads < 2) return undefined;
+  if (described.length === 0 || !hasSeveralThreads(workers)) return undefined;
   const input = { tables: described.map(({ settled }) => settled), placeholder, schemaless };
   return async (bytes) =>
     new PredecodedDebezium(described, await workers.run(predecodeDebeziumJob, { ...input, bytes }));

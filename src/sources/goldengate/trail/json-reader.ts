@@ -9,10 +9,10 @@ import type { TrailDuplicates } from './duplicates.ts';
 import { trailError } from './errors.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from './format-reader.ts';
 import { JsonFraming } from './json-framing.ts';
-import { debeziumPredecode, goldenGatePredecode, type ThreadSettings } from './json-jobs.ts';
+import { debeziumPredecode, goldenGatePredecode } from './json-jobs.ts';
 import type { FileIdentity, TrailPosition } from './position.ts';
 import type { Predecoded } from './predecoded.ts';
-import { ReadAhead } from './read-ahead.ts';
+import { ReadAhead, type ThreadSettings } from './read-ahead.ts';
 import { HEAD_BYTES } from './read-buffer.ts';
 import type { TrailTransactions } from './transactions.ts';
 
@@ -108,7 +108,7 @@ export class JsonReader implements FormatReader {
   }
 
   #readAheadOf({ buffer }: OpenFile, threads: ThreadSettings): ReadAhead<SourceName, Predecoded> {
-    return new ReadAhead(buffer.content, threads.workers.threads, (busy) =>
+    return new ReadAhead(buffer.content, threads.workers, (busy) =>
       (this.#isDebezium ? debeziumPredecode : goldenGatePredecode)(busy, this.#decoder, threads),
     );
   }

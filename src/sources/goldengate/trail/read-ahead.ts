@@ -1,3 +1,5 @@
+import type { Workers } from '../../../core/workers.ts';
+import type { RecordSettings } from '../../formats/record.ts';
 import type { FileContent } from './file-content.ts';
 
 /** Reading ahead begins after this much has come without a pause. Less is not worth starting a thread for. */
@@ -10,6 +12,14 @@ const CHUNKS_AHEAD_OF_LONE_WORKER = 64;
 const MOST_HELD_BYTES = 32 << 20;
 /** A table with fewer records in a chunk is not worth describing to a worker. */
 const BUSY_RECORDS = 16;
+
+/** The workers, and the settings that they need to decode a record as the main thread would. */
+export interface ThreadSettings extends Pick<RecordSettings, 'timeZone' | 'placeholder' | 'schemaless'> {
+  readonly workers: Workers;
+}
+
+/** A lone worker shares two cores with the main thread and the target, so only some formats gain from it. */
+export const hasSeveralThreads = (workers: Workers): boolean => workers.threads >= 2;
 
 /** Has a worker decode a chunk. */
 export type Predecode<Predecoded> = (bytes: Buffer) => Promise<Predecoded>;
@@ -41,9 +51,9 @@ export class ReadAhead<Table, Predecoded> {
   #heldBytes = 0;
   #bytesSincePause = 0;
 
-  constructor(content: FileContent, threads: number, predecodeOf: PredecodeOf<Table, Predecoded>) {
+  constructor(content: FileContent, workers: Workers, predecodeOf: PredecodeOf<Table, Predecoded>) {
     this.#content = content;
-    this.#chunksAhead = threads === 1 ? CHUNKS_AHEAD_OF_LONE_WORKER : CHUNKS_AHEAD;
+    this.#chunksAhead = hasSeveralThreads(workers) ? CHUNKS_AHEAD : CHUNKS_AHEAD_OF_LONE_WORKER;
     this.#predecodeOf = predecodeOf;
   }
 

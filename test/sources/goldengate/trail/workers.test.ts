@@ -1,10 +1,10 @@
 import { expect, test } from 'vitest';
 import type { Workers } from '../../../../src/core/workers.ts';
+import type { DebeziumChanges } from '../../../../src/sources/goldengate/trail/debezium-predecoded.ts';
 import {
   FIELD_COUNT as BINARY_FIELD_COUNT,
   type PackedImages,
-} from '../../../../src/sources/goldengate/trail/binary/predecoded.ts';
-import type { DebeziumChanges } from '../../../../src/sources/goldengate/trail/debezium-predecoded.ts';
+} from '../../../../src/sources/goldengate/trail/packed-images.ts';
 import { FIELD_COUNT, type PackedChanges } from '../../../../src/sources/goldengate/trail/predecoded.ts';
 import { debezium, goldenGate, KEYED_BY_ID, lines, withSchema } from '../../formats/records.ts';
 import { allIn, BinaryWriter, PEOPLE, person, type TablePlan } from './binary-writer.ts';

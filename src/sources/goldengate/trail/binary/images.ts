@@ -1,17 +1,10 @@
 import { Lens } from '../../../../core/bytes.ts';
 import { type Image, ImageWriter } from '../../../../core/image.ts';
 import { MAX_COLUMNS } from '../../../formats/members.ts';
+import type { Images } from '../packed-images.ts';
 import { OPERATION, type TrailRecord } from './record.ts';
 import { type ByteOrder, damaged, inEitherOrder, unsupported } from './tokens.ts';
 import type { ValueReader } from './values.ts';
-
-export const KINDS = ['insert', 'update', 'delete', 'truncate'] as const;
-
-export interface Images {
-  readonly kind: (typeof KINDS)[number];
-  readonly before: Image | null;
-  readonly after: Image | null;
-}
 
 const NULL_INDICATOR = 0xffff;
 

@@ -1,13 +1,8 @@
-import type { Image } from '../../../../core/image.ts';
 import { asBuffer, type Job, type Workers } from '../../../../core/workers.ts';
+import { ImageCursor, type Images, type PackedImages } from '../packed-images.ts';
 import type { Predecode } from '../read-ahead.ts';
 import type { TableDefinition } from './definitions.ts';
-import { type Images, KINDS } from './images.ts';
 import type { ByteOrder } from './tokens.ts';
-
-/** The numbers that describe one record. `kind` is an index into `KINDS`. An image that it does not have is empty. */
-const FIELD = { start: 0, kind: 1, beforeBytes: 2, afterBytes: 3 } as const;
-export const FIELD_COUNT = 4;
 
 export interface BinaryInput {
   /** Any part of a file. It may begin and end in the middle of a record. */
@@ -16,12 +11,6 @@ export interface BinaryInput {
   readonly tables: ReadonlyMap<number, Pick<TableDefinition, 'columns' | 'used'>>;
   /** The byte order of the images so far. */
   readonly isLittleEndian: boolean;
-}
-
-export interface PackedImages {
-  readonly fields: Int32Array;
-  /** Those of all the records, one after another. */
-  readonly images: Uint8Array;
 }
 
 export const predecodeBinaryJob: Job<BinaryInput, PackedImages> = {
@@ -45,18 +34,12 @@ export function binaryPredecode(
 export class PredecodedImages {
   readonly #definitions: ReadonlyMap<number, TableDefinition>;
   readonly #order: ByteOrder;
-  readonly #fields: Int32Array;
-  readonly #memory: ArrayBufferLike;
-  /** Where the current record's fields begin, and where its images do. */
-  #at = 0;
-  #imageStart: number;
+  readonly #cursor: ImageCursor;
 
-  constructor(definitions: ReadonlyMap<number, TableDefinition>, order: ByteOrder, { fields, images }: PackedImages) {
+  constructor(definitions: ReadonlyMap<number, TableDefinition>, order: ByteOrder, packed: PackedImages) {
     this.#definitions = definitions;
     this.#order = order;
-    this.#fields = fields;
-    this.#memory = images.buffer;
-    this.#imageStart = images.byteOffset;
+    this.#cursor = new ImageCursor(packed);
   }
 
   /** Whether the worker read a table's records as they would be read now. */
@@ -66,23 +49,6 @@ export class PredecodedImages {
 
   /** Of the record that begins at `start` in the chunk. Undefined if the worker left it out. */
   imagesAt(start: number): Images | undefined {
-    const { length } = this.#fields;
-    for (; this.#at < length && this.#get(FIELD.start) < start; this.#at += FIELD_COUNT)
-      this.#imageStart += this.#get(FIELD.beforeBytes) + this.#get(FIELD.afterBytes);
-    if (this.#at === length || this.#get(FIELD.start) !== start) return undefined;
-    const beforeBytes = this.#get(FIELD.beforeBytes);
-    return {
-      kind: KINDS[this.#get(FIELD.kind)] as Images['kind'],
-      before: this.#image(this.#imageStart, beforeBytes),
-      after: this.#image(this.#imageStart + beforeBytes, this.#get(FIELD.afterBytes)),
-    };
-  }
-
-  #get(field: number): number {
-    return this.#fields[this.#at + field] as number;
-  }
-
-  #image(start: number, bytes: number): Image | null {
-    return bytes > 0 ? Buffer.from(this.#memory, start, bytes) : null;
+    return this.#cursor.seek(start) ? this.#cursor.images() : undefined;
   }
 }

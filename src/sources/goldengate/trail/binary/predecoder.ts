@@ -1,7 +1,8 @@
 import { RecordFault } from '../../../formats/fault.ts';
+import { ImagePacker, type PackedImages } from '../packed-images.ts';
 import { readersOf } from './definitions.ts';
-import { ImageReader, KINDS } from './images.ts';
-import type { BinaryInput, PackedImages } from './predecoded.ts';
+import { ImageReader } from './images.ts';
+import type { BinaryInput } from './predecoded.ts';
 import { findRecord, OPERATION, recordLength, TrailRecord } from './record.ts';
 import { BIG, LITTLE } from './tokens.ts';
 
@@ -15,24 +16,18 @@ export function predecodeBinary(bytes: Buffer, { tables, isLittleEndian }: Binar
   const readersByTable = new Map([...tables].map(([index, { columns, used }]) => [index, readersOf(columns, used)]));
   const order = isLittleEndian ? LITTLE : BIG;
   const reader = new ImageReader();
-  const fields: number[] = [];
-  const images: Buffer[] = [];
+  const packer = new ImagePacker();
 
   for (let start = findRecord(bytes, 0); start >= 0; ) {
     const length = recordLength(bytes, start, bytes.length);
     try {
       const record = new TrailRecord(bytes, start, length);
       const readers = HAS_NO_IMAGE.has(record.operation) ? undefined : readersByTable.get(record.tableIndex);
-      if (readers) {
-        const { kind, before, after } = reader.readInOrder(record, readers, order);
-        fields.push(start, KINDS.indexOf(kind), before?.length ?? 0, after?.length ?? 0);
-        if (before) images.push(before);
-        if (after) images.push(after);
-      }
+      if (readers) packer.add(start, reader.readInOrder(record, readers, order));
     } catch (fault) {
       if (!(fault instanceof RecordFault)) throw fault;
     }
     start = findRecord(bytes, start + length);
   }
-  return { fields: new Int32Array(fields), images: Buffer.concat(images) };
+  return packer.finish();
 }

@@ -4,14 +4,14 @@ import type { Workers } from '../../../../core/workers.ts';
 import { RecordFault } from '../../../formats/fault.ts';
 import { trailError } from '../errors.ts';
 import { type FormatReader, type OpenFile, replaced, shortened } from '../format-reader.ts';
+import type { Images } from '../packed-images.ts';
 import type { FileIdentity, TrailPosition } from '../position.ts';
-import { ReadAhead } from '../read-ahead.ts';
+import { hasSeveralThreads, ReadAhead } from '../read-ahead.ts';
 import type { ScanOptions } from '../scan.ts';
 import type { TrailTransactions } from '../transactions.ts';
 import { ChangeDecoder, type Origin } from './changes.ts';
 import { type TableDefinition, TableDefinitions } from './definitions.ts';
 import { type FileHeader, parseFileHeader } from './file-header.ts';
-import type { Images } from './images.ts';
 import { binaryPredecode, type PredecodedImages } from './predecoded.ts';
 import { OPERATION, recordLength, TrailRecord } from './record.ts';
 import { damaged, unsupported } from './tokens.ts';
@@ -48,7 +48,7 @@ export class BinaryReader implements FormatReader {
     this.#opened = undefined;
     const workers = this.#options.threads?.workers;
     // Workers take a sixth of the main thread's work. On two cores, what they add to the total cancels that gain.
-    if (workers && workers.threads >= 2) file.buffer.chunks = this.#ahead = this.#readAheadOf(file, workers);
+    if (workers && hasSeveralThreads(workers)) file.buffer.chunks = this.#ahead = this.#readAheadOf(file, workers);
   }
 
   /** Reads the file from its start up to the position, because later changes need the table definitions before it. */
@@ -89,7 +89,7 @@ export class BinaryReader implements FormatReader {
   commitIfUnmarked(): void {}
 
   #readAheadOf({ buffer }: OpenFile, workers: Workers): ReadAhead<number, PredecodedImages> {
-    return new ReadAhead(buffer.content, workers.threads, (busy) => {
+    return new ReadAhead(buffer.content, workers, (busy) => {
       const { order } = this.#changes.images;
       const definitions = new Map(busy.map((index) => [index, this.#definitions.at(index)]));
       return order && binaryPredecode(definitions, order, workers);
