@@ -12,6 +12,8 @@ export interface OpenFile {
   earlier: FileIdentity['earlier'];
   /** The scan came to this file from the previous one. */
   readonly rolledOver: boolean;
+  /** Its size on disk when it was opened. */
+  readonly size: number;
 }
 
 /** Turns the files of one format into events. One reader serves a whole scan, as a transaction may span files. */

@@ -107,8 +107,8 @@ export class JsonReader implements FormatReader {
     this.#transactions.commit();
   }
 
-  #readAheadOf({ buffer }: OpenFile, threads: ThreadSettings): ReadAhead<SourceName, Predecoded> {
-    return new ReadAhead(buffer.content, threads.workers, (busy) =>
+  #readAheadOf(file: OpenFile, threads: ThreadSettings): ReadAhead<SourceName, Predecoded> {
+    return new ReadAhead(file, threads.workers, (busy) =>
       (this.#isDebezium ? debeziumPredecode : goldenGatePredecode)(busy, this.#decoder, threads),
     );
   }

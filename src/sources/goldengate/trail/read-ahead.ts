@@ -1,8 +1,9 @@
+import { copyShared } from '../../../core/bytes.ts';
 import type { Workers } from '../../../core/workers.ts';
 import type { RecordSettings } from '../../formats/record.ts';
-import type { FileContent } from './file-content.ts';
+import type { OpenFile } from './format-reader.ts';
 
-/** Reading ahead begins after this much has come without a pause. Less is not worth starting a thread for. */
+/** With less than this to read in one file, a lone worker saves no time and takes a sixth more CPU. */
 const BACKLOG_BYTES = 4 << 20;
 /** Each can start a thread, and the main thread cannot take changes from more workers than this. */
 const CHUNKS_AHEAD = 4;
@@ -37,7 +38,7 @@ interface Chunk<Predecoded> {
  * file that grows, it only passes reads on.
  */
 export class ReadAhead<Table, Predecoded> {
-  readonly #content: FileContent;
+  readonly #file: OpenFile;
   readonly #chunksAhead: number;
   readonly #predecodeOf: PredecodeOf<Table, Predecoded>;
   readonly #ahead: Promise<Chunk<Predecoded>>[] = [];
@@ -51,8 +52,8 @@ export class ReadAhead<Table, Predecoded> {
   #heldBytes = 0;
   #bytesSincePause = 0;
 
-  constructor(content: FileContent, workers: Workers, predecodeOf: PredecodeOf<Table, Predecoded>) {
-    this.#content = content;
+  constructor(file: OpenFile, workers: Workers, predecodeOf: PredecodeOf<Table, Predecoded>) {
+    this.#file = file;
     this.#chunksAhead = hasSeveralThreads(workers) ? CHUNKS_AHEAD : CHUNKS_AHEAD_OF_LONE_WORKER;
     this.#predecodeOf = predecodeOf;
   }
@@ -69,12 +70,18 @@ export class ReadAhead<Table, Predecoded> {
 
   /** As in `FileContent`. */
   async read(): Promise<Buffer | null> {
-    const predecode = this.#bytesSincePause > BACKLOG_BYTES && this.#predecodeOfBusyTables();
+    const predecode = this.#isBacklog() && this.#predecodeOfBusyTables();
     this.#counts.clear();
     this.#releaseCurrent();
     if (predecode) await this.#readAhead(predecode);
     this.#current = await this.#ahead.shift();
     return this.#current ? this.#current.bytes : this.#readContent();
+  }
+
+  /** The size alone can miss a backlog, as the file may be compressed, or may have grown since it was opened. */
+  #isBacklog(): boolean {
+    const { size, buffer } = this.#file;
+    return this.#bytesSincePause + Math.max(0, size - buffer.content.file.offset) > BACKLOG_BYTES;
   }
 
   #predecodeOfBusyTables(): Predecode<Predecoded> | undefined {
@@ -91,13 +98,12 @@ export class ReadAhead<Table, Predecoded> {
         this.#enqueue(predecode(kept).then((predecoded) => ({ bytes: kept, predecoded })));
       }
     } catch (error) {
-      this.#bytesSincePause = 0;
       this.#enqueue(Promise.reject(error));
     }
   }
 
   async #readContent(): Promise<Buffer | null> {
-    const bytes = await this.#content.read();
+    const bytes = await this.#file.buffer.content.read();
     this.#bytesSincePause = bytes ? this.#bytesSincePause + bytes.length : 0;
     return bytes;
   }
@@ -113,7 +119,7 @@ export class ReadAhead<Table, Predecoded> {
     const spare = this.#spares.pop();
     const memory = spare && spare.byteLength >= bytes.length ? spare : new SharedArrayBuffer(bytes.length);
     const kept = Buffer.from(memory, 0, bytes.length);
-    bytes.copy(kept);
+    copyShared(bytes, kept, 0);
     this.#heldBytes += memory.byteLength;
     return kept;
   }

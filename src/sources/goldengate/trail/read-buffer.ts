@@ -1,3 +1,4 @@
+import { copyShared } from '../../../core/bytes.ts';
 import { digest, digestOf } from '../../formats/digest.ts';
 import type { FileContent } from './file-content.ts';
 
@@ -93,6 +94,6 @@ export class ReadBuffer {
     this.#base += from;
     this.at -= from;
     this.chunkStart = this.end - from;
-    this.end = this.chunkStart + chunk.copy(target, this.chunkStart);
+    this.end = copyShared(chunk, target, this.chunkStart);
   }
 }

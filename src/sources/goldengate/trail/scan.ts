@@ -106,6 +106,7 @@ export class TrailScan {
           buffer: new ReadBuffer(content),
           earlier: this.#earlier,
           rolledOver: Boolean(this.file),
+          size: await content.file.size(),
         };
         name = yield* this.#follow(this.file);
       } finally {

@@ -13,7 +13,7 @@ import { Site } from './site.ts';
 
 const ROWS = 9000;
 const UNAVAILABLE = '__debezium_unavailable_value';
-/** Makes the file about 19 MB, of which the first 4 are read before any worker starts. */
+/** Makes the file about 19 MB, which is a backlog of many chunks. */
 const PADDING = 'x'.repeat(1900);
 
 /** Ten records make a transaction. */
@@ -73,7 +73,7 @@ test('a backlog that worker threads decode gives the same events as on the main 
   ]);
 
   const packed = await expectSameOnWorkers<PackedChanges>(site.path('dirdat/tr'));
-  expect(sum(packed.map(({ fields }) => fields.length / FIELD_COUNT))).toBeGreaterThan(ROWS / 3);
+  expect(sum(packed.map(({ fields }) => fields.length / FIELD_COUNT))).toBeGreaterThan(ROWS * 0.6);
   expect(await expectSameOnWorkers(site.write('small.json', lines(...insertsBetween(1, 1000))))).toEqual([]);
 }, 60_000);
 

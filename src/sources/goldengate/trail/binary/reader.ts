@@ -88,8 +88,8 @@ export class BinaryReader implements FormatReader {
   /** There is nothing to do, as every transaction of a binary trail ends with a marker. */
   commitIfUnmarked(): void {}
 
-  #readAheadOf({ buffer }: OpenFile, workers: Workers): ReadAhead<number, PredecodedImages> {
-    return new ReadAhead(buffer.content, workers, (busy) => {
+  #readAheadOf(file: OpenFile, workers: Workers): ReadAhead<number, PredecodedImages> {
+    return new ReadAhead(file, workers, (busy) => {
       const { order } = this.#changes.images;
       const definitions = new Map(busy.map((index) => [index, this.#definitions.at(index)]));
       return order && binaryPredecode(definitions, order, workers);
