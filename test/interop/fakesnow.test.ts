@@ -25,8 +25,19 @@ afterAll(() => fakesnow[Symbol.asyncDispose]());
 const dialect = { ...snowflakeDialect({ database: 'DB' }, { precision: 38, scale: 18 }), tableOptions: '' };
 
 /**
+ * fakesnow loses a source column that a MERGE uses only inside an expression, unless ON names it too. So this adds a
+ * condition that names them all, and is always true.
+ */
+function namingColumnsInOn(sql: string): string {
+  return sql.replace(/^(MERGE .*\) AS s ON )(.*)$/s, (_, head: string, rest: string) => {
+    const mentions = [...new Set(rest.match(/\bs\."\w+"/g))].map((column) => `${column} IS NULL`);
+    return `${head}(${['TRUE', ...mentions].join(' OR ')}) AND ${rest}`;
+  });
+}
+
+/**
  * fakesnow loads no Avro and runs no MERGE in a transaction. So this target inserts the staged records, and sends the
- * MERGEs of the real plan as they are, with no checkpoint around them.
+ * MERGEs of the real plan, with no checkpoint around them.
  */
 function mergesOnly(): Target {
   const relation = (segment: { id: number }) => `STAGED_${segment.id}`;
@@ -66,7 +77,8 @@ function mergesOnly(): Target {
         deleteInsert: false,
         now: systemClock.now() * 1000,
       });
-      for (const sql of plan.apply(1)) if (/^(MERGE|DELETE|UPDATE) /.test(sql)) await fakesnow.query(sql);
+      for (const sql of plan.apply(1))
+        if (/^(MERGE|DELETE|UPDATE) /.test(sql)) await fakesnow.query(namingColumnsInOn(sql));
       return { times: { ddl: 0, upload: 0, load: 0, merge: 0 }, statements: 0, orphans: new Map() };
     },
   };
