@@ -11,7 +11,7 @@ type Lane = 'small' | 'large';
  * shows that a table is large, so every table begins in the small lane.
  */
 export class CopyLanes<Pos> {
-  /** The tables that are known to need a long read from one snapshot. */
+  /** The tables that are known to need a long read from one snapshot, and those that come after one of them. */
   readonly large = new Set<TableKey>();
   readonly #notifier: Notifier;
   readonly #copiers = new Map<Lane, Copier<Pos>>();

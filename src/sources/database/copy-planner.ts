@@ -12,7 +12,10 @@ export type CopyPlan =
   | { readonly kind: 'whole'; readonly startedAt: number }
   /** None are read yet. It is handed over to `SlicedCopies`, which cuts it along these columns. */
   | { readonly kind: 'inSlices'; readonly key: readonly string[] }
-  /** None are read yet. It is large and cannot be sliced, so it begins again where no small table waits behind it. */
+  /**
+   * None are read yet. It is large and cannot be sliced, or comes after such a table, so it begins again where no other
+   * small table waits behind it.
+   */
   | { readonly kind: 'inLargeLane' };
 
 /** Decides how each table is copied, once its snapshot shows how large it is. */
@@ -37,7 +40,8 @@ export class CopyPlanner<Pos> {
       const obstacle = slicing && 'obstacle' in slicing ? slicing.obstacle : undefined;
       const plan = this.#choose(copy, slicing);
       const planned = plan.kind === 'whole' ? this.#paced(copy) : await withoutReaders(copy);
-      if (plan.kind !== 'inLargeLane') this.#announce(copy, obstacle);
+      if (plan.kind === 'inLargeLane') this.#lanes.large.add(copy.tracked.key);
+      else this.#announce(copy, obstacle);
       this.#plans.set(planned, plan);
       yield planned;
     }
@@ -57,7 +61,9 @@ export class CopyPlanner<Pos> {
 
   #choose(copy: TableCopy<Pos>, slicing: Slicing | undefined): CopyPlan {
     if (slicing && 'key' in slicing) return { kind: 'inSlices', key: slicing.key };
-    if (slicing && !copy.keepsTurn && !this.#lanes.large.has(copy.tracked.key)) return { kind: 'inLargeLane' };
+    const { large } = this.#lanes;
+    const takesLong = slicing !== undefined || copy.comesAfter?.some((key) => large.has(key));
+    if (takesLong && !large.has(copy.tracked.key)) return { kind: 'inLargeLane' };
     return { kind: 'whole', startedAt: this.#context.clock.now() };
   }
 

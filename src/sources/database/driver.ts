@@ -128,10 +128,10 @@ export interface TableCopy<Pos> {
   readonly requested: boolean;
   /** Rows. */
   readonly estimate: number | null;
-  /** Present if the table is large. */
+  /** Present if the table is large, or should be sliced for another reason. */
   readonly slicing?: Slicing;
-  /** The tables after it need its rows in the target, so they wait for it however large it is. */
-  readonly keepsTurn?: boolean;
+  /** The tables whose rows should reach the target before its own. The driver queues those ahead of it. */
+  readonly comesAfter?: readonly TableKey[];
   /** Called in place of the readers, if the table is not to be read from this snapshot. It releases what they would have. */
   release?(): Promise<void>;
   /** If it has given way by the time the readers end, the copy is abandoned, and made again later. */

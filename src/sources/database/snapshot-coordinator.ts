@@ -149,7 +149,8 @@ export class SnapshotCoordinator<Pos> {
   *#passOn(step: CopyStep<Pos>): Generator<SourceEvent[]> {
     const { copy } = step;
     if (isAbandoned(copy)) return;
-    if (this.#planner.planOf(copy).kind === 'inLargeLane') this.#moveToLargeLane(copy);
+    // The next catalog poll queues the table again, for its new lane.
+    if (this.#planner.planOf(copy).kind === 'inLargeLane') copy.tracked.requireSnapshot(reasonFor(copy));
     else if (step.kind === 'finished') this.#unpublished.push(copy);
     else if (step.kind === 'gaveWay') this.#postpone(copy);
     else if (step.kind === 'rows') yield [...step.rows, COMMIT];
@@ -159,12 +160,6 @@ export class SnapshotCoordinator<Pos> {
     }
   }
 
-  /** The next catalog poll queues the table again. */
-  #moveToLargeLane(copy: TableCopy<Pos>): void {
-    this.#lanes.large.add(copy.tracked.key);
-    copy.tracked.requireSnapshot(reasonFor(copy));
-  }
-
   /** The next catalog poll queues the table again. Each time in quick succession doubles the wait. */
   #postpone(copy: TableCopy<Pos>): void {
     const { tables } = this.#database;
@@ -172,7 +167,8 @@ export class SnapshotCoordinator<Pos> {
     const name = qualifiedName(table);
     tracked.requireSnapshot(reasonFor(copy));
     tables.snapshotQueue.backOff(tracked.key, 0);
-    tables.wait({ ...table, key: tracked.key }, 'its copy gave way to another session, and will begin again');
+    const fix = 'If this keeps happening, pause the statements that wait for the table until it is copied.';
+    tables.wait({ ...table, key: tracked.key }, 'its copy gave way to another session, and will begin again', fix);
     this.#context.log.warn({ table: name }, `the copy of ${name} gave way to another session, and will begin again`);
   }
 

@@ -28,12 +28,9 @@ interface Serials {
 
 const setupError = ({ message, fix }: PreflightIssue) => mysqlError('MYSQL_SETUP', message, { fix });
 
-/**
- * A cascade can be followed only from a table that has been copied. A child has more keys above it than its parent.
- * Tables in no cascade come before all those, as a large parent holds up the tables after it.
- */
-function parentsFirst({ tables, live }: CatalogSnapshot, parents: ReadonlySet<string>): Listed[] {
-  const rank = (key: string) => live.get(key)?.foreignKeys?.length || (parents.has(key) ? 0 : -1);
+/** A cascade can be followed only from a table that has been copied. A child has more keys above it than its parent. */
+function parentsFirst({ tables, live }: CatalogSnapshot): Listed[] {
+  const rank = (key: string) => live.get(key)?.foreignKeys?.length ?? 0;
   return tables.toSorted((a, b) => rank(sqlName(a)) - rank(sqlName(b)));
 }
 
@@ -89,8 +86,7 @@ export class MysqlCatalogDriver implements CatalogDriver<Place> {
     tables.keepOnly([...found.tables, ...found.working, ...tables.untracked.values()].map(refOf));
     tables.cascadeParents = cascadeParentsOf(found);
     if (tables.ddlSerial === serials.ddl) this.#compareForeignKeys(found);
-    for (const table of parentsFirst(found, tables.cascadeParents).filter(isComparable))
-      this.#compare(table, found, events);
+    for (const table of parentsFirst(found).filter(isComparable)) this.#compare(table, found, events);
     this.#blockMissing(found, isComparable);
     this.#refuseResyncs(found, serials);
   }

@@ -139,7 +139,7 @@ function adviseOnTables(tables: readonly Listed[], found: Findings): void {
   for (const table of tables) {
     const [name, id] = [qualifiedName(table), sqlName(table)];
     if (table.engine !== 'InnoDB') {
-      const message = `${name} has the engine ${table.engine}, so its writers wait for as long as it is being copied`;
+      const message = `${name} has the engine ${table.engine}, so each write to it interrupts its copy, and waits up to two seconds`;
       found.add('warning', message, `ALTER TABLE ${id} ENGINE = InnoDB;`);
     }
   }

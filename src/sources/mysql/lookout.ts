@@ -1,6 +1,7 @@
 import type { Connection } from './binlog/connection.ts';
 import { errnoOf } from './binlog/failure.ts';
 import { connect, type MysqlFacts, type MysqlServer } from './server.ts';
+import type { WriteProbe } from './waiting-writes.ts';
 
 export const LOCK_WAIT_TIMEOUT = 1205;
 
@@ -14,14 +15,14 @@ export class Lookout {
   }
 
   /** Other users' sessions are hidden from firn's. But while DDL waits for the table, a new read waits behind it. */
-  async isAwaited(table: string): Promise<boolean> {
+  async isAwaited(table: string, areWritesWaiting?: WriteProbe): Promise<boolean> {
     try {
       if (!this.#connection) {
         this.#connection = await this.#connect();
         await this.#connection.query('SET SESSION lock_wait_timeout = 1');
       }
       await this.#connection.query(`SELECT 1 FROM ${table} LIMIT 0`);
-      return false;
+      return (await areWritesWaiting?.(this.#connection)) ?? false;
     } catch (error) {
       if (errnoOf(error) === LOCK_WAIT_TIMEOUT) return true;
       this.#connection?.close();

@@ -24,19 +24,23 @@ const KEY_FAMILIES: readonly Family[] = [
 /** Text in these comes back from UTF-8 as the same bytes. */
 const KEY_CHARSETS = ['utf8mb4', 'utf8mb3', 'latin1', 'ascii'];
 
-export async function slicingOf(connection: Connection, live: LiveTable): Promise<Slicing> {
-  if (!live.transactional) return { obstacle: 'it is not an InnoDB table' };
+/** A row for each column of the table's key, in the order of its index. Undefined if it has no key. */
+async function keyIndexOf(connection: Connection, live: LiveTable) {
   const parts = await connection.query(`SELECT INDEX_NAME AS i, COLUMN_NAME AS name,
       SUB_PART IS NULL AND COLLATION = 'A' AS ordered
     FROM information_schema.STATISTICS WHERE ${isOf(live)} AND NON_UNIQUE = 0 ORDER BY SEQ_IN_INDEX`);
   const key = live.columns.filter((column) => column.key);
   // With no primary key, the server uses a unique index as one.
-  const index = [...groupBy(parts, ({ i }) => i).values()].find(
+  return [...groupBy(parts, ({ i }) => i).values()].find(
     (each) => each.length === key.length && key.every(({ name }) => each.some((part) => part.name === name)),
   );
+}
+
+export async function slicingOf(connection: Connection, live: LiveTable): Promise<Slicing> {
+  const index = await keyIndexOf(connection, live);
   if (!index) return { obstacle: 'it has no key' };
   const isOrdered = (column: LiveColumn) => index.some(({ name, ordered }) => name === column.name && ordered === '1');
-  const unfit = key.find((column) => !isOrdered(column) || !canSliceBy(column));
+  const unfit = live.columns.find((column) => column.key && !(isOrdered(column) && canSliceBy(column)));
   if (unfit) return { obstacle: `firn cannot read it in the order of its column ${unfit.name}` };
   return { key: index.map(({ name }) => String(name)) };
 }
@@ -81,7 +85,9 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
     const { server, catalog, charsets, signal, clock } = this.#context;
     const known = this.#tables.get(key)?.definition;
     const listed = known && (await catalog.find(known));
-    if (!known || listed?.engine !== 'InnoDB') return 'changed';
+    if (!known || !listed) return 'changed';
+    // Only InnoDB keeps its rows in the order of the key. With any other engine the server would sort the whole table.
+    const index = (!known.transactional && (await keyIndexOf(catalog.connection, known))?.[0]?.i) || undefined;
     const reader = new SnapshotReader({ ...server, copyConnections: 1 }, catalog, charsets, signal, clock);
     const snapshot = await reader.take(listed, true).catch((error) => {
       reader.close();
@@ -102,7 +108,7 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
       lockWatch: reader.watchLocks(snapshot),
       holds: (commit) => isAtOrPast(snapshot.place, parsePosition(commit)),
       precedes: ({ file, offset }) => isAtOrPast({ file, offset: offset ?? 0 }, snapshot.place),
-      rows: (query) => reader.rows(snapshot, table, sliceClause(query, keySyntax(snapshot.live))),
+      rows: (query) => reader.rows(snapshot, table, sliceClause(query, keySyntax(snapshot.live)), index),
       close: reader.close,
     };
   }

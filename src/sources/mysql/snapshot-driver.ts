@@ -51,6 +51,8 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
   readonly #cascades: CascadeResolver;
   /** The queued tables, as the catalog last listed them. */
   readonly #listed = new Map<TableKey, Listed>();
+  /** The tables whose last copy from one snapshot gave way. However small, they are sliced, so as to keep their rows. */
+  readonly #interrupted = new Set<TableKey>();
   #lastTransactionAt: Place | undefined;
   readonly #awaited = new Set<AwaitedSnapshot>();
 
@@ -110,6 +112,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
         }
         if (copy) yield copy;
         else await this.#giveUp(listed, reader);
+        if (copy?.lockWatch?.gaveWay) this.#interrupted.add(key);
       }
     } finally {
       reader.close();
@@ -135,17 +138,17 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
     // A table that needs one copy after another must not be locked without pause.
     if (!resyncs.has(key)) this.#tables.snapshotQueue.backOff(key, FREE_COPIES);
     const spooled = await this.#awaitStream(awaited);
+    const shouldSlice = this.#interrupted.delete(key) || snapshot.estimate > this.#context.server.sliceRows;
     return {
       ...spooled,
       at: snapshot.place,
       transaction: snapshot.transaction,
       requested: resyncs.has(key),
       estimate: snapshot.estimate,
-      slicing:
-        snapshot.estimate > this.#context.server.sliceRows
-          ? await lockWatch.unlessGivenWay(slicingOf(snapshot.connections[0] as Connection, snapshot.live))
-          : undefined,
-      keepsTurn: this.#tables.cascadeParents.has(key),
+      slicing: shouldSlice
+        ? await lockWatch.unlessGivenWay(slicingOf(snapshot.connections[0] as Connection, snapshot.live))
+        : undefined,
+      comesAfter: snapshot.live.foreignKeys?.map(({ parent }) => parent),
       lockWatch,
       release: () => lockWatch.unlessGivenWay(reader.release(snapshot)),
       readers: (await lockWatch.unlessGivenWay(reader.readers(snapshot, spooled.table))) ?? [],

@@ -16,6 +16,7 @@ import { type Name, sqlName } from './names.ts';
 import type { Place } from './position.ts';
 import { connect, type MysqlServer, readHead } from './server.ts';
 import { isShortString, partsOf } from './types.ts';
+import { type WriteProbe, writeProbeOf } from './waiting-writes.ts';
 
 /** The fewest rows that are worth a connection of their own. */
 const ROWS_PER_READER = 10_000;
@@ -36,6 +37,8 @@ export interface MysqlSnapshot {
   readonly estimate: number;
   /** Each sees the same rows, and keeps DDL off the table until it is released. */
   readonly connections: readonly Connection[];
+  /** Present if the table stays locked against writes too, because its engine has no snapshots. */
+  readonly areWritesWaiting?: WriteProbe;
 }
 
 export async function estimateRows(connection: Connection, table: Name): Promise<number> {
@@ -89,6 +92,7 @@ export class SnapshotReader {
     while (connections.length < count && connections[0] !== locker)
       connections.push(await this.#connection(connections.length + 1));
     await locker.query('ROLLBACK');
+    const areWritesWaiting = locks && connections[0] === locker ? await writeProbeOf(locker, listed) : undefined;
     let snapshot: MysqlSnapshot | undefined;
     try {
       this.lacksLockPrivilege = locks && !(await lock(locker, listed));
@@ -105,7 +109,8 @@ export class SnapshotReader {
         const reader = connections[0] as Connection;
         const now = await this.#catalog.find(listed, reader);
         const live = now?.engine === listed.engine ? await this.#catalog.describeOne(now, reader) : undefined;
-        snapshot = live && { live, place, transaction: syntheticTransaction(this.#clock), estimate, connections };
+        const transaction = syntheticTransaction(this.#clock);
+        snapshot = live && { live, place, transaction, estimate, connections, areWritesWaiting };
         if (snapshot) onTaken?.(snapshot);
       }
     } catch (error) {
@@ -120,10 +125,10 @@ export class SnapshotReader {
     return snapshot;
   }
 
-  /** Watches the snapshot until the next is taken. A table that has no snapshots would never be read if it gave way. */
-  watchLocks({ live }: MysqlSnapshot): LockWatch {
+  /** Watches the snapshot until the next is taken. */
+  watchLocks({ live, areWritesWaiting }: MysqlSnapshot): LockWatch {
     const locks = {
-      areAwaited: async () => live.transactional && (await this.#lookout.isAwaited(sqlName(live))),
+      areAwaited: () => this.#lookout.isAwaited(sqlName(live), areWritesWaiting),
       release: () => {
         for (const connection of this.#pool.splice(0)) void this.#lookout.end(connection);
       },
@@ -142,9 +147,9 @@ export class SnapshotReader {
     });
   }
 
-  /** The rows that `clause`, which follows WHERE, picks. The snapshot stays open. */
-  async *rows(snapshot: MysqlSnapshot, table: Table, clause: string): AsyncGenerator<CopiedChunk> {
-    const scan = await this.#scanner(snapshot, table);
+  /** The rows that `clause`, which follows WHERE, picks, through `index` if one is named. The snapshot stays open. */
+  async *rows(snapshot: MysqlSnapshot, table: Table, clause: string, index?: string): AsyncGenerator<CopiedChunk> {
+    const scan = await this.#scanner(snapshot, table, index);
     yield* scan(snapshot.connections[0] as Connection, [clause]);
   }
 
@@ -154,13 +159,14 @@ export class SnapshotReader {
   }
 
   /** A scan takes clauses from its list until that is empty. Other scans may be taking from it too. */
-  async #scanner({ live, transaction }: MysqlSnapshot, table: Table) {
+  async #scanner({ live, transaction }: MysqlSnapshot, table: Table, index?: string) {
+    const from = index === undefined ? sqlName(live) : `${sqlName(live)} FORCE INDEX (${quoteName(index)})`;
     const wanted = live.columns.filter(({ name }) => table.columns.some((column) => column.name === name));
     const plan = await planCopy(wanted, this.#charsets);
     const format = rawFormatOf(plan, table, transaction);
     async function* pieces(connection: Connection, clauses: string[]) {
       for (let where = clauses.shift(); where; where = clauses.shift())
-        yield* connection.scan(`SELECT ${plan.select} FROM ${sqlName(live)} WHERE ${where}`);
+        yield* connection.scan(`SELECT ${plan.select} FROM ${from} WHERE ${where}`);
     }
     return (connection: Connection, clauses: string[]) => copiedChunks(pieces(connection, clauses), format);
   }

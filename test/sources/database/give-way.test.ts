@@ -1,10 +1,11 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { loadSettings } from '../../../src/config/settings.ts';
 import type { Inspector } from '../../../src/core/inspector.ts';
 import { silentLog } from '../../../src/core/log.ts';
 import type { SqlTable } from '../../../src/core/sql-table.ts';
 import { openInspector, openMapping } from '../../../src/operations/open.ts';
-import { SERVERS, type Server } from '../../proof/servers.ts';
+import { mysql, SERVERS, type Server } from '../../proof/servers.ts';
 import { eventually } from '../../support/firn.ts';
 import { IS_LONG_RUN } from '../../support/long.ts';
 import { Replica } from './replica.ts';
@@ -98,5 +99,70 @@ describe.for(Object.entries(SERVERS))('%s', ([source, start]) => {
     await replica.sql.run(...lockAsApplication);
     expect(await failure).toMatchObject(gaveWay);
     expect(await sql.query(`SELECT COUNT(*) ${sql.from([])}`)).toEqual([[String(ROWS - 1)]]);
+  });
+});
+
+describe.for(['mysql', 'mariadb'] as const)('%s, where a table has no snapshots or is in a cascade', (kind) => {
+  let server: Server;
+  beforeAll(async () => {
+    server = await mysql(kind);
+  }, 600_000);
+  afterAll(() => server?.[Symbol.asyncDispose]());
+
+  const slowly = { 'firn.mysql.copyRate': RATE, 'firn.retries': 0 };
+  const create = (replica: Replica, definition: string, rows: number) =>
+    replica.sql.run(
+      `CREATE TABLE t ${definition}`,
+      `INSERT INTO t VALUES ${Array.from({ length: rows }, (_, n) => `(${n}, ${n})`)}`,
+      'ANALYZE TABLE t',
+      `SET lock_wait_timeout = ${PATIENCE_SECONDS}`,
+    );
+
+  test.concurrent('a MyISAM table lets every write through, and is copied although they never stop', async () => {
+    await using replica = await Replica.on(server, slowly);
+    await create(replica, '(id int PRIMARY KEY, v int) ENGINE = MyISAM', 500);
+    {
+      await using run = replica.start();
+      for (let n = 0; !run.messages.some((message) => message.endsWith('t is copied')); n++) {
+        await replica.sql.run(
+          `UPDATE t SET v = v + 1 WHERE id = ${(n * 37) % 500}`,
+          `DELETE FROM t WHERE id = ${n * 11}`,
+        );
+        expect(await Promise.race([run.ended, sleep(100)])).toBeUndefined();
+      }
+      expect(run.messages).toContainEqual(expect.stringContaining('gave way to another session, and will go on later'));
+    }
+    await replica.sync();
+    await replica.expectEqual('t');
+  });
+
+  test.concurrent('one with no key gives way too, and is copied once its writers pause', async () => {
+    await using replica = await Replica.on(server, slowly);
+    await create(replica, '(id int, v int) ENGINE = MyISAM', ROWS);
+    await using run = replica.start({ once: true });
+    const source = await run.source();
+    await eventually(() => expect(source.status?.().copies?.[0]?.rows).toBeGreaterThan(0));
+    await replica.sql.run('INSERT INTO t VALUES (1, 1)');
+    expect(await run.ended).toBeUndefined();
+    expect(run.messages).toContainEqual(expect.stringContaining('gave way to another session, and will begin again'));
+    await replica.sync();
+    await replica.expectEqual('t');
+  });
+
+  // The newest MySQL logs its cascades, so there the tables are independent.
+  test.runIf(kind === 'mariadb').concurrent('a large parent holds up its own children, and no others', async () => {
+    await using replica = await Replica.on(server, { ...slowly, 'firn.mysql.sliceRows': 100 });
+    await create(replica, '(id int PRIMARY KEY, v int)', ROWS);
+    await replica.createTables('child', 'grandchild', 'u', 'u_child');
+    for (const [child, parent] of Object.entries({ child: 't', grandchild: 'child', u_child: 'u' }))
+      await replica.sql.run(`ALTER TABLE ${child} ADD FOREIGN KEY (v) REFERENCES ${parent} (id) ON DELETE CASCADE`);
+    await using run = replica.start({ once: true });
+    await run.logs(/u_child is copied/);
+    await replica.sql.run('DELETE FROM t WHERE id = 1', 'DELETE FROM u WHERE id = 2');
+    expect(await run.ended).toBeUndefined();
+    const copied = run.messages.flatMap((message) => /^\w+\.(\w+) is copied/.exec(message)?.[1] ?? []);
+    expect(copied).toEqual(['u', 'u_child', 't', 'child', 'grandchild']);
+    await replica.sync();
+    await replica.expectEqual('t', 'child', 'grandchild', 'u', 'u_child');
   });
 });

@@ -166,7 +166,7 @@ export class SlicedCopies<Pos> {
         yield [...step.rows, COMMIT];
         break;
       case 'revised':
-        copy.changedKeys.remove(step.page);
+        copy.passRevised(step.page);
         read.proceed();
         break;
       case 'awaitsStream':
@@ -177,6 +177,7 @@ export class SlicedCopies<Pos> {
       case 'rowsEnded':
       case 'revisionEnded':
         if (step.kind === 'rowsEnded') copy.endRows(step.rows, step.tookMs);
+        else copy.endRevision();
         this.#endRead(copy);
         yield [STORE_NOW];
         break;
@@ -197,10 +198,11 @@ export class SlicedCopies<Pos> {
     return undefined;
   }
 
-  #rest({ copy, gaveWay }: SliceRead<Pos>): void {
+  #rest({ copy, kind, gaveWay }: SliceRead<Pos>): void {
     const { clock, log } = this.#context;
     const name = qualifiedName(copy.table);
     if (gaveWay) log.info({ table: name }, `the copy of ${name} gave way to another session, and will go on later`);
+    if (gaveWay && kind === 'last') copy.interruptLastSlice();
     this.#endRead(copy);
     copy.rest(clock.now());
   }

@@ -12,6 +12,8 @@ import { KeyColumns, type RowKey } from './keys.ts';
 const SHORT_SLICE_MS = 15_000;
 export const LONG_SLICE_MS = 60_000;
 const LONGEST_REST_MS = 60_000;
+/** After a slice that got somewhere. A table that gives way to every write is then locked for about a fifth of the time. */
+const LONGEST_REST_AFTER_PROGRESS_MS = 5000;
 const INEXACT_KEY = 'one of its keys has no exact text';
 
 /**
@@ -60,6 +62,8 @@ export class SlicedCopy {
   readonly #revisionKeys: number;
   /** How many keys had changed when the last revision began, unless a slice of rows has come since. */
   #keysAtRevision: number | undefined;
+  /** The last slice gave way. It keeps none of its revisions, so those are made beforehand, to shorten the next. */
+  #needsRevision = false;
   /** A slice has reached the end of the table. */
   #isAtEnd = false;
   /** The ids of the transactions that have changed the table, and that no snapshot is known to hold. */
@@ -97,7 +101,7 @@ export class SlicedCopy {
   get nextSlice(): SliceKind {
     const { size } = this.changedKeys;
     const isDue = size >= this.#revisionKeys && size < (this.#keysAtRevision ?? Number.POSITIVE_INFINITY);
-    if (isDue && this.#progress.last) return 'revision';
+    if ((isDue || this.#needsRevision) && this.#progress.last) return 'revision';
     return this.#isAtEnd ? 'last' : 'rows';
   }
 
@@ -120,6 +124,13 @@ export class SlicedCopy {
     if (row.kind === 'copyBlock') throw new Error('a chunk of a slice must end with a decoded row');
     if (!this.keys.areExact(row)) this.abandonedFor ??= INEXACT_KEY;
     this.#progress = { ...this.#progress, last: this.keys.of(row)[1], rows: this.#progress.rows + countRows(rows) };
+    this.#shortenRest();
+  }
+
+  /** The shadow table has the revisions for this page of changed keys. */
+  passRevised(page: number): void {
+    this.changedKeys.remove(page);
+    this.#shortenRest();
   }
 
   /** The stream has shown this change, which the shadow table may lack. */
@@ -162,7 +173,16 @@ export class SlicedCopy {
     this.#restMs = 1000;
   }
 
-  /** A slice came to nothing. Each time in a row doubles the wait for the next. */
+  endRevision(): void {
+    this.#needsRevision = false;
+  }
+
+  /** The last slice gave way to another session. */
+  interruptLastSlice(): void {
+    this.#needsRevision = true;
+  }
+
+  /** A slice ended early. Each time in a row doubles the wait for the next. */
   rest(now: number): void {
     this.restsUntil = now + this.#restMs;
     this.#restMs = Math.min(this.#restMs * 2, LONGEST_REST_MS);
@@ -181,5 +201,9 @@ export class SlicedCopy {
   unsave(events: SourceEvent[]): void {
     for (const key of this.entryKeys) events.push({ kind: 'state', key, value: null });
     this.#savedProgress = undefined;
+  }
+
+  #shortenRest(): void {
+    this.#restMs = Math.min(this.#restMs, LONGEST_REST_AFTER_PROGRESS_MS);
   }
 }
