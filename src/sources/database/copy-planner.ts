@@ -90,11 +90,12 @@ export class CopyPlanner<Pos> {
   }
 }
 
+/** It reads nothing from its snapshot, so it loses nothing if that has given way. */
 async function withoutReaders<Pos>(copy: TableCopy<Pos>): Promise<TableCopy<Pos>> {
   await copy.release?.().catch((error) => {
     throw concerning(error, copy.table);
   });
-  return { ...copy, readers: [] };
+  return { ...copy, readers: [], lockWatch: undefined };
 }
 
 export function reasonFor<Pos>({ recopyReason }: TableCopy<Pos>): string {

@@ -5,6 +5,10 @@ import { qualifiedName, type SourceName } from '../../core/table.ts';
 const LOOK_INTERVAL_MS = 250;
 const AFTER_FAILURE_MS = 5000;
 
+/** For a copy that has given way. */
+export const GIVING_WAY_FIX =
+  'If this keeps happening, pause the statements that wait for the table until it is copied. For a MySQL table that is not InnoDB, you can also set firn.mysql.blockWrites=true.';
+
 /** The error of a comparison whose read gave way. */
 export const gaveWay = (table: SourceName): FirnError =>
   new FirnError(

@@ -7,6 +7,7 @@ import type { CopyStep } from './copier.ts';
 import { CopyLanes } from './copy-lanes.ts';
 import { CopyPlanner, isAbandoned, reasonFor } from './copy-planner.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
+import { GIVING_WAY_FIX } from './lock-watch.ts';
 import { type FinishedSlices, SlicedCopies } from './slices/sliced-copies.ts';
 import { SNAPSHOT_REASONS, type TrackedTable } from './table-state.ts';
 
@@ -167,9 +168,15 @@ export class SnapshotCoordinator<Pos> {
     const name = qualifiedName(table);
     tracked.requireSnapshot(reasonFor(copy));
     tables.snapshotQueue.backOff(tracked.key, 0);
-    const fix = 'If this keeps happening, pause the statements that wait for the table until it is copied.';
-    tables.wait({ ...table, key: tracked.key }, 'its copy gave way to another session, and will begin again', fix);
-    this.#context.log.warn({ table: name }, `the copy of ${name} gave way to another session, and will begin again`);
+    tables.wait(
+      { ...table, key: tracked.key },
+      'its copy gave way to another session, and will begin again',
+      GIVING_WAY_FIX,
+    );
+    this.#context.log.warn(
+      { table: name, fix: GIVING_WAY_FIX },
+      `the copy of ${name} gave way to another session, and will begin again`,
+    );
   }
 
   #startOf(copy: TableCopy<Pos>): SourceEvent {

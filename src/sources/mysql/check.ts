@@ -86,7 +86,7 @@ export async function check(server: MysqlServer, choice: Choice, position: Posit
       if (own.some(({ engine }) => engine !== 'InnoDB')) found.add('error', `the user lacks ${privilege}`, fix);
       else found.add('warning', `the user lacks ${privilege}, so a copy has to wait for a pause between commits`, fix);
     }
-    adviseOnTables(tables, found);
+    adviseOnTables(tables, server, found);
     if (catalogSnapshot) adviseOnCascades(catalogSnapshot, found);
   } catch (error) {
     found.report(error);
@@ -135,11 +135,14 @@ function adviseOnRetention(kept: number | undefined, { platform }: MysqlFacts, u
   }
 }
 
-function adviseOnTables(tables: readonly Listed[], found: Findings): void {
+function adviseOnTables(tables: readonly Listed[], { blockWrites }: MysqlServer, found: Findings): void {
+  const effect = blockWrites
+    ? 'its writers wait for as long as it is being read'
+    : 'each write to it waits up to two seconds and interrupts its copy, which may then never finish';
   for (const table of tables) {
     const [name, id] = [qualifiedName(table), sqlName(table)];
     if (table.engine !== 'InnoDB') {
-      const message = `${name} has the engine ${table.engine}, so each write to it interrupts its copy, and waits up to two seconds`;
+      const message = `${name} has the engine ${table.engine}, so ${effect}`;
       found.add('warning', message, `ALTER TABLE ${id} ENGINE = InnoDB;`);
     }
   }

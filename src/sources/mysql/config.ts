@@ -1,6 +1,6 @@
 import { key, section } from '../../config/section.ts';
 import { ACCESS_KEYS, sourceAccess, sourceUrl } from '../../config/source-access.ts';
-import { duration, integer } from '../../config/values.ts';
+import { duration, flag, integer } from '../../config/values.ts';
 import type { MysqlSettings } from './settings.ts';
 
 const KEYS = {
@@ -28,6 +28,10 @@ const KEYS = {
   lockTimeout: key('firn.mysql.lockTimeout', duration, {
     default: '2s',
     description: "How long a copy may wait for its table's lock, in whole seconds. The table's writers wait behind it.",
+  }),
+  blockWrites: key('firn.mysql.blockWrites', flag, {
+    default: 'false',
+    description: 'Keeps a table that is not InnoDB locked while firn reads it, however long its writers have to wait.',
   }),
   schemaInterval: key('firn.mysql.schemaInterval', duration, {
     default: '1m',

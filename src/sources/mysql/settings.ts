@@ -10,6 +10,8 @@ export interface MysqlSettings extends SourceAccess {
   readonly sliceRows: number;
   /** Milliseconds for which a copy may wait for its table's lock, and so hold up the table's writers. */
   readonly lockTimeout: number;
+  /** A table with no snapshots stays locked until it has been read, whoever waits for it. */
+  readonly blockWrites: boolean;
   /** Milliseconds between comparisons of the source's catalog. */
   readonly schemaInterval: number;
   /** Milliseconds of silence after which a connection counts as lost. */

@@ -28,7 +28,8 @@ const KEY_CHARSETS = ['utf8mb4', 'utf8mb3', 'latin1', 'ascii'];
 async function keyIndexOf(connection: Connection, live: LiveTable) {
   const parts = await connection.query(`SELECT INDEX_NAME AS i, COLUMN_NAME AS name,
       SUB_PART IS NULL AND COLLATION = 'A' AS ordered
-    FROM information_schema.STATISTICS WHERE ${isOf(live)} AND NON_UNIQUE = 0 ORDER BY SEQ_IN_INDEX`);
+    FROM information_schema.STATISTICS WHERE ${isOf(live)} AND NON_UNIQUE = 0
+    ORDER BY INDEX_NAME <> 'PRIMARY', SEQ_IN_INDEX`);
   const key = live.columns.filter((column) => column.key);
   // With no primary key, the server uses a unique index as one.
   return [...groupBy(parts, ({ i }) => i).values()].find(

@@ -51,7 +51,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
   readonly #cascades: CascadeResolver;
   /** The queued tables, as the catalog last listed them. */
   readonly #listed = new Map<TableKey, Listed>();
-  /** The tables whose last copy from one snapshot gave way. However small, they are sliced, so as to keep their rows. */
+  /** Tables with no snapshots whose last copy gave way. They are sliced however small, as the next would give way too. */
   readonly #interrupted = new Set<TableKey>();
   #lastTransactionAt: Place | undefined;
   readonly #awaited = new Set<AwaitedSnapshot>();
@@ -112,7 +112,7 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
         }
         if (copy) yield copy;
         else await this.#giveUp(listed, reader);
-        if (copy?.lockWatch?.gaveWay) this.#interrupted.add(key);
+        if (copy?.lockWatch?.gaveWay && listed.engine !== 'InnoDB') this.#interrupted.add(key);
       }
     } finally {
       reader.close();
@@ -137,17 +137,19 @@ export class MysqlSnapshotDriver implements SnapshotDriver<Place> {
     const lockWatch = reader.watchLocks(snapshot);
     // A table that needs one copy after another must not be locked without pause.
     if (!resyncs.has(key)) this.#tables.snapshotQueue.backOff(key, FREE_COPIES);
-    const spooled = await this.#awaitStream(awaited);
     const shouldSlice = this.#interrupted.delete(key) || snapshot.estimate > this.#context.server.sliceRows;
+    // This comes first, as the snapshot may give way while the stream catches up, and a copy in slices does not need it.
+    const slicing = shouldSlice
+      ? await lockWatch.unlessGivenWay(slicingOf(snapshot.connections[0] as Connection, snapshot.live))
+      : undefined;
+    const spooled = await this.#awaitStream(awaited);
     return {
       ...spooled,
       at: snapshot.place,
       transaction: snapshot.transaction,
       requested: resyncs.has(key),
       estimate: snapshot.estimate,
-      slicing: shouldSlice
-        ? await lockWatch.unlessGivenWay(slicingOf(snapshot.connections[0] as Connection, snapshot.live))
-        : undefined,
+      slicing,
       comesAfter: snapshot.live.foreignKeys?.map(({ parent }) => parent),
       lockWatch,
       release: () => lockWatch.unlessGivenWay(reader.release(snapshot)),

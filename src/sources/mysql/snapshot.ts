@@ -37,7 +37,7 @@ export interface MysqlSnapshot {
   readonly estimate: number;
   /** Each sees the same rows, and keeps DDL off the table until it is released. */
   readonly connections: readonly Connection[];
-  /** Present if the table stays locked against writes too, because its engine has no snapshots. */
+  /** Present if the table stays locked against writes too, as its engine has no snapshots, and firn gives way to them. */
   readonly areWritesWaiting?: WriteProbe;
 }
 
@@ -92,7 +92,7 @@ export class SnapshotReader {
     while (connections.length < count && connections[0] !== locker)
       connections.push(await this.#connection(connections.length + 1));
     await locker.query('ROLLBACK');
-    const areWritesWaiting = locks && connections[0] === locker ? await writeProbeOf(locker, listed) : undefined;
+    const areWritesWaiting = locks && connections[0] === locker ? await this.#writeProbeOf(listed) : undefined;
     let snapshot: MysqlSnapshot | undefined;
     try {
       this.lacksLockPrivilege = locks && !(await lock(locker, listed));
@@ -127,8 +127,9 @@ export class SnapshotReader {
 
   /** Watches the snapshot until the next is taken. */
   watchLocks({ live, areWritesWaiting }: MysqlSnapshot): LockWatch {
+    const givesWay = live.transactional || !this.#server.blockWrites;
     const locks = {
-      areAwaited: () => this.#lookout.isAwaited(sqlName(live), areWritesWaiting),
+      areAwaited: async () => givesWay && (await this.#lookout.isAwaited(sqlName(live), areWritesWaiting)),
       release: () => {
         for (const connection of this.#pool.splice(0)) void this.#lookout.end(connection);
       },
@@ -175,6 +176,11 @@ export class SnapshotReader {
     this.#signal.removeEventListener('abort', this.close);
     this.#ending.abort();
   };
+
+  /** The lookout connects before the table is locked, as waiting writes may use up the server's connections. */
+  async #writeProbeOf(table: Listed): Promise<WriteProbe | undefined> {
+    return this.#server.blockWrites ? undefined : writeProbeOf(await this.#lookout.connect(), table);
+  }
 
   /** Tries for as long as it would wait for a lock, until `accept` takes a snapshot. That has one connection. */
   async #takeWithoutLock(

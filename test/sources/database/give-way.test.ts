@@ -149,6 +149,26 @@ describe.for(['mysql', 'mariadb'] as const)('%s, where a table has no snapshots 
     await replica.expectEqual('t');
   });
 
+  test.concurrent('it does not give way to readers, nor with blockWrites to writers', async () => {
+    await using replica = await Replica.on(server, slowly);
+    await using blocking = await Replica.on(server, { ...slowly, 'firn.mysql.blockWrites': true });
+    for (const each of [replica, blocking]) await create(each, '(id int, v int) ENGINE = MyISAM', ROWS / 2);
+    await using run = replica.start({ once: true });
+    await using blockingRun = blocking.start({ once: true });
+    const source = await blockingRun.source();
+    await eventually(() => expect(source.status?.().copies?.[0]?.rows).toBeGreaterThan(0));
+    const write = blocking.sql.run('SET lock_wait_timeout = 60', 'UPDATE t SET v = 0');
+    while (!run.messages.some((message) => message.endsWith('t is copied'))) {
+      await replica.sql.run('SELECT SLEEP(0.05) FROM t LIMIT 1');
+      expect(await Promise.race([run.ended, sleep(200)])).toBeUndefined();
+    }
+    await write;
+    expect([await run.ended, await blockingRun.ended]).toEqual([undefined, undefined]);
+    expect([...run.messages, ...blockingRun.messages].join()).not.toContain('gave way');
+    await blocking.sync();
+    for (const each of [replica, blocking]) await each.expectEqual('t');
+  });
+
   // The newest MySQL logs its cascades, so there the tables are independent.
   test.runIf(kind === 'mariadb').concurrent('a large parent holds up its own children, and no others', async () => {
     await using replica = await Replica.on(server, { ...slowly, 'firn.mysql.sliceRows': 100 });

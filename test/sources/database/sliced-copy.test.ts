@@ -20,7 +20,9 @@ test('once a last slice has given way, the changed keys are revised before the n
   copy.interruptLastSlice();
   expect(copy.nextSlice).toBe('revision');
   copy.endRevision();
-  expect(copy.nextSlice).toBe('last');
+  expect([copy.nextSlice, copy.cannotFinish]).toEqual(['last', false]);
+  for (let times = 0; times < 3; times++) copy.interruptLastSlice();
+  expect(copy.cannotFinish).toBe(true);
 });
 
 test('the pause after a slice that ended early grows to a minute only while the copy gets no further', () => {

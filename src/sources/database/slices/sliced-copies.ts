@@ -4,6 +4,7 @@ import type { ReadRequest, SourceStatus } from '../../../core/source.ts';
 import { qualifiedName, type Table } from '../../../core/table.ts';
 import { type ReadContext, syntheticTransaction } from '../context.ts';
 import type { OpenDatabase, TableCopy } from '../driver.ts';
+import { GIVING_WAY_FIX } from '../lock-watch.ts';
 import type { TableKey, TrackedTable } from '../table-state.ts';
 import { isChangedKeysEntry } from './changed-keys.ts';
 import type { SliceDriver, SliceSnapshot } from './driver.ts';
@@ -201,8 +202,10 @@ export class SlicedCopies<Pos> {
   #rest({ copy, kind, gaveWay }: SliceRead<Pos>): void {
     const { clock, log } = this.#context;
     const name = qualifiedName(copy.table);
-    if (gaveWay) log.info({ table: name }, `the copy of ${name} gave way to another session, and will go on later`);
+    const message = `the copy of ${name} gave way to another session, and will go on later`;
     if (gaveWay && kind === 'last') copy.interruptLastSlice();
+    if (gaveWay && copy.cannotFinish) log.warn({ table: name, fix: GIVING_WAY_FIX }, message);
+    else if (gaveWay) log.info({ table: name }, message);
     this.#endRead(copy);
     copy.rest(clock.now());
   }

@@ -14,6 +14,8 @@ export const LONG_SLICE_MS = 60_000;
 const LONGEST_REST_MS = 60_000;
 /** After a slice that got somewhere. A table that gives way to every write is then locked for about a fifth of the time. */
 const LONGEST_REST_AFTER_PROGRESS_MS = 5000;
+/** After this many last slices have given way, firn says what to do about it. */
+const FEW_INTERRUPTIONS = 3;
 const INEXACT_KEY = 'one of its keys has no exact text';
 
 /**
@@ -64,6 +66,7 @@ export class SlicedCopy {
   #keysAtRevision: number | undefined;
   /** The last slice gave way. It keeps none of its revisions, so those are made beforehand, to shorten the next. */
   #needsRevision = false;
+  #lastSlicesInterrupted = 0;
   /** A slice has reached the end of the table. */
   #isAtEnd = false;
   /** The ids of the transactions that have changed the table, and that no snapshot is known to hold. */
@@ -103,6 +106,11 @@ export class SlicedCopy {
     const isDue = size >= this.#revisionKeys && size < (this.#keysAtRevision ?? Number.POSITIVE_INFINITY);
     if ((isDue || this.#needsRevision) && this.#progress.last) return 'revision';
     return this.#isAtEnd ? 'last' : 'rows';
+  }
+
+  /** Whether its last slice keeps giving way. */
+  get cannotFinish(): boolean {
+    return this.#lastSlicesInterrupted > FEW_INTERRUPTIONS;
   }
 
   /** The state entries that have been saved. */
@@ -180,6 +188,7 @@ export class SlicedCopy {
   /** The last slice gave way to another session. */
   interruptLastSlice(): void {
     this.#needsRevision = true;
+    this.#lastSlicesInterrupted++;
   }
 
   /** A slice ended early. Each time in a row doubles the wait for the next. */
