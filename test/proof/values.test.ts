@@ -189,7 +189,8 @@ describe.each(['mariadb', ...inLongRun('mysql')] as const)('%s', (kind) => {
       const source: Source = {
         pipeline,
         schema: pipeline.database,
-        edges: MYSQL,
+        // Only MariaDB has a scale above 30.
+        edges: MYSQL.filter(({ type }) => kind === 'mariadb' || type !== 'decimal(38, 37)'),
         insertNew: (table, rows) => `INSERT IGNORE INTO ${table} VALUES ${rows}`,
         logWholeRows: () => [],
         literal(text, reading, isRaw) {
