@@ -7,6 +7,7 @@ import type { Start } from '../../../src/core/source.ts';
 import { Cluster } from '../../../src/sources/kafka/cluster.ts';
 import { ConsumerGroup } from '../../../src/sources/kafka/consumer-group.ts';
 import { Fetcher } from '../../../src/sources/kafka/fetcher.ts';
+import { defaultPartitionOf } from '../../../src/sources/kafka/partitioner.ts';
 import { parsePosition } from '../../../src/sources/kafka/position.ts';
 import type { KafkaSettings } from '../../../src/sources/kafka/settings.ts';
 import { KafkaSource } from '../../../src/sources/kafka/source.ts';
@@ -125,8 +126,12 @@ test('a restart amid repeats applies the rest of them, if their originals are fr
 longTest(
   'a member that takes over amid old repeats applies the rest of them, though it has fewer partitions',
   async () => {
-    const [older, newer] = [change('u', { id: 0, name: 'older' }), change('u', { id: 0, name: 'newer' })];
-    const log = [older, newer, ...upTo(2001).map((id) => item(id, 'x', { txId: 1 })), older];
+    // A key in another partition than its own would make one member read them all.
+    const isAtHome = (id: number) =>
+      defaultPartitionOf(Buffer.from(JSON.stringify({ id })), topic.partitionCount) === 0;
+    const [id = 0, ...others] = upTo(250_000).filter(isAtHome);
+    const [older, newer] = [change('u', { id, name: 'older' }), change('u', { id, name: 'newer' })];
+    const log = [older, newer, ...others.slice(0, 2001).map((id) => item(id, 'x', { txId: 1 })), older];
     serve(log);
     const { offsets, position } = await readOnce(open(false), null);
     expect(offsets.at(-1)).toBe(log.length - 1);

@@ -58,13 +58,18 @@ test('transfers between tables are never torn, through faults of the journal, me
 
   const torn: unknown[] = [];
   let overlaid = 0;
+  let isRewritten = false;
   /** Reads all three views in one statement, and returns how many transfers they show. */
   const read = async () => {
     const of = (value: string, table: string) => `(SELECT COALESCE(${value}, 0) FROM ${schema}.${table})`;
     const [row] = await standin().query(`SELECT ${of('SUM(balance)', 'checking_live')} AS checking,
       ${of('SUM(balance)', 'savings_live')} AS savings, ${of('SUM(amount)', 'ledger_live')} AS moved,
-      ${of('COUNT(*)', 'ledger_live')} AS shown, ${of('COUNT(*)', 'ledger')} AS merged`);
-    if (Number(row?.CHECKING) + Number(row?.SAVINGS) !== 1000 || row?.SAVINGS !== row?.MOVED) torn.push(row);
+      ${of('COUNT(*)', 'ledger_live')} AS shown, ${of('COUNT(*)', 'ledger')} AS merged,
+      (SELECT CONTENT FROM _FIRN.${schema}_STATE WHERE NAME = 'table:public.checking') AS state`);
+    // After its rewrite, that table may lack transfers until it has been compared. Its state must say so meanwhile.
+    const isInDoubt = isRewritten && JSON.parse(row?.STATE ?? '').state === 'waiting';
+    const addsUp = isInDoubt || Number(row?.CHECKING) + Number(row?.SAVINGS) === 1000;
+    if (!addsUp || row?.SAVINGS !== row?.MOVED) torn.push(row);
     if (row?.SHOWN !== row?.MERGED) overlaid++;
     return Number(row?.SHOWN);
   };
@@ -121,7 +126,14 @@ test('transfers between tables are never torn, through faults of the journal, me
         await kill();
       },
       () => sql.run('ALTER TABLE checking RENAME COLUMN story TO tale'),
-      () => sql.run('ALTER TABLE checking ALTER COLUMN balance TYPE bigint'),
+      async function rewrite() {
+        isRewritten = true;
+        await sql.run('ALTER TABLE checking ALTER COLUMN balance TYPE bigint');
+        await eventually(async () => {
+          await read();
+          expect(firn.stderr).toContain('public.checking is compared');
+        });
+      },
       () => standin().faults.add({ match: /^POST .*\/rows$/, action: 'fail', code: '409', times: 2 }).struck,
     ),
   ];
