@@ -36,7 +36,13 @@ describe.each(KINDS.filter((kind) => IS_LONG_RUN || kind === 'mariadb'))('from %
         else if (text !== undefined && SPELLED_ALIKE.test(type)) expect(value, type).toBe(text);
       }
     }
-    if (IS_LONG_RUN) expect(await pipeline.firn('verify')).toMatchObject({ exit: 0 });
+    if (!IS_LONG_RUN) return;
+    // The values that were made NULL are differences, until a repair brings them.
+    expect((await pipeline.firn('verify')).exit).toBe(4);
+    pipeline.set({ 'firn.onBadValue': 'keep' });
+    await pipeline.firn('verify', '--repair');
+    const verified = await pipeline.firn('verify');
+    expect(verified.exit, verified.stdout + verified.stderr).toBe(0);
   });
 
   test.runIf(IS_LONG_RUN)('Chinook equals its source whether copied or streamed', async () => {
