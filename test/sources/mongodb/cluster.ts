@@ -60,9 +60,11 @@ export function clusterCases(version: MongoOptions['version']): void {
     const data = { failCommands: ['getMore'], appName: 'firn', blockConnection: true, blockTimeMS: 600_000 };
     await server.admin({ configureFailPoint: 'failCommand', mode: 'alwaysOn', data });
     await feed.open();
-    const { heardAt } = feed;
+    const answers = async () => (await secondary.db('admin').command({ serverStatus: 1 })).opcounters.getmore;
+    const answersBefore = await answers();
     const restart = await server.killPrimary();
-    await eventually(() => expect(feed.heardAt).not.toBe(heardAt));
+    // The member that is behind has by then answered with nothing several times.
+    await eventually(async () => expect(await answers()).toBeGreaterThan(answersBefore + 3));
     expect(feed.take()).toHaveLength(0);
 
     await restart();
