@@ -46,6 +46,12 @@ export async function slicingOf(connection: Connection, live: LiveTable): Promis
   return { key: index.map(({ name }) => String(name)) };
 }
 
+/** Only InnoDB keeps its rows in the order of the key. With any other engine the server would sort the whole table. */
+async function indexToForce(connection: Connection, live: LiveTable): Promise<string | undefined> {
+  if (live.transactional) return undefined;
+  return (await keyIndexOf(connection, live))?.[0]?.i ?? undefined;
+}
+
 function canSliceBy(column: LiveColumn): boolean {
   const family = partsOf(column)?.family;
   return family === 'text' ? KEY_CHARSETS.includes(column.charset ?? '') : !!family && KEY_FAMILIES.includes(family);
@@ -87,8 +93,7 @@ export class MysqlSliceDriver implements SliceDriver<Place> {
     const known = this.#tables.get(key)?.definition;
     const listed = known && (await catalog.find(known));
     if (!known || !listed) return 'changed';
-    // Only InnoDB keeps its rows in the order of the key. With any other engine the server would sort the whole table.
-    const index = (!known.transactional && (await keyIndexOf(catalog.connection, known))?.[0]?.i) || undefined;
+    const index = await indexToForce(catalog.connection, known);
     const reader = new SnapshotReader({ ...server, copyConnections: 1 }, catalog, charsets, signal, clock);
     const snapshot = await reader.take(listed, true).catch((error) => {
       reader.close();
