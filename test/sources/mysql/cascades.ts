@@ -6,7 +6,7 @@ import type { Kind, MysqlServer, Sql } from '../../support/mysql.ts';
 import type { Row } from '../../support/postgres.ts';
 import { Lake } from '../../targets/iceberg/lake.ts';
 import type { Properties } from '../postgres/pipeline.ts';
-import { numbers, onAnyServer, Pipeline, Run } from './pipeline.ts';
+import { numbers, onAnyServer, Pipeline, Run, withUnloggedCascades } from './pipeline.ts';
 
 /** A duplicate key, a missing parent, a row that is still referred to, or cascades that go too deep. */
 const REFUSALS = [1062, 1451, 1452, 1761, 1762, 3008, 1296, 1030, 152, 6575];
@@ -183,28 +183,31 @@ export function cascadeCases(server: () => MysqlServer, kind: Kind): void {
     expect(await queriesFor(2, 1000)).toBe(await queriesFor(1, 1));
   });
 
-  onAnyServer(kind)('a child whose cascades cannot be worked out is copied again, and no other table', async () => {
-    await using pipeline = await Pipeline.on(server(), {
-      'firn.source.excludeTables': '*.middle',
-      'firn.source.excludeColumns': '*.excluded.p',
-      'firn.hash.columns': '*.hashed.p',
-      'firn.hash.key': 'a key that is long enough to be taken as one',
-    });
-    const children = ['plain', 'middle', 'excluded', 'hashed'];
-    await pipeline.sync(
-      'CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE word (id varchar(9) PRIMARY KEY)',
-      ...children.map((name) => CHILD(name, 'a')),
-      CHILD('below', 'middle'),
-      CHILD('keyless', 'a').replace('PRIMARY KEY', ''),
-      CHILD('accented', 'word').replace('p int', 'p varchar(9)'),
-      "INSERT INTO a VALUES (1), (2); INSERT INTO word VALUES ('e'), ('f'); INSERT INTO accented VALUES (1, 'É'), (2, 'f')",
-      ...[...children, 'below', 'keyless'].map((name) => `INSERT INTO ${name} VALUES (1, 1), (2, 2)`),
-    );
-    const { recopies } = await pipeline.sync("DELETE FROM a WHERE id = 1; DELETE FROM word WHERE id = 'e'");
-    const copied = recopies.map((line) => line.split(' ')[0]).sort();
-    expect(copied).toEqual(['accented', 'below', 'excluded', 'hashed', 'keyless']);
-    for (const table of ['plain', ...copied]) await pipeline.expectEqual(table as string, 'id');
-  });
+  withUnloggedCascades(kind)(
+    'a child whose cascades cannot be worked out is copied again, and no other table',
+    async () => {
+      await using pipeline = await Pipeline.on(server(), {
+        'firn.source.excludeTables': '*.middle',
+        'firn.source.excludeColumns': '*.excluded.p',
+        'firn.hash.columns': '*.hashed.p',
+        'firn.hash.key': 'a key that is long enough to be taken as one',
+      });
+      const children = ['plain', 'middle', 'excluded', 'hashed'];
+      await pipeline.sync(
+        'CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE word (id varchar(9) PRIMARY KEY)',
+        ...children.map((name) => CHILD(name, 'a')),
+        CHILD('below', 'middle'),
+        CHILD('keyless', 'a').replace('PRIMARY KEY', ''),
+        CHILD('accented', 'word').replace('p int', 'p varchar(9)'),
+        "INSERT INTO a VALUES (1), (2); INSERT INTO word VALUES ('e'), ('f'); INSERT INTO accented VALUES (1, 'É'), (2, 'f')",
+        ...[...children, 'below', 'keyless'].map((name) => `INSERT INTO ${name} VALUES (1, 1), (2, 2)`),
+      );
+      const { recopies } = await pipeline.sync("DELETE FROM a WHERE id = 1; DELETE FROM word WHERE id = 'e'");
+      const copied = recopies.map((line) => line.split(' ')[0]).sort();
+      expect(copied).toEqual(['accented', 'below', 'excluded', 'hashed', 'keyless']);
+      for (const table of ['plain', ...copied]) await pipeline.expectEqual(table as string, 'id');
+    },
+  );
 
   test('foreign keys are followed through DDL, XA and a start from now', async () => {
     await using pipeline = await Pipeline.on(server());

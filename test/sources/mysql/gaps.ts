@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { storedTableStates } from '../../../src/core/table-state.ts';
 import { longTest } from '../../support/long.ts';
 import type { Kind, MysqlServer } from '../../support/mysql.ts';
-import { onAnyServer, Pipeline } from './pipeline.ts';
+import { onAnyServer, Pipeline, withUnloggedCascades } from './pipeline.ts';
 
 const T = 'CREATE TABLE t (id int PRIMARY KEY)';
 
@@ -66,7 +66,7 @@ export function gapCases(server: () => MysqlServer, kind: Kind): void {
     await pipeline.expectEqual('_t_old');
   });
 
-  onAnyServer(kind)('a child is blocked until the user may see the table that cascades into it', async () => {
+  withUnloggedCascades(kind)('a child is blocked until the user may see the table that cascades into it', async () => {
     await using pipeline = await Pipeline.on(server());
     await pipeline.sql.run(
       T,

@@ -21,6 +21,11 @@ export function onAnyServer(kind: Kind): (name: string, body: () => Promise<void
   return kind === 'mariadb' || IS_LONG_RUN ? test : () => {};
 }
 
+/** The same, for a case that needs cascades to be left out of the log. The newest MySQL logs them. */
+export function withUnloggedCascades(kind: Kind): ReturnType<typeof onAnyServer> {
+  return kind === 'mysql' ? () => {} : onAnyServer(kind);
+}
+
 /** Starts one server for the tests of the enclosing suite. */
 export function sharedServer(kind: Kind, settings?: Properties): () => MysqlServer {
   let server: MysqlServer;
