@@ -7,15 +7,11 @@ import type { CopyStep } from './copier.ts';
 import { CopyLanes } from './copy-lanes.ts';
 import { CopyPlanner, isAbandoned, reasonFor } from './copy-planner.ts';
 import type { DatabaseDriver, OpenDatabase, TableCopy } from './driver.ts';
+import type { FlushTimer } from './flush-timer.ts';
 import { GIVING_WAY_FIX } from './lock-watch.ts';
 import { type FinishedSlices, SlicedCopies } from './slices/sliced-copies.ts';
 import { SNAPSHOT_REASONS, type TrackedTable } from './table-state.ts';
 
-/**
- * Published tables share a batch until this long after the first of them began its copy. So little work is lost if
- * the next table fails the batch.
- */
-const PUBLISH_DELAY_MS = 5000;
 const COMMIT: Commit = { kind: 'commit', position: null, time: null };
 
 /**
@@ -31,6 +27,7 @@ export class SnapshotCoordinator<Pos> {
   readonly #sliced: SlicedCopies<Pos> | undefined;
   readonly #lanes: CopyLanes<Pos>;
   readonly #planner: CopyPlanner<Pos>;
+  readonly #flushTimer: FlushTimer;
   /** Copies whose rows have all been passed on. */
   #unpublished: TableCopy<Pos>[] = [];
   /** When the oldest copy began that is published, and that no urgent commit has followed yet. */
@@ -39,7 +36,14 @@ export class SnapshotCoordinator<Pos> {
   readonly #surveyedAt = new WeakMap<TrackedTable, number>();
 
   /** Removes whatever spools an earlier read left behind. */
-  constructor(context: ReadContext, driver: DatabaseDriver<Pos>, database: OpenDatabase<Pos>, request: ReadRequest) {
+  constructor(
+    context: ReadContext,
+    driver: DatabaseDriver<Pos>,
+    database: OpenDatabase<Pos>,
+    request: ReadRequest,
+    flushTimer: FlushTimer,
+  ) {
+    this.#flushTimer = flushTimer;
     this.#context = context;
     this.#driver = driver;
     this.#database = database;
@@ -245,7 +249,7 @@ export class SnapshotCoordinator<Pos> {
 
   #isFlushDue(): boolean {
     if (this.#unflushedSince === undefined) return false;
-    return !this.#lanes.isReadingSmall || this.#context.clock.now() - this.#unflushedSince >= PUBLISH_DELAY_MS;
+    return !this.#lanes.isReadingSmall || this.#flushTimer.isDue(this.#unflushedSince);
   }
 }
 

@@ -4,12 +4,11 @@ import { CatalogPoller } from './catalog-poller.ts';
 import { ComparisonCoordinator } from './comparison-coordinator.ts';
 import { commitAndWait, type ReadContext } from './context.ts';
 import type { DatabaseDriver, OpenDatabase } from './driver.ts';
+import { FlushTimer } from './flush-timer.ts';
 import { SnapshotCoordinator } from './snapshot-coordinator.ts';
 
 /** The longest that an idle loop sleeps before it looks at its timers again. */
 const IDLE_WAIT_MS = 500;
-/** The longest that a new table state waits for a batch, while copies or polls are under way. */
-const STATE_DELAY_MS = 5000;
 
 /** Passes on the log's transactions, and between them the copies and what the catalog polls find. */
 export class StreamLoop<Pos> {
@@ -19,6 +18,7 @@ export class StreamLoop<Pos> {
   readonly #database: OpenDatabase<Pos>;
   readonly #snapshots: SnapshotCoordinator<Pos>;
   readonly #poller: CatalogPoller<Pos>;
+  readonly #flushTimer: FlushTimer;
   readonly #endsWhenCaughtUp: boolean;
   /** The last point whose position went out between transactions. */
   #reported: Pos;
@@ -29,7 +29,8 @@ export class StreamLoop<Pos> {
     this.#context = context;
     this.#driver = driver;
     this.#database = database;
-    this.#snapshots = new SnapshotCoordinator(context, driver, database, request);
+    this.#flushTimer = new FlushTimer(context.clock);
+    this.#snapshots = new SnapshotCoordinator(context, driver, database, request, this.#flushTimer);
     this.comparisons = new ComparisonCoordinator(context, database, this.#snapshots);
     this.#poller = new CatalogPoller(context, driver, database, once ? Number.POSITIVE_INFINITY : driver.pollInterval);
     this.#endsWhenCaughtUp = once || context.dryRun;
@@ -37,7 +38,11 @@ export class StreamLoop<Pos> {
   }
 
   async *run(): AsyncGenerator<readonly SourceEvent[]> {
-    for await (const events of this.#run()) yield this.#snapshots.divert(events);
+    for await (const events of this.#run()) {
+      const offeredAt = this.#context.clock.now();
+      yield this.#snapshots.divert(events);
+      this.#flushTimer.eventsTaken(offeredAt);
+    }
   }
 
   async *#run(): AsyncGenerator<readonly SourceEvent[]> {
@@ -95,10 +100,9 @@ export class StreamLoop<Pos> {
 
   /** Whether new table states should be stored now. Those of one poll and its copies share a batch if they can. */
   #areStatesDue(): boolean {
-    const { clock, dryRun } = this.#context;
     const since = this.#database.tables.statesUnflushedSince;
-    if (since === undefined || dryRun) return false;
-    return clock.now() - since >= STATE_DELAY_MS || (this.#isIdle() && !this.#endsWhenCaughtUp);
+    if (since === undefined || this.#context.dryRun) return false;
+    return this.#flushTimer.isDue(since) || (this.#isIdle() && !this.#endsWhenCaughtUp);
   }
 
   /** Starts the queued copies, and adds the entries of all tables that have changed. */
